@@ -1,0 +1,75 @@
+"""Conformal prediction for multi-label classification."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from labelsure import metrics, stages
+    from labelsure._contracts.codec import LabelCodec
+    from labelsure._contracts.evidence import Evidence
+    from labelsure._contracts.hooks import hookimpl
+    from labelsure._contracts.problems import (
+        GuaranteeWarning,
+        LabelsureWarning,
+        PluginError,
+        PluginWarning,
+        SearchWarning,
+    )
+    from labelsure._contracts.protocols import BaseClassifier, LabelSpace, NonconformityMeasure
+    from labelsure._estimators.conformal import ConformalClassifier
+    from labelsure._registry.components import make_component
+    from labelsure._search.ranking import Ranking
+    from labelsure._search.regions import Regions
+
+__all__ = [
+    "BaseClassifier",
+    "ConformalClassifier",
+    "Evidence",
+    "GuaranteeWarning",
+    "LabelCodec",
+    "LabelSpace",
+    "LabelsureWarning",
+    "NonconformityMeasure",
+    "PluginError",
+    "PluginWarning",
+    "Ranking",
+    "Regions",
+    "SearchWarning",
+    "hookimpl",
+    "make_component",
+    "metrics",
+    "stages",
+]
+
+# Names are imported on first use, because scikit-learn and numba take seconds to load.
+_HOMES = {
+    "_contracts.codec": ["LabelCodec"],
+    "_contracts.evidence": ["Evidence"],
+    "_contracts.hooks": ["hookimpl"],
+    "_contracts.problems": [
+        "GuaranteeWarning",
+        "LabelsureWarning",
+        "PluginError",
+        "PluginWarning",
+        "SearchWarning",
+    ],
+    "_contracts.protocols": ["BaseClassifier", "LabelSpace", "NonconformityMeasure"],
+    "_estimators.conformal": ["ConformalClassifier"],
+    "_registry.components": ["make_component"],
+    "_search.ranking": ["Ranking"],
+    "_search.regions": ["Regions"],
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"labelsure.{home}"), name)
+        if name in __all__:
+            return importlib.import_module(f"labelsure.{name}")
+        raise AttributeError(f"module 'labelsure' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,85 @@
+"""p-values and thresholds from bare calibration scores."""
+
+import math
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.arrays import Floats, Ints
+
+# Far above the rounding that separates two computations of one score, far below real gaps.
+_RELATIVE_TIE = 1e-10
+_ABSOLUTE_TIE = 1e-11
+
+
+def reach(scores: Floats) -> Floats:
+    """The largest value that ties with each score."""
+    margin = np.where(np.isfinite(scores), _RELATIVE_TIE * np.abs(scores) + _ABSOLUTE_TIE, 0)
+    return scores + margin
+
+
+def rows_needed(significance: float) -> int:
+    """The fewest calibration rows with which a p-value can be as low as `significance`."""
+    rows = math.ceil(1 / Fraction(significance)) - 1
+    # The float division may round down to the level where the exact one stays above it.
+    return rows - 1 if 1 / rows <= significance else rows
+
+
+class Steps(NamedTuple):
+    """The p-value as a step function: step i holds the scores in (edges[i - 1], edges[i]].
+
+    There, the p-value is (greater[i] + draw * tied[i]) / total. Without smoothing, draw is 1.
+    """
+
+    edges: Floats
+    greater: Floats
+    tied: Floats
+    total: float
+
+    def value(self, step: Ints, draws: Floats | float) -> Floats:
+        return (self.greater[step] + draws * self.tied[step]) / self.total
+
+
+@attrs.frozen(eq=False)
+class Calibration:
+    """The scores of the calibration rows.
+
+    `n_outside` of them are infinite because the label space lacks that row's label-set.
+    """
+
+    scores: Floats = attrs.field(converter=np.sort)
+    n_outside: int = 0
+
+    @cached_property
+    def steps(self) -> Steps:
+        highs = reach(self.scores)
+        belows = np.nextafter(-reach(-self.scores), -np.inf)
+        edges = np.unique(np.concatenate([belows, highs, [np.inf]]))
+        # Nothing is below minus infinity, so such a score is greater than none.
+        finite_belows = belows[self.scores > -np.inf]
+        greater = len(finite_belows) - np.searchsorted(finite_belows, edges)
+        at_least = len(highs) - np.searchsorted(highs, edges)
+        return Steps(edges, greater.astype(np.float64), at_least - greater + 1.0, len(highs) + 1.0)
+
+    def p_values(self, scores: Floats, draws: Floats | float = 1.0) -> Floats:
+        return self.steps.value(np.searchsorted(self.steps.edges, scores), draws)
+
+    def thresholds(self, significance: float, draws: Floats) -> Floats:
+        """Per draw, the largest score whose p-value exceeds the level, or NaN if none does.
+
+        Found by bisection on the p-values themselves, so the two cannot round differently.
+        """
+        edges = self.steps.edges
+        passing = np.zeros(len(draws), dtype=np.int64)
+        for bit in reversed(range(len(edges).bit_length())):
+            trial = np.minimum(passing + (1 << bit), len(edges))
+            passing = np.where(self.steps.value(trial - 1, draws) > significance, trial, passing)
+        return np.where(passing > 0, edges[passing - 1], np.nan)
+
+    @property
+    def lowest_level(self) -> float:
+        """Below this level, even an infinite score would conform."""
+        return (self.n_outside + 1) / (len(self.scores) + 1)

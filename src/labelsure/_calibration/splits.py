@@ -1,0 +1,40 @@
+"""Random splits of the rows. They never look at Y: stratifying would break exchangeability.
+
+`groups` numbers the group of each row from 0; a group stays on one side of every split.
+"""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from labelsure._contracts.arrays import Ints
+
+
+def hold_out(groups: Ints, share: Any, rng: np.random.Generator) -> tuple[Ints, Ints]:
+    """The training rows and the calibration rows."""
+    if not isinstance(share, Real) or not 0 <= float(share) < 1:
+        raise ValueError(f"calibration_size must be a share from 0 to below 1, got {share!r}.")
+    n_groups = int(groups.max()) + 1
+    n_held = math.ceil(round(float(share) * n_groups, 9))
+    if n_held >= n_groups:
+        unit = "n_samples" if n_groups == len(groups) else "n_groups"
+        raise ValueError(
+            f"calibration_size={share} leaves nothing to train on with {unit}={n_groups}. "
+            "Lower it, or give more data."
+        )
+    held = rng.permutation(n_groups)[groups] < n_held
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def folds(groups: Ints, n_folds: int, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
+    """The rows to train on and the rows to predict, for each fold."""
+    fold = rng.permutation(int(groups.max()) + 1)[groups] % n_folds
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+
+def one_per_group(groups: Ints, rng: np.random.Generator) -> Ints:
+    """A random row of each group. Rows of one group are not exchangeable with a new group's."""
+    shuffled = rng.permutation(len(groups))
+    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])

@@ -1,0 +1,67 @@
+"""What a classifier says about some rows."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from labelsure._contracts.arrays import Floats, Ints, Rows
+from labelsure._contracts.rows import count_rows, take_rows
+
+
+@attrs.frozen(eq=False, repr=False)
+class Evidence:
+    """What a classifier says about some rows; `len(evidence)` counts them.
+
+    Args:
+        proba: The (n, d) label probabilities, or a function that computes them on first use.
+        X: The rows as the user gave them. Needed when `proba` is a function.
+        label_names: One name per label; "0", "1" and so on by default.
+        classifier: The final fit of the classifier, or None for precomputed probabilities.
+    """
+
+    _proba: ArrayLike | Callable[[], ArrayLike]
+    _X: Any = None
+    _label_names: Sequence[str] | None = None
+    classifier: Any = None
+    # A scan repeats rows many times over, so X is indexed only if a measure reads it.
+    _x_rows: Ints | None = attrs.field(default=None, kw_only=True)
+
+    @cached_property
+    def proba(self) -> Floats:
+        """The (n, d) probabilities, read-only. In `fit` they are out-of-fold."""
+        source = self._proba() if callable(self._proba) else self._proba
+        proba = np.asarray(source, dtype=np.float64).view()
+        proba.flags.writeable = False
+        return proba
+
+    @cached_property
+    def X(self) -> Any:
+        """The rows in the container that the user gave."""
+        if self._X is None or self._x_rows is None:
+            return self._X
+        return take_rows(self._X, self._x_rows)
+
+    @cached_property
+    def label_names(self) -> tuple[str, ...]:
+        """The name of each column of `proba`."""
+        if self._label_names is None:
+            return tuple(map(str, range(self.proba.shape[1])))
+        return tuple(self._label_names)
+
+    def take(self, rows: Rows) -> "Evidence":
+        """The evidence for the rows at these positions, which may repeat."""
+        if self._x_rows is not None:
+            x_rows = self._x_rows[rows]
+        else:
+            x_rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        return Evidence(self.proba[rows], self._X, self.label_names, self.classifier, x_rows=x_rows)
+
+    def __len__(self) -> int:
+        return count_rows(self.X if callable(self._proba) else self.proba)
+
+    def __repr__(self) -> str:
+        return f"<Evidence: {len(self)} rows, {len(self.label_names)} labels>"

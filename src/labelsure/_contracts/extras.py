@@ -1,0 +1,14 @@
+"""Importing the optional libraries."""
+
+import importlib
+from typing import Any
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which comes with labelsure's {extra!r} extra: "
+            f'run pip install ".[{extra}]" in the labelsure folder.'
+        ) from error

@@ -1,0 +1,52 @@
+"""The protocols. They are structural: a component subclasses nothing.
+
+Y is always an (n, d) int64 array of 0 and 1, which a component must not change.
+"""
+
+from typing import Any, Protocol
+
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.codec import LabelCodec
+from labelsure._contracts.evidence import Evidence
+
+
+class BaseClassifier(Protocol):
+    """Gives each label a probability. Any scikit-learn classifier or pipeline is one."""
+
+    def fit(self, X: Any, Y: Ints, /) -> object:
+        """Learn from the training rows."""
+
+    def predict_proba(self, X: Any, /) -> Any:
+        """An (n, d) array of probabilities, or a list of one (n, classes) array per label."""
+
+
+class NonconformityMeasure(Protocol):
+    """Says how strange a label-set is for a row.
+
+    Two optional methods make the search faster: `stages(evidence)` returns `Stages`, and
+    `score_table(evidence, labelsets)` returns the (n, m) scores of m label-sets for every row.
+    """
+
+    def fit(self, evidence: Evidence, Y: Ints, /) -> object:
+        """Learn from the training rows."""
+
+    def score(self, evidence: Evidence, Y: Ints, /) -> Floats:
+        """One number per row, which depends on that row alone. Larger is stranger."""
+
+
+class LabelSpace(Protocol):
+    """Says which label-sets are candidates.
+
+    Either of two optional methods spares the search from trying all 2**d: `labelsets()` returns
+    the candidates as an (m, d) array, and `constraints()` describes them as `Constraints`.
+    """
+
+    @property
+    def codec_(self) -> LabelCodec:
+        """The bijection between names, rows and codes. Set it in `fit`."""
+
+    def fit(self, Y: Ints, label_names: tuple[str, ...], /) -> object:
+        """Learn from the training rows."""
+
+    def contains(self, Y: Ints, /) -> Bools:
+        """Whether each row is a candidate."""

@@ -1,0 +1,129 @@
+"""Plain arrays through which components offer their structure to the pruned search."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.arrays import Bools, Floats, Ints
+
+
+@attrs.frozen(eq=False)
+class Squares:
+    """The cost sum(z**2), where `z = intercept + (gain * y) @ weights.T`.
+
+    Args:
+        intercept: (n, d).
+        weights: (d, d). `weights[k, j]` must be 0 if label j comes after label k in the order.
+        gain: (n, d), or 1.
+    """
+
+    intercept: Floats
+    weights: Floats
+    gain: Floats | float = 1.0
+
+    def cost(self, Y: Ints) -> Floats:
+        """The (n,) cost of one label-set per row."""
+        z = self.intercept + (self.gain * Y) @ self.weights.T
+        return np.asarray(np.square(z).sum(axis=1))
+
+
+@attrs.frozen(eq=False)
+class Logits:
+    """The log loss of y at the logits `z = intercept + y @ weights.T`: a logistic chain.
+
+    Args:
+        intercept: (n, d).
+        weights: (d, d). `weights[k, j]` must be 0 unless label j comes before label k.
+    """
+
+    intercept: Floats
+    weights: Floats
+
+    def cost(self, Y: Ints) -> Floats:
+        """The (n,) cost of one label-set per row."""
+        z = self.intercept + Y @ self.weights.T
+        return np.asarray(np.logaddexp(0, np.where(Y, -z, z)).sum(axis=1))
+
+
+@attrs.frozen(eq=False)
+class Table:
+    """A cost for each combination of a few labels.
+
+    Args:
+        labels: The k columns that it covers.
+        costs: (n, 2**k), or (2**k,) for every row alike. Bit b of the index is `labels[b]`.
+    """
+
+    labels: Sequence[int]
+    costs: Floats
+
+    def cost(self, Y: Ints) -> Floats:
+        """The (n,) cost of one label-set per row."""
+        index = Y[:, list(self.labels)] @ (1 << np.arange(len(self.labels)))
+        costs = self.costs[index] if self.costs.ndim == 1 else self.costs[np.arange(len(Y)), index]
+        return np.asarray(costs)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Stages:
+    """A score written as `offset + scale * cost**power`, where cost is the sum of the terms.
+
+    Args:
+        label_costs: (n, d, 2): the cost of each label being 0 and being 1.
+        chain: A term in which each label's cost depends on the labels before it.
+        tables: Terms over a few labels each.
+        order: The order in which the search decides the labels; 0 to d - 1 by default.
+        offset: A number, or one per row.
+        scale: A positive number.
+        power: A positive number. Unless it is 1, the cost must never be negative.
+        exact: False if the formula is only a lower bound, so that `score` must filter.
+        exceptions: (m, d) distinct label-sets to which the formula does not apply. They are
+            always scored.
+    """
+
+    label_costs: Floats | None = None
+    chain: Squares | Logits | None = None
+    tables: Sequence[Table] = ()
+    order: Ints | None = None
+    offset: Floats | float = 0.0
+    scale: float = attrs.field(default=1.0, validator=attrs.validators.gt(0))
+    power: float = attrs.field(default=1.0, validator=attrs.validators.gt(0))
+    exact: bool = True
+    exceptions: Ints | None = None
+
+    def score(self, Y: Ints) -> Floats:
+        """The formula's (n,) value for one label-set per row."""
+        cost = np.zeros(len(Y))
+        if self.label_costs is not None:
+            cost += np.where(Y, self.label_costs[..., 1], self.label_costs[..., 0]).sum(axis=1)
+        if self.chain is not None:
+            cost += self.chain.cost(Y)
+        for table in self.tables:
+            cost += table.cost(Y)
+        return self.offset + self.scale * cost**self.power
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Constraints:
+    """Rules that describe a label space exactly. With no arguments, every label-set is allowed.
+
+    Args:
+        min_labels: The fewest labels that a label-set may have.
+        max_labels: The most, or None.
+        forbidden: Combinations that no label-set may show, each as {column: 0 or 1}.
+    """
+
+    min_labels: int = 0
+    max_labels: int | None = None
+    forbidden: Sequence[dict[int, int]] = ()
+
+    def allows(self, Y: Ints) -> Bools:
+        """Whether each row keeps every rule."""
+        counts = Y.sum(axis=1)
+        allowed: Bools = counts >= self.min_labels
+        if self.max_labels is not None:
+            allowed &= counts <= self.max_labels
+        for combination in self.forbidden:
+            allowed &= (Y[:, list(combination)] != list(combination.values())).any(axis=1)
+        return allowed

@@ -1,0 +1,63 @@
+"""Inductive conformal prediction over whole label-sets."""
+
+from typing import Any
+
+import attrs
+
+from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._estimators.training import Training, fit_measure, read_cv, training_evidence
+from labelsure._search.scorer import Scorer
+from labelsure._search.walk import DEFAULT_BUDGET
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class ConformalClassifier(RegionEstimator):
+    """Regions of label-sets that hold the truth with probability at least 1 - significance.
+
+    The guarantee is on average over calibration and test rows, and needs them to be exchangeable
+    and new to the classifier.
+
+    Args:
+        estimator: A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest;
+            or "precomputed", so that X holds the probabilities.
+        measure: A plugin name, an object, or a function of `(evidence, Y)`. None is the
+            recommended measure, which may improve between releases.
+        label_space: A plugin name or an object.
+        calibration_size: The share of rows that `fit` holds out to calibrate on. With 0, call
+            `calibrate` yourself.
+        cv: The measure learns from out-of-fold probabilities over this many folds; None for
+            in-sample ones. Ignored for a frozen or precomputed classifier.
+        smoothing: Break ties at random, which makes coverage exact and answers unrepeatable.
+        n_jobs: Threads for the folds and the search. It never changes a result.
+        random_state: Seeds the splits, the smoothing and every unseeded component.
+        search_budget: The steps that the pruned search may take per row.
+
+    Attributes:
+        label_names_: The name of each label.
+        measure_: The fitted measure.
+        label_space_: The fitted label space.
+    """
+
+    estimator: Any = None
+    measure: Any = None
+    label_space: Any = "powerset"
+    calibration_size: float = 0.25
+    cv: int | None = 5
+    smoothing: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    search_budget: int = DEFAULT_BUDGET
+
+    measure_: Any = attrs.field(init=False)
+
+    def _train(self, training: Training) -> None:
+        # Everything quick to refuse comes before the classifier, which may take hours.
+        cv, measure = read_cv(self.cv), training.component("measure", self.measure)
+        self._fit_label_space(training)
+        super()._train(training)
+        evidence = training_evidence(self.estimator, self.source_, training, cv, self.n_jobs)
+        self.measure_ = fit_measure(measure, evidence, training)
+
+    def _scorer(self) -> Scorer:
+        self._require_fitted()
+        return Scorer(self.measure_)

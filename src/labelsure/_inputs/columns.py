@@ -1,0 +1,29 @@
+"""Matching the columns of a data frame by name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+def column_names(data: Any) -> tuple[str, ...] | None:
+    """None for an array, and for a frame whose columns are only numbered in order."""
+    columns = list(getattr(data, "columns", ()))
+    if columns == list(range(len(columns))):
+        return None
+    return tuple(map(str, columns))
+
+
+def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) -> list[int]:
+    """The position in `given` of each expected name."""
+    position = {name: j for j, name in enumerate(given)}
+    known = set(expected)
+    faults = {
+        "unknown": [name for name in given if name not in known],
+        "missing": [name for name in expected if name not in position],
+        "repeated": [name for j, name in enumerate(given) if position[name] != j],
+    }
+    if found := [f"{fault} {names[:10]}" for fault, names in faults.items() if names]:
+        raise ValueError(
+            f"The columns of {argument} do not match the model's: {'; '.join(found)}. "
+            "Give it the same columns as in fit, in any order."
+        )
+    return [position[name] for name in expected]

@@ -1,0 +1,1 @@
+"""Finding plugins, making components, and checking what they return."""

@@ -1,0 +1,133 @@
+"""Making a fresh component from a name, an object or a function."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, Self
+
+import attrs
+from sklearn.base import clone
+
+from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.problems import PluginError
+from labelsure._registry.discovery import registry
+from labelsure._registry.kinds import DEFAULTS, KIND_OF_PARAMETER, REQUIRED_METHODS, Kind
+
+
+@attrs.frozen
+class FunctionMeasure:
+    """A plain function as a measure that learns nothing."""
+
+    function: Callable[[Evidence, Ints], Floats]
+
+    def fit(self, evidence: Evidence, Y: Ints) -> Self:
+        return self
+
+    def score(self, evidence: Evidence, Y: Ints) -> Floats:
+        return self.function(evidence, Y)
+
+
+def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
+    """Make a new component, ready to fit. `spec` itself is never changed.
+
+    Args:
+        kind: "measure", "label_space", "classifier" or "aggregator".
+        spec: A plugin name, an object to copy, None for the default, or (for a measure) a
+            function of `(evidence, Y)`.
+        **params: Parameters to change; `a__b` reaches into a nested component.
+    """
+    if kind not in REQUIRED_METHODS:
+        raise ValueError(f"kind must be one of {list(REQUIRED_METHODS)}, got {kind!r}.")
+    if spec is None:
+        spec = DEFAULTS[kind]
+    if isinstance(spec, str):
+        component = _from_factory(kind, spec)
+    elif isinstance(spec, type):
+        raise PluginError(f"The {kind} must be an object, not a class: write {spec.__name__}().")
+    elif kind == "measure" and callable(spec) and not hasattr(spec, "fit"):
+        component = FunctionMeasure(spec)
+    else:
+        component = clone(spec, safe=False)
+    if params:
+        component = _with_parameters(component, params)
+    for method in REQUIRED_METHODS[kind]:
+        if not callable(getattr(component, method, None)):
+            raise PluginError(f"{describe(kind, component)} has no {method} method.")
+    return component
+
+
+def _from_factory(kind: Kind, name: str) -> Any:
+    entry = registry().lookup(kind, name)
+    try:
+        # Copied, since a factory that hands out one object would share it between models.
+        return clone(entry.factory(), safe=False)
+    except Exception as error:
+        raise PluginError(
+            f"The factory of {kind} {name!r}, from plugin {entry.source}, failed when called "
+            f"with no arguments: {error!r}"
+        ) from error
+
+
+def parameters_of(component: object) -> dict[str, Any]:
+    """The arguments of the constructor, read from the attributes of the same names."""
+    if hasattr(component, "get_params"):
+        return dict(component.get_params(deep=False))
+    arguments = inspect.signature(type(component)).parameters
+    return {name: getattr(component, name) for name in arguments if hasattr(component, name)}
+
+
+def group_nested(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """Split {"a": 1, "b__c": 2} into {"a": 1} and {"b": {"c": 2}}."""
+    own: dict[str, Any] = {}
+    nested: dict[str, dict[str, Any]] = defaultdict(dict)
+    for key, value in params.items():
+        name, separator, rest = key.partition("__")
+        if separator:
+            nested[name][rest] = value
+        else:
+            own[name] = value
+    return own, nested
+
+
+def _with_parameters(component: Any, params: dict[str, Any]) -> Any:
+    current = parameters_of(component)
+    own, nested = group_nested(params)
+    for name in nested.keys() & KIND_OF_PARAMETER.keys() & current.keys():
+        inner = own.get(name, current[name])
+        own[name] = make_component(KIND_OF_PARAMETER[name], inner, **nested.pop(name))
+    own |= {f"{name}__{key}": value for name in nested for key, value in nested[name].items()}
+    if hasattr(component, "set_params"):
+        component.set_params(**own)
+        return component
+    if unknown := sorted(own.keys() - current.keys()):
+        raise ValueError(
+            f"{type(component).__name__} has no parameter {unknown[0]!r}. It has {list(current)}."
+        )
+    return type(component)(**current | own)
+
+
+def registered_name(kind: Kind, component: object) -> str | None:
+    """The first name whose factory makes this type of component."""
+    entries = {name: entry for (k, name), entry in registry().entries.items() if k == kind}
+    for name, entry in entries.items():
+        if entry.factory is type(component):
+            return name
+    for name, entry in entries.items():
+        try:
+            if not isinstance(entry.factory, type) and type(entry.factory()) is type(component):
+                return name
+        except Exception:  # Somebody else's broken factory is reported when it is asked for.
+            continue
+    return None
+
+
+def describe(kind: Kind, component: object) -> str:
+    """How an error message names a component."""
+    noun = kind.replace("_", " ")
+    if isinstance(component, FunctionMeasure):
+        return f"The {noun} {getattr(component.function, '__name__', component.function)}"
+    described = f"The {noun} {type(component).__name__}"
+    if name := registered_name(kind, component):
+        described += f" ({name!r}, from plugin {registry().lookup(kind, name).source})"
+    return described

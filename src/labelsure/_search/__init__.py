@@ -1,0 +1,1 @@
+"""From a threshold to the label-sets under it."""

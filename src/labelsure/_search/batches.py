@@ -1,0 +1,47 @@
+"""Running a job over batches of rows, in order and in bounded memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+T = TypeVar("T")
+
+_FEWEST_ROWS = 4
+_BATCHES_PER_ROUND = 8
+
+
+def map_rows(
+    job: Callable[..., Sequence[T]],
+    arguments: Callable[[slice], tuple[Any, ...]],
+    rows: range,
+    most_rows: int,
+    n_jobs: int | None,
+) -> Iterator[T]:
+    """One result per row, from `job(*arguments(batch), stop)`.
+
+    A job whose results fill its memory may return only the first of them. It is called again for
+    the rest. Once `stop[0]` is set, nobody wants its results.
+    """
+    per_round = max(_BATCHES_PER_ROUND, 2 * effective_n_jobs(n_jobs))
+    size = min(max(-(-len(rows) // per_round), _FEWEST_ROWS), most_rows)
+    stop = np.zeros(1, dtype=bool)
+    start = rows.start
+    try:
+        while start < rows.stop:
+            end = min(start + size * per_round, rows.stop)
+            batches = [slice(first, min(first + size, end)) for first in range(start, end, size)]
+            if len(batches) == 1 or effective_n_jobs(n_jobs) == 1:
+                results = (job(*arguments(batch), stop) for batch in batches)
+            else:
+                results = Parallel(n_jobs, prefer="threads", batch_size=1, pre_dispatch="all")(
+                    delayed(job)(*arguments(batch), stop) for batch in batches
+                )
+            for batch, result in zip(batches, results, strict=True):
+                yield from result
+                if left := range(batch.start + len(result), batch.stop):
+                    yield from map_rows(job, arguments, left, len(result), n_jobs)
+            start = end
+    finally:
+        stop[0] = True

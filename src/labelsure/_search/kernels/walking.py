@@ -1,0 +1,270 @@
+"""The depth-first walk that abandons a prefix once its cost passes the bound.
+
+Level k of the walk decides label `order[k]`. A label-set is stored as 64-bit words, in which
+label j is bit j.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._search.kernels.compiling import kernel
+from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
+
+Words = NDArray[np.int64]
+
+NO_CHAIN, SQUARES, LOGITS = range(3)
+COUNT, LIST = -1, 0  # Values of `keep`; a positive one keeps that many of the cheapest.
+
+
+class Plan(NamedTuple):
+    """A batch of rows as the kernels read it. Labels are indexed by level; no cost is negative."""
+
+    order: Ints
+    label_costs: Floats  # (n, d, 2)
+    chain: int
+    intercept: Floats  # (n, d)
+    gain: Floats  # (n, d)
+    effects: Floats  # (d, d): what setting level j adds to z at level k
+    # The terms of level k are term_starts[k]:term_starts[k + 1]. Each reads some earlier levels,
+    # as the bits above the lowest of an index. The lowest bit is level k itself.
+    term_starts: Ints
+    read_starts: Ints
+    reads: Ints
+    term_keys: Ints  # where a term's costs start in table_costs, or ~index of what it forbids
+    table_costs: Floats  # (n, cells)
+    min_labels: int
+    max_labels: int
+    skipped: Words  # label-sets to leave out, sorted
+
+
+@kernel
+def step_limit(budget: int, n_labels: int) -> int:
+    """The most label-sets that a budget pays for."""
+    return budget // _leaf_steps(n_labels) + 2
+
+
+@kernel
+def _leaf_steps(n_labels: int) -> int:
+    # At least one step per label, so that the budget also bounds the bytes of a listed region.
+    return n_labels + 16
+
+
+@kernel
+def _log_losses(z: float) -> tuple[float, float]:
+    """The log loss of a label being 0 and being 1 at the logit z."""
+    likely = math.log1p(math.exp(-abs(z)))
+    return likely + max(z, 0.0), likely + max(-z, 0.0)
+
+
+@kernel
+def _least_remaining(plan: Plan, row: int) -> Floats:
+    """For each level, a lower bound on the cost of all levels from there on."""
+    d = len(plan.order)
+    rest = np.zeros(d + 1)
+    low, high = np.zeros(d), np.zeros(d)
+    if plan.chain != NO_CHAIN:
+        for j in range(d):
+            gain, effects = plan.gain[row, j], plan.effects[j, j + 1 :]
+            lows, highs = low[j + 1 :], high[j + 1 :]
+            for k in range(len(effects)):
+                lows[k] += min(gain * effects[k], 0.0)
+                highs[k] += max(gain * effects[k], 0.0)
+    for k in range(d - 1, -1, -1):
+        off, on = plan.label_costs[row, k, 0], plan.label_costs[row, k, 1]
+        if plan.chain != NO_CHAIN:
+            least, most = plan.intercept[row, k] + low[k], plan.intercept[row, k] + high[k]
+            if plan.chain == SQUARES:
+                own = plan.gain[row, k] * plan.effects[k, k]
+                off += max(least, -most, 0.0) ** 2
+                on += max(least + own, -most - own, 0.0) ** 2
+            else:
+                off += _log_losses(least)[0]
+                on += _log_losses(most)[1]
+        rest[k] = rest[k + 1] + min(off, on)
+    return rest
+
+
+@kernel
+def _is_listed(sorted_sets: Words, labelset: Words) -> bool:
+    low, high = 0, len(sorted_sets)
+    while low < high:
+        middle = (low + high) >> 1
+        word = len(labelset) - 1
+        while word > 0 and sorted_sets[middle, word] == labelset[word]:
+            word -= 1
+        if sorted_sets[middle, word] == labelset[word]:
+            return True
+        if sorted_sets[middle, word] < labelset[word]:
+            low = middle + 1
+        else:
+            high = middle
+    return False
+
+
+@kernel
+def _walk_row(
+    plan: Plan,
+    row: int,
+    bound: float,
+    keep: int,
+    budget: int,
+    stop: Bools,
+    costs: Floats,
+    slots: Ints,
+    found_sets: Words,
+) -> tuple[int, bool]:
+    """How many label-sets cost at most `bound`, and whether the budget let us see them all.
+
+    Unless `keep` is COUNT, `costs[i]` is then the cost of `found_sets[slots[i]]`. The count is
+    -1 if those arrays are too short.
+    """
+    order, chain, effects, skipped = plan.order, plan.chain, plan.effects, plan.skipped
+    term_starts, read_starts, reads = plan.term_starts, plan.read_starts, plan.reads
+    term_keys, table_costs = plan.term_keys, plan.table_costs[row]
+    label_costs, gain = plan.label_costs[row], plan.gain[row]
+    d, n_words = len(order), found_sets.shape[1]
+    rest = _least_remaining(plan, row)
+    # z changes only where a label is set, so row c holds it for a prefix with c labels.
+    z = np.empty((1 if chain == NO_CHAIN else d + 1, d))
+    for k in range(d):
+        z[0, k] = plan.intercept[row, k]
+    y, labelset = np.zeros(d, dtype=np.int64), np.zeros(n_words, dtype=np.int64)
+    postponed, postponed_costs = np.empty((d, 3), dtype=np.int64), np.empty(d)
+    n_postponed = level = ones = found = steps = 0
+    leaf_steps = _leaf_steps(d)
+    cost = 0.0
+    bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.
+    while True:
+        value = -1
+        if level == d:
+            steps += leaf_steps
+            if len(skipped) and _is_listed(skipped, labelset):
+                pass
+            elif keep == COUNT:
+                found += 1
+            else:
+                if keep == LIST or found < keep:
+                    if found == len(costs):
+                        return -1, False
+                    slot = slots[found] = found
+                    costs[found] = cost
+                    found += 1
+                    if found == keep:
+                        heapify(costs, slots, found)
+                else:
+                    slot, costs[0] = slots[0], cost
+                    sift_down(costs, slots, 0, found)
+                for word in range(n_words):
+                    found_sets[slot, word] = labelset[word]
+                if found == keep:  # Only what is cheaper matters now, however many tie.
+                    bound = costs[0] * (1 - 1e-13) - 1e-300
+        else:
+            steps += 1
+            off, on = cost + label_costs[level, 0], cost + label_costs[level, 1]
+            if chain == SQUARES:
+                off += z[ones, level] ** 2
+                on += (z[ones, level] + gain[level] * effects[level, level]) ** 2
+            elif chain == LOGITS:
+                loss_off, loss_on = _log_losses(z[ones, level])
+                off, on = off + loss_off, on + loss_on
+            for term in range(term_starts[level], term_starts[level + 1]):
+                steps += 1
+                index = 0
+                for read in range(read_starts[term], read_starts[term + 1]):
+                    index = (index | y[reads[read]]) << 1
+                key = term_keys[term]
+                if key >= 0:
+                    off, on = off + table_costs[key + index], on + table_costs[key + index + 1]
+                elif ~key == index:
+                    off = np.inf
+                elif ~key == index + 1:
+                    on = np.inf
+            if ones + d - level <= plan.min_labels:
+                off = np.inf
+            if ones >= plan.max_labels:
+                on = np.inf
+            allowance = bound - rest[level + 1]
+            cost, dearer = min(off, on), max(off, on)
+            if cost <= allowance:
+                value = int(on < off)
+                postponed[n_postponed, 0] = level
+                postponed[n_postponed, 1] = ones
+                postponed[n_postponed, 2] = 1 - value
+                postponed_costs[n_postponed] = dearer
+                n_postponed += dearer <= allowance
+        while value < 0:
+            if n_postponed == 0:
+                return found, True
+            if steps > budget or stop[0]:
+                return found, False
+            n_postponed -= 1
+            level, ones = postponed[n_postponed, 0], postponed[n_postponed, 1]
+            cost = postponed_costs[n_postponed]
+            if cost <= bound - rest[level + 1]:
+                value = postponed[n_postponed, 2]
+        word, bit = order[level] >> 6, order[level] & 63
+        labelset[word] = (labelset[word] & ~(1 << bit)) | (value << bit)
+        y[level] = value
+        if value:
+            if chain != NO_CHAIN:
+                # Unsigned indices spare the check for negative ones, which lets this vectorise.
+                before, after, source = np.uint64(ones), np.uint64(ones + 1), np.uint64(level)
+                factor = gain[level]
+                for later in range(np.uint64(level + 1), np.uint64(d)):
+                    z[after, later] = z[before, later] + factor * effects[source, later]
+                steps += (d - level) >> 4
+            ones += 1
+        level += 1
+
+
+@kernel
+def walk(
+    plan: Plan,
+    bounds: Floats,
+    keep: int,
+    budget: int,
+    stop: Bools,
+    enough: int,
+    sizes: Ints,
+    complete: Bools,
+) -> tuple[int, Floats, NDArray[np.int8]]:
+    """Walk the rows in turn, filling `sizes` and `complete`, until `enough` label-sets are held.
+
+    Returns how many rows were done, and their costs and label-sets, cheapest first in each row.
+    """
+    d = len(plan.order)
+    n_words = (d + 63) >> 6
+    # Memory that is never written costs nothing, so start large enough for nearly every row.
+    room = 0 if keep == COUNT else min(step_limit(budget, d), (1 << 21) // n_words)
+    costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
+    found_sets = np.empty((room, n_words), dtype=np.int64)
+    held_costs, held_sets = np.empty(0), np.empty((0, d), dtype=np.int8)
+    row = held = 0
+    while row < len(bounds) and held < enough:
+        found, complete[row] = _walk_row(
+            plan, row, bounds[row], keep, budget, stop, costs, slots, found_sets
+        )
+        if found < 0:
+            room *= 8
+            costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
+            found_sets = np.empty((room, n_words), dtype=np.int64)
+            continue
+        if keep != COUNT and found:
+            if held + found > len(held_costs):
+                if held:
+                    break
+                capacity = max(found, min(enough, 4 * (found + 1000) * (len(bounds) - row)))
+                held_costs, held_sets = np.empty(capacity), np.empty((capacity, d), dtype=np.int8)
+            sorted_costs, sorted_slots = sort_by_cost(costs[:found], slots[:found])
+            for i in range(found):
+                held_costs[held + i] = sorted_costs[i]
+                for j in range(d):
+                    held_sets[held + i, j] = (found_sets[sorted_slots[i], j >> 6] >> (j & 63)) & 1
+            held += found
+        sizes[row] = found
+        row += 1
+    return row, held_costs[:held], held_sets[:held]

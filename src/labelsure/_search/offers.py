@@ -1,0 +1,51 @@
+"""Whether offered stages are well formed."""
+
+from typing import Any
+
+import numpy as np
+
+from labelsure._contracts.stages import Logits, Squares, Stages
+
+
+def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
+    if not isinstance(stages, Stages):
+        return f"a {type(stages).__name__} instead of Stages"
+    per_label = (n_rows, n_labels)
+    finite: list[tuple[str, Any, list[tuple[int, ...]]]] = []
+    costs: list[tuple[str, Any, list[tuple[int, ...]]]] = [
+        ("offset", stages.offset, [(), (n_rows,)])
+    ]
+    if stages.label_costs is not None:
+        costs.append(("label_costs", stages.label_costs, [(*per_label, 2)]))
+    for table in stages.tables:
+        labels = set(table.labels)
+        if not 0 < len(labels) == len(table.labels) or min(labels) < 0 or max(labels) >= n_labels:
+            return f"a table's labels must be distinct columns, got {list(table.labels)}"
+        costs.append(("a table", table.costs, [(1 << len(labels),), (n_rows, 1 << len(labels))]))
+    if (chain := stages.chain) is not None:
+        if not isinstance(chain, Squares | Logits):
+            return f"chain is a {type(chain).__name__} instead of Squares or Logits"
+        finite.append(("intercept", chain.intercept, [per_label]))
+        finite.append(("weights", chain.weights, [(n_labels, n_labels)]))
+        if isinstance(chain, Squares):
+            finite.append(("gain", chain.gain, [(), per_label]))
+    for name, array, shapes in costs + finite:
+        if np.shape(array) not in shapes:
+            return f"{name} has shape {np.shape(array)} instead of {shapes[-1]}"
+        if not np.all(array > -np.inf):
+            return f"{name} holds NaN or minus infinity"
+    for name, array, _ in finite:
+        if not np.all(array < np.inf):
+            return f"{name} holds infinity"
+
+    order = np.arange(n_labels) if stages.order is None else np.asarray(stages.order)
+    if not np.array_equal(np.sort(order), np.arange(n_labels)):
+        return f"order must hold each column once, got {order.tolist()}"
+    if chain is not None:
+        level = np.argsort(order)
+        too_late = level[:, None] < level + isinstance(chain, Logits)
+        if chain.weights[too_late].any():
+            return "weights let a label's cost depend on a label that does not come before it"
+    if stages.exceptions is not None and np.shape(stages.exceptions)[1:] != (n_labels,):
+        return f"exceptions has shape {np.shape(stages.exceptions)} instead of (m, {n_labels})"
+    return None

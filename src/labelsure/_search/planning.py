@@ -1,0 +1,132 @@
+"""From the stages that a component offers to the arrays that the kernels read."""
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.stages import Constraints, Squares, Stages, Table
+from labelsure._search.kernels.walking import LOGITS, NO_CHAIN, SQUARES, Plan, Words
+
+# Stands for a component's infinite cost, which an infinite threshold must still admit.
+_HUGE = 1e250
+_MOST_LABELS_IN_A_RULE = 62
+
+
+@attrs.frozen(eq=False)
+class Planned:
+    """A plan, and the way between its costs and scores. `base` is the cost that it leaves out."""
+
+    plan: Plan
+    stages: Stages
+    base: Floats
+    offset: Floats
+
+    def bounds(self, thresholds: Floats) -> Floats:
+        """The cost that matches each score; negative where nothing can pass."""
+        with np.errstate(invalid="ignore"):
+            bounds = (
+                cost_at(self.stages, thresholds - self.offset[: len(thresholds)])
+                - self.base[: len(thresholds)]
+            )
+        return np.where(thresholds == np.inf, np.inf, np.where(np.isnan(bounds), -1.0, bounds))
+
+    def scores(self, sizes: Ints, costs: Floats) -> Floats:
+        """The scores of costs that run on from row to row, `sizes` of them in each."""
+        scores = costs + np.repeat(self.base[: len(sizes)], sizes)
+        scores[costs >= _HUGE] = np.inf
+        scores **= self.stages.power
+        scores *= self.stages.scale
+        scores += np.repeat(self.offset[: len(sizes)], sizes)
+        return scores
+
+
+def cost_at(stages: Stages, above_offset: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        size = np.abs(above_offset / stages.scale) ** (1 / stages.power)
+    return np.asarray(np.copysign(size, above_offset))
+
+
+def pack(labelsets: Ints) -> Words:
+    """Label-sets as 64-bit words, in which label j is bit j."""
+    packed = np.packbits(labelsets.astype(bool), axis=1, bitorder="little")
+    return np.ascontiguousarray(np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))).view("<i8")
+
+
+def _above(costs: Floats, least: Floats) -> Floats:
+    with np.errstate(invalid="ignore"):
+        return np.fmin(costs - least, _HUGE)
+
+
+def _split(table: Table, level_of: Ints, n_rows: int) -> tuple[list[int], list[Floats]]:
+    """A table's levels, and its least cost given the first 0, 1, ... k of them.
+
+    Charging each rise of that least cost at once prunes sooner than waiting for the last label.
+    """
+    k = len(table.labels)
+    levels = level_of[list(table.labels)][::-1]  # The first axis is the highest bit.
+    costs = np.broadcast_to(table.costs, (n_rows, 1 << k)).reshape((n_rows,) + (2,) * k)
+    least = [costs.transpose(0, *(np.argsort(levels) + 1))]
+    for _ in range(k):
+        least.insert(0, np.minimum(least[0][..., 0], least[0][..., 1]))
+    return sorted(levels.tolist()), least
+
+
+def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: int) -> Planned:
+    order = np.arange(n_labels) if stages.order is None else np.array(stages.order, dtype=np.int64)
+    level_of = np.argsort(order)
+    label_costs = np.zeros((n_rows, n_labels, 2))
+    if stages.label_costs is not None:
+        label_costs += stages.label_costs[:, order]
+
+    terms: list[tuple[list[int], int]] = []
+    table_costs, n_cells = [np.empty((n_rows, 0))], 0
+    for table in stages.tables:
+        levels, least = _split(table, level_of, n_rows)
+        label_costs[:, levels[0]] += least[1]
+        for depth in range(2, len(levels) + 1):
+            terms.append((levels[:depth], n_cells))
+            table_costs.append(
+                _above(least[depth], least[depth - 1][..., None]).reshape(n_rows, -1)
+            )
+            n_cells += 1 << depth
+    for combination in constraints.forbidden:
+        if not 0 < len(combination) <= _MOST_LABELS_IN_A_RULE:
+            raise ValueError(
+                f"A forbidden combination takes 1 to {_MOST_LABELS_IN_A_RULE} labels, "
+                f"got {len(combination)}."
+            )
+        values = sorted((int(level_of[label]), int(value)) for label, value in combination.items())
+        index = sum(value << bit for bit, (_, value) in enumerate(reversed(values)))
+        terms.append(([level for level, _ in values], ~index))
+    terms.sort(key=lambda term: term[0][-1])
+
+    least_label_costs = np.minimum(label_costs[..., 0], label_costs[..., 1])
+    intercept, gain = np.zeros((n_rows, n_labels)), np.ones((n_rows, n_labels))
+    kind, effects = NO_CHAIN, np.zeros((1, 1))
+    if (chain := stages.chain) is not None:
+        kind = SQUARES if isinstance(chain, Squares) else LOGITS
+        intercept += chain.intercept[:, order]
+        effects = np.ascontiguousarray(chain.weights[order][:, order].T, dtype=np.float64)
+        if isinstance(chain, Squares):
+            gain *= np.broadcast_to(chain.gain, gain.shape)[:, order]
+    skipped = np.empty((0, 1), dtype=np.int64)
+    if stages.exceptions is not None:
+        skipped = pack(stages.exceptions)
+        skipped = skipped[np.lexsort(skipped.T)]
+    plan = Plan(
+        order=order,
+        label_costs=_above(label_costs, least_label_costs[..., None]),
+        chain=kind,
+        intercept=intercept,
+        gain=gain,
+        effects=effects,
+        term_starts=np.searchsorted([levels[-1] for levels, _ in terms], np.arange(n_labels + 1)),
+        read_starts=np.cumsum([0] + [len(levels) - 1 for levels, _ in terms]),
+        reads=np.array([level for levels, _ in terms for level in levels[:-1]], dtype=np.int64),
+        term_keys=np.array([key for _, key in terms], dtype=np.int64),
+        table_costs=np.ascontiguousarray(np.concatenate(table_costs, axis=1)),
+        min_labels=int(constraints.min_labels),
+        max_labels=n_labels if constraints.max_labels is None else int(constraints.max_labels),
+        skipped=skipped,
+    )
+    return Planned(plan, stages, least_label_costs.sum(axis=1), stages.offset + np.zeros(n_rows))

@@ -1,0 +1,145 @@
+"""Prediction regions: for each row, the label-sets that conform."""
+
+import operator
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.judge import Judge
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.extras import import_extra
+from labelsure._inputs.numbers import read_count
+from labelsure._inputs.tables import read_labels
+from labelsure._search.results import Found
+from labelsure._search.searcher import Searcher
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ROWS_SHOWN = 5
+_LABELSETS_SHOWN = 3
+_READ_AHEAD_BYTES = 1 << 24
+_MOST_FRAME_CELLS = 1 << 27
+
+
+@attrs.frozen(eq=False, repr=False)
+class Regions:
+    """For each row, the label-sets whose p-value exceeds `significance`.
+
+    Made by `predict_regions`. Nothing is searched until it is asked for, and listed label-sets
+    are not kept. `regions[i]` is a (size, d) multi-hot int8 array, best first; iterating gives
+    one such array per row.
+    """
+
+    significance: float
+    _searcher: Searcher
+    _judge: Judge
+    _thresholds: Floats
+    _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        """The name of each column."""
+        return self._searcher.space.codec.names
+
+    def contains(self, Y: Any) -> Bools:
+        """Whether each row's region holds its label-set in Y. Exact, even for a cut row."""
+        Y = read_labels(Y, self.label_names, len(self))
+        scores = self._searcher.method.scorer.score(self._searcher.batch, Y)
+        return (scores <= self._thresholds) & self._searcher.space.contains(Y)
+
+    @cached_property
+    def _counts(self) -> Ints:
+        counts = self._searcher.count(self._thresholds)
+        return np.fromiter(counts, dtype=(np.int64, 2), count=len(self))
+
+    @property
+    def sizes(self) -> Ints:
+        """The (n,) number of label-sets; a lower bound where `complete` is False."""
+        return self._counts[:, 0].copy()
+
+    @property
+    def complete(self) -> Bools:
+        """(n,): False where the search budget cut the row."""
+        return self._counts[:, 1].astype(bool)
+
+    def names(self, row: int) -> list[tuple[str, ...]]:
+        """One row's label-sets by name, best first."""
+        return self._searcher.space.codec.to_names(self[row])
+
+    def p_values(self, row: int) -> Floats:
+        """The p-value of each label-set in `regions[row]`."""
+        return self._judge.p_values_of_row(row, self._found(row).scores)
+
+    def to_frame(self, limit: int | None = None) -> "pd.DataFrame":
+        """One line per label-set, with the columns row, rank, labels, p_value and complete.
+
+        A row whose region is empty has one line, with no rank, labels or p-value. `limit` keeps
+        only that many of each row's best label-sets.
+        """
+        pandas = import_extra("pandas", "frames")
+        limit = None if limit is None else read_count(limit, "limit")
+        n_lines = int(np.clip(self.sizes, 1, limit).sum())
+        if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
+            raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
+        lines: list[tuple[Any, ...]] = []
+        for row, found in enumerate(self._searcher.collect(self._thresholds, range(len(self)))):
+            names = self._searcher.space.codec.to_names(found.labelsets[:limit])
+            p_values = self._judge.p_values_of_row(row, found.scores[:limit])
+            for rank, (labels, p_value) in enumerate(zip(names, p_values, strict=True), 1):
+                lines.append((row, rank, labels, p_value, found.complete))
+            if not names:
+                lines.append((row, None, None, np.nan, found.complete))
+        frame = pandas.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
+        return frame.astype({"rank": "Int64"})
+
+    def __len__(self) -> int:
+        return len(self._thresholds)
+
+    def __iter__(self) -> Iterator[Ints]:
+        for found in self._searcher.collect(self._thresholds, range(len(self))):
+            yield found.labelsets.copy()  # A view would keep its whole batch alive.
+
+    def __getitem__(self, row: int) -> Ints:
+        return self._found(row).labelsets.copy()
+
+    def _found(self, row: int) -> Found:
+        if not -len(self) <= operator.index(row) < len(self):
+            raise IndexError(f"Row {row} is out of range for {len(self)} regions.")
+        row = operator.index(row) % len(self)
+        ahead = self._read_ahead
+        if (found := ahead.get(row)) is not None:
+            return found
+        # A loop over indices gets ever larger batches, and so the speed of iteration.
+        wanted = 2 * len(ahead) if row - 1 in ahead else 1
+        rows = range(row, min(row + wanted, len(self)))
+        fetched, held = {}, 0
+        for index, found in zip(rows, self._searcher.collect(self._thresholds, rows), strict=True):
+            fetched[index] = found
+            if (held := held + found.labelsets.nbytes + 256) > _READ_AHEAD_BYTES:
+                break
+        ahead.clear()
+        ahead.update(fetched)
+        return fetched[row]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"Regions(rows={len(self)}, labels={len(self.label_names)}, "
+            f"significance={self.significance})"
+        ]
+        shown = range(min(len(self), _ROWS_SHOWN))
+        for row, found in enumerate(self._searcher.collect(self._thresholds, shown)):
+            size = len(found.labelsets)
+            names = self._searcher.space.codec.to_names(found.labelsets[:_LABELSETS_SHOWN])
+            sets = " ".join("{" + ", ".join(labelset) + "}" for labelset in names)
+            count = f"{size:,} label-set" + "s" * (size != 1)
+            if not found.complete:
+                count = f"at least {count} (search cut)"
+            described = f"{count}: {sets}" + " ..." * (size > len(names)) if size else count
+            lines.append(f"  row {row}: {described}")
+        if len(self) > len(shown):
+            lines.append(f"  ... and {len(self) - len(shown):,} more")
+        return "\n".join(lines)

@@ -1,0 +1,128 @@
+"""A fitted label space behind the checks that the core relies on."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.arrays import Bools, Ints
+from labelsure._contracts.codec import LabelCodec
+from labelsure._contracts.problems import PluginError
+from labelsure._contracts.stages import Constraints, Stages
+from labelsure._registry.components import describe
+from labelsure._registry.guards import checked_binary, lend
+from labelsure._search.kernels.running import run_walk
+from labelsure._search.kernels.walking import COUNT, LIST
+from labelsure._search.planning import make_plan, pack
+
+MOST_LABELS_TO_LIST = 22
+_MOST_CELLS = MOST_LABELS_TO_LIST << MOST_LABELS_TO_LIST
+
+
+def powerset(n_labels: int) -> Ints:
+    """Every label-set, in ascending order of code."""
+    codes = np.arange(1 << n_labels, dtype="<u4").view(np.uint8).reshape(-1, 4)
+    return np.unpackbits(codes, axis=1, count=n_labels, bitorder="little").view(np.int8)
+
+
+def by_code(labelsets: Ints) -> Ints:
+    return labelsets[np.lexsort(pack(labelsets).view(np.uint64).T)]
+
+
+@attrs.frozen(eq=False)
+class Space:
+    component: Any
+
+    def __str__(self) -> str:
+        return describe("label_space", self.component)
+
+    def verify_names(self, label_names: tuple[str, ...]) -> None:
+        codec = getattr(self.component, "codec_", None)
+        if not isinstance(codec, LabelCodec) or codec.names != label_names:
+            raise PluginError(f"{self} must set codec_ = LabelCodec(label_names) in fit.")
+
+    @property
+    def codec(self) -> LabelCodec:
+        return cast(LabelCodec, self.component.codec_)
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.codec.names)
+
+    def contains(self, Y: Ints) -> Bools:
+        result = self.component.contains(lend(Y))
+        return checked_binary(result, (len(Y),), "label_space", self.component, "contains") > 0
+
+    @cached_property
+    def constraints(self) -> Constraints | None:
+        if not hasattr(self.component, "constraints"):
+            return None
+        constraints = self.component.constraints()
+        if not isinstance(constraints, Constraints) or not all(
+            0 <= label < self.n_labels and value in (0, 1)
+            for combination in constraints.forbidden
+            for label, value in combination.items()
+        ):
+            raise PluginError(f"{self} returned unusable constraints: {constraints!r}.")
+        return constraints
+
+    @property
+    def is_powerset(self) -> bool:
+        if (rules := self.constraints) is None:
+            return self.labelsets is not None and len(self.labelsets) == 1 << self.n_labels
+        at_most = self.n_labels if rules.max_labels is None else rules.max_labels
+        return not rules.forbidden and rules.min_labels <= 0 and at_most >= self.n_labels
+
+    @property
+    def lists_itself(self) -> bool:
+        return hasattr(self.component, "labelsets")
+
+    @cached_property
+    def labelsets(self) -> Ints | None:
+        """Every candidate in ascending order of code, or None if they are too many to hold."""
+        d = self.n_labels
+        if self.lists_itself:
+            listed = self.component.labelsets()
+            shape = (len(listed), d)
+            return by_code(
+                checked_binary(listed, shape, "label_space", self.component, "labelsets")
+            )
+        if self.constraints is not None and not self.is_powerset:
+            return self._walk_constraints(self.constraints)
+        if d > MOST_LABELS_TO_LIST:
+            return None
+        everything = powerset(d)
+        if self.constraints is not None:
+            return everything
+        blocks = np.array_split(everything, 1 + (len(everything) >> 16))
+        return everything[np.concatenate([self.contains(block) for block in blocks])]
+
+    def _walk_constraints(self, constraints: Constraints) -> Ints | None:
+        plan = make_plan(Stages(), constraints, 1, self.n_labels).plan
+        bound, budget, stop = np.zeros(1), 3 * _MOST_CELLS, np.zeros(1, dtype=bool)
+        counted = run_walk(plan, bound, COUNT, budget, stop)
+        if not counted.complete[0] or counted.sizes[0] * self.n_labels > _MOST_CELLS:
+            return None
+        return by_code(run_walk(plan, bound, LIST, budget, stop).labelsets)
+
+    def size_in_words(self) -> str:
+        if self.labelsets is not None:
+            return f"{len(self.labelsets):,}"
+        return ("" if self.is_powerset else "up to ") + f"2**{self.n_labels}"
+
+    def verify_shortcuts(self, Y: Ints) -> None:
+        """Refuse a fast path that disagrees with `contains`: it would list the wrong label-sets."""
+        inside = self.contains(Y)
+        offers = {}
+        if self.constraints is not None:
+            offers["constraints"] = self.constraints.allows(Y)
+        if self.lists_itself and self.labelsets is not None:
+            listed = {row.tobytes() for row in self.labelsets}
+            offers["labelsets"] = np.array([row.tobytes() in listed for row in Y.astype(np.int8)])
+        for method, offered in offers.items():
+            for row in np.flatnonzero(offered != inside):
+                raise PluginError(
+                    f"{self} returned {method} at odds with contains, "
+                    f"for the label-set {Y[row].tolist()}."
+                )

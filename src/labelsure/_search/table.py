@@ -1,0 +1,63 @@
+"""The p-value of every candidate for every row."""
+
+import numpy as np
+from joblib import Parallel, delayed, effective_n_jobs
+
+from labelsure._calibration.judge import Judge
+from labelsure._calibration.scores import Calibration
+from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.stages import Constraints, Logits, Stages
+from labelsure._search.kernels.doubling import fill_table
+from labelsure._search.planning import cost_at, make_plan
+from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
+from labelsure._search.space import Space
+
+_MOST_ENTRIES = 1 << 28
+_MOST_ENTRIES_PER_TASK = 1 << 24
+
+
+def table_columns(space: Space, n_rows: int) -> Ints:
+    if (candidates := space.labelsets) is None or n_rows * len(candidates) > _MOST_ENTRIES:
+        raise ValueError(
+            f"A table of {n_rows:,} rows by {space.size_in_words()} label-sets is too large: the "
+            f"limits are {_MOST_ENTRIES:,} entries (2 GiB) and 2**22 label-sets. Use "
+            "predict_regions(X) or p_value(X, Y), which work at any size, or pass fewer rows."
+        )
+    return candidates
+
+
+def p_value_table(
+    scorer: Scorer, space: Space, batch: Batch, judge: Judge, n_jobs: int | None
+) -> Floats:
+    candidates = table_columns(space, len(batch))
+    table = np.empty((len(batch), len(candidates)))
+    n_labels = space.n_labels
+    doubles = space.is_powerset and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
+
+    def fill(rows: Ints, calibration: Calibration) -> None:
+        part, draws = batch.take(rows), judge.draws[rows]
+        stages = scorer.stages(part, n_labels) if doubles else None
+        if stages is None or not _can_double(stages):
+            table[rows] = calibration.p_values(scorer.table(part, candidates), draws[:, None])
+            return
+        planned = make_plan(stages, Constraints(), len(part), n_labels)
+        steps = calibration.steps
+        steps = steps._replace(edges=cost_at(stages, steps.edges - stages.offset))
+        fill_table(planned.plan, planned.base, steps, draws, rows, table)
+
+    most_rows = (_MOST_ENTRIES_PER_TASK if doubles else BLOCK_CELLS) // max(1, len(candidates))
+    height = max(1, min(most_rows, -(-len(batch) // effective_n_jobs(n_jobs))))
+    Parallel(n_jobs, require="sharedmem")(
+        delayed(fill)(rows[top : top + height], calibration)
+        for _, rows, calibration in judge
+        for top in range(0, len(rows), height)
+    )
+    return table
+
+
+def _can_double(stages: Stages | None) -> bool:
+    if stages is None or not stages.exact or stages.tables or stages.exceptions is not None:
+        return False
+    costs = stages.label_costs
+    in_range = costs is None or bool(np.all((costs >= 0) & (costs < np.inf)))
+    return in_range and np.ndim(stages.offset) == 0 and not isinstance(stages.chain, Logits)

@@ -1,0 +1,111 @@
+"""The pruned search, for a measure that offers its stages."""
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.scores import reach
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.problems import PluginError
+from labelsure._contracts.stages import Constraints
+from labelsure._search.kernels.running import run_walk
+from labelsure._search.kernels.walking import COUNT, LIST
+from labelsure._search.planning import Planned, make_plan
+from labelsure._search.results import Count, Found
+from labelsure._search.scorer import Batch, Scorer
+from labelsure._search.space import Space
+
+DEFAULT_BUDGET = 100_000_000
+
+
+@attrs.frozen(eq=False)
+class Prepared:
+    """A batch made ready: the plan, and the scores of the exceptions, which the walk skips."""
+
+    batch: Batch
+    planned: Planned
+    exact: bool
+    exceptions: Ints
+    exception_scores: Floats
+
+
+@attrs.frozen(eq=False)
+class Walk:
+    scorer: Scorer
+    space: Space
+    budget: int
+    most_rows: int
+
+    def prepare(self, batch: Batch) -> Prepared:
+        n_labels, constraints = self.space.n_labels, self.space.constraints
+        stages = self.scorer.stages(batch, n_labels)
+        if stages is None:
+            raise PluginError(f"{self.scorer} returned stages for some rows and None for others.")
+        exceptions = np.empty((0, n_labels), dtype=np.int8)
+        if stages.exceptions is not None and len(stages.exceptions):
+            exceptions = stages.exceptions[self.space.contains(stages.exceptions)].astype(np.int8)
+        return Prepared(
+            batch,
+            make_plan(stages, constraints or Constraints(), len(batch), n_labels),
+            stages.exact and constraints is not None,
+            exceptions,
+            self.scorer.table(batch, exceptions),
+        )
+
+    def count(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Count]:
+        prepared = self.prepare(batch)
+        if not prepared.exact:
+            found = self.find(prepared, thresholds, LIST, self.budget, stop)
+            return [Count(len(row.scores), row.complete) for row in found]
+        bounds = prepared.planned.bounds(thresholds)
+        walked = run_walk(prepared.planned.plan, bounds, COUNT, self.budget, stop)
+        sizes = walked.sizes + (prepared.exception_scores <= thresholds[:, None]).sum(axis=1)
+        return list(map(Count, sizes.tolist(), walked.complete.tolist()))
+
+    def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
+        return self.find(self.prepare(batch), thresholds, LIST, self.budget, stop)
+
+    def best(self, batch: Batch, k: int, stop: Bools) -> list[Found]:
+        prepared = self.prepare(batch)
+        thresholds = np.full(len(batch), np.inf)
+        if len(prepared.exceptions) >= k:
+            thresholds = np.partition(prepared.exception_scores, k - 1, axis=1)[:, k - 1]
+        # However small the budget, there must be k label-sets to return.
+        budget = max(self.budget, 4 * k * (self.space.n_labels + 16))
+        found = self.find(prepared, thresholds, k if prepared.exact else 4 * k + 16, budget, stop)
+        if not prepared.exact:
+            # The k-th true score among the best by the bound limits where better ones can be.
+            limits = np.array([r.scores[k - 1] if len(r.scores) >= k else np.inf for r in found])
+            limits = np.minimum(reach(limits), thresholds[: len(limits)])
+            again = self.find(prepared, limits, LIST, budget, stop)
+            found = [_better(first, second, k) for first, second in zip(found, again, strict=False)]
+        return [
+            Found(row.labelsets[:k].copy(), row.scores[:k].copy(), row.complete) for row in found
+        ]
+
+    def find(
+        self, prepared: Prepared, thresholds: Floats, keep: int, budget: int, stop: Bools
+    ) -> list[Found]:
+        """The label-sets within each threshold, for at least the first row."""
+        planned = prepared.planned
+        walked = run_walk(planned.plan, planned.bounds(thresholds), keep, budget, stop)
+        all_scores = planned.scores(walked.sizes, walked.costs)
+        rows = []
+        for row, span in enumerate(walked.spans()):
+            labelsets, scores = walked.labelsets[span], all_scores[span]
+            if not prepared.exact and len(labelsets):
+                labelsets = labelsets[self.space.contains(labelsets)]
+                scores = self.scorer.table(prepared.batch.take(slice(row, row + 1)), labelsets)[0]
+            if not prepared.exact or len(prepared.exceptions):
+                passing = prepared.exception_scores[row] <= thresholds[row]
+                scores = np.concatenate([prepared.exception_scores[row, passing], scores])
+                inside = np.argsort(scores, kind="stable")[: (scores <= thresholds[row]).sum()]
+                labelsets = np.concatenate([prepared.exceptions[passing], labelsets])[inside]
+                scores = scores[inside]
+            rows.append(Found(labelsets, scores, bool(walked.complete[row])))
+        return rows
+
+
+def _better(by_bound: Found, by_threshold: Found, k: int) -> Found:
+    if by_threshold.complete or len(by_threshold.scores) >= min(k, len(by_bound.scores)):
+        return by_threshold
+    return by_bound._replace(complete=False)

@@ -1,0 +1,97 @@
+"""How valid and how informative a conformal predictor is on test rows."""
+
+from typing import Any
+
+import numpy as np
+
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.problems import SearchWarning, warn
+from labelsure._contracts.rows import take_rows
+from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._inputs.tables import read_labels, read_rows
+from labelsure._search.regions import Regions
+
+__all__ = [
+    "coverage",
+    "cut_share",
+    "empty_share",
+    "mean_confidence",
+    "mean_credibility",
+    "n_criterion",
+    "observed_excess",
+    "observed_fuzziness",
+    "s_criterion",
+]
+
+_TABLE_ENTRIES_AT_ONCE = 1 << 24
+
+
+def coverage(regions: Regions, Y: Any) -> float:
+    """The share of regions that hold their true label-set."""
+    return float(regions.contains(Y).mean())
+
+
+def cut_share(regions: Regions) -> float:
+    """The share of rows that the search budget cut."""
+    return float((~regions.complete).mean())
+
+
+def empty_share(regions: Regions) -> float:
+    """The share of regions that are known to hold no label-set."""
+    return float(((regions.sizes == 0) & regions.complete).mean())
+
+
+def n_criterion(regions: Regions) -> float:
+    """The mean number of label-sets per region. If rows were cut, a warning gives their share."""
+    if cut := cut_share(regions):
+        warn(
+            f"The search budget cut {cut:.1%} of the rows, so the mean size is a lower bound.",
+            SearchWarning,
+        )
+    return float(regions.sizes.mean())
+
+
+def observed_excess(regions: Regions, Y: Any) -> float:
+    """The mean number of false label-sets per region. It warns as `n_criterion` does."""
+    return max(n_criterion(regions) - coverage(regions, Y), 0.0)
+
+
+def s_criterion(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+    """The mean sum of a row's p-values. It needs a label space small enough for a table."""
+    return float(_p_value_sums(model, X, None, strata).mean())
+
+
+def observed_fuzziness(model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None) -> float:
+    """The mean sum of the p-values of a row's false label-sets."""
+    return float(_p_value_sums(model, X, Y, strata).mean())
+
+
+def mean_confidence(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+    """The mean of 1 minus the second-largest p-value."""
+    return float(model.confidence(X, strata=strata).mean())
+
+
+def mean_credibility(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+    """The mean of the largest p-value."""
+    return float(model.credibility(X, strata=strata).mean())
+
+
+def _p_value_sums(model: RegionEstimator, X: Any, Y: Any, strata: Any) -> Floats:
+    """Each row's sum of p-values, less that of its label-set in Y, if Y is given."""
+    X, n_rows = read_rows(X)
+    candidates, codec = model.candidates(), model.label_space_.codec_
+    if Y is not None:
+        codes, true_codes = (
+            codec.encode(candidates),
+            codec.encode(read_labels(Y, codec.names, n_rows)),
+        )
+    height = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
+    sums = np.empty(n_rows)
+    for top in range(0, n_rows, height):
+        rows = slice(top, top + height)
+        these = None if strata is None else take_rows(strata, rows)
+        table = model.p_value_table(take_rows(X, rows), strata=these)
+        if Y is not None:
+            table[codes == true_codes[rows, None]] = 0
+        sums[rows] = table.sum(axis=1)
+    return sums
