@@ -1,0 +1,87 @@
+"""The `mahalanobis` measure."""
+
+from numbers import Real
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy.linalg import solve_triangular
+from sklearn.base import BaseEstimator
+from sklearn.covariance import empirical_covariance, ledoit_wolf, shrunk_covariance
+
+from labelsure import Evidence
+from labelsure.stages import Squares, Stages
+from labelsure.typing import Floats, Ints
+
+# Keeps the covariance invertible for a perfect fit, constant or twin labels, and d > n.
+_LEAST_VARIANCE = 1e-6
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Mahalanobis(BaseEstimator):
+    """The Mahalanobis length of the error vector, as in Katsios and Papadopoulos (2024).
+
+    The score is sqrt(r' S^-1 r), where r = |y - o| is not centred and S is the covariance of the
+    training errors, with its eigenvalues raised to at least 1e-6.
+
+    Args:
+        shrinkage: "ledoit-wolf", or the weight from 0 to 1 of a scaled identity in S.
+            0 is the plain estimate of the paper.
+        signed: Use r = y - o, which keeps the direction in which errors go together.
+
+    Attributes:
+        scale_: An upper bound on the score, sqrt(sum |S^-1|).
+    """
+
+    shrinkage: str | float = "ledoit-wolf"
+    signed: bool = False
+
+    whitener_: Floats = attrs.field(init=False)
+    order_: Ints = attrs.field(init=False)
+    scale_: float = attrs.field(init=False)
+
+    def fit(self, evidence: Evidence, Y: Ints) -> Self:
+        covariance = _floored(_covariance(self._errors(evidence, Y), self.shrinkage))
+        self.order_ = _surest_first(covariance)
+        ordered = np.ix_(self.order_, self.order_)
+        factor = np.linalg.cholesky(covariance[ordered])
+        self.whitener_ = np.empty_like(factor)
+        self.whitener_[ordered] = solve_triangular(factor, np.eye(len(factor)), lower=True)
+        self.scale_ = float(np.sqrt(np.abs(self.whitener_.T @ self.whitener_).sum()))
+        return self
+
+    def score(self, evidence: Evidence, Y: Ints) -> Floats:
+        return np.asarray(np.linalg.norm(self._errors(evidence, Y) @ self.whitener_.T, axis=1))
+
+    def stages(self, evidence: Evidence) -> Stages:
+        # For y of 0 or 1, |y - o| = o + (1 - 2 o) y: affine in y, as y - o is.
+        proba = evidence.proba
+        start, gain = (-proba, 1.0) if self.signed else (proba, 1 - 2 * proba)
+        # Unlike BLAS, einsum rounds alike in any batch, so tied label-sets keep their order.
+        intercept = np.einsum("nj,kj->nk", np.ascontiguousarray(start), self.whitener_)
+        return Stages(chain=Squares(intercept, self.whitener_, gain), order=self.order_, power=0.5)
+
+    def _errors(self, evidence: Evidence, Y: Ints) -> Floats:
+        errors = Y - evidence.proba
+        return errors if self.signed else np.abs(errors)
+
+
+def _covariance(errors: Floats, shrinkage: object) -> Floats:
+    is_share = isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
+    if not is_share and shrinkage != "ledoit-wolf":
+        raise ValueError(f"shrinkage must be 'ledoit-wolf' or from 0 to 1, got {shrinkage!r}.")
+    if len(errors) == 1:
+        return np.zeros((errors.shape[1],) * 2)
+    if is_share:
+        return np.asarray(shrunk_covariance(empirical_covariance(errors), shrinkage))
+    return np.asarray(ledoit_wolf(errors)[0])
+
+
+def _floored(covariance: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(covariance + (vectors * np.maximum(_LEAST_VARIANCE - values, 0)) @ vectors.T)
+
+
+def _surest_first(covariance: Floats) -> Ints:
+    """Labels that rarely err seldom branch, so deciding them first keeps the walk narrow."""
+    return np.argsort(np.diag(covariance), kind="stable")
