@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labelsure import metrics, stages
+    from labelsure import datasets, metrics, stages, typing
     from labelsure._contracts.codec import LabelCodec
     from labelsure._contracts.evidence import Evidence
     from labelsure._contracts.hooks import hookimpl
@@ -35,10 +35,12 @@ __all__ = [
     "Ranking",
     "Regions",
     "SearchWarning",
+    "datasets",
     "hookimpl",
     "make_component",
     "metrics",
     "stages",
+    "typing",
 ]
 
 # Names are imported on first use, because scikit-learn and numba take seconds to load.

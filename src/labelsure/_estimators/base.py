@@ -189,10 +189,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         """The label columns, as scikit-learn's multi-label classifiers give them."""
         return np.arange(len(self.label_names_))
 
-    def score(self, X: Any, Y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows for which `predict` has every label right."""
         predicted = self.predict(X)
-        right = (predicted == read_labels(Y, self.label_names_, len(predicted))).all(axis=1)
+        right = (predicted == read_labels(y, self.label_names_, len(predicted))).all(axis=1)
         return float(np.average(right, weights=sample_weight))
 
     def set_params(self, **params: Any) -> Self:

@@ -6,6 +6,7 @@ import attrs
 
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.training import Training, fit_measure, read_cv, training_evidence
+from labelsure._registry.kinds import DEFAULTS
 from labelsure._search.scorer import Scorer
 from labelsure._search.walk import DEFAULT_BUDGET
 
@@ -40,7 +41,7 @@ class ConformalClassifier(RegionEstimator):
 
     estimator: Any = None
     measure: Any = None
-    label_space: Any = "powerset"
+    label_space: Any = DEFAULTS["label_space"]
     calibration_size: float = 0.25
     cv: int | None = 5
     smoothing: bool = False
@@ -49,6 +50,11 @@ class ConformalClassifier(RegionEstimator):
     search_budget: int = DEFAULT_BUDGET
 
     measure_: Any = attrs.field(init=False)
+
+    @property
+    def classifier_(self) -> Any:
+        """The fitted classifier, or None for precomputed probabilities."""
+        return self.source_.classifier
 
     def _train(self, training: Training) -> None:
         # Everything quick to refuse comes before the classifier, which may take hours.

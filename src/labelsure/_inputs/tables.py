@@ -113,7 +113,7 @@ def read_rows(X: Any) -> tuple[Any, int]:
     """X as something that can be indexed by row, and its number of rows."""
     if not hasattr(X, "__getitem__") and hasattr(X, "__array__"):
         X = np.asarray(X)
-    if isinstance(X, str | dict) or not (getattr(X, "shape", ()) or isinstance(X, Sequence)):
+    if isinstance(X, str) or not (getattr(X, "shape", ()) or isinstance(X, Sequence)):
         raise ValueError(
             f"X must be an array, a data frame or a list of rows, got {type(X).__name__}."
         )

@@ -1,0 +1,101 @@
+"""Ranks cannot show a leak, so spies record which rows each component meets."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.frozen import FrozenEstimator
+
+from labelsure import ConformalClassifier, GuaranteeWarning, LabelCodec
+from samples import problem
+
+N_ROWS, N_LABELS = 60, 6
+# Every row carries its number, in X and in the bits of Y.
+X = np.arange(N_ROWS)[:, None]
+Y = X >> np.arange(N_LABELS) & 1
+seen = defaultdict(list)
+
+
+@pytest.fixture(autouse=True)
+def _forget():
+    seen.clear()
+
+
+def numbers(Y):
+    return set((Y @ (1 << np.arange(N_LABELS))).tolist())
+
+
+class SpyClassifier:
+    def fit(self, X, Y):
+        self.rows_ = set(X[:, 0])
+        seen["classifier"].append(self.rows_ | numbers(Y))
+
+    def predict_proba(self, X):
+        known = np.isin(X, list(self.rows_))
+        return np.where(known, 1.0, np.full((len(X), N_LABELS), 0.25))
+
+
+class SpyMeasure:
+    def __init__(self, reads_proba=True):
+        self.reads_proba = reads_proba
+
+    def fit(self, evidence, Y):
+        seen["measure"].append(set(evidence.X[:, 0]) | numbers(Y))
+        if self.reads_proba:
+            seen["in sample"].append(set(evidence.proba.ravel() == 1))
+
+    def score(self, evidence, Y):
+        seen["scored"].append(set(evidence.X[:, 0]))
+        return evidence.proba[:, 0]
+
+
+class SpySpace:
+    def fit(self, Y, label_names):
+        self.codec_ = LabelCodec(label_names)
+        seen["space"].append(numbers(Y))
+
+    def contains(self, Y):
+        return np.ones(len(Y), dtype=bool)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_fit_sees_a_calibration_row(cv, seed):
+    ConformalClassifier(SpyClassifier(), SpyMeasure(), SpySpace(), cv=cv, random_state=seed).fit(
+        X, Y
+    )
+    calibration = set().union(*seen["scored"])
+    training = set(range(N_ROWS)) - calibration
+    assert len(calibration) == 15
+    assert calibration != set(range(45, 60))
+    assert seen["measure"] == seen["space"] == seen["classifier"][:1] == [training]
+    assert len(seen["classifier"]) == 1 + (cv or 0)
+    assert all(rows <= training for rows in seen["classifier"])
+    assert seen["in sample"] == [{cv is None}]
+
+
+def test_calibrate_fits_nothing_and_unread_probabilities_cost_no_folds():
+    model = ConformalClassifier(SpyClassifier(), SpyMeasure(False), SpySpace(), calibration_size=0)
+    model.fit(X[:40], Y[:40]).calibrate(X[40:], Y[40:])
+    assert seen["classifier"] == seen["measure"] == seen["space"] == [set(range(40))]
+
+
+def test_the_split_ignores_the_labels():
+    for labels in Y, Y[::-1]:
+        ConformalClassifier(SpyClassifier(), SpyMeasure(), random_state=0).fit(X, labels)
+    assert seen["scored"][0] == seen["scored"][-1]
+
+
+def test_calibrating_on_the_training_data_warns():
+    _, Y, P = problem()
+    model = ConformalClassifier("precomputed", calibration_size=0).fit(P, Y)
+    with pytest.warns(GuaranteeWarning, match="very data that fit trained on"):
+        model.calibrate(np.asfortranarray(P), Y.astype(bool))
+
+
+def test_a_frozen_forest_on_its_own_training_rows_warns():
+    X, Y, _ = problem()
+    forest = RandomForestClassifier(random_state=0).fit(X, Y)
+    with pytest.warns(GuaranteeWarning, match="implausibly near zero"):
+        ConformalClassifier(FrozenEstimator(forest)).fit(X, Y)

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from labelsure import GuaranteeWarning
+from labelsure._calibration.scores import Calibration
+from samples import precomputed
+
+
+@pytest.mark.parametrize(("n_rows", "level", "rank"), [(99, 0.29, 29), (399, 0.0025, 1)])
+def test_the_level_is_used_as_given(n_rows, level, rank):
+    threshold = Calibration(np.arange(n_rows) + 1.0).thresholds(level, np.ones(1))[0]
+    assert threshold == pytest.approx(n_rows + 1 - rank)
+
+
+def test_near_ties_count_as_ties():
+    calibration = Calibration(np.array([0.0, 0.3, 1.0]))
+    assert calibration.p_values(np.array([1e-16, 0.1 + 0.2, 0.3000001])).tolist() == [1, 0.75, 0.5]
+
+
+def test_five_calibration_rows_give_the_whole_space_and_say_how_many_are_needed():
+    model, P, _ = precomputed(n_rows=20)
+    with pytest.warns(GuaranteeWarning, match="at least 9 calibration rows, but there are 5") as w:
+        regions = model.predict_regions(P, significance=0.1)
+    assert w[0].filename == __file__
+    assert set(regions.sizes) == {16}
+
+
+def test_smoothing_draws_afresh_for_each_row_and_call_and_a_seed_repeats_the_sequence():
+    (model, P, Y), (twin, _, _) = precomputed(smoothing=True), precomputed(smoothing=True)
+    P, Y = P[[0] * 5], Y[[0] * 5]
+    first, second = model.p_value(P, Y), model.p_value(P, Y)
+    assert len({*first, *second}) == 10
+    assert twin.p_value(P, Y).tolist() == first.tolist()
+
+
+def test_smoothed_regions_keep_their_draws():
+    model, P, Y = precomputed(n_rows=40, smoothing=True)
+    regions = model.predict_regions(P, significance=0.3)
+    listed = [(region == y).all(axis=1).any() for region, y in zip(regions, Y, strict=True)]
+    model.p_value(P, Y)
+    assert regions.contains(Y).tolist() == listed

@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if "LABELSURE_DATA" not in os.environ:
+        pytest.skip("LABELSURE_DATA is not set")
+    folder = Path(os.environ["LABELSURE_DATA"])
+    assert folder.is_dir(), f"LABELSURE_DATA is set, but {folder} is missing"
+    return folder

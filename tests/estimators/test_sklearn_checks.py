@@ -1,0 +1,41 @@
+"""scikit-learn's own estimator checks."""
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.utils import estimator_checks
+
+from labelsure import ConformalClassifier
+
+NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
+FLAT = "it expects predictions of shape (n,), and one label gives (n, 1)"
+WORDING = "Y is refused, but as labels that are not 0 or 1, in other words than it expects"
+ONLY_FOR_THEIR_TARGETS = dict.fromkeys(
+    ["check_estimators_dtypes", "check_classifier_data_not_an_array", "check_fit2d_1feature"],
+    NOT_MULTI_HOT,
+)
+CANNOT_APPLY = {
+    "check_classifiers_classes": NOT_MULTI_HOT,
+    "check_classifiers_one_label": FLAT,
+    "check_classifiers_train": FLAT,
+    "check_complex_data": WORDING,
+    "check_classifiers_regression_target": WORDING,
+    "check_classifier_not_supporting_multiclass": WORDING,
+}
+ESTIMATORS = [ConformalClassifier(RandomForestClassifier(3), cv=2)]
+
+
+@estimator_checks.parametrize_with_checks(
+    ESTIMATORS, expected_failed_checks=lambda _: CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS
+)
+def test_estimator_check(estimator, check):
+    check(estimator)
+
+
+class OnAnyTarget(ConformalClassifier):
+    def fit(self, X, y):
+        return super().fit(X, np.asarray(y) == np.asarray(y).max())
+
+
+def test_the_checks_that_fail_only_for_their_targets_pass_on_multi_hot_ones():
+    for name in ONLY_FOR_THEIR_TARGETS:
+        getattr(estimator_checks, name)("OnAnyTarget", OnAnyTarget(RandomForestClassifier(3), cv=2))

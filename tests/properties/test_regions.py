@@ -1,0 +1,71 @@
+"""The guarantee and the search, for every registered measure."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+
+from labelsure import ConformalClassifier
+from samples import MEASURES, Lookup, ScanOnly, as_set, awkward_rows, every_labelset, levels
+
+pytestmark = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
+
+MODELS = {
+    name: lambda hide=False, name=name, **options: ConformalClassifier(
+        Lookup(), ScanOnly(name) if hide else name, calibration_size=0, random_state=0, **options
+    )
+    for name in MEASURES
+}
+every_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+
+
+def calibrated(model, P, Y):
+    return model.fit(P[:20], Y[:20]).calibrate(P[20:40], Y[20:40])
+
+
+@every_model
+@given(awkward_rows(32), levels)
+def test_leaving_each_row_out_misses_at_most_the_level(make, rows, level):
+    P, Y = rows
+    model = make().fit(P[:20], Y[:20])
+    P, Y = P[20:], Y[20:]
+    missed = 0
+    for row in range(len(Y)):
+        model.calibrate(np.delete(P, row, axis=0), np.delete(Y, row, axis=0))
+        missed += tuple(Y[row]) not in as_set(model.predict_regions(P[[row]], level)[0])
+    assert missed / len(Y) <= level
+
+
+@every_model
+@given(awkward_rows(45), levels, levels)
+def test_regions_nest_as_the_level_falls(make, rows, first, second):
+    model = calibrated(make(), *rows)
+    wide, narrow = (model.predict_regions(rows[0], level) for level in sorted([first, second]))
+    assert all(as_set(inner) <= as_set(outer) for inner, outer in zip(narrow, wide, strict=True))
+
+
+@every_model
+@given(awkward_rows(45), levels)
+def test_listing_counting_contains_and_p_values_agree(make, rows, level):
+    P, Y = rows  # The calibration rows are queried too, so exact ties occur.
+    model = calibrated(make(), P, Y)
+    regions, table = model.predict_regions(P, level), model.p_value_table(P)
+    candidates = every_labelset(Y.shape[1])
+    assert [as_set(region) for region in regions] == [as_set(candidates[p > level]) for p in table]
+    assert regions.sizes.tolist() == (table > level).sum(axis=1).tolist()
+    p_values = table[np.arange(len(Y)), Y @ (1 << np.arange(Y.shape[1]))]
+    assert model.p_value(P, Y).tolist() == p_values.tolist()
+    assert regions.contains(Y).tolist() == (p_values > level).tolist()
+
+
+@every_model
+@given(awkward_rows(45, most_labels=7), levels)
+def test_the_walk_equals_the_scan(make, rows, level):
+    P = rows[0][35:]
+    for smoothing in False, True:
+        walk, scan = (calibrated(make(hide, smoothing=smoothing), *rows) for hide in (False, True))
+        walked, scanned = walk.predict_regions(P, level), scan.predict_regions(P, level)
+        for row in range(len(P)):
+            assert as_set(walked[row]) == as_set(scanned[row])
+            assert walked.p_values(row).tolist() == scanned.p_values(row).tolist()
+        assert np.array_equal(walk.p_value_table(P), scan.p_value_table(P))
+        assert np.array_equal(walk.predict_best(P, 3).p_values, scan.predict_best(P, 3).p_values)

@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from labelsure import SearchWarning, metrics
+from labelsure._search.kernels.ordering import sort_by_cost
+from samples import ScanOnly, as_set, precomputed
+
+
+def test_a_cut_row_is_flagged_and_lists_true_members_in_order():
+    model, P, Y = precomputed(n_labels=12)
+    whole = model.predict_regions(P)
+    cut = model.set_params(search_budget=30 * int(np.median(whole.sizes))).predict_regions(P)
+    assert 0 < cut.complete.sum() < len(P)
+    assert cut.sizes[cut.complete].tolist() == whole.sizes[cut.complete].tolist()
+    assert cut.contains(Y).tolist() == whole.contains(Y).tolist()
+    for row in range(len(P)):
+        assert len(cut[row]) == cut.sizes[row]
+        assert as_set(cut[row]) <= as_set(whole[row])
+        assert (np.diff(cut.p_values(row)) <= 0).all()
+    assert "(search cut)" in repr(cut)
+    with pytest.warns(SearchWarning, match=r"cut \d+\.\d% of the rows"):
+        metrics.n_criterion(cut)
+
+
+def test_unproved_answers_warn_and_err_on_the_safe_side():
+    model, P, _ = precomputed(n_labels=24)
+    exact = model.confidence(P), model.credibility(P)
+    model.set_params(search_budget=1)
+    for method, truth in zip([model.confidence, model.credibility], exact, strict=True):
+        with pytest.warns(SearchWarning, match="not proved best"):
+            assert (method(P) <= truth).all()
+    with pytest.warns(SearchWarning, match="not proved best"):
+        assert model.predict(P).shape == P.shape
+
+
+def test_too_large_a_table_or_scan_is_refused_with_the_size_and_the_alternative():
+    model, P, Y = precomputed(ScanOnly("euclidean"), n_labels=40)
+    assert model.p_value(P, Y).shape == (30,)
+    with pytest.raises(ValueError, match=r"scan 2\*\*40 label-sets.*p_value\(X, Y\)"):
+        model.predict_regions(P)
+    with pytest.raises(ValueError, match=r"30 rows by 2\*\*40 label-sets.*predict_regions"):
+        model.p_value_table(P)
+    model, P, _ = precomputed(ScanOnly("euclidean"), n_labels=18)
+    with pytest.raises(ValueError, match="at most 8,192 rows per call"):
+        model.predict(np.tile(P, (300, 1)))
+    with pytest.raises(ValueError, match="3,000 rows by 262,144 label-sets"):
+        model.p_value_table(np.tile(P, (100, 1)))
+
+
+def test_a_scan_in_many_blocks_equals_one(monkeypatch):
+    model, P, _ = precomputed(ScanOnly("mahalanobis"), n_labels=6)
+    expected = model.p_value_table(P)
+    monkeypatch.setattr("labelsure._search.scorer.BLOCK_CELLS", 100)
+    assert np.array_equal(model.p_value_table(P), expected)
+
+
+@pytest.mark.parametrize("power", [0, 1, 40])
+def test_sorting_copes_with_ties_and_crowded_buckets(power):
+    costs = np.random.default_rng(0).random(5000) ** power
+    sorted_costs, items = sort_by_cost(costs, np.arange(5000))
+    assert sorted_costs.tolist() == sorted(costs) == costs[items].tolist()
+    assert len(set(items)) == 5000
+
+
+def total_size():
+    model, P, _ = precomputed(n_jobs=2)
+    return model.predict_regions(P).sizes.sum()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_search():
+    expected = total_size()
+    pid = os.fork()
+    if pid == 0:
+        os._exit(int(total_size() != expected))
+    assert os.waitpid(pid, 0)[1] == 0
+
+
+def test_kernels_import_where_no_cache_is_writable():
+    code = (
+        "from numba.core import caching; caching.CacheImpl._locator_classes = [];"
+        "from labelsure._search.kernels.walking import step_limit as f; print(f.stats.cache_path)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "None"

@@ -1,0 +1,64 @@
+"""The rules that keep the core and its plugins apart."""
+
+import ast
+import importlib
+from pathlib import Path
+
+import pytest
+
+import labelsure
+import labelsure_plugins
+from labelsure._registry.discovery import registry
+
+ROOT = Path(__file__).parents[1]
+CORE = ROOT / "src" / "labelsure"
+# Each may import only those before it.
+LAYERS = ["_contracts", "_registry", "_inputs", "_calibration", "_search", "_estimators"]
+
+
+def nodes(folder):
+    paths = sorted(folder.rglob("*.py"))
+    assert paths
+    return [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text()))]
+
+
+def imports(folder):
+    for path, node in nodes(folder):
+        if isinstance(node, ast.Import):
+            yield from ((path, alias.name, None) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from ((path, node.module, alias.name) for alias in node.names)
+
+
+def test_the_core_imports_no_plugin():
+    assert not [path for path, module, _ in imports(CORE) if module.startswith("labelsure_")]
+
+
+def test_the_core_names_no_plugin_but_in_its_defaults():
+    names = {name for _, name in registry().entries} | set(labelsure_plugins.__all__)
+    defaults = CORE / "_registry" / "kinds.py"
+    found = [
+        (path.name, node.value)
+        for path, node in nodes(CORE)
+        if isinstance(node, ast.Constant) and node.value in names and path != defaults
+    ]
+    assert not found
+
+
+def test_plugins_import_only_public_names():
+    for path, module, name in imports(ROOT / "plugins" / "labelsure_plugins"):
+        if module.split(".")[0] == "labelsure":
+            assert "._" not in module, path
+            assert name is None or name in importlib.import_module(module).__all__, path
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_run_one_way(layer):
+    allowed = LAYERS[: LAYERS.index(layer) + 1]
+    for path, module, _ in imports(CORE / layer):
+        if module.startswith("labelsure"):
+            assert module.partition(".")[2].split(".")[0] in allowed, path
+
+
+def test_every_public_name_resolves():
+    assert all(getattr(labelsure, name) is not None for name in labelsure.__all__)
