@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 from hypothesis import strategies as st
 from scipy.special import expit
+from sklearn.base import BaseEstimator
 
 from labelsure import ConformalClassifier, make_component
 from labelsure._registry.discovery import registry
@@ -59,18 +60,18 @@ def as_set(labelsets):
 class ScanOnly:
     """Hides everything but `fit` and `score`."""
 
-    def __init__(self, inner):
-        self.inner = inner
+    def __init__(self, inner, kind="measure"):
+        self.inner, self.kind = inner, kind
 
     def fit(self, evidence, Y):
-        self.inner_ = make_component("measure", self.inner)
+        self.inner_ = make_component(self.kind, self.inner)
         self.inner_.fit(evidence, Y)
 
     def score(self, evidence, Y):
         return self.inner_.score(evidence, Y)
 
 
-class Lookup:
+class Lookup(BaseEstimator):
     """A classifier whose X already holds the probabilities, and which has leaves like a forest."""
 
     def fit(self, X, Y):
@@ -78,6 +79,9 @@ class Lookup:
 
     def predict_proba(self, X):
         return np.asarray(X)
+
+    def __sklearn_is_fitted__(self):
+        return True
 
     def apply(self, X):
         return np.column_stack([np.rint(X * 2), np.rint(X.sum(axis=1))]).astype(int)

@@ -2,20 +2,34 @@
 
 from collections.abc import Callable
 
-from labelsure import BaseClassifier, LabelSpace, NonconformityMeasure, hookimpl
+from labelsure import Aggregator, BaseClassifier, LabelSpace, NonconformityMeasure, hookimpl
 from labelsure_plugins.euclidean import Euclidean
 from labelsure_plugins.mahalanobis import Mahalanobis
 from labelsure_plugins.mlp import Mlp
 from labelsure_plugins.observed import Observed
 from labelsure_plugins.powerset import Powerset
+from labelsure_plugins.powerset_forest import PowersetForest
+from labelsure_plugins.rakel_average import RakelAverage
+from labelsure_plugins.rakel_joint import RakelJoint
 from labelsure_plugins.random_forest import random_forest
+from labelsure_plugins.rf_proximity import RfProximity
 
-__all__ = ["Euclidean", "Mahalanobis", "Mlp", "Observed", "Powerset"]
+__all__ = [
+    "Euclidean",
+    "Mahalanobis",
+    "Mlp",
+    "Observed",
+    "Powerset",
+    "PowersetForest",
+    "RakelAverage",
+    "RakelJoint",
+    "RfProximity",
+]
 
 
 @hookimpl
 def labelsure_measures() -> dict[str, Callable[[], NonconformityMeasure]]:
-    return {"euclidean": Euclidean, "mahalanobis": Mahalanobis}
+    return {"euclidean": Euclidean, "mahalanobis": Mahalanobis, "rf-proximity": RfProximity}
 
 
 @hookimpl
@@ -25,4 +39,9 @@ def labelsure_label_spaces() -> dict[str, Callable[[], LabelSpace]]:
 
 @hookimpl
 def labelsure_classifiers() -> dict[str, Callable[[], BaseClassifier]]:
-    return {"mlp": Mlp, "random-forest": random_forest}
+    return {"mlp": Mlp, "powerset-forest": PowersetForest, "random-forest": random_forest}
+
+
+@hookimpl
+def labelsure_aggregators() -> dict[str, Callable[[], Aggregator]]:
+    return {"rakel-average": RakelAverage, "rakel-joint": RakelJoint}

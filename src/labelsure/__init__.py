@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from labelsure._contracts.codec import LabelCodec
     from labelsure._contracts.evidence import Evidence
     from labelsure._contracts.hooks import hookimpl
+    from labelsure._contracts.members import Members
     from labelsure._contracts.problems import (
         GuaranteeWarning,
         LabelsureWarning,
@@ -15,26 +16,39 @@ if TYPE_CHECKING:
         PluginWarning,
         SearchWarning,
     )
-    from labelsure._contracts.protocols import BaseClassifier, LabelSpace, NonconformityMeasure
+    from labelsure._contracts.protocols import (
+        Aggregator,
+        BaseClassifier,
+        JointAggregator,
+        LabelSpace,
+        NonconformityMeasure,
+        VotingAggregator,
+    )
     from labelsure._estimators.conformal import ConformalClassifier
+    from labelsure._estimators.rakel import RakelClassifier
     from labelsure._registry.components import make_component
     from labelsure._search.ranking import Ranking
     from labelsure._search.regions import Regions
 
 __all__ = [
+    "Aggregator",
     "BaseClassifier",
     "ConformalClassifier",
     "Evidence",
     "GuaranteeWarning",
+    "JointAggregator",
     "LabelCodec",
     "LabelSpace",
     "LabelsureWarning",
+    "Members",
     "NonconformityMeasure",
     "PluginError",
     "PluginWarning",
+    "RakelClassifier",
     "Ranking",
     "Regions",
     "SearchWarning",
+    "VotingAggregator",
     "datasets",
     "hookimpl",
     "make_component",
@@ -48,6 +62,7 @@ _HOMES = {
     "_contracts.codec": ["LabelCodec"],
     "_contracts.evidence": ["Evidence"],
     "_contracts.hooks": ["hookimpl"],
+    "_contracts.members": ["Members"],
     "_contracts.problems": [
         "GuaranteeWarning",
         "LabelsureWarning",
@@ -55,8 +70,16 @@ _HOMES = {
         "PluginWarning",
         "SearchWarning",
     ],
-    "_contracts.protocols": ["BaseClassifier", "LabelSpace", "NonconformityMeasure"],
+    "_contracts.protocols": [
+        "Aggregator",
+        "BaseClassifier",
+        "JointAggregator",
+        "LabelSpace",
+        "NonconformityMeasure",
+        "VotingAggregator",
+    ],
     "_estimators.conformal": ["ConformalClassifier"],
+    "_estimators.rakel": ["RakelClassifier"],
     "_registry.components": ["make_component"],
     "_search.ranking": ["Ranking"],
     "_search.regions": ["Regions"],

@@ -7,7 +7,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 
-from labelsure import ConformalClassifier, GuaranteeWarning, LabelCodec
+from labelsure import ConformalClassifier, GuaranteeWarning, LabelCodec, RakelClassifier
 from samples import problem
 
 N_ROWS, N_LABELS = 60, 6
@@ -73,6 +73,27 @@ def test_no_fit_sees_a_calibration_row(cv, seed):
     assert len(seen["classifier"]) == 1 + (cv or 0)
     assert all(rows <= training for rows in seen["classifier"])
     assert seen["in sample"] == [{cv is None}]
+
+
+class SpyAggregator:
+    def fit(self, members, Y):
+        seen["aggregator"].append(numbers(Y))
+        seen["members in sample"].append(set(members.scores[0].ravel() == 1))
+
+    def score(self, members, Y):
+        seen["calibrated"].append(numbers(Y))
+        return members.scores[0][:, 0]
+
+
+def test_no_part_of_rakel_sees_a_calibration_row():
+    RakelClassifier(
+        SpyClassifier(), SpyMeasure(), SpyAggregator(), N_LABELS, label_space=SpySpace()
+    ).fit(X, Y)
+    training = set(range(N_ROWS)) - seen["calibrated"][0]
+    assert len(training) == 45
+    assert seen["aggregator"] == seen["space"] == [training]
+    assert all(rows <= training for rows in seen["classifier"] + seen["measure"])
+    assert seen["members in sample"] == [{False}]
 
 
 def test_calibrate_fits_nothing_and_unread_probabilities_cost_no_folds():

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import estimator_checks
 
-from labelsure import ConformalClassifier
+from labelsure import ConformalClassifier, RakelClassifier
+from labelsure_plugins import PowersetForest
 
 NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
 FLAT = "it expects predictions of shape (n,), and one label gives (n, 1)"
@@ -21,7 +22,10 @@ CANNOT_APPLY = {
     "check_classifiers_regression_target": WORDING,
     "check_classifier_not_supporting_multiclass": WORDING,
 }
-ESTIMATORS = [ConformalClassifier(RandomForestClassifier(3), cv=2)]
+ESTIMATORS = [
+    ConformalClassifier(RandomForestClassifier(3), cv=2),
+    RakelClassifier(PowersetForest(3)),
+]
 
 
 @estimator_checks.parametrize_with_checks(

@@ -1,20 +1,39 @@
-"""The guarantee and the search, for every registered measure."""
+"""The guarantee and the search, for every registered measure and for rakel-joint."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given
+from sklearn.frozen import FrozenEstimator
 
-from labelsure import ConformalClassifier
+from labelsure import ConformalClassifier, RakelClassifier
 from samples import MEASURES, Lookup, ScanOnly, as_set, awkward_rows, every_labelset, levels
 
-pytestmark = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::labelsure.LabelsureWarning")
 
-MODELS = {
-    name: lambda hide=False, name=name, **options: ConformalClassifier(
-        Lookup(), ScanOnly(name) if hide else name, calibration_size=0, random_state=0, **options
+
+def conformal(measure, hide=False, **options):
+    measure = ScanOnly(measure) if hide else measure
+    return ConformalClassifier(Lookup(), measure, calibration_size=0, random_state=0, **options)
+
+
+def rakel(size, hide=False, **options):
+    joint = ScanOnly("rakel-joint", "aggregator") if hide else "rakel-joint"
+    return RakelClassifier(
+        FrozenEstimator(Lookup()),
+        "rf-proximity" if size == 2 else "mahalanobis",
+        joint,
+        size,
+        4,
+        calibration_size=0,
+        random_state=0,
+        **options,
     )
-    for name in MEASURES
-}
+
+
+MODELS = {name: partial(conformal, name) for name in MEASURES}
+MODELS |= {f"rakel-joint, k={size}": partial(rakel, size) for size in (2, 3)}
 every_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 
 

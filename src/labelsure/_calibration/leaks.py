@@ -8,7 +8,7 @@ import attrs
 import joblib
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Bools, Ints
 from labelsure._contracts.problems import GuaranteeWarning, warn
 
 _FEWEST_ROWS_TO_JUDGE = 20
@@ -46,11 +46,11 @@ class Seen:
         return True
 
 
-def warn_if_too_good(proba: Floats, Y: Ints) -> None:
-    wrong = int((np.abs(Y - proba) >= 0.5).any(axis=1).sum())
-    if len(Y) >= _FEWEST_ROWS_TO_JUDGE and wrong <= _PLAUSIBLE_SHARE_WRONG * len(Y):
+def warn_if_too_good(wrong_rows: Bools) -> None:
+    wrong, n_rows = wrong_rows.sum(), len(wrong_rows)
+    if n_rows >= _FEWEST_ROWS_TO_JUDGE and wrong <= _PLAUSIBLE_SHARE_WRONG * n_rows:
         warn(
-            f"The calibration errors are implausibly near zero: only {wrong} of {len(Y)} rows have "
+            f"The calibration errors are implausibly near zero: only {wrong} of {n_rows} rows have "
             "a wrong label. If the classifier was trained on these rows, the guarantee does not "
             "hold. Calibrate on rows that it has never seen.",
             GuaranteeWarning,

@@ -7,7 +7,12 @@ from typing import Protocol
 
 import pluggy
 
-from labelsure._contracts.protocols import BaseClassifier, LabelSpace, NonconformityMeasure
+from labelsure._contracts.protocols import (
+    Aggregator,
+    BaseClassifier,
+    LabelSpace,
+    NonconformityMeasure,
+)
 
 hookimpl = pluggy.HookimplMarker("labelsure")
 """Marks a function as a plugin's implementation of the hook with the same name."""
@@ -27,3 +32,7 @@ class Hooks(Protocol):
     @hookspec
     def labelsure_classifiers(self) -> Mapping[str, Callable[[], BaseClassifier]]:
         """Names for `estimator=`."""
+
+    @hookspec
+    def labelsure_aggregators(self) -> Mapping[str, Callable[[], Aggregator]]:
+        """Names for `aggregator=`."""

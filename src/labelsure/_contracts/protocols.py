@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.members import Members
 
 
 class BaseClassifier(Protocol):
@@ -50,3 +51,33 @@ class LabelSpace(Protocol):
 
     def contains(self, Y: Ints, /) -> Bools:
         """Whether each row is a candidate."""
+
+
+class Aggregator(Protocol):
+    """Joins members that each saw a subset of the labels into one answer.
+
+    It is a `JointAggregator` if it has `score`, and must be a `VotingAggregator` otherwise.
+    """
+
+    def fit(self, members: Members, Y: Ints, /) -> object:
+        """Learn from the training rows."""
+
+
+class JointAggregator(Aggregator, Protocol):
+    """Scores whole label-sets. The core calibrates that score, so its regions are valid.
+
+    It may offer `stages` and `score_table`, as a measure does.
+    """
+
+    def score(self, members: Members, Y: Ints, /) -> Floats:
+        """One number per row, which depends on that row alone. Larger is stranger."""
+
+
+class VotingAggregator(Aggregator, Protocol):
+    """Answers label by label. Nothing calibrates its answers, so they guarantee nothing."""
+
+    def predict(self, members: Members, /) -> Ints:
+        """(n, d) of 0 and 1."""
+
+    def label_p_values(self, members: Members, /) -> Floats:
+        """(n, d), from the members' own p-values."""

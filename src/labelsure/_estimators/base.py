@@ -13,8 +13,7 @@ from sklearn.utils import check_random_state
 from labelsure._calibration import leaks
 from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.arrays import Bools, Ints
 from labelsure._contracts.extras import import_extra
 from labelsure._contracts.rows import take_rows
 from labelsure._estimators.training import Source, Training, is_precomputed, is_pretrained
@@ -119,7 +118,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             X, Y, strata = take_rows(X, chosen), Y[chosen], strata and strata.take(chosen)
         batch = self._batch(X)
         if may_leak:
-            leaks.warn_if_too_good(self._proba_of(batch), Y)
+            leaks.warn_if_too_good(self._wrong_rows(batch, Y))
         if strata is None:
             self.calibration_ = {None: self._summarise(batch, Y)}
             return
@@ -174,8 +173,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _batch(self, X: Any) -> Any:
         return self.source_.evidence(X)
 
-    def _proba_of(self, batch: Evidence) -> Any:
-        return batch.proba
+    def _wrong_rows(self, batch: Any, Y: Ints) -> Bools:
+        return np.asarray((np.abs(Y - batch.proba) >= 0.5).any(axis=1))
 
     def _summarise(self, batch: Any, Y: Ints) -> Any:
         raise NotImplementedError
@@ -198,17 +197,15 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `measure__shrinkage` works while `measure` is still a name, too."""
         own, nested = group_nested(params)
-        current = self.get_params(deep=False) | own
-        for name, inner in nested.items():
-            if name not in KIND_OF_PARAMETER or name not in current:
-                raise ValueError(f"{type(self).__name__} has no component named {name!r}.")
-            spec = self._default_for(name) if current[name] is None else current[name]
-            own[name] = make_component(KIND_OF_PARAMETER[name], spec, **inner)
         super().set_params(**own)
+        for name, inner in nested.items():
+            if name not in KIND_OF_PARAMETER or not hasattr(self, name):
+                raise ValueError(f"{type(self).__name__} has no component named {name!r}.")
+            setattr(self, name, make_component(KIND_OF_PARAMETER[name], self._spec(name), **inner))
         return self
 
-    def _default_for(self, parameter: str) -> object:
-        return None
+    def _spec(self, parameter: str) -> object:
+        return getattr(self, parameter)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "seen_")

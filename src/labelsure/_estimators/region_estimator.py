@@ -8,7 +8,6 @@ import numpy as np
 from labelsure._calibration.judge import Judge
 from labelsure._calibration.scores import Calibration, reach
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.problems import SearchWarning, warn
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.training import Training
 from labelsure._inputs.numbers import read_count, read_level
@@ -32,7 +31,7 @@ class RegionEstimator(CalibratedEstimator):
         It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
         whose columns are the labels.
         """
-        labelsets, _, _ = self._best(self._read_batch(X), 1)
+        labelsets, _, _ = best_labelsets(self._searcher(self._read_batch(X)), 1)
         return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
 
     def p_value(self, X: Any, Y: Any, *, strata: Any = None) -> Floats:
@@ -73,14 +72,14 @@ class RegionEstimator(CalibratedEstimator):
             restricted=not searcher.space.is_powerset,
         )
         if keep_best:
-            thresholds = np.fmax(thresholds, reach(self._best(batch, 1)[1][:, 0]))
+            thresholds = np.fmax(thresholds, reach(best_labelsets(searcher, 1)[1][:, 0]))
         return Regions(significance, searcher, judge, thresholds)
 
     def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
         """Each row's k lowest-scoring label-sets with their p-values, at any number of labels."""
-        batch = self._read_batch(X)
-        judge = self._judge(strata, len(batch))
-        labelsets, scores, proved = self._best(batch, read_count(k, "k"))
+        searcher = self._searcher(self._read_batch(X))
+        judge = self._judge(strata, len(searcher.batch))
+        labelsets, scores, proved = best_labelsets(searcher, read_count(k, "k"))
         return Ranking(self.label_names_, labelsets, judge.p_values(scores), proved)
 
     def credibility(self, X: Any, *, strata: Any = None) -> Floats:
@@ -96,16 +95,6 @@ class RegionEstimator(CalibratedEstimator):
         second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
         return np.where(ranking.proved, 1 - second, 0.0)
 
-    def _best(self, batch: Batch, k: int) -> tuple[Ints, Floats, Any]:
-        labelsets, scores, proved = best_labelsets(self._searcher(batch), k)
-        if not proved.all():
-            warn(
-                f"The search budget ran out for {(~proved).sum()} of {len(proved)} rows, so their "
-                "label-sets are the best found, not proved best. Raise search_budget to look on.",
-                SearchWarning,
-            )
-        return labelsets, scores, proved
-
     def _searcher(self, batch: Batch) -> Searcher:
         budget = min(read_count(self.search_budget, "search_budget"), 2**62)
         return Searcher.choose(self._scorer(), Space(self.label_space_), batch, budget, self.n_jobs)
@@ -114,7 +103,10 @@ class RegionEstimator(CalibratedEstimator):
         return Judge(self._assign(strata, n_rows), self._draws(n_rows))
 
     def _draws(self, n_rows: int) -> Floats:
-        return self.rng_.random(n_rows) if self.smoothing else np.ones(n_rows)
+        return self.rng_.random(n_rows) if self._is_smoothed() else np.ones(n_rows)
+
+    def _is_smoothed(self) -> bool:
+        return bool(self.smoothing)
 
     def _scorer(self) -> Scorer:
         raise NotImplementedError

@@ -12,7 +12,13 @@ from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.problems import PluginError
 from labelsure._registry.discovery import registry
-from labelsure._registry.kinds import DEFAULTS, KIND_OF_PARAMETER, REQUIRED_METHODS, Kind
+from labelsure._registry.kinds import (
+    DEFAULTS,
+    KIND_OF_PARAMETER,
+    REQUIRED_METHODS,
+    VOTING_METHODS,
+    Kind,
+)
 
 
 @attrs.frozen
@@ -51,7 +57,10 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
         component = clone(spec, safe=False)
     if params:
         component = _with_parameters(component, params)
-    for method in REQUIRED_METHODS[kind]:
+    votes = (
+        kind == "aggregator" and not hasattr(component, "score") and hasattr(component, "predict")
+    )
+    for method in VOTING_METHODS if votes else REQUIRED_METHODS[kind]:
         if not callable(getattr(component, method, None)):
             raise PluginError(f"{describe(kind, component)} has no {method} method.")
     return component

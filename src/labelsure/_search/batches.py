@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
-_BATCHES_PER_ROUND = 8
+_BATCHES_PER_WORKER = 3  # Rows differ in cost, so one batch each would leave workers idle.
 
 
 def map_rows(
@@ -24,7 +24,8 @@ def map_rows(
     A job whose results fill its memory may return only the first of them. It is called again for
     the rest. Once `stop[0]` is set, nobody wants its results.
     """
-    per_round = max(_BATCHES_PER_ROUND, 2 * effective_n_jobs(n_jobs))
+    workers = effective_n_jobs(n_jobs)
+    per_round = 1 if workers == 1 else _BATCHES_PER_WORKER * workers
     size = min(max(-(-len(rows) // per_round), _FEWEST_ROWS), most_rows)
     stop = np.zeros(1, dtype=bool)
     start = rows.start
@@ -32,7 +33,7 @@ def map_rows(
         while start < rows.stop:
             end = min(start + size * per_round, rows.stop)
             batches = [slice(first, min(first + size, end)) for first in range(start, end, size)]
-            if len(batches) == 1 or effective_n_jobs(n_jobs) == 1:
+            if len(batches) == 1:
                 results = (job(*arguments(batch), stop) for batch in batches)
             else:
                 results = Parallel(n_jobs, prefer="threads", batch_size=1, pre_dispatch="all")(

@@ -1,5 +1,7 @@
 """From the stages that a component offers to the arrays that the kernels read."""
 
+from collections.abc import Iterator, Sequence
+
 import attrs
 import numpy as np
 
@@ -57,18 +59,38 @@ def _above(costs: Floats, least: Floats) -> Floats:
         return np.fmin(costs - least, _HUGE)
 
 
-def _split(table: Table, level_of: Ints, n_rows: int) -> tuple[list[int], list[Floats]]:
-    """A table's levels, and its least cost given the first 0, 1, ... k of them.
+def _eliminate(
+    tables: Sequence[Table], level_of: Ints, label_costs: Floats
+) -> Iterator[tuple[list[int], Floats]]:
+    """Each table's levels and its costs, once as much as possible is charged at earlier levels.
 
-    Charging each rise of that least cost at once prunes sooner than waiting for the last label.
+    This is mini-bucket elimination. From the last level up, a label's own costs are shared among
+    the tables that end there; each passes on its minimum over that label, and keeps the excess.
+    What is left over the first labels goes into `label_costs`. The total never changes.
     """
-    k = len(table.labels)
-    levels = level_of[list(table.labels)][::-1]  # The first axis is the highest bit.
-    costs = np.broadcast_to(table.costs, (n_rows, 1 << k)).reshape((n_rows,) + (2,) * k)
-    least = [costs.transpose(0, *(np.argsort(levels) + 1))]
-    for _ in range(k):
-        least.insert(0, np.minimum(least[0][..., 0], least[0][..., 1]))
-    return sorted(levels.tolist()), least
+    n_rows, n_labels, _ = label_costs.shape
+    buckets: list[dict[tuple[int, ...], Floats]] = [{} for _ in range(n_labels)]
+
+    def add(levels: tuple[int, ...], costs: Floats) -> None:
+        if len(levels) == 1:
+            label_costs[:, levels[0]] += costs
+        else:
+            buckets[levels[-1]][levels] = buckets[levels[-1]].get(levels, 0) + costs
+
+    for table in tables:
+        k = len(table.labels)
+        levels = level_of[list(table.labels)][::-1]  # The first axis is the highest bit.
+        costs = np.broadcast_to(table.costs, (n_rows, 1 << k)).reshape((n_rows,) + (2,) * k)
+        add(tuple(sorted(levels.tolist())), costs.transpose(0, *(np.argsort(levels) + 1)))
+    for level in reversed(range(n_labels)):
+        if bucket := buckets[level]:
+            share = label_costs[:, level] / len(bucket)
+            label_costs[:, level] = 0
+            for key, costs in bucket.items():
+                costs = costs + share.reshape((n_rows,) + (1,) * (len(key) - 1) + (2,))
+                least = np.minimum(costs[..., 0], costs[..., 1])
+                add(key[:-1], least)
+                yield list(key), _above(costs, least[..., None]).reshape(n_rows, -1)
 
 
 def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: int) -> Planned:
@@ -80,15 +102,10 @@ def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: i
 
     terms: list[tuple[list[int], int]] = []
     table_costs, n_cells = [np.empty((n_rows, 0))], 0
-    for table in stages.tables:
-        levels, least = _split(table, level_of, n_rows)
-        label_costs[:, levels[0]] += least[1]
-        for depth in range(2, len(levels) + 1):
-            terms.append((levels[:depth], n_cells))
-            table_costs.append(
-                _above(least[depth], least[depth - 1][..., None]).reshape(n_rows, -1)
-            )
-            n_cells += 1 << depth
+    for levels, costs in _eliminate(stages.tables, level_of, label_costs):
+        terms.append((levels, n_cells))
+        table_costs.append(costs)
+        n_cells += costs.shape[1]
     for combination in constraints.forbidden:
         if not 0 < len(combination) <= _MOST_LABELS_IN_A_RULE:
             raise ValueError(

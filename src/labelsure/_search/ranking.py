@@ -5,6 +5,7 @@ import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
+from labelsure._contracts.problems import SearchWarning, warn
 from labelsure._search.searcher import Searcher
 
 _MOST_BYTES = 1 << 30
@@ -56,5 +57,11 @@ def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
         raise ValueError(
             f"The search found no candidate. {searcher.space} is empty, or search_budget is too "
             "small to reach one."
+        )
+    if not proved.all():
+        warn(
+            f"The search budget ran out for {(~proved).sum()} of {n_rows} rows, so their "
+            "label-sets are the best found, not proved best. Raise search_budget to look on.",
+            SearchWarning,
         )
     return labelsets[:, :fewest], scores[:, :fewest], proved

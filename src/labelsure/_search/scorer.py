@@ -1,4 +1,4 @@
-"""A fitted measure behind the checks that the core relies on."""
+"""A fitted measure or joint aggregator, behind the checks that the core relies on."""
 
 from typing import Any, Protocol, Self
 
@@ -18,7 +18,7 @@ _ROWS_TO_VERIFY = 64
 
 
 class Batch(Protocol):
-    """What a scorer reads about some rows: `Evidence` for a measure."""
+    """What a scorer reads about some rows: `Evidence`, or `Members` for an aggregator."""
 
     def take(self, rows: Rows) -> Self: ...
 

@@ -1,0 +1,51 @@
+"""The `powerset-forest` classifier."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
+
+from labelsure.typing import Floats, Ints
+from labelsure_plugins._labelsets import distinct, locate
+
+# A tree has about as many nodes as rows, and each node stores a float per class.
+_MOST_STORED_VALUES = 1 << 29
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class PowersetForest(BaseEstimator):
+    """A random forest whose classes are the label-sets seen in training.
+
+    The arguments are those of scikit-learn's `RandomForestClassifier`.
+    """
+
+    n_estimators: int = 100
+    max_features: Any = "sqrt"
+    min_samples_leaf: int = 1
+    random_state: Any = None
+
+    labelsets_: Ints = attrs.field(init=False)
+    forest_: Any = attrs.field(init=False)
+
+    def fit(self, X: Any, Y: Ints) -> Self:
+        self.labelsets_, _ = distinct(Y)
+        stored = self.n_estimators * len(self.labelsets_) * len(Y) / self.min_samples_leaf
+        if stored > _MOST_STORED_VALUES:
+            raise ValueError(
+                f"A forest over {len(self.labelsets_):,} label-sets and {len(Y):,} rows would take "
+                f"about {stored / 2**27:.0f} GiB, and the limit is 4. Raise min_samples_leaf, or "
+                "use 'random-forest' or RakelClassifier."
+            )
+        self.forest_ = RandomForestClassifier(**self.get_params())
+        self.forest_.fit(X, locate(self.labelsets_, Y))
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Each label's probability: that of the label-sets which hold it."""
+        return np.asarray(self.forest_.predict_proba(X) @ self.labelsets_)
+
+    def apply(self, X: Any) -> Ints:
+        """The (n, trees) leaf of each row in each tree."""
+        return np.asarray(self.forest_.apply(X))

@@ -1,0 +1,110 @@
+"""The `rakel-joint` aggregator."""
+
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy import optimize, sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+
+from labelsure import Members
+from labelsure.stages import Stages, Table
+from labelsure.typing import Floats, Ints
+
+_PAIRS_PER_LABEL = 8
+_LARGEST_DEVIATION = 1e6
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class RakelJoint(BaseEstimator):
+    """One score per label-set, from the members' scores and the way labels go together.
+
+    The score is a weight times the sum of the members' scores on a log-like scale, plus a cost
+    for each label and for each of the most correlated pairs that the label-set holds. Weight and
+    costs maximise the pseudo-likelihood of the training rows, given out-of-fold member scores.
+    """
+
+    centre_: float = attrs.field(init=False)
+    spread_: float = attrs.field(init=False)
+    weight_: float = attrs.field(init=False)
+    label_costs_: Floats = attrs.field(init=False)
+    pairs_: Ints = attrs.field(init=False)
+    pair_costs_: Floats = attrs.field(init=False)
+    order_: Ints = attrs.field(init=False)
+
+    def fit(self, members: Members, Y: Ints) -> Self:
+        pooled = np.concatenate([table[np.isfinite(table)] for table in members.scores])
+        low, middle, high = np.quantile(pooled, [0.25, 0.5, 0.75]).tolist()
+        self.centre_, self.spread_ = middle, high - low or 1.0
+        self.pairs_ = _most_correlated_pairs(Y)
+        self.order_ = np.argsort(-Y.var(axis=0), kind="stable")
+
+        # What each label costs when it is switched on and the others stay as they are.
+        switching, rows = np.zeros(Y.shape), np.arange(len(Y))
+        tables = zip(members.subsets, self._squashed(members), members.indices(Y), strict=True)
+        for subset, table, index in tables:
+            for bit, label in enumerate(subset):
+                switching[:, label] += (
+                    table[rows, index | 1 << bit] - table[rows, index & ~(1 << bit)]
+                )
+        self.weight_, self.label_costs_, self.pair_costs_ = _fit_costs(switching, Y, self.pairs_)
+        return self
+
+    def score(self, members: Members, Y: Ints) -> Floats:
+        return self.stages(members).score(Y)
+
+    def stages(self, members: Members) -> Stages:
+        tables = [
+            Table(subset, self.weight_ * table)
+            for subset, table in zip(members.subsets, self._squashed(members), strict=True)
+        ]
+        for pair, cost in zip(self.pairs_.tolist(), self.pair_costs_, strict=True):
+            tables.append(Table(pair, np.array([0, 0, 0, cost])))
+        costs = np.broadcast_to(
+            self.label_costs_[:, None] * [0, 1], (len(members), len(self.order_), 2)
+        )
+        return Stages(label_costs=costs, tables=tables, order=self.order_)
+
+    def _squashed(self, members: Members) -> list[Floats]:
+        """Like a logarithm in the tails, but defined for any measure's scores."""
+        deviations = ((table - self.centre_) / self.spread_ for table in members.scores)
+        return [np.arcsinh(np.clip(d, -_LARGEST_DEVIATION, _LARGEST_DEVIATION)) for d in deviations]
+
+
+def _most_correlated_pairs(Y: Ints) -> Ints:
+    standard = (Y - Y.mean(axis=0)) / np.maximum(Y.std(axis=0), 1e-12)
+    pairs = np.column_stack(np.triu_indices(Y.shape[1], 1))
+    strength = np.abs(standard.T @ standard)[pairs[:, 0], pairs[:, 1]]
+    return pairs[np.argsort(-strength, kind="stable")[: _PAIRS_PER_LABEL * Y.shape[1]]]
+
+
+def _fit_costs(switching: Floats, Y: Ints, pairs: Ints) -> tuple[float, Floats, Floats]:
+    """A logistic regression of each label on all the others, with shared coefficients."""
+    n_labels, (first, second) = Y.shape[1], pairs.T
+    labels, unit = sparse.csr_array(Y.astype(np.float64)), float(switching.std()) or 1.0
+    switching = switching / unit
+    ridge = np.concatenate([np.full(1 + n_labels, 0.1), np.ones(len(pairs))])
+
+    def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:
+        couplings = np.zeros((n_labels, n_labels))
+        couplings[first, second] = couplings[second, first] = theta[1 + n_labels :]
+        logits = -(theta[0] * switching + theta[1 : 1 + n_labels] + labels @ couplings)
+        residuals = Y - expit(logits)
+        by_pair = labels.T @ residuals
+        gradient = np.concatenate(
+            [
+                [(residuals * switching).sum()],
+                residuals.sum(axis=0),
+                (by_pair + by_pair.T)[first, second],
+            ]
+        )
+        loss = (np.logaddexp(0, logits) - Y * logits).sum() + ridge @ theta**2 / 2
+        return loss, gradient + ridge * theta
+
+    # However few the rows, a label-set that the members find stranger never scores lower.
+    bounds = [(0.01, None)] + [(None, None)] * (len(ridge) - 1)
+    theta = optimize.minimize(
+        loss_and_gradient, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", bounds=bounds
+    ).x
+    return float(theta[0]) / unit, theta[1 : 1 + n_labels], theta[1 + n_labels :]

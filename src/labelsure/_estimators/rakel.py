@@ -1,0 +1,221 @@
+"""Conformal prediction with random k-labelsets."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.scores import Calibration
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.members import Members
+from labelsure._contracts.problems import GuaranteeWarning, warn
+from labelsure._estimators.ensemble import Ensemble, Recipe
+from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._estimators.subsets import draw_subsets
+from labelsure._estimators.training import Training, is_precomputed, read_cv
+from labelsure._inputs.numbers import read_level
+from labelsure._registry.components import describe, make_component
+from labelsure._registry.guards import checked_binary, checked_numbers, lend
+from labelsure._registry.kinds import DEFAULTS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import Space
+from labelsure._search.walk import DEFAULT_BUDGET
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class RakelClassifier(RegionEstimator):
+    """CP-RAkEL (Yang et al., 2017): one member per small subset of the labels, then joined.
+
+    With a joint aggregator, the default, it has the methods and the guarantee of
+    `ConformalClassifier`. With a voting one such as "rakel-average" it is the published method,
+    which offers `predict`, `label_p_values` and `predict_labels`, and **guarantees nothing**.
+
+    Args:
+        estimator: Each member's classifier; None for a label-powerset forest. A frozen or
+            precomputed one covers all labels, and each member reads its own columns.
+        measure: Each member's measure.
+        aggregator: A plugin name or an object.
+        labelset_size: The labels per member, k: at most 12, and lowered to d if it is larger.
+        n_models: The number of members; 3 d by default, and never more than C(d, k).
+        disjoint: Split the labels into subsets that do not overlap.
+        label_space: The candidates, for a joint aggregator.
+        calibration_size: The share of rows that `fit` holds out to calibrate on.
+        calibrate_on_training: Algorithm 1 as printed, for a voting aggregator: nothing is held
+            out, and members calibrate on their training rows, smoothed. Their p-values are then
+            not valid, and `fit` warns.
+        cv: The folds from which the aggregator, and the members' measures, learn.
+        smoothing: Break ties at random.
+        n_jobs: Workers for the members, and threads for the search.
+        random_state: Seeds the subsets, the splits and every unseeded component.
+        search_budget: The steps that the pruned search may take per row.
+        verbose: Above 0, joblib reports progress while members train.
+
+    Attributes:
+        label_names_: The name of each label.
+        aggregator_: The fitted aggregator.
+        label_space_: The fitted label space.
+    """
+
+    estimator: Any = None
+    measure: Any = MEMBER_DEFAULTS["measure"]
+    aggregator: Any = DEFAULTS["aggregator"]
+    labelset_size: int = 2
+    n_models: int | None = None
+    disjoint: bool = attrs.field(default=False, kw_only=True)
+    label_space: Any = attrs.field(default=DEFAULTS["label_space"], kw_only=True)
+    calibration_size: float = attrs.field(default=0.25, kw_only=True)
+    calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
+    cv: int | None = attrs.field(default=2, kw_only=True)
+    smoothing: bool = attrs.field(default=False, kw_only=True)
+    n_jobs: int | None = attrs.field(default=None, kw_only=True)
+    random_state: Any = attrs.field(default=None, kw_only=True)
+    search_budget: int = attrs.field(default=DEFAULT_BUDGET, kw_only=True)
+    verbose: int = attrs.field(default=0, kw_only=True)
+
+    ensemble_: Ensemble = attrs.field(init=False)
+    aggregator_: Any = attrs.field(init=False)
+
+    @property
+    def subsets_(self) -> list[tuple[int, ...]]:
+        """The label columns of each member."""
+        return [member.subset for member in self.ensemble_.members]
+
+    @property
+    def classifiers_(self) -> list[Any]:
+        """The fitted classifier of each member, unless they share a pretrained one."""
+        return [member.source.classifier for member in self.ensemble_.members if member.source]
+
+    def predict(self, X: Any, *, as_frame: bool = False) -> Any:
+        """The (n, d) lowest-scoring label-sets or, with a voting aggregator, Algorithm 3's votes.
+
+        It needs no calibration and carries no guarantee.
+        """
+        self._require_fitted()
+        if self._is_joint():
+            return super().predict(X, as_frame=as_frame)
+        members = self._read_batch(X)
+        shape = (len(members), len(self.label_names_))
+        votes = self.aggregator_.predict(members)
+        votes = checked_binary(votes, shape, "aggregator", self.aggregator_, "predict")
+        return self._labelled(votes.astype(np.int64), X, as_frame)
+
+    def member_p_values(self, X: Any, *, strata: Any = None) -> list[Floats]:
+        """With a voting aggregator, each member's (n, 2**k) p-values for its own labels.
+
+        Each member's are valid alone, unless it was calibrated on its training rows.
+        """
+        return list(self._calibrated_members(X, strata).p_values or ())
+
+    def label_p_values(self, X: Any, *, strata: Any = None) -> Floats:
+        """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
+        members = self._calibrated_members(X, strata)
+        warn(
+            "Averaged p-values are not p-values: this output guarantees nothing. For a guarantee, "
+            f"use aggregator={DEFAULTS['aggregator']!r} and predict_regions.",
+            GuaranteeWarning,
+        )
+        averages = self.aggregator_.label_p_values(members)
+        shape = (len(members), len(self.label_names_))
+        return checked_numbers(averages, shape, "aggregator", self.aggregator_, "label_p_values")
+
+    def predict_labels(
+        self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False
+    ) -> Any:
+        """Algorithm 4's (n, d) output: labels whose average passes the level. No guarantee."""
+        significance = read_level(significance)
+        passing = self.label_p_values(X, strata=strata) > significance
+        return self._labelled(passing.astype(np.int64), X, as_frame)
+
+    def _calibrated_members(self, X: Any, strata: Any) -> Members:
+        self._require_fitted()
+        if self._is_joint():
+            raise ValueError(
+                f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
+                "predict_regions or p_value. Algorithm 4 needs a voting aggregator, such as "
+                f"{VOTING_AGGREGATOR!r}."
+            )
+        members = self._read_batch(X)
+        assignment = self._assign(strata, len(members))
+        draws = self._draws(len(members))[:, None]
+        p_values = [np.empty_like(table) for table in members.scores]
+        for _, rows, calibrations in assignment:
+            for out, scores, calibration in zip(
+                p_values, members.scores, calibrations, strict=True
+            ):
+                out[rows] = calibration.p_values(scores[rows], draws[rows])
+                if self.calibrate_on_training:  # As printed, a row does not tie with itself.
+                    out[rows] -= draws[rows] / calibration.steps.total
+        return Members(members.subsets, members.scores, p_values)
+
+    def _is_joint(self) -> bool:
+        return hasattr(self.aggregator_, "score")
+
+    def _is_smoothed(self) -> bool:
+        return self.smoothing or self.calibrate_on_training
+
+    def _share_held_out(self) -> float:
+        return 0 if self.calibrate_on_training else self.calibration_size
+
+    def _spec(self, parameter: str) -> object:
+        spec = getattr(self, parameter)
+        return MEMBER_DEFAULTS.get(parameter) if spec is None else spec
+
+    def _train(self, training: Training) -> None:
+        self.aggregator_ = training.component("aggregator", self.aggregator)
+        self._fit_label_space(training)
+        if self._is_joint() and self.calibrate_on_training:
+            raise ValueError(
+                "calibrate_on_training would void the guarantee of a joint aggregator. It is for "
+                f"reproducing the paper, with aggregator={VOTING_AGGREGATOR!r}."
+            )
+        if not self._is_joint() and not Space(self.label_space_).is_powerset:
+            raise ValueError(
+                "Votes cannot keep to a restricted label_space. Use a joint aggregator."
+            )
+        rng = np.random.default_rng(training.seed)
+        n_labels = len(training.label_names)
+        subsets = draw_subsets(n_labels, self.labelset_size, self.n_models, self.disjoint, rng)
+        # Names are resolved here, since a worker may not know this process's plugins.
+        estimator, measure = (
+            self._spec("estimator"),
+            make_component("measure", self._spec("measure")),
+        )
+        if not is_precomputed(estimator):
+            estimator = make_component("classifier", estimator)
+        recipe = Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
+        self.ensemble_ = recipe.fit(training)
+        self.aggregator_.fit(recipe.training_members(self.ensemble_, training), lend(training.Y))
+        if self.calibrate_on_training:
+            warn(
+                "calibrate_on_training calibrates on the training rows, as the paper prints it. "
+                "The members' p-values are not valid.",
+                GuaranteeWarning,
+            )
+            scores = self.ensemble_.training_scores(training)
+            self.calibration_ = {None: list(map(Calibration, scores))}
+
+    def _batch(self, X: Any) -> Members:
+        return Members(self.subsets_, self.ensemble_.tables(X, self.n_jobs))
+
+    def _wrong_rows(self, batch: Members, Y: Ints) -> Bools:
+        best = [table.argmin(axis=1) for table in batch.scores]
+        return np.asarray(np.not_equal(best, batch.indices(Y)).any(axis=0))
+
+    def _scorer(self) -> Scorer:
+        self._require_fitted()
+        if not self._is_joint():
+            raise ValueError(
+                f"{describe('aggregator', self.aggregator_)} gives no regions or p-values for "
+                f"label-sets, and guarantees nothing. Use aggregator={DEFAULTS['aggregator']!r}."
+            )
+        return Scorer(self.aggregator_, "aggregator")
+
+    def _summarise(self, batch: Members, Y: Ints) -> Any:
+        if self._is_joint():
+            return super()._summarise(batch, Y)
+        tables = zip(batch.scores, batch.indices(Y), strict=True)
+        return [Calibration(table[np.arange(len(Y)), index]) for table, index in tables]
+
+    def _no_calibration(self) -> Any:
+        empty = super()._no_calibration()
+        return empty if self._is_joint() else [empty] * len(self.subsets_)
