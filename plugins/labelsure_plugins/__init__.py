@@ -3,10 +3,14 @@
 from collections.abc import Callable
 
 from labelsure import Aggregator, BaseClassifier, LabelSpace, NonconformityMeasure, hookimpl
+from labelsure_plugins.constrained import Constrained
 from labelsure_plugins.euclidean import Euclidean
+from labelsure_plugins.frequency import Frequency
+from labelsure_plugins.likelihood import Likelihood
 from labelsure_plugins.mahalanobis import Mahalanobis
 from labelsure_plugins.mlp import Mlp
 from labelsure_plugins.observed import Observed
+from labelsure_plugins.penalized import Penalized
 from labelsure_plugins.powerset import Powerset
 from labelsure_plugins.powerset_forest import PowersetForest
 from labelsure_plugins.rakel_average import RakelAverage
@@ -15,10 +19,14 @@ from labelsure_plugins.random_forest import random_forest
 from labelsure_plugins.rf_proximity import RfProximity
 
 __all__ = [
+    "Constrained",
     "Euclidean",
+    "Frequency",
+    "Likelihood",
     "Mahalanobis",
     "Mlp",
     "Observed",
+    "Penalized",
     "Powerset",
     "PowersetForest",
     "RakelAverage",
@@ -29,12 +37,19 @@ __all__ = [
 
 @hookimpl
 def labelsure_measures() -> dict[str, Callable[[], NonconformityMeasure]]:
-    return {"euclidean": Euclidean, "mahalanobis": Mahalanobis, "rf-proximity": RfProximity}
+    return {
+        "euclidean": Euclidean,
+        "frequency": Frequency,
+        "likelihood": Likelihood,
+        "mahalanobis": Mahalanobis,
+        "penalized": Penalized,
+        "rf-proximity": RfProximity,
+    }
 
 
 @hookimpl
 def labelsure_label_spaces() -> dict[str, Callable[[], LabelSpace]]:
-    return {"observed": Observed, "powerset": Powerset}
+    return {"constrained": Constrained, "observed": Observed, "powerset": Powerset}
 
 
 @hookimpl

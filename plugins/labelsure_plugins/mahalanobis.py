@@ -83,5 +83,11 @@ def _floored(covariance: Floats) -> Floats:
 
 
 def _surest_first(covariance: Floats) -> Ints:
-    """Labels that rarely err seldom branch, so deciding them first keeps the walk narrow."""
-    return np.argsort(np.diag(covariance), kind="stable")
+    """An order that keeps the walk narrow: last comes the label that the others pin down least."""
+    precision, order = np.linalg.inv(covariance), list[int]()
+    for _ in range(len(precision)):
+        left = np.diag(precision).copy()
+        left[order] = np.inf
+        order.append(last := int(left.argmin()))
+        precision -= np.outer(precision[last], precision[last] / precision[last, last])
+    return np.array(order[::-1])

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from labelsure import Members
 from labelsure.stages import Stages, Table
 from labelsure.typing import Floats, Ints
+from labelsure_plugins._blas import one_blas_thread
 
 _PAIRS_PER_LABEL = 8
 _LARGEST_DEVIATION = 1e6
@@ -104,7 +105,8 @@ def _fit_costs(switching: Floats, Y: Ints, pairs: Ints) -> tuple[float, Floats, 
 
     # However few the rows, a label-set that the members find stranger never scores lower.
     bounds = [(0.01, None)] + [(None, None)] * (len(ridge) - 1)
-    theta = optimize.minimize(
-        loss_and_gradient, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", bounds=bounds
-    ).x
+    with one_blas_thread():
+        theta = optimize.minimize(
+            loss_and_gradient, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", bounds=bounds
+        ).x
     return float(theta[0]) / unit, theta[1 : 1 + n_labels], theta[1 + n_labels :]

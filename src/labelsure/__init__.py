@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from labelsure._registry.components import make_component
     from labelsure._search.ranking import Ranking
     from labelsure._search.regions import Regions
+    from labelsure._search.summary import RegionSummary
 
 __all__ = [
     "Aggregator",
@@ -46,6 +47,7 @@ __all__ = [
     "PluginWarning",
     "RakelClassifier",
     "Ranking",
+    "RegionSummary",
     "Regions",
     "SearchWarning",
     "VotingAggregator",
@@ -83,6 +85,7 @@ _HOMES = {
     "_registry.components": ["make_component"],
     "_search.ranking": ["Ranking"],
     "_search.regions": ["Regions"],
+    "_search.summary": ["RegionSummary"],
 }
 
 if not TYPE_CHECKING:

@@ -97,12 +97,17 @@ rules = st.builds(
 def test_any_offer_gives_the_regions_of_its_score(measure, rules, space, level):
     _, Y, P = problem(400, 6, measure.seed)
     P, Y = P[rules.allows(Y)][:100], Y[rules.allows(Y)][:100]
-    model = ConformalClassifier("precomputed", measure, space(rules), 0.9, random_state=0).fit(P, Y)
+    model = ConformalClassifier("precomputed", measure, space(rules), 0.9, random_state=0)
+    # Enough for 64 label-sets, but so little that summaries must probe.
+    model.set_params(search_budget=4000).fit(P, Y)
     P, everything = P[:6], every_labelset(6)
     regions, best = model.predict_regions(P, level), model.predict_best(P, 4)
     table = model.p_value_table(P)
     assert np.array_equal(model.candidates(), everything[rules.allows(everything)])
+    summary = regions.summary()
     for row, region in enumerate(regions):
+        assert summary.always[row].tolist() == (region.all(axis=0) & (len(region) > 0)).tolist()
+        assert summary.never[row].tolist() == (~region.any(axis=0) & (len(region) > 0)).tolist()
         p_values = model.p_value(P[[row] * 64], everything)
         assert as_set(region) == as_set(everything[p_values > level])
         assert regions.sizes[row] == len(region) == (p_values > level).sum()

@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
-from labelsure import SearchWarning, metrics
+from labelsure import GuaranteeWarning, SearchWarning, metrics
 from labelsure._search.kernels.ordering import sort_by_cost
+from labelsure._search.kernels.softplus import log_losses
 from samples import ScanOnly, as_set, precomputed
 
 
@@ -66,6 +67,37 @@ def test_sorting_copes_with_ties_and_crowded_buckets(power):
     assert len(set(items)) == 5000
 
 
+def test_the_tabled_log_loss_is_exact_to_rounding():
+    logits = np.linspace(-50, 50, 4001)
+    expected = np.logaddexp(0, np.column_stack([logits, -logits]))
+    assert np.array(list(map(log_losses, logits))) == pytest.approx(expected, rel=1e-15, abs=2e-15)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_a_search_that_would_never_end(n_jobs):
+    code = f"""
+import os, signal, threading, numpy as np, labelsure
+P = np.random.default_rng(0).random((100, 90))
+model = labelsure.ConformalClassifier("precomputed", "euclidean", n_jobs={n_jobs}, search_budget=1)
+model.fit(P, P[::-1] > 0.5).predict_regions(P).sizes
+threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model.set_params(search_budget=10**18).predict_regions(P).sizes
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, timeout=200
+    )
+    assert result.stderr.endswith("KeyboardInterrupt\n")
+
+
+def test_a_region_larger_than_the_first_buffer_is_listed_whole():
+    model, P, _ = precomputed("euclidean", n_rows=20, n_labels=18)
+    with pytest.warns(GuaranteeWarning):
+        region = model.predict_regions(P[:1])[0]
+    assert np.array_equal(np.sort(region @ (1 << np.arange(18))), np.arange(2**18))
+
+
 def total_size():
     model, P, _ = precomputed(n_jobs=2)
     return model.predict_regions(P).sizes.sum()
@@ -84,6 +116,6 @@ def test_a_forked_child_can_search():
 def test_kernels_import_where_no_cache_is_writable():
     code = (
         "from numba.core import caching; caching.CacheImpl._locator_classes = [];"
-        "from labelsure._search.kernels.walking import step_limit as f; print(f.stats.cache_path)"
+        "from labelsure._search.kernels.softplus import log_losses as f; print(f.stats.cache_path)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "None"

@@ -21,12 +21,14 @@ class Evidence:
         X: The rows as the user gave them. Needed when `proba` is a function.
         label_names: One name per label; "0", "1" and so on by default.
         classifier: The final fit of the classifier, or None for precomputed probabilities.
+        groups: In `fit`, the group number of each row; by default each row is its own.
     """
 
     _proba: ArrayLike | Callable[[], ArrayLike]
     _X: Any = None
     _label_names: Sequence[str] | None = None
     classifier: Any = None
+    _groups: Ints | None = attrs.field(default=None, kw_only=True)
     # A scan repeats rows many times over, so X is indexed only if a measure reads it.
     _x_rows: Ints | None = attrs.field(default=None, kw_only=True)
 
@@ -52,13 +54,19 @@ class Evidence:
             return tuple(map(str, range(self.proba.shape[1])))
         return tuple(self._label_names)
 
+    @property
+    def groups(self) -> Ints:
+        """(n,) group numbers. A measure that splits the rows should keep each group together."""
+        return np.arange(len(self)) if self._groups is None else self._groups
+
     def take(self, rows: Rows) -> "Evidence":
         """The evidence for the rows at these positions, which may repeat."""
         if self._x_rows is not None:
             x_rows = self._x_rows[rows]
         else:
             x_rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        return Evidence(self.proba[rows], self._X, self.label_names, self.classifier, x_rows=x_rows)
+        groups = None if self._groups is None else self._groups[rows]
+        return attrs.evolve(self, proba=self.proba[rows], groups=groups, x_rows=x_rows)
 
     def __len__(self) -> int:
         return count_rows(self.X if callable(self._proba) else self.proba)

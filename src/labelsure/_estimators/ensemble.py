@@ -24,7 +24,7 @@ from labelsure._search.space import powerset
 
 def _narrowed(evidence: Evidence, subset: tuple[int, ...]) -> Evidence:
     names = [evidence.label_names[label] for label in subset]
-    return Evidence(evidence.proba[:, subset], evidence.X, names, evidence.classifier)
+    return attrs.evolve(evidence, proba=evidence.proba[:, subset], label_names=names)
 
 
 @attrs.frozen(eq=False)
@@ -81,7 +81,7 @@ class Recipe:
 
     def fit(self, training: Training) -> Ensemble:
         source = Source.fit(self.estimator, training) if is_pretrained(self.estimator) else None
-        shared = source.evidence(training.X) if source else None
+        shared = source and training_evidence(self.estimator, source, training, None, None)
         members = Parallel(self.n_jobs, verbose=self.verbose)(
             delayed(self._fit_member)(number, training, shared)
             for number in range(len(self.subsets))

@@ -120,7 +120,9 @@ def training_evidence(
             lambda seen, X: Source.fit(estimator, seen).proba(X), training, cv, n_jobs
         )
 
-    return Evidence(proba, training.X, training.label_names, source.classifier)
+    return Evidence(
+        proba, training.X, training.label_names, source.classifier, groups=training.groups
+    )
 
 
 def fit_measure(spec: object, evidence: Evidence, training: Training) -> Any:

@@ -22,7 +22,7 @@ KIND_OF_PARAMETER: dict[str, Kind] = {
 }
 
 DEFAULTS: dict[Kind, str] = {
-    "measure": "mahalanobis",
+    "measure": "likelihood",
     "label_space": "powerset",
     "classifier": "random-forest",
     "aggregator": "rakel-joint",

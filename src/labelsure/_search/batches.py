@@ -1,15 +1,19 @@
 """Running a job over batches of rows, in order and in bounded memory."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
+from joblib.parallel import ThreadingBackend, get_active_backend
 
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
-_BATCHES_PER_WORKER = 3  # Rows differ in cost, so one batch each would leave workers idle.
+_BATCHES_PER_WORKER = 2  # Rows differ in cost, so one batch each would leave workers idle.
 
 
 def map_rows(
@@ -33,12 +37,7 @@ def map_rows(
         while start < rows.stop:
             end = min(start + size * per_round, rows.stop)
             batches = [slice(first, min(first + size, end)) for first in range(start, end, size)]
-            if len(batches) == 1:
-                results = (job(*arguments(batch), stop) for batch in batches)
-            else:
-                results = Parallel(n_jobs, prefer="threads", batch_size=1, pre_dispatch="all")(
-                    delayed(job)(*arguments(batch), stop) for batch in batches
-                )
+            results = run_all([partial(job, *arguments(batch), stop) for batch in batches], n_jobs)
             for batch, result in zip(batches, results, strict=True):
                 yield from result
                 if left := range(batch.start + len(result), batch.stop):
@@ -46,3 +45,18 @@ def map_rows(
             start = end
     finally:
         stop[0] = True
+
+
+def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None, **hints: str) -> list[T]:
+    """On threads, unless the user has chosen another joblib backend."""
+    workers = min(effective_n_jobs(n_jobs), len(tasks))
+    if workers <= 1:
+        return [task() for task in tasks]
+    if type(get_active_backend(prefer="threads")[0]) is not ThreadingBackend:
+        return list(Parallel(n_jobs, **hints)(delayed(task)() for task in tasks))
+    # joblib polls for results every 10 ms, which is longer than many a whole search.
+    pool = ThreadPoolExecutor(workers)
+    try:
+        return list(pool.map(operator.call, tasks))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

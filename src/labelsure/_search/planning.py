@@ -7,7 +7,8 @@ import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
-from labelsure._search.kernels.walking import LOGITS, NO_CHAIN, SQUARES, Plan, Words
+from labelsure._search.kernels.lookup import Words
+from labelsure._search.kernels.walking import LOGITS, NO_CHAIN, SQUARES, Plan
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
 _HUGE = 1e250

@@ -15,6 +15,7 @@ from labelsure._inputs.numbers import read_count
 from labelsure._inputs.tables import read_labels
 from labelsure._search.results import Found
 from labelsure._search.searcher import Searcher
+from labelsure._search.summary import RegionSummary, summarise
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,6 +75,10 @@ class Regions:
         """The p-value of each label-set in `regions[row]`."""
         return self._judge.p_values_of_row(row, self._found(row).scores)
 
+    def summary(self) -> RegionSummary:
+        """The labels in every label-set of a region, and in none, found without listing it."""
+        return summarise(self._searcher, self._thresholds)
+
     def to_frame(self, limit: int | None = None) -> "pd.DataFrame":
         """One line per label-set, with the columns row, rank, labels, p_value and complete.
 
@@ -100,8 +105,7 @@ class Regions:
         return len(self._thresholds)
 
     def __iter__(self) -> Iterator[Ints]:
-        for found in self._searcher.collect(self._thresholds, range(len(self))):
-            yield found.labelsets.copy()  # A view would keep its whole batch alive.
+        return self._searcher.members(self._thresholds)
 
     def __getitem__(self, row: int) -> Ints:
         return self._found(row).labelsets.copy()

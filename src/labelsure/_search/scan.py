@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._search.results import Count, Found
+from labelsure._search.results import Count, Found, Span
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 
 MOST_LABELSETS = 1 << 20
@@ -28,6 +28,12 @@ class Scan:
 
     def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
         return list(self._best_first(batch, thresholds, None))
+
+    def members(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Ints]:
+        return [row.labelsets for row in self._best_first(batch, thresholds, None)]
+
+    def summarise(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Span]:
+        return list(map(Span.of, self.members(batch, thresholds, stop)))
 
     def best(self, batch: Batch, k: int, stop: Bools) -> list[Found]:
         return list(self._best_first(batch, np.full(len(batch), np.inf), k))

@@ -7,7 +7,7 @@ import attrs
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.batches import map_rows
-from labelsure._search.results import Count, Found
+from labelsure._search.results import Count, Found, Span
 from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Scan
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 from labelsure._search.space import Space
@@ -40,6 +40,12 @@ class Searcher:
 
     def collect(self, thresholds: Floats, rows: range) -> Iterator[Found]:
         return self._map(self.method.collect, thresholds, rows)
+
+    def members(self, thresholds: Floats) -> Iterator[Ints]:
+        return self._map(self.method.members, thresholds, range(len(self.batch)))
+
+    def summarise(self, thresholds: Floats) -> Iterator[Span]:
+        return self._map(self.method.summarise, thresholds, range(len(self.batch)))
 
     def best(self, k: int) -> Iterator[Found]:
         return self._map(self.method.best, k, range(len(self.batch)))

@@ -1,12 +1,16 @@
 """The p-value of every candidate for every row."""
 
+from functools import partial
+
+import attrs
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import effective_n_jobs
 
 from labelsure._calibration.judge import Judge
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.stages import Constraints, Logits, Stages
+from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
+from labelsure._search.batches import run_all
 from labelsure._search.kernels.doubling import fill_table
 from labelsure._search.planning import cost_at, make_plan
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
@@ -14,6 +18,7 @@ from labelsure._search.space import Space
 
 _MOST_ENTRIES = 1 << 28
 _MOST_ENTRIES_PER_TASK = 1 << 24
+_FEWEST_LABELS_TO_DOUBLE = 5
 
 
 def table_columns(space: Space, n_rows: int) -> Ints:
@@ -32,7 +37,9 @@ def p_value_table(
     candidates = table_columns(space, len(batch))
     table = np.empty((len(batch), len(candidates)))
     n_labels = space.n_labels
-    doubles = space.is_powerset and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
+    # A bucket index costs more than it saves for a handful of label-sets.
+    doubles = space.is_powerset and n_labels >= _FEWEST_LABELS_TO_DOUBLE
+    doubles = doubles and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
 
     def fill(rows: Ints, calibration: Calibration) -> None:
         part, draws = batch.take(rows), judge.draws[rows]
@@ -40,19 +47,29 @@ def p_value_table(
         if stages is None or not _can_double(stages):
             table[rows] = calibration.p_values(scorer.table(part, candidates), draws[:, None])
             return
-        planned = make_plan(stages, Constraints(), len(part), n_labels)
+        planned = make_plan(_in_column_order(stages), Constraints(), len(part), n_labels)
         steps = calibration.steps
         steps = steps._replace(edges=cost_at(stages, steps.edges - stages.offset))
         fill_table(planned.plan, planned.base, steps, draws, rows, table)
 
     most_rows = (_MOST_ENTRIES_PER_TASK if doubles else BLOCK_CELLS) // max(1, len(candidates))
     height = max(1, min(most_rows, -(-len(batch) // effective_n_jobs(n_jobs))))
-    Parallel(n_jobs, require="sharedmem")(
-        delayed(fill)(rows[top : top + height], calibration)
+    tasks = [
+        partial(fill, rows[top : top + height], calibration)
         for _, rows, calibration in judge
         for top in range(0, len(rows), height)
-    )
+    ]
+    run_all(tasks, n_jobs, require="sharedmem")
     return table
+
+
+def _in_column_order(stages: Stages) -> Stages:
+    """The same costs, rotated to be triangular in the order that makes an index a code."""
+    chain = stages.chain
+    if isinstance(chain, Squares):
+        rotation, upper = np.linalg.qr(chain.weights[:, ::-1])
+        chain = Squares(chain.intercept @ rotation[:, ::-1], upper[::-1, ::-1], chain.gain)
+    return attrs.evolve(stages, chain=chain, order=None)
 
 
 def _can_double(stages: Stages | None) -> bool:

@@ -1,5 +1,8 @@
 """The pruned search, for a measure that offers its stages."""
 
+import itertools
+from collections.abc import Iterator
+
 import attrs
 import numpy as np
 
@@ -8,9 +11,9 @@ from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.problems import PluginError
 from labelsure._contracts.stages import Constraints
 from labelsure._search.kernels.running import run_walk
-from labelsure._search.kernels.walking import COUNT, LIST
+from labelsure._search.kernels.walking import COUNT, FIRST, LEAF_STEPS, LIST
 from labelsure._search.planning import Planned, make_plan
-from labelsure._search.results import Count, Found
+from labelsure._search.results import Count, Found, Span
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.space import Space
 
@@ -26,6 +29,19 @@ class Prepared:
     exact: bool
     exceptions: Ints
     exception_scores: Floats
+
+    def forcing(self, label: int, value: int) -> "Prepared":
+        """Only the label-sets in which `label` has this value."""
+        plan = self.planned.plan
+        label_costs = plan.label_costs.copy()
+        label_costs[:, plan.order == label, 1 - value] = np.inf
+        kept = self.exceptions[:, label] == value
+        return attrs.evolve(
+            self,
+            planned=attrs.evolve(self.planned, plan=plan._replace(label_costs=label_costs)),
+            exceptions=self.exceptions[kept],
+            exception_scores=self.exception_scores[:, kept],
+        )
 
 
 @attrs.frozen(eq=False)
@@ -64,13 +80,60 @@ class Walk:
     def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
         return self.find(self.prepare(batch), thresholds, LIST, self.budget, stop)
 
+    def members(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Ints]:
+        """As `collect`, without the scores, which take a fifth of the time."""
+        prepared = self.prepare(batch)
+        if not prepared.exact or len(prepared.exceptions):
+            return [
+                row.labelsets for row in self.find(prepared, thresholds, LIST, self.budget, stop)
+            ]
+        planned = prepared.planned
+        walked = run_walk(planned.plan, planned.bounds(thresholds), LIST, self.budget, stop)
+        return [walked.labelsets[span] for span in walked.spans()]
+
+    def summarise(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Span]:
+        prepared = self.prepare(batch)
+        # Most regions are small, and then a brief listing is the quickest way.
+        listed = self.find(prepared, thresholds, LIST, self.budget // 32, stop)
+        spans = [Span.of(row.labelsets) for row in listed]
+        if large := [row for row, found in enumerate(listed) if not found.complete]:
+            rows, shown = np.array(large), np.array([spans[row].values for row in large])
+            for row, span in zip(
+                large, self._probe(batch.take(rows), thresholds[rows], shown, stop), strict=True
+            ):
+                spans[row] = span
+        return spans
+
+    def _probe(self, batch: Batch, thresholds: Floats, shown: Bools, stop: Bools) -> Iterator[Span]:
+        """Look for one member with each value of each label that `shown` lacks."""
+        prepared, n_labels = self.prepare(batch), self.space.n_labels
+        possible = np.ones_like(shown)
+        budget = max(self.budget // n_labels, 4 * (n_labels + LEAF_STEPS))
+        for label, value in itertools.product(range(n_labels), (0, 1)):
+            if (wanted := ~shown[:, label, value]).any():
+                limits = np.where(wanted, thresholds, np.nan)
+                probes = self.find(prepared.forcing(label, value), limits, FIRST, budget, stop)
+                for row, (labelsets, _, complete) in enumerate(probes):
+                    if len(labelsets):
+                        shown[row] |= Span.of(labelsets).values
+                    elif complete and wanted[row]:
+                        possible[row, label, value] = False
+        for row in range(len(batch)):
+            if (possible[row] != shown[row]).any():  # A probe ran out, so spend a whole budget.
+                rows = slice(row, row + 1)
+                listed = self.collect(batch.take(rows), thresholds[rows], stop)[0]
+                shown[row] |= Span.of(listed.labelsets).values
+                if listed.complete:
+                    possible[row] = shown[row]
+            yield Span(possible[row], np.array_equal(possible[row], shown[row]))
+
     def best(self, batch: Batch, k: int, stop: Bools) -> list[Found]:
         prepared = self.prepare(batch)
         thresholds = np.full(len(batch), np.inf)
         if len(prepared.exceptions) >= k:
             thresholds = np.partition(prepared.exception_scores, k - 1, axis=1)[:, k - 1]
         # However small the budget, there must be k label-sets to return.
-        budget = max(self.budget, 4 * k * (self.space.n_labels + 16))
+        budget = max(self.budget, 4 * k * (self.space.n_labels + LEAF_STEPS))
         found = self.find(prepared, thresholds, k if prepared.exact else 4 * k + 16, budget, stop)
         if not prepared.exact:
             # The k-th true score among the best by the bound limits where better ones can be.

@@ -9,9 +9,9 @@ from labelsure._search.kernels.walking import SQUARES, Plan
 
 
 @kernel
-def _fill_costs(plan: Plan, row: int, costs: Floats, z: Floats) -> None:
+def _fill_costs(plan: Plan, row: int, base: float, costs: Floats, z: Floats) -> None:
     """The costs with level k set come from those without. Level k is bit k of the index."""
-    costs[0] = 0.0
+    costs[0] = base
     for k in range(len(plan.order)):
         half = 1 << k
         without, with_k = costs[:half], costs[half : 2 * half]
@@ -39,15 +39,8 @@ def fill_table(
 ) -> None:
     """Write the p-values into those `rows` of `out`, by code. The edges of `steps` are costs."""
     edges, greater, tied, total = steps
-    size = out.shape[1]
-    index_of_code = np.zeros(size, dtype=np.uint32)
-    for level in range(len(plan.order)):
-        index_of_code[1 << plan.order[level]] = 1 << level
-    for code in range(1, size):
-        index_of_code[code] = index_of_code[code & (code - 1)] | index_of_code[code & -code]
-
     # A bucket index replaces the binary search: most buckets hold no edge at all.
-    n_buckets = min(16 * len(edges), 1 << 16)
+    n_buckets = min(8 * len(edges), 1 << 15)
     top = 0.0
     for edge in edges:
         top = edge if edge < np.inf else top
@@ -59,17 +52,25 @@ def fill_table(
             step += 1
         first_edge[bucket] = step
 
-    costs, z = np.empty(size), np.empty(size)
+    size = out.shape[1]
+    costs, z, buckets = np.empty(size), np.empty(size), np.empty(size, dtype=np.uint16)
+    bucket_values, draw = np.empty(n_buckets + 1), -1.0
     for row in range(len(rows)):
-        _fill_costs(plan, row, costs, z)
-        draw, shift, p_values = draws[row], base[row], out[rows[row]]
-        beyond = (greater[first_edge[-1]] + draw * tied[first_edge[-1]]) / total
+        if draws[row] != draw:
+            draw = draws[row]
+            for bucket in range(n_buckets + 1):
+                step = first_edge[bucket]
+                plain = step == first_edge[min(bucket + 1, n_buckets)]
+                bucket_values[bucket] = (greater[step] + draw * tied[step]) / total if plain else -1
+        _fill_costs(plan, row, base[row], costs, z)
         for code in range(size):
-            cost = costs[index_of_code[code]] + shift
-            if cost > top:
-                p_values[code] = beyond
-                continue
-            at = np.uint64(first_edge[np.uint64(max(cost, 0.0) * scale)])
-            while edges[at] < cost:
-                at += np.uint64(1)
-            p_values[code] = (greater[at] + draw * tied[at]) / total
+            buckets[code] = np.int32(min(costs[code] * scale, float(n_buckets)))
+        p_values = out[rows[row]]
+        for code in range(size):
+            p_value = bucket_values[buckets[code]]
+            if p_value < 0:
+                step = first_edge[buckets[code]]
+                while edges[step] < costs[code]:
+                    step += 1
+                p_value = (greater[step] + draw * tied[step]) / total
+            p_values[code] = p_value

@@ -1,10 +1,8 @@
 """The depth-first walk that abandons a prefix once its cost passes the bound.
 
-Level k of the walk decides label `order[k]`. A label-set is stored as 64-bit words, in which
-label j is bit j.
+Level k of the walk decides label `order[k]`.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +10,15 @@ from numpy.typing import NDArray
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.compiling import kernel
+from labelsure._search.kernels.lookup import Words, hash_of, hashes_in_use, is_listed
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
-
-Words = NDArray[np.int64]
+from labelsure._search.kernels.softplus import log_losses
 
 NO_CHAIN, SQUARES, LOGITS = range(3)
-COUNT, LIST = -1, 0  # Values of `keep`; a positive one keeps that many of the cheapest.
+# A label-set costs this plus a step per label, so the budget also bounds a region's bytes.
+LEAF_STEPS = 16
+# Values of `keep`. A positive one keeps that many of the cheapest label-sets.
+COUNT, FIRST, LIST = -2, -1, 0
 
 
 class Plan(NamedTuple):
@@ -42,25 +43,6 @@ class Plan(NamedTuple):
 
 
 @kernel
-def step_limit(budget: int, n_labels: int) -> int:
-    """The most label-sets that a budget pays for."""
-    return budget // _leaf_steps(n_labels) + 2
-
-
-@kernel
-def _leaf_steps(n_labels: int) -> int:
-    # At least one step per label, so that the budget also bounds the bytes of a listed region.
-    return n_labels + 16
-
-
-@kernel
-def _log_losses(z: float) -> tuple[float, float]:
-    """The log loss of a label being 0 and being 1 at the logit z."""
-    likely = math.log1p(math.exp(-abs(z)))
-    return likely + max(z, 0.0), likely + max(-z, 0.0)
-
-
-@kernel
 def _least_remaining(plan: Plan, row: int) -> Floats:
     """For each level, a lower bound on the cost of all levels from there on."""
     d = len(plan.order)
@@ -82,27 +64,10 @@ def _least_remaining(plan: Plan, row: int) -> Floats:
                 off += max(least, -most, 0.0) ** 2
                 on += max(least + own, -most - own, 0.0) ** 2
             else:
-                off += _log_losses(least)[0]
-                on += _log_losses(most)[1]
+                off += log_losses(least)[0]
+                on += log_losses(most)[1]
         rest[k] = rest[k + 1] + min(off, on)
     return rest
-
-
-@kernel
-def _is_listed(sorted_sets: Words, labelset: Words) -> bool:
-    low, high = 0, len(sorted_sets)
-    while low < high:
-        middle = (low + high) >> 1
-        word = len(labelset) - 1
-        while word > 0 and sorted_sets[middle, word] == labelset[word]:
-            word -= 1
-        if sorted_sets[middle, word] == labelset[word]:
-            return True
-        if sorted_sets[middle, word] < labelset[word]:
-            low = middle + 1
-        else:
-            high = middle
-    return False
 
 
 @kernel
@@ -113,6 +78,7 @@ def _walk_row(
     keep: int,
     budget: int,
     stop: Bools,
+    maybe_skipped: Bools,
     costs: Floats,
     slots: Ints,
     found_sets: Words,
@@ -127,6 +93,8 @@ def _walk_row(
     term_keys, table_costs = plan.term_keys, plan.table_costs[row]
     label_costs, gain = plan.label_costs[row], plan.gain[row]
     d, n_words = len(order), found_sets.shape[1]
+    if bound < 0:
+        return 0, True
     rest = _least_remaining(plan, row)
     # z changes only where a label is set, so row c holds it for a prefix with c labels.
     z = np.empty((1 if chain == NO_CHAIN else d + 1, d))
@@ -135,19 +103,19 @@ def _walk_row(
     y, labelset = np.zeros(d, dtype=np.int64), np.zeros(n_words, dtype=np.int64)
     postponed, postponed_costs = np.empty((d, 3), dtype=np.int64), np.empty(d)
     n_postponed = level = ones = found = steps = 0
-    leaf_steps = _leaf_steps(d)
+    leaf_steps = d + LEAF_STEPS
     cost = 0.0
     bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.
     while True:
         value = -1
         if level == d:
             steps += leaf_steps
-            if len(skipped) and _is_listed(skipped, labelset):
+            if len(skipped) and maybe_skipped[hash_of(labelset)] and is_listed(skipped, labelset):
                 pass
             elif keep == COUNT:
                 found += 1
             else:
-                if keep == LIST or found < keep:
+                if keep <= LIST or found < keep:
                     if found == len(costs):
                         return -1, False
                     slot = slots[found] = found
@@ -160,6 +128,8 @@ def _walk_row(
                     sift_down(costs, slots, 0, found)
                 for word in range(n_words):
                     found_sets[slot, word] = labelset[word]
+                if keep == FIRST:
+                    return found, False
                 if found == keep:  # Only what is cheaper matters now, however many tie.
                     bound = costs[0] * (1 - 1e-13) - 1e-300
         else:
@@ -169,7 +139,7 @@ def _walk_row(
                 off += z[ones, level] ** 2
                 on += (z[ones, level] + gain[level] * effects[level, level]) ** 2
             elif chain == LOGITS:
-                loss_off, loss_on = _log_losses(z[ones, level])
+                loss_off, loss_on = log_losses(z[ones, level])
                 off, on = off + loss_off, on + loss_on
             for term in range(term_starts[level], term_starts[level + 1]):
                 steps += 1
@@ -238,15 +208,15 @@ def walk(
     """
     d = len(plan.order)
     n_words = (d + 63) >> 6
-    # Memory that is never written costs nothing, so start large enough for nearly every row.
-    room = 0 if keep == COUNT else min(step_limit(budget, d), (1 << 21) // n_words)
+    maybe_skipped = hashes_in_use(plan.skipped)
+    room = 0 if keep == COUNT else 1 << 17  # Enough for nearly every row. The others start again.
     costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
     found_sets = np.empty((room, n_words), dtype=np.int64)
     held_costs, held_sets = np.empty(0), np.empty((0, d), dtype=np.int8)
     row = held = 0
     while row < len(bounds) and held < enough:
         found, complete[row] = _walk_row(
-            plan, row, bounds[row], keep, budget, stop, costs, slots, found_sets
+            plan, row, bounds[row], keep, budget, stop, maybe_skipped, costs, slots, found_sets
         )
         if found < 0:
             room *= 8

@@ -1,0 +1,96 @@
+"""The `penalized` measure."""
+
+from numbers import Real
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from labelsure import Evidence, make_component
+from labelsure.stages import Stages
+from labelsure.typing import Floats, Ints
+from labelsure_plugins._labelsets import distinct
+
+_PAIRS_AT_ONCE = 1 << 20
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Penalized(BaseEstimator):
+    """Another measure, plus the penalties of Katsios and Papadopoulos (2025).
+
+    The wrapped score is first divided by that measure's `scale_`, if it has one.
+
+    Args:
+        measure: The measure to wrap: a plugin name, an object or a function.
+        weight_hamming: The weight of the distance to the nearest training label-set, over d.
+        weight_cardinality: The weight of 1 minus the share of training rows with as many labels.
+    """
+
+    measure: Any = "mahalanobis"
+    weight_hamming: float = 1.0
+    weight_cardinality: float = 0.0
+
+    measure_: Any = attrs.field(init=False)
+    labelsets_: Ints = attrs.field(init=False)
+    rarity_: Floats = attrs.field(init=False)
+
+    def fit(self, evidence: Evidence, Y: Ints) -> Self:
+        for name in "weight_hamming", "weight_cardinality":
+            weight = getattr(self, name)
+            if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
+                raise ValueError(f"{name} must be a number of at least 0, got {weight!r}.")
+        self.measure_ = make_component("measure", self.measure)
+        self.measure_.fit(evidence, Y.copy())
+        self.labelsets_, _ = distinct(Y)
+        self.rarity_ = 1 - np.bincount(Y.sum(axis=1), minlength=Y.shape[1] + 1) / len(Y)
+        return self
+
+    def score(self, evidence: Evidence, Y: Ints) -> Floats:
+        return self._penalties(Y) + self._normalised(self.measure_.score(evidence, Y))
+
+    def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
+        if hasattr(self.measure_, "score_table"):
+            table = self.measure_.score_table(evidence, labelsets)
+        else:
+            repeated = (evidence.take(np.full(len(labelsets), row)) for row in range(len(evidence)))
+            table = [self.measure_.score(rows, labelsets) for rows in repeated]
+        return self._penalties(labelsets) + self._normalised(table)
+
+    def stages(self, evidence: Evidence) -> Stages | None:
+        """A lower bound for the unseen label-sets, which are at least one label from a seen one."""
+        inner = self.measure_.stages(evidence) if hasattr(self.measure_, "stages") else None
+        if not isinstance(inner, Stages):
+            return inner
+        exceptions = self.labelsets_
+        if inner.exceptions is not None:
+            exceptions, _ = distinct(np.vstack([exceptions, inner.exceptions]))
+        least = (
+            self.weight_hamming / exceptions.shape[1] + self.weight_cardinality * self.rarity_.min()
+        )
+        return attrs.evolve(
+            inner,
+            offset=inner.offset / self._unit() + least,
+            scale=inner.scale / self._unit(),
+            exact=inner.exact and not self.weight_hamming and not self.weight_cardinality,
+            exceptions=exceptions,
+        )
+
+    def _normalised(self, scores: Any) -> Floats:
+        return np.asarray(scores, dtype=np.float64) / self._unit()
+
+    def _unit(self) -> float:
+        return float(getattr(self.measure_, "scale_", 1.0))
+
+    def _penalties(self, Y: Ints) -> Floats:
+        counts = Y.sum(axis=1)
+        penalties = self.weight_cardinality * self.rarity_[counts]
+        if self.weight_hamming:
+            # |y - s| = |y| + |s| - 2 y.s, in small integers that float32 holds exactly.
+            seen = self.labelsets_.T.astype(np.float32)
+            height = max(1, _PAIRS_AT_ONCE // seen.shape[1])
+            for top in range(0, len(Y), height):
+                rows = slice(top, top + height)
+                nearest = (seen.sum(axis=0) - 2 * Y[rows].astype(np.float32) @ seen).min(axis=1)
+                penalties[rows] += self.weight_hamming * (counts[rows] + nearest) / Y.shape[1]
+        return np.asarray(penalties)
