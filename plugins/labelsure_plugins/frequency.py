@@ -14,25 +14,30 @@ from labelsure_plugins._labelsets import distinct, locate
 
 @attrs.define(slots=False, eq=False, repr=False)
 class Frequency(BaseEstimator):
-    """1 minus the label-set's share of the training rows: the baseline that ignores the features.
+    """How rare the label-set is in training: the baseline that ignores the features.
 
-    All unseen label-sets tie, so a region holds either none of them or the whole space.
+    The score is -log(count + q). Here q, the product of the labels' own frequencies, is below 1,
+    so it only orders label-sets with equal counts, such as all those never seen.
     """
 
     labelsets_: Ints = attrs.field(init=False)
-    shares_: Floats = attrs.field(init=False)
+    counts_: Ints = attrs.field(init=False)
+    label_costs_: Floats = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        self.labelsets_, counts = distinct(Y)
-        self.shares_ = counts / len(Y)
+        self.labelsets_, self.counts_ = distinct(Y)
+        shares = (Y.sum(axis=0) + 0.5) / (len(Y) + 1)
+        self.label_costs_ = -np.log(np.column_stack([1 - shares, shares]))
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
         position = locate(self.labelsets_, Y)
-        return 1 - np.where(position >= 0, self.shares_[position], 0)
+        costs = self.label_costs_[np.arange(Y.shape[1]), Y].sum(axis=1)
+        return np.where(position >= 0, -np.log(self.counts_[position] + np.exp(-costs)), costs)
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
         return np.tile(self.score(evidence, labelsets), (len(evidence), 1))
 
     def stages(self, evidence: Evidence) -> Stages:
-        return Stages(offset=1.0, exceptions=self.labelsets_)
+        costs = np.broadcast_to(self.label_costs_, (len(evidence), *self.label_costs_.shape))
+        return Stages(label_costs=costs, exceptions=self.labelsets_)

@@ -37,4 +37,5 @@ def test_a_negative_weight_is_refused():
 def test_frequency_ignores_the_probabilities():
     Y = np.array([[0, 1], [0, 1], [0, 1], [1, 1]])
     measure = Frequency().fit(Evidence(Y), Y)
-    assert measure.score(Evidence(1 - Y), every_labelset(2)).tolist() == [1, 1, 0.25, 0.75]
+    expected = -np.log([0.7 * 0.1, 0.3 * 0.1, 3 + 0.7 * 0.9, 1 + 0.3 * 0.9])
+    assert measure.score(Evidence(1 - Y), every_labelset(2)) == pytest.approx(expected)
