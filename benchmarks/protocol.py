@@ -46,3 +46,9 @@ def print_table(header, rows):
     print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
     for row in rows:
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
+
+
+def peak_mebibytes():
+    """This process's peak resident memory, on Linux. Unlike ru_maxrss, it is not inherited."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) // 1024

@@ -10,6 +10,7 @@ os.environ["TQDM_DISABLE"] = "1"
 import numpy as np
 from mulaconf.icp_predictor import InductiveConformalPredictor
 
+from labelsure_plugins import Penalized
 from protocol import SIGNIFICANCE, best_time, calibrated, load, print_table, split
 
 FIRST_CALL = """
@@ -24,12 +25,14 @@ for call in lambda: model.predict_regions(P)[0], lambda: model.p_value_table(P):
 """
 
 
-def both(name, n_labels):
+def both(name, n_labels, weights=()):
     data = load(name)
     P, Y = data["P"][:, :n_labels], data["Y"][:, :n_labels]
     train, calibration, test = split(len(Y), 0)
-    ours = calibrated("mahalanobis", P, Y, train, calibration, n_jobs=-1)
-    peer = InductiveConformalPredictor(P[train], Y[train]).calibrate(P[calibration], Y[calibration])
+    measure = Penalized("mahalanobis", *weights) if weights else "mahalanobis"
+    ours = calibrated(measure, P, Y, train, calibration, n_jobs=-1)
+    peer = InductiveConformalPredictor(P[train], Y[train], "mahalanobis", *weights)
+    peer.calibrate(P[calibration], Y[calibration])
     return ours, peer, P, test, len(calibration)
 
 
@@ -45,11 +48,11 @@ def compare(title, ours, peer, P, peer_rows, listing):
     """The peer holds a table of all label-sets, so it gets fewer rows where that is large."""
     if listing:
         labelsets = ours.predict_regions(P, SIGNIFICANCE).sizes.mean()
-        our_time = best_time(lambda: list(ours.predict_regions(P, SIGNIFICANCE)), 7) / len(P)
+        our_time = best_time(lambda: list(ours.predict_regions(P, SIGNIFICANCE)), 15) / len(P)
         peer_time = best_time(lambda: peer.predict(P[:peer_rows])(SIGNIFICANCE), 3) / peer_rows
     else:
         labelsets = 2 ** P.shape[1]
-        our_time = best_time(lambda: ours.p_value_table(P), 7) / len(P)
+        our_time = best_time(lambda: ours.p_value_table(P), 15) / len(P)
         peer_time = best_time(lambda: peer.predict(P[:peer_rows]), 3) / peer_rows
     return (
         title,
@@ -62,6 +65,8 @@ def compare(title, ours, peer, P, peer_rows, listing):
 
 
 def workloads():
+    ours, peer, P, test, n_calibration = both("yeast", 14, weights=(1, 0.5))
+    agreements.append(("yeast, penalized", *agreement(ours, peer, P[test], n_calibration)))
     ours, peer, P, test, n_calibration = both("yeast", 14)
     agreements.append(("yeast", *agreement(ours, peer, P[test], n_calibration)))
     for rows in P[test], P:
