@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
-from labelsure import ConformalClassifier, make_component
-from labelsure._registry.discovery import registry
+from labelsure import ConformalClassifier, list_plugins, make_component
+from labelsure.testing import cases
 
-MEASURES = registry().names("measure")
+MEASURES = [info.name for info in list_plugins().components if info.kind == "measure"]
 
 
 def problem(n_rows=200, n_labels=4, seed=0):
@@ -90,15 +90,6 @@ class Lookup(BaseEstimator):
 levels = st.floats(0.01, 0.95) | st.sampled_from([0.1, 0.2, 0.25, 0.29, 0.5])
 
 
-@st.composite
-def awkward_rows(draw, n_rows, most_labels=5):
+def awkward_rows(n_rows, most_labels=5):
     """Probabilities and labels, often with ties, certainties, twins and constant labels."""
-    n_labels = draw(st.integers(1, most_labels))
-    _, Y, P = problem(n_rows, n_labels, draw(st.integers(0, 2**16)))
-    if draw(st.booleans()):
-        P = np.rint(2 * P) / 2
-    if draw(st.booleans()):
-        P[:, -1], Y[:, -1] = P[:, 0], Y[:, 0]
-    if draw(st.booleans()):
-        Y[:, n_labels // 2] = draw(st.integers(0, 1))
-    return P, Y
+    return cases(n_rows, max_labels=most_labels).map(lambda case: (case.proba, case.Y))

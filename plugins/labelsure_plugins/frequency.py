@@ -32,7 +32,7 @@ class Frequency(BaseEstimator):
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
         position = locate(self.labelsets_, Y)
-        costs = self.label_costs_[np.arange(Y.shape[1]), Y].sum(axis=1)
+        costs: Floats = self.label_costs_[np.arange(Y.shape[1]), Y].sum(axis=1)
         return np.where(position >= 0, -np.log(self.counts_[position] + np.exp(-costs)), costs)
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:

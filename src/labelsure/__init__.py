@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labelsure import datasets, metrics, stages, typing
+    from labelsure import datasets, metrics, stages, testing, typing
     from labelsure._contracts.codec import LabelCodec
     from labelsure._contracts.evidence import Evidence
     from labelsure._contracts.hooks import hookimpl
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from labelsure._estimators.conformal import ConformalClassifier
     from labelsure._estimators.rakel import RakelClassifier
     from labelsure._registry.components import make_component
+    from labelsure._registry.plugins import Installed, list_plugins, register, unregister
     from labelsure._search.ranking import Ranking
     from labelsure._search.regions import Regions
     from labelsure._search.summary import RegionSummary
@@ -37,6 +38,7 @@ __all__ = [
     "ConformalClassifier",
     "Evidence",
     "GuaranteeWarning",
+    "Installed",
     "JointAggregator",
     "LabelCodec",
     "LabelSpace",
@@ -53,10 +55,14 @@ __all__ = [
     "VotingAggregator",
     "datasets",
     "hookimpl",
+    "list_plugins",
     "make_component",
     "metrics",
+    "register",
     "stages",
+    "testing",
     "typing",
+    "unregister",
 ]
 
 # Names are imported on first use, because scikit-learn and numba take seconds to load.
@@ -83,6 +89,7 @@ _HOMES = {
     "_estimators.conformal": ["ConformalClassifier"],
     "_estimators.rakel": ["RakelClassifier"],
     "_registry.components": ["make_component"],
+    "_registry.plugins": ["Installed", "list_plugins", "register", "unregister"],
     "_search.ranking": ["Ranking"],
     "_search.regions": ["Regions"],
     "_search.summary": ["RegionSummary"],

@@ -1,13 +1,17 @@
 """How valid and how informative a conformal predictor is on test rows."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.arrays import Floats
 from labelsure._contracts.problems import SearchWarning, warn
 from labelsure._contracts.rows import take_rows
 from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._inputs.numbers import read_level
 from labelsure._inputs.tables import read_labels, read_rows
 from labelsure._search.regions import Regions
 
@@ -20,10 +24,12 @@ __all__ = [
     "n_criterion",
     "observed_excess",
     "observed_fuzziness",
+    "region_size_scorer",
     "s_criterion",
 ]
 
 _TABLE_ENTRIES_AT_ONCE = 1 << 24
+_MOST_FLOAT_BITS = 480  # A grid search squares its scores, and they must stay finite.
 
 
 def coverage(regions: Regions, Y: Any) -> float:
@@ -74,6 +80,22 @@ def mean_confidence(model: RegionEstimator, X: Any, *, strata: Any = None) -> fl
 def mean_credibility(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
     """The mean of the largest p-value."""
     return float(model.credibility(X, strata=strata).mean())
+
+
+def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
+    """A `scoring=` for scikit-learn's searches: minus the mean region size.
+
+    A cut row counts as all 2**d label-sets, so that giving up early never wins.
+    """
+    return partial(_negative_size, significance=read_level(significance))
+
+
+def _negative_size(model: Any, X: Any, Y: Any = None, *, significance: float) -> float:
+    if isinstance(model, Pipeline):
+        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+    regions = model.predict_regions(X, significance)
+    worst = 2.0 ** min(len(regions.label_names), _MOST_FLOAT_BITS)
+    return -float(np.where(regions.complete, regions.sizes, worst).mean())
 
 
 def _p_value_sums(model: RegionEstimator, X: Any, Y: Any, strata: Any) -> Floats:

@@ -1,6 +1,6 @@
 import pytest
 
-from labelsure import PluginWarning, make_component
+from labelsure import PluginWarning, list_plugins, make_component
 from labelsure._registry import discovery
 from labelsure_plugins import Euclidean, Mahalanobis
 
@@ -60,3 +60,22 @@ def test_a_broken_plugin_is_named_and_takes_nothing_down(install, source, reason
 def test_an_unknown_name_lists_the_known_ones():
     with pytest.raises(ValueError, match=r"Unknown measure 'norm'.*euclidean.*mahalanobis"):
         make_component("measure", "norm")
+
+
+def test_the_listing_gives_origins_and_failures(install):
+    install("broken", "1 / 0")
+    install("sound", offering("{'mine': Euclidean}"))
+    with pytest.warns(PluginWarning):
+        installed = list_plugins()
+    assert "FAILED broken (broken 1.2): ZeroDivisionError" in repr(installed)
+    [mine] = [info for info in installed.components if info.name == "mine"]
+    assert (mine.kind, mine.distribution, mine.version) == ("measure", "sound", "1.2")
+    assert all(info.summary for info in installed.components)
+
+
+def test_an_environment_variable_turns_third_parties_off(install, monkeypatch):
+    install("broken", "1 / 0")
+    install("sound", offering("{'mine': Euclidean}"))
+    monkeypatch.setenv("LABELSURE_DISABLE_PLUGINS", "1")
+    assert {info.distribution for info in list_plugins().components} == {"labelsure"}
+    assert not list_plugins().failures

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelsure._contracts.arrays import Floats, Ints, Rows
+from labelsure._contracts.arrays import Floats, Ints, Rows, read_only
 from labelsure._contracts.rows import count_rows, take_rows
 
 
@@ -35,10 +35,7 @@ class Evidence:
     @cached_property
     def proba(self) -> Floats:
         """The (n, d) probabilities, read-only. In `fit` they are out-of-fold."""
-        source = self._proba() if callable(self._proba) else self._proba
-        proba = np.asarray(source, dtype=np.float64).view()
-        proba.flags.writeable = False
-        return proba
+        return read_only(self._proba() if callable(self._proba) else self._proba)
 
     @cached_property
     def X(self) -> Any:

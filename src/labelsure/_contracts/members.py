@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints, Rows
+from labelsure._contracts.arrays import Floats, Ints, Rows, read_only
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -26,8 +26,8 @@ class Members:
 
     @cached_property
     def scores(self) -> Sequence[Floats]:
-        """One (n, 2**k) array per member. In `fit` they are out-of-fold."""
-        return self._scores() if callable(self._scores) else self._scores
+        """One read-only (n, 2**k) array per member. In `fit` they are out-of-fold."""
+        return list(map(read_only, self._scores() if callable(self._scores) else self._scores))
 
     @property
     def n_labels(self) -> int:

@@ -120,7 +120,7 @@ class RegionEstimator(CalibratedEstimator):
     def _summarise(self, batch: Any, Y: Ints) -> Any:
         scorer, space = self._scorer(), Space(self.label_space_)
         scores, inside = scorer.score(batch, Y), space.contains(Y)
-        scorer.verify_shortcuts(batch, Y)
+        scorer.verify(batch, Y, scores)
         space.verify_shortcuts(Y)
         return Calibration(np.where(inside, scores, np.inf), int((~inside).sum()))
 

@@ -15,7 +15,7 @@ from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.rows import take_rows
 from labelsure._estimators.classifier import fit_classifier, probabilities
 from labelsure._inputs.tables import probability_columns, read_probabilities
-from labelsure._registry.components import make_component
+from labelsure._registry.components import make_component, seeded
 from labelsure._registry.guards import lend
 from labelsure._registry.kinds import PRECOMPUTED, Kind
 
@@ -35,20 +35,7 @@ class Training:
         return attrs.evolve(self, X=take_rows(self.X, rows), Y=self.Y[rows], groups=groups)
 
     def component(self, kind: Kind, spec: object) -> Any:
-        """A new component. Seeding it keeps results repeatable and the global generator as is."""
-        component = make_component(kind, spec)
-        if hasattr(component, "get_params"):
-            params = component.get_params()
-            unseeded = [
-                name
-                for name, value in params.items()
-                if name.split("__")[-1] == "random_state" and value is None
-            ]
-        else:
-            unseeded = ["random_state"] if getattr(component, "random_state", 0) is None else []
-        if not unseeded:
-            return component
-        return make_component(kind, component, **dict.fromkeys(unseeded, self.seed))
+        return seeded(kind, make_component(kind, spec), self.seed)
 
     def can_split(self) -> bool:
         return bool(self.groups.max() > 0)

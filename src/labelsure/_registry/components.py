@@ -2,7 +2,7 @@
 
 import inspect
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import attrs
@@ -64,6 +64,31 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
         if not callable(getattr(component, method, None)):
             raise PluginError(f"{describe(kind, component)} has no {method} method.")
     return component
+
+
+def seeded(kind: Kind, component: Any, seed: int) -> Any:
+    """Seed every unset `random_state`, to repeat results and spare the global generator."""
+    unset = list(_unset_seeds(component))
+    return make_component(kind, component, **dict.fromkeys(unset, seed)) if unset else component
+
+
+def _unset_seeds(component: Any) -> Iterator[str]:
+    params = (
+        component.get_params() if hasattr(component, "get_params") else parameters_of(component)
+    )
+    for name, value in params.items():
+        if name.split("__")[-1] == "random_state" and value is None:
+            yield name
+        elif name == "measure" and _is_opaque_measure(value):
+            inner = make_component("measure", value)
+            yield from (f"{name}__{path}" for path in _unset_seeds(inner))
+
+
+def _is_opaque_measure(value: object) -> bool:
+    """A wrapped measure whose parameters `get_params` cannot reach."""
+    if isinstance(value, str):
+        return value in registry().names("measure")
+    return hasattr(value, "fit") and not hasattr(value, "get_params")
 
 
 def _from_factory(kind: Kind, name: str) -> Any:

@@ -1,5 +1,6 @@
 """The registry: which names stand for which factories, and which plugins failed."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping
 from importlib import metadata
@@ -41,6 +42,8 @@ class Registry:
     def load_entry_points(self) -> None:
         # pluggy's own loader stops at the first broken plugin and skips repeated names silently.
         found = [(_source_of(point), point) for point in metadata.entry_points(group=_GROUP)]
+        if os.environ.get("LABELSURE_DISABLE_PLUGINS", "").lower() not in ("", "0", "false"):
+            found = [item for item in found if item[0].distribution == _GROUP]
         # Ours come first, so that installing a package never changes what a built-in name means.
         found.sort(key=lambda item: (item[0].distribution != _GROUP, str(item[0])))
         for source, point in found:

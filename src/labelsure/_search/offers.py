@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.stages import Logits, Squares, Stages
+from labelsure._search.planning import pack
 
 
 def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
@@ -48,4 +49,9 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
             return "weights let a label's cost depend on a label that does not come before it"
     if stages.exceptions is not None and np.shape(stages.exceptions)[1:] != (n_labels,):
         return f"exceptions has shape {np.shape(stages.exceptions)} instead of (m, {n_labels})"
+    if stages.exceptions is not None:
+        words = pack(stages.exceptions)
+        words = words[np.lexsort(words.T)]
+        if (words[1:] == words[:-1]).all(axis=1).any():
+            return "exceptions holds a label-set twice"
     return None

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints, Rows
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.problems import GuaranteeWarning, PluginError, warn
 from labelsure._contracts.stages import Stages
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_numbers, lend
@@ -67,9 +67,21 @@ class Scorer:
             raise PluginError(f"{self} returned unusable stages: {fault}.")
         return stages
 
+    def verify(self, batch: Batch, Y: Ints, scores: Floats) -> None:
+        """A quick look, on a few rows, for faults that would pass silently."""
+        alone = self.score(batch.take(slice(1)), Y[:1])[0]
+        if not np.isclose(alone, scores[0], rtol=1e-4, atol=1e-7):
+            warn(
+                f"{self} scored one row {scores[0]} in a batch and {alone} alone, so the guarantee "
+                "may not hold. A score must depend on its own row only.",
+                GuaranteeWarning,
+            )
+        self.verify_shortcuts(batch.take(slice(_ROWS_TO_VERIFY)), Y[:_ROWS_TO_VERIFY])
+
     def verify_shortcuts(self, batch: Batch, Y: Ints) -> None:
         """Refuse a fast path that disagrees with `score`: it would list the wrong label-sets."""
-        batch, Y = batch.take(slice(_ROWS_TO_VERIFY)), Y[:_ROWS_TO_VERIFY]
+        if not hasattr(self.component, "stages") and not hasattr(self.component, "score_table"):
+            return
         neighbours = Y ^ (np.arange(len(Y))[:, None] % Y.shape[1] == np.arange(Y.shape[1]))
         stages = self.stages(batch, Y.shape[1])
         for labelsets in lend(Y), lend(neighbours):

@@ -85,9 +85,12 @@ class Space:
         if self.lists_itself:
             listed = self.component.labelsets()
             shape = (len(listed), d)
-            return by_code(
+            listed = by_code(
                 checked_binary(listed, shape, "label_space", self.component, "labelsets")
             )
+            if len(repeated := listed[1:][(listed[1:] == listed[:-1]).all(axis=1)]):
+                raise PluginError(f"{self} returned {repeated[0].tolist()} twice from labelsets.")
+            return listed
         if self.constraints is not None and not self.is_powerset:
             return self._walk_constraints(self.constraints)
         if d > MOST_LABELS_TO_LIST:

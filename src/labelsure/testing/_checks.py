@@ -1,0 +1,195 @@
+"""One check per kind of component."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from hypothesis import HealthCheck, Phase, given, settings
+from numpy.typing import ArrayLike
+
+from labelsure._contracts.arrays import Floats, Ints
+from labelsure._estimators.classifier import fit_classifier, probabilities
+from labelsure._inputs.tables import read_training_labels
+from labelsure._registry.guards import checked_binary, checked_numbers
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import Space, powerset
+from labelsure.testing._rules import Subject, unfitted
+from labelsure.testing._strategies import Case, cases
+
+_TRAINING_ROWS = 30
+_QUERY_ROWS = 3
+_PAST_ONE_WORD = [f"label{j}" for j in range(70)]
+
+
+def check_measure(measure: object, *, label_names: Sequence[str] | None = None) -> None:
+    """Check a measure. Give `label_names` if it works only with certain labels."""
+    component = unfitted("measure", measure)
+
+    def check(training: Case, query: Case) -> None:
+        forest = training.forest()
+        _check_scorer("measure", component, lambda case: case.evidence(forest), training, query)
+
+    _for_all_cases(check, label_names)
+
+
+def check_aggregator(aggregator: object, *, label_names: Sequence[str] | None = None) -> None:
+    """Check a joint or a voting aggregator."""
+    component = unfitted("aggregator", aggregator)
+
+    def vote(fitted: Any, case: Case) -> Floats:
+        members, shape = case.members(), case.Y.shape
+        votes = checked_binary(fitted.predict(members), shape, "aggregator", fitted, "predict")
+        averages = fitted.label_p_values(members)
+        averages = checked_numbers(averages, shape, "aggregator", fitted, "label_p_values")
+        return np.hstack([votes, averages])
+
+    def check(training: Case, query: Case) -> None:
+        if hasattr(component, "score"):
+            _check_scorer("aggregator", component, Case.members, training, query)
+        else:
+            Subject("aggregator", component, _fitter(Case.members), vote).check(training, query)
+
+    _for_all_cases(check, label_names)
+
+
+def check_classifier(classifier: object, *, label_names: Sequence[str] | None = None) -> None:
+    """Check a classifier, on three numeric features."""
+
+    def fit(template: Any, case: Case) -> Any:
+        if len(case.label_names) > 1:
+            with contextlib.suppress(ValueError):  # It may take only one label at a time.
+                template.fit(case.X, case.Y)
+                return template
+        return fit_classifier(template, case.X, case.Y)
+
+    def answer(fitted: Any, case: Case) -> Floats:
+        return probabilities(fitted, case.X, len(case.label_names))
+
+    subject = Subject("classifier", unfitted("classifier", classifier), fit, answer)
+    _for_all_cases(subject.check, label_names, wide=False)
+
+
+def check_label_space(
+    label_space: object, *, label_names: Sequence[str] | None = None, Y: ArrayLike | None = None
+) -> None:
+    """Check a label space. Give `Y` if it refuses arbitrary training rows."""
+    if Y is not None:
+        Y, label_names = read_training_labels(Y, label_names)
+
+    def fit(space: Any, case: Case) -> Any:
+        space.fit(case.Y if Y is None else np.array(Y, dtype=np.int64), case.label_names)
+        return space
+
+    def contains(space: Any, case: Case) -> Floats:
+        inside = space.contains(case.Y)
+        return checked_binary(inside, (len(case.Y),), "label_space", space, "contains").astype(
+            float
+        )
+
+    subject = Subject("label_space", unfitted("label_space", label_space), fit, contains)
+
+    def check(training: Case, query: Case) -> None:
+        space, trials = Space(subject.check(training, query)), _trial_labelsets(training)
+        with subject.blaming("bijection", query):
+            space.verify_names(training.label_names)
+            if fault := _fault_in_codec(space, trials):
+                raise subject.broken("bijection", fault)
+            if space.lists_itself and space.labelsets is not None:
+                trials = np.vstack([trials, space.labelsets[:1000]])
+        with subject.blaming("stages", query):
+            space.verify_shortcuts(trials)
+
+    _for_all_cases(check, label_names)
+
+
+def _for_all_cases(
+    check: Callable[[Case, Case], object], label_names: Sequence[str] | None, wide: bool = True
+) -> None:
+    _run(check, label_names, 25)
+    if wide and label_names is None:
+        _run(check, _PAST_ONE_WORD, 2)
+
+
+def _run(check: Callable[[Case, Case], object], names: Sequence[str] | None, examples: int) -> None:
+    failures: list[AssertionError] = []
+
+    @settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate, Phase.shrink],
+        report_multiple_bugs=False,
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(cases(_TRAINING_ROWS + _QUERY_ROWS, label_names=names))
+    def run(case: Case) -> None:
+        try:
+            check(case.take(slice(_TRAINING_ROWS)), case.take(slice(_TRAINING_ROWS, None)))
+        except AssertionError as error:
+            failures.append(error)
+            raise
+
+    try:
+        run()
+    except Exception:
+        if not failures:
+            raise
+    if failures:
+        # The last is the smallest. A component that fails only now and then gets a plain
+        # AssertionError too, in place of Hypothesis's complaint about flakiness.
+        raise AssertionError(str(failures[-1])) from failures[-1].__cause__
+
+
+def _fitter(batch_of: Callable[[Case], Any]) -> Callable[[Any, Case], Any]:
+    def fit(component: Any, case: Case) -> Any:
+        component.fit(batch_of(case), case.Y)
+        return component
+
+    return fit
+
+
+def _check_scorer(
+    kind: Any, component: Any, batch_of: Callable[[Case], Any], training: Case, query: Case
+) -> None:
+    def score(fitted: Any, case: Case) -> Floats:
+        scores = fitted.score(batch_of(case), case.Y)
+        return checked_numbers(scores, (len(case.Y),), kind, fitted, "score").copy()
+
+    subject = Subject(kind, component, _fitter(batch_of), score)
+    fitted = subject.check(training, query)
+    # The search scores false label-sets too.
+    trials = _trial_labelsets(training)
+    crossed = query.take(np.repeat(np.arange(len(query.Y)), len(trials)))
+    crossed = attrs.evolve(crossed, Y=np.tile(trials, (len(query.Y), 1)))
+    with subject.blaming("runs", query):
+        score(fitted, crossed)
+    with subject.blaming("stages", query):
+        Scorer(fitted, kind).verify_shortcuts(batch_of(crossed), crossed.Y)
+
+
+def _trial_labelsets(training: Case) -> Ints:
+    d = len(training.label_names)
+    if d <= 5:
+        return powerset(d).astype(np.int64)
+    some = training.Y[:10]
+    return np.vstack([some, 1 - some, 0 * some[:1], 0 * some[:1] + 1, np.eye(d, dtype=int)[-8:]])
+
+
+def _fault_in_codec(space: Space, Y: Ints) -> str | None:
+    codec = space.codec
+    for y in Y.tolist():
+        code = sum(value << j for j, value in enumerate(y))
+        names = tuple(name for name, value in zip(codec.names, y, strict=True) if value)
+        results = {
+            f"encode({[y]})": (codec.encode([y]).tolist(), [code]),
+            f"decode({[code]})": (codec.decode([code]).tolist(), [y]),
+            f"to_names({[y]})": (codec.to_names([y]), [names]),
+            f"from_names({[names]})": (codec.from_names([names]).tolist(), [y]),
+        }
+        for call, (got, expected) in results.items():
+            if got != expected:
+                return f"{call} gives {got} instead of {expected}"
+    return None

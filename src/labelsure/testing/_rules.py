@@ -1,0 +1,143 @@
+"""The rules that every kind of component must keep."""
+
+import copy
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.problems import PluginError
+from labelsure._registry.components import (
+    FunctionMeasure,
+    describe,
+    make_component,
+    parameters_of,
+    seeded,
+)
+from labelsure._registry.kinds import Kind
+from labelsure.testing._strategies import Case
+
+RULES = {
+    "methods": "it has the methods of its protocol",
+    "runs": "it accepts any valid input",
+    "shape": "it returns numbers of the documented shape",
+    "nan": "it never returns NaN",
+    "input": "it never changes its input",
+    "repeatable": "asking twice gives the same answer",
+    "batch": "a row's answer does not depend on the rest of its batch",
+    "stages": "its fast paths agree with its plain method",
+    "bijection": "names, multi-hot rows and codes are in bijection",
+    "cloning": "a clone, fitted to the same rows, gives the same answers",
+    "pickling": "it gives the same answers after pickling",
+    "saving": "its parameters and trailing-underscore attributes are its whole state",
+}
+
+
+@attrs.frozen
+class Subject:
+    """A component under test. `fit` returns what `answer` takes; `answer` has a line per row."""
+
+    kind: Kind
+    component: Any
+    fit: Callable[[Any, Case], Any]
+    answer: Callable[[Any, Case], Floats]
+
+    def broken(self, rule: str, detail: str, case: Case | None = None) -> AssertionError:
+        return broken(describe(self.kind, self.component), rule, detail, case)
+
+    @contextmanager
+    def blaming(self, rule: str, case: Case) -> Iterator[None]:
+        """Turn whatever the component raises into a broken rule."""
+        try:
+            yield
+        except AssertionError:
+            raise
+        except Exception as error:
+            if "read-only" in str(error):
+                rule = "input"
+            elif rule == "runs" and isinstance(error, PluginError):
+                rule = "nan" if "returned NaN" in str(error) else "shape"
+            raise self.broken(rule, f"{type(error).__name__}: {error}", case) from error
+
+    def check(self, training: Case, query: Case) -> Any:
+        """Check the common rules, and return the fitted component."""
+        with self.blaming("runs", query):
+            fitted = self._untouched(self.fit, copy.deepcopy(self.component), training, query)
+            expected = self._untouched(self.answer, fitted, query, query)
+
+        def same(rule: str, answer: Callable[[], Floats]) -> None:
+            with self.blaming(rule, query):
+                got = answer()
+            if not np.allclose(got, expected, rtol=1e-6, atol=1e-9):
+                detail = f"{got.round(6).tolist()} instead of {expected.round(6).tolist()}"
+                raise self.broken(rule, detail, query)
+
+        same("repeatable", lambda: self.answer(fitted, query))
+        alone = [query.take(np.array([row])) for row in range(len(query.Y))]
+        same("batch", lambda: np.concatenate([self.answer(fitted, row) for row in alone]))
+        crowd = _joined(training, query)
+        same("batch", lambda: self.answer(fitted, crowd)[len(training.Y) :])
+        same("repeatable", lambda: self.answer(fitted, query))
+        same("cloning", lambda: self.answer(self.fit(self._clone(), training), query))
+        same("pickling", lambda: self.answer(_pickled(fitted), query))
+        if not isinstance(self.component, FunctionMeasure):
+            same("saving", lambda: self.answer(_saved(fitted), query))
+        return fitted
+
+    def _clone(self) -> Any:
+        return make_component(self.kind, self.component)
+
+    def _untouched(self, call: Callable[[Any, Case], Any], on: Any, case: Case, shown: Case) -> Any:
+        lent = case.take(slice(None))
+        result = call(on, lent)
+        for name in "X", "proba", "Y":
+            if not np.array_equal(getattr(lent, name), getattr(case, name)):
+                raise self.broken("input", f"{name} was changed", shown)
+        return result
+
+
+def broken(who: str, rule: str, detail: str, case: Case | None = None) -> AssertionError:
+    example = "" if case is None else f"\nExample: {case}"
+    return AssertionError(f"{who} breaks the rule {rule!r}: {RULES[rule]}.\n{detail}{example}")
+
+
+def unfitted(kind: Kind, spec: object) -> Any:
+    """The user's own object where possible, so that a clone can be compared with it."""
+    try:
+        component = make_component(kind, spec)
+    except PluginError as error:
+        raise broken(f"The {kind}", "methods", str(error)) from error
+    except (RuntimeError, AttributeError, TypeError) as error:
+        raise broken(describe(kind, spec), "cloning", str(error)) from error
+    if type(component) is type(spec):
+        component = spec
+    return seeded(kind, component, 0)
+
+
+def _joined(first: Case, second: Case) -> Case:
+    X, proba = np.vstack([first.X, second.X]), np.vstack([first.proba, second.proba])
+    return Case(X, proba, np.vstack([first.Y, second.Y]), first.label_names)
+
+
+def _pickled(fitted: Any) -> Any:
+    """What is defined inside a function has no name to pickle by. deepcopy takes the same steps."""
+    owner = fitted.function if isinstance(fitted, FunctionMeasure) else type(fitted)
+    module = sys.modules.get(getattr(owner, "__module__", ""))
+    if getattr(module, getattr(owner, "__qualname__", ""), None) is not owner:
+        return copy.deepcopy(fitted)
+    return pickle.loads(pickle.dumps(fitted))
+
+
+def _saved(fitted: Any) -> Any:
+    if type(fitted).__module__.startswith(("sklearn.", "labelsure.")):
+        return fitted
+    rebuilt = type(fitted)(**parameters_of(fitted))
+    for name, value in vars(fitted).items():
+        if name.endswith("_"):
+            setattr(rebuilt, name, value)
+    return rebuilt

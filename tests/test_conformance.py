@@ -1,0 +1,198 @@
+"""Every built-in passes the kit, and for each rule a deliberately broken plugin fails."""
+
+import attrs
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+
+from labelsure import LabelCodec, list_plugins, make_component, testing
+from labelsure.stages import Constraints, Stages
+from labelsure.testing._rules import RULES
+from labelsure_plugins import Constrained, Powerset, RakelAverage
+
+
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+@pytest.mark.parametrize("info", list_plugins().components, ids=lambda info: info.name)
+def test_every_registered_component_conforms(info):
+    check = getattr(testing, f"check_{info.kind}")
+    check(make_small(info))
+
+
+def make_small(info):
+    """Fewer trees and epochs keep the suite quick."""
+    component = make_component(info.kind, info.name)
+    for name in {"n_estimators", "max_epochs"} & set(vars(component)):
+        setattr(component, name, 3)
+    return component
+
+
+def test_functions_binary_learners_and_named_rules_conform():
+    testing.check_measure(lambda evidence, Y: np.abs(Y - evidence.proba).max(axis=1))
+    testing.check_classifier(LogisticRegression())
+    testing.check_label_space(Constrained(implies={"a": "b"}), label_names=["a", "b"], Y=[[1, 1]])
+
+
+class Sound:
+    def fit(self, evidence, Y):
+        self.shift_ = 1.0
+
+    def score(self, evidence, Y):
+        return np.abs(Y - evidence.proba).sum(axis=1) + self.shift_
+
+
+class NoScore:
+    fit = Sound.fit
+
+
+class Singular(Sound):
+    def fit(self, evidence, Y):
+        self.shift_ = np.linalg.inv(np.atleast_2d(np.cov(Y.T)))[0, 0]
+
+
+class Counts(Sound):
+    def score(self, evidence, Y):
+        self.shift_ += 1
+        return super().score(evidence, Y)
+
+
+class FlipsY(Sound):
+    def fit(self, evidence, Y):
+        super().fit(evidence, Y)
+        Y ^= 1
+
+
+class WrongStages(Sound):
+    def stages(self, evidence):
+        return Stages(label_costs=np.abs(evidence.proba[..., None] - [0, 1]))
+
+
+class WrongTable(Sound):
+    def score_table(self, evidence, labelsets):
+        return np.zeros((len(evidence), len(labelsets)))
+
+
+class TooHighABound(Sound):
+    def stages(self, evidence):
+        return Stages(offset=2.0, exact=False)
+
+
+class ForgetsAParameter(BaseEstimator, Sound):
+    def __init__(self, **options):
+        self.options = options
+
+    def fit(self, evidence, Y):
+        self.shift_ = self.options.get("shift", 0)
+
+
+@attrs.define
+class Slotted(BaseEstimator):
+    def fit(self, evidence, Y):
+        self.shift_ = 1.0
+
+    score = Sound.score
+
+
+class HidesItsState(Sound):
+    def fit(self, evidence, Y):
+        self.mean = Y.mean()
+
+    def score(self, evidence, Y):
+        return Y.sum(axis=1) * self.mean
+
+
+class Backwards(LabelCodec):
+    def encode(self, Y):
+        return super().encode(np.asarray(Y)[:, ::-1])
+
+
+class Overflows(LabelCodec):
+    def encode(self, Y):
+        return np.asarray(Y) @ (1 << np.arange(len(self.names)))
+
+
+class WithCodec(Powerset):
+    def __init__(self, overflows=False):
+        self.overflows = overflows
+
+    def fit(self, Y, label_names):
+        self.codec_ = (Overflows if self.overflows else Backwards)(label_names)
+
+
+class Repeats(Powerset):
+    def labelsets(self):
+        return np.zeros((2, len(self.codec_.names)))
+
+
+class WrongConstraints(Powerset):
+    def constraints(self):
+        return Constraints(min_labels=1)
+
+
+class Normalises:
+    def fit(self, X, Y):
+        self.n_labels_ = Y.shape[1]
+
+    def predict_proba(self, X):
+        return np.tile(np.abs(X[:, :1]) / np.abs(X).max(), self.n_labels_)
+
+
+class GivesLogits(Normalises):
+    def predict_proba(self, X):
+        return np.tile(X[:, :1] - 5, self.n_labels_)
+
+
+class VotesOnce(RakelAverage):
+    def predict(self, members):
+        return super().predict(members)[0]
+
+
+class CentresScores:
+    def fit(self, members, Y):
+        pass
+
+    def score(self, members, Y):
+        return members.scores[0][:, 0] - members.scores[0][:, 0].mean()
+
+
+def clips_in_place(evidence, Y):
+    return np.clip(evidence.proba, 0.1, 0.9, out=evidence.proba).sum(axis=1)
+
+
+BROKEN = [
+    ("measure", NoScore(), "methods"),
+    ("measure", Singular(), "runs"),
+    ("measure", lambda evidence, Y: np.abs(Y - evidence.proba), "shape"),
+    ("measure", lambda evidence, Y: -(Y * np.log(evidence.proba)).sum(axis=1), "nan"),
+    ("measure", FlipsY(), "input"),
+    ("measure", clips_in_place, "input"),
+    ("measure", Counts(), "repeatable"),
+    ("measure", lambda evidence, Y: np.random.default_rng().random(len(Y)), "repeatable"),
+    ("measure", lambda evidence, Y: evidence.proba[:, 0] - evidence.proba.mean(), "batch"),
+    ("measure", WrongStages(), "stages"),
+    ("measure", WrongTable(), "stages"),
+    ("measure", TooHighABound(), "stages"),
+    ("measure", ForgetsAParameter(shift=2), "cloning"),
+    ("measure", Slotted(), "pickling"),
+    ("measure", HidesItsState(), "saving"),
+    ("label_space", WithCodec(), "bijection"),
+    ("label_space", WithCodec(overflows=True), "bijection"),
+    ("label_space", Repeats(), "bijection"),
+    ("label_space", WrongConstraints(), "stages"),
+    ("classifier", Normalises(), "batch"),
+    ("classifier", GivesLogits(), "shape"),
+    ("aggregator", VotesOnce(), "shape"),
+    ("aggregator", CentresScores(), "batch"),
+]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(("kind", "component", "rule"), BROKEN)
+def test_a_broken_plugin_fails_by_the_rule_it_breaks(kind, component, rule):
+    with pytest.raises(AssertionError, match=f"breaks the rule '{rule}'") as failure:
+        getattr(testing, f"check_{kind}")(component)
+    assert len(str(failure.value)) < 1000
+
+
+def test_every_rule_has_a_broken_plugin():
+    assert {rule for _, _, rule in BROKEN} == set(RULES)
