@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install-check
+.PHONY: demo test lint docs install-check
 
 demo: $(VENV)/.has-all
 	$(BIN)/python examples/digits.py
@@ -14,6 +14,9 @@ lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: $(VENV)/.has-dev
+	$(BIN)/mkdocs build
 
 install-check: $(VENV)/.has-dev
 	bash .ci/install-check $(BIN)/python

@@ -46,7 +46,7 @@ def test_the_core_names_no_plugin_but_in_its_defaults():
 
 
 def test_plugins_import_only_public_names():
-    for path, module, name in imports(ROOT / "plugins" / "labelsure_plugins"):
+    for path, module, name in imports(ROOT / "plugins"):
         if module.split(".")[0] == "labelsure":
             assert "._" not in module, path
             assert name is None or name in importlib.import_module(module).__all__, path

@@ -2,13 +2,16 @@
 
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# A block marked as a file belongs to the tutorial, which .ci/install-check installs and runs.
+BLOCK = re.compile(r"(?<!-->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
@@ -26,3 +29,18 @@ def test_the_example_runs(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_the_api_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs" / "write_api.py"))["page"]()
+    assert page == (ROOT / "docs" / "api.md").read_text(), "run python docs/write_api.py"
+
+
+def test_third_party_code_passes_strict_mypy_and_a_wrong_plugin_does_not(tmp_path):
+    code = "\n".join(BLOCK.findall((ROOT / "docs" / "plugins.md").read_text()))
+    code += "\nwrong: labelsure.NonconformityMeasure = WorstMember()\n"
+    (tmp_path / "plugin.py").write_text(code)
+    command = [sys.executable, "-m", "mypy", str(tmp_path / "plugin.py")]
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
+    [error] = [line for line in output.splitlines() if ": error:" in line]
+    assert '"WorstMember", variable has type "NonconformityMeasure"' in error

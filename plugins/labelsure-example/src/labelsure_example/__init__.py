@@ -1,0 +1,44 @@
+"""A labelsure plugin that adds the measure `weighted-lp`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from labelsure import Evidence, NonconformityMeasure, hookimpl
+from labelsure.stages import Stages
+from labelsure.typing import Floats, Ints
+
+
+@dataclass
+class WeightedLp:
+    """The Lp norm of the errors, with a weight per label: (sum of w |y - o|^p)^(1/p).
+
+    `weights` maps label names to weights; the others weigh 1. The heavier a label, the fewer of a
+    region's label-sets go against the classifier on it.
+    """
+
+    p: float = 3.0
+    weights: Mapping[str, float] | None = None
+
+    def fit(self, evidence: Evidence, Y: Ints) -> "WeightedLp":
+        weights = self.weights or {}
+        if unknown := sorted(set(weights) - set(evidence.label_names)):
+            raise ValueError(f"weights names unknown labels: {unknown}.")
+        self.weights_ = np.array([weights.get(name, 1.0) for name in evidence.label_names])
+        if not 0 < self.p < np.inf or not (self.weights_ >= 0).all():
+            raise ValueError(f"p must be positive and finite, and no weight negative, got {self}.")
+        return self
+
+    def score(self, evidence: Evidence, Y: Ints) -> Floats:
+        return np.asarray((np.abs(Y - evidence.proba) ** self.p @ self.weights_) ** (1 / self.p))
+
+    def stages(self, evidence: Evidence) -> Stages:
+        """Optional: the cost of each label being 0 and 1, which lets the search prune."""
+        errors = np.abs(evidence.proba[..., None] - [0, 1])
+        return Stages(label_costs=self.weights_[:, None] * errors**self.p, power=1 / self.p)
+
+
+@hookimpl
+def labelsure_measures() -> dict[str, Callable[[], NonconformityMeasure]]:
+    return {"weighted-lp": WeightedLp}

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from labelsure_example import WeightedLp
+
+from labelsure import ConformalClassifier, Evidence
+from labelsure.testing import check_measure
+
+
+def test_it_conforms():
+    check_measure("weighted-lp")
+    check_measure(WeightedLp(p=1.5, weights={"a": 4}), label_names=["a", "b", "c"])
+
+
+def test_the_score_is_the_weighted_norm():
+    evidence, Y = Evidence([[0.15, 0.6]], label_names=["a", "b"]), np.array([[0, 1]])
+    assert WeightedLp(2, {"a": 4}).fit(evidence, Y).score(evidence, Y) == pytest.approx(0.5)
+
+
+def test_it_works_by_name_at_a_hundred_labels():
+    rng = np.random.default_rng(0)
+    P = rng.choice([0.001, 0.6], size=(1000, 100), p=[0.97, 0.03])
+    Y = rng.random(P.shape) < P
+    model = ConformalClassifier("precomputed", "weighted-lp", random_state=0).fit(P[:800], Y[:800])
+    regions = model.predict_regions(P[800:], significance=0.2)
+    assert regions.complete.all()
+    assert regions.contains(Y[800:]).mean() == pytest.approx(0.8, abs=0.1)
