@@ -12,6 +12,7 @@ nav:
   - index.md
   - Using:
       - regions.md
+      - answers.md
       - guarantees.md
       - measures.md
       - rakel.md

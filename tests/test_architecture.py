@@ -13,7 +13,15 @@ from labelsure._registry.discovery import registry
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src" / "labelsure"
 # Each may import only those before it.
-LAYERS = ["_contracts", "_registry", "_inputs", "_calibration", "_search", "_estimators"]
+LAYERS = [
+    "_contracts",
+    "_registry",
+    "_inputs",
+    "_calibration",
+    "_search",
+    "_estimators",
+    "_reports",
+]
 
 
 def nodes(folder):

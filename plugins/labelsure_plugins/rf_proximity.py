@@ -145,9 +145,9 @@ def _leaves(classifier: Any, X: Any) -> Ints:
             )
     if not hasattr(classifier, "apply"):
         raise ValueError(
-            "rf-proximity reads the leaves of a forest, so estimator needs an apply method, as "
-            "'powerset-forest' and 'random-forest' have. With any other estimator, or with "
-            "precomputed probabilities, choose another measure."
+            "rf-proximity reads the leaves of a forest, so estimator must take all labels at once "
+            "and have an apply method, like 'powerset-forest' and 'random-forest'. With any "
+            "other estimator, or with precomputed probabilities, choose another measure."
         )
     leaves = np.asarray(classifier.apply(X), dtype=np.int32)
     return leaves.reshape(len(leaves), -1)

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from labelsure import datasets, metrics, stages, testing, typing
+    from labelsure import datasets, metrics, plots, stages, testing, typing
     from labelsure._contracts.codec import LabelCodec
     from labelsure._contracts.evidence import Evidence
     from labelsure._contracts.hooks import hookimpl
@@ -26,14 +26,19 @@ if TYPE_CHECKING:
     )
     from labelsure._estimators.conformal import ConformalClassifier
     from labelsure._estimators.rakel import RakelClassifier
+    from labelsure._estimators.risk import RiskController
+    from labelsure._estimators.verdict import VerdictClassifier
     from labelsure._registry.components import make_component
     from labelsure._registry.plugins import Installed, list_plugins, register, unregister
+    from labelsure._reports.audit import audit
+    from labelsure._reports.report import Audit
     from labelsure._search.ranking import Ranking
     from labelsure._search.regions import Regions
     from labelsure._search.summary import RegionSummary
 
 __all__ = [
     "Aggregator",
+    "Audit",
     "BaseClassifier",
     "ConformalClassifier",
     "Evidence",
@@ -51,13 +56,17 @@ __all__ = [
     "Ranking",
     "RegionSummary",
     "Regions",
+    "RiskController",
     "SearchWarning",
+    "VerdictClassifier",
     "VotingAggregator",
+    "audit",
     "datasets",
     "hookimpl",
     "list_plugins",
     "make_component",
     "metrics",
+    "plots",
     "register",
     "stages",
     "testing",
@@ -88,8 +97,12 @@ _HOMES = {
     ],
     "_estimators.conformal": ["ConformalClassifier"],
     "_estimators.rakel": ["RakelClassifier"],
+    "_estimators.risk": ["RiskController"],
+    "_estimators.verdict": ["VerdictClassifier"],
     "_registry.components": ["make_component"],
     "_registry.plugins": ["Installed", "list_plugins", "register", "unregister"],
+    "_reports.audit": ["audit"],
+    "_reports.report": ["Audit"],
     "_search.ranking": ["Ranking"],
     "_search.regions": ["Regions"],
     "_search.summary": ["RegionSummary"],

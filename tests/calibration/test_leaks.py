@@ -1,13 +1,23 @@
 """Ranks cannot show a leak, so spies record which rows each component meets."""
 
+import warnings
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 
-from labelsure import ConformalClassifier, GuaranteeWarning, LabelCodec, RakelClassifier
+from labelsure import (
+    ConformalClassifier,
+    GuaranteeWarning,
+    LabelCodec,
+    RakelClassifier,
+    VerdictClassifier,
+)
 from samples import problem
 
 N_ROWS, N_LABELS = 60, 6
@@ -115,8 +125,43 @@ def test_calibrating_on_the_training_data_warns():
         model.calibrate(np.asfortranarray(P), Y.astype(bool))
 
 
-def test_a_frozen_forest_on_its_own_training_rows_warns():
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
+def test_calibrating_on_some_of_the_training_rows_warns_and_on_new_ones_does_not(convert):
+    _, Y, P = problem(2000)
+    model = ConformalClassifier("precomputed", "euclidean").fit(convert(P[:1000]), Y[:1000])
+    model.calibrate(convert(P[1000:]), Y[1000:])
+    with pytest.warns(GuaranteeWarning, match="many rows of the data that fit trained on"):
+        model.calibrate(convert(P[900:1050]), Y[900:1050])
+
+
+def test_rows_that_repeat_by_nature_raise_no_alarm():
+    _, Y, P = problem(2000, 2)
+    P = P.round(1)
+    model = ConformalClassifier("precomputed", "euclidean").fit(P[:1000], Y[:1000])
+    with warnings.catch_warnings(record=True) as caught:
+        model.calibrate(P[1000:], Y[1000:])
+    assert not caught
+
+
+@pytest.mark.parametrize("estimator", [ConformalClassifier, RakelClassifier, VerdictClassifier])
+def test_a_frozen_forest_on_its_own_training_rows_warns(estimator):
     X, Y, _ = problem()
-    forest = RandomForestClassifier(random_state=0).fit(X, Y)
-    with pytest.warns(GuaranteeWarning, match="implausibly near zero"):
-        ConformalClassifier(FrozenEstimator(forest)).fit(X, Y)
+    frozen = FrozenEstimator(RandomForestClassifier(50, random_state=0).fit(X, Y))
+    for classifier in [frozen] + [make_pipeline(frozen)] * (estimator is not RakelClassifier):
+        with pytest.warns(GuaranteeWarning, match="implausibly near zero"):
+            estimator(classifier, random_state=0).fit(X, Y)
+
+
+def test_a_group_stays_on_one_side_of_every_split_and_calibrates_once():
+    groups = np.arange(N_ROWS) % 20
+    model = ConformalClassifier(SpyClassifier(), SpyMeasure(), cv=3, random_state=0)
+    model.fit(X, Y, groups=groups)
+    calibration, training = sorted(seen["scored"][0]), seen["measure"][0]
+    assert len(calibration) == len(set(groups[calibration])) == 5
+    assert len({row // 20 for row in calibration}) > 1
+    assert set(groups[calibration]).isdisjoint(groups[list(training)])
+    assert len(seen["classifier"]) == 4
+    for rows in seen["classifier"]:
+        assert set(np.bincount(groups[list(rows)])) <= {0, 3}
+    with pytest.warns(GuaranteeWarning, match="15 of the groups that fit trained on"):
+        model.calibrate(X + 100, Y, groups=groups)

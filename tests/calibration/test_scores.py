@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from labelsure import GuaranteeWarning
+from labelsure import ConformalClassifier, GuaranteeWarning
 from labelsure._calibration.scores import Calibration
-from samples import precomputed
+from samples import Lookup, precomputed, problem
 
 
 @pytest.mark.parametrize(("n_rows", "level", "rank"), [(99, 0.29, 29), (399, 0.0025, 1)])
@@ -39,3 +39,15 @@ def test_smoothed_regions_keep_their_draws():
     listed = [(region == y).all(axis=1).any() for region, y in zip(regions, Y, strict=True)]
     model.p_value(P, Y)
     assert regions.contains(Y).tolist() == listed
+
+
+def test_a_float32_classifier_ties_with_itself_in_any_batch():
+    class Noisy(Lookup):
+        def predict_proba(self, X):
+            proba = X.astype(np.float32)
+            return proba if len(X) > 1 else np.nextafter(proba, np.float32(1))
+
+    _, Y, P = problem(80)
+    model = ConformalClassifier(Noisy(), "mahalanobis", calibration_size=0).fit(P[40:], Y[40:])
+    together = model.calibrate(P[:40], Y[:40]).p_value(P[:40], Y[:40])
+    assert [model.p_value(P[[row]], Y[[row]])[0] for row in range(40)] == together.tolist()

@@ -19,7 +19,7 @@ from samples import as_set, precomputed, problem, sparse_problem, standard_proto
 def test_p_values_follow_the_definition():
     _, Y, P = problem(150)
     model = ConformalClassifier("precomputed", "euclidean", calibration_size=0)
-    model.fit(P[:50], Y[:50]).calibrate(P[:30], Y[:30]).calibrate(P[50:100], Y[50:100])
+    model.fit(P[:50], Y[:50]).calibrate(P[120:], Y[120:]).calibrate(P[50:100], Y[50:100])
     scores = np.sqrt(((Y - P) ** 2).sum(axis=1))
     expected = [((scores[50:100] >= score).sum() + 1) / 51 for score in scores]
     assert model.p_value(P, Y).tolist() == expected

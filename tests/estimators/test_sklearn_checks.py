@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import estimator_checks
 
-from labelsure import ConformalClassifier, RakelClassifier
+from labelsure import ConformalClassifier, RakelClassifier, RiskController, VerdictClassifier
 from labelsure_plugins import PowersetForest
 
 NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
@@ -25,6 +25,8 @@ CANNOT_APPLY = {
 ESTIMATORS = [
     ConformalClassifier(RandomForestClassifier(3), cv=2),
     RakelClassifier(PowersetForest(3)),
+    VerdictClassifier(RandomForestClassifier(3)),
+    RiskController(RandomForestClassifier(3)),
 ]
 
 

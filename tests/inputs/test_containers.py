@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 from labelsure import ConformalClassifier
-from samples import problem
+from samples import Lookup, problem
 
 X, Y, P = problem(120, 3)
 P = P.astype(np.float16).astype(float)
@@ -104,6 +104,7 @@ def changed(array, value):
         (P[:2], [["a"], ["a", "b"]], "MultiLabelBinarizer"),
         (P, Y[1:], "X has 120 rows but Y has 119"),
         (P[:, :2], Y, "X has 2 columns, but there are 3 labels"),
+        ([np.ones((120, 2))] * 3, Y, "list with an array per label"),
         (P[:0], Y[:0], "0 rows"),
         (None, Y, "X must be an array"),
     ],
@@ -117,3 +118,16 @@ def test_bad_input_names_the_argument_the_value_and_the_cure(proba, labels, mess
 def test_a_level_outside_the_unit_interval_is_refused(level):
     with pytest.raises(ValueError, match="significance must be a number strictly between 0 and 1"):
         fitted("precomputed", P, Y).predict_regions(P, significance=level)
+
+
+def test_named_probabilities_name_unnamed_labels():
+    model = fitted("precomputed", pd.DataFrame(P, columns=NAMES), Y)
+    backwards = pd.DataFrame(Y, columns=NAMES).iloc[:, ::-1]
+    assert model.p_value(P, backwards).tolist() == model.p_value(P, Y).tolist()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_features_in_another_order_are_put_back(library):
+    frame = CONTAINERS[library](P)
+    model = fitted(Lookup(), frame, Y)
+    assert np.array_equal(model.predict(frame[NAMES[::-1]]), model.predict(frame))

@@ -13,12 +13,28 @@ from labelsure._contracts.arrays import Floats, Ints
 # Far above the rounding that separates two computations of one score, far below real gaps.
 _RELATIVE_TIE = 1e-10
 _ABSOLUTE_TIE = 1e-11
+_SINGLE_PRECISION_TIE = 1e-5
 
 
 def reach(scores: Floats) -> Floats:
     """The largest value that ties with each score."""
-    margin = np.where(np.isfinite(scores), _RELATIVE_TIE * np.abs(scores) + _ABSOLUTE_TIE, 0)
-    return scores + margin
+    return _raised(scores, _RELATIVE_TIE, _ABSOLUTE_TIE)
+
+
+def is_single_precision(proba: Floats) -> bool:
+    """Whether these came from float32 arithmetic, which rounds differently in every batch."""
+    return bool(
+        (proba == proba.astype(np.float32)).all() and (proba != proba.astype(np.float16)).any()
+    )
+
+
+def padded(scores: Floats, coarse: bool) -> Floats:
+    """Calibration scores, raised past the noise of single precision if they carry it."""
+    return _raised(scores, _SINGLE_PRECISION_TIE, _SINGLE_PRECISION_TIE / 10) if coarse else scores
+
+
+def _raised(scores: Floats, relative: float, absolute: float) -> Floats:
+    return scores + np.where(np.isfinite(scores), relative * np.abs(scores) + absolute, 0)
 
 
 def rows_needed(significance: float) -> int:

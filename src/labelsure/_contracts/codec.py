@@ -62,7 +62,7 @@ class LabelCodec:
         for row, labelset in zip(Y, labelsets, strict=True):
             if isinstance(labelset, str):
                 raise ValueError(f"A label-set is a collection of names: write [{labelset!r}].")
-            for name in labelset:
+            for name in map(str, labelset):
                 if name not in columns:
                     raise ValueError(f"Unknown label {name!r}. The labels are {self.names}.")
                 row[columns[name]] = 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.arrays import Bools, Floats, Ints, read_only
 
 
 @attrs.frozen(eq=False)
@@ -56,7 +56,7 @@ class Table:
     """
 
     labels: Sequence[int]
-    costs: Floats
+    costs: Floats = attrs.field(converter=read_only)
 
     def cost(self, Y: Ints) -> Floats:
         """The (n,) cost of one label-set per row."""

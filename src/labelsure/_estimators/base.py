@@ -11,15 +11,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from labelsure._calibration import leaks
+from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._contracts.arrays import Bools, Ints
+from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.extras import import_extra
 from labelsure._contracts.rows import take_rows
-from labelsure._estimators.training import Source, Training, is_precomputed, is_pretrained
-from labelsure._inputs.columns import column_names
+from labelsure._estimators.training import Source, Training, has_pretrained_part, is_precomputed
+from labelsure._inputs.columns import column_names, in_order
 from labelsure._inputs.keys import Keys, read_keys
-from labelsure._inputs.tables import read_labels, read_rows, read_training_labels, require_rows
+from labelsure._inputs.tables import (
+    read_labels,
+    read_rows,
+    read_training_labels,
+    refuse_class_probabilities,
+    require_rows,
+)
 from labelsure._registry.components import group_nested, make_component
 from labelsure._registry.kinds import KIND_OF_PARAMETER
 
@@ -38,6 +45,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     rng_: np.random.Generator = attrs.field(init=False)
     seen_: leaks.Seen = attrs.field(init=False)
     calibration_: dict[str | None, Any] = attrs.field(init=False)
+    calibrated_for_: dict[str, Any] = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
 
@@ -70,7 +78,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _fit(self, X: Any, Y: Any, names: Sequence[str] | None, strata: Any, groups: Any) -> None:
         X, n_rows = read_rows(X)
-        Y, self.label_names_ = read_training_labels(Y, names)
+        fallback = None
+        if is_precomputed(self.estimator):
+            refuse_class_probabilities(X)
+            fallback = column_names(X)
+        Y, self.label_names_ = read_training_labels(Y, names, fallback)
         require_rows(n_rows, len(Y), "Y")
         strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
         self.seed_ = _draw_seed(self.random_state)
@@ -85,6 +97,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if is_precomputed(self.estimator):
             # Checked before the split, so that an error gives the row as the user knows it.
             Source.fit(self.estimator, everything).proba(X)
+        self._calibration_settings()  # Refuses bad ones before any training.
         share = self._share_held_out()
         kept, held = hold_out(index, share, np.random.default_rng([self.seed_, 2]))
         if strata and not len(held):
@@ -94,7 +107,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if len(held):
             strata, groups = (keys and keys.take(held) for keys in (strata, groups))
             self._calibrate(
-                take_rows(X, held), Y[held], strata, groups, is_pretrained(self.estimator)
+                take_rows(X, held), Y[held], strata, groups, has_pretrained_part(self.estimator)
             )
 
     def calibrate(self, X: Any, Y: Any, *, strata: Any = None, groups: Any = None) -> Self:
@@ -102,8 +115,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
         The arguments are those of `fit`.
         """
-        self._require_fitted()
-        X, n_rows = read_rows(X)
+        X, n_rows = self._read_rows(X)
         Y = read_labels(Y, self.label_names_, n_rows)
         strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
         reused = self._learns() and self.seen_.warn_of_reuse(X, Y, groups.names if groups else ())
@@ -113,19 +125,23 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _calibrate(
         self, X: Any, Y: Ints, strata: Keys | None, groups: Keys | None, may_leak: bool
     ) -> None:
+        settings = self._calibration_settings()
         if groups:
             chosen = one_per_group(groups.index, np.random.default_rng([self.seed_, 3]))
             X, Y, strata = take_rows(X, chosen), Y[chosen], strata and strata.take(chosen)
         batch = self._batch(X)
+        proba = self._label_probabilities(batch, X)
         if may_leak:
-            leaks.warn_if_too_good(self._wrong_rows(batch, Y))
+            leaks.warn_if_too_good(proba, Y)
+        coarse = not is_precomputed(self.estimator) and is_single_precision(proba)
         if strata is None:
-            self.calibration_ = {None: self._summarise(batch, Y)}
-            return
-        self.calibration_ = {
-            stratum: self._summarise(batch.take(rows), Y[rows])
-            for stratum, rows in zip(strata.names, rows_by_index(strata.index), strict=True)
-        }
+            self.calibration_ = {None: self._summarise(batch, Y, coarse)}
+        else:
+            self.calibration_ = {
+                stratum: self._summarise(batch.take(rows), Y[rows], coarse)
+                for stratum, rows in zip(strata.names, rows_by_index(strata.index), strict=True)
+            }
+        self.calibrated_for_ = settings
 
     def _assign(self, strata: Any, n_rows: int) -> Assignment[Any]:
         """The calibration for each row of a query."""
@@ -133,6 +149,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             raise NotFittedError(
                 f"This {type(self).__name__} is not calibrated, since calibration_size is 0. "
                 "Call calibrate(X, Y) first, on rows that it has never seen."
+            )
+        if self._calibration_settings() != self.calibrated_for_:
+            raise NotFittedError(
+                f"This {type(self).__name__} was calibrated for {self.calibrated_for_}. "
+                "Call calibrate or fit again after changing these."
             )
         keys = read_keys(strata, n_rows, "strata")
         if keys is None and None in self.calibration_:
@@ -151,8 +172,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(X, Y) first.")
 
     def _read_batch(self, X: Any) -> Any:
+        return self._batch(self._read_rows(X)[0])
+
+    def _read_rows(self, X: Any) -> tuple[Any, int]:
         self._require_fitted()
-        return self._batch(read_rows(X)[0])
+        return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))
 
     def _labelled(self, values: Any, X: Any, as_frame: bool) -> Any:
         if not as_frame:
@@ -162,6 +186,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _share_held_out(self) -> float:
         return self.calibration_size  # type: ignore[no-any-return]
+
+    def _calibration_settings(self) -> dict[str, Any]:
+        """The checked parameters on which `_summarise` depends."""
+        return {}
 
     def _learns(self) -> bool:
         """Whether anything was learnt from the rows given to fit."""
@@ -173,10 +201,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _batch(self, X: Any) -> Any:
         return self.source_.evidence(X)
 
-    def _wrong_rows(self, batch: Any, Y: Ints) -> Bools:
-        return np.asarray((np.abs(Y - batch.proba) >= 0.5).any(axis=1))
+    def _label_probabilities(self, batch: Any, X: Any) -> Floats:
+        return np.asarray(batch.proba)
 
-    def _summarise(self, batch: Any, Y: Ints) -> Any:
+    def _summarise(self, batch: Any, Y: Ints, coarse: bool) -> Any:
+        """`coarse`: the probabilities carry the noise of single precision."""
         raise NotImplementedError
 
     def _no_calibration(self) -> Any:

@@ -54,18 +54,17 @@ def _fit_copy(template: Any, X: Any, Y: Ints) -> Any:
 
 def fit_classifier(template: Any, X: Any, Y: Ints) -> Any:
     """Fit a copy to all labels or, if it refuses, to the varying ones, together or one by one."""
-    try:
-        # Tags alone cannot decide: many classifiers that take several labels do not say so.
-        return _fit_copy(template, X, Y)
-    except ValueError:
-        varying = np.flatnonzero(Y.min(axis=0) != Y.max(axis=0)).tolist()
-        tags = _classifier_tags(template)
-        if tags is None or tags.target_tags.multi_output or tags.classifier_tags.multi_label:
-            if len(varying) == Y.shape[1]:
+    varying = np.flatnonzero(Y.min(axis=0) != Y.max(axis=0)).tolist()
+    tags = _classifier_tags(template)
+    takes_many = tags is None or tags.target_tags.multi_output or tags.classifier_tags.multi_label
+    if takes_many or varying:
+        try:
+            # Tags alone cannot decide: many classifiers that take several labels do not say so.
+            return _fit_copy(template, X, Y)
+        except ValueError:
+            if takes_many and len(varying) == Y.shape[1]:
                 raise
-            columns = [varying] if varying else []
-        else:
-            columns = [[label] for label in varying]
+    columns = [varying] if takes_many and varying else [[label] for label in varying]
     classifiers = [_fit_copy(template, X, Y[:, labels]) for labels in columns]
     return Columnwise(classifiers, columns, Y[0].astype(np.float64))
 

@@ -9,6 +9,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from labelsure._contracts.arrays import Floats
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
+from labelsure._contracts.rows import count_rows
 from labelsure._estimators.training import (
     Source,
     Training,
@@ -62,6 +63,16 @@ class Ensemble:
         shared = self.shared.evidence(X) if self.shared else None
         tasks = (delayed(member.table)(X, shared) for member in self.members)
         return list(Parallel(n_jobs, prefer="threads")(tasks))
+
+    def label_probabilities(self, X: Any, n_labels: int) -> Floats:
+        """Each label's probability, from one of the members that saw it."""
+        if self.shared:
+            return self.shared.proba(X)
+        proba = np.full((count_rows(X), n_labels), np.nan)
+        for member in self.members:
+            if np.isnan(proba[0, member.subset]).any():
+                proba[:, member.subset] = member.evidence(X, None).proba
+        return proba
 
     def training_scores(self, training: Training) -> list[Floats]:
         shared = self.shared.evidence(training.X) if self.shared else None

@@ -5,8 +5,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._calibration.scores import Calibration
-from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._calibration.scores import Calibration, padded
+from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.members import Members
 from labelsure._contracts.problems import GuaranteeWarning, warn
 from labelsure._estimators.ensemble import Ensemble, Recipe
@@ -193,13 +193,16 @@ class RakelClassifier(RegionEstimator):
             )
             scores = self.ensemble_.training_scores(training)
             self.calibration_ = {None: list(map(Calibration, scores))}
+            self.calibrated_for_ = self._calibration_settings()
 
     def _batch(self, X: Any) -> Members:
         return Members(self.subsets_, self.ensemble_.tables(X, self.n_jobs))
 
-    def _wrong_rows(self, batch: Members, Y: Ints) -> Bools:
-        best = [table.argmin(axis=1) for table in batch.scores]
-        return np.asarray(np.not_equal(best, batch.indices(Y)).any(axis=0))
+    def _label_probabilities(self, batch: Members, X: Any) -> Floats:
+        return self.ensemble_.label_probabilities(X, len(self.label_names_))
+
+    def _calibration_settings(self) -> dict[str, Any]:
+        return {"calibrate_on_training": bool(self.calibrate_on_training)}
 
     def _scorer(self) -> Scorer:
         self._require_fitted()
@@ -210,11 +213,15 @@ class RakelClassifier(RegionEstimator):
             )
         return Scorer(self.aggregator_, "aggregator")
 
-    def _summarise(self, batch: Members, Y: Ints) -> Any:
+    def _summarise(self, batch: Members, Y: Ints, coarse: bool) -> Any:
+        if self.calibrate_on_training:
+            raise ValueError("To calibrate on other rows, first set calibrate_on_training=False.")
         if self._is_joint():
-            return super()._summarise(batch, Y)
+            return super()._summarise(batch, Y, coarse)
         tables = zip(batch.scores, batch.indices(Y), strict=True)
-        return [Calibration(table[np.arange(len(Y)), index]) for table, index in tables]
+        return [
+            Calibration(padded(table[np.arange(len(Y)), index], coarse)) for table, index in tables
+        ]
 
     def _no_calibration(self) -> Any:
         empty = super()._no_calibration()

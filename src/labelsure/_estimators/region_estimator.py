@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.judge import Judge
-from labelsure._calibration.scores import Calibration, reach
+from labelsure._calibration.scores import Calibration, padded, reach
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.training import Training
@@ -117,12 +117,12 @@ class RegionEstimator(CalibratedEstimator):
         self.label_space_.fit(lend(training.Y), training.label_names)
         Space(self.label_space_).verify_names(training.label_names)
 
-    def _summarise(self, batch: Any, Y: Ints) -> Any:
+    def _summarise(self, batch: Any, Y: Ints, coarse: bool) -> Any:
         scorer, space = self._scorer(), Space(self.label_space_)
         scores, inside = scorer.score(batch, Y), space.contains(Y)
         scorer.verify(batch, Y, scores)
         space.verify_shortcuts(Y)
-        return Calibration(np.where(inside, scores, np.inf), int((~inside).sum()))
+        return Calibration(np.where(inside, padded(scores, coarse), np.inf), int((~inside).sum()))
 
     def _no_calibration(self) -> Any:
         return Calibration(np.empty(0))

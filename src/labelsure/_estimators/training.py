@@ -55,6 +55,11 @@ def is_pretrained(estimator: object) -> bool:
     return is_precomputed(estimator) or isinstance(estimator, FrozenEstimator)
 
 
+def has_pretrained_part(estimator: Any) -> bool:
+    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
+
+
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""

@@ -27,3 +27,11 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
             "Give it the same columns as in fit, in any order."
         )
     return [position[name] for name in expected]
+
+
+def in_order(X: Any, names: Sequence[str]) -> Any:
+    """A frame with just these columns, put in this order. Anything else is left as it is."""
+    given = column_names(X)
+    if not given or given == tuple(names) or sorted(given) != sorted(set(names)):
+        return X
+    return X[[X.columns[j] for j in match_columns(given, names, "X")]]

@@ -55,13 +55,17 @@ def _multi_hot(Y: Any) -> Ints:
     return table.astype(np.int8)
 
 
-def read_training_labels(Y: Any, names: Sequence[str] | None) -> tuple[Ints, tuple[str, ...]]:
-    """The labels and their names: those given, or Y's own, or "0", "1" and so on."""
+def read_training_labels(
+    Y: Any, names: Sequence[str] | None, fallback: Sequence[str] | None = None
+) -> tuple[Ints, tuple[str, ...]]:
+    """The labels and their names: those given, or Y's own, or `fallback`, or numbers."""
     if names is not None:
         names = LabelCodec(names).names
         return read_labels(Y, names), names
     labels = _multi_hot(Y)
-    return labels, LabelCodec(column_names(Y) or _numbered(labels.shape[1])).names
+    if fallback is None or len(fallback) != labels.shape[1]:
+        fallback = _numbered(labels.shape[1])
+    return labels, LabelCodec(column_names(Y) or fallback).names
 
 
 def _numbered(n_labels: int) -> tuple[str, ...]:
@@ -120,6 +124,14 @@ def read_rows(X: Any) -> tuple[Any, int]:
     if count_rows(X) == 0:
         raise ValueError("X has 0 rows. Give it at least one.")
     return X, count_rows(X)
+
+
+def refuse_class_probabilities(X: Any) -> None:
+    if isinstance(X, list) and X and np.ndim(X[0]) == 2:
+        raise ValueError(
+            "X is a list with an array per label, as a forest's predict_proba gives. Pass "
+            "np.column_stack([p[:, 1] for p in X]), or the model itself in a FrozenEstimator."
+        )
 
 
 def require_rows(n_rows: int, given: int, argument: str) -> None:

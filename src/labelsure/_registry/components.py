@@ -62,7 +62,10 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
     )
     for method in VOTING_METHODS if votes else REQUIRED_METHODS[kind]:
         if not callable(getattr(component, method, None)):
-            raise PluginError(f"{describe(kind, component)} has no {method} method.")
+            needed = ", ".join(REQUIRED_METHODS[kind])
+            raise PluginError(
+                f"{describe(kind, component)} has no {method} method. It needs: {needed}."
+            )
     return component
 
 
@@ -138,7 +141,9 @@ def _with_parameters(component: Any, params: dict[str, Any]) -> Any:
         raise ValueError(
             f"{type(component).__name__} has no parameter {unknown[0]!r}. It has {list(current)}."
         )
-    return type(component)(**current | own)
+    for name, value in own.items():
+        object.__setattr__(component, name, value)  # It is our own copy, and may be frozen.
+    return component
 
 
 def registered_name(kind: Kind, component: object) -> str | None:

@@ -99,7 +99,7 @@ def offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], Any]]:
                 raise TypeError(f"{hook} must return {{name: factory}}, got {factories!r}")
             offered |= {(kind, name): factory for name, factory in factories.items()}
     if not manager.get_hookcallers(plugin):
-        raise TypeError("it implements no hook; mark each one with @labelsure.hookimpl")
+        raise TypeError(f"{plugin!r} implements no hook; mark each one with @labelsure.hookimpl")
     return offered
 
 

@@ -1,0 +1,1 @@
+"""Judging a calibrated model on test rows."""

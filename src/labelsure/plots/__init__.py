@@ -1,0 +1,9 @@
+"""Plots. They need matplotlib, which the `plots` extra installs.
+
+Each draws on `ax`, or on a new figure, and returns the axes.
+"""
+
+from labelsure.plots._curves import plot_error, plot_region_sizes
+from labelsure.plots._grids import plot_best_labelsets, plot_verdicts
+
+__all__ = ["plot_best_labelsets", "plot_error", "plot_region_sizes", "plot_verdicts"]

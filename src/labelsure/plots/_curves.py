@@ -1,0 +1,76 @@
+"""Plots against the significance level."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._reports.chance import covered_distribution
+from labelsure.plots._axes import axes, literal
+
+LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+
+
+def plot_error(
+    model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None, ax: Any = None
+) -> Any:
+    """Error against significance, over the band where a valid model falls 95% of the time."""
+    p_values = model.p_value(X, Y, strata=strata)
+    parts = [(len(c.scores), len(rows)) for _, rows, c in model._assign(strata, len(p_values))]
+    levels = np.linspace(0.005, 0.995, 100)
+    covered = [
+        np.cumsum(covered_distribution(parts, level)).searchsorted([0.025, 0.975])
+        for level in levels
+    ]
+    ax = axes(ax, 4.8, 4.8)
+    band = 1 - np.transpose(covered) / len(p_values)
+    ax.fill_between(levels, *band, color="0.85", label="expected, 95% of the time")
+    ax.plot([0, 1], [0, 1], "k:", linewidth=1)
+    ax.plot(
+        levels,
+        np.searchsorted(np.sort(p_values), levels, "right") / len(p_values),
+        label="observed",
+    )
+    ax.set(xlabel="significance", ylabel="error", xlim=(0, 1), ylim=(0, 1))
+    ax.legend(loc="lower right")
+    return ax
+
+
+def plot_region_sizes(
+    models: Mapping[str, RegionEstimator],
+    X: Any,
+    significance: Sequence[float] = LEVELS,
+    *,
+    strata: Any = None,
+    ax: Any = None,
+) -> Any:
+    """Mean region size against significance, with a line for each named model.
+
+    A point with cut rows is a lower bound, drawn as a triangle.
+    """
+    curves = {}
+    for name, model in models.items():
+        regions = [model.predict_regions(X, level, strata=strata) for level in significance]
+        curves[name] = [(region.sizes.mean(), (~region.complete).mean()) for region in regions]
+    return draw_region_sizes(curves, significance, ax)
+
+
+def draw_region_sizes(
+    curves: Mapping[str, Sequence[tuple[float, float]]], levels: Sequence[float], ax: Any
+) -> Any:
+    """`curves` holds the mean size and the share of cut rows at each level."""
+    ax = axes(ax, 6.4, 4.2)
+    lines, names = [], []
+    for name, points in curves.items():
+        sizes, cuts = np.transpose(points)
+        lines += ax.plot(levels, sizes, marker="o", markersize=4)
+        ax.plot(np.array(levels)[cuts > 0], sizes[cuts > 0], "^", color=lines[-1].get_color(), ms=9)
+        names.append(literal(name) + (f" (▲ up to {cuts.max():.0%} cut)" if cuts.any() else ""))
+    ax.set(xlabel="significance", ylabel="label-sets per region", yscale="log")
+    ax.yaxis.set_major_formatter(lambda size, _: f"{size:,.10g}")
+    low, high = ax.get_ylim()
+    marked = "25" if high < 100 * low else ""
+    ax.yaxis.set_minor_formatter(lambda size, _: f"{size:,.10g}" * (f"{size:e}"[0] in marked))
+    ax.legend(lines, names)
+    return ax

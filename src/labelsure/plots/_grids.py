@@ -1,0 +1,93 @@
+"""Plots with a column per label."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from labelsure._contracts.arrays import Ints
+from labelsure._contracts.extras import import_extra
+from labelsure._contracts.rows import take_rows
+from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._estimators.verdict import VerdictClassifier
+from labelsure._inputs.tables import read_rows
+from labelsure.plots._axes import axes, literal
+
+_MOST_COLUMNS = 40
+_MOST_RULED_ROWS = 50
+_COLOURS = {"undecided": "#f0b429", "absent": "#ececec", "present": "#1f5fa8"}
+
+
+def plot_best_labelsets(
+    model: RegionEstimator,
+    X: Any,
+    row: int = 0,
+    k: int = 10,
+    significance: float | None = None,
+    *,
+    strata: Any = None,
+    ax: Any = None,
+) -> Any:
+    """One row's k best label-sets as a grid, with their p-values.
+
+    With `significance`, a line marks where the region ends.
+    """
+    rows = np.array([range(read_rows(X)[1])[row]])
+    best = model.predict_best(
+        take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
+    )
+    p_values = best.p_values[0]
+    ax = _grid(best.labelsets[0], best.label_names, ax, "are in none of these")
+    ax.set_yticks(range(len(p_values)), [f"{p_value:.3f}" for p_value in p_values])
+    ax.set_ylabel("p-value")
+    title = f"Best label-sets of row {row}" + ("" if best.proved[0] else " (not proved)")
+    if significance is not None:
+        if (inside := (p_values > significance).sum()) < len(p_values):
+            ax.axhline(inside - 0.5, color="crimson", linewidth=2)
+            title += f"\nabove the line: the region at {significance:g}"
+        else:
+            title += f"\nall are in the region at {significance:g}"
+    ax.set_title(title)
+    return ax
+
+
+def plot_verdicts(
+    model: VerdictClassifier, X: Any, significance: Any = 0.1, *, strata: Any = None, ax: Any = None
+) -> Any:
+    """The verdicts for a batch of rows, as a grid."""
+    verdicts = model.predict_verdicts(X, significance, strata=strata)
+    ax = _grid(verdicts, model.label_names_, ax, "are absent in every row")
+    ax.set_ylabel("row")
+    ax.locator_params(axis="y", integer=True)
+    patch = import_extra("matplotlib.patches", "plots").Patch
+    handles = [
+        patch(color=_COLOURS[name], label=name) for name in ("present", "undecided", "absent")
+    ]
+    ax.legend(handles=handles, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    return ax
+
+
+def _grid(cells: Ints, names: Sequence[str], ax: Any, all_blank: str) -> Any:
+    """Past a legible number of labels, only the busiest get a column."""
+    columns, note = np.arange(len(names)), ""
+    if len(names) > _MOST_COLUMNS:
+        activity = (cells == 1).sum(axis=0) + (cells == -1).mean(axis=0)
+        shown = np.clip(np.count_nonzero(activity), 1, _MOST_COLUMNS)
+        columns = np.sort(np.argsort(-activity, kind="stable")[:shown])
+        blank = np.count_nonzero(activity) <= shown
+        note = f"{len(names) - shown} more labels {all_blank if blank else 'are not shown'}"
+    labels = [literal(names[j]) for j in columns.tolist()]
+    longest = max(map(len, labels))
+    height = 1.3 + 0.06 * longest + 0.24 * min(len(cells), 25)
+    ax = axes(ax, max(4.5, 1.2 + 0.24 * len(columns)), height)
+    palette = import_extra("matplotlib.colors", "plots").ListedColormap(list(_COLOURS.values()))
+    ax.imshow(cells[:, columns], palette, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
+    ax.set_xticks(range(len(columns)), labels, rotation=60, ha="right", rotation_mode="anchor")
+    ax.set_xticks(np.arange(len(columns) - 1) + 0.5, minor=True)
+    if len(cells) <= _MOST_RULED_ROWS:
+        ax.set_yticks(np.arange(len(cells) - 1) + 0.5, minor=True)
+    ax.grid(which="minor", color="white", linewidth=1.5)
+    ax.tick_params(which="both", length=0, labelsize="small")
+    ax.spines[:].set_visible(False)
+    ax.set_xlabel(note)
+    return ax
