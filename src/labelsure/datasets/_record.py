@@ -17,6 +17,7 @@ class Dataset:
         label_names: One per column of Y.
         feature_names: One per column of X.
         ids: Each row's identifier, if the data has one.
+        texts: The columns that `load_csv` was asked to keep as text.
     """
 
     X: Any
@@ -24,6 +25,7 @@ class Dataset:
     label_names: list[str]
     feature_names: list[str]
     ids: list[str] | None = None
+    texts: dict[str, list[str]] = attrs.Factory(dict)
 
     def __repr__(self) -> str:
         n_rows, n_labels = self.Y.shape

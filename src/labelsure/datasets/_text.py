@@ -1,0 +1,33 @@
+"""Reading the lines of a text file, compressed or not."""
+
+import bz2
+import gzip
+import lzma
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
+
+
+def lines_of(path: PathLike, encoding: str) -> Iterator[str]:
+    opener = OPENERS.get(Path(path).suffix.lower(), open)
+    with opener(path, "rt", encoding=encoding, newline="") as file:
+        try:
+            for number, line in enumerate(file):
+                yield line if number else line.lstrip("\ufeff")
+        except UnicodeError as error:
+            raise ValueError(
+                f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or give its "
+                "encoding, such as cp1252 or utf-16."
+            ) from error
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            raise ValueError(f"{path} is damaged: {error}.") from error
+
+
+def uncompressed_name(path: PathLike) -> Path:
+    name = Path(path)
+    return name.with_suffix("") if name.suffix.lower() in OPENERS else name

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+
+from labelsure.datasets import load_csv
+
+CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+X = [[1.5, 0, 1], [1234.25, 1, 0], [-0.125, 0, 1]]
+Y = [[1, 0], [0, 1], [1, 1]]
+LABELS = ["cat", "dog"]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="data.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        GERMAN,
+        "sep=;\n" + GERMAN.replace("1234", "1.234"),
+        CLEAN.replace("1234.25", '"1,234.25"').replace("-0.125", "\u221212.5%"),
+        "Pets, by size\n\n" + CLEAN,
+        "Pets,,,,\n,,,,\n" + CLEAN.replace("\nb", "\n,,,,\n\nb") + ",,,,\n",
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("id", "ID").replace("cat", "Cat").replace("red,1,1", "Red,TRUE,yes"),
+        CLEAN.replace("id", ""),
+        CLEAN.replace("\nc", "\nid,size,colour,cat,dog\nc"),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_data(write, text):
+    data = load_csv(write(text), LABELS)
+    assert (data.X.tolist(), data.Y.tolist(), data.ids) == (X, Y, ["007", "b", "c"])
+    assert data.feature_names == ["size", "colour=green", "colour=red"]
+
+
+def test_another_encoding_is_asked_for_and_then_read(write):
+    for encoding in "cp1252", "utf-16":
+        path = write(CLEAN.replace("size", "größe").encode(encoding))
+        with pytest.raises(ValueError, match="not utf-8 text"):
+            load_csv(path, LABELS)
+        assert load_csv(path, LABELS, encoding=encoding).feature_names[0] == "größe"
+
+
+def test_two_files_are_joined_by_identifier_and_probabilities_by_name(write):
+    scores = write("p_dog,id,ward,p_cat\n0.1,a,x,0.9\n0.8,b,y,0.3\n")
+    truth = write("id;cat;dog\nb;0;1\na;1;0\n", "truth.csv")
+    data = load_csv(scores, truth, probabilities=True, text_columns=["ward"])
+    assert (data.X.tolist(), data.Y.tolist()) == ([[0.9, 0.1], [0.3, 0.8]], [[1, 0], [0, 1]])
+    assert (data.ids, data.texts) == (["a", "b"], {"ward": ["x", "y"]})
+
+
+def test_a_missing_feature_is_nan(write):
+    data = load_csv(write("x,colour,cat\n,red,1\nNA,,0\n2,red,1\n"), ["cat"])
+    np.testing.assert_array_equal(data.X, [[np.nan, 1], [np.nan, np.nan], [2, 1]])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        (CLEAN.split("\n")[0], "no rows"),
+        (CLEAN.split("\n", 1)[1], "line 1: this is data"),
+        (CLEAN.replace("dog", "cow"), "no column 'dog'"),
+        (CLEAN.replace("size", "cat"), "'cat' appears twice"),
+        (CLEAN + "d,1,red,2,0\n", "line 5, column 'cat': '2' is not a label"),
+        (CLEAN + "d,1,red,,0\n", "line 5, column 'cat': '' is not a label"),
+        (CLEAN + "d,big,red,1,0\n", "line 5, column 'size': 'big' is not a number"),
+        (CLEAN + "d,1,red,1\n", "line 5: it has 4 cells"),
+        (CLEAN + "Total,1,red,1,1\n", "row of totals"),
+        (GERMAN + "d;2.5;red;1;1\n", "does not use the decimal mark"),
+        ("x;cat;dog\n1,234;1;0\n", "ambiguous"),
+    ],
+)
+def test_a_bad_file_names_the_cause(write, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        load_csv(write(text), LABELS)
+
+
+@pytest.mark.parametrize(
+    ("scores", "truth", "cause"),
+    [
+        ("id,cat\na,0.5\nb,0.5\n", "id,cat\na,1\nc,0\n", "only one of the two files: 'b', 'c'"),
+        ("id,cat\na,0.5\nb,0.5\n", "id,cat\na,1\na,0\n", "'a' repeats"),
+        ("cat\n0.5\n0.5\n", "cat\n1\n", "1 rows of labels, for 2"),
+        ("cat\n0.5\n1.5\n", "cat\n1\n0\n", "line 3, column 'cat': '1.5' is not a probability"),
+        ("cow\n0.5\n", "cat\n1\n", "no column 'cat'"),
+    ],
+)
+def test_files_that_do_not_belong_together_are_refused(write, scores, truth, cause):
+    with pytest.raises(ValueError, match=cause):
+        load_csv(write(scores), write(truth, "truth.csv"), probabilities=True)
