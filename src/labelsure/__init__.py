@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from labelsure._search.ranking import Ranking
     from labelsure._search.regions import Regions
     from labelsure._search.summary import RegionSummary
+    from labelsure._storage.archive import load, save
+    from labelsure._storage.schema import ModelFileError
 
 __all__ = [
     "Aggregator",
@@ -49,6 +51,7 @@ __all__ = [
     "LabelSpace",
     "LabelsureWarning",
     "Members",
+    "ModelFileError",
     "NonconformityMeasure",
     "PluginError",
     "PluginWarning",
@@ -64,10 +67,12 @@ __all__ = [
     "datasets",
     "hookimpl",
     "list_plugins",
+    "load",
     "make_component",
     "metrics",
     "plots",
     "register",
+    "save",
     "stages",
     "testing",
     "typing",
@@ -106,6 +111,8 @@ _HOMES = {
     "_search.ranking": ["Ranking"],
     "_search.regions": ["Regions"],
     "_search.summary": ["RegionSummary"],
+    "_storage.archive": ["load", "save"],
+    "_storage.schema": ["ModelFileError"],
 }
 
 if not TYPE_CHECKING:

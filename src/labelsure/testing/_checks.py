@@ -1,6 +1,7 @@
 """One check per kind of component."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,17 +91,25 @@ def check_label_space(
 
     subject = Subject("label_space", unfitted("label_space", label_space), fit, contains)
 
+    def check_bijection(training: Case, query: Case) -> None:
+        with subject.blaming("runs", query):
+            fitted = fit(copy.deepcopy(subject.component), training)
+        with subject.blaming("bijection", query):
+            space = Space(fitted)
+            space.verify_names(training.label_names)
+            if fault := _fault_in_codec(space, _trial_labelsets(training)):
+                raise subject.broken("bijection", fault)
+
     def check(training: Case, query: Case) -> None:
         space, trials = Space(subject.check(training, query)), _trial_labelsets(training)
         with subject.blaming("bijection", query):
-            space.verify_names(training.label_names)
-            if fault := _fault_in_codec(space, trials):
-                raise subject.broken("bijection", fault)
             if space.lists_itself and space.labelsets is not None:
                 trials = np.vstack([trials, space.labelsets[:1000]])
         with subject.blaming("stages", query):
             space.verify_shortcuts(trials)
 
+    # First, since a codec of its own cannot be saved either, and that is the lesser fault.
+    _for_all_cases(check_bijection, label_names)
     _for_all_cases(check, label_names)
 
 

@@ -1,6 +1,7 @@
 """The rules that every kind of component must keep."""
 
 import copy
+import json
 import pickle
 import sys
 from collections.abc import Callable, Iterator
@@ -16,10 +17,11 @@ from labelsure._registry.components import (
     FunctionMeasure,
     describe,
     make_component,
-    parameters_of,
     seeded,
 )
 from labelsure._registry.kinds import Kind
+from labelsure._storage.decoding import Decoder
+from labelsure._storage.encoding import Encoder
 from labelsure.testing._strategies import Case
 
 RULES = {
@@ -34,7 +36,7 @@ RULES = {
     "bijection": "names, multi-hot rows and codes are in bijection",
     "cloning": "a clone, fitted to the same rows, gives the same answers",
     "pickling": "it gives the same answers after pickling",
-    "saving": "its parameters and trailing-underscore attributes are its whole state",
+    "saving": "its whole state is storable parameters and trailing-underscore attributes",
 }
 
 
@@ -136,8 +138,6 @@ def _pickled(fitted: Any) -> Any:
 def _saved(fitted: Any) -> Any:
     if type(fitted).__module__.startswith(("sklearn.", "labelsure.")):
         return fitted
-    rebuilt = type(fitted)(**parameters_of(fitted))
-    for name, value in vars(fitted).items():
-        if name.endswith("_"):
-            setattr(rebuilt, name, value)
-    return rebuilt
+    encoder = Encoder()
+    contents = json.loads(json.dumps(encoder.contents(fitted, type(fitted).__name__)))
+    return Decoder(encoder.files.__getitem__, encoder.foreign).build(type(fitted), contents)

@@ -1,0 +1,85 @@
+"""Saving and loading models."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterable
+from importlib import metadata
+from typing import Any
+
+import sklearn
+
+from labelsure._contracts.problems import LabelsureWarning, warn
+from labelsure._storage.atomic import replacing
+from labelsure._storage.decoding import Decoder
+from labelsure._storage.encoding import Encoder
+from labelsure._storage.schema import ESTIMATORS, FORMAT, VERSION, ModelFileError
+from labelsure._storage.trust import names_of
+
+_MANIFEST = "model.json"
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write any fitted labelsure estimator to a versioned file, without pickle.
+
+    What cannot be stored raises `ModelFileError`. A failure leaves an earlier file whole.
+    """
+    if type(model) not in ESTIMATORS.values():
+        raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
+    model._require_fitted()
+    encoder = Encoder()
+    manifest = {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "labelsure_version": metadata.version("labelsure"),
+        "sklearn_version": sklearn.__version__,
+        "model": encoder.encode(model, "model"),
+    }
+    with replacing(path, "wb") as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+        for name, data in encoder.files.items():
+            archive.writestr(name, data)
+    if encoder.foreign:
+        warn(f"To load this file, pass trusted= with {sorted(encoder.foreign)}.", LabelsureWarning)
+
+
+def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any:
+    """Read a model that `save` wrote. Load only files from a source that you trust.
+
+    Args:
+        path: The file.
+        trusted: Classes from outside scikit-learn that its classifier holds. No module is ever
+            imported because the file names it.
+    """
+    mismatch, allowed = "", names_of(trusted)
+    with open(path, "rb") as file:
+        try:
+            archive = zipfile.ZipFile(file)
+            manifest = json.loads(archive.read(_MANIFEST))
+            _require_known_format(manifest)
+            if (saved_with := manifest["sklearn_version"]) != sklearn.__version__:
+                mismatch = f" It is from scikit-learn {saved_with}, not {sklearn.__version__}."
+            model = Decoder(archive.read, allowed).decode(manifest["model"])
+            model._require_fitted()
+        except (ModelFileError, ImportError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            raise ModelFileError(
+                f"{path} is damaged, or is not a labelsure model file: {error!r}.{mismatch}"
+            ) from error
+    if mismatch:
+        warn(
+            f"{path}:{mismatch} If its classifier now predicts differently, calibrate it again.",
+            LabelsureWarning,
+        )
+    return model
+
+
+def _require_known_format(manifest: dict[str, Any]) -> None:
+    if manifest["format"] != FORMAT or manifest["format_version"] < 1:
+        raise ValueError(f"format {manifest['format']} {manifest['format_version']}")
+    if manifest["format_version"] > VERSION:
+        raise ModelFileError(
+            f"The file has the newer format version {manifest['format_version']}, and this "
+            f"labelsure reads up to version {VERSION}. Upgrade labelsure."
+        )

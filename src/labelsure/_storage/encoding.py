@@ -1,0 +1,141 @@
+"""From a model to JSON, with arrays and scikit-learn parts as separate files."""
+
+import io
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+import joblib
+import numpy as np
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from labelsure._contracts.extras import import_extra
+from labelsure._registry.components import parameters_of, registered_name
+from labelsure._registry.discovery import registry
+from labelsure._registry.kinds import KIND_OF_PARAMETER, REQUIRED_METHODS
+from labelsure._storage.schema import COLLECTIONS, ESTIMATORS, RECORDS, ModelFileError
+from labelsure._storage.trust import already_imported, is_known_part
+
+
+def _name_in(table: dict[str, Any], value: object) -> str | None:
+    return next((name for name, cls in table.items() if type(value) is cls), None)
+
+
+@attrs.define
+class Encoder:
+    """`files` collects what the JSON refers to, and `foreign` the types that need trusting."""
+
+    files: dict[str, bytes] = attrs.Factory(dict)
+    foreign: set[str] = attrs.Factory(set)
+    _stored: dict[int, tuple[object, str]] = attrs.Factory(dict)
+
+    def encode(self, value: Any, where: str) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            value = value.item()
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        if isinstance(value, float):
+            return value if math.isfinite(value) else {"type": "float", "value": str(value)}
+        if type(value) is list:
+            return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
+        if name := _name_in(COLLECTIONS, value):
+            return {"type": name, "items": self.encode(list(value), where)}
+        if isinstance(value, Mapping):
+            items = [
+                [self.encode(k, where), self.encode(v, f"{where}[{k!r}]")] for k, v in value.items()
+            ]
+            return {"type": "dict", "items": items}
+        if isinstance(value, np.ndarray) or sparse.issparse(value):
+            return self._array(value, where)
+        if isinstance(value, np.random.Generator):
+            return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
+        if isinstance(value, np.random.RandomState):
+            return {"type": "random-state", "state": self.encode(value.get_state(False), where)}
+        if name := _name_in(RECORDS, value):
+            fields = self._fields(attrs.asdict(value, recurse=False), where)
+            return {"type": "record", "name": name, "params": fields}
+        if name := _name_in(ESTIMATORS, value):
+            return {"type": "estimator", "name": name, **self.contents(value, where)}
+        # These two are opened up, so that a plugin inside them is stored by name too.
+        if type(value) is FrozenEstimator or type(value) is Pipeline:
+            name = "pipeline" if type(value) is Pipeline else "frozen"
+            return {"type": name, "params": self._fields(parameters_of(value), where)}
+        return self._component(value, where) or self._through_skops(value, where)
+
+    def contents(self, component: Any, where: str) -> dict[str, Any]:
+        """Its parameters and its trailing-underscore attributes, which must be all there is."""
+        params = parameters_of(component)
+        held = dict(getattr(component, "__dict__", {}))
+        for cls in type(component).__mro__:
+            slots = (name for name in getattr(cls, "__slots__", ()) if not name.startswith("__"))
+            held |= {name: getattr(component, name) for name in slots if hasattr(component, name)}
+        state = {name: value for name, value in held.items() if name.endswith("_")}
+        contents = {"params": self._fields(params, where), "state": self._fields(state, where)}
+        if not _name_in(ESTIMATORS, component):
+            rebuilt = type(component)(**params)
+            for name in held.keys() - params.keys() - state.keys():
+                if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(held[name]):
+                    raise ModelFileError(
+                        f"Cannot save {where}: {type(component).__name__}.{name} would be lost. "
+                        "What a component learns must have a name that ends in an underscore."
+                    )
+        return contents
+
+    def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
+        return {name: self.encode(value, f"{where}.{name}") for name, value in fields.items()}
+
+    def _array(self, array: Any, where: str) -> dict[str, Any]:
+        if sparse.issparse(array):
+            csr, is_matrix = array.tocsr(), sparse.isspmatrix(array)
+            parts = self.encode([csr.data, csr.indices, csr.indptr], where)
+            return {"type": "sparse", "parts": parts, "shape": list(csr.shape), "matrix": is_matrix}
+        if array.dtype == object:
+            items = self.encode(array.ravel().tolist(), where)
+            return {"type": "objects", "items": items, "shape": list(array.shape)}
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        return {"type": "array", "file": self._add(buffer.getvalue(), "npy")}
+
+    def _component(self, value: object, where: str) -> dict[str, Any] | None:
+        if type(value).__module__.startswith("sklearn."):
+            return None
+        for kind in REQUIRED_METHODS:
+            if name := registered_name(kind, value):
+                origin = registry().lookup(kind, name).source.distribution
+                header = {"type": "component", "kind": kind, "name": name, "distribution": origin}
+                return header | self.contents(value, where)
+        return None
+
+    def _through_skops(self, value: Any, where: str) -> dict[str, Any]:
+        role = KIND_OF_PARAMETER.get(where.rpartition(".")[2].rstrip("_"), "classifier")
+        is_library_part = type(value).__module__.startswith("sklearn.")
+        if not is_library_part and (role != "classifier" or not hasattr(value, "get_params")):
+            raise ModelFileError(
+                f"Cannot save {where}: {getattr(value, '__name__', type(value).__name__)} is not a "
+                "registered plugin, a scikit-learn estimator or plain data. A plain function "
+                "cannot be saved; make it a class, and register it under a name."
+            )
+        if id(value) not in self._stored:
+            skops = import_extra("skops.io", "files")
+            try:
+                data = skops.dumps(value)
+            except Exception as error:
+                raise ModelFileError(f"Cannot save {where}: {error}") from error
+            for name in skops.get_untrusted_types(data=data):
+                if is_known_part(name):
+                    continue
+                if not isinstance(already_imported(name), type) and not name.startswith("sklearn."):
+                    raise ModelFileError(
+                        f"Cannot save {where}: it holds {name}, a plain function or a local class."
+                    )
+                self.foreign.add(name)
+            self._stored[id(value)] = value, self._add(data, "skops")
+        return {"type": "skops", "file": self._stored[id(value)][1]}
+
+    def _add(self, data: bytes, suffix: str) -> str:
+        name = f"parts/{len(self.files)}.{suffix}"
+        self.files[name] = data
+        return name
