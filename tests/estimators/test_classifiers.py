@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
@@ -11,6 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from labelsure import ConformalClassifier, PluginError
@@ -60,6 +62,11 @@ def test_a_frozen_classifier_equals_its_precomputed_probabilities(estimator):
     frozen = ConformalClassifier(FrozenEstimator(trained), random_state=0).fit(X[100:], Y[100:])
     precomputed = ConformalClassifier("precomputed", random_state=0).fit(P, Y[100:])
     assert np.array_equal(frozen.p_value_table(X[100:]), precomputed.p_value_table(P))
+
+
+def test_a_wrapper_may_hold_a_classifier_without_probabilities():
+    model = ConformalClassifier(CalibratedClassifierCV(LinearSVC()), "euclidean").fit(X, SIDES)
+    assert np.array_equal(model.predict(X), SIDES)
 
 
 def test_a_classifier_without_probabilities_is_refused():

@@ -132,6 +132,9 @@ def _with_parameters(component: Any, params: dict[str, Any]) -> Any:
     own, nested = group_nested(params)
     for name in nested.keys() & KIND_OF_PARAMETER.keys() & current.keys():
         inner = own.get(name, current[name])
+        # A scikit-learn wrapper's `estimator` need not be a classifier of ours: it may be an SVM.
+        if name == "estimator" and all(hasattr(part, "set_params") for part in (component, inner)):
+            continue
         own[name] = make_component(KIND_OF_PARAMETER[name], inner, **nested.pop(name))
     own |= {f"{name}__{key}": value for name in nested for key, value in nested[name].items()}
     if hasattr(component, "set_params"):
