@@ -21,6 +21,7 @@ LAYERS = [
     "_search",
     "_estimators",
     "_reports",
+    "_storage",
 ]
 
 
@@ -45,10 +46,18 @@ def test_the_core_imports_no_plugin():
 def test_the_core_names_no_plugin_but_in_its_defaults():
     names = {name for _, name in registry().entries} | set(labelsure_plugins.__all__)
     defaults = CORE / "_registry" / "kinds.py"
+    everything = nodes(CORE)
+    # matplotlib has a layout called "constrained".
+    layouts = {
+        node.value
+        for _, node in everything
+        if getattr(node, "arg", None) == "layout" and isinstance(node, ast.keyword)
+    }
     found = [
         (path.name, node.value)
-        for path, node in nodes(CORE)
-        if isinstance(node, ast.Constant) and node.value in names and path != defaults
+        for path, node in everything
+        if isinstance(node, ast.Constant) and node.value in names
+        if path != defaults and node not in layouts
     ]
     assert not found
 

@@ -113,9 +113,12 @@ def test_calibrate_fits_nothing_and_unread_probabilities_cost_no_folds():
 
 
 def test_the_split_ignores_the_labels():
+    held_out = []
     for labels in Y, Y[::-1]:
         ConformalClassifier(SpyClassifier(), SpyMeasure(), random_state=0).fit(X, labels)
-    assert seen["scored"][0] == seen["scored"][-1]
+        held_out.append(set().union(*seen.pop("scored")))
+    assert held_out[0] == held_out[1]
+    assert len(held_out[0]) == N_ROWS // 4
 
 
 def test_calibrating_on_the_training_data_warns():

@@ -72,7 +72,7 @@ def test_the_recall_threshold_is_the_highest_that_the_bound_allows():
 
 
 def test_precision_is_reached_though_the_surest_labels_are_wrong():
-    proba = np.repeat([0.99, 0.8, 0.3], [20, 1000, 1000])
+    proba = np.repeat([0.99, 0.8, 0.3], [30, 1000, 1000])
     model = calibrated(RiskController(risk="precision"), proba[:, None], (proba == 0.8)[:, None])
     assert model.predict_labels([[0.8], [0.31], [0.3]], 0.1).ravel().tolist() == [1, 1, 0]
 

@@ -31,3 +31,4 @@ MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 VOTING_AGGREGATOR = "rakel-average"  # For error messages.
 
 PRECOMPUTED = "precomputed"
+COMPARED_MEASURES = ("likelihood", "mahalanobis", "euclidean", "frequency")  # by `evaluate`

@@ -7,13 +7,19 @@ from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed
 from joblib.parallel import ThreadingBackend, get_active_backend
 
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
 _BATCHES_PER_WORKER = 2  # Rows differ in cost, so one batch each would leave workers idle.
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """joblib's `effective_n_jobs` counts processes, of which a pool's worker may have none."""
+    wanted = get_active_backend()[1] if n_jobs is None else n_jobs
+    return int(get_active_backend(prefer="threads")[0].effective_n_jobs(wanted))
 
 
 def map_rows(
@@ -28,7 +34,7 @@ def map_rows(
     A job whose results fill its memory may return only the first of them. It is called again for
     the rest. Once `stop[0]` is set, nobody wants its results.
     """
-    workers = effective_n_jobs(n_jobs)
+    workers = count_workers(n_jobs)
     per_round = 1 if workers == 1 else _BATCHES_PER_WORKER * workers
     size = min(max(-(-len(rows) // per_round), _FEWEST_ROWS), most_rows)
     stop = np.zeros(1, dtype=bool)
@@ -49,7 +55,7 @@ def map_rows(
 
 def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None, **hints: str) -> list[T]:
     """On threads, unless the user has chosen another joblib backend."""
-    workers = min(effective_n_jobs(n_jobs), len(tasks))
+    workers = min(count_workers(n_jobs), len(tasks))
     if workers <= 1:
         return [task() for task in tasks]
     if type(get_active_backend(prefer="threads")[0]) is not ThreadingBackend:

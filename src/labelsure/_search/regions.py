@@ -91,15 +91,20 @@ class Regions:
         if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
             raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
         lines: list[tuple[Any, ...]] = []
-        for row, found in enumerate(self._searcher.collect(self._thresholds, range(len(self)))):
-            names = self._searcher.space.codec.to_names(found.labelsets[:limit])
-            p_values = self._judge.p_values_of_row(row, found.scores[:limit])
+        for row, (labelsets, p_values, _, complete) in enumerate(self._listed(limit)):
+            names = self._searcher.space.codec.to_names(labelsets)
             for rank, (labels, p_value) in enumerate(zip(names, p_values, strict=True), 1):
-                lines.append((row, rank, labels, p_value, found.complete))
+                lines.append((row, rank, labels, p_value, complete))
             if not names:
-                lines.append((row, None, None, np.nan, found.complete))
+                lines.append((row, None, None, np.nan, complete))
         frame = pandas.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
+
+    def _listed(self, limit: int | None) -> Iterator[tuple[Ints, Floats, int, bool]]:
+        """In one pass, per row: its best label-sets, their p-values, its size, and `complete`."""
+        for row, found in enumerate(self._searcher.collect(self._thresholds, range(len(self)))):
+            p_values = self._judge.p_values_of_row(row, found.scores[:limit])
+            yield found.labelsets[:limit], p_values, len(found.scores), found.complete
 
     def __len__(self) -> int:
         return len(self._thresholds)

@@ -4,13 +4,12 @@ from functools import partial
 
 import attrs
 import numpy as np
-from joblib import effective_n_jobs
 
 from labelsure._calibration.judge import Judge
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
-from labelsure._search.batches import run_all
+from labelsure._search.batches import count_workers, run_all
 from labelsure._search.kernels.doubling import fill_table
 from labelsure._search.planning import cost_at, make_plan
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
@@ -53,7 +52,7 @@ def p_value_table(
         fill_table(planned.plan, planned.base, steps, draws, rows, table)
 
     most_rows = (_MOST_ENTRIES_PER_TASK if doubles else BLOCK_CELLS) // max(1, len(candidates))
-    height = max(1, min(most_rows, -(-len(batch) // effective_n_jobs(n_jobs))))
+    height = max(1, min(most_rows, -(-len(batch) // count_workers(n_jobs))))
     tasks = [
         partial(fill, rows[top : top + height], calibration)
         for _, rows, calibration in judge

@@ -30,7 +30,7 @@ def plot_error(
     ax.plot(
         levels,
         np.searchsorted(np.sort(p_values), levels, "right") / len(p_values),
-        label="observed",
+        label="observed error",
     )
     ax.set(xlabel="significance", ylabel="error", xlim=(0, 1), ylim=(0, 1))
     ax.legend(loc="lower right")

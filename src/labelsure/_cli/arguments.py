@@ -1,0 +1,143 @@
+"""The commands and their options."""
+
+import argparse
+from typing import Any, NoReturn
+
+from labelsure._registry.kinds import COMPARED_MEASURES
+
+BUILT_IN_DATA = "digits"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"labelsure: error: {message} (see {self.prog} --help)\n")
+
+
+def level(text: str) -> float:
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be between 0 and 1, got {text}; write 10% as 0.1")
+    return float(text)
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
+    return int(text)
+
+
+def parser() -> Parser:
+    root = Parser(
+        prog="labelsure", description="Conformal prediction for multi-label classification."
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, example: str) -> Any:
+        sub = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            epilog=f"Example: {example}",
+            allow_abbrev=False,
+        )
+        sub.add_argument("--json", action="store_true", help="print JSON (for predict, JSON Lines)")
+        sub.add_argument("--traceback", action="store_true", help="show where an error came from")
+        return sub.add_argument
+
+    add = command(
+        "evaluate",
+        "Compare measures by cross-validated coverage and region size.",
+        "labelsure evaluate yeast.arff --measure likelihood mahalanobis --plot sizes.png",
+    )
+    _training_options(add)
+    add(
+        "--measure",
+        nargs="+",
+        action="extend",
+        metavar="NAME",
+        help=f"default: {' '.join(COMPARED_MEASURES)}",
+    )
+    add(
+        "--significance",
+        nargs="+",
+        action="extend",
+        type=level,
+        metavar="LEVEL",
+        help="default: 0.05 0.1 0.2",
+    )
+    add("--folds", type=count, default=5, help="default: 5")
+    add(
+        "--search-budget",
+        type=count,
+        default=10**7,
+        metavar="STEPS",
+        help="per row (default: 10000000)",
+    )
+    add("--plot", metavar="FILE", help="draw region size against significance")
+
+    add = command(
+        "fit",
+        "Train and calibrate a model, and save it.",
+        "labelsure fit scores.csv --labels truth.csv --probabilities -o model.labelsure",
+    )
+    _training_options(add)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    kinds = ["regions", "rakel", "verdicts", "risk"]
+    add(
+        "--kind", choices=kinds, default="regions", help="what the model answers (default: regions)"
+    )
+    add("--measure", metavar="NAME", help="for regions and rakel (default: the recommended one)")
+    add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
+    add("--guarantee", choices=["joint", "per-label"], help="for verdicts (default: joint)")
+    add(
+        "--tolerance", type=int, metavar="N", help="wrong labels allowed, for verdicts (default: 0)"
+    )
+    add("--risk", choices=["recall", "precision"], help="for risk (default: recall)")
+    add("--confidence", type=level, help="for the risk precision (default: 0.9)")
+    add("--calibration-size", type=level, metavar="SHARE", help="of the rows (default: 0.25)")
+
+    add = command(
+        "predict",
+        "Write each row's region, verdicts or labels, as CSV or JSON Lines.",
+        "labelsure predict model.labelsure new.csv --significance 0.05 -o regions.csv",
+    )
+    add("model", metavar="MODEL", help="a file from labelsure fit")
+    add("data", metavar="DATA", help="a CSV or ARFF file with the model's columns; CSV is streamed")
+    _reading_options(add)
+    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
+    add("--best", type=count, metavar="K", help="write the K best label-sets instead of the region")
+    add("--limit", type=count, metavar="N", help="write only the N best label-sets of each region")
+    add("--keep-best", action="store_true", help="never return an empty region")
+    add("--search-budget", type=count, metavar="STEPS", help="per row (default: the model's)")
+
+    command(
+        "plugins",
+        "List the installed components, and the plugins that failed.",
+        "labelsure plugins",
+    )
+    return root
+
+
+def _training_options(add: Any) -> None:
+    add("data", metavar="DATA", help=f"a CSV or ARFF file, or {BUILT_IN_DATA!r} for a built-in set")
+    add(
+        "--labels",
+        help="a CSV file of labels, or label columns as a,b,c; for ARFF also an XML file, or a "
+        "count (n for the first n, -n for the last), and by default what the file says",
+    )
+    add(
+        "--probabilities",
+        action="store_true",
+        help="DATA holds a model's probabilities, for rows new to it",
+    )
+    add("--classifier", metavar="NAME", help="see labelsure plugins (default: a random forest)")
+    add("--groups", metavar="COLUMN", help="rows that belong together, such as one patient's")
+    add("--seed", type=int, default=0, help="default: 0")
+    _reading_options(add)
+
+
+def _reading_options(add: Any) -> None:
+    add("--strata", metavar="COLUMN", help="keep the guarantee within each of its values")
+    add("--id", metavar="COLUMN", help="the identifier (default: 'id', or a first column of names)")
+    add("--encoding", default="utf-8", help="of the input files (default: utf-8)")
+    add("--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)")

@@ -1,0 +1,64 @@
+"""`labelsure fit`."""
+
+import json
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from labelsure._cli.progress import progress
+from labelsure._cli.reading import training_data
+from labelsure._cli.writing import require_new_output
+from labelsure._estimators.conformal import ConformalClassifier
+from labelsure._estimators.rakel import RakelClassifier
+from labelsure._estimators.risk import RiskController
+from labelsure._estimators.verdict import VerdictClassifier
+from labelsure._storage.archive import save
+
+_KINDS: dict[str, Any] = {
+    "regions": ConformalClassifier,
+    "rakel": RakelClassifier,
+    "verdicts": VerdictClassifier,
+    "risk": RiskController,
+}
+_PARAMETERS = [
+    "measure",
+    "label_space",
+    "guarantee",
+    "tolerance",
+    "risk",
+    "confidence",
+    "calibration_size",
+]
+
+
+def run(arguments: Namespace) -> None:
+    require_new_output(arguments.output, arguments.data, arguments.labels)
+    model = _KINDS[arguments.kind](random_state=arguments.seed)
+    accepted = model.get_params(deep=False)
+    for name in _PARAMETERS:
+        if (value := getattr(arguments, name)) is not None:
+            if name not in accepted:
+                raise ValueError(
+                    f"--{name.replace('_', '-')} does not apply to --kind {arguments.kind}."
+                )
+            model.set_params(**{name: value})
+    if "n_jobs" in accepted:
+        model.set_params(n_jobs=arguments.jobs)
+    with progress(f"reading {arguments.data}") as status:
+        data, model.estimator, keys = training_data(arguments)
+        status.text = f"fitting {len(data.Y):,} rows"
+        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
+        if not model._learns() and arguments.calibration_size is None:
+            model.calibrate(data.X, data.Y, **keys)
+        model.feature_names_in_ = np.array(data.feature_names, dtype=object)
+        status.text = f"writing {arguments.output}"
+        save(model, arguments.output)
+    if arguments.json:
+        facts = {"rows": len(data.Y), "labels": data.label_names, "features": data.feature_names}
+        print(json.dumps({"model": arguments.output, "kind": arguments.kind} | facts))
+    else:
+        print(
+            f"Saved {arguments.output}: {arguments.kind} for {len(data.label_names)} labels, from "
+            f"{len(data.Y):,} rows of {len(data.feature_names)} columns."
+        )
