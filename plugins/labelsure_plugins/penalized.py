@@ -8,11 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from labelsure import Evidence, make_component
-from labelsure.stages import Stages
+from labelsure.stages import Penalty, Stages
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct
-
-_PAIRS_AT_ONCE = 1 << 20
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -47,7 +45,7 @@ class Penalized(BaseEstimator):
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return self._penalties(Y) + self._normalised(self.measure_.score(evidence, Y))
+        return self._penalty().cost(Y) + self._normalised(self.measure_.score(evidence, Y))
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
         if hasattr(self.measure_, "score_table"):
@@ -55,25 +53,18 @@ class Penalized(BaseEstimator):
         else:
             repeated = (evidence.take(np.full(len(labelsets), row)) for row in range(len(evidence)))
             table = [self.measure_.score(rows, labelsets) for rows in repeated]
-        return self._penalties(labelsets) + self._normalised(table)
+        return self._penalty().cost(labelsets) + self._normalised(table)
 
     def stages(self, evidence: Evidence) -> Stages | None:
-        """A lower bound for the unseen label-sets, which are at least one label from a seen one."""
         inner = self.measure_.stages(evidence) if hasattr(self.measure_, "stages") else None
         if not isinstance(inner, Stages):
             return inner
-        exceptions = self.labelsets_
-        if inner.exceptions is not None:
-            exceptions, _ = distinct(np.vstack([exceptions, inner.exceptions]))
-        least = (
-            self.weight_hamming / exceptions.shape[1] + self.weight_cardinality * self.rarity_.min()
-        )
         return attrs.evolve(
             inner,
-            offset=inner.offset / self._unit() + least,
+            offset=inner.offset / self._unit(),
             scale=inner.scale / self._unit(),
-            exact=inner.exact and not self.weight_hamming and not self.weight_cardinality,
-            exceptions=exceptions,
+            penalty=self._penalty() if self.weight_hamming or self.weight_cardinality else None,
+            exact=inner.exact and inner.penalty is None,
         )
 
     def _normalised(self, scores: Any) -> Floats:
@@ -82,15 +73,6 @@ class Penalized(BaseEstimator):
     def _unit(self) -> float:
         return float(getattr(self.measure_, "scale_", 1.0))
 
-    def _penalties(self, Y: Ints) -> Floats:
-        counts = Y.sum(axis=1)
-        penalties = self.weight_cardinality * self.rarity_[counts]
-        if self.weight_hamming:
-            # |y - s| = |y| + |s| - 2 y.s, in small integers that float32 holds exactly.
-            seen = self.labelsets_.T.astype(np.float32)
-            height = max(1, _PAIRS_AT_ONCE // seen.shape[1])
-            for top in range(0, len(Y), height):
-                rows = slice(top, top + height)
-                nearest = (seen.sum(axis=0) - 2 * Y[rows].astype(np.float32) @ seen).min(axis=1)
-                penalties[rows] += self.weight_hamming * (counts[rows] + nearest) / Y.shape[1]
-        return np.asarray(penalties)
+    def _penalty(self) -> Penalty:
+        weight = self.weight_hamming / self.labelsets_.shape[1]
+        return Penalty(self.labelsets_, weight, self.weight_cardinality * self.rarity_)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from labelsure import ConformalClassifier, LabelCodec
-from labelsure.stages import Constraints, Logits, Squares, Stages, Table
+from labelsure.stages import Constraints, Logits, Penalty, Squares, Stages, Table
 from samples import as_set, every_labelset, levels, problem
 
 
@@ -18,6 +18,7 @@ class RandomMeasure:
     power: float
     exact: bool
     n_exceptions: int
+    penalty_weight: float | None
 
     def fit(self, evidence, Y):
         pass
@@ -39,6 +40,9 @@ class RandomMeasure:
             costs = rng.random(1 << len(labels))
             costs[1] = np.inf if t == 2 else costs[1]
             tables.append(Table(labels, costs if t % 2 else costs + P[:, :1] * (costs > 0.5)))
+        penalty = None
+        if self.penalty_weight is not None:
+            penalty = Penalty(rng.integers(0, 2, (3, d)), self.penalty_weight, rng.random(d + 1))
         return Stages(
             label_costs=np.abs(P[..., None] - [0, 1]),
             chain=chain,
@@ -47,6 +51,7 @@ class RandomMeasure:
             offset=P[:, 0] if self.seed % 2 else -1.0,
             scale=1.5,
             power=self.power,
+            penalty=penalty,
             exact=self.exact,
             exceptions=rng.permutation(every_labelset(d))[: self.n_exceptions],
         )
@@ -82,6 +87,7 @@ measures = st.builds(
     st.sampled_from([0.5, 1.0, 2.0]),
     st.booleans(),
     st.sampled_from([0, 1, 9]),
+    st.sampled_from([None, None, 0.0, 0.7]),
 )
 combinations = st.dictionaries(st.integers(0, 5), st.integers(0, 1), min_size=2, max_size=3)
 rules = st.builds(

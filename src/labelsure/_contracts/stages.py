@@ -7,6 +7,8 @@ import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats, Ints, read_only
 
+_PAIRS_AT_ONCE = 1 << 20
+
 
 @attrs.frozen(eq=False)
 class Squares:
@@ -65,9 +67,39 @@ class Table:
         return np.asarray(costs)
 
 
+@attrs.frozen(eq=False)
+class Penalty:
+    """An addition to the score that depends on the label-set alone. It is never negative.
+
+    Args:
+        labelsets: (m, d).
+        weight: The cost of each label that differs from the nearest of `labelsets`.
+        count_costs: (d + 1,): the cost of having each number of labels.
+    """
+
+    labelsets: Ints
+    weight: float
+    count_costs: Floats | float = 0.0
+
+    def cost(self, Y: Ints) -> Floats:
+        """The (n,) penalty of each label-set."""
+        counts = Y.sum(axis=1)
+        costs = (np.zeros(Y.shape[1] + 1) + self.count_costs)[counts]
+        if self.weight:
+            # |y - s| = |y| + |s| - 2 y.s, in small integers that float32 holds exactly.
+            centres = self.labelsets.T.astype(np.float32)
+            sizes, height = centres.sum(axis=0), max(1, _PAIRS_AT_ONCE // centres.shape[1])
+            for top in range(0, len(Y), height):
+                rows = slice(top, top + height)
+                gaps = -2 * Y[rows].astype(np.float32) @ centres
+                gaps += sizes
+                costs[rows] += self.weight * (counts[rows] + gaps.min(axis=1))
+        return np.asarray(costs)
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class Stages:
-    """A score written as `offset + scale * cost**power`, where cost is the sum of the terms.
+    """A score written as `offset + scale * cost**power + penalty`; cost is the sum of the terms.
 
     Args:
         label_costs: (n, d, 2): the cost of each label being 0 and being 1.
@@ -77,6 +109,7 @@ class Stages:
         offset: A number, or one per row.
         scale: A positive number.
         power: A positive number. Unless it is 1, the cost must never be negative.
+        penalty: For straying from known label-sets, or for the number of labels.
         exact: False if the formula is only a lower bound, so that `score` must filter.
         exceptions: (m, d) distinct label-sets to which the formula does not apply. They are
             always scored.
@@ -89,6 +122,7 @@ class Stages:
     offset: Floats | float = 0.0
     scale: float = attrs.field(default=1.0, validator=attrs.validators.gt(0))
     power: float = attrs.field(default=1.0, validator=attrs.validators.gt(0))
+    penalty: Penalty | None = None
     exact: bool = True
     exceptions: Ints | None = None
 
@@ -101,7 +135,8 @@ class Stages:
             cost += self.chain.cost(Y)
         for table in self.tables:
             cost += table.cost(Y)
-        return self.offset + self.scale * cost**self.power
+        penalty = 0.0 if self.penalty is None else self.penalty.cost(Y)
+        return self.offset + self.scale * cost**self.power + penalty
 
 
 @attrs.frozen(eq=False, kw_only=True)

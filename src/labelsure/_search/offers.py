@@ -30,6 +30,13 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
         finite.append(("weights", chain.weights, [(n_labels, n_labels)]))
         if isinstance(chain, Squares):
             finite.append(("gain", chain.gain, [(), per_label]))
+    if (penalty := stages.penalty) is not None:
+        if np.shape(penalty.labelsets)[1:] != (n_labels,) or not len(penalty.labelsets):
+            return f"a penalty's labelsets must have shape (m, {n_labels}), with m above 0"
+        if np.any(np.r_[penalty.weight, np.ravel(penalty.count_costs)] < 0):
+            return "a penalty must not be negative"
+        finite.append(("a penalty's weight", penalty.weight, [()]))
+        finite.append(("count_costs", penalty.count_costs, [(), (n_labels + 1,)]))
     for name, array, shapes in costs + finite:
         if np.shape(array) not in shapes:
             return f"{name} has shape {np.shape(array)} instead of {shapes[-1]}"

@@ -8,6 +8,7 @@ import numpy as np
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
 from labelsure._search.kernels.lookup import Words
+from labelsure._search.kernels.nearness import Nearness
 from labelsure._search.kernels.walking import LOGITS, NO_CHAIN, SQUARES, Plan
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
@@ -94,6 +95,22 @@ def _eliminate(
                 yield list(key), _above(costs, least[..., None]).reshape(n_rows, -1)
 
 
+def _nearness(stages: Stages, order: Ints, base: Floats) -> Nearness:
+    centres, weight = np.empty((len(order), 0), dtype=np.int32), 0.0
+    count_costs = np.zeros(len(order) + 1)
+    if (penalty := stages.penalty) is not None:
+        count_costs += penalty.count_costs
+        if weight := float(penalty.weight):
+            centres = np.ascontiguousarray(penalty.labelsets.T[order], dtype=np.int32)
+    held = np.zeros((len(order) + 1, centres.shape[1]), dtype=np.int32)
+    np.cumsum(centres, axis=0, out=held[1:])
+    least = np.minimum.accumulate(count_costs[::-1])[::-1].copy()
+    mapping = base, float(stages.scale), float(stages.power)
+    return Nearness(
+        penalty is not None, 1 - 2 * centres, held, weight, count_costs, least, *mapping
+    )
+
+
 def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: int) -> Planned:
     order = np.arange(n_labels) if stages.order is None else np.array(stages.order, dtype=np.int64)
     level_of = np.argsort(order)
@@ -131,6 +148,7 @@ def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: i
     if stages.exceptions is not None:
         skipped = pack(stages.exceptions)
         skipped = skipped[np.lexsort(skipped.T)]
+    base = least_label_costs.sum(axis=1)
     plan = Plan(
         order=order,
         label_costs=_above(label_costs, least_label_costs[..., None]),
@@ -146,5 +164,6 @@ def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: i
         min_labels=int(constraints.min_labels),
         max_labels=n_labels if constraints.max_labels is None else int(constraints.max_labels),
         skipped=skipped,
+        nearness=_nearness(stages, order, base),
     )
-    return Planned(plan, stages, least_label_costs.sum(axis=1), stages.offset + np.zeros(n_rows))
+    return Planned(plan, stages, base, stages.offset + np.zeros(n_rows))

@@ -74,6 +74,8 @@ def _in_column_order(stages: Stages) -> Stages:
 def _can_double(stages: Stages | None) -> bool:
     if stages is None or not stages.exact or stages.tables or stages.exceptions is not None:
         return False
+    if stages.penalty is not None:
+        return False
     costs = stages.label_costs
     in_range = costs is None or bool(np.all((costs >= 0) & (costs < np.inf)))
     return in_range and np.ndim(stages.offset) == 0 and not isinstance(stages.chain, Logits)

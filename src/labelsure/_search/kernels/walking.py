@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.lookup import Words, hash_of, hashes_in_use, is_listed
+from labelsure._search.kernels.nearness import Nearness, add_label, nearest, shifted
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
 from labelsure._search.kernels.softplus import log_losses
 
 NO_CHAIN, SQUARES, LOGITS = range(3)
 # A label-set costs this plus a step per label, so the budget also bounds a region's bytes.
 LEAF_STEPS = 16
+PENALTY_STEPS = 4
 # Values of `keep`. A positive one keeps that many of the cheapest label-sets.
 COUNT, FIRST, LIST = -2, -1, 0
 
@@ -40,6 +42,7 @@ class Plan(NamedTuple):
     min_labels: int
     max_labels: int
     skipped: Words  # label-sets to leave out, sorted
+    nearness: Nearness
 
 
 @kernel
@@ -105,12 +108,25 @@ def _walk_row(
     n_postponed = level = ones = found = steps = 0
     leaf_steps = d + LEAF_STEPS
     cost = 0.0
+    # A penalty is charged where a label is set, so it too has a row per number of labels.
+    penalized, changes, held, weight, count_costs, least_count_costs, bases, scale, power = (
+        plan.nearness
+    )
+    changed, caps = np.empty((d + 1, held.shape[1]), dtype=np.int32), np.full(d + 1, np.inf)
+    changed[0], base = 0, bases[row]
+    penalty_steps = PENALTY_STEPS + (held.shape[1] >> 6)
     bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.
     while True:
         value = -1
         if level == d:
-            steps += leaf_steps
-            if len(skipped) and maybe_skipped[hash_of(labelset)] and is_listed(skipped, labelset):
+            if penalized:
+                steps += penalty_steps
+                penalty = weight * nearest(changed[ones], held[d]) + count_costs[ones]
+                cost = max(cost, shifted(cost, penalty, base, scale, power))
+            steps += leaf_steps * (cost <= bound)
+            if cost > bound or (
+                len(skipped) and maybe_skipped[hash_of(labelset)] and is_listed(skipped, labelset)
+            ):
                 pass
             elif keep == COUNT:
                 found += 1
@@ -157,7 +173,7 @@ def _walk_row(
                 off = np.inf
             if ones >= plan.max_labels:
                 on = np.inf
-            allowance = bound - rest[level + 1]
+            allowance = min(bound, caps[ones]) - rest[level + 1]
             cost, dearer = min(off, on), max(off, on)
             if cost <= allowance:
                 value = int(on < off)
@@ -187,6 +203,12 @@ def _walk_row(
                 for later in range(np.uint64(level + 1), np.uint64(d)):
                     z[after, later] = z[before, later] + factor * effects[source, later]
                 steps += (d - level) >> 4
+            if penalized:
+                steps += penalty_steps
+                add_label(changed[ones], changes[level], changed[ones + 1])
+                penalty = weight * nearest(changed[ones + 1], held[level + 1])
+                penalty += least_count_costs[ones + 1]
+                caps[ones + 1] = shifted(bound, -penalty, base, scale, power)
             ones += 1
         level += 1
 
