@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from labelsure import LabelsureWarning
 from labelsure.datasets import load_csv
 
 CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
@@ -35,6 +36,7 @@ def write(tmp_path):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("id", "ID").replace("cat", "Cat").replace("red,1,1", "Red,TRUE,yes"),
         CLEAN.replace("id", ""),
+        CLEAN.replace("\n", ",checked\n"),
         CLEAN.replace("\nc", "\nid,size,colour,cat,dog\nc"),
     ],
 )
@@ -58,6 +60,13 @@ def test_two_files_are_joined_by_identifier_and_probabilities_by_name(write):
     data = load_csv(scores, truth, probabilities=True, text_columns=["ward"])
     assert (data.X.tolist(), data.Y.tolist()) == ([[0.9, 0.1], [0.3, 0.8]], [[1, 0], [0, 1]])
     assert (data.ids, data.texts) == (["a", "b"], {"ward": ["x", "y"]})
+
+
+def test_a_column_of_notes_among_the_labels_is_left_out_by_name(write):
+    truth = write("cat,remarks\n1,blurred\n0,\n", "truth.csv")
+    with pytest.warns(LabelsureWarning, match="left out 'remarks'"):
+        data = load_csv(write("x\n1\n2\n"), truth)
+    assert (data.label_names, data.Y.tolist()) == (["cat"], [[1], [0]])
 
 
 def test_a_missing_feature_is_nan(write):
@@ -94,6 +103,7 @@ def test_a_bad_file_names_the_cause(write, text, cause):
         ("id,cat\na,0.5\nb,0.5\n", "id,cat\na,1\na,0\n", "'a' repeats"),
         ("cat\n0.5\n0.5\n", "cat\n1\n", "1 rows of labels, for 2"),
         ("cat\n0.5\n1.5\n", "cat\n1\n0\n", "line 3, column 'cat': '1.5' is not a probability"),
+        ("cat\n0.5\n0.5\n", "cat,dog\n1,yes\n0,maybe\n", "column 'dog': 'maybe'"),
         ("cow\n0.5\n", "cat\n1\n", "no column 'cat'"),
     ],
 )

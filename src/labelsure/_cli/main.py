@@ -1,6 +1,7 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,8 @@ from labelsure._cli.arguments import parser
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     shown = set()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label's name may not fit the terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
 
     def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
         if (text := _one_line(message)) not in shown:

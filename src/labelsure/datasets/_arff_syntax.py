@@ -50,6 +50,8 @@ def read_contents(path: PathLike, encoding: str) -> Contents:
         elif "\t" in line and "," not in line and not line.startswith("{"):
             line = _QUOTED_OR_TAB.sub(lambda match: match[1] or ",", line)
         lines.append(line)
+    if not any(lines):
+        raise ValueError(f"{path} is empty.")
     rows = [line for line in lines if line and not line.startswith("@")]
     is_sparse = all(row.startswith("{") for row in rows)
     decoder = arff.ArffDecoder()

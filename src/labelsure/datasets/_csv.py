@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.problems import LabelsureWarning, warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, is_number
 from labelsure.datasets._names import Header, find_columns, probability_names, shown
 from labelsure.datasets._record import Dataset
@@ -79,6 +80,10 @@ def _is_words(cells: list[str]) -> bool:
     return not any(map(is_number, words)) and not words <= TRUTH_VALUES.keys()
 
 
+def _is_note(cells: list[str]) -> bool:
+    return _is_words(cells) and TRUTH_VALUES.keys().isdisjoint(map(str.lower, cells))
+
+
 def _feature_names(sheet: Sheet, rows: list[Record], column: int) -> list[str]:
     name, cells = sheet.names[column], texts(rows, column)
     if not name:
@@ -91,7 +96,8 @@ def _feature_names(sheet: Sheet, rows: list[Record], column: int) -> list[str]:
             f"{sheet.path}: the column {name!r} has {len(levels):,} different texts, and a feature "
             f"may have {_MOST_CATEGORIES}. Remove it, or name it as the identifier."
         )
-    return [f"{name}={level}" for level in levels]
+    is_constant = len(levels) == 1 and MISSING.isdisjoint(map(str.casefold, cells))
+    return [] if is_constant else [f"{name}={level}" for level in levels]
 
 
 def features(sheet: Sheet, rows: list[Record], names: Sequence[str]) -> Floats:
@@ -135,6 +141,11 @@ def _label_file(
         for j, name in enumerate(sheet.names)
         if j not in skipped and (name or (j and any(texts(rows, j))))
     ]
+    notes = [j for j in columns if _is_note(texts(rows, j))]
+    if notes and notes != columns:
+        left = shown([sheet.names[j] for j in notes])
+        warn(f"{sheet.path}: left out {left}, since a label holds 0 or 1.", LabelsureWarning)
+        columns = [j for j in columns if j not in notes]
     if not columns or not all(sheet.names[j] for j in columns):
         raise ValueError(f"{sheet.path} needs a named column for each label.")
     Y, names = _labels(sheet, rows, columns), [sheet.names[column] for column in columns]
