@@ -17,6 +17,9 @@ nav:
       - measures.md
       - rakel.md
       - search.md
+      - files.md
+      - saving.md
+      - command-line.md
   - Extending:
       - plugin-tutorial.md
       - plugins.md

@@ -1,12 +1,15 @@
-"""Every Python block of the manual runs, page by page, and so does every example."""
+"""The manual's Python blocks and commands run, page by page, and so does every example."""
 
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from labelsure._cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -22,6 +25,9 @@ def test_the_page_runs(page, tmp_path, monkeypatch):
     script = tmp_path / "page.py"
     script.write_text("\n".join(BLOCK.findall(page.read_text())))
     runpy.run_path(str(script), run_name="__main__")
+    if page.name == "command-line.md":
+        for command in re.findall(r"^labelsure (.*)", page.read_text(), re.MULTILINE):
+            assert main(shlex.split(command)) == 0, command
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

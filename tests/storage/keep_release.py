@@ -1,0 +1,57 @@
+"""Writes the model files that every later release must open: python keep_release.py FOLDER.
+
+A kept folder is never written again. Between them, the models hold every built-in plugin.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from labelsure import ConformalClassifier, RakelClassifier, RiskController, VerdictClassifier, save
+from labelsure_plugins import Constrained, Mlp, Penalized, PowersetForest
+
+STRATA = {"strata": ["north", "south"] * 3}
+P_VALUES = "p_value_table", {}
+MODELS = {
+    "likelihood": (ConformalClassifier("precomputed", "likelihood", smoothing=True), *P_VALUES),
+    "penalized": (ConformalClassifier("precomputed", Penalized(), "observed"), *P_VALUES),
+    "frequency": (ConformalClassifier("precomputed", "frequency", Constrained(0, 3)), *P_VALUES),
+    "mlp": (ConformalClassifier(Mlp((4,), max_epochs=3), "euclidean"), "p_value_table", STRATA),
+    "rakel-joint": (
+        RakelClassifier(PowersetForest(2, min_samples_leaf=9), disjoint=True),
+        *P_VALUES,
+    ),
+    "rakel-average": (
+        RakelClassifier("precomputed", "euclidean", "rakel-average"),
+        "label_p_values",
+        {},
+    ),
+    "joint": (VerdictClassifier(LogisticRegression(), tolerance=1), "predict_verdicts", {}),
+    "per-label": (VerdictClassifier("precomputed", "per-label"), "predict_verdicts", {}),
+    "recall": (RiskController("precomputed"), "predict_labels", {}),
+    "precision": (
+        RiskController("precomputed", "precision"),
+        "predict_labels",
+        {"significance": 0.5},
+    ),
+}
+
+if __name__ == "__main__":
+    folder, rng = Path(sys.argv[1]), np.random.default_rng(0)
+    folder.mkdir()
+    P = rng.random((246, 3)).round(3)
+    Y, answers = rng.random(P.shape) < P, {}
+    for name, (model, method, options) in MODELS.items():
+        strata = np.resize(options["strata"], 240) if "strata" in options else None
+        model.set_params(calibration_size=0.5, random_state=0)
+        save(
+            model.fit(P[6:], Y[6:], label_names=list("abc"), strata=strata),
+            folder / f"{name}.labelsure",
+        )
+        answers[name] = method, options, getattr(model, method)(P[:6], **options).tolist()
+    (folder / "expected.json").write_text(
+        json.dumps({"X": P[:6].tolist(), "answers": answers}) + "\n"
+    )
