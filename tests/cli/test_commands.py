@@ -57,6 +57,10 @@ def test_evaluate_with_no_options_includes_the_baseline(run):
         (f"fit {SCORES} --tolerance 1 -o new", "--tolerance does not apply to --kind regions"),
         (f"fit {SCORES} -o truth.csv", "truth.csv is an input"),
         (f"fit {SCORES} -o nowhere/new", "folder does not exist"),
+        (f"fit {SCORES} -o .", "it is a folder"),
+        (f"fit {SCORES} --kind risk --confidence 0.5 -o new", "needs --risk precision"),
+        ("evaluate digits --plot sizes.foo", "'foo' is not supported"),
+        (f"fit table.csv --labels cat,{'x' * 300} -o new", "no column 'xxx"),
         ("predict scores.csv scores.csv -o new", "not a labelsure model"),
     ],
 )
@@ -68,6 +72,22 @@ def test_an_error_is_one_line_and_writes_nothing(command, cause, capsys):
     assert output == ""
     assert re.fullmatch(f"labelsure: error: .*{cause}.*\n", errors)
     assert before == {name: Path(name).read_bytes() for name in os.listdir()}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
+def test_ctrl_c_does_not_wait_for_the_folds_under_way():
+    code = f"""
+import os, signal, threading
+from labelsure._cli import evaluate, main
+def endless(*_):
+    os.kill(os.getpid(), signal.SIGINT) if first.acquire(blocking=False) else None
+    threading.Event().wait()
+evaluate._run_fold, first = endless, threading.Lock()
+signal.signal(signal.SIGINT, signal.default_int_handler)
+main.main("evaluate {SCORES} --jobs 2".split())
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=200)
+    assert (result.returncode, result.stderr) == (130, b"labelsure: interrupted\n")
 
 
 def test_long_work_reports_its_progress(capsys, monkeypatch):

@@ -6,8 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
-from labelsure import VerdictClassifier, load, save
+from labelsure import RiskController, VerdictClassifier, load, save
 from labelsure._cli.main import main
 from labelsure._cli.writing import as_text
 from labelsure.datasets import _sheet, load_arff, load_csv
@@ -79,6 +83,7 @@ def test_strata_and_groups_come_from_columns(run):
     assert calibrations.keys() == {"north", "south"}
     assert sum(len(calibration.scores) for calibration in calibrations.values()) == 50
     assert len(records(run("predict model scores.csv --strata ward --json"))) == 200
+    assert main(["predict", "model", "scores.csv"]) == 1
 
 
 def test_a_model_from_python_reads_the_columns_that_it_was_fitted_on(run):
@@ -124,3 +129,51 @@ def test_names_and_identifiers_stay_text_in_csv_and_untouched_in_json(run):
     output = table(run("predict model scores.csv"))
     assert (output.columns[1], output["id"][:3].tolist()) == ("'=cat", ["'=2+2", "42", "r2"])
     assert records(run("predict model scores.csv --json"))[0]["id"] == "=2+2"
+
+
+def test_a_pipeline_from_python_gets_its_named_columns_and_words(run):
+    frame = pd.read_csv("table.csv")[["ward", "x0", "x1"]]
+    columns = make_column_transformer((OneHotEncoder(), ["ward"]), remainder="passthrough")
+    model = RiskController(make_pipeline(columns, LogisticRegression())).fit(frame, Y)
+    save(model, "model")
+    output = table(run("predict model table.csv")).drop(columns="id").astype(int)
+    np.testing.assert_array_equal(output, model.predict_labels(frame))
+
+
+def test_prefixed_columns_from_python_are_matched_to_their_labels(run):
+    frame = pd.DataFrame(P[:, ::-1], columns=["p_cow", "p_dog", "p_cat"])
+    model = RiskController("precomputed").fit(frame, Y, label_names=["cat", "dog", "cow"])
+    assert np.array_equal(model.predict(frame), P > 0.5)
+    save(model, "model")
+    frame.to_csv("new.csv", index=False)
+    output = table(run("predict model new.csv")).drop(columns="id").astype(int)
+    np.testing.assert_array_equal(output, model.predict_labels(P))
+
+
+def test_in_python_a_model_from_the_command_line_matches_columns_by_name(run):
+    pd.read_csv("table.csv").drop(columns="ward").to_csv("table.csv", index=False)
+    run("fit table.csv --labels cat,dog,cow --kind risk -o model")
+    model, frame = load("model"), pd.DataFrame(X).add_prefix("x").iloc[:, ::-1]
+    assert np.array_equal(model.predict_labels(frame), model.predict_labels(X))
+    with pytest.raises(ValueError, match=r"unknown \['X4'"):
+        model.predict_labels(frame.rename(columns=str.upper))
+
+
+@pytest.mark.filterwarnings("always::labelsure.LabelsureWarning")
+def test_what_predict_had_to_assume_is_said(run, capsys):
+    def warnings(frame):
+        frame.to_csv("new.csv", index=False)
+        assert main(["predict", "model", "new.csv"]) == 0
+        return capsys.readouterr().err
+
+    run("fit table.csv --labels cat,dog,cow --kind risk -o model")
+    frame = pd.read_csv("table.csv")
+    assert "'ward' has values that the model was not" in warnings(frame.assign(ward="east"))
+    assert "If one of 'case' identifies" in warnings(frame.drop(columns="id").assign(case=7))
+    save(RiskController("precomputed").fit(P, Y), "model")
+    assert "takes these in order: 'cow', 'dog', 'cat'" in warnings(pd.read_csv("scores.csv"))
+
+
+def test_rakel_works_on_probabilities_with_no_other_option(run):
+    run(f"{FIT} --kind rakel")
+    assert load("model").predict_regions(P, 0.2).contains(Y).mean() > 0.7

@@ -89,6 +89,8 @@ def test_a_missing_feature_is_nan(write):
         (CLEAN + "Total,1,red,1,1\n", "row of totals"),
         (GERMAN + "d;2.5;red;1;1\n", "does not use the decimal mark"),
         ("x;cat;dog\n1,234;1;0\n", "ambiguous"),
+        ("x;cat;dog\n950;0;1\n1.234;1;0\n", "ambiguous"),
+        ("cat,dog,price\n" + "".join(f"1,0,${n}.50\n" for n in range(30)), "plain numbers"),
     ],
 )
 def test_a_bad_file_names_the_cause(write, text, cause):
@@ -110,3 +112,37 @@ def test_a_bad_file_names_the_cause(write, text, cause):
 def test_files_that_do_not_belong_together_are_refused(write, scores, truth, cause):
     with pytest.raises(ValueError, match=cause):
         load_csv(write(scores), write(truth, "truth.csv"), probabilities=True)
+
+
+@pytest.mark.parametrize(
+    ("scores", "truth"),
+    [
+        ("cat,file\n0.9,a\n0.2,b\n", "id,cat\nb,0\na,1\n"),
+        ("cat,file\n0.9,a\n0.2,b\n", "cat,file\n0,b\n1,a\n"),
+        (",scan,cat\n0,a,0.9\n1,b,0.2\n", ",scan,cat\n0,b,0\n1,a,1\n"),
+        ("case,cat\n71,0.9\n72,0.2\n", "Case,cat\n72,0\n71,1\n"),
+    ],
+)
+def test_files_are_joined_by_any_identifier_that_they_share(write, scores, truth):
+    data = load_csv(write(scores), write(truth, "truth.csv"), probabilities=True)
+    assert (data.X.tolist(), data.Y.tolist()) == ([[0.9], [0.2]], [[1], [0]])
+
+
+def test_hard_predictions_are_not_taken_for_the_probabilities_beside_them(write):
+    truth = write("cat\n1\n0\n", "truth.csv")
+    with pytest.warns(LabelsureWarning, match="read from 'cat_prob'"):
+        data = load_csv(write("cat,cat_prob\n1,0.9\n0,0.2\n"), truth, probabilities=True)
+    assert data.X.tolist() == [[0.9], [0.2]]
+    with pytest.raises(ValueError, match="any of 'old_cat', 'new_cat'"):
+        load_csv(write("old_cat,new_cat\n0.1,0.9\n0.3,0.2\n"), truth, probabilities=True)
+
+
+def test_a_copy_of_a_label_or_a_numbered_identifier_is_no_feature(write):
+    table = write("case_id,x,cat,dog\n7,3,1,1\n8,4,0,1\n")
+    data = load_csv(table, write("cat,dog\n1,0\n0,1\n", "truth.csv"))
+    assert (data.feature_names, data.ids) == (["x", "dog"], ["7", "8"])
+
+
+def test_no_row_is_mistaken_for_a_header_or_a_total(write):
+    data = load_csv(write("grade,x\ngood,1\naverage,2\n"), write("0,1\n0,1\n1,1\n", "truth.csv"))
+    assert data.Y.tolist() == [[0, 1], [1, 1]]

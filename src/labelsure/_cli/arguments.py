@@ -15,7 +15,8 @@ class Parser(argparse.ArgumentParser):
 
 def level(text: str) -> float:
     if not 0 < float(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be between 0 and 1, got {text}; write 10% as 0.1")
+        hint = "; write 10% as 0.1" if float(text) >= 1 else ""
+        raise argparse.ArgumentTypeError(f"must be above 0 and below 1, got {text}{hint}")
     return float(text)
 
 
@@ -23,6 +24,10 @@ def count(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be at least 1, got {text}")
     return int(text)
+
+
+def jobs(text: str) -> int:
+    return -1 if text == "-1" else count(text)
 
 
 def parser() -> Parser:
@@ -140,4 +145,4 @@ def _reading_options(add: Any) -> None:
     add("--strata", metavar="COLUMN", help="keep the guarantee within each of its values")
     add("--id", metavar="COLUMN", help="the identifier (default: 'id', or a first column of names)")
     add("--encoding", default="utf-8", help="of the input files (default: utf-8)")
-    add("--jobs", type=int, default=-1, metavar="N", help="cores to use (default: all)")
+    add("--jobs", type=jobs, default=-1, metavar="N", help="cores to use (default: all)")

@@ -1,9 +1,11 @@
 """`labelsure evaluate`."""
 
+import io
 import itertools
 import json
 from argparse import Namespace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,8 +39,10 @@ class Outcome(NamedTuple):
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.plot, arguments.data, arguments.labels)
-    # A wrong name, or a missing library, is refused before the long work.
+    # A wrong name or format, or a missing library, is refused before the long work.
     figures = arguments.plot and import_extra("matplotlib.figure", "plots")
+    if figures:
+        figures.Figure().savefig(io.BytesIO(), format=Path(arguments.plot).suffix[1:] or None)
     measures = list(dict.fromkeys(arguments.measure or COMPARED_MEASURES))
     for measure in measures:
         make_component("measure", measure)

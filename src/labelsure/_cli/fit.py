@@ -4,8 +4,6 @@ import json
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
-
 from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
@@ -13,6 +11,7 @@ from labelsure._estimators.conformal import ConformalClassifier
 from labelsure._estimators.rakel import RakelClassifier
 from labelsure._estimators.risk import RiskController
 from labelsure._estimators.verdict import VerdictClassifier
+from labelsure._registry.kinds import DEFAULTS
 from labelsure._storage.archive import save
 
 _KINDS: dict[str, Any] = {
@@ -43,6 +42,10 @@ def run(arguments: Namespace) -> None:
                     f"--{name.replace('_', '-')} does not apply to --kind {arguments.kind}."
                 )
             model.set_params(**{name: value})
+    if arguments.confidence and arguments.risk != "precision":
+        raise ValueError("--confidence needs --risk precision.")
+    if arguments.kind == "rakel" and arguments.probabilities and not arguments.measure:
+        model.set_params(measure=DEFAULTS["measure"])  # The members' own default needs a forest.
     if "n_jobs" in accepted:
         model.set_params(n_jobs=arguments.jobs)
     with progress(f"reading {arguments.data}") as status:
@@ -51,7 +54,7 @@ def run(arguments: Namespace) -> None:
         model.fit(data.X, data.Y, label_names=data.label_names, **keys)
         if not model._learns() and arguments.calibration_size is None:
             model.calibrate(data.X, data.Y, **keys)
-        model.feature_names_in_ = np.array(data.feature_names, dtype=object)
+        model._name_features(data.feature_names)
         status.text = f"writing {arguments.output}"
         save(model, arguments.output)
     if arguments.json:

@@ -4,6 +4,7 @@ import importlib
 import io
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -31,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
-        print("labelsure: interrupted", file=sys.stderr)
+        print("labelsure: interrupted", file=sys.stderr, flush=True)
+        if threading.active_count() > 1:  # Python would wait for the folds that are under way.
+            os._exit(130)
         return 130
     except Exception as error:
         if arguments.traceback:

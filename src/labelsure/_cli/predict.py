@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from labelsure._cli.progress import progress
-from labelsure._cli.reading import Batch, batches
+from labelsure._cli.queries import Batch, batches
 from labelsure._cli.writing import Writer, as_text, braced, require_new_output, writing
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.problems import SearchWarning, warn
@@ -24,6 +24,10 @@ _VERDICTS = {1: "present", 0: "absent", -1: "undecided"}
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.model, arguments.data)
     model = load(arguments.model)
+    if (None in getattr(model, "calibration_", ())) and arguments.strata:
+        raise ValueError("The model was calibrated without strata, so leave --strata out.")
+    if None not in getattr(model, "calibration_", [None]) and not arguments.strata:
+        raise ValueError("The model was calibrated within strata: name their column with --strata.")
     options = [
         name for name in ("best", "limit", "keep_best", "search_budget") if getattr(arguments, name)
     ]

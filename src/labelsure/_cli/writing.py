@@ -38,6 +38,8 @@ def require_new_output(output: str | None, *inputs: str | None) -> None:
         return
     if not Path(output).resolve().parent.is_dir():
         raise ValueError(f"Cannot write {output}: its folder does not exist.")
+    if Path(output).is_dir():
+        raise ValueError(f"Cannot write {output}: it is a folder.")
     for path in filter(None, inputs):
         if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
             raise ValueError(f"{output} is an input, and would be overwritten.")

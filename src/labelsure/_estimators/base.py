@@ -16,9 +16,10 @@ from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, rows_by_index
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.extras import import_extra
+from labelsure._contracts.problems import GuaranteeWarning, warn
 from labelsure._contracts.rows import take_rows
 from labelsure._estimators.training import Source, Training, has_pretrained_part, is_precomputed
-from labelsure._inputs.columns import column_names, in_order
+from labelsure._inputs.columns import column_names, in_order, match_columns
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.tables import (
     read_labels,
@@ -48,6 +49,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     calibrated_for_: dict[str, Any] = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
+    fitted_on_array_: bool = attrs.field(init=False)
 
     def fit(
         self,
@@ -119,6 +121,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         Y = read_labels(Y, self.label_names_, n_rows)
         strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
         reused = self._learns() and self.seen_.warn_of_reuse(X, Y, groups.names if groups else ())
+        if len(self.seen_.groups) and not groups:
+            warn(
+                "fit had groups, and calibrate has none. If a group has several of these rows, the "
+                "guarantee does not hold: pass groups= here too.",
+                GuaranteeWarning,
+            )
         self._calibrate(X, Y, strata, groups, not reused)
         return self
 
@@ -176,7 +184,13 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _read_rows(self, X: Any) -> tuple[Any, int]:
         self._require_fitted()
+        if hasattr(self, "fitted_on_array_") and (given := column_names(X)):
+            X = np.asarray(X)[:, match_columns(given, self.feature_names_in_, "X")]
         return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))
+
+    def _name_features(self, names: Sequence[str]) -> None:
+        """For a model fitted on an array, whose classifier cannot check names for itself."""
+        self.feature_names_in_, self.fitted_on_array_ = np.array(names, dtype=object), True
 
     def _labelled(self, values: Any, X: Any, as_frame: bool) -> Any:
         if not as_frame:

@@ -35,3 +35,17 @@ def in_order(X: Any, names: Sequence[str]) -> Any:
     if not given or given == tuple(names) or sorted(given) != sorted(set(names)):
         return X
     return X[[X.columns[j] for j in match_columns(given, names, "X")]]
+
+
+def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[str]]:
+    """Each way to give every label a column: its name, with a shared prefix or suffix or none."""
+    loose = {name.casefold(): name for name in given}
+    exact, first = set(given), labels[0].casefold()
+    affixes = [("", "")] + [name.partition(first)[::2] for name in loose if first in name]
+    ways = []
+    for before, after in dict.fromkeys(affixes):
+        wanted = [before + label + after for label in labels]
+        way = [name if name in exact else loose.get(name.casefold(), "") for name in wanted]
+        if all(way) and len(set(way)) == len(way):
+            ways.append(way)
+    return ways

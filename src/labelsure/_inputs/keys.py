@@ -22,7 +22,7 @@ class Keys:
 
 
 def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
-    """Keys are compared as text, so 7, 7.0 and "7" are one."""
+    """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one."""
     if values is None:
         return None
     column = np.asarray(values, dtype=object)
@@ -35,7 +35,10 @@ def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
         if _is_missing(value):
             raise ValueError(f"{argument} has the value {value!r} in row {row}. Give each row one.")
         whole = isinstance(value, float | np.floating) and float(value).is_integer()
-        index[row] = numbers.setdefault(str(int(value) if whole else value), len(numbers))
+        text = str(int(value) if whole else value)
+        if text.endswith(".0") and text[:-2].lstrip("-").isdigit():
+            text = text[:-2]
+        index[row] = numbers.setdefault(text, len(numbers))
     return Keys(tuple(numbers), index)
 
 

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets write them."""
+"""Numbers and words as spreadsheets write them."""
 
 import re
 
@@ -33,8 +33,12 @@ def is_number(cell: str) -> bool:
     return any(map(str.isdigit, text)) and any(shape.fullmatch(text) for shape in _SHAPES.values())
 
 
-def to_number(cell: str, mark: str | None) -> float:
-    """`mark` is the file's decimal mark, if it is known. A missing value is NaN."""
+def to_number(cell: str, mark: str | None, doubtful: str) -> float:
+    """A missing value is NaN.
+
+    `mark` is the file's decimal mark, if it is known. If not, those in `doubtful` may mark
+    thousands instead.
+    """
     text = _tidy(cell)
     if text in MISSING:
         return float("nan")
@@ -42,10 +46,22 @@ def to_number(cell: str, mark: str | None) -> float:
         return TRUTH_VALUES[text]
     if not is_number(cell):
         raise ValueError("is not a number")
-    if mark is None and "," in text and _AMBIGUOUS.fullmatch(text):
-        raise ValueError("is ambiguous: its comma may mark decimals or thousands")
+    if mark is None and _AMBIGUOUS.fullmatch(text) and text[-4] in doubtful:
+        raise ValueError(
+            f"is ambiguous: {text[-4]!r} may mark decimals or thousands. Save the file without "
+            "thousands marks, and with more or fewer decimals than three"
+        )
     mark = mark or decimal_mark(cell) or "."
     if not _SHAPES[mark].fullmatch(text):
         raise ValueError(f"does not use the decimal mark {mark!r}, as the rest of the file does")
     number = float(text.replace("," if mark == "." else ".", "").replace(",", "."))
     return number / 100 if cell.strip().endswith("%") else number
+
+
+def is_words(cells: list[str]) -> bool:
+    words = {cell.lower() for cell in cells} - MISSING
+    return not any(map(is_number, words)) and not words <= TRUTH_VALUES.keys()
+
+
+def is_binary(cells: list[str]) -> bool:
+    return all(cell.lower() in TRUTH_VALUES for cell in cells)

@@ -1,21 +1,19 @@
 """CSV files of features or probabilities, and of labels."""
 
-import itertools
 import os
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Ints
 from labelsure._contracts.problems import LabelsureWarning, warn
-from labelsure.datasets._cells import MISSING, TRUTH_VALUES, is_number
+from labelsure.datasets._cells import TRUTH_VALUES, is_words
+from labelsure.datasets._features import feature_names, features
+from labelsure.datasets._identifiers import identifier_of, joined_order, shared_key
 from labelsure.datasets._names import Header, find_columns, probability_names, shown
 from labelsure.datasets._record import Dataset
 from labelsure.datasets._sheet import Record, Sheet, texts
 from labelsure.datasets._text import PathLike
-
-_MOST_CATEGORIES = 100
 
 
 def load_csv(
@@ -34,89 +32,52 @@ def load_csv(
         labels: The names of its label columns, or the path of a file that holds them. Two files
             are joined by identifier if both have one, and line by line otherwise.
         probabilities: X is then one probability per label, matched to the labels by name.
-        id_column: The identifier. By default a column called "id", or else a first column that
-            has no name or holds distinct words.
+        id_column: The identifier. By default a column of distinct values that both files hold,
+            a column called "id", or a first column that looks like one.
         text_columns: Columns to keep apart as text, in `texts`: strata or groups, for instance.
         encoding: Of both files.
     """
     sheet = Sheet(path, encoding)
-    rows = list(itertools.chain.from_iterable(sheet.blocks()))
+    rows = sheet.rows()
     identifier = identifier_of(sheet, rows, id_column)
-    ids = None if identifier is None else texts(rows, identifier)
     kept = {name: sheet.column(name) for name in text_columns}
     taken = {identifier, *kept.values()}
     if isinstance(labels, str | os.PathLike):
-        Y, label_names = _label_file(
-            Sheet(labels, encoding), id_column, text_columns, ids, len(rows)
-        )
+        truth = Sheet(labels, encoding)
+        truth_rows, header = truth.rows(), Header(truth.names)
+        named = id_column if id_column and header.find(id_column) is not None else None
+        key = identifier_of(truth, truth_rows, named)
+        skipped = {key, *map(header.find, text_columns)}
+        if not named and (shared := shared_key(sheet, rows, truth, truth_rows, id_column)):
+            identifier, key = shared
+        Y, label_names = _label_file(truth, truth_rows, skipped | {key})
+        if identifier is not None and key is not None:
+            Y = Y[joined_order(texts(rows, identifier), texts(truth_rows, key))]
+        if len(Y) != len(rows):
+            raise ValueError(f"{labels} has {len(Y)} rows of labels, for {len(rows)} rows of data.")
+        taken |= {identifier, *([] if probabilities else _copies(sheet, rows, Y, label_names))}
     else:
         columns = find_columns(sheet.names, list(labels), path)
         Y, label_names = _labels(sheet, rows, columns), list(labels)
         taken |= set(columns)
-    rest = [column for column in range(len(sheet.names)) if column not in taken]
-    rest = [
-        column for column in rest if sheet.names[column] or (column and any(texts(rows, column)))
-    ]
+    rest = _filled_columns(sheet, rows, taken)
     if probabilities:
-        names = probability_names([sheet.names[column] for column in rest], label_names, path)
+        others = [sheet.names[column] for column in rest]
+        names = probability_names(others, label_names, path, sheet.binary_columns(rows))
         X = sheet.probabilities(rows, find_columns(sheet.names, names, path))
     else:
-        names = [name for column in rest for name in _feature_names(sheet, rows, column)]
+        names = [name for column in rest for name in feature_names(sheet, rows, column)]
         X = features(sheet, rows, names)
+    ids = None if identifier is None else texts(rows, identifier)
     return Dataset(X, Y, label_names, names, ids, {k: texts(rows, j) for k, j in kept.items()})
 
 
-def identifier_of(sheet: Sheet, rows: list[Record], name: str | None) -> int | None:
-    if (column := sheet.id_column(name)) is not None:
-        return column
-    first = texts(rows, 0)
-    if not sheet.names[0]:
-        return 0 if any(first) else None
-    return 0 if len(set(first)) == len(first) and _is_words(first) else None
-
-
-def _is_words(cells: list[str]) -> bool:
-    words = {cell.lower() for cell in cells} - MISSING
-    return not any(map(is_number, words)) and not words <= TRUTH_VALUES.keys()
-
-
-def _is_note(cells: list[str]) -> bool:
-    return _is_words(cells) and TRUTH_VALUES.keys().isdisjoint(map(str.lower, cells))
-
-
-def _feature_names(sheet: Sheet, rows: list[Record], column: int) -> list[str]:
-    name, cells = sheet.names[column], texts(rows, column)
-    if not name:
-        raise ValueError(f"{sheet.path}: column {column + 1} has values but no name.")
-    if not _is_words(cells):
-        return [name]
-    levels = sorted({cell.casefold() for cell in cells} - MISSING)
-    if len(levels) > _MOST_CATEGORIES:
-        raise ValueError(
-            f"{sheet.path}: the column {name!r} has {len(levels):,} different texts, and a feature "
-            f"may have {_MOST_CATEGORIES}. Remove it, or name it as the identifier."
-        )
-    is_constant = len(levels) == 1 and MISSING.isdisjoint(map(str.casefold, cells))
-    return [] if is_constant else [f"{name}={level}" for level in levels]
-
-
-def features(sheet: Sheet, rows: list[Record], names: Sequence[str]) -> Floats:
-    """The named features. "colour=red" is 1 where the column "colour" says "red"."""
-    header, X = Header(sheet.names), np.empty((len(rows), len(names)))
-    plain = []
-    for j, name in enumerate(names):
-        splits = ((header.find(name[:i]), name[i + 1 :]) for i, c in enumerate(name) if c == "=")
-        source = next(((column, level) for column, level in splits if column is not None), None)
-        if source is None or header.find(name) is not None:
-            plain.append(j)
-            continue
-        cells, level = [cell.casefold() for cell in texts(rows, source[0])], source[1].casefold()
-        X[:, j] = [np.nan if cell in MISSING else cell == level for cell in cells]
-    if plain or not names:
-        X[:, plain] = sheet.numbers(
-            rows, find_columns(sheet.names, [names[j] for j in plain], sheet.path)
-        )
-    return X
+def _filled_columns(sheet: Sheet, rows: list[Record], taken: set[int | None]) -> list[int]:
+    return [
+        j
+        for j, name in enumerate(sheet.names)
+        if j not in taken and (name or (j and any(texts(rows, j))))
+    ]
 
 
 def _labels(sheet: Sheet, rows: list[Record], columns: list[int]) -> Ints:
@@ -126,21 +87,9 @@ def _labels(sheet: Sheet, rows: list[Record], columns: list[int]) -> Ints:
 
 
 def _label_file(
-    sheet: Sheet,
-    id_column: str | None,
-    text_columns: Sequence[str],
-    ids: list[str] | None,
-    n_rows: int,
+    sheet: Sheet, rows: list[Record], skipped: set[int | None]
 ) -> tuple[Ints, list[str]]:
-    rows, header = list(itertools.chain.from_iterable(sheet.blocks())), Header(sheet.names)
-    named = id_column if id_column and header.find(id_column) is not None else None
-    identifier = identifier_of(sheet, rows, named)
-    skipped = {identifier, *map(header.find, text_columns)}
-    columns = [
-        j
-        for j, name in enumerate(sheet.names)
-        if j not in skipped and (name or (j and any(texts(rows, j))))
-    ]
+    columns = _filled_columns(sheet, rows, skipped)
     notes = [j for j in columns if _is_note(texts(rows, j))]
     if notes and notes != columns:
         left = shown([sheet.names[j] for j in notes])
@@ -148,19 +97,17 @@ def _label_file(
         columns = [j for j in columns if j not in notes]
     if not columns or not all(sheet.names[j] for j in columns):
         raise ValueError(f"{sheet.path} needs a named column for each label.")
-    Y, names = _labels(sheet, rows, columns), [sheet.names[column] for column in columns]
-    if ids is not None and identifier is not None and (own := texts(rows, identifier)) != ids:
-        for side in own, ids:
-            if repeated := [key for key, count in Counter(side).items() if count > 1]:
-                raise ValueError(
-                    f"The files cannot be joined: the identifier {repeated[0]!r} repeats."
-                )
-        if unmatched := sorted(set(own) ^ set(ids)):
-            raise ValueError(
-                f"These identifiers are in only one of the two files: {shown(unmatched)}."
-            )
-        position = {key: row for row, key in enumerate(own)}
-        Y = Y[[position[key] for key in ids]]
-    if len(Y) != n_rows:
-        raise ValueError(f"{sheet.path} has {len(Y)} rows of labels, for {n_rows} rows of data.")
-    return Y, names
+    return _labels(sheet, rows, columns), [sheet.names[column] for column in columns]
+
+
+def _is_note(cells: list[str]) -> bool:
+    return is_words(cells) and TRUTH_VALUES.keys().isdisjoint(map(str.lower, cells))
+
+
+def _copies(sheet: Sheet, rows: list[Record], Y: Ints, names: list[str]) -> list[int]:
+    """The columns that repeat a label. As features, they would give the answer away."""
+    return [
+        j
+        for j, label in zip(map(Header(sheet.names).find, names), Y.T.tolist(), strict=True)
+        if j is not None and [TRUTH_VALUES.get(cell.lower()) for cell in texts(rows, j)] == label
+    ]

@@ -1,8 +1,10 @@
 """Finding columns by name, as people type them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+from labelsure._contracts.problems import LabelsureWarning, warn
+from labelsure._inputs.columns import affixed_columns
 from labelsure.datasets._text import PathLike
 
 
@@ -29,18 +31,25 @@ def find_columns(names: Sequence[str], wanted: Sequence[str], path: PathLike) ->
     return [column for column in found if column is not None]
 
 
-def probability_names(names: Sequence[str], labels: Sequence[str], path: PathLike) -> list[str]:
-    """The column for each label: its namesake, or that with a prefix or suffix such as "p_"."""
-    header, first = Header(names), labels[0].casefold()
-    affixes = [("", "")] + [
-        name.casefold().partition(first)[::2] for name in names if first in name.casefold()
-    ]
-    matches = [
-        [before + label + after for label in labels] for before, after in dict.fromkeys(affixes)
-    ]
-    matches = [wanted for wanted in matches if None not in map(header.find, wanted)]
-    wanted = matches[0] if len(matches) == 1 else labels
-    return [names[column] for column in find_columns(names, wanted, path)]
+def probability_names(
+    names: Sequence[str], labels: Sequence[str], path: PathLike, binary: Collection[str] = ()
+) -> list[str]:
+    """The column for each label: its namesake, or that with a prefix or suffix such as "p_".
+
+    Columns in `binary` hold only 0 and 1, so they are the truth or a prediction if others match.
+    """
+    ways = affixed_columns(names, labels)
+    graded = [way for way in ways if any(name not in binary for name in way)] or ways
+    if not graded:
+        return [names[column] for column in find_columns(names, labels, path)]
+    if len(graded) > 1 and graded[0][0].casefold() != labels[0].casefold():
+        raise ValueError(
+            f"{path}: the probabilities of {labels[0]!r} could be in any of "
+            f"{shown([way[0] for way in graded])}. Keep one, or name it just {labels[0]!r}."
+        )
+    if graded[0] != ways[0]:
+        warn(f"{path}: the probabilities are read from {shown(graded[0])}.", LabelsureWarning)
+    return graded[0]
 
 
 def shown(names: Sequence[str]) -> str:

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats
-from labelsure.datasets._cells import decimal_mark, is_number, to_number
-from labelsure.datasets._names import Header, find_columns
+from labelsure.datasets._cells import decimal_mark, is_binary, is_number, to_number
+from labelsure.datasets._names import find_columns
 from labelsure.datasets._text import PathLike, lines_of
 
 _SEPARATORS = "\t;,|"
 _LINES_TO_JUDGE = 200
 _CELLS_PER_BLOCK = 100_000
-_TOTALS = {"total", "totals", "grand total", "sum", "subtotal", "average", "mean"}
+_TOTALS = {"total", "totals", "grand total", "sum", "subtotal"}
 
 
 class Record(NamedTuple):
@@ -68,7 +68,11 @@ class Sheet:
         self.names = [name.strip() for name in header.cells[: _width(header.cells)]]
         self._check_names(header.line)
         records = _records(itertools.chain(sample, lines), separator)
-        self._records = (r for r in records if r.line > header.line and r.cells != header.cells)
+        # Joined files repeat their header, but a header such as 0,1 is also a row.
+        repeat = None if all(map(is_number, self.names)) else header.cells
+        self._records = (r for r in records if r.line > header.line and r.cells != repeat)
+        # Semicolons suggest a country that writes a thousand as 1.000.
+        self._doubtful = ",." if separator == ";" else ","
 
     def _check_names(self, line: int) -> None:
         named = [name for name in self.names if name]
@@ -85,9 +89,6 @@ class Sheet:
 
     def column(self, name: str) -> int:
         return find_columns(self.names, [name], self.path)[0]
-
-    def id_column(self, name: str | None) -> int | None:
-        return Header(self.names).find("id") if name is None else self.column(name)
 
     def blocks(self) -> Iterator[list[Record]]:
         width, empty = len(self.names), True
@@ -109,9 +110,12 @@ class Sheet:
         if empty:
             raise ValueError(f"{self.path} has a header but no rows.")
 
+    def rows(self) -> list[Record]:
+        return list(itertools.chain.from_iterable(self.blocks()))
+
     def numbers(self, block: list[Record], columns: Sequence[int]) -> Floats:
         table = [[cells[column] for column in columns] for _, cells in block]
-        if self._mark != ",":
+        if self._mark == "." or (self._mark is None and "." not in self._doubtful):
             try:
                 return np.array(table, dtype=np.float64)
             except ValueError:
@@ -123,10 +127,13 @@ class Sheet:
             for column, cell in zip(columns, cells, strict=True):
                 try:
                     if cell not in known:
-                        known[cell] = to_number(cell, self._mark)
+                        known[cell] = to_number(cell, self._mark, self._doubtful)
                 except ValueError as error:
                     raise self.fault(line, column, cell, str(error)) from None
         return np.array([[known[cell] for cell in cells] for cells in table], dtype=np.float64)
+
+    def binary_columns(self, block: list[Record]) -> set[str]:
+        return {name for j, name in enumerate(self.names) if is_binary(texts(block, j))}
 
     def require(self, block: list[Record], columns: Sequence[int], good: Bools, fault: str) -> None:
         for row, position in np.argwhere(~good)[:1].tolist():
