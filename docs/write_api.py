@@ -20,7 +20,9 @@ def prose(thing):
 def call(name, function):
     """The signature without annotations, whose spelling differs between library versions."""
     parameters = inspect.signature(function).parameters.values()
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    bare = [
+        p.replace(annotation=p.empty) for p in parameters if p.name != "self" and p.name[0] != "_"
+    ]
     return f"{name}{inspect.Signature(bare)}"
 
 

@@ -16,13 +16,13 @@ class Euclidean(BaseEstimator):
     """The length of the error vector |y - o|, as in Maltoudoglou et al. (2022).
 
     Attributes:
-        scale_: An upper bound on the score, sqrt(d).
+        score_scale_: An upper bound on the score, sqrt(d).
     """
 
-    scale_: float = attrs.field(init=False)
+    score_scale_: float = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        self.scale_ = float(np.sqrt(Y.shape[1]))
+        self.score_scale_ = float(np.sqrt(Y.shape[1]))
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:

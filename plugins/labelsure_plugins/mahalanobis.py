@@ -30,7 +30,7 @@ class Mahalanobis(BaseEstimator):
         signed: Use r = y - o, which keeps the direction in which errors go together.
 
     Attributes:
-        scale_: An upper bound on the score, sqrt(sum |S^-1|).
+        score_scale_: An upper bound on the score, sqrt(sum |S^-1|).
     """
 
     shrinkage: str | float = "ledoit-wolf"
@@ -38,7 +38,7 @@ class Mahalanobis(BaseEstimator):
 
     whitener_: Floats = attrs.field(init=False)
     order_: Ints = attrs.field(init=False)
-    scale_: float = attrs.field(init=False)
+    score_scale_: float = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         covariance = _floored(_covariance(self._errors(evidence, Y), self.shrinkage))
@@ -47,7 +47,7 @@ class Mahalanobis(BaseEstimator):
         factor = np.linalg.cholesky(covariance[ordered])
         self.whitener_ = np.empty_like(factor)
         self.whitener_[ordered] = solve_triangular(factor, np.eye(len(factor)), lower=True)
-        self.scale_ = float(np.sqrt(np.abs(self.whitener_.T @ self.whitener_).sum()))
+        self.score_scale_ = float(np.sqrt(np.abs(self.whitener_.T @ self.whitener_).sum()))
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:

@@ -17,7 +17,7 @@ from labelsure_plugins._labelsets import distinct
 class Penalized(BaseEstimator):
     """Another measure, plus the penalties of Katsios and Papadopoulos (2025).
 
-    The wrapped score is first divided by that measure's `scale_`, if it has one.
+    The wrapped score is first divided by that measure's `score_scale_`, if it has one.
 
     Args:
         measure: The measure to wrap: a plugin name, an object or a function.
@@ -71,7 +71,7 @@ class Penalized(BaseEstimator):
         return np.asarray(scores, dtype=np.float64) / self._unit()
 
     def _unit(self) -> float:
-        return float(getattr(self.measure_, "scale_", 1.0))
+        return float(getattr(self.measure_, "score_scale_", 1.0))
 
     def _penalty(self) -> Penalty:
         weight = self.weight_hamming / self.labelsets_.shape[1]

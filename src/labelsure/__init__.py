@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from labelsure._estimators.risk import RiskController
     from labelsure._estimators.verdict import VerdictClassifier
     from labelsure._registry.components import make_component
-    from labelsure._registry.plugins import Installed, list_plugins, register, unregister
+    from labelsure._registry.plugins import PluginList, list_plugins, register, unregister
     from labelsure._reports.audit import audit
     from labelsure._reports.report import Audit
     from labelsure._search.ranking import Ranking
@@ -45,7 +45,6 @@ __all__ = [
     "ConformalClassifier",
     "Evidence",
     "GuaranteeWarning",
-    "Installed",
     "JointAggregator",
     "LabelCodec",
     "LabelSpace",
@@ -54,6 +53,7 @@ __all__ = [
     "ModelFileError",
     "NonconformityMeasure",
     "PluginError",
+    "PluginList",
     "PluginWarning",
     "RakelClassifier",
     "Ranking",
@@ -105,7 +105,7 @@ _HOMES = {
     "_estimators.risk": ["RiskController"],
     "_estimators.verdict": ["VerdictClassifier"],
     "_registry.components": ["make_component"],
-    "_registry.plugins": ["Installed", "list_plugins", "register", "unregister"],
+    "_registry.plugins": ["PluginList", "list_plugins", "register", "unregister"],
     "_reports.audit": ["audit"],
     "_reports.report": ["Audit"],
     "_search.ranking": ["Ranking"],

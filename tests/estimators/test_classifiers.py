@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.multiclass import OneVsRestClassifier
@@ -64,14 +64,23 @@ def test_a_frozen_classifier_equals_its_precomputed_probabilities(estimator):
     assert np.array_equal(frozen.p_value_table(X[100:]), precomputed.p_value_table(P))
 
 
-def test_a_wrapper_may_hold_a_classifier_without_probabilities():
-    model = ConformalClassifier(CalibratedClassifierCV(LinearSVC()), "euclidean").fit(X, SIDES)
-    assert np.array_equal(model.predict(X), SIDES)
+@pytest.mark.parametrize(
+    "wrapper",
+    [
+        CalibratedClassifierCV(LinearSVC()),
+        VotingClassifier([("a", GaussianNB())], voting="soft"),
+        StackingClassifier([("a", GaussianNB())]),
+    ],
+    ids=lambda wrapper: type(wrapper).__name__,
+)
+def test_scikit_learns_wrappers_work_as_they_are(wrapper):
+    assert np.array_equal(ConformalClassifier(wrapper, "euclidean").fit(X, SIDES).predict(X), SIDES)
 
 
-def test_a_classifier_without_probabilities_is_refused():
-    with pytest.raises(PluginError, match="RidgeClassifier has no predict_proba"):
-        ConformalClassifier(RidgeClassifier()).fit(X, SIDES)
+@pytest.mark.parametrize("estimator", [RidgeClassifier(), make_pipeline(RidgeClassifier())])
+def test_a_classifier_without_probabilities_is_refused(estimator):
+    with pytest.raises(PluginError, match=f"{type(estimator).__name__} has no predict_proba"):
+        ConformalClassifier(estimator).fit(X, SIDES)
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), KNeighborsClassifier()], ids=str)

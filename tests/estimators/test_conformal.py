@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from labelsure import ConformalClassifier, metrics
+from labelsure import ConformalClassifier, GuaranteeWarning, metrics
 from samples import as_set, precomputed, problem, sparse_problem, standard_protocol
 
 
@@ -143,3 +143,18 @@ def test_yeast_on_the_standard_protocol(data_folder, measure, size):
         covered.append(metrics.coverage(regions, Y))
     assert np.mean(sizes) == pytest.approx(size, rel=0.01)
     assert np.mean(covered) == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["p_value_table", "predict_best", "credibility"])
+def test_p_values_for_an_unseen_stratum_come_with_a_warning(method):
+    _, Y, P = problem()
+    model = ConformalClassifier("precomputed", "euclidean").fit(P, Y, strata=np.ones(len(Y)))
+    with pytest.warns(GuaranteeWarning, match="number 0 in stratum '2', so"):
+        getattr(model, method)(P[:2], strata=["1.0", "2.0"])
+
+
+def test_leaving_the_groups_out_of_calibrate_warns():
+    _, Y, P = problem()
+    model = ConformalClassifier("precomputed", "euclidean", calibration_size=0)
+    with pytest.warns(GuaranteeWarning, match="pass groups= here too"):
+        model.fit(P[:100], Y[:100], groups=np.arange(100) // 2).calibrate(P[100:], Y[100:])

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 from labelsure import GuaranteeWarning, LabelsureWarning, RakelClassifier, metrics
 from labelsure._estimators.subsets import draw_subsets
@@ -116,3 +117,10 @@ def test_emotions_regions_are_small(data_folder):
     regions = model.predict_regions(X[test], significance=0.1)
     assert metrics.n_criterion(regions) < 15
     assert metrics.coverage(regions, Y[test]) > 0.8
+
+
+def test_each_member_shows_its_classifier_fitted_on_its_own_labels():
+    X, Y, _ = problem()
+    model = RakelClassifier(KNeighborsClassifier(1), "euclidean", calibration_size=0).fit(X, Y)
+    for subset, classifier in zip(model.subsets_, model.classifiers_, strict=True):
+        assert np.array_equal(classifier.predict(X), Y[:, subset])

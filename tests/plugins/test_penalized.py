@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.covariance import ledoit_wolf
 
-from labelsure import Evidence
+from labelsure import ConformalClassifier, Evidence, PluginError, SearchWarning
+from labelsure.stages import Penalty
 from labelsure_plugins import Frequency, Penalized
 from samples import ScanOnly, as_set, every_labelset, precomputed, problem
 
@@ -39,3 +40,34 @@ def test_frequency_ignores_the_probabilities():
     measure = Frequency().fit(Evidence(Y), Y)
     expected = -np.log([0.7 * 0.1, 0.3 * 0.1, 3 + 0.7 * 0.9, 1 + 0.3 * 0.9])
     assert measure.score(Evidence(1 - Y), every_labelset(2)) == pytest.approx(expected)
+
+
+def test_past_64_labels_the_penalty_prunes_and_leaves_no_conforming_neighbour_out():
+    # The probabilities say nothing, so only the penalty can keep the search small.
+    rng = np.random.default_rng(0)
+    P = rng.uniform(0.4, 0.6, (65, 70))
+    Y = (rng.random((3, 70)) < 0.1)[np.arange(65) % 3] ^ np.eye(65, 70, dtype=bool)
+    Y[::4] ^= np.eye(65, 70, dtype=bool)[::4]  # So every row is within one label of a seen one.
+    model = ConformalClassifier("precomputed", Penalized("euclidean", 20), random_state=0)
+    regions = model.set_params(search_budget=10**7).fit(P[5:], Y[5:]).predict_regions(P[:5], 0.3)
+    assert regions.complete.all()
+    assert regions.sizes.min() > 0
+    for row, region in enumerate(regions):
+        near = (region[:20, None] ^ np.eye(70, dtype=np.int8)).reshape(-1, 70)
+        conforming = model.p_value(P[[row] * len(near)], near) > 0.3
+        assert as_set(near) & as_set(region) == as_set(near[conforming])
+
+
+def test_the_smallest_budget_still_returns_k_labelsets():
+    model, P, _ = precomputed("penalized", 4000, 16, search_budget=1)
+    with pytest.warns(SearchWarning):
+        assert model.predict_best(P, 5).labelsets.shape == (30, 5, 16)
+
+
+def test_a_penalty_around_anything_but_labelsets_is_refused():
+    class Centred(Penalized):
+        def _penalty(self):
+            return Penalty(self.labelsets_.mean(axis=0, keepdims=True), 1.0)
+
+    with pytest.raises(PluginError, match="must hold only 0 and 1"):
+        precomputed(Centred())

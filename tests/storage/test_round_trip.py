@@ -1,10 +1,12 @@
 import os
 import zipfile
+from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import kstest
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
@@ -217,3 +219,24 @@ def test_only_a_fitted_estimator_is_saved(path):
         save(ConformalClassifier(), path)
     with pytest.raises(ModelFileError, match="got RandomForestClassifier"):
         save(FOREST, path)
+
+
+@pytest.mark.parametrize("learnt", [Counter("ab"), np.ma.masked_equal([1.0, 2, 3], 2)])
+def test_a_container_that_would_come_back_changed_is_refused(learnt, path):
+    model = ConformalClassifier("precomputed", Spread()).fit(P, Y)
+    model.measure_.spread_ = learnt
+    with installed(Spread), pytest.raises(ModelFileError, match=type(learnt).__name__):
+        save(model, path)
+
+
+def test_a_smoothed_model_loaded_anew_for_each_row_does_not_repeat_one_draw(path):
+    # Every row ties, so a p-value is the draw itself.
+    labels = np.zeros_like(Y)
+    save(
+        ConformalClassifier("precomputed", "frequency", smoothing=True, random_state=0).fit(
+            P, labels
+        ),
+        path,
+    )
+    draws = [load(path).p_value(P[[row]], labels[:1])[0] for row in range(100)]
+    assert kstest(draws, "uniform").pvalue > 0.01

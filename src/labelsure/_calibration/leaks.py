@@ -40,7 +40,7 @@ def _row_digests(X: Any, Y: Ints) -> Ints:
 
 @attrs.frozen(eq=False)
 class Seen:
-    """Digests of what fit was given: enough to recognise it, not to recover it.
+    """Digests of what fit was given: enough to recognise it, or to confirm a guess.
 
     `sample` has the lowest row digests, which are a random share `sampled` of the rows. It is
     empty if rows often repeat, since then a match proves nothing.

@@ -30,7 +30,7 @@ class Evidence:
     classifier: Any = None
     _groups: Ints | None = attrs.field(default=None, kw_only=True)
     # A scan repeats rows many times over, so X is indexed only if a measure reads it.
-    _x_rows: Ints | None = attrs.field(default=None, kw_only=True)
+    _x_rows: Ints | None = attrs.field(default=None, kw_only=True, alias="_x_rows")
 
     @cached_property
     def proba(self) -> Floats:
@@ -63,7 +63,7 @@ class Evidence:
         else:
             x_rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         groups = None if self._groups is None else self._groups[rows]
-        return attrs.evolve(self, proba=self.proba[rows], groups=groups, x_rows=x_rows)
+        return attrs.evolve(self, proba=self.proba[rows], groups=groups, _x_rows=x_rows)
 
     def __len__(self) -> int:
         return count_rows(self.X if callable(self._proba) else self.proba)

@@ -61,7 +61,7 @@ def fit_classifier(template: Any, X: Any, Y: Ints) -> Any:
         try:
             # Tags alone cannot decide: many classifiers that take several labels do not say so.
             return _fit_copy(template, X, Y)
-        except ValueError:
+        except (ValueError, NotImplementedError):
             if takes_many and len(varying) == Y.shape[1]:
                 raise
     columns = [varying] if takes_many and varying else [[label] for label in varying]
@@ -70,6 +70,8 @@ def fit_classifier(template: Any, X: Any, Y: Ints) -> Any:
 
 
 def probabilities(classifier: Any, X: Any, n_labels: int) -> Floats:
+    if not hasattr(classifier, "predict_proba"):
+        raise PluginError(f"{describe('classifier', classifier)} has no predict_proba method.")
     output = classifier.predict_proba(X)
     classes = getattr(classifier, "classes_", None)
     if isinstance(output, list) and output and np.ndim(output[0]) == 2:

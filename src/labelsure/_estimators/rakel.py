@@ -136,7 +136,7 @@ class RakelClassifier(RegionEstimator):
             )
         members = self._read_batch(X)
         assignment = self._assign(strata, len(members))
-        draws = self._draws(len(members))[:, None]
+        draws = self._draws(members)[:, None]
         p_values = [np.empty_like(table) for table in members.scores]
         for _, rows, calibrations in assignment:
             for out, scores, calibration in zip(
@@ -152,6 +152,9 @@ class RakelClassifier(RegionEstimator):
 
     def _is_smoothed(self) -> bool:
         return self.smoothing or self.calibrate_on_training
+
+    def _row_contents(self, batch: Members) -> Floats:
+        return np.hstack(batch.scores)
 
     def _share_held_out(self) -> float:
         return 0 if self.calibrate_on_training else self.calibration_size

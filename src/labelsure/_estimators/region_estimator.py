@@ -7,7 +7,10 @@ import numpy as np
 
 from labelsure._calibration.judge import Judge
 from labelsure._calibration.scores import Calibration, padded, reach
+from labelsure._calibration.smoothing import draws_for
+from labelsure._calibration.strata import among
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.problems import GuaranteeWarning, warn
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.training import Training
 from labelsure._inputs.numbers import read_count, read_level
@@ -41,13 +44,13 @@ class RegionEstimator(CalibratedEstimator):
         """
         scorer, batch = self._scorer(), self._read_batch(X)
         Y = read_labels(Y, self.label_names_, len(batch))
-        p_values = self._judge(strata, len(batch)).p_values(scorer.score(batch, Y))
+        p_values = self._judge_of_p_values(strata, batch).p_values(scorer.score(batch, Y))
         return np.where(Space(self.label_space_).contains(Y), p_values, 0.0)
 
     def p_value_table(self, X: Any, *, strata: Any = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
         scorer, batch = self._scorer(), self._read_batch(X)
-        judge = self._judge(strata, len(batch))
+        judge = self._judge_of_p_values(strata, batch)
         return p_value_table(scorer, Space(self.label_space_), batch, judge, self.n_jobs)
 
     def candidates(self) -> Ints:
@@ -65,7 +68,7 @@ class RegionEstimator(CalibratedEstimator):
         """
         significance = read_level(significance)
         batch = self._read_batch(X)
-        searcher, judge = self._searcher(batch), self._judge(strata, len(batch))
+        searcher, judge = self._searcher(batch), self._judge(strata, batch)
         thresholds = judge.thresholds(
             significance,
             "those regions are the whole label space",
@@ -78,7 +81,7 @@ class RegionEstimator(CalibratedEstimator):
     def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
         """Each row's k lowest-scoring label-sets with their p-values, at any number of labels."""
         searcher = self._searcher(self._read_batch(X))
-        judge = self._judge(strata, len(searcher.batch))
+        judge = self._judge_of_p_values(strata, searcher.batch)
         labelsets, scores, proved = best_labelsets(searcher, read_count(k, "k"))
         return Ranking(self.label_names_, labelsets, judge.p_values(scores), proved)
 
@@ -99,11 +102,26 @@ class RegionEstimator(CalibratedEstimator):
         budget = min(read_count(self.search_budget, "search_budget"), 2**62)
         return Searcher.choose(self._scorer(), Space(self.label_space_), batch, budget, self.n_jobs)
 
-    def _judge(self, strata: Any, n_rows: int) -> Judge:
-        return Judge(self._assign(strata, n_rows), self._draws(n_rows))
+    def _judge(self, strata: Any, batch: Batch) -> Judge:
+        return Judge(self._assign(strata, len(batch)), self._draws(batch))
 
-    def _draws(self, n_rows: int) -> Floats:
-        return self.rng_.random(n_rows) if self._is_smoothed() else np.ones(n_rows)
+    def _judge_of_p_values(self, strata: Any, batch: Batch) -> Judge:
+        """With no level, nothing else would show that a stratum is unseen."""
+        judge = self._judge(strata, batch)
+        if unseen := {name: 0 for name in judge.assignment.strata if name not in self.calibration_}:
+            warn(
+                f"The calibration rows number {among(unseen)}, so those p-values say nothing.",
+                GuaranteeWarning,
+            )
+        return judge
+
+    def _draws(self, batch: Any) -> Floats:
+        if not self._is_smoothed():
+            return np.ones(len(batch))
+        return draws_for(self._row_contents(batch), self.rng_)
+
+    def _row_contents(self, batch: Any) -> Floats:
+        return np.asarray(batch.proba)
 
     def _is_smoothed(self) -> bool:
         return bool(self.smoothing)

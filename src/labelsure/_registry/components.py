@@ -61,7 +61,10 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
         kind == "aggregator" and not hasattr(component, "score") and hasattr(component, "predict")
     )
     for method in VOTING_METHODS if votes else REQUIRED_METHODS[kind]:
-        if not callable(getattr(component, method, None)):
+        # A scikit-learn wrapper may hide a method of its class until it is fitted.
+        if not callable(getattr(component, method, None)) and not (
+            kind == "classifier" and hasattr(type(component), method)
+        ):
             needed = ", ".join(REQUIRED_METHODS[kind])
             raise PluginError(
                 f"{describe(kind, component)} has no {method} method. It needs: {needed}."

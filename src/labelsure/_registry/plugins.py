@@ -28,7 +28,7 @@ class FailureInfo:
 
 
 @attrs.frozen(repr=False)
-class Installed:
+class PluginList:
     """What `list_plugins` found. It prints as a table.
 
     Attributes:
@@ -51,7 +51,7 @@ class Installed:
         return "\n".join(lines)
 
 
-def list_plugins() -> Installed:
+def list_plugins() -> PluginList:
     """Every component with its origin and summary, and every plugin that failed and why."""
     components = tuple(
         ComponentInfo(kind, name, entry.source.distribution, entry.source.version, _summary(entry))
@@ -61,7 +61,7 @@ def list_plugins() -> Installed:
         FailureInfo(source.plugin, source.distribution, source.version, reason)
         for source, reason in registry().failures
     )
-    return Installed(components, failures)
+    return PluginList(components, failures)
 
 
 def _summary(entry: Entry) -> str:

@@ -33,6 +33,8 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
     if (penalty := stages.penalty) is not None:
         if np.shape(penalty.labelsets)[1:] != (n_labels,) or not len(penalty.labelsets):
             return f"a penalty's labelsets must have shape (m, {n_labels}), with m above 0"
+        if not np.isin(penalty.labelsets, [0, 1]).all():
+            return "a penalty's labelsets must hold only 0 and 1"
         if np.any(np.r_[penalty.weight, np.ravel(penalty.count_costs)] < 0):
             return "a penalty must not be negative"
         finite.append(("a penalty's weight", penalty.weight, [()]))

@@ -9,7 +9,7 @@ from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
 from labelsure._search.kernels.lookup import Words
 from labelsure._search.kernels.nearness import Nearness
-from labelsure._search.kernels.walking import LOGITS, NO_CHAIN, SQUARES, Plan
+from labelsure._search.kernels.walking import LEAF_STEPS, LOGITS, NO_CHAIN, SQUARES, Plan
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
 _HUGE = 1e250
@@ -24,6 +24,11 @@ class Planned:
     stages: Stages
     base: Floats
     offset: Floats
+
+    @property
+    def steps_for_one(self) -> int:
+        """A budget that is sure to reach one label-set, unless there are dead ends."""
+        return (4 + self.plan.nearness.steps) * (len(self.plan.order) + LEAF_STEPS)
 
     def bounds(self, thresholds: Floats) -> Floats:
         """The cost that matches each score; negative where nothing can pass."""
@@ -105,9 +110,10 @@ def _nearness(stages: Stages, order: Ints, base: Floats) -> Nearness:
     held = np.zeros((len(order) + 1, centres.shape[1]), dtype=np.int32)
     np.cumsum(centres, axis=0, out=held[1:])
     least = np.minimum.accumulate(count_costs[::-1])[::-1].copy()
+    steps = 0 if penalty is None else 4 + centres.shape[1] // 64
     mapping = base, float(stages.scale), float(stages.power)
     return Nearness(
-        penalty is not None, 1 - 2 * centres, held, weight, count_costs, least, *mapping
+        penalty is not None, 1 - 2 * centres, held, weight, count_costs, least, *mapping, steps
     )
 
 

@@ -11,7 +11,7 @@ from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.problems import PluginError
 from labelsure._contracts.stages import Constraints
 from labelsure._search.kernels.running import run_walk
-from labelsure._search.kernels.walking import COUNT, FIRST, LEAF_STEPS, LIST
+from labelsure._search.kernels.walking import COUNT, FIRST, LIST
 from labelsure._search.planning import Planned, make_plan
 from labelsure._search.results import Count, Found, Span
 from labelsure._search.scorer import Batch, Scorer
@@ -108,7 +108,7 @@ class Walk:
         """Look for one member with each value of each label that `shown` lacks."""
         prepared, n_labels = self.prepare(batch), self.space.n_labels
         possible = np.ones_like(shown)
-        budget = max(self.budget // n_labels, 4 * (n_labels + LEAF_STEPS))
+        budget = max(self.budget // n_labels, prepared.planned.steps_for_one)
         for label, value in itertools.product(range(n_labels), (0, 1)):
             if (wanted := ~shown[:, label, value]).any():
                 limits = np.where(wanted, thresholds, np.nan)
@@ -133,7 +133,7 @@ class Walk:
         if len(prepared.exceptions) >= k:
             thresholds = np.partition(prepared.exception_scores, k - 1, axis=1)[:, k - 1]
         # However small the budget, there must be k label-sets to return.
-        budget = max(self.budget, 4 * k * (self.space.n_labels + LEAF_STEPS))
+        budget = max(self.budget, k * prepared.planned.steps_for_one)
         found = self.find(prepared, thresholds, k if prepared.exact else 4 * k + 16, budget, stop)
         if not prepared.exact:
             # The k-th true score among the best by the bound limits where better ones can be.

@@ -2,7 +2,6 @@
 
 import io
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -35,7 +34,8 @@ class Encoder:
     def encode(self, value: Any, where: str) -> Any:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
-        if value is None or isinstance(value, bool | int | str):
+        # Exact types, since a subclass such as a Counter or a masked array would come back changed.
+        if value is None or type(value) in (bool, int, str):
             return value
         if isinstance(value, float):
             return value if math.isfinite(value) else {"type": "float", "value": str(value)}
@@ -43,12 +43,12 @@ class Encoder:
             return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
         if name := _name_in(COLLECTIONS, value):
             return {"type": name, "items": self.encode(list(value), where)}
-        if isinstance(value, Mapping):
+        if type(value) is dict:
             items = [
                 [self.encode(k, where), self.encode(v, f"{where}[{k!r}]")] for k, v in value.items()
             ]
             return {"type": "dict", "items": items}
-        if isinstance(value, np.ndarray) or sparse.issparse(value):
+        if type(value) in (np.ndarray, np.memmap) or sparse.issparse(value):
             return self._array(value, where)
         if isinstance(value, np.random.Generator):
             return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
@@ -115,8 +115,8 @@ class Encoder:
         if not is_library_part and (role != "classifier" or not hasattr(value, "get_params")):
             raise ModelFileError(
                 f"Cannot save {where}: {getattr(value, '__name__', type(value).__name__)} is not a "
-                "registered plugin, a scikit-learn estimator or plain data. A plain function "
-                "cannot be saved; make it a class, and register it under a name."
+                "registered plugin, a scikit-learn estimator or plain data. Make a function a "
+                "class, register a class under a name, and keep data in built-in types or arrays."
             )
         if id(value) not in self._stored:
             skops = import_extra("skops.io", "files")

@@ -27,6 +27,7 @@ class Nearness(NamedTuple):
     base: Floats  # (n,)
     scale: float
     power: float
+    steps: int  # what finding the nearest centre takes from the budget
 
 
 @kernel

@@ -18,7 +18,6 @@ from labelsure._search.kernels.softplus import log_losses
 NO_CHAIN, SQUARES, LOGITS = range(3)
 # A label-set costs this plus a step per label, so the budget also bounds a region's bytes.
 LEAF_STEPS = 16
-PENALTY_STEPS = 4
 # Values of `keep`. A positive one keeps that many of the cheapest label-sets.
 COUNT, FIRST, LIST = -2, -1, 0
 
@@ -109,12 +108,20 @@ def _walk_row(
     leaf_steps = d + LEAF_STEPS
     cost = 0.0
     # A penalty is charged where a label is set, so it too has a row per number of labels.
-    penalized, changes, held, weight, count_costs, least_count_costs, bases, scale, power = (
-        plan.nearness
-    )
+    (
+        penalized,
+        changes,
+        held,
+        weight,
+        count_costs,
+        least_count_costs,
+        bases,
+        scale,
+        power,
+        penalty_steps,
+    ) = plan.nearness
     changed, caps = np.empty((d + 1, held.shape[1]), dtype=np.int32), np.full(d + 1, np.inf)
     changed[0], base = 0, bases[row]
-    penalty_steps = PENALTY_STEPS + (held.shape[1] >> 6)
     bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.
     while True:
         value = -1
