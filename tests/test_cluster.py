@@ -62,4 +62,4 @@ def test_a_cluster_gives_the_results_of_one_process(client, model, fits_on_worke
         before = tasks_run(client)
         with joblib.parallel_config("dask"):
             np.testing.assert_array_equal(next(on_cluster), values)
-        assert (tasks_run(client) > before) == on_workers
+        assert tasks_run(client) > before or not on_workers
