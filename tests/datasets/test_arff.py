@@ -20,15 +20,6 @@ NESTED_XML = """<labels xmlns="http://mulan.sourceforge.net/labels">
 <label name="dog"><label name="cat"/></label></labels>"""
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="toy.arff"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 def dense(X):
     return X.toarray() if sparse.issparse(X) else X
 

@@ -11,15 +11,6 @@ Y = [[1, 0], [0, 1], [1, 1]]
 LABELS = ["cat", "dog"]
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="data.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize(
     "text",
     [

@@ -24,9 +24,9 @@ _VERDICTS = {1: "present", 0: "absent", -1: "undecided"}
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.model, arguments.data)
     model = load(arguments.model)
-    if (None in getattr(model, "calibration_", ())) and arguments.strata:
+    if arguments.strata and hasattr(model, "calibration_") and not model._is_stratified():
         raise ValueError("The model was calibrated without strata, so leave --strata out.")
-    if None not in getattr(model, "calibration_", [None]) and not arguments.strata:
+    if model._is_stratified() and not arguments.strata:
         raise ValueError("The model was calibrated within strata: name their column with --strata.")
     options = [
         name for name in ("best", "limit", "keep_best", "search_budget") if getattr(arguments, name)

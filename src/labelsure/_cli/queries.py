@@ -11,7 +11,7 @@ from labelsure._cli.reading import is_arff, refuse_csv_options
 from labelsure._contracts.extras import import_extra
 from labelsure._contracts.problems import LabelsureWarning, warn
 from labelsure._estimators.training import is_precomputed
-from labelsure._inputs.columns import affixed_columns
+from labelsure._inputs.columns import in_label_order
 from labelsure.datasets._arff import features_of
 from labelsure.datasets._arff_syntax import read_contents
 from labelsure.datasets._cells import is_words
@@ -49,7 +49,7 @@ def _wanted(model: Any, available: list[str], path: str, binary: Collection[str]
         find = Header(available).find
         # The columns of the fit are the surest match; the labels' own names serve too.
         if known and set(known).isdisjoint(labels) and None not in map(find, known):
-            return [*affixed_columns(known, labels), known][0]
+            return list(in_label_order(known, labels))
         is_numbered = labels == tuple(map(str, range(len(labels))))
         if known or not is_numbered or None not in map(find, labels):
             return probability_names(available, labels, path, binary)
@@ -90,14 +90,15 @@ def _csv_batches(arguments: Namespace, model: Any) -> Iterator[Batch]:
             f"Rows are numbered from 1. If one of {shown(spare)} identifies them, pass --id.",
             LabelsureWarning,
         )
-    done = 0
+    numbers = itertools.count(1)
     for block in itertools.chain([first], blocks):
-        numbers = [str(done + row + 1) for row in range(len(block))]
-        done += len(block)
-        strata = None if stratum is None else texts(block, stratum)
+        strata = None
         if stratum is not None:
+            strata = texts(block, stratum)
             sheet.require(block, [stratum], np.c_[strata] != "", "is not a stratum")
-        ids = numbers if identifier is None else texts(block, identifier)
+        ids = (
+            [str(next(numbers)) for _ in block] if identifier is None else texts(block, identifier)
+        )
         yield Batch(ids, _model_input(model, sheet, block, names), strata)
 
 

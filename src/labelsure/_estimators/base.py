@@ -175,6 +175,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             keys.names, keys.index, [self.calibration_.get(name, unseen) for name in keys.names]
         )
 
+    def _is_stratified(self) -> bool:
+        return hasattr(self, "calibration_") and None not in self.calibration_
+
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(X, Y) first.")

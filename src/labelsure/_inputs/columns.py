@@ -49,3 +49,8 @@ def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[st
         if all(way) and len(set(way)) == len(way):
             ways.append(way)
     return ways
+
+
+def in_label_order(given: Sequence[str], labels: Sequence[str]) -> Sequence[str]:
+    """One column per label, in the labels' order if their names show it, and else as given."""
+    return next(iter(affixed_columns(given, labels)), given)

@@ -10,7 +10,7 @@ from scipy import sparse
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.rows import count_rows
-from labelsure._inputs.columns import affixed_columns, column_names, match_columns
+from labelsure._inputs.columns import column_names, in_label_order, match_columns
 
 
 def _as_table(data: Any, argument: str, cure: str) -> NDArray[Any]:
@@ -109,7 +109,7 @@ def probability_columns(X: Any, label_names: tuple[str, ...]) -> tuple[str, ...]
     """The column of X for each label: its namesake, "p_" prefix or not, or else its position."""
     given = column_names(X)
     if given and len(given) == len(label_names) and set(given).isdisjoint(label_names):
-        return LabelCodec([*affixed_columns(given, label_names), given][0]).names
+        return LabelCodec(in_label_order(given, label_names)).names
     return label_names
 
 

@@ -47,7 +47,7 @@ def audit(
     if grouped := read_keys(groups, n_rows, "groups"):
         rows = one_per_group(grouped.index, np.random.default_rng(0))
         X, Y, keys = take_rows(X, rows), Y[rows], keys and keys.take(rows)
-    stratified = None not in getattr(model, "calibration_", [None])
+    stratified = model._is_stratified()
     strata = np.array(keys.names, dtype=object)[keys.index] if keys and stratified else None
     outcome = outcome_of(model, X, Y, significance, strata)
     smoothed = bool(getattr(model, "smoothing", False))
