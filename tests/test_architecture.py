@@ -8,7 +8,9 @@ import pytest
 
 import labelsure
 import labelsure_plugins
+from labelsure._contracts.hooks import Hooks
 from labelsure._registry.discovery import registry
+from labelsure._registry.kinds import KINDS
 
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src" / "labelsure"
@@ -79,3 +81,20 @@ def test_imports_run_one_way(layer):
 
 def test_every_public_name_resolves():
     assert all(getattr(labelsure, name) is not None for name in labelsure.__all__)
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_a_plugin_kind_has_its_protocol_hook_check_and_default(kind):
+    assert hasattr(getattr(labelsure, kind.protocol), kind.methods[0][0])
+    assert hasattr(Hooks, kind.hook)
+    assert kind.check in labelsure.testing.__all__
+    assert kind.default in {name for _, name in registry().entries}
+
+
+@pytest.mark.parametrize("package", ["_reports", "plots", "_cli"])
+def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_methods(package):
+    for path, node in nodes(CORE / package):
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "model":
+            assert not node.attr.startswith("_"), path
+        if isinstance(node, ast.Call) and ast.unparse(node).startswith("isinstance(model"):
+            assert ast.unparse(node.args[1]) == "CalibratedEstimator", path

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from labelsure import ConformalClassifier, RiskController, VerdictClassifier, audit
-from labelsure._reports.chance import covered_distribution
+from labelsure._reports.sampling_error import covered_distribution
 from samples import problem
 
 _, Y, P = problem(3000)

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.arrays import Floats
-from labelsure._contracts.problems import SearchWarning, warn
-from labelsure._contracts.rows import take_rows
+from labelsure._contracts.containers import take_rows
+from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.tables import read_labels, read_rows

@@ -51,3 +51,14 @@ def test_a_float32_classifier_ties_with_itself_in_any_batch():
     model = ConformalClassifier(Noisy(), "mahalanobis", calibration_size=0).fit(P[40:], Y[40:])
     together = model.calibrate(P[:40], Y[:40]).p_value(P[:40], Y[:40])
     assert [model.p_value(P[[row]], Y[[row]])[0] for row in range(40)] == together.tolist()
+
+
+def test_smoothed_p_values_are_uniform_on_tied_float32_scores():
+    scores = np.float32([0.1, 0.1, 0.1, 0.7, 0.7, 0.9]).astype(float)
+    draws = (np.arange(1200) + 0.5) / 1200
+    p_values = [
+        Calibration.of(np.delete(scores, row), float32=True).p_values(np.full(1200, score), draws)
+        for row, score in enumerate(scores)
+    ]
+    for level in 0.1, 0.4, 0.6, 0.75:
+        assert np.mean(np.array(p_values) <= level) == pytest.approx(level)

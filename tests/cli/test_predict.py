@@ -79,7 +79,7 @@ def test_strata_and_groups_come_from_columns(run):
     scores = pd.read_csv("scores.csv").assign(ward=["north", "south"] * 100)
     scores.assign(patient=np.arange(200) // 4).to_csv("scores.csv", index=False)
     run(f"{FIT} --kind verdicts --strata ward --groups patient")
-    calibrations = load("model").calibration_
+    calibrations = load("model").calibration_.calibrators
     assert calibrations.keys() == {"north", "south"}
     assert sum(len(calibration.scores) for calibration in calibrations.values()) == 50
     assert len(records(run("predict model scores.csv --strata ward --json"))) == 200

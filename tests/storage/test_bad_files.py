@@ -5,9 +5,12 @@ import zipfile
 import numpy as np
 import pytest
 import sklearn
-from sklearn.linear_model import LogisticRegression
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, SGDClassifier
+from sklearn.pipeline import make_pipeline
 
 from labelsure import LabelsureWarning, ModelFileError, VerdictClassifier, load, save
+from labelsure._storage.schema import VERSION
 from samples import problem
 
 X, Y, _ = problem(80, 2)
@@ -40,7 +43,7 @@ def edit(path, old, new):
 
 def test_a_newer_format_is_named(path):
     with pytest.raises(ModelFileError, match=r"newer format version 99.*Upgrade"):
-        load(edit(path, '"format_version": 1', '"format_version": 99'))
+        load(edit(path, f'"format_version": {VERSION}', '"format_version": 99'))
 
 
 def test_another_scikit_learn_is_named(path):
@@ -76,4 +79,20 @@ def test_a_pickled_array_is_never_read(path):
     with zipfile.ZipFile(edit(path, array, "pickled.npy"), "a") as archive:
         archive.writestr("pickled.npy", pickled.getvalue())
     with pytest.raises(ModelFileError, match="allow_pickle"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("classifier", "now", "then"),
+    [
+        (SGDClassifier("log_loss"), '"sklearn._loss._loss"', '"_loss"'),
+        (make_pipeline(SimpleImputer(), LogisticRegression()), '"_fill_dtype"', '"_other"'),
+    ],
+    ids=["compiled loss", "new attribute"],
+)
+def test_a_classifier_that_this_scikit_learn_cannot_run_names_both(path, classifier, now, then):
+    save(VerdictClassifier(classifier).fit(X, Y), path)
+    edit(edit(path, now, then), f'_version": "{sklearn.__version__}"', '_version": "1.6.1"')
+    cause = f"from scikit-learn 1.6.1.*under {sklearn.__version__}.*Install scikit-learn==1.6.1"
+    with pytest.raises(ModelFileError, match=cause):
         load(path)

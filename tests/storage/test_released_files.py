@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labelsure import load
+from labelsure import load, save
 from labelsure._storage.schema import VERSION
 
 HERE = Path(__file__).parent
@@ -19,9 +19,19 @@ def test_every_format_version_has_its_files():
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn", "ignore:Averaged p-values")
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_a_released_file_gives_its_recorded_answers(path):
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_a_released_file_gives_its_recorded_answers(path, saved_again, tmp_path):
     kept = json.loads(path.with_name("expected.json").read_text())
     method, options, expected = kept["answers"][path.stem]
     model = load(path)
+    if saved_again:
+        save(model, tmp_path / "again")
+        model = load(tmp_path / "again")
     assert model.label_names_ == ("a", "b", "c")
     np.testing.assert_allclose(getattr(model, method)(kept["X"], **options), expected, rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")
+@pytest.mark.parametrize(("name", "learnt"), [("recall", False), ("joint", True), ("mlp", True)])
+def test_a_version_1_model_knows_whether_its_rows_may_calibrate(name, learnt):
+    assert load(HERE / "version-1" / f"{name}.labelsure").seen_.learnt is learnt

@@ -2,7 +2,10 @@ import os
 import zipfile
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +21,12 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    SplineTransformer,
+    StandardScaler,
+)
 from sklearn.svm import LinearSVC
 
 import labelsure
@@ -32,6 +40,7 @@ from labelsure import (
     load,
     save,
 )
+from labelsure._contracts.stored import ATTRIBUTES, CLASSES, stored
 from labelsure_plugins import Constrained, Mlp, Penalized, PowersetForest
 from samples import MEASURES, problem, standard_protocol
 
@@ -221,11 +230,19 @@ def test_only_a_fitted_estimator_is_saved(path):
         save(FOREST, path)
 
 
-@pytest.mark.parametrize("learnt", [Counter("ab"), np.ma.masked_equal([1.0, 2, 3], 2)])
+class Pair(NamedTuple):
+    low: float
+    high: float
+
+
+@pytest.mark.parametrize("learnt", [Counter("ab"), np.ma.masked_equal([1.0, 2], 2), Pair(0, 1)])
 def test_a_container_that_would_come_back_changed_is_refused(learnt, path):
     model = ConformalClassifier("precomputed", Spread()).fit(P, Y)
     model.measure_.spread_ = learnt
-    with installed(Spread), pytest.raises(ModelFileError, match=type(learnt).__name__):
+    with (
+        installed(Spread),
+        pytest.raises(ModelFileError, match=f"spread_: {type(learnt).__name__}.*built-in"),
+    ):
         save(model, path)
 
 
@@ -240,3 +257,56 @@ def test_a_smoothed_model_loaded_anew_for_each_row_does_not_repeat_one_draw(path
     )
     draws = [load(path).p_value(P[[row]], labels[:1])[0] for row in range(100)]
     assert kstest(draws, "uniform").pvalue > 0.01
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"),
+    [
+        (make_column_transformer((StandardScaler(), pd.Index(["a"]))), r"transformers.*as a list"),
+        (SplineTransformer(), r"bsplines_\[0\] \(BSpline\).*another step"),
+    ],
+)
+def test_a_part_that_cannot_be_stored_is_named_with_the_cure(step, cause, path):
+    model = VerdictClassifier(make_pipeline(step, FOREST))
+    with pytest.raises(ModelFileError, match=cause):
+        save(model.fit(pd.DataFrame(P, columns=list("abc")), Y), path)
+
+
+def test_an_unrelated_factory_is_never_called(path):
+    calls = []
+    with installed(lambda: calls.append(1)):
+        save(ConformalClassifier(FOREST, "euclidean", "observed").fit(X, Y), path)
+        load(path)
+    assert not calls
+
+
+def make_spread():
+    return Spread()
+
+
+@pytest.mark.parametrize("factory", [make_spread, lambda: make_spread(), partial(Spread, 1)])
+def test_an_object_is_stored_under_the_factory_that_makes_its_class(factory, path):
+    with installed(factory):
+        assert_survives(ConformalClassifier("precomputed", Spread(3)).fit(P, Y), path, P)
+
+
+def test_renaming_an_attribute_is_caught_and_need_not_change_the_file(path, monkeypatch):
+    @attrs.frozen
+    class Renamed:
+        words: tuple
+
+    with pytest.raises(TypeError, match=r"differ in \['names', 'words'\]"):
+        stored("codec", "names")(Renamed)
+    model = VerdictClassifier("precomputed").fit(P, Y)
+    model.extra_ = labelsure.LabelCodec(["a"])
+    save(model, path)
+    monkeypatch.setitem(CLASSES, "codec", None)
+    monkeypatch.setitem(ATTRIBUTES, Renamed, {})
+    stored("codec", names="words")(Renamed)
+    assert load(path).extra_ == Renamed(("a",))
+
+
+def test_every_fitted_attribute_is_declared():
+    for model in ConformalClassifier(FOREST), RakelClassifier(FOREST), RiskController(FOREST):
+        fitted = {name for name in vars(model.fit(X, Y)) if name.endswith("_")}
+        assert fitted <= set(ATTRIBUTES[type(model)].values())

@@ -2,7 +2,7 @@
 
 import hashlib
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
@@ -10,9 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.problems import GuaranteeWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.stored import stored
+from labelsure._inputs.rows import Rows
 
-_FEWEST_ROWS_TO_JUDGE = 20
+_FEWEST_ROWS_TO_TELL = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
 _SAMPLE = 256
 _FEWEST_MATCHES = 5
@@ -34,40 +36,46 @@ def _row_bytes(X: Any) -> Iterator[bytes]:
     return (pickle.dumps(row, protocol=4) for row in rows)
 
 
-def _row_digests(X: Any, Y: Ints) -> Ints:
-    return _digests(x + y.tobytes() for x, y in zip(_row_bytes(X), Y, strict=True))
+def _row_digests(rows: Rows) -> Ints:
+    return _digests(x + y.tobytes() for x, y in zip(_row_bytes(rows.X), rows.Y, strict=True))
 
 
+def _group_digests(rows: Rows) -> Ints:
+    return _digests(map(str.encode, rows.groups.names if rows.groups else ()))
+
+
+@stored("seen", "total", "sample", "sampled", "groups", "learnt")
 @attrs.frozen(eq=False)
 class Seen:
     """Digests of what fit was given: enough to recognise it, or to confirm a guess.
 
     `sample` has the lowest row digests, which are a random share `sampled` of the rows. It is
-    empty if rows often repeat, since then a match proves nothing.
+    empty if rows often repeat, since then a match proves nothing. Unless fit `learnt` from the
+    rows, they may calibrate too.
     """
 
     total: int
     sample: Ints
     sampled: float
     groups: Ints
+    learnt: bool
 
     @classmethod
-    def of(cls, X: Any, Y: Ints, groups: Sequence[str]) -> "Seen":
-        rows = _row_digests(X, Y)
+    def of(cls, given: Rows, trained: Rows, learnt: bool) -> "Seen":
+        rows = _row_digests(given)
         distinct = np.unique(rows)
         sample = distinct[: _SAMPLE * (len(distinct) > (1 - _FEW_REPEATS) * len(rows))].copy()
-        return cls(
-            int(rows.sum()), sample, len(sample) / len(distinct), _digests(map(str.encode, groups))
-        )
+        sampled = len(sample) / len(distinct)
+        return cls(int(rows.sum()), sample, sampled, _group_digests(trained), learnt)
 
-    def warn_of_reuse(self, X: Any, Y: Ints, groups: Sequence[str]) -> bool:
-        rows = _row_digests(X, Y)
+    def warn_of_reuse(self, given: Rows) -> bool:
+        rows = _row_digests(given)
         matches = np.isin(self.sample, rows).sum()
         if rows.sum() == self.total:
             reused = "the very data that fit trained on"
         elif matches >= max(_FEWEST_MATCHES, 3 * _FEW_REPEATS * self.sampled * len(rows)):
             reused = "many rows of the data that fit trained on"
-        elif shared := np.isin(_digests(map(str.encode, groups)), self.groups).sum():
+        elif shared := np.isin(_group_digests(given), self.groups).sum():
             reused = f"{shared} of the groups that fit trained on"
         else:
             return False
@@ -81,7 +89,7 @@ class Seen:
 
 def warn_if_too_good(proba: Floats, Y: Ints) -> None:
     wrong = (np.abs(Y - proba) >= 0.5).any(axis=1).sum()
-    if len(Y) >= _FEWEST_ROWS_TO_JUDGE and wrong <= _PLAUSIBLE_SHARE_WRONG * len(Y):
+    if len(Y) >= _FEWEST_ROWS_TO_TELL and wrong <= _PLAUSIBLE_SHARE_WRONG * len(Y):
         warn(
             f"The calibration errors are implausibly near zero: only {wrong} of {len(Y)} rows have "
             "a wrong label. If the classifier was trained on these rows, the guarantee does not "

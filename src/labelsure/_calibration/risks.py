@@ -5,17 +5,19 @@ import numpy as np
 from scipy import stats
 from scipy.special import rel_entr
 
-from labelsure._calibration.scores import reach
+from labelsure._calibration.scores import tie_ceiling
 from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.stored import stored
 
 # Fixed in advance, from strict to lenient: a grid drawn from the calibration rows would be a leak.
 _GRID = np.concatenate([[0.9999, 0.999, 0.995], np.arange(99, -1, -1) / 100])
 
 
 def predicted(proba: Floats, thresholds: Floats) -> Bools:
-    return proba >= -reach(-thresholds)
+    return proba >= -tie_ceiling(-thresholds)
 
 
+@stored("recall-curve", "proba", "lost", "n_rows")
 @attrs.frozen(eq=False)
 class RecallCurve:
     """Conformal risk control (Angelopoulos et al., 2024).
@@ -36,6 +38,9 @@ class RecallCurve:
             true_proba[order], np.cumsum(1 / counts[rows[order]]), int(np.count_nonzero(counts))
         )
 
+    def without_rows(self) -> "RecallCurve":
+        return RecallCurve(np.empty(0), np.empty(0), 0)
+
     def threshold(self, significance: float) -> float | None:
         """The highest that leaves room for a new row to lose everything, or None if none does."""
         if 1 / (self.n_rows + 1) > significance:
@@ -44,6 +49,7 @@ class RecallCurve:
         return float(self.proba[min(int(affordable), len(self.proba) - 1)])
 
 
+@stored("precision-curve", "thresholds", "counted", "lost", "n_rows")
 @attrs.frozen(eq=False)
 class PrecisionCurve:
     """Learn then test (Angelopoulos et al., 2021).
@@ -66,6 +72,9 @@ class PrecisionCurve:
             counted[i] = np.count_nonzero(sizes)
             lost[i] = ((chosen & absent).sum(axis=1) / np.maximum(sizes, 1)).sum()
         return cls(_GRID, counted, lost, len(Y))
+
+    def without_rows(self) -> "PrecisionCurve":
+        return PrecisionCurve(self.thresholds, 0 * self.counted, 0 * self.lost, 0)
 
     def threshold(self, significance: float, confidence: float) -> float | None:
         """The lowest that is shown to reach the precision, or None.

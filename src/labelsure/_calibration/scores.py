@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.stored import stored
 
 # Far above the rounding that separates two computations of one score, far below real gaps.
 _RELATIVE_TIE = 1e-10
@@ -16,7 +17,7 @@ _ABSOLUTE_TIE = 1e-11
 _SINGLE_PRECISION_TIE = 1e-5
 
 
-def reach(scores: Floats) -> Floats:
+def tie_ceiling(scores: Floats) -> Floats:
     """The largest value that ties with each score."""
     return _raised(scores, _RELATIVE_TIE, _ABSOLUTE_TIE)
 
@@ -28,9 +29,9 @@ def is_single_precision(proba: Floats) -> bool:
     )
 
 
-def padded(scores: Floats, coarse: bool) -> Floats:
+def with_float32_margin(scores: Floats, float32: bool) -> Floats:
     """Calibration scores, raised past the noise of single precision if they carry it."""
-    return _raised(scores, _SINGLE_PRECISION_TIE, _SINGLE_PRECISION_TIE / 10) if coarse else scores
+    return _raised(scores, _SINGLE_PRECISION_TIE, _SINGLE_PRECISION_TIE / 10) if float32 else scores
 
 
 def _raised(scores: Floats, relative: float, absolute: float) -> Floats:
@@ -42,6 +43,12 @@ def rows_needed(significance: float) -> int:
     rows = math.ceil(1 / Fraction(significance)) - 1
     # The float division may round down to the level where the exact one stays above it.
     return rows - 1 if 1 / rows <= significance else rows
+
+
+def misses_allowed(n_rows: Ints, significance: Floats | float) -> Ints:
+    """How many of the ranks 1 to n + 1 have a p-value, rank / (n + 1), of at most the level."""
+    ranks = np.rint(significance * (n_rows + 1)).astype(np.int64)
+    return np.asarray(ranks - (ranks / (n_rows + 1) > significance))
 
 
 class Steps(NamedTuple):
@@ -59,20 +66,36 @@ class Steps(NamedTuple):
         return (self.greater[step] + draws * self.tied[step]) / self.total
 
 
+@stored("calibration", "scores", "n_outside", "float32")
 @attrs.frozen(eq=False)
 class Calibration:
     """The scores of the calibration rows.
 
-    `n_outside` of them are infinite because the label space lacks that row's label-set.
+    `n_outside` of them are infinite because the label space lacks that row's label-set. With
+    `float32`, they include the margin for that precision.
     """
 
     scores: Floats = attrs.field(converter=np.sort)
     n_outside: int = 0
+    float32: bool = False
+
+    @classmethod
+    def of(cls, scores: Floats, float32: bool, n_outside: int = 0) -> "Calibration":
+        return cls(with_float32_margin(scores, float32), n_outside, float32)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.scores)
+
+    def without_rows(self) -> "Calibration":
+        return Calibration(np.empty(0))
 
     @cached_property
     def steps(self) -> Steps:
-        highs = reach(self.scores)
-        belows = np.nextafter(-reach(-self.scores), -np.inf)
+        highs = tie_ceiling(self.scores)
+        # Ties span the margin on both sides of the true score, or smoothing would miss them.
+        lows = -with_float32_margin(with_float32_margin(-self.scores, self.float32), self.float32)
+        belows = np.nextafter(-tie_ceiling(-lows), -np.inf)
         edges = np.unique(np.concatenate([belows, highs, [np.inf]]))
         # Nothing is below minus infinity, so such a score is greater than none.
         finite_belows = belows[self.scores > -np.inf]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
+from labelsure._inputs.rows import Rows
 
 
 def hold_out(groups: Ints, share: Any, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -34,7 +35,10 @@ def folds(groups: Ints, n_folds: int, rng: np.random.Generator) -> list[tuple[In
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def one_per_group(groups: Ints, rng: np.random.Generator) -> Ints:
+def one_per_group(rows: Rows, rng: np.random.Generator) -> Rows:
     """A random row of each group. Rows of one group are not exchangeable with a new group's."""
-    shuffled = rng.permutation(len(groups))
-    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
+    if rows.groups is None:
+        return rows
+    shuffled = rng.permutation(len(rows.Y))
+    firsts = np.unique(rows.groups.index[shuffled], return_index=True)[1]
+    return rows.take(np.sort(shuffled[firsts]))

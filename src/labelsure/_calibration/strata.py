@@ -1,31 +1,69 @@
-"""Which calibration applies to which row. Without strata there is one, under the key None."""
+"""One calibrator per stratum. Without strata there is one, under the key None."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
-
-T = TypeVar("T")
+from labelsure._contracts.stored import stored
+from labelsure._inputs.keys import Keys
 
 _STRATA_SHOWN = 5
 
 
+class Calibrator(Protocol):
+    """A summary of calibration rows, from which its kind of answer gets thresholds at any level."""
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows count toward the guarantee."""
+
+    def without_rows(self) -> Self:
+        """The summary of no rows, which serves a stratum that was never seen."""
+
+
+C = TypeVar("C", bound=Calibrator)
+
+
 @attrs.frozen(eq=False)
-class Assignment(Generic[T]):
-    """Row i is in the stratum `strata[index[i]]`, to which `values[index[i]]` applies."""
+class Assignment(Generic[C]):
+    """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves."""
 
     strata: Sequence[str | None]
     index: Ints
-    values: Sequence[T]
+    calibrators: Sequence[C]
 
-    def __iter__(self) -> Iterator[tuple[str | None, Ints, T]]:
-        return zip(self.strata, rows_by_index(self.index), self.values, strict=True)
+    def __iter__(self) -> Iterator[tuple[str | None, Ints, C]]:
+        return zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
 
-    def of_row(self, row: int) -> T:
-        return self.values[int(self.index[row])]
+    def of_row(self, row: int) -> C:
+        return self.calibrators[int(self.index[row])]
+
+
+@stored("strata", "calibrators", "settings")
+@attrs.frozen(eq=False)
+class Strata(Generic[C]):
+    """`settings` are the parameters that the calibrators were made for."""
+
+    calibrators: dict[str | None, C]
+    settings: dict[str, Any]
+
+    @property
+    def is_stratified(self) -> bool:
+        return None not in self.calibrators
+
+    def assign(self, strata: Keys | None, n_rows: int) -> Assignment[C]:
+        if strata is None and self.is_stratified:
+            raise ValueError("This model was calibrated within strata, so pass strata= here too.")
+        if strata is None:
+            return Assignment([None], np.zeros(n_rows, dtype=np.int64), [self.calibrators[None]])
+        if not self.is_stratified:
+            raise ValueError("This model was calibrated without strata: pass them to calibrate.")
+        some = next(iter(self.calibrators.values()))
+        found = [self.calibrators.get(name) or some.without_rows() for name in strata.names]
+        return Assignment(strata.names, strata.index, found)
 
 
 def rows_by_index(index: Ints) -> list[Ints]:

@@ -30,6 +30,14 @@ def jobs(text: str) -> int:
     return -1 if text == "-1" else count(text)
 
 
+def kind(text: str) -> str:
+    from labelsure._storage.schema import estimators  # Slow, so only for `fit`.
+
+    if text not in estimators():
+        raise argparse.ArgumentTypeError(f"must be one of {', '.join(estimators())}, got {text}")
+    return text
+
+
 def parser() -> Parser:
     root = Parser(
         prog="labelsure", description="Conformal prediction for multi-label classification."
@@ -86,10 +94,7 @@ def parser() -> Parser:
     )
     _training_options(add)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    kinds = ["regions", "rakel", "verdicts", "risk"]
-    add(
-        "--kind", choices=kinds, default="regions", help="what the model answers (default: regions)"
-    )
+    add("--kind", type=kind, default="regions", help="regions (default), rakel, verdicts or risk")
     add("--measure", metavar="NAME", help="for regions and rakel (default: the recommended one)")
     add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
     add("--guarantee", choices=["joint", "per-label"], help="for verdicts (default: joint)")

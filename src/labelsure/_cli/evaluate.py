@@ -15,8 +15,8 @@ from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
 from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.containers import take_rows
 from labelsure._contracts.extras import import_extra
-from labelsure._contracts.rows import take_rows
 from labelsure._estimators.conformal import ConformalClassifier
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
@@ -29,7 +29,7 @@ from labelsure.plots._curves import draw_region_sizes
 _LEVELS = [0.05, 0.1, 0.2]
 
 
-class Outcome(NamedTuple):
+class Tested(NamedTuple):
     """Per test row, at one level."""
 
     covered: Bools
@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> None:
         tasks = [(measure, *split) for measure in measures for split in splits]
         finished = itertools.count(1)
 
-        def run_task(measure: str, train: Ints, test: Ints) -> tuple[list[Outcome], str]:
+        def run_task(measure: str, train: Ints, test: Ints) -> tuple[list[Tested], str]:
             model = ConformalClassifier(estimator, measure, **options)
             result = _run_fold(model, data, keys, train, test, levels)
             status.text = f"{next(finished)} of {len(tasks)} fits done"
@@ -75,7 +75,7 @@ def run(arguments: Namespace) -> None:
     results = []
     for (m, measure), (i, level) in itertools.product(enumerate(measures), enumerate(levels)):
         parts = [outcomes[i] for outcomes, _ in done[m * len(splits) : (m + 1) * len(splits)]]
-        outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        outcome = Tested(*map(np.concatenate, zip(*parts, strict=True)))
         results.append({"measure": measure, "significance": level} | _summary(outcome, weights))
     facts = {"rows": len(data.Y), "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
@@ -99,17 +99,17 @@ def _run_fold(
     train: Ints,
     test: Ints,
     levels: list[float],
-) -> tuple[list[Outcome], str]:
+) -> tuple[list[Tested], str]:
     """The outcome at each level, and some regions by name."""
     own = {name: take_rows(values, train) for name, values in keys.items()}
     model.fit(data.X[train], data.Y[train], label_names=data.label_names, **own)
     strata = take_rows(keys["strata"], test) if "strata" in keys else None
     regions = [model.predict_regions(data.X[test], level, strata=strata) for level in levels]
-    outcomes = [Outcome(r.contains(data.Y[test]), r.sizes, r.complete) for r in regions]
+    outcomes = [Tested(r.contains(data.Y[test]), r.sizes, r.complete) for r in regions]
     return outcomes, repr(regions[0])
 
 
-def _summary(outcome: Outcome, weights: Floats) -> dict[str, Any]:
+def _summary(outcome: Tested, weights: Floats) -> dict[str, Any]:
     covered, sizes, complete = outcome
     return {
         "coverage": float(np.average(covered, weights=weights)),

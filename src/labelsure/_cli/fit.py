@@ -2,38 +2,24 @@
 
 import json
 from argparse import Namespace
-from typing import Any
+
+import numpy as np
 
 from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
-from labelsure._estimators.conformal import ConformalClassifier
-from labelsure._estimators.rakel import RakelClassifier
-from labelsure._estimators.risk import RiskController
-from labelsure._estimators.verdict import VerdictClassifier
-from labelsure._registry.kinds import DEFAULTS
+from labelsure._registry.kinds import KINDS
 from labelsure._storage.archive import save
+from labelsure._storage.schema import estimators
 
-_KINDS: dict[str, Any] = {
-    "regions": ConformalClassifier,
-    "rakel": RakelClassifier,
-    "verdicts": VerdictClassifier,
-    "risk": RiskController,
-}
-_PARAMETERS = [
-    "measure",
-    "label_space",
-    "guarantee",
-    "tolerance",
-    "risk",
-    "confidence",
-    "calibration_size",
-]
+_PARAMETERS = (
+    "measure", "label_space", "guarantee", "tolerance", "risk", "confidence", "calibration_size"
+)  # fmt: skip
 
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
-    model = _KINDS[arguments.kind](random_state=arguments.seed)
+    model = estimators()[arguments.kind](random_state=arguments.seed)
     accepted = model.get_params(deep=False)
     for name in _PARAMETERS:
         if (value := getattr(arguments, name)) is not None:
@@ -45,16 +31,18 @@ def run(arguments: Namespace) -> None:
     if arguments.confidence and arguments.risk != "precision":
         raise ValueError("--confidence needs --risk precision.")
     if arguments.kind == "rakel" and arguments.probabilities and not arguments.measure:
-        model.set_params(measure=DEFAULTS["measure"])  # The members' own default needs a forest.
+        model.set_params(measure=KINDS["measure"].default)  # The members' default needs a forest.
     if "n_jobs" in accepted:
         model.set_params(n_jobs=arguments.jobs)
     with progress(f"reading {arguments.data}") as status:
         data, model.estimator, keys = training_data(arguments)
         status.text = f"fitting {len(data.Y):,} rows"
         model.fit(data.X, data.Y, label_names=data.label_names, **keys)
-        if not model._learns() and arguments.calibration_size is None:
+        if not model.seen_.learnt and arguments.calibration_size is None:
             model.calibrate(data.X, data.Y, **keys)
-        model._name_features(data.feature_names)
+        # Its classifier saw an array, so the model itself must check the columns' names.
+        model.feature_names_in_ = np.array(data.feature_names, dtype=object)
+        model.fitted_on_array_ = True
         status.text = f"writing {arguments.output}"
         save(model, arguments.output)
     if arguments.json:

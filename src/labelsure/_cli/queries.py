@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from labelsure._cli.reading import is_arff, refuse_csv_options
+from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._contracts.extras import import_extra
-from labelsure._contracts.problems import LabelsureWarning, warn
 from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.columns import in_label_order
 from labelsure.datasets._arff import features_of
@@ -23,13 +23,13 @@ from labelsure.datasets._sheet import Record, Sheet, texts
 _ROWS_PER_BATCH = 4096
 
 
-class Batch(NamedTuple):
+class Queries(NamedTuple):
     ids: list[str]
     X: Any
     strata: list[str] | None
 
 
-def batches(arguments: Namespace, model: Any) -> Iterator[Batch]:
+def batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
     if not is_arff(arguments.data):
         yield from _csv_batches(arguments, model)
         return
@@ -40,7 +40,7 @@ def batches(arguments: Namespace, model: Any) -> Iterator[Batch]:
     ids = ids or [str(row + 1) for row in range(X.shape[0])]
     for top in range(0, len(ids), _ROWS_PER_BATCH):
         rows = slice(top, top + _ROWS_PER_BATCH)
-        yield Batch(ids[rows], X[rows], None)
+        yield Queries(ids[rows], X[rows], None)
 
 
 def _wanted(model: Any, available: list[str], path: str, binary: Collection[str] = ()) -> list[str]:
@@ -70,7 +70,7 @@ def _wanted(model: Any, available: list[str], path: str, binary: Collection[str]
     return others
 
 
-def _csv_batches(arguments: Namespace, model: Any) -> Iterator[Batch]:
+def _csv_batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
     sheet = Sheet(arguments.data, arguments.encoding)
     blocks = sheet.blocks()
     first = next(blocks)
@@ -99,7 +99,7 @@ def _csv_batches(arguments: Namespace, model: Any) -> Iterator[Batch]:
         ids = (
             [str(next(numbers)) for _ in block] if identifier is None else texts(block, identifier)
         )
-        yield Batch(ids, _model_input(model, sheet, block, names), strata)
+        yield Queries(ids, _model_input(model, sheet, block, names), strata)
 
 
 def _model_input(model: Any, sheet: Sheet, block: list[Record], names: list[str]) -> Any:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 Floats: TypeAlias = NDArray[np.float64]
 Bools: TypeAlias = NDArray[np.bool_]
 Ints: TypeAlias = NDArray[np.integer[Any]]
-Rows: TypeAlias = slice | Ints
+Positions: TypeAlias = slice | Ints
 
 
 def read_only(values: ArrayLike) -> Floats:

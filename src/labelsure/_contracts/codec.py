@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from labelsure._contracts.arrays import Ints
+from labelsure._contracts.stored import stored
 
 _INT64_LABELS = 63
 
@@ -21,6 +22,7 @@ def _distinct_names(names: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
+@stored("codec", "names")
 @attrs.frozen
 class LabelCodec:
     """Converts between three forms of a label-set: names, a multi-hot row and a code.

@@ -8,8 +8,8 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelsure._contracts.arrays import Floats, Ints, Rows, read_only
-from labelsure._contracts.rows import count_rows, take_rows
+from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
+from labelsure._contracts.containers import count_rows, take_rows
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -56,7 +56,7 @@ class Evidence:
         """(n,) group numbers. A measure that splits the rows should keep each group together."""
         return np.arange(len(self)) if self._groups is None else self._groups
 
-    def take(self, rows: Rows) -> "Evidence":
+    def take(self, rows: Positions) -> "Evidence":
         """The evidence for the rows at these positions, which may repeat."""
         if self._x_rows is not None:
             x_rows = self._x_rows[rows]

@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints, Rows, read_only
+from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -38,7 +38,7 @@ class Members:
         """For each member, the column of its table that each row of Y falls in."""
         return [Y[:, list(subset)] @ (1 << np.arange(len(subset))) for subset in self.subsets]
 
-    def take(self, rows: Rows) -> "Members":
+    def take(self, rows: Positions) -> "Members":
         """What the members say about the rows at these positions, which may repeat."""
         p_values = None if self.p_values is None else [table[rows] for table in self.p_values]
         return Members(self.subsets, [table[rows] for table in self.scores], p_values)

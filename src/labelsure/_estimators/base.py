@@ -13,40 +13,46 @@ from sklearn.utils import check_random_state
 from labelsure._calibration import leaks
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.splits import hold_out, one_per_group
-from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._calibration.strata import Assignment, Strata, rows_by_index
+from labelsure._contracts.arrays import Ints
+from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.extras import import_extra
-from labelsure._contracts.problems import GuaranteeWarning, warn
-from labelsure._contracts.rows import take_rows
-from labelsure._estimators.training import Source, Training, has_pretrained_part, is_precomputed
+from labelsure._contracts.stored import stored
+from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.training import (
+    Source,
+    Training,
+    has_pretrained_part,
+    is_precomputed,
+    is_pretrained,
+)
 from labelsure._inputs.columns import column_names, in_order, match_columns
-from labelsure._inputs.keys import Keys, read_keys
+from labelsure._inputs.keys import read_keys
+from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import (
     read_labels,
     read_rows,
     read_training_labels,
     refuse_class_probabilities,
-    require_rows,
 )
 from labelsure._registry.components import group_nested, make_component
 from labelsure._registry.kinds import KIND_OF_PARAMETER
 
 
+@stored(
+    None, "label_names_", "source_", "seed_", "rng_", "seen_", "calibration_",
+    "n_features_in_", "feature_names_in_", "fitted_on_array_",
+)  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
 class CalibratedEstimator(ClassifierMixin, BaseEstimator):
-    """Trains on some rows and calibrates on others.
-
-    A subclass says what it learns (`_train`), what it reads from X (`_batch`) and what it keeps
-    of the calibration rows (`_summarise`).
-    """
+    """Trains on some rows and calibrates on others. A subclass gives `_kind`, and may `_train`."""
 
     label_names_: tuple[str, ...] = attrs.field(init=False)
-    source_: Source = attrs.field(init=False)
+    source_: Any = attrs.field(init=False)
     seed_: int = attrs.field(init=False)
     rng_: np.random.Generator = attrs.field(init=False)
     seen_: leaks.Seen = attrs.field(init=False)
-    calibration_: dict[str | None, Any] = attrs.field(init=False)
-    calibrated_for_: dict[str, Any] = attrs.field(init=False)
+    calibration_: Strata[Any] = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
     fitted_on_array_: bool = attrs.field(init=False)
@@ -79,14 +85,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(self, X: Any, Y: Any, names: Sequence[str] | None, strata: Any, groups: Any) -> None:
-        X, n_rows = read_rows(X)
-        fallback = None
+        X, fallback = read_rows(X)[0], None
         if is_precomputed(self.estimator):
             refuse_class_probabilities(X)
             fallback = column_names(X)
         Y, self.label_names_ = read_training_labels(Y, names, fallback)
-        require_rows(n_rows, len(Y), "Y")
-        strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
+        rows = Rows.read(X, Y, self.label_names_, strata, groups)
         self.seed_ = _draw_seed(self.random_state)
         self.rng_ = np.random.default_rng([self.seed_, 1])
         if len(getattr(X, "shape", ())) == 2:
@@ -94,140 +98,87 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if columns := column_names(X):
             self.feature_names_in_ = np.array(columns, dtype=object)
 
-        index = np.arange(n_rows) if groups is None else groups.index
-        everything = Training(X, Y, self.label_names_, index, self.seed_)
+        training = Training(**attrs.asdict(rows, recurse=False), seed=self.seed_)
         if is_precomputed(self.estimator):
             # Checked before the split, so that an error gives the row as the user knows it.
-            Source.fit(self.estimator, everything).proba(X)
-        self._calibration_settings()  # Refuses bad ones before any training.
-        share = self._share_held_out()
-        kept, held = hold_out(index, share, np.random.default_rng([self.seed_, 2]))
-        if strata and not len(held):
+            Source.fit(self.estimator, training).proba(X)
+        share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
+        kept, held = hold_out(rows.group_numbers, share, np.random.default_rng([self.seed_, 2]))
+        if rows.strata and not len(held):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
-        self._train(everything.take(kept) if len(held) else everything)
-        self.seen_ = leaks.Seen.of(X, Y, groups.take(kept).names if groups else ())
+        training = training.take(kept) if len(held) else training
+        self.seen_ = leaks.Seen.of(rows, training, self._train(training))
         if len(held):
-            strata, groups = (keys and keys.take(held) for keys in (strata, groups))
-            self._calibrate(
-                take_rows(X, held), Y[held], strata, groups, has_pretrained_part(self.estimator)
-            )
+            self._calibrate(rows.take(held), has_pretrained_part(self.estimator))
 
     def calibrate(self, X: Any, Y: Any, *, strata: Any = None, groups: Any = None) -> Self:
         """Replace the calibration, without refitting. The rows must be new to the model.
 
         The arguments are those of `fit`.
         """
-        X, n_rows = self._read_rows(X)
-        Y = read_labels(Y, self.label_names_, n_rows)
-        strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
-        reused = self._learns() and self.seen_.warn_of_reuse(X, Y, groups.names if groups else ())
-        if len(self.seen_.groups) and not groups:
+        rows = Rows.read(self._read_rows(X), Y, self.label_names_, strata, groups)
+        reused = self.seen_.learnt and self.seen_.warn_of_reuse(rows)
+        if len(self.seen_.groups) and not rows.groups:
             warn(
                 "fit had groups, and calibrate has none. If a group has several of these rows, the "
                 "guarantee does not hold: pass groups= here too.",
                 GuaranteeWarning,
             )
-        self._calibrate(X, Y, strata, groups, not reused)
+        self._calibrate(rows, not reused)
         return self
 
-    def _calibrate(
-        self, X: Any, Y: Ints, strata: Keys | None, groups: Keys | None, may_leak: bool
-    ) -> None:
-        settings = self._calibration_settings()
-        if groups:
-            chosen = one_per_group(groups.index, np.random.default_rng([self.seed_, 3]))
-            X, Y, strata = take_rows(X, chosen), Y[chosen], strata and strata.take(chosen)
-        batch = self._batch(X)
-        proba = self._label_probabilities(batch, X)
+    def _calibrate(self, rows: Rows, may_leak: bool) -> None:
+        kind, rows = self._kind(), one_per_group(rows, np.random.default_rng([self.seed_, 3]))
+        evidence = self._evidence(rows.X)
+        proba = evidence.proba if hasattr(evidence, "proba") else self.source_.proba(rows.X)
         if may_leak:
-            leaks.warn_if_too_good(proba, Y)
-        coarse = not is_precomputed(self.estimator) and is_single_precision(proba)
-        if strata is None:
-            self.calibration_ = {None: self._summarise(batch, Y, coarse)}
-        else:
-            self.calibration_ = {
-                stratum: self._summarise(batch.take(rows), Y[rows], coarse)
-                for stratum, rows in zip(strata.names, rows_by_index(strata.index), strict=True)
-            }
-        self.calibrated_for_ = settings
+            leaks.warn_if_too_good(proba, rows.Y)
+        float32 = not is_precomputed(self.estimator) and is_single_precision(proba)
+        parts: Any = [(None, evidence, rows)]
+        if strata := rows.strata:
+            named = zip(strata.names, rows_by_index(strata.index), strict=True)
+            parts = ((name, evidence.take(own), rows.take(own)) for name, own in named)
+        calibrators = {name: kind.calibrate(said, own, float32) for name, said, own in parts}
+        self.calibration_ = Strata(calibrators, kind.settings)
+
+    def _kind(self) -> AnswerKind:
+        """The kind of answer that the parameters ask for. It refuses bad ones."""
+        raise NotImplementedError
+
+    def _train(self, training: Training) -> bool:
+        """Set `source_`, and say whether anything was learnt from the rows."""
+        self._kind()
+        self.source_ = Source.fit(self.estimator, training)
+        return not is_pretrained(self.estimator)
 
     def _assign(self, strata: Any, n_rows: int) -> Assignment[Any]:
-        """The calibration for each row of a query."""
         if not hasattr(self, "calibration_"):
             raise NotFittedError(
                 f"This {type(self).__name__} is not calibrated, since calibration_size is 0. "
                 "Call calibrate(X, Y) first, on rows that it has never seen."
             )
-        if self._calibration_settings() != self.calibrated_for_:
+        if self._kind().settings != self.calibration_.settings:
             raise NotFittedError(
-                f"This {type(self).__name__} was calibrated for {self.calibrated_for_}. "
+                f"This {type(self).__name__} was calibrated for {self.calibration_.settings}. "
                 "Call calibrate or fit again after changing these."
             )
-        keys = read_keys(strata, n_rows, "strata")
-        if keys is None and None in self.calibration_:
-            return Assignment([None], np.zeros(n_rows, dtype=np.int64), [self.calibration_[None]])
-        if keys is None:
-            raise ValueError("This model was calibrated within strata, so pass strata= here too.")
-        if None in self.calibration_:
-            raise ValueError("This model was calibrated without strata: pass them to calibrate.")
-        unseen = self._no_calibration()
-        return Assignment(
-            keys.names, keys.index, [self.calibration_.get(name, unseen) for name in keys.names]
-        )
+        return self.calibration_.assign(read_keys(strata, n_rows, "strata"), n_rows)
 
-    def _is_stratified(self) -> bool:
-        return hasattr(self, "calibration_") and None not in self.calibration_
+    def _evidence(self, X: Any) -> Any:
+        X = self._read_rows(X)
+        return self.source_.evidence(X, getattr(self, "n_jobs", None))
 
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(X, Y) first.")
-
-    def _read_batch(self, X: Any) -> Any:
-        return self._batch(self._read_rows(X)[0])
-
-    def _read_rows(self, X: Any) -> tuple[Any, int]:
-        self._require_fitted()
+    def _read_rows(self, X: Any) -> Any:
+        require_fitted(self)
         if hasattr(self, "fitted_on_array_") and (given := column_names(X)):
             X = np.asarray(X)[:, match_columns(given, self.feature_names_in_, "X")]
-        return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))
-
-    def _name_features(self, names: Sequence[str]) -> None:
-        """For a model fitted on an array, whose classifier cannot check names for itself."""
-        self.feature_names_in_, self.fitted_on_array_ = np.array(names, dtype=object), True
+        return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))[0]
 
     def _labelled(self, values: Any, X: Any, as_frame: bool) -> Any:
         if not as_frame:
             return values
         index = X.index if hasattr(X, "iloc") else None
         return import_extra("pandas", "frames").DataFrame(values, index, list(self.label_names_))
-
-    def _share_held_out(self) -> float:
-        return self.calibration_size  # type: ignore[no-any-return]
-
-    def _calibration_settings(self) -> dict[str, Any]:
-        """The checked parameters on which `_summarise` depends."""
-        return {}
-
-    def _learns(self) -> bool:
-        """Whether anything was learnt from the rows given to fit."""
-        return True
-
-    def _train(self, training: Training) -> None:
-        self.source_ = Source.fit(self.estimator, training)
-
-    def _batch(self, X: Any) -> Any:
-        return self.source_.evidence(X)
-
-    def _label_probabilities(self, batch: Any, X: Any) -> Floats:
-        return np.asarray(batch.proba)
-
-    def _summarise(self, batch: Any, Y: Ints, coarse: bool) -> Any:
-        """`coarse`: the probabilities carry the noise of single precision."""
-        raise NotImplementedError
-
-    def _no_calibration(self) -> Any:
-        """What `_summarise` would make of no rows."""
-        raise NotImplementedError
 
     @property
     def classes_(self) -> Ints:
@@ -265,6 +216,25 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         # X goes to the classifier untouched, and is for it to accept or refuse.
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def require_fitted(model: Any) -> None:
+    if not model.__sklearn_is_fitted__():
+        raise NotFittedError(f"This {type(model).__name__} is not fitted. Call fit(X, Y) first.")
+
+
+def kind_of(model: CalibratedEstimator) -> AnswerKind:
+    require_fitted(model)
+    return model._kind()
+
+
+def ask(
+    model: CalibratedEstimator, X: Any, significance: Any, strata: Any, kind: Any = None
+) -> Any:
+    """Any model's answer. `kind` is its own, or a copy of that with other options."""
+    evidence = model._evidence(X)
+    assignment = model._assign(strata, len(evidence))
+    return (kind or model._kind()).answer(evidence, assignment, significance)
 
 
 def _draw_seed(random_state: Any) -> int:

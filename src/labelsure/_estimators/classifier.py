@@ -9,14 +9,16 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.problems import PluginError
-from labelsure._contracts.rows import count_rows
+from labelsure._contracts.containers import count_rows
+from labelsure._contracts.exceptions import PluginError
+from labelsure._contracts.stored import stored
 from labelsure._registry.components import describe
-from labelsure._registry.guards import checked_numbers, lend
+from labelsure._registry.guards import checked_numbers, plugin_copy
 
 _ROUNDING = 1e-6
 
 
+@stored("columnwise", "classifiers", "columns", "constants")
 @attrs.frozen(eq=False)
 class Columnwise:
     """Stands in for a classifier that cannot take all labels at once.
@@ -48,7 +50,7 @@ def _fit_copy(template: Any, X: Any, Y: Ints) -> Any:
     tags = _classifier_tags(template)
     flat = Y.shape[1] == 1 and tags is not None and tags.target_tags.single_output
     classifier = clone(template, safe=False)
-    classifier.fit(X, lend(Y[:, 0] if flat else Y))
+    classifier.fit(X, plugin_copy(Y[:, 0] if flat else Y))
     return classifier
 
 

@@ -4,13 +4,16 @@ from typing import Any
 
 import attrs
 
+from labelsure._contracts.stored import stored
+from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.region_estimator import RegionEstimator
-from labelsure._estimators.training import Training, fit_measure, read_cv, training_evidence
-from labelsure._registry.kinds import DEFAULTS
+from labelsure._estimators.training import Source, Training, fit_measure, read_cv, training_evidence
+from labelsure._registry.kinds import KINDS
 from labelsure._search.scorer import Scorer
 from labelsure._search.walk import DEFAULT_BUDGET
 
 
+@stored("regions", "measure_")
 @attrs.define(slots=False, eq=False, repr=False)
 class ConformalClassifier(RegionEstimator):
     """Regions of label-sets that hold the truth with probability at least 1 - significance.
@@ -41,7 +44,7 @@ class ConformalClassifier(RegionEstimator):
 
     estimator: Any = None
     measure: Any = None
-    label_space: Any = DEFAULTS["label_space"]
+    label_space: Any = KINDS["label_space"].default
     calibration_size: float = 0.25
     cv: int | None = 5
     smoothing: bool = False
@@ -56,14 +59,14 @@ class ConformalClassifier(RegionEstimator):
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> None:
+    def _train(self, training: Training) -> bool:
         # Everything quick to refuse comes before the classifier, which may take hours.
         cv, measure = read_cv(self.cv), training.component("measure", self.measure)
         self._fit_label_space(training)
-        super()._train(training)
+        self.source_ = Source.fit(self.estimator, training)
         evidence = training_evidence(self.estimator, self.source_, training, cv, self.n_jobs)
         self.measure_ = fit_measure(measure, evidence, training)
+        return True
 
-    def _scorer(self) -> Scorer:
-        self._require_fitted()
-        return Scorer(self.measure_)
+    def _kind(self) -> RegionAnswers:
+        return self._scored_by(Scorer(self.measure_))

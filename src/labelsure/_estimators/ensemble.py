@@ -7,9 +7,10 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from labelsure._contracts.arrays import Floats
+from labelsure._contracts.containers import count_rows
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
-from labelsure._contracts.rows import count_rows
+from labelsure._contracts.stored import stored
 from labelsure._estimators.training import (
     Source,
     Training,
@@ -28,6 +29,7 @@ def _narrowed(evidence: Evidence, subset: tuple[int, ...]) -> Evidence:
     return attrs.evolve(evidence, proba=evidence.proba[:, subset], label_names=names)
 
 
+@stored("member", "subset", "source", "measure")
 @attrs.frozen(eq=False)
 class Member:
     """`source` is None where one pretrained classifier serves every member."""
@@ -54,8 +56,11 @@ class Member:
         return checked_numbers(scores, shape, "measure", self.measure, "training_scores")
 
 
+@stored("ensemble", "members", "shared")
 @attrs.frozen(eq=False)
 class Ensemble:
+    """A source whose evidence is `Members`."""
+
     members: list[Member]
     shared: Source | None
 
@@ -64,10 +69,14 @@ class Ensemble:
         tasks = (delayed(member.table)(X, shared) for member in self.members)
         return list(Parallel(n_jobs, prefer="threads")(tasks))
 
-    def label_probabilities(self, X: Any, n_labels: int) -> Floats:
+    def evidence(self, X: Any, n_jobs: int | None = None) -> Members:
+        return Members([member.subset for member in self.members], self.tables(X, n_jobs))
+
+    def proba(self, X: Any) -> Floats:
         """Each label's probability, from one of the members that saw it."""
         if self.shared:
             return self.shared.proba(X)
+        n_labels = 1 + max(max(member.subset) for member in self.members)
         proba = np.full((count_rows(X), n_labels), np.nan)
         for member in self.members:
             if np.isnan(proba[0, member.subset]).any():

@@ -2,26 +2,20 @@
 
 from typing import Any
 
-import attrs
 import numpy as np
 
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.training import is_pretrained
 
 
-@attrs.define(slots=False, eq=False, repr=False)
 class LabelEstimator(CalibratedEstimator):
     def predict(self, X: Any, *, as_frame: bool = False) -> Any:
         """The (n, d) labels with a probability above 0.5. This carries no guarantee."""
-        return self._labelled((self._read_batch(X).proba > 0.5).astype(np.int64), X, as_frame)
+        return self._labelled((self._evidence(X).proba > 0.5).astype(np.int64), X, as_frame)
 
     @property
     def classifier_(self) -> Any:
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
-
-    def _learns(self) -> bool:
-        return not is_pretrained(self.estimator)
 
     def _require_choice(self, parameter: str, *choices: str) -> None:
         if (value := getattr(self, parameter)) not in choices:

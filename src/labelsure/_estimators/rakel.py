@@ -5,23 +5,29 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._calibration.scores import Calibration, padded
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.members import Members
-from labelsure._contracts.problems import GuaranteeWarning, warn
-from labelsure._estimators.ensemble import Ensemble, Recipe
+from labelsure._calibration.scores import Calibration
+from labelsure._calibration.strata import Strata
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.stored import stored
+from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.base import kind_of
+from labelsure._estimators.ensemble import Recipe
+from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.subsets import draw_subsets
 from labelsure._estimators.training import Training, is_precomputed, read_cv
+from labelsure._estimators.votes import MemberCalibrations, Votes
 from labelsure._inputs.numbers import read_level
 from labelsure._registry.components import describe, make_component
-from labelsure._registry.guards import checked_binary, checked_numbers, lend
-from labelsure._registry.kinds import DEFAULTS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
+from labelsure._registry.guards import plugin_copy
+from labelsure._registry.kinds import KINDS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.walk import DEFAULT_BUDGET
 
 
+@stored("rakel", "aggregator_")
 @attrs.define(slots=False, eq=False, repr=False)
 class RakelClassifier(RegionEstimator):
     """CP-RAkEL (Yang et al., 2017): one member per small subset of the labels, then joined.
@@ -58,11 +64,11 @@ class RakelClassifier(RegionEstimator):
 
     estimator: Any = None
     measure: Any = MEMBER_DEFAULTS["measure"]
-    aggregator: Any = DEFAULTS["aggregator"]
+    aggregator: Any = KINDS["aggregator"].default
     labelset_size: int = 2
     n_models: int | None = None
     disjoint: bool = attrs.field(default=False, kw_only=True)
-    label_space: Any = attrs.field(default=DEFAULTS["label_space"], kw_only=True)
+    label_space: Any = attrs.field(default=KINDS["label_space"].default, kw_only=True)
     calibration_size: float = attrs.field(default=0.25, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
     cv: int | None = attrs.field(default=2, kw_only=True)
@@ -72,51 +78,39 @@ class RakelClassifier(RegionEstimator):
     search_budget: int = attrs.field(default=DEFAULT_BUDGET, kw_only=True)
     verbose: int = attrs.field(default=0, kw_only=True)
 
-    ensemble_: Ensemble = attrs.field(init=False)
     aggregator_: Any = attrs.field(init=False)
 
     @property
     def subsets_(self) -> list[tuple[int, ...]]:
         """The label columns of each member."""
-        return [member.subset for member in self.ensemble_.members]
+        return [member.subset for member in self.source_.members]
 
     @property
     def classifiers_(self) -> list[Any]:
         """The fitted classifier of each member, unless they share a pretrained one."""
-        return [member.source.classifier for member in self.ensemble_.members if member.source]
+        return [member.source.classifier for member in self.source_.members if member.source]
 
     def predict(self, X: Any, *, as_frame: bool = False) -> Any:
         """The (n, d) lowest-scoring label-sets or, with a voting aggregator, Algorithm 3's votes.
 
         It needs no calibration and carries no guarantee.
         """
-        self._require_fitted()
-        if self._is_joint():
-            return super().predict(X, as_frame=as_frame)
-        members = self._read_batch(X)
-        shape = (len(members), len(self.label_names_))
-        votes = self.aggregator_.predict(members)
-        votes = checked_binary(votes, shape, "aggregator", self.aggregator_, "predict")
-        return self._labelled(votes.astype(np.int64), X, as_frame)
+        if isinstance(kind := kind_of(self), Votes):
+            return self._labelled(kind.predict(self._evidence(X)).astype(np.int64), X, as_frame)
+        return super().predict(X, as_frame=as_frame)
 
     def member_p_values(self, X: Any, *, strata: Any = None) -> list[Floats]:
         """With a voting aggregator, each member's (n, 2**k) p-values for its own labels.
 
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
-        return list(self._calibrated_members(X, strata).p_values or ())
+        votes, members = self._votes(), self._evidence(X)
+        return votes.p_values(members, self._assign(strata, len(members)))
 
     def label_p_values(self, X: Any, *, strata: Any = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
-        members = self._calibrated_members(X, strata)
-        warn(
-            "Averaged p-values are not p-values: this output guarantees nothing. For a guarantee, "
-            f"use aggregator={DEFAULTS['aggregator']!r} and predict_regions.",
-            GuaranteeWarning,
-        )
-        averages = self.aggregator_.label_p_values(members)
-        shape = (len(members), len(self.label_names_))
-        return checked_numbers(averages, shape, "aggregator", self.aggregator_, "label_p_values")
+        votes, members = self._votes(), self._evidence(X)
+        return votes.averages(members, self._assign(strata, len(members)))
 
     def predict_labels(
         self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False
@@ -126,52 +120,39 @@ class RakelClassifier(RegionEstimator):
         passing = self.label_p_values(X, strata=strata) > significance
         return self._labelled(passing.astype(np.int64), X, as_frame)
 
-    def _calibrated_members(self, X: Any, strata: Any) -> Members:
-        self._require_fitted()
-        if self._is_joint():
-            raise ValueError(
-                f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
-                "predict_regions or p_value. Algorithm 4 needs a voting aggregator, such as "
-                f"{VOTING_AGGREGATOR!r}."
-            )
-        members = self._read_batch(X)
-        assignment = self._assign(strata, len(members))
-        draws = self._draws(members)[:, None]
-        p_values = [np.empty_like(table) for table in members.scores]
-        for _, rows, calibrations in assignment:
-            for out, scores, calibration in zip(
-                p_values, members.scores, calibrations, strict=True
-            ):
-                out[rows] = calibration.p_values(scores[rows], draws[rows])
-                if self.calibrate_on_training:  # As printed, a row does not tie with itself.
-                    out[rows] -= draws[rows] / calibration.steps.total
-        return Members(members.subsets, members.scores, p_values)
+    def _kind(self) -> AnswerKind:
+        if hasattr(self.aggregator_, "score"):
+            return self._scored_by(Scorer(self.aggregator_, "aggregator"))
+        on_training = bool(self.calibrate_on_training)
+        rng = self.rng_ if self.smoothing or on_training else None
+        return Votes(self.label_names_, self.aggregator_, on_training, rng)
 
-    def _is_joint(self) -> bool:
-        return hasattr(self.aggregator_, "score")
+    def _regions(self) -> RegionAnswers:
+        return kind.answer() if isinstance(kind := kind_of(self), Votes) else super()._regions()
 
-    def _is_smoothed(self) -> bool:
-        return self.smoothing or self.calibrate_on_training
-
-    def _row_contents(self, batch: Members) -> Floats:
-        return np.hstack(batch.scores)
-
-    def _share_held_out(self) -> float:
-        return 0 if self.calibrate_on_training else self.calibration_size
+    def _votes(self) -> Votes:
+        if isinstance(kind := kind_of(self), Votes):
+            return kind
+        raise ValueError(
+            f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
+            "predict_regions or p_value. Algorithm 4 needs a voting aggregator, such as "
+            f"{VOTING_AGGREGATOR!r}."
+        )
 
     def _spec(self, parameter: str) -> object:
         spec = getattr(self, parameter)
         return MEMBER_DEFAULTS.get(parameter) if spec is None else spec
 
-    def _train(self, training: Training) -> None:
+    def _train(self, training: Training) -> bool:
         self.aggregator_ = training.component("aggregator", self.aggregator)
         self._fit_label_space(training)
-        if self._is_joint() and self.calibrate_on_training:
+        votes = isinstance(kind := self._kind(), Votes)
+        if not votes and self.calibrate_on_training:
             raise ValueError(
                 "calibrate_on_training would void the guarantee of a joint aggregator. It is for "
                 f"reproducing the paper, with aggregator={VOTING_AGGREGATOR!r}."
             )
-        if not self._is_joint() and not Space(self.label_space_).is_powerset:
+        if votes and not Space(self.label_space_).is_powerset:
             raise ValueError(
                 "Votes cannot keep to a restricted label_space. Use a joint aggregator."
             )
@@ -179,53 +160,21 @@ class RakelClassifier(RegionEstimator):
         n_labels = len(training.label_names)
         subsets = draw_subsets(n_labels, self.labelset_size, self.n_models, self.disjoint, rng)
         # Names are resolved here, since a worker may not know this process's plugins.
-        estimator, measure = (
-            self._spec("estimator"),
-            make_component("measure", self._spec("measure")),
-        )
+        estimator = self._spec("estimator")
+        measure = make_component("measure", self._spec("measure"))
         if not is_precomputed(estimator):
             estimator = make_component("classifier", estimator)
         recipe = Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
-        self.ensemble_ = recipe.fit(training)
-        self.aggregator_.fit(recipe.training_members(self.ensemble_, training), lend(training.Y))
+        self.source_ = recipe.fit(training)
+        self.aggregator_.fit(
+            recipe.training_members(self.source_, training), plugin_copy(training.Y)
+        )
         if self.calibrate_on_training:
             warn(
                 "calibrate_on_training calibrates on the training rows, as the paper prints it. "
                 "The members' p-values are not valid.",
                 GuaranteeWarning,
             )
-            scores = self.ensemble_.training_scores(training)
-            self.calibration_ = {None: list(map(Calibration, scores))}
-            self.calibrated_for_ = self._calibration_settings()
-
-    def _batch(self, X: Any) -> Members:
-        return Members(self.subsets_, self.ensemble_.tables(X, self.n_jobs))
-
-    def _label_probabilities(self, batch: Members, X: Any) -> Floats:
-        return self.ensemble_.label_probabilities(X, len(self.label_names_))
-
-    def _calibration_settings(self) -> dict[str, Any]:
-        return {"calibrate_on_training": bool(self.calibrate_on_training)}
-
-    def _scorer(self) -> Scorer:
-        self._require_fitted()
-        if not self._is_joint():
-            raise ValueError(
-                f"{describe('aggregator', self.aggregator_)} gives no regions or p-values for "
-                f"label-sets, and guarantees nothing. Use aggregator={DEFAULTS['aggregator']!r}."
-            )
-        return Scorer(self.aggregator_, "aggregator")
-
-    def _summarise(self, batch: Members, Y: Ints, coarse: bool) -> Any:
-        if self.calibrate_on_training:
-            raise ValueError("To calibrate on other rows, first set calibrate_on_training=False.")
-        if self._is_joint():
-            return super()._summarise(batch, Y, coarse)
-        tables = zip(batch.scores, batch.indices(Y), strict=True)
-        return [
-            Calibration(padded(table[np.arange(len(Y)), index], coarse)) for table, index in tables
-        ]
-
-    def _no_calibration(self) -> Any:
-        empty = super()._no_calibration()
-        return empty if self._is_joint() else [empty] * len(self.subsets_)
+            members = list(map(Calibration, self.source_.training_scores(training)))
+            self.calibration_ = Strata({None: MemberCalibrations(members)}, kind.settings)
+        return True

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from labelsure._contracts.problems import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._inputs.numbers import read_count
 
 _LARGEST_SUBSET = 12

@@ -10,35 +10,29 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
 from labelsure._calibration.splits import folds
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.containers import take_rows
 from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.rows import take_rows
+from labelsure._contracts.stored import stored
 from labelsure._estimators.classifier import fit_classifier, probabilities
+from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import probability_columns, read_probabilities
 from labelsure._registry.components import make_component, seeded
-from labelsure._registry.guards import lend
+from labelsure._registry.guards import plugin_copy
 from labelsure._registry.kinds import PRECOMPUTED, Kind
 
 
 @attrs.frozen(eq=False)
-class Training:
+class Training(Rows):
     """Rows that components may learn from. The calibration rows are never among them."""
 
-    X: Any
-    Y: Ints
-    label_names: tuple[str, ...]
-    groups: Ints
     seed: int
-
-    def take(self, rows: Ints) -> "Training":
-        groups = np.unique(self.groups[rows], return_inverse=True)[1]
-        return attrs.evolve(self, X=take_rows(self.X, rows), Y=self.Y[rows], groups=groups)
 
     def component(self, kind: Kind, spec: object) -> Any:
         return seeded(kind, make_component(kind, spec), self.seed)
 
     def can_split(self) -> bool:
-        return bool(self.groups.max() > 0)
+        return bool(self.group_numbers.max() > 0)
 
 
 def read_cv(cv: Any) -> int | None:
@@ -60,6 +54,7 @@ def has_pretrained_part(estimator: Any) -> bool:
     return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
 
 
+@stored("source", "classifier", "label_names", "columns")
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""
@@ -83,7 +78,7 @@ class Source:
             return read_probabilities(X, self.columns)
         return probabilities(self.classifier, X, len(self.label_names))
 
-    def evidence(self, X: Any) -> Evidence:
+    def evidence(self, X: Any, n_jobs: int | None = None) -> Evidence:
         return Evidence(self.proba(X), X, self.label_names, self.classifier)
 
 
@@ -91,7 +86,7 @@ def out_of_fold(
     predict: Callable[[Training, Any], Floats], training: Training, cv: int, n_jobs: int | None
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
-    splits = folds(training.groups, cv, np.random.default_rng(training.seed))
+    splits = folds(training.group_numbers, cv, np.random.default_rng(training.seed))
     parts = Parallel(n_jobs, prefer="threads")(
         delayed(predict)(training.take(seen), take_rows(training.X, unseen))
         for seen, unseen in splits
@@ -113,11 +108,11 @@ def training_evidence(
         )
 
     return Evidence(
-        proba, training.X, training.label_names, source.classifier, groups=training.groups
+        proba, training.X, training.label_names, source.classifier, groups=training.group_numbers
     )
 
 
 def fit_measure(spec: object, evidence: Evidence, training: Training) -> Any:
     measure = training.component("measure", spec)
-    measure.fit(evidence, lend(training.Y))
+    measure.fit(evidence, plugin_copy(training.Y))
     return measure

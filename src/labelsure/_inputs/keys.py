@@ -23,8 +23,8 @@ class Keys:
 
 def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
     """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one."""
-    if values is None:
-        return None
+    if values is None or isinstance(values, Keys):
+        return values
     column = np.asarray(values, dtype=object)
     if column.ndim == 0 or column.size != len(column):
         raise ValueError(f"{argument} must hold one value per row, got shape {column.shape}.")

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.rows import count_rows
+from labelsure._contracts.containers import count_rows
 from labelsure._inputs.columns import column_names, in_label_order, match_columns
 
 

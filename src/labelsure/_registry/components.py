@@ -3,6 +3,8 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import attrs
@@ -10,15 +12,9 @@ from sklearn.base import clone
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.discovery import registry
-from labelsure._registry.kinds import (
-    DEFAULTS,
-    KIND_OF_PARAMETER,
-    REQUIRED_METHODS,
-    VOTING_METHODS,
-    Kind,
-)
+from labelsure._registry.kinds import KIND_OF_PARAMETER, KINDS, Kind
 
 
 @attrs.frozen
@@ -43,12 +39,12 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
             function of `(evidence, Y)`.
         **params: Parameters to change; `a__b` reaches into a nested component.
     """
-    if kind not in REQUIRED_METHODS:
-        raise ValueError(f"kind must be one of {list(REQUIRED_METHODS)}, got {kind!r}.")
+    if kind not in KINDS:
+        raise ValueError(f"kind must be one of {list(KINDS)}, got {kind!r}.")
     if spec is None:
-        spec = DEFAULTS[kind]
+        spec = KINDS[kind].default
     if isinstance(spec, str):
-        component = _from_factory(kind, spec)
+        component = from_factory(kind, spec)
     elif isinstance(spec, type):
         raise PluginError(f"The {kind} must be an object, not a class: write {spec.__name__}().")
     elif kind == "measure" and callable(spec) and not hasattr(spec, "fit"):
@@ -57,19 +53,19 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
         component = clone(spec, safe=False)
     if params:
         component = _with_parameters(component, params)
-    votes = (
-        kind == "aggregator" and not hasattr(component, "score") and hasattr(component, "predict")
-    )
-    for method in VOTING_METHODS if votes else REQUIRED_METHODS[kind]:
-        # A scikit-learn wrapper may hide a method of its class until it is fitted.
-        if not callable(getattr(component, method, None)) and not (
-            kind == "classifier" and hasattr(type(component), method)
-        ):
-            needed = ", ".join(REQUIRED_METHODS[kind])
-            raise PluginError(
-                f"{describe(kind, component)} has no {method} method. It needs: {needed}."
-            )
+    lacking = [[m for m in methods if not _has(component, m)] for methods in KINDS[kind].methods]
+    if missing := min(lacking, key=len):
+        needed = "; or ".join(map(", ".join, KINDS[kind].methods))
+        raise PluginError(
+            f"{describe(kind, component)} has no {missing[0]} method. It needs: {needed}."
+        )
     return component
+
+
+def _has(component: object, method: str) -> bool:
+    # A scikit-learn wrapper may hide a method of its class until it is fitted.
+    is_hidden = method == "predict_proba" and hasattr(type(component), method)
+    return is_hidden or callable(getattr(component, method, None))
 
 
 def seeded(kind: Kind, component: Any, seed: int) -> Any:
@@ -97,16 +93,18 @@ def _is_opaque_measure(value: object) -> bool:
     return hasattr(value, "fit") and not hasattr(value, "get_params")
 
 
-def _from_factory(kind: Kind, name: str) -> Any:
+def from_factory(kind: Kind, name: str) -> Any:
     entry = registry().lookup(kind, name)
     try:
         # Copied, since a factory that hands out one object would share it between models.
-        return clone(entry.factory(), safe=False)
+        component = clone(entry.factory(), safe=False)
     except Exception as error:
         raise PluginError(
             f"The factory of {kind} {name!r}, from plugin {entry.source}, failed when called "
             f"with no arguments: {error!r}"
         ) from error
+    entry.made.add(type(component))
+    return component
 
 
 def parameters_of(component: object) -> dict[str, Any]:
@@ -153,18 +151,33 @@ def _with_parameters(component: Any, params: dict[str, Any]) -> Any:
 
 
 def registered_name(kind: Kind, component: object) -> str | None:
-    """The first name whose factory makes this type of component."""
+    """The first name whose factory makes this type. Unrelated factories are never called."""
+    cls = type(component)
     entries = {name: entry for (k, name), entry in registry().entries.items() if k == kind}
-    for name, entry in entries.items():
-        if entry.factory is type(component):
+    for name, entry in sorted(entries.items(), key=lambda item: item[1].factory is not cls):
+        if entry.factory is not cls and not entry.made and _refers_to(entry.factory, cls):
+            with suppress(PluginError):  # A broken factory is reported when it is asked for.
+                from_factory(kind, name)
+        if entry.factory is cls or cls in entry.made:
             return name
-    for name, entry in entries.items():
-        try:
-            if not isinstance(entry.factory, type) and type(entry.factory()) is type(component):
-                return name
-        except Exception:  # Somebody else's broken factory is reported when it is asked for.
-            continue
     return None
+
+
+def _refers_to(thing: Any, cls: type, depth: int = 4) -> bool:
+    parts: list[Any] = []
+    if isinstance(thing, partial):
+        parts = [thing.func, *thing.args]
+    elif inspect.ismethod(thing):
+        parts = [thing.__self__, thing.__func__]
+    elif inspect.isfunction(thing):
+        if cls.__name__ in thing.__code__.co_names:
+            return True
+        seen = inspect.getclosurevars(thing)
+        parts = [*seen.nonlocals.values(), *seen.globals.values(), *(thing.__defaults__ or ())]
+    elif callable(thing) and not isinstance(thing, type):
+        parts = [type(thing).__call__]
+    inner = (_refers_to(part, cls, depth - 1) for part in parts if depth)
+    return thing is cls or type(thing) is cls or any(inner)
 
 
 def describe(kind: Kind, component: object) -> str:

@@ -9,15 +9,15 @@ from typing import Any
 import attrs
 import pluggy
 
+from labelsure._contracts.exceptions import PluginWarning, warn
 from labelsure._contracts.hooks import Hooks
-from labelsure._contracts.problems import PluginWarning, warn
-from labelsure._registry.kinds import PRECOMPUTED, REQUIRED_METHODS, Kind
+from labelsure._registry.kinds import KINDS, PRECOMPUTED, Kind
 
 _GROUP = "labelsure"
 
 
 @attrs.frozen
-class Source:
+class Origin:
     """Where a plugin came from."""
 
     plugin: str
@@ -31,13 +31,14 @@ class Source:
 @attrs.frozen
 class Entry:
     factory: Callable[[], Any]
-    source: Source
+    source: Origin
+    made: set[type] = attrs.field(factory=set, eq=False)  # What the factory was seen to return.
 
 
 @attrs.define
 class Registry:
     entries: dict[tuple[Kind, str], Entry] = attrs.Factory(dict)
-    failures: list[tuple[Source, str]] = attrs.Factory(list)
+    failures: list[tuple[Origin, str]] = attrs.Factory(list)
 
     def load_entry_points(self) -> None:
         # pluggy's own loader stops at the first broken plugin and skips repeated names silently.
@@ -77,10 +78,10 @@ class Registry:
         return self.entries[kind, name]
 
 
-def _source_of(point: metadata.EntryPoint) -> Source:
+def _source_of(point: metadata.EntryPoint) -> Origin:
     if point.dist is None:
-        return Source(point.name)
-    return Source(point.name, point.dist.name, point.dist.version)
+        return Origin(point.name)
+    return Origin(point.name, point.dist.name, point.dist.version)
 
 
 def offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], Any]]:
@@ -90,8 +91,8 @@ def offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], Any]]:
     manager.register(plugin)
     manager.check_pending()
     offered: dict[tuple[Kind, str], Callable[[], Any]] = {}
-    for kind in REQUIRED_METHODS:
-        hook = f"labelsure_{kind}s"
+    for kind in KINDS:
+        hook = KINDS[kind].hook
         for factories in getattr(manager.hook, hook)():
             if not isinstance(factories, Mapping) or not all(
                 isinstance(name, str) and callable(factory) for name, factory in factories.items()

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.components import describe
 from labelsure._registry.kinds import Kind
 
 
-def lend(Y: Ints) -> Ints:
+def plugin_copy(Y: Ints) -> Ints:
     """Labels as a component receives them: its own copy, in a type whose sums cannot wrap."""
     return Y.astype(np.int64)
 

@@ -1,34 +1,44 @@
-"""The kinds of component, and what each must be able to do."""
+"""The kinds of component. It imports nothing heavy, since `labelsure --help` reads it."""
 
-from typing import Literal, TypeAlias
+from typing import NamedTuple, TypeAlias
 
-Kind: TypeAlias = Literal["measure", "label_space", "classifier", "aggregator"]
+Kind: TypeAlias = str
 
-REQUIRED_METHODS: dict[Kind, tuple[str, ...]] = {
-    "measure": ("fit", "score"),
-    "label_space": ("fit", "contains"),
-    "classifier": ("fit", "predict_proba"),
-    "aggregator": ("fit", "score"),
+
+class PluginKind(NamedTuple):
+    """A component has all the methods of one of `methods`. `parameters` hold one."""
+
+    protocol: str
+    hook: str
+    check: str
+    parameters: tuple[str, ...]
+    default: str
+    methods: tuple[tuple[str, ...], ...]
+
+
+# fmt: off
+KINDS = {
+    "measure": PluginKind(
+        "NonconformityMeasure", "labelsure_measures", "check_measure",
+        ("measure",), "likelihood", (("fit", "score"),),
+    ),
+    "label_space": PluginKind(
+        "LabelSpace", "labelsure_label_spaces", "check_label_space",
+        ("label_space",), "powerset", (("fit", "contains"),),
+    ),
+    "classifier": PluginKind(
+        "BaseClassifier", "labelsure_classifiers", "check_classifier",
+        ("estimator",), "random-forest", (("fit", "predict_proba"),),
+    ),
+    "aggregator": PluginKind(
+        "Aggregator", "labelsure_aggregators", "check_aggregator",
+        ("aggregator",), "rakel-joint", (("fit", "score"), ("fit", "predict", "label_p_values")),
+    ),
 }
-# What an aggregator without `score` needs instead.
-VOTING_METHODS = ("fit", "predict", "label_p_values")
+# fmt: on
+KIND_OF_PARAMETER = {name: kind for kind in KINDS for name in KINDS[kind].parameters}
 
-# A parameter with one of these names holds a component, by name or as an object.
-KIND_OF_PARAMETER: dict[str, Kind] = {
-    "measure": "measure",
-    "label_space": "label_space",
-    "estimator": "classifier",
-    "aggregator": "aggregator",
-}
-
-DEFAULTS: dict[Kind, str] = {
-    "measure": "likelihood",
-    "label_space": "powerset",
-    "classifier": "random-forest",
-    "aggregator": "rakel-joint",
-}
 MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 VOTING_AGGREGATOR = "rakel-average"  # For error messages.
-
 PRECOMPUTED = "precomputed"
 COMPARED_MEASURES = ("likelihood", "mahalanobis", "euclidean", "frequency")  # by `evaluate`

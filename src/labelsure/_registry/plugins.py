@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
-from labelsure._contracts.problems import PluginError
-from labelsure._registry.discovery import Entry, Source, offered_by, registry
+from labelsure._contracts.exceptions import PluginError
+from labelsure._registry.discovery import Entry, Origin, offered_by, registry
 
 
 @attrs.frozen
@@ -78,7 +78,7 @@ def register(plugin: object, name: str | None = None) -> str:
         plugin: A function marked with `hookimpl`, or a module or object that has some.
         name: For `unregister`; by default the name of the function, module or class.
     """
-    source = Source(name or _name_of(plugin))
+    source = Origin(name or _name_of(plugin))
     holder = SimpleNamespace(**{plugin.__name__: plugin}) if inspect.isfunction(plugin) else plugin
     try:
         offered = offered_by(holder)
@@ -95,7 +95,7 @@ def register(plugin: object, name: str | None = None) -> str:
 
 def unregister(plugin: object) -> None:
     """Take back a plugin that `register` added, given the plugin or its name."""
-    source = Source(plugin if isinstance(plugin, str) else _name_of(plugin))
+    source = Origin(plugin if isinstance(plugin, str) else _name_of(plugin))
     remaining = _entries_without(source)
     if len(remaining) == len(registry().entries):
         raise ValueError(f"No plugin named {source} was added with register.")
@@ -106,5 +106,5 @@ def _name_of(plugin: object) -> str:
     return str(getattr(plugin, "__name__", type(plugin).__name__))
 
 
-def _entries_without(source: Source) -> dict[Any, Entry]:
+def _entries_without(source: Origin) -> dict[Any, Entry]:
     return {key: entry for key, entry in registry().entries.items() if entry.source != source}

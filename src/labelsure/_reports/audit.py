@@ -9,13 +9,11 @@ import numpy as np
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.arrays import Bools, Ints
-from labelsure._contracts.rows import take_rows
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._inputs.keys import Keys, read_keys
-from labelsure._inputs.tables import read_labels, read_rows
-from labelsure._reports.chance import chance_of_mean, covered_distribution, interval
-from labelsure._reports.outcomes import Outcome, Promise, outcome_of
+from labelsure._estimators.answers import Promise
+from labelsure._estimators.base import CalibratedEstimator, ask, kind_of
+from labelsure._inputs.rows import Rows
 from labelsure._reports.report import Audit, Line
+from labelsure._reports.sampling_error import covered_distribution, interval, mean_shortfall_p_value
 
 _FALSE_ALARM_RATE = 0.01
 
@@ -41,53 +39,47 @@ def audit(
     """
     if not isinstance(model, CalibratedEstimator):
         raise TypeError(f"audit takes a labelsure estimator, got {type(model).__name__}.")
-    model._require_fitted()
-    X, n_rows = read_rows(X)
-    Y, keys = read_labels(Y, model.label_names_, n_rows), read_keys(strata, n_rows, "strata")
-    if grouped := read_keys(groups, n_rows, "groups"):
-        rows = one_per_group(grouped.index, np.random.default_rng(0))
-        X, Y, keys = take_rows(X, rows), Y[rows], keys and keys.take(rows)
-    stratified = model._is_stratified()
-    strata = np.array(keys.names, dtype=object)[keys.index] if keys and stratified else None
-    outcome = outcome_of(model, X, Y, significance, strata)
-    smoothed = bool(getattr(model, "smoothing", False))
-    auditor = Auditor(outcome, model._assign(strata, len(Y)), smoothed)
-
-    lines = [
-        line
-        for promise in outcome.promises
-        for line in auditor.lines(promise, Y, model.label_names_, keys)
-    ]
+    kind, rows = kind_of(model), Rows.read(X, Y, model.label_names_, strata, groups)
+    rows = one_per_group(rows, np.random.default_rng(0))
+    stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
+    strata = rows.strata if stratified else None
+    answer = ask(model, rows.X, significance, strata)
+    sizes, complete = kind.sizes(answer)
+    assignment = model.calibration_.assign(strata, len(sizes))
+    auditor = Auditor(rows, sizes, complete, assignment, kind.is_smoothed)
+    promises = kind.promises(answer, rows, significance)
+    lines = [line for promise in promises for line in auditor.lines(promise)]
     bar = _FALSE_ALARM_RATE / max(1, sum(line.chance is not None for line in lines))
     findings = [
-        _finding(outcome.measure, line, stratified)
+        _finding(kind.measure, line, stratified)
         for line in lines
         if line.chance is not None and line.chance < bar
     ]
     return Audit(
-        measure=outcome.measure,
-        unit=outcome.unit,
+        measure=kind.measure,
+        unit=kind.unit,
         lines=tuple(lines),
         findings=tuple(findings),
-        n_rows=len(Y),
-        mean_size=float(outcome.sizes.mean()),
-        median_size=float(np.median(outcome.sizes)),
-        empty_share=float(((outcome.sizes == 0) & outcome.complete).mean()),
-        cut_share=float((~outcome.complete).mean()),
+        n_rows=len(sizes),
+        mean_size=float(sizes.mean()),
+        median_size=float(np.median(sizes)),
+        empty_share=float(((sizes == 0) & complete).mean()),
+        cut_share=float((~complete).mean()),
     )
 
 
 @attrs.frozen(eq=False)
 class Auditor:
-    outcome: Outcome
+    rows: Rows
+    sizes: Ints
+    complete: Bools
     assignment: Assignment[Any]
     smoothed: bool
 
-    def lines(
-        self, promise: Promise, Y: Ints, names: tuple[str, ...], strata: Keys | None
-    ) -> Iterator[Line]:
-        about = promise.about
-        subsets = [("label" if about else "overall", about or "all", promise.counted, True)]
+    def lines(self, promise: Promise) -> Iterator[Line]:
+        Y, names, strata = self.rows.Y, self.rows.label_names, self.rows.strata
+        about, counted = promise.about, ~np.isnan(promise.losses)
+        subsets = [("label" if about else "overall", about or "all", counted, True)]
         for i, name in enumerate(strata.names if strata else ()):
             assert strata is not None
             subsets.append(
@@ -98,24 +90,24 @@ class Auditor:
             subsets += [("number of labels", str(k), counts == k, False) for k in np.unique(counts)]
             subsets += [("label", name, Y[:, j] == 1, False) for j, name in enumerate(names)]
         for by, value, rows, tested in subsets:
-            if (rows := rows & promise.counted).any():
+            if (rows := rows & counted).any():
                 yield self._line(promise, by, value, rows, tested)
 
     def _line(self, promise: Promise, by: str, value: str, rows: Bools, tested: bool) -> Line:
-        successes, n_rows = float(promise.success[rows].sum()), int(rows.sum())
-        target, sizes = 1 - promise.significance, self.outcome.sizes[rows]
+        successes, n_rows = float((1 - promise.losses[rows]).sum()), int(rows.sum())
+        target, sizes = 1 - promise.significance, self.sizes[rows]
         chance = None
         if tested:
             index, counts = np.unique(self.assignment.index[rows], return_counts=True)
-            calibrated = (promise.calibration_rows(self.assignment.values[i]) for i in index)
+            calibrated = (promise.calibration_rows(self.assignment.calibrators[i]) for i in index)
             parts = list(zip(calibrated, counts.tolist(), strict=True))
-            if promise.success.dtype == bool:
+            if promise.by_rank:
                 distribution = covered_distribution(parts, promise.significance, self.smoothed)
                 chance = min(1.0, float(distribution[: int(successes) + 1].sum()))
             else:
-                chance = chance_of_mean(parts, target - successes / n_rows)
+                chance = mean_shortfall_p_value(parts, target - successes / n_rows)
         low, high = interval(successes, n_rows)
-        cut = float((~self.outcome.complete[rows]).mean())
+        cut = float((~self.complete[rows]).mean())
         return Line(
             by, value, n_rows, successes / n_rows, low, high, target,
             float(sizes.mean()), float(np.median(sizes)), cut, chance,

@@ -8,7 +8,7 @@ import numpy as np
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
 from labelsure._search.kernels.lookup import Words
-from labelsure._search.kernels.nearness import Nearness
+from labelsure._search.kernels.penalty import PenaltyPlan
 from labelsure._search.kernels.walking import LEAF_STEPS, LOGITS, NO_CHAIN, SQUARES, Plan
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
@@ -28,7 +28,7 @@ class Planned:
     @property
     def steps_for_one(self) -> int:
         """A budget that is sure to reach one label-set, unless there are dead ends."""
-        return (4 + self.plan.nearness.steps) * (len(self.plan.order) + LEAF_STEPS)
+        return (4 + self.plan.penalty.steps) * (len(self.plan.order) + LEAF_STEPS)
 
     def bounds(self, thresholds: Floats) -> Floats:
         """The cost that matches each score; negative where nothing can pass."""
@@ -100,7 +100,7 @@ def _eliminate(
                 yield list(key), _above(costs, least[..., None]).reshape(n_rows, -1)
 
 
-def _nearness(stages: Stages, order: Ints, base: Floats) -> Nearness:
+def _penalty_plan(stages: Stages, order: Ints, base: Floats) -> PenaltyPlan:
     centres, weight = np.empty((len(order), 0), dtype=np.int32), 0.0
     count_costs = np.zeros(len(order) + 1)
     if (penalty := stages.penalty) is not None:
@@ -112,7 +112,7 @@ def _nearness(stages: Stages, order: Ints, base: Floats) -> Nearness:
     least = np.minimum.accumulate(count_costs[::-1])[::-1].copy()
     steps = 0 if penalty is None else 4 + centres.shape[1] // 64
     mapping = base, float(stages.scale), float(stages.power)
-    return Nearness(
+    return PenaltyPlan(
         penalty is not None, 1 - 2 * centres, held, weight, count_costs, least, *mapping, steps
     )
 
@@ -170,6 +170,6 @@ def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: i
         min_labels=int(constraints.min_labels),
         max_labels=n_labels if constraints.max_labels is None else int(constraints.max_labels),
         skipped=skipped,
-        nearness=_nearness(stages, order, base),
+        penalty=_penalty_plan(stages, order, base),
     )
     return Planned(plan, stages, base, stages.offset + np.zeros(n_rows))

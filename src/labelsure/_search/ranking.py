@@ -5,7 +5,7 @@ import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.problems import SearchWarning, warn
+from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._search.searcher import Searcher
 
 _MOST_BYTES = 1 << 30

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from labelsure._calibration.judge import Judge
+from labelsure._calibration.p_values import PValueFunction
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.extras import import_extra
 from labelsure._inputs.numbers import read_count
@@ -37,7 +37,7 @@ class Regions:
 
     significance: float
     _searcher: Searcher
-    _judge: Judge
+    _p_value_function: PValueFunction
     _thresholds: Floats
     _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
 
@@ -73,7 +73,7 @@ class Regions:
 
     def p_values(self, row: int) -> Floats:
         """The p-value of each label-set in `regions[row]`."""
-        return self._judge.p_values_of_row(row, self._found(row).scores)
+        return self._p_value_function.p_values_of_row(row, self._found(row).scores)
 
     def summary(self) -> RegionSummary:
         """The labels in every label-set of a region, and in none, found without listing it."""
@@ -103,7 +103,7 @@ class Regions:
     def _listed(self, limit: int | None) -> Iterator[tuple[Ints, Floats, int, bool]]:
         """In one pass, per row: its best label-sets, their p-values, its size, and `complete`."""
         for row, found in enumerate(self._searcher.collect(self._thresholds, range(len(self)))):
-            p_values = self._judge.p_values_of_row(row, found.scores[:limit])
+            p_values = self._p_value_function.p_values_of_row(row, found.scores[:limit])
             yield found.labelsets[:limit], p_values, len(found.scores), found.complete
 
     def __len__(self) -> int:

@@ -5,13 +5,13 @@ from typing import Any, Protocol, Self
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints, Rows
-from labelsure._contracts.problems import GuaranteeWarning, PluginError, warn
+from labelsure._contracts.arrays import Floats, Ints, Positions
+from labelsure._contracts.exceptions import GuaranteeWarning, PluginError, warn
 from labelsure._contracts.stages import Stages
 from labelsure._registry.components import describe
-from labelsure._registry.guards import checked_numbers, lend
+from labelsure._registry.guards import checked_numbers, plugin_copy
 from labelsure._registry.kinds import Kind
-from labelsure._search.offers import fault_in_stages
+from labelsure._search.stage_checks import fault_in_stages
 
 BLOCK_CELLS = 1 << 20
 _ROWS_TO_VERIFY = 64
@@ -20,7 +20,7 @@ _ROWS_TO_VERIFY = 64
 class Batch(Protocol):
     """What a scorer reads about some rows: `Evidence`, or `Members` for an aggregator."""
 
-    def take(self, rows: Rows) -> Self: ...
+    def take(self, rows: Positions) -> Self: ...
 
     def __len__(self) -> int: ...
 
@@ -35,7 +35,7 @@ class Scorer:
 
     def score(self, batch: Batch, Y: Ints) -> Floats:
         """The score of one label-set per row."""
-        scores = self.component.score(batch, lend(Y))
+        scores = self.component.score(batch, plugin_copy(Y))
         return checked_numbers(scores, (len(Y),), self.kind, self.component, "score")
 
     def table(self, batch: Batch, labelsets: Ints) -> Floats:
@@ -55,7 +55,7 @@ class Scorer:
     def _block(self, batch: Batch, labelsets: Ints) -> Floats:
         shape = (len(batch), len(labelsets))
         if hasattr(self.component, "score_table"):
-            table = self.component.score_table(batch, lend(labelsets))
+            table = self.component.score_table(batch, plugin_copy(labelsets))
             return checked_numbers(table, shape, self.kind, self.component, "score_table")
         repeated = batch.take(np.repeat(np.arange(len(batch)), len(labelsets)))
         return self.score(repeated, np.tile(labelsets, (len(batch), 1))).reshape(shape)
@@ -84,14 +84,14 @@ class Scorer:
             return
         neighbours = Y ^ (np.arange(len(Y))[:, None] % Y.shape[1] == np.arange(Y.shape[1]))
         stages = self.stages(batch, Y.shape[1])
-        for labelsets in lend(Y), lend(neighbours):
+        for labelsets in plugin_copy(Y), plugin_copy(neighbours):
             scores = self.score(batch, labelsets)
-            offers = {}
+            shortcuts = {}
             if hasattr(self.component, "score_table"):
-                offers["score_table"] = np.diag(self.table(batch, labelsets))
+                shortcuts["score_table"] = np.diag(self.table(batch, labelsets))
             if stages is not None:
-                offers["stages"] = _promised(stages, labelsets, scores)
-            for method, offered in offers.items():
+                shortcuts["stages"] = _promised(stages, labelsets, scores)
+            for method, offered in shortcuts.items():
                 for row in np.flatnonzero(~np.isclose(offered, scores, rtol=1e-9, atol=1e-10)):
                     raise PluginError(
                         f"{self} returned {method} at odds with score: {offered[row]} against "
@@ -106,5 +106,5 @@ def _promised(stages: Stages, Y: Ints, scores: Floats) -> Floats:
         formula = np.maximum(formula, scores)
     if stages.exceptions is None:
         return formula
-    exceptions = {row.tobytes() for row in lend(stages.exceptions)}
+    exceptions = {row.tobytes() for row in plugin_copy(stages.exceptions)}
     return np.where([row.tobytes() in exceptions for row in Y], scores, formula)

@@ -8,11 +8,11 @@ import numpy as np
 
 from labelsure._contracts.arrays import Bools, Ints
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints, Stages
 from labelsure._registry.components import describe
-from labelsure._registry.guards import checked_binary, lend
-from labelsure._search.kernels.running import run_walk
+from labelsure._registry.guards import checked_binary, plugin_copy
+from labelsure._search.kernels.launch import run_walk
 from labelsure._search.kernels.walking import COUNT, LIST
 from labelsure._search.planning import make_plan, pack
 
@@ -51,7 +51,7 @@ class Space:
         return len(self.codec.names)
 
     def contains(self, Y: Ints) -> Bools:
-        result = self.component.contains(lend(Y))
+        result = self.component.contains(plugin_copy(Y))
         return checked_binary(result, (len(Y),), "label_space", self.component, "contains") > 0
 
     @cached_property
@@ -117,13 +117,15 @@ class Space:
     def verify_shortcuts(self, Y: Ints) -> None:
         """Refuse a fast path that disagrees with `contains`: it would list the wrong label-sets."""
         inside = self.contains(Y)
-        offers = {}
+        shortcuts = {}
         if self.constraints is not None:
-            offers["constraints"] = self.constraints.allows(Y)
+            shortcuts["constraints"] = self.constraints.allows(Y)
         if self.lists_itself and self.labelsets is not None:
             listed = {row.tobytes() for row in self.labelsets}
-            offers["labelsets"] = np.array([row.tobytes() in listed for row in Y.astype(np.int8)])
-        for method, offered in offers.items():
+            shortcuts["labelsets"] = np.array(
+                [row.tobytes() in listed for row in Y.astype(np.int8)]
+            )
+        for method, offered in shortcuts.items():
             for row in np.flatnonzero(offered != inside):
                 raise PluginError(
                     f"{self} returned {method} at odds with contains, "

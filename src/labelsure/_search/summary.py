@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats
-from labelsure._contracts.problems import SearchWarning, warn
+from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._search.searcher import Searcher
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import attrs
 import numpy as np
 
-from labelsure._calibration.judge import Judge
+from labelsure._calibration.p_values import PValueFunction
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
@@ -31,9 +31,10 @@ def table_columns(space: Space, n_rows: int) -> Ints:
 
 
 def p_value_table(
-    scorer: Scorer, space: Space, batch: Batch, judge: Judge, n_jobs: int | None
+    scorer: Scorer, space: Space, batch: Batch, p_value_function: PValueFunction, n_jobs: int | None
 ) -> Floats:
     candidates = table_columns(space, len(batch))
+    p_value_function.warn_of_unseen_strata()
     table = np.empty((len(batch), len(candidates)))
     n_labels = space.n_labels
     # A bucket index costs more than it saves for a handful of label-sets.
@@ -41,7 +42,7 @@ def p_value_table(
     doubles = doubles and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
 
     def fill(rows: Ints, calibration: Calibration) -> None:
-        part, draws = batch.take(rows), judge.draws[rows]
+        part, draws = batch.take(rows), p_value_function.draws[rows]
         stages = scorer.stages(part, n_labels) if doubles else None
         if stages is None or not _can_double(stages):
             table[rows] = calibration.p_values(scorer.table(part, candidates), draws[:, None])
@@ -55,7 +56,7 @@ def p_value_table(
     height = max(1, min(most_rows, -(-len(batch) // count_workers(n_jobs))))
     tasks = [
         partial(fill, rows[top : top + height], calibration)
-        for _, rows, calibration in judge
+        for _, rows, calibration in p_value_function.assignment
         for top in range(0, len(rows), height)
     ]
     run_all(tasks, n_jobs, require="sharedmem")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
-from labelsure._calibration.scores import reach
+from labelsure._calibration.scores import tie_ceiling
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints
-from labelsure._search.kernels.running import run_walk
+from labelsure._search.kernels.launch import run_walk
 from labelsure._search.kernels.walking import COUNT, FIRST, LIST
 from labelsure._search.planning import Planned, make_plan
 from labelsure._search.results import Count, Found, Span
@@ -138,7 +138,7 @@ class Walk:
         if not prepared.exact:
             # The k-th true score among the best by the bound limits where better ones can be.
             limits = np.array([r.scores[k - 1] if len(r.scores) >= k else np.inf for r in found])
-            limits = np.minimum(reach(limits), thresholds[: len(limits)])
+            limits = np.minimum(tie_ceiling(limits), thresholds[: len(limits)])
             again = self.find(prepared, limits, LIST, budget, stop)
             found = [_better(first, second, k) for first, second in zip(found, again, strict=False)]
         return [

@@ -9,11 +9,14 @@ from typing import Any
 
 import sklearn
 
-from labelsure._contracts.problems import LabelsureWarning, warn
-from labelsure._storage.atomic import replacing
+from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._estimators.base import require_fitted
+from labelsure._storage.atomic import replacing, require_writable
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
-from labelsure._storage.schema import ESTIMATORS, FORMAT, VERSION, ModelFileError
+from labelsure._storage.inspection import fault_in_running
+from labelsure._storage.migrations import MIGRATIONS
+from labelsure._storage.schema import FORMAT, VERSION, ModelFileError, estimators
 from labelsure._storage.trust import names_of
 
 _MANIFEST = "model.json"
@@ -24,9 +27,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     What cannot be stored raises `ModelFileError`. A failure leaves an earlier file whole.
     """
-    if type(model) not in ESTIMATORS.values():
+    if type(model) not in estimators().values():
         raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
-    model._require_fitted()
+    require_fitted(model)
+    require_writable(path)
     encoder = Encoder()
     manifest = {
         "format": FORMAT,
@@ -51,25 +55,34 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any
         trusted: Classes from outside scikit-learn that its classifier holds. No module is ever
             imported because the file names it.
     """
-    mismatch, allowed = "", names_of(trusted)
+    saved_with, here = sklearn.__version__, sklearn.__version__
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             manifest = json.loads(archive.read(_MANIFEST))
             _require_known_format(manifest)
-            if (saved_with := manifest["sklearn_version"]) != sklearn.__version__:
-                mismatch = f" It is from scikit-learn {saved_with}, not {sklearn.__version__}."
-            model = Decoder(archive.read, allowed).decode(manifest["model"])
-            model._require_fitted()
+            saved_with = manifest["sklearn_version"]
+            decoder = Decoder(archive.read, names_of(trusted))
+            for migrate in MIGRATIONS[manifest["format_version"] - 1 :]:
+                migrate(manifest["model"], decoder.decode)
+            require_fitted(model := decoder.decode(manifest["model"]))
+            if saved_with != here and (
+                fault := fault_in_running([*decoder.sklearn_parts.values()])
+            ):
+                raise ValueError(fault)
         except (ModelFileError, ImportError, MemoryError, Warning):
             raise
         except Exception as error:
             raise ModelFileError(
-                f"{path} is damaged, or is not a labelsure model file: {error!r}.{mismatch}"
+                f"{path} is damaged, or is not a labelsure model file: {error!r}."
+                if saved_with == here
+                else f"{path} is from scikit-learn {saved_with}, and does not work under {here}: "
+                f"{error}. Install scikit-learn=={saved_with}, or fit the model again."
             ) from error
-    if mismatch:
+    if saved_with != here:
         warn(
-            f"{path}:{mismatch} If its classifier now predicts differently, calibrate it again.",
+            f"{path}: It is from scikit-learn {saved_with}, not {here}. If its classifier now "
+            "predicts differently, calibrate it again.",
             LabelsureWarning,
         )
     return model

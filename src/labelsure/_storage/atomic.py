@@ -2,11 +2,50 @@
 
 import os
 import shutil
+import signal
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {path}: it is a folder.")
+    parts = {"it": target} if Path(path).exists() else {}
+    if not parts or target.is_file():
+        parts["its folder"] = target.parent
+    for what, part in parts.items():
+        # The mode is read too, since the superuser has access to everything.
+        if part.exists() and not (os.access(part, os.W_OK) and part.stat().st_mode & 0o222):
+            raise PermissionError(f"Cannot write {path}: {what} is read-only.")
+
+
+@contextmanager
+def _removed_at_the_end(draft: Path) -> Iterator[None]:
+    """Also if a signal ends the process, which skips `finally`."""
+
+    def end(number: int, _: object) -> None:
+        draft.unlink(missing_ok=True)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [s for s in signal.Signals if is_main and s.name in ("SIGTERM", "SIGHUP")]
+    fatal = [number for number in fatal if signal.getsignal(number) is signal.SIG_DFL]
+    try:
+        for number in fatal:
+            signal.signal(number, end)
+        yield
+    finally:
+        draft.unlink(missing_ok=True)
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
@@ -16,10 +55,8 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             yield file
         return
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: the folder {target.parent} does not exist.")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    try:
+    with _removed_at_the_end(draft):
         with open(draft, mode, **options) as file:
             if target.exists():
                 shutil.copymode(target, draft)
@@ -27,5 +64,3 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)

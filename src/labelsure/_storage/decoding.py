@@ -11,14 +11,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.extras import import_extra
+from labelsure._contracts.stored import ATTRIBUTES
+from labelsure._registry.components import from_factory
 from labelsure._registry.discovery import registry
-from labelsure._storage.schema import (
-    BIT_GENERATORS,
-    COLLECTIONS,
-    ESTIMATORS,
-    RECORDS,
-    ModelFileError,
-)
+from labelsure._storage.schema import BIT_GENERATORS, COLLECTIONS, ModelFileError, stored_classes
 from labelsure._storage.trust import already_imported, is_known_part
 
 
@@ -26,7 +22,7 @@ from labelsure._storage.trust import already_imported, is_known_part
 class Decoder:
     read: Callable[[str], bytes]
     trusted: set[str]
-    _loaded: dict[str, Any] = attrs.Factory(dict)
+    sklearn_parts: dict[str, Any] = attrs.Factory(dict)
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -53,10 +49,8 @@ class Decoder:
                 )
                 generator.set_state(state)
                 return generator
-            case "record":
-                return self.build(RECORDS[node["name"]], node)
-            case "estimator":
-                return self.build(ESTIMATORS[node["name"]], node)
+            case "record" | "estimator":
+                return self.build(stored_classes()[node["name"]], node)
             case "pipeline":
                 return self.build(Pipeline, node)
             case "frozen":
@@ -68,25 +62,28 @@ class Decoder:
         return COLLECTIONS[node["type"]](self.decode(node["items"]))
 
     def build(self, cls: Any, node: dict[str, Any]) -> Any:
-        built = cls(**{name: self.decode(value) for name, value in node["params"].items()})
+        names = ATTRIBUTES.get(cls, {})
+        built = cls(**{names.get(k, k): self.decode(v) for k, v in node["params"].items()})
         for name, value in node.get("state", {}).items():
             if not name.endswith("_") or name.startswith("__"):
                 raise ValueError(f"{name!r} is not the name of a fitted attribute")
-            object.__setattr__(built, name, self.decode(value))
+            object.__setattr__(built, names.get(name, name), self.decode(value))
         return built
 
     def _through_skops(self, file: str) -> Any:
-        if file not in self._loaded:
+        if file not in self.sklearn_parts:
             skops, data = import_extra("skops.io", "files"), self.read(file)
             names = skops.get_untrusted_types(data=data)
             foreign = [name for name in names if not is_known_part(name)]
             if refused := [n for n in foreign if n not in self.trusted or not already_imported(n)]:
+                if compiled := [name for name in refused if name.startswith("_loss.")]:
+                    raise ValueError(f"this scikit-learn has no {compiled[0]}")
                 raise ModelFileError(
                     f"The file holds untrusted types: {refused}. If you trust it, import them and "
                     "pass them to load as trusted=[...]."
                 )
-            self._loaded[file] = skops.loads(data, trusted=names)
-        return self._loaded[file]
+            self.sklearn_parts[file] = skops.loads(data, trusted=names)
+        return self.sklearn_parts[file]
 
 
 def _bit_generator(state: dict[str, Any]) -> Any:
@@ -97,11 +94,11 @@ def _bit_generator(state: dict[str, Any]) -> Any:
 
 def _plugin_class(node: dict[str, Any]) -> type:
     try:
-        entry = registry().lookup(node["kind"], node["name"])
+        registry().lookup(node["kind"], node["name"])
     except ValueError as error:
         cure = f"Install {node['distribution']}" if node["distribution"] else "Register it"
         raise ModelFileError(
             f"The file needs the {node['kind']} plugin {node['name']!r}, which is missing. "
             f"{cure} first. {error}"
         ) from error
-    return type(entry.factory())
+    return type(from_factory(node["kind"], node["name"]))

@@ -12,10 +12,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.extras import import_extra
+from labelsure._contracts.stored import ATTRIBUTES, CLASSES
 from labelsure._registry.components import parameters_of, registered_name
 from labelsure._registry.discovery import registry
-from labelsure._registry.kinds import KIND_OF_PARAMETER, REQUIRED_METHODS
-from labelsure._storage.schema import COLLECTIONS, ESTIMATORS, RECORDS, ModelFileError
+from labelsure._registry.kinds import KIND_OF_PARAMETER, KINDS
+from labelsure._storage.inspection import parts_of
+from labelsure._storage.schema import COLLECTIONS, ModelFileError
 from labelsure._storage.trust import already_imported, is_known_part
 
 
@@ -54,16 +56,23 @@ class Encoder:
             return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
         if isinstance(value, np.random.RandomState):
             return {"type": "random-state", "state": self.encode(value.get_state(False), where)}
-        if name := _name_in(RECORDS, value):
-            fields = self._fields(attrs.asdict(value, recurse=False), where)
-            return {"type": "record", "name": name, "params": fields}
-        if name := _name_in(ESTIMATORS, value):
-            return {"type": "estimator", "name": name, **self.contents(value, where)}
+        if name := _name_in(CLASSES, value):
+            return {"name": name} | self._declared(value, where)
         # These two are opened up, so that a plugin inside them is stored by name too.
         if type(value) is FrozenEstimator or type(value) is Pipeline:
             name = "pipeline" if type(value) is Pipeline else "frozen"
             return {"type": name, "params": self._fields(parameters_of(value), where)}
         return self._component(value, where) or self._through_skops(value, where)
+
+    def _declared(self, value: Any, where: str) -> dict[str, Any]:
+        names = ATTRIBUTES[type(value)]
+        held = {key: getattr(value, name) for key, name in names.items() if hasattr(value, name)}
+        if not hasattr(value, "get_params"):
+            return {"type": "record", "params": self._fields(held, where)}
+        # Users may have added attributes of their own.
+        held |= {k: v for k, v in vars(value).items() if k[-1] == "_" and k not in names.values()}
+        params = self._fields(parameters_of(value), where)
+        return {"type": "estimator", "params": params, "state": self._fields(held, where)}
 
     def contents(self, component: Any, where: str) -> dict[str, Any]:
         """Its parameters and its trailing-underscore attributes, which must be all there is."""
@@ -74,14 +83,13 @@ class Encoder:
             held |= {name: getattr(component, name) for name in slots if hasattr(component, name)}
         state = {name: value for name, value in held.items() if name.endswith("_")}
         contents = {"params": self._fields(params, where), "state": self._fields(state, where)}
-        if not _name_in(ESTIMATORS, component):
-            rebuilt = type(component)(**params)
-            for name in held.keys() - params.keys() - state.keys():
-                if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(held[name]):
-                    raise ModelFileError(
-                        f"Cannot save {where}: {type(component).__name__}.{name} would be lost. "
-                        "What a component learns must have a name that ends in an underscore."
-                    )
+        rebuilt = type(component)(**params)
+        for name in held.keys() - params.keys() - state.keys():
+            if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(held[name]):
+                raise ModelFileError(
+                    f"Cannot save {where}: {type(component).__name__}.{name} would be lost. "
+                    "What a component learns must have a name that ends in an underscore."
+                )
         return contents
 
     def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
@@ -102,7 +110,7 @@ class Encoder:
     def _component(self, value: object, where: str) -> dict[str, Any] | None:
         if type(value).__module__.startswith("sklearn."):
             return None
-        for kind in REQUIRED_METHODS:
+        for kind in KINDS:
             if name := registered_name(kind, value):
                 origin = registry().lookup(kind, name).source.distribution
                 header = {"type": "component", "kind": kind, "name": name, "distribution": origin}
@@ -119,21 +127,32 @@ class Encoder:
                 "class, register a class under a name, and keep data in built-in types or arrays."
             )
         if id(value) not in self._stored:
-            skops = import_extra("skops.io", "files")
             try:
-                data = skops.dumps(value)
-            except Exception as error:
-                raise ModelFileError(f"Cannot save {where}: {error}") from error
+                data = self._dump(value, where)
+            except ModelFileError:
+                for part, path in parts_of(value, where):  # To name the attribute at fault.
+                    self._dump(part, path)
+                raise
+            self._stored[id(value)] = value, self._add(data, "skops")
+        return {"type": "skops", "file": self._stored[id(value)][1]}
+
+    def _dump(self, value: Any, where: str) -> bytes:
+        skops = import_extra("skops.io", "files")
+        try:
+            data: bytes = skops.dumps(value)
             for name in skops.get_untrusted_types(data=data):
                 if is_known_part(name):
                     continue
                 if not isinstance(already_imported(name), type) and not name.startswith("sklearn."):
-                    raise ModelFileError(
-                        f"Cannot save {where}: it holds {name}, a plain function or a local class."
-                    )
+                    raise ValueError(f"it holds {name}, a plain function or a local class")
                 self.foreign.add(name)
-            self._stored[id(value)] = value, self._add(data, "skops")
-        return {"type": "skops", "file": self._stored[id(value)][1]}
+        except Exception as error:
+            cure = "Use another step in its place, or pickle the model, for one version only."
+            raise ModelFileError(
+                f"Cannot save {where} ({type(value).__name__}): {error}. "
+                + ("Pass it as a list." if hasattr(value, "tolist") else cure)
+            ) from error
+        return data
 
     def _add(self, data: bytes, suffix: str) -> str:
         name = f"parts/{len(self.files)}.{suffix}"

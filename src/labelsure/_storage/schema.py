@@ -1,42 +1,31 @@
-"""The names under which the core's own types are stored. They and their fields are the format."""
+"""The format's name and version, and the core's classes that a file can hold."""
 
+import importlib
+import pkgutil
+from functools import cache
 from typing import Any
 
-from labelsure._calibration.leaks import Seen
-from labelsure._calibration.risks import PrecisionCurve, RecallCurve
-from labelsure._calibration.scores import Calibration
-from labelsure._contracts.codec import LabelCodec
-from labelsure._estimators.classifier import Columnwise
-from labelsure._estimators.conformal import ConformalClassifier
-from labelsure._estimators.ensemble import Ensemble, Member
-from labelsure._estimators.rakel import RakelClassifier
-from labelsure._estimators.risk import RiskController
-from labelsure._estimators.training import Source
-from labelsure._estimators.verdict import VerdictClassifier
+from labelsure import _estimators
+from labelsure._contracts.stored import CLASSES
 
 FORMAT = "labelsure-model"
-VERSION = 1
+VERSION = 2
 
-ESTIMATORS: dict[str, Any] = {
-    "conformal": ConformalClassifier,
-    "rakel": RakelClassifier,
-    "risk": RiskController,
-    "verdict": VerdictClassifier,
-}
-RECORDS: dict[str, Any] = {
-    "calibration": Calibration,
-    "codec": LabelCodec,
-    "columnwise": Columnwise,
-    "ensemble": Ensemble,
-    "member": Member,
-    "precision-curve": PrecisionCurve,
-    "recall-curve": RecallCurve,
-    "seen": Seen,
-    "source": Source,
-}
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 class ModelFileError(ValueError):
     """A model cannot be saved, or a file cannot be loaded. The message names the cause."""
+
+
+@cache
+def stored_classes() -> dict[str, Any]:
+    """By their name in the file. A class enters when its module is imported."""
+    for module in pkgutil.iter_modules(_estimators.__path__, f"{_estimators.__name__}."):
+        importlib.import_module(module.name)
+    return CLASSES
+
+
+def estimators() -> dict[str, Any]:
+    return {name: cls for name, cls in stored_classes().items() if hasattr(cls, "get_params")}

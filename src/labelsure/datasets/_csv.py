@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
-from labelsure._contracts.problems import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure.datasets._cells import TRUTH_VALUES, is_words
 from labelsure.datasets._features import feature_names, features
 from labelsure.datasets._identifiers import identifier_of, joined_order, shared_key

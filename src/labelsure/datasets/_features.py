@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from labelsure._contracts.arrays import Floats
-from labelsure._contracts.problems import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure.datasets._cells import MISSING, is_words
 from labelsure.datasets._names import Header, find_columns
 from labelsure.datasets._sheet import Record, Sheet, texts

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from labelsure._estimators.region_estimator import RegionEstimator
-from labelsure._reports.chance import covered_distribution
+from labelsure._inputs.keys import read_keys
+from labelsure._reports.sampling_error import covered_distribution
 from labelsure.plots._axes import axes, literal
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
@@ -17,7 +18,10 @@ def plot_error(
 ) -> Any:
     """Error against significance, over the band where a valid model falls 95% of the time."""
     p_values = model.p_value(X, Y, strata=strata)
-    parts = [(len(c.scores), len(rows)) for _, rows, c in model._assign(strata, len(p_values))]
+    assignment = model.calibration_.assign(
+        read_keys(strata, len(p_values), "strata"), len(p_values)
+    )
+    parts = [(calibrator.n_rows, len(rows)) for _, rows, calibrator in assignment]
     levels = np.linspace(0.005, 0.995, 100)
     covered = [
         np.cumsum(covered_distribution(parts, level)).searchsorted([0.025, 0.975])

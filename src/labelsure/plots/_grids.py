@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
+from labelsure._contracts.containers import take_rows
 from labelsure._contracts.extras import import_extra
-from labelsure._contracts.rows import take_rows
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.verdict import VerdictClassifier
 from labelsure._inputs.tables import read_rows

@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats
-from labelsure._contracts.problems import PluginError
+from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.components import (
     FunctionMeasure,
     describe,
@@ -95,10 +95,10 @@ class Subject:
         return make_component(self.kind, self.component)
 
     def _untouched(self, call: Callable[[Any, Case], Any], on: Any, case: Case, shown: Case) -> Any:
-        lent = case.take(slice(None))
-        result = call(on, lent)
+        given = case.take(slice(None))
+        result = call(on, given)
         for name in "X", "proba", "Y":
-            if not np.array_equal(getattr(lent, name), getattr(case, name)):
+            if not np.array_equal(getattr(given, name), getattr(case, name)):
                 raise self.broken("input", f"{name} was changed", shown)
         return result
 

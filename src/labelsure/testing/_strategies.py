@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from labelsure._contracts.arrays import Floats, Ints, Rows
+from labelsure._contracts.arrays import Floats, Ints, Positions
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
 from labelsure._search.space import powerset
@@ -23,7 +23,7 @@ class Case:
     Y: Ints
     label_names: tuple[str, ...]
 
-    def take(self, rows: Rows) -> "Case":
+    def take(self, rows: Positions) -> "Case":
         """A copy of some of the rows."""
         return Case(
             self.X[rows].copy(), self.proba[rows].copy(), self.Y[rows].copy(), self.label_names

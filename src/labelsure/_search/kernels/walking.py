@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.lookup import Words, hash_of, hashes_in_use, is_listed
-from labelsure._search.kernels.nearness import Nearness, add_label, nearest, shifted
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
+from labelsure._search.kernels.penalty import PenaltyPlan, add_label, nearest, shifted
 from labelsure._search.kernels.softplus import log_losses
 
 NO_CHAIN, SQUARES, LOGITS = range(3)
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
     min_labels: int
     max_labels: int
     skipped: Words  # label-sets to leave out, sorted
-    nearness: Nearness
+    penalty: PenaltyPlan
 
 
 @kernel
@@ -119,7 +119,7 @@ def _walk_row(
         scale,
         power,
         penalty_steps,
-    ) = plan.nearness
+    ) = plan.penalty
     changed, caps = np.empty((d + 1, held.shape[1]), dtype=np.int32), np.full(d + 1, np.inf)
     changed[0], base = 0, bases[row]
     bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.

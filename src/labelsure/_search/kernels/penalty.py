@@ -12,7 +12,7 @@ from labelsure._search.kernels.compiling import kernel
 Distances = NDArray[np.int32]
 
 
-class Nearness(NamedTuple):
+class PenaltyPlan(NamedTuple):
     """A `Penalty` by level, and the way between costs and scores. Without one, `used` is False.
 
     A prefix's distance to each centre is `held[level]` plus the `changes` of the labels it sets.

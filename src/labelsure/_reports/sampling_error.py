@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 from scipy import signal, stats
 
+from labelsure._calibration.scores import misses_allowed
 from labelsure._contracts.arrays import Floats
 
 
@@ -21,7 +22,7 @@ def covered_distribution(
     for n_calibration, n_test in parts:
         total, counts = n_calibration + 1, np.arange(n_test + 1)
         # Smoothing falls between two ranks, and the one that covers less is the safe guess.
-        rank = int((np.arange(1, total + 1) / total <= significance).sum()) + smoothed
+        rank = int(misses_allowed(np.array(n_calibration), significance)) + smoothed
         if rank in (0, total):
             distributions.append(1.0 * (counts == (0 if rank else n_test)))
         else:
@@ -29,7 +30,7 @@ def covered_distribution(
     return np.maximum(reduce(signal.convolve, distributions), 0)
 
 
-def chance_of_mean(parts: Iterable[tuple[int, int]], shortfall: float) -> float:
+def mean_shortfall_p_value(parts: Iterable[tuple[int, int]], shortfall: float) -> float:
     """Hoeffding's bound on a mean of shares falling so far short, for want of an exact law."""
     sizes = np.array(list(parts), dtype=np.float64).reshape(-1, 2)
     weights = sizes[:, 1] / sizes[:, 1].sum()

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Rows
+from labelsure._contracts.arrays import Positions
 
 
 def count_rows(data: Any) -> int:
     return int(data.shape[0]) if hasattr(data, "shape") else len(data)
 
 
-def take_rows(data: Any, rows: Rows) -> Any:
+def take_rows(data: Any, rows: Positions) -> Any:
     """Select by position, whatever the container's own index says."""
     if hasattr(data, "iloc"):
         return data.iloc[rows]

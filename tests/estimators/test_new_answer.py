@@ -1,0 +1,104 @@
+"""A new kind of answer needs no edit outside its own module."""
+
+import attrs
+import numpy as np
+import pandas as pd
+import pytest
+
+from labelsure import GuaranteeWarning, audit, load, save
+from labelsure._calibration.scores import misses_allowed
+from labelsure._cli.main import main
+from labelsure._contracts.stored import stored
+from labelsure._estimators.answers import AnswerKind, Promise
+from labelsure._estimators.base import CalibratedEstimator, ask
+from samples import problem
+
+
+def ranks(proba):
+    return np.argsort(np.argsort(-proba, axis=1, kind="stable"), axis=1) + 1
+
+
+@stored("depths", "depths")
+@attrs.frozen(eq=False)
+class Depths:
+    """How far down its ranking each calibration row has its last true label, deepest first."""
+
+    depths: np.ndarray
+
+    @property
+    def n_rows(self):
+        return len(self.depths)
+
+    def without_rows(self):
+        return Depths(self.depths[:0])
+
+    def depth(self, significance):
+        rank = misses_allowed(np.array(self.n_rows), significance)
+        return self.depths[rank - 1] if rank else np.inf
+
+
+class TopLabels(AnswerKind):
+    def calibrate(self, evidence, rows, float32):
+        return Depths(np.sort((ranks(evidence.proba) * rows.Y).max(axis=1))[::-1])
+
+    def answer(self, evidence, assignment, significance):
+        depths = np.array([own.depth(significance) for own in assignment.calibrators])
+        return 1 * (ranks(evidence.proba) <= depths[assignment.index, None])
+
+    def promises(self, answer, rows, significance):
+        return [Promise(1.0 * (answer < rows.Y).any(axis=1), significance, by_rank=True)]
+
+
+@stored("top")
+@attrs.define(slots=False, eq=False, repr=False)
+class TopK(CalibratedEstimator):
+    """The k likeliest labels, with k so large that they hold every true one."""
+
+    estimator: object = None
+    calibration_size: float = 0.25
+    random_state: object = None
+
+    def predict_top(self, X, significance=0.1, *, strata=None):
+        return ask(self, X, significance, strata)
+
+    def _kind(self):
+        return TopLabels(self.label_names_)
+
+
+_, Y, P = problem(2000, 6)
+WARD = np.arange(2000) // 2 % 2
+Y = Y * ((ranks(P) <= 2) | (WARD[:, None] == 1))
+
+
+@pytest.fixture
+def model():
+    model = TopK("precomputed", 0.5, 0)
+    return model.fit(P[:1000], Y[:1000], strata=WARD[:1000], groups=np.arange(1000) // 2)
+
+
+def test_it_has_strata_and_groups(model):
+    assert sum(own.n_rows for own in model.calibration_.calibrators.values()) == 250
+    assert model.predict_top(P[:3], strata=[0, 1, "new"]).sum(axis=1).tolist() == [2, 6, 6]
+    with pytest.warns(GuaranteeWarning, match="fit had groups"):
+        model.calibrate(P[1000:], Y[1000:])
+
+
+def test_it_is_audited(model):
+    assert not audit(model, P[1000:], Y[1000:], strata=WARD[1000:]).findings
+    assert "stratum '0'" in audit(model, P[1000:], Y[1000:], strata=1 - WARD[1000:]).findings[-1]
+
+
+def test_it_is_saved_and_loaded(model, tmp_path):
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model")
+    assert np.array_equal(loaded.predict_top(P, strata=WARD), model.predict_top(P, strata=WARD))
+
+
+def test_the_command_line_fits_it_and_writes_its_answers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, table in ("p.csv", P), ("y.csv", Y):
+        pd.DataFrame(table, columns=list("abcdef")).to_csv(name, index_label="id")
+    assert main(["fit", "p.csv", "--labels=y.csv", "--probabilities", "--kind=top", "-om"]) == 0
+    assert main(["predict", "m", "p.csv", "--significance=0.5", "-oout.csv"]) == 0
+    expected = TopK("precomputed").fit(P, Y).calibrate(P, Y).predict_top(P, 0.5)
+    assert np.array_equal(pd.read_csv("out.csv", index_col="id"), expected)
