@@ -11,7 +11,7 @@ from labelsure._cli.reading import is_arff, refuse_csv_options
 from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._contracts.extras import import_extra
 from labelsure._estimators.training import is_precomputed
-from labelsure._inputs.columns import in_label_order
+from labelsure._inputs.pairing import in_label_order
 from labelsure.datasets._arff import features_of
 from labelsure.datasets._arff_syntax import read_contents
 from labelsure.datasets._cells import is_words

@@ -26,8 +26,8 @@ from labelsure._estimators.training import (
     is_precomputed,
     is_pretrained,
 )
-from labelsure._inputs.columns import column_names, in_order, match_columns
 from labelsure._inputs.keys import read_keys
+from labelsure._inputs.pairing import column_names, in_order, match_columns
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import (
     read_labels,

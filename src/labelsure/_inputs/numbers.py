@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._inputs.columns import match_columns
+from labelsure._inputs.pairing import match_columns
 
 
 def read_level(value: Any, argument: str = "significance") -> float:

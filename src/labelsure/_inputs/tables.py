@@ -10,7 +10,7 @@ from scipy import sparse
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.containers import count_rows
-from labelsure._inputs.columns import column_names, in_label_order, match_columns
+from labelsure._inputs.pairing import column_names, in_label_order, match_columns
 
 
 def _as_table(data: Any, argument: str, cure: str) -> NDArray[Any]:

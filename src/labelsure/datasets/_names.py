@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from labelsure._contracts.exceptions import LabelsureWarning, warn
-from labelsure._inputs.columns import affixed_columns
+from labelsure._inputs.pairing import affixed_columns
 from labelsure.datasets._text import PathLike
 
 

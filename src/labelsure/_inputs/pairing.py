@@ -1,7 +1,50 @@
-"""Matching the columns of a data frame by name."""
+"""Pairing columns by name and rows by identifier, for Python and for files alike."""
 
+import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
+
+
+def loosely(name: str) -> str:
+    """A name without what differs when people retype it: case, spacing and Unicode form."""
+    return re.sub(r"[\s_.-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+class Header:
+    """Looks a name up exactly or, failing that, loosely. A loose match must be the only one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._exact = {name: column for column, name in enumerate(names)}
+        self._loose = defaultdict(list)
+        for column, name in enumerate(names):
+            self._loose[loosely(name)].append(column)
+
+    def find(self, name: str) -> int | None:
+        if name in self._exact:
+            return self._exact[name]
+        loose = self._loose.get(loosely(name), [])
+        return loose[0] if len(loose) == 1 else None
+
+
+def shown(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+    return ", ".join(repr(name[:400]) for name in names[:8]) + more
+
+
+def joined_order(ids: list[str], keys: list[str]) -> list[int]:
+    """The position in `keys`, which may hold more, of each of `ids`."""
+    if ids == keys:
+        return list(range(len(ids)))
+    position = {key: row for row, key in enumerate(keys)}
+    if len(position) < len(keys) or len(set(ids)) < len(ids):
+        repeated = next(k for side in (keys, ids) for k, n in Counter(side).items() if n > 1)
+        raise ValueError(f"The files cannot be joined: the identifier {repeated!r} repeats.")
+    if not position.keys() >= set(ids):
+        unmatched = shown(sorted(set(keys) ^ set(ids)))
+        raise ValueError(f"These identifiers are in only one of the two files: {unmatched}.")
+    return [position[key] for key in ids]
 
 
 def column_names(data: Any) -> tuple[str, ...] | None:
