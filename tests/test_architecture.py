@@ -60,6 +60,7 @@ def test_the_core_names_no_plugin_but_in_its_defaults():
         for path, node in everything
         if isinstance(node, ast.Constant) and node.value in names
         if path != defaults and node not in layouts
+        if (path.parent.name, node.value) != ("datasets", "text")  # A kind of column.
     ]
     assert not found
 

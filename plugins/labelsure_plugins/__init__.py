@@ -17,6 +17,7 @@ from labelsure_plugins.rakel_average import RakelAverage
 from labelsure_plugins.rakel_joint import RakelJoint
 from labelsure_plugins.random_forest import random_forest
 from labelsure_plugins.rf_proximity import RfProximity
+from labelsure_plugins.text import Text
 
 __all__ = [
     "Constrained",
@@ -32,6 +33,7 @@ __all__ = [
     "RakelAverage",
     "RakelJoint",
     "RfProximity",
+    "Text",
 ]
 
 
@@ -54,7 +56,12 @@ def labelsure_label_spaces() -> dict[str, Callable[[], LabelSpace]]:
 
 @hookimpl
 def labelsure_classifiers() -> dict[str, Callable[[], BaseClassifier]]:
-    return {"mlp": Mlp, "powerset-forest": PowersetForest, "random-forest": random_forest}
+    return {
+        "mlp": Mlp,
+        "powerset-forest": PowersetForest,
+        "random-forest": random_forest,
+        "text": Text,
+    }
 
 
 @hookimpl

@@ -29,7 +29,7 @@ class PowersetForest(BaseEstimator):
     labelsets_: Ints = attrs.field(init=False)
     forest_: Any = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Ints) -> Self:
+    def fit(self, X: Any, Y: Ints, sample_weight: Floats | None = None) -> Self:
         self.labelsets_, _ = distinct(Y)
         stored = self.n_estimators * len(self.labelsets_) * len(Y) / self.min_samples_leaf
         if stored > _MOST_STORED_VALUES:
@@ -39,7 +39,7 @@ class PowersetForest(BaseEstimator):
                 "use 'random-forest' or RakelClassifier."
             )
         self.forest_ = RandomForestClassifier(**self.get_params())
-        self.forest_.fit(X, locate(self.labelsets_, Y))
+        self.forest_.fit(X, locate(self.labelsets_, Y), sample_weight)
         return self
 
     def predict_proba(self, X: Any) -> Floats:

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.arrays import Floats
-from labelsure._contracts.containers import take_rows
+from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.exceptions import SearchWarning, warn
+from labelsure._estimators.base import labelled_rows, rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._inputs.numbers import read_level
-from labelsure._inputs.tables import read_labels, read_rows
 from labelsure._search.regions import Regions
 
 __all__ = [
@@ -100,13 +100,11 @@ def _negative_size(model: Any, X: Any, Y: Any = None, *, significance: float) ->
 
 def _p_value_sums(model: RegionEstimator, X: Any, Y: Any, strata: Any) -> Floats:
     """Each row's sum of p-values, less that of its label-set in Y, if Y is given."""
-    X, n_rows = read_rows(X)
+    Y = None if Y is None else labelled_rows(model, X, Y, strata).Y
+    n_rows = count_rows(X := rows_of(model, X))
     candidates, codec = model.candidates(), model.label_space_.codec_
     if Y is not None:
-        codes, true_codes = (
-            codec.encode(candidates),
-            codec.encode(read_labels(Y, codec.names, n_rows)),
-        )
+        codes, true_codes = (codec.encode(candidates), codec.encode(Y))
     height = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
     sums = np.empty(n_rows)
     for top in range(0, n_rows, height):

@@ -155,6 +155,15 @@ def test_a_frozen_forest_on_its_own_training_rows_warns(estimator):
             estimator(classifier, random_state=0).fit(X, Y)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_forest_warns_on_its_training_rows_and_not_on_new_ones(seed):
+    X, Y, _ = problem(1200, 6, seed)
+    frozen = FrozenEstimator(RandomForestClassifier(10, random_state=0).fit(X[:600], Y[:600]))
+    model = VerdictClassifier(frozen).fit(X[600:], Y[600:]).calibrate(X[600:], Y[600:])
+    with pytest.warns(GuaranteeWarning, match="where the probabilities expect.*only a sign"):
+        model.calibrate(X[:600], Y[:600])
+
+
 def test_a_group_stays_on_one_side_of_every_split_and_calibrates_once():
     groups = np.arange(N_ROWS) % 20
     model = ConformalClassifier(SpyClassifier(), SpyMeasure(), cv=3, random_state=0)

@@ -26,7 +26,9 @@ def run(capsys):
 
     def run(command):
         code, (output, errors) = main(shlex.split(command)), capsys.readouterr()
-        assert (code, errors) == (0, "")
+        assert code == 0, errors
+        assert "warning" not in errors
+        run.notes = errors
         return output
 
     return run

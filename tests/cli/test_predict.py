@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 from labelsure import RiskController, VerdictClassifier, load, save
 from labelsure._cli.main import main
 from labelsure._cli.writing import as_text
-from labelsure.datasets import _sheet, load_arff, load_csv
+from labelsure.datasets import _delimited, load_arff, load_csv
 from samples import problem
 
 FIT = "fit scores.csv --labels truth.csv --probabilities -o model"
@@ -33,7 +33,7 @@ def test_regions_are_the_librarys_in_both_formats_and_any_batches(run, monkeypat
     run(FIT)
     regions = load("model").predict_regions(P, 0.7)
     assert regions.sizes.min() == 0
-    monkeypatch.setattr(_sheet, "_CELLS_PER_BLOCK", 130)
+    monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", 2000)
     lines = table(run("predict model scores.csv --significance 0.7")).groupby("id")
     found = records(run("predict model scores.csv --significance 0.7 --json"))
     assert [record["id"] for record in found] == [f"r{row}" for row in range(200)]
@@ -106,7 +106,7 @@ def test_arff_from_fit_to_predict(run, data_folder):
 
 def test_a_bad_row_leaves_the_earlier_output_whole(run, monkeypatch, capsys):
     run(FIT)
-    monkeypatch.setattr(_sheet, "_CELLS_PER_BLOCK", 130)
+    monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", 2000)
     Path("new.csv").write_text(Path("scores.csv").read_text() + "last,0.1,2,0.1\n")
     Path("answers.csv").write_text("old")
     assert main(shlex.split("predict model new.csv -o answers.csv")) == 1
@@ -177,3 +177,36 @@ def test_what_predict_had_to_assume_is_said(run, capsys):
 def test_rakel_works_on_probabilities_with_no_other_option(run):
     run(f"{FIT} --kind rakel")
     assert load("model").predict_regions(P, 0.2).contains(Y).mean() > 0.7
+
+
+def test_raw_texts_and_tags(run):
+    tags = ["|".join(np.array(["cat", "dog", "id"])[row == 1]) for row in Y]
+    texts = [
+        f"story {i} is all about {tag.replace('|', ' and ')} today" for i, tag in enumerate(tags)
+    ]
+    pd.DataFrame({"story": texts, "topics": tags}).to_csv("raw.csv", index=False)
+    run("fit raw.csv --labels topics --kind risk -o model")
+    assert "Labels (3): 'cat', 'dog', 'id'" in run.notes
+    assert "Free text: 'story'" in run.notes
+    output = table(run("predict model raw.csv"))
+    assert output.columns.tolist() == ["row_id", "cat", "dog", "id"]
+    assert (output.iloc[:, 1:].astype(int) == Y).to_numpy().mean() > 0.9
+
+
+def test_a_flag_given_twice_crosses_the_strata_in_either_order(run):
+    scores = pd.read_csv("scores.csv").assign(view=["AP", "PA"] * 100, sex=np.repeat([*"FM"], 100))
+    scores.to_csv("scores.csv", index=False)
+    run(f"{FIT} --kind risk --strata view --strata sex")
+    assert set(load("model").calibration_.calibrators) == {"AP, F", "AP, M", "PA, F", "PA, M"}
+    predict = "predict model scores.csv --strata {} --strata {}"
+    assert run(predict.format("sex", "view")) == run(predict.format("view", "sex"))
+
+
+@pytest.mark.parametrize("values", [["yes", "no"], [True, False], [3, 7]])
+def test_a_pipeline_from_python_gets_its_columns_with_their_types(run, values):
+    frame = pd.DataFrame({"smoker": np.array(values)[Y[:, 0]], "x": X[:, 0]})
+    columns = make_column_transformer((OneHotEncoder(), ["smoker"]), remainder="passthrough")
+    save(model := RiskController(make_pipeline(columns, LogisticRegression())).fit(frame, Y), "m")
+    frame.to_csv("new.csv", index=False)
+    output = table(run("predict m new.csv")).drop(columns="id").astype(int)
+    np.testing.assert_array_equal(output, model.predict_labels(frame))

@@ -158,3 +158,24 @@ def test_leaving_the_groups_out_of_calibrate_warns():
     model = ConformalClassifier("precomputed", "euclidean", calibration_size=0)
     with pytest.warns(GuaranteeWarning, match="pass groups= here too"):
         model.fit(P[:100], Y[:100], groups=np.arange(100) // 2).calibrate(P[100:], Y[100:])
+
+
+def test_a_label_space_that_leaves_out_nearly_the_level_warns():
+    _, Y, P = problem(600, 3)
+    Y[:, 2] = (np.arange(600) % 12 == 0) & (np.arange(600) >= 300)
+    P[:, 2] = 0.05
+    model = ConformalClassifier("precomputed", "euclidean", "observed", calibration_size=0)
+    model.fit(P[:300], Y[:300]).calibrate(P[300:], Y[300:]).predict_regions(P, 0.2)
+    with pytest.warns(GuaranteeWarning, match="25 calibration rows out of 300.*as high as 0.128"):
+        model.predict_regions(P, 0.1)
+    with pytest.warns(GuaranteeWarning, match="only with a level above that"):
+        model.p_value(P, Y)
+
+
+@pytest.mark.parametrize("stratum", ["unseen", "small"])
+def test_smoothing_gives_the_whole_space_where_it_says_so(stratum):
+    _, Y, P = problem(300, 3)
+    model = ConformalClassifier("precomputed", "euclidean", calibration_size=0, smoothing=True)
+    model.fit(P[:100], Y[:100]).calibrate(P[100:], Y[100:], strata=["small"] * 3 + ["large"] * 197)
+    with pytest.warns(GuaranteeWarning, match="the whole label space"):
+        assert set(model.predict_regions(P, 0.2, strata=[stratum] * 300).sizes) == {8}

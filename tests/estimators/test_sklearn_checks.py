@@ -10,14 +10,17 @@ from labelsure_plugins import PowersetForest
 NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
 FLAT = "it expects predictions of shape (n,), and one label gives (n, 1)"
 WORDING = "Y is refused, but as labels that are not 0 or 1, in other words than it expects"
+RANDOM_SPLIT = "weights are for training only, and repeated rows would be split otherwise"
 ONLY_FOR_THEIR_TARGETS = dict.fromkeys(
-    ["check_estimators_dtypes", "check_classifier_data_not_an_array", "check_fit2d_1feature"],
+    ["check_estimators_dtypes", "check_classifier_data_not_an_array", "check_fit2d_1feature"] + [f"check_sample_weights_{name}" for name in ("pandas_series", "not_an_array", "shape", "not_overwritten")],
     NOT_MULTI_HOT,
 )
 CANNOT_APPLY = {
     "check_classifiers_classes": NOT_MULTI_HOT,
     "check_classifiers_one_label": FLAT,
     "check_classifiers_train": FLAT,
+    "check_sample_weight_equivalence_on_dense_data": RANDOM_SPLIT,
+    "check_sample_weight_equivalence_on_sparse_data": RANDOM_SPLIT,
     "check_complex_data": WORDING,
     "check_classifiers_regression_target": WORDING,
     "check_classifier_not_supporting_multiclass": WORDING,
@@ -38,8 +41,8 @@ def test_estimator_check(estimator, check):
 
 
 class OnAnyTarget(ConformalClassifier):
-    def fit(self, X, y):
-        return super().fit(X, np.asarray(y) == np.asarray(y).max())
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, np.asarray(y) == np.asarray(y).max(), sample_weight=sample_weight)
 
 
 def test_the_checks_that_fail_only_for_their_targets_pass_on_multi_hot_ones():

@@ -83,6 +83,8 @@ def test_probability_columns_in_another_order_are_matched_at_fit():
     proba = pd.DataFrame(P, columns=NAMES).iloc[:, ::-1]
     model = fitted("precomputed", proba, Y, label_names=NAMES)
     assert np.array_equal(model.p_value_table(proba), fitted("precomputed", P, Y).p_value_table(P))
+    with pytest.raises(ValueError, match=r"given to fit \('fox', 'dog', 'cat'\) or of the labels"):
+        model.predict(proba.to_numpy())
 
 
 def changed(array, value):
@@ -97,14 +99,15 @@ def changed(array, value):
         (changed(P, np.nan), Y, "X has the value nan in row 7, column 1.*no NaN"),
         (changed(P, -2.5), Y, "X has the value -2.5 in row 7.*sigmoid"),
         (P, changed(Y, 2.0), "Y has the value 2.0 in row 7.*only 0 and 1"),
-        (P, changed(Y, np.nan), "Y has the value nan.*missing labels"),
-        (P, changed(Y, None), "Y has the value None"),
-        (P, pd.DataFrame(changed(Y, pd.NA), columns=NAMES), "<NA> in row 7, column 'dog'"),
+        (P, changed(Y, np.nan), 'Y has the value nan.*missing_labels="ignore"'),
+        (P, changed(Y, None), "Y has the value nan"),
+        (P, pd.DataFrame(changed(Y, pd.NA), columns=NAMES), "nan in row 7, column 'dog'"),
         (P, changed(Y, "yes"), "Y has the value 'yes'"),
-        (P[:2], [["a"], ["a", "b"]], "MultiLabelBinarizer"),
+        (P[:2], [[0], [1, 2]], "For numbers, pass label_names="),
+        (P, np.ma.masked_equal(changed(Y, 2.0), 2), "nan in row 7.*missing_labels"),
         (P, Y[1:], "X has 120 rows but Y has 119"),
         (P[:, :2], Y, "X has 2 columns, but there are 3 labels"),
-        ([np.ones((120, 2))] * 3, Y, "list with an array per label"),
+        ([np.ones((120, 2))] * 3, Y, "must add up to 1"),
         (P[:0], Y[:0], "0 rows"),
         (None, Y, "X must be an array"),
     ],

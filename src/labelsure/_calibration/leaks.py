@@ -1,4 +1,4 @@
-"""Signs that the calibration rows are not new to the model."""
+"""Recognising calibration rows that the model was trained on."""
 
 import hashlib
 import pickle
@@ -9,13 +9,11 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Ints
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
 from labelsure._inputs.rows import Rows
 
-_FEWEST_ROWS_TO_TELL = 20
-_PLAUSIBLE_SHARE_WRONG = 0.01
 _SAMPLE = 256
 _FEWEST_MATCHES = 5
 _FEW_REPEATS = 0.1
@@ -33,7 +31,14 @@ def _row_bytes(X: Any) -> Iterator[bytes]:
     rows = X.to_numpy() if hasattr(X, "to_numpy") else X
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
         return (row.tobytes() for row in rows)
-    return (pickle.dumps(row, protocol=4) for row in rows)
+    return map(_pickled, rows)
+
+
+def _pickled(row: Any) -> bytes:
+    try:
+        return pickle.dumps(row, protocol=4)
+    except Exception:  # Such rows all look alike, and so are never recognised one by one.
+        return b""
 
 
 def _row_digests(rows: Rows) -> Ints:
@@ -85,14 +90,3 @@ class Seen:
             GuaranteeWarning,
         )
         return True
-
-
-def warn_if_too_good(proba: Floats, Y: Ints) -> None:
-    wrong = (np.abs(Y - proba) >= 0.5).any(axis=1).sum()
-    if len(Y) >= _FEWEST_ROWS_TO_TELL and wrong <= _PLAUSIBLE_SHARE_WRONG * len(Y):
-        warn(
-            f"The calibration errors are implausibly near zero: only {wrong} of {len(Y)} rows have "
-            "a wrong label. If the classifier was trained on these rows, the guarantee does not "
-            "hold. Calibrate on rows that it has never seen.",
-            GuaranteeWarning,
-        )

@@ -1,5 +1,7 @@
 """From scores to p-values and back, with each row's own calibration and smoothing draw."""
 
+from functools import cached_property
+
 import attrs
 import numpy as np
 
@@ -12,22 +14,33 @@ from labelsure._contracts.exceptions import GuaranteeWarning, warn
 @attrs.frozen(eq=False)
 class PValueFunction:
     assignment: Assignment[Calibration]
-    draws: Floats
+    _draws: Floats
+
+    @cached_property
+    def draws(self) -> Floats:
+        """With no calibration rows, a smoothed p-value would be its draw, and exclude at random."""
+        is_unseen = np.array([not own.n_rows for own in self.assignment.calibrators])
+        return np.where(is_unseen[self.assignment.index], 1.0, self._draws)
 
     def p_values(self, scores: Floats) -> Floats:
         """Of (n,) or (n, k) scores."""
-        self.warn_of_unseen_strata()
+        self.warn_for_any_level()
         p_values = np.empty(scores.shape)
         draws = self.draws.reshape((-1,) + (1,) * (scores.ndim - 1))
         for _, rows, calibration in self.assignment:
             p_values[rows] = calibration.p_values(scores[rows], draws[rows])
         return p_values
 
-    def warn_of_unseen_strata(self) -> None:
+    def warn_for_any_level(self) -> None:
         """With no level, nothing else would show them."""
         if unseen := {name: 0 for name, _, own in self.assignment if not own.n_rows}:
             message = f"The calibration rows number {among(unseen)}, so those p-values say nothing."
             warn(message, GuaranteeWarning)
+        for stratum, _, own in self.assignment:
+            if own.n_outside:
+                _warn_of_outside(
+                    own, stratum, "Compare these p-values only with a level above that."
+                )
 
     def p_values_of_row(self, row: int, scores: Floats) -> Floats:
         return self.assignment.of_row(row).p_values(scores, self.draws[row])
@@ -40,7 +53,11 @@ class PValueFunction:
             if calibration.lowest_level > significance:
                 if restricted:
                     raise ValueError(_unreachable(significance, calibration, stratum))
-                too_few[stratum] = len(calibration.scores)
+                too_few[stratum], thresholds[rows] = len(calibration.scores), np.inf
+                continue
+            if restricted and calibration.most_outside >= significance:
+                cure = f"If it is above {significance}, these regions cover too little."
+                _warn_of_outside(calibration, stratum, f"{cure} Use a larger label space.")
             thresholds[rows] = calibration.thresholds(significance, self.draws[rows])
         if too_few:
             warn(
@@ -49,6 +66,15 @@ class PValueFunction:
                 GuaranteeWarning,
             )
         return thresholds
+
+
+def _warn_of_outside(calibration: Calibration, stratum: str | None, cure: str) -> None:
+    warn(
+        f"The label space leaves out the true label-set of {calibration.n_outside} calibration "
+        f"rows out of {among({stratum: calibration.n_rows})}, so its share of new rows may be as "
+        f"high as {calibration.most_outside:.3f}. {cure}",
+        GuaranteeWarning,
+    )
 
 
 def _unreachable(significance: float, calibration: Calibration, stratum: str | None) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
+from scipy.special import betaincinv
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stored import stored
@@ -122,3 +123,9 @@ class Calibration:
     def lowest_level(self) -> float:
         """Below this level, even an infinite score would conform."""
         return (self.n_outside + 1) / (len(self.scores) + 1)
+
+    @property
+    def most_outside(self) -> float:
+        """A 99% upper bound on the share of new rows whose label-set the label space lacks."""
+        inside = self.n_rows - self.n_outside
+        return float(betaincinv(self.n_outside + 1, inside, 0.99)) if inside else 1.0

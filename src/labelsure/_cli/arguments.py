@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import argparse
+import sys
 from typing import Any, NoReturn
 
 from labelsure._registry.kinds import COMPARED_MEASURES
@@ -8,7 +9,26 @@ from labelsure._registry.kinds import COMPARED_MEASURES
 BUILT_IN_DATA = "digits"
 
 
+class Once(argparse.Action):
+    """By itself, argparse drops the first of two values in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("given", {})
+        if self.dest == "labels" and self.dest in given:
+            value = f"{given[self.dest]},{value}"
+        elif given.get(self.dest, value) != value:
+            if self.dest == "groups":
+                parser.error("--groups is given twice; name the column of the largest groups")
+            print(f"labelsure: warning: {flag} is given twice; {value} is used", file=sys.stderr)
+        given[self.dest] = value
+        setattr(namespace, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"labelsure: error: {message} (see {self.prog} --help)\n")
 
@@ -26,6 +46,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def jobs(text: str) -> int:
     return -1 if text == "-1" else count(text)
 
@@ -36,6 +60,9 @@ def kind(text: str) -> str:
     if text not in estimators():
         raise argparse.ArgumentTypeError(f"must be one of {', '.join(estimators())}, got {text}")
     return text
+
+
+_NAMES: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B,C"}
 
 
 def parser() -> Parser:
@@ -111,7 +138,7 @@ def parser() -> Parser:
         "labelsure predict model.labelsure new.csv --significance 0.05 -o regions.csv",
     )
     add("model", metavar="MODEL", help="a file from labelsure fit")
-    add("data", metavar="DATA", help="a CSV or ARFF file with the model's columns; CSV is streamed")
+    add("data", metavar="DATA", help="a file with the model's columns; CSV is streamed")
     _reading_options(add)
     add("-o", "--output", metavar="FILE", help="default: standard output")
     add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
@@ -129,25 +156,49 @@ def parser() -> Parser:
 
 
 def _training_options(add: Any) -> None:
-    add("data", metavar="DATA", help=f"a CSV or ARFF file, or {BUILT_IN_DATA!r} for a built-in set")
     add(
-        "--labels",
-        help="a CSV file of labels, or label columns as a,b,c; for ARFF also an XML file, or a "
-        "count (n for the first n, -n for the last), and by default what the file says",
+        "data",
+        metavar="DATA",
+        help=f"a file of features or probabilities, or {BUILT_IN_DATA!r} for a built-in set",
     )
+    _label_options(add)
     add(
         "--probabilities",
         action="store_true",
         help="DATA holds a model's probabilities, for rows new to it",
     )
-    add("--classifier", metavar="NAME", help="see labelsure plugins (default: a random forest)")
-    add("--groups", metavar="COLUMN", help="rows that belong together, such as one patient's")
+    add(
+        "--classifier",
+        metavar="NAME",
+        help="see labelsure plugins (default: a forest, or for free text TF-IDF)",
+    )
+    add("--features", **_NAMES, help="the columns to use (default: all the others)")
     add("--seed", type=int, default=0, help="default: 0")
     _reading_options(add)
 
 
+def _label_options(add: Any) -> None:
+    add(
+        "--labels",
+        help="a file of labels, label columns as a,b,c, or one column of tags; for ARFF also an "
+        "XML file, or a count (n for the first n, -n for the last); by default what the file says",
+    )
+    add("--label-columns", **_NAMES, help="which columns of a file of labels hold them")
+    add("--label-separator", metavar="TEXT", help="what parts the tags in a cell")
+    add("--missing-labels", choices=["refuse", "ignore"], help="ignore: a blank label is unknown")
+    add("--unknown-value", action="append", metavar="TEXT", help="also unknown (default: -1, -100)")
+    add("--groups", metavar="COLUMN", help="rows that belong together, such as one patient's")
+
+
 def _reading_options(add: Any) -> None:
-    add("--strata", metavar="COLUMN", help="keep the guarantee within each of its values")
+    add(
+        "--strata",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="keep the guarantee within each of its values; repeat it to cross columns",
+    )
+    add("--columns", **_NAMES, help="the names of all columns, if DATA has no header")
     add("--id", metavar="COLUMN", help="the identifier (default: 'id', or a first column of names)")
     add("--encoding", default="utf-8", help="of the input files (default: utf-8)")
     add("--jobs", type=jobs, default=-1, metavar="N", help="cores to use (default: all)")

@@ -102,9 +102,10 @@ def _run_fold(
 ) -> tuple[list[Tested], str]:
     """The outcome at each level, and some regions by name."""
     own = {name: take_rows(values, train) for name, values in keys.items()}
-    model.fit(data.X[train], data.Y[train], label_names=data.label_names, **own)
+    model.fit(take_rows(data.X, train), data.Y[train], label_names=data.label_names, **own)
     strata = take_rows(keys["strata"], test) if "strata" in keys else None
-    regions = [model.predict_regions(data.X[test], level, strata=strata) for level in levels]
+    X = take_rows(data.X, test)
+    regions = [model.predict_regions(X, level, strata=strata) for level in levels]
     outcomes = [Tested(r.contains(data.Y[test]), r.sizes, r.complete) for r in regions]
     return outcomes, repr(regions[0])
 

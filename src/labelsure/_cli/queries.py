@@ -1,117 +1,156 @@
-"""The rows to predict, in batches, with their columns as the model knows them."""
+"""The rows of a file, with their columns as a fitted model knows them."""
 
 import itertools
 from argparse import Namespace
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from labelsure._cli.reading import is_arff, refuse_csv_options
 from labelsure._contracts.exceptions import LabelsureWarning, warn
-from labelsure._contracts.extras import import_extra
 from labelsure._estimators.training import is_precomputed
-from labelsure._inputs.pairing import in_label_order
-from labelsure.datasets._arff import features_of
-from labelsure.datasets._arff_syntax import read_contents
+from labelsure._inputs.keys import read_keys
+from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
+from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._cells import is_words
-from labelsure.datasets._features import features
+from labelsure.datasets._features import read_features
+from labelsure.datasets._formats import read_tables
 from labelsure.datasets._identifiers import identifier_of
-from labelsure.datasets._names import Header, find_columns, probability_names, shown
-from labelsure.datasets._sheet import Record, Sheet, texts
-
-_ROWS_PER_BATCH = 4096
+from labelsure.datasets._long import long_columns, widened
+from labelsure.datasets._scores import (
+    in_columns,
+    matrix_probabilities,
+    probability_names,
+    read_probabilities,
+)
+from labelsure.datasets._table import Matrix, Table, find_columns
 
 
 class Queries(NamedTuple):
     ids: list[str]
     X: Any
-    strata: list[str] | None
+    strata: Any
 
 
 def batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
-    if not is_arff(arguments.data):
-        yield from _csv_batches(arguments, model)
-        return
-    refuse_csv_options(arguments)
-    contents = read_contents(arguments.data, arguments.encoding)
-    X, names, ids = features_of(arguments.data, contents, set())
-    X = X[:, find_columns(names, _wanted(model, names, arguments.data), arguments.data)]
-    ids = ids or [str(row + 1) for row in range(X.shape[0])]
-    for top in range(0, len(ids), _ROWS_PER_BATCH):
-        rows = slice(top, top + _ROWS_PER_BATCH)
-        yield Queries(ids[rows], X[rows], None)
+    blocks = _blocks(arguments, model)
+    first = next(blocks)
+    strata = first.find(arguments.strata) if arguments.strata else []
+    # In a short file, the words of a feature may happen to be distinct.
+    known = {loosely(name.partition("=")[0]) for name in getattr(model, "feature_names_in_", ())}
+    known |= set(map(loosely, model.label_names_))
+    used = [j for j, name in enumerate(first.names) if loosely(name) in known]
+    identifier = identifier_of(first, arguments.id, used)
+    rest = [j for j, name in enumerate(first.names) if name and j not in (identifier, *strata)]
+    names = wanted_columns(model, first, rest)
+    spare = [first.names[j] for j in rest if j not in used and first.names[j] not in names]
+    if identifier is None and spare:
+        message = f"Rows are numbered from 1. If one of {shown(spare)} identifies them, pass --id."
+        warn(message, LabelsureWarning)
+    done = 0
+    for block in itertools.chain([first], blocks):
+        keys = None
+        if strata:
+            keys = np.array([block.texts(j) for j in strata], dtype=object).T
+            block.require(strata, keys != "", "is not a stratum")
+        numbers = map(str, range(done + 1, (done := done + len(block)) + 1))
+        ids = list(numbers) if identifier is None else block.texts(identifier)
+        yield Queries(ids, model_input(model, block, names), as_calibrated(model, keys))
 
 
-def _wanted(model: Any, available: list[str], path: str, binary: Collection[str] = ()) -> list[str]:
-    known, labels = list(getattr(model, "feature_names_in_", ())), model.label_names_
-    if is_precomputed(model.estimator):
+def _blocks(arguments: Namespace, model: Any) -> Iterator[Table]:
+    is_scores = is_precomputed(model.estimator)
+    if is_arff(arguments.data):
+        has_types = hasattr(model, "feature_types_")
+        as_columns = bool(is_scores or has_types or arguments.id or arguments.strata)
+        return iter([read_arff(arguments.data, (), arguments.encoding, as_columns)[0]])
+    role = "probabilities" if is_scores else "features"
+    blocks = read_tables(arguments.data, arguments.encoding, arguments.columns, role)
+    first = next(blocks)
+    strata = first.find(arguments.strata) if arguments.strata else []
+    may_be_long = is_scores and len(model.label_names_) > 1
+    if may_be_long and (long := long_columns(first, arguments.id, strata)):
+        return iter([widened(Table.joined([first, *blocks]), long, [], None)])
+    return itertools.chain([first], blocks)
+
+
+def as_calibrated(model: Any, strata: Any) -> Any:
+    """Crossed strata, with their columns in the order in which the model knows them."""
+    if strata is None or not hasattr(model, "calibration_"):
+        return strata
+
+    def known(order: tuple[int, ...]) -> int:
+        keys = read_keys(strata[:1000, order], len(strata[:1000]), "strata")
+        return len(model.calibration_.calibrators.keys() & (keys.names if keys else ()))
+
+    return strata[:, max(itertools.permutations(range(strata.shape[1])), key=known)]
+
+
+def wanted_columns(model: Any, table: Table, rest: list[int]) -> list[str]:
+    known, labels = list(getattr(model, "feature_names_in_", ())), list(model.label_names_)
+    matrix, is_scores = table.matrix, is_precomputed(model.estimator)
+    available = matrix.shown_names if matrix else [table.names[j] for j in rest]
+    if matrix and sparse.issparse(matrix.values) and (is_scores or (known and not matrix.names)):
+        return labels if is_scores else known
+    if is_scores and not (matrix and not matrix.names):
         find = Header(available).find
         # The columns of the fit are the surest match; the labels' own names serve too.
         if known and set(known).isdisjoint(labels) and None not in map(find, known):
-            return list(in_label_order(known, labels))
-        is_numbered = labels == tuple(map(str, range(len(labels))))
+            return known if hasattr(model, "fitted_on_array_") else [*in_label_order(known, labels)]
+        is_numbered = labels == list(map(str, range(len(labels))))
         if known or not is_numbered or None not in map(find, labels):
-            return probability_names(available, labels, path, binary)
-    if known:
+            binary = {table.names[j] for j in rest if table.is_binary(j)}
+            found = probability_names(available, labels, table.path, binary)
+            if lacking := [name for j, name in enumerate(labels) if j not in found]:
+                find_columns(available, lacking, table.path)
+            return list(found.values())
+    if known and not (matrix and not matrix.names and known != available):
         return known
     if not hasattr(model, "n_features_in_"):
+        if len(texts := [j for j in rest if is_words(table.sample(j))]) == 1:
+            return [table.names[texts[0]]]
         raise ValueError("The model was not fitted on a table, so it must be used from Python.")
-    others = [name for name in available if name not in labels]
+    others = [name for name in available if matrix or name not in labels]
+    lacks = f"{table.path} has no" if known else "The model was fitted without"
     if len(others) != model.n_features_in_:
         raise ValueError(
-            f"The model was fitted without column names, so {path} must have just its "
+            f"{lacks} column names, so {table.path} must have just the model's "
             f"{model.n_features_in_} columns, in order. Beside any labels, it has {len(others)}."
         )
-    warn(
-        f"The model was fitted without column names, so it takes these in order: {shown(others)}.",
-        LabelsureWarning,
-    )
+    taken = f"reads them as {shown(known)}" if known else f"takes these in order: {shown(others)}"
+    warn(f"{lacks} column names, so {'the model' if known else 'it'} {taken}.", LabelsureWarning)
     return others
 
 
-def _csv_batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
-    sheet = Sheet(arguments.data, arguments.encoding)
-    blocks = sheet.blocks()
-    first = next(blocks)
-    identifier = identifier_of(sheet, first, arguments.id)
-    stratum = sheet.column(arguments.strata) if arguments.strata else None
-    # In a short file, the words of a feature may happen to be distinct.
-    known = {name.partition("=")[0].casefold() for name in getattr(model, "feature_names_in_", ())}
-    if identifier == 0 and not arguments.id and sheet.names[0].casefold() in known:
-        identifier = None
-    available = [
-        name for j, name in enumerate(sheet.names) if name and j not in (identifier, stratum)
-    ]
-    names = _wanted(model, available, arguments.data, sheet.binary_columns(first))
-    used = known | {name.casefold() for name in [*names, *model.label_names_]}
-    if identifier is None and (spare := [n for n in available if n.casefold() not in used]):
-        warn(
-            f"Rows are numbered from 1. If one of {shown(spare)} identifies them, pass --id.",
-            LabelsureWarning,
-        )
-    numbers = itertools.count(1)
-    for block in itertools.chain([first], blocks):
-        strata = None
-        if stratum is not None:
-            strata = texts(block, stratum)
-            sheet.require(block, [stratum], np.c_[strata] != "", "is not a stratum")
-        ids = (
-            [str(next(numbers)) for _ in block] if identifier is None else texts(block, identifier)
-        )
-        yield Queries(ids, _model_input(model, sheet, block, names), strata)
-
-
-def _model_input(model: Any, sheet: Sheet, block: list[Record], names: list[str]) -> Any:
-    if is_precomputed(model.estimator):
-        return sheet.probabilities(block, find_columns(sheet.names, names, sheet.path))
+def model_input(model: Any, table: Table, names: list[str]) -> Any:
+    is_scores = is_precomputed(model.estimator)
+    if table.matrix:
+        X = _from_matrix(table, table.matrix, names, is_scores)
+        return matrix_probabilities(table, X) if is_scores else X
+    if is_scores:
+        P = read_probabilities(table, table.find(names))
+        if hasattr(model, "fitted_on_array_") or not hasattr(model, "feature_names_in_"):
+            return P
+        return pd.DataFrame(P, columns=model.source_.columns)
+    if not hasattr(model, "n_features_in_"):
+        return table.texts(table.find(names)[0])
     if hasattr(model, "fitted_on_array_") or not hasattr(model, "feature_names_in_"):
-        return features(sheet, block, names)
+        return read_features(table, dict.fromkeys(names, "number"), False)
     # Fitted on a data frame, so its pipeline may pick columns by name, and encode words itself.
-    cells: dict[str, Any] = {}
-    for name, j in zip(names, find_columns(sheet.names, names, sheet.path), strict=True):
-        if is_words(words := texts(block, j)):
-            cells[name] = [word or np.nan for word in words]
-        else:
-            cells[name] = sheet.numbers(block, [j])[:, 0]
-    return import_extra("pandas", "frames").DataFrame(cells)
+    types = getattr(model, "feature_types_", None) or [
+        "words" if is_words(table.distinct(j)) else "number" for j in table.find(names)
+    ]
+    return read_features(table, dict(zip(names, types, strict=True)), True)
+
+
+def _from_matrix(table: Table, matrix: Matrix, names: list[str], is_scores: bool) -> Any:
+    if not sparse.issparse(matrix.values) or (matrix.names and not is_scores):
+        return matrix.values[:, find_columns(matrix.shown_names, names, table.path)]
+    X, unknown = in_columns(matrix, names)
+    if unknown and not X.nnz:
+        find_columns(matrix.shown_names, names, table.path)
+    if unknown:
+        warn(f"{table.path}: the model does not know {shown(unknown)}.", LabelsureWarning)
+    return sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)

@@ -1,59 +1,67 @@
-"""From the files named on the command line to training data."""
+"""From the files named on the command line to labelled rows."""
 
-import os
 import re
+import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from labelsure._cli.arguments import BUILT_IN_DATA
 from labelsure._registry.kinds import PRECOMPUTED
-from labelsure.datasets import Dataset, load_arff, load_csv, load_digit_segments
-from labelsure.datasets._text import uncompressed_name
+from labelsure.datasets import Dataset, load_digit_segments
+from labelsure.datasets._arff import is_arff
+from labelsure.datasets._files import request_for
+from labelsure.datasets._load import Request, is_file
 
 
-def is_arff(path: str) -> bool:
-    return uncompressed_name(path).suffix.lower() == ".arff"
+def say(notes: list[str]) -> None:
+    for note in notes:
+        print(f"labelsure: {note}", file=sys.stderr)
 
 
-def refuse_csv_options(arguments: Namespace) -> None:
-    for option in "probabilities", "strata", "groups", "id":
-        if getattr(arguments, option, None):
-            raise ValueError(f"--{option} needs a CSV file, and {arguments.data} is not one.")
+def request(arguments: Namespace, probabilities: bool) -> Request:
+    labels: Any = arguments.labels
+    if labels is not None and not is_file(labels):
+        is_count = is_arff(arguments.data) and re.fullmatch(r"-?\d+", labels)
+        labels = int(labels) if is_count else [name.strip() for name in labels.split(",")]
+    return request_for(
+        data=arguments.data,
+        labels=labels,
+        probabilities=probabilities,
+        features=getattr(arguments, "features", None),
+        columns=arguments.columns,
+        label_separator=arguments.label_separator,
+        label_columns=arguments.label_columns,
+        id_column=arguments.id,
+        text_columns=[*arguments.strata, *filter(None, [arguments.groups])],
+        missing_labels=arguments.missing_labels or "refuse",
+        unknown_values=arguments.unknown_value or [],
+        encoding=arguments.encoding,
+    )
+
+
+def keys_of(arguments: Namespace, data: Dataset) -> dict[str, Any]:
+    """The `strata` and `groups` that were asked for. Several columns of strata are crossed."""
+    named = {"strata": arguments.strata, "groups": list(filter(None, [arguments.groups]))}
+    return {
+        key: np.array([[text or None for text in data.texts[name]] for name in names], object).T
+        for key, names in named.items()
+        if names
+    }
 
 
 def training_data(arguments: Namespace) -> tuple[Dataset, Any, dict[str, Any]]:
     """The data, the `estimator` to use on it, and its `strata` and `groups`."""
-    labels: Any = arguments.labels
     if arguments.probabilities and arguments.classifier:
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
-    if (
-        labels is not None
-        and not os.path.exists(labels)
-        and not re.search(r"\.(csv|tsv|xml)$", labels)
-    ):
-        is_count = is_arff(arguments.data) and re.fullmatch(r"-?\d+", labels)
-        labels = int(labels) if is_count else [name.strip() for name in labels.split(",")]
-    columns = {key: name for key in ("strata", "groups") if (name := getattr(arguments, key))}
-    if arguments.data == BUILT_IN_DATA:
-        refuse_csv_options(arguments)
-        if labels is not None:
-            raise ValueError(f"{BUILT_IN_DATA} has its own labels, so leave --labels out.")
-        data = load_digit_segments()
-    elif is_arff(arguments.data):
-        refuse_csv_options(arguments)
-        data = load_arff(arguments.data, labels, encoding=arguments.encoding)
-    elif labels is None:
-        Path(arguments.data).stat()  # A missing file is the first thing to say.
-        raise ValueError("A CSV file needs --labels: a file of labels, or their columns as a,b,c.")
+    if arguments.data != BUILT_IN_DATA:
+        data = request(arguments, arguments.probabilities).dataset()
     else:
-        data = load_csv(
-            arguments.data,
-            labels,
-            probabilities=arguments.probabilities,
-            id_column=arguments.id,
-            text_columns=list(columns.values()),
-            encoding=arguments.encoding,
-        )
-    keys = {key: [text or None for text in data.texts[name]] for key, name in columns.items()}
-    return data, PRECOMPUTED if arguments.probabilities else arguments.classifier, keys
+        for option in "labels", "probabilities", "strata", "groups", "id", "features", "columns":
+            if getattr(arguments, option):
+                raise ValueError(f"{BUILT_IN_DATA} is built in, so leave --{option} out.")
+        data = load_digit_segments()
+    say(data.notes)
+    estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
+    return data, estimator, keys_of(arguments, data)

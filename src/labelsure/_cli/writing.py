@@ -46,7 +46,10 @@ def write_lines(
 ) -> None:
     writer = csv.writer(file)
     if header is not None:
-        writer.writerow(["id", *map(as_text, header)])
+        key = "id"
+        while key in map(str.casefold, header):  # A label may be called id.
+            key = f"row_{key}"
+        writer.writerow([key, *map(as_text, header)])
     for key, lines in zip(map(as_text, ids), rows, strict=True):
         writer.writerows([[key, *line] for line in lines])
 

@@ -1,5 +1,6 @@
-"""Fitting any classifier to many labels, and reading its probabilities as one (n, d) array."""
+"""Fitting any classifier to many labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import attrs
@@ -9,13 +10,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.containers import count_rows
-from labelsure._contracts.exceptions import PluginError
+from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.stored import stored
+from labelsure._estimators.outputs import is_stacking, probabilities
+from labelsure._inputs.pairing import shown
+from labelsure._inputs.tables import numbered
 from labelsure._registry.components import describe
-from labelsure._registry.guards import checked_numbers, plugin_copy
+from labelsure._registry.guards import plugin_copy
 
-_ROUNDING = 1e-6
+_REFUSALS = (ValueError, NotImplementedError, IndexError)
 
 
 @stored("columnwise", "classifiers", "columns", "constants")
@@ -46,57 +49,62 @@ def _classifier_tags(classifier: Any) -> Any:
     return None
 
 
-def _fit_copy(template: Any, X: Any, Y: Ints) -> Any:
+def _fit_copy(template: Any, X: Any, Y: Ints, weights: Floats | None) -> Any:
     tags = _classifier_tags(template)
     flat = Y.shape[1] == 1 and tags is not None and tags.target_tags.single_output
-    classifier = clone(template, safe=False)
-    classifier.fit(X, plugin_copy(Y[:, 0] if flat else Y))
+    classifier = last = clone(template, safe=False)
+    keyword = "sample_weight"
+    while isinstance(last, Pipeline):
+        keyword = keyword.replace("sample_weight", f"{last.steps[-1][0]}__sample_weight")
+        last = last[-1]
+    try:
+        options = {} if weights is None else {keyword: weights}
+        classifier.fit(X, plugin_copy(Y[:, 0] if flat else Y), **options)
+    except TypeError as error:
+        if "sample_weight" not in str(error):
+            raise
+        raise ValueError(f"{describe('classifier', last)} takes no sample_weight.") from error
     return classifier
 
 
-def fit_classifier(template: Any, X: Any, Y: Ints) -> Any:
+def fit_classifier(
+    template: Any, X: Any, Y: Ints, names: Sequence[str] = (), weights: Floats | None = None
+) -> Any:
     """Fit a copy to all labels or, if it refuses, to the varying ones, together or one by one."""
+    n_labels, names = Y.shape[1], names or numbered(Y.shape[1])
     varying = np.flatnonzero(Y.min(axis=0) != Y.max(axis=0)).tolist()
     tags = _classifier_tags(template)
     takes_many = tags is None or tags.target_tags.multi_output or tags.classifier_tags.multi_label
-    if takes_many or varying:
+    parts = template.get_params().values() if hasattr(template, "get_params") else ()
+    # A step such as SelectKBest may need one label, whatever the last step takes.
+    may_need_one = not takes_many or any(isinstance(p, Pipeline) for p in [template, *parts])
+    constants = Y[0].astype(np.float64)
+
+    # Tags alone cannot decide: many classifiers that take several labels do not say so.
+    attempts = [list(range(n_labels))] * bool(takes_many or varying)
+    attempts += [varying] * (takes_many and 0 < len(varying) < n_labels)
+    for labels in [] if is_stacking(template) else attempts:
         try:
-            # Tags alone cannot decide: many classifiers that take several labels do not say so.
-            return _fit_copy(template, X, Y)
-        except (ValueError, NotImplementedError):
-            if takes_many and len(varying) == Y.shape[1]:
-                raise
-    columns = [varying] if takes_many and varying else [[label] for label in varying]
-    classifiers = [_fit_copy(template, X, Y[:, labels]) for labels in columns]
-    return Columnwise(classifiers, columns, Y[0].astype(np.float64))
+            classifier = _fit_copy(template, X, Y[:, labels], weights)
+            if len(labels) > len(varying):  # Some fail on a constant label only when asked.
+                probabilities(classifier, take_rows(X, slice(2)), n_labels)
+        except _REFUSALS as error:
+            if labels == varying and not may_need_one:
+                if len(labels) == n_labels:
+                    raise
+                fixed = shown([name for j, name in enumerate(names) if j not in varying])
+                raise ValueError(f"{error} (Left out as constant: {fixed}.)") from error
+        else:
+            is_whole = len(labels) == n_labels
+            return classifier if is_whole else Columnwise([classifier], [labels], constants)
 
+    def fit_one(label: int) -> Any:
+        try:
+            return _fit_copy(template, X, Y[:, [label]], weights)
+        except ValueError as error:
+            raise ValueError(
+                f"{describe('classifier', template)} cannot learn the label {names[label]!r}, "
+                f"which {Y[:, label].sum()} of these {len(Y)} training rows have: {error}"
+            ) from error
 
-def probabilities(classifier: Any, X: Any, n_labels: int) -> Floats:
-    if not hasattr(classifier, "predict_proba"):
-        raise PluginError(f"{describe('classifier', classifier)} has no predict_proba method.")
-    output = classifier.predict_proba(X)
-    classes = getattr(classifier, "classes_", None)
-    if isinstance(output, list) and output and np.ndim(output[0]) == 2:
-        per_label = classes if isinstance(classes, list) else [None] * len(output)
-        output = np.column_stack(list(map(_positive_column, output, per_label)))
-    elif n_labels == 1 and np.ndim(output) == 2 and (np.shape(output)[1] == 2 or _is_flat(classes)):
-        output = _positive_column(output, classes if _is_flat(classes) else None)[:, None]
-    shape = (count_rows(X), n_labels)
-    proba = checked_numbers(output, shape, "classifier", classifier, "predict_proba")
-    if (outside := proba[(proba < -_ROUNDING) | (proba > 1 + _ROUNDING)]).size:
-        raise PluginError(
-            f"{describe('classifier', classifier)} returned {outside[0]} from predict_proba. "
-            "Probabilities must be from 0 to 1: pass logits through a sigmoid first."
-        )
-    return np.clip(proba, 0, 1)
-
-
-def _is_flat(classes: Any) -> bool:
-    return isinstance(classes, np.ndarray) and classes.ndim == 1
-
-
-def _positive_column(class_proba: Any, classes: Any) -> Floats:
-    """The probability of class 1. A label that never varied has only its one class."""
-    if classes is not None and len(classes) == 1:
-        return np.full(len(class_proba), float(classes[0]))
-    return np.asarray(class_proba, dtype=np.float64)[:, -1]
+    return Columnwise(list(map(fit_one, varying)), [[label] for label in varying], constants)

@@ -22,15 +22,15 @@ class ConformalClassifier(RegionEstimator):
     and new to the classifier.
 
     Args:
-        estimator: A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest;
-            or "precomputed", so that X holds the probabilities.
+        estimator: A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest, or
+            TF-IDF if X holds text; or "precomputed", so that X holds the probabilities.
         measure: A plugin name, an object, or a function of `(evidence, Y)`. None is the
             recommended measure, which may improve between releases.
         label_space: A plugin name or an object.
         calibration_size: The share of rows that `fit` holds out to calibrate on. With 0, call
             `calibrate` yourself.
-        cv: The measure learns from out-of-fold probabilities over this many folds; None for
-            in-sample ones. Ignored for a frozen or precomputed classifier.
+        cv: The measure learns from out-of-fold probabilities over this many folds, or those of a
+            splitter; None for in-sample ones. Ignored for a frozen or precomputed classifier.
         smoothing: Break ties at random, which makes coverage exact and answers unrepeatable.
         n_jobs: Threads for the folds and the search. It never changes a result.
         random_state: Seeds the splits, the smoothing and every unseeded component.
@@ -46,7 +46,7 @@ class ConformalClassifier(RegionEstimator):
     measure: Any = None
     label_space: Any = KINDS["label_space"].default
     calibration_size: float = 0.25
-    cv: int | None = 5
+    cv: Any = 5
     smoothing: bool = False
     n_jobs: int | None = None
     random_state: Any = None

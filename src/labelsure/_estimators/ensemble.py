@@ -95,7 +95,7 @@ class Recipe:
     estimator: Any
     measure: Any
     subsets: list[tuple[int, ...]]
-    cv: int | None
+    cv: Any
     n_jobs: int | None
     verbose: int
 

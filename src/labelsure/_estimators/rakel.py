@@ -71,7 +71,7 @@ class RakelClassifier(RegionEstimator):
     label_space: Any = attrs.field(default=KINDS["label_space"].default, kw_only=True)
     calibration_size: float = attrs.field(default=0.25, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
-    cv: int | None = attrs.field(default=2, kw_only=True)
+    cv: Any = attrs.field(default=2, kw_only=True)
     smoothing: bool = attrs.field(default=False, kw_only=True)
     n_jobs: int | None = attrs.field(default=None, kw_only=True)
     random_state: Any = attrs.field(default=None, kw_only=True)
@@ -105,12 +105,12 @@ class RakelClassifier(RegionEstimator):
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
         votes, members = self._votes(), self._evidence(X)
-        return votes.p_values(members, self._assign(strata, len(members)))
+        return votes.p_values(members, self._assign(X, strata, len(members)))
 
     def label_p_values(self, X: Any, *, strata: Any = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
         votes, members = self._votes(), self._evidence(X)
-        return votes.averages(members, self._assign(strata, len(members)))
+        return votes.averages(members, self._assign(X, strata, len(members)))
 
     def predict_labels(
         self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False

@@ -7,11 +7,17 @@ import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stored import stored
-from labelsure._estimators.base import CalibratedEstimator, ask, kind_of, require_fitted
+from labelsure._estimators.base import (
+    CalibratedEstimator,
+    ask,
+    kind_of,
+    labelled_rows,
+    require_fitted,
+)
 from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.training import Training
 from labelsure._inputs.numbers import read_count
-from labelsure._inputs.tables import read_labels
+from labelsure._inputs.pairing import row_index
 from labelsure._registry.guards import plugin_copy
 from labelsure._search.ranking import Ranking, best_labelsets
 from labelsure._search.regions import Regions
@@ -40,15 +46,15 @@ class RegionEstimator(CalibratedEstimator):
         For the true label-set, P(p-value <= significance) <= significance.
         """
         kind, evidence = self._regions(), self._evidence(X)
-        Y = read_labels(Y, self.label_names_, len(evidence))
-        function = kind.p_values(evidence, self._assign(strata, len(Y)))
+        Y = labelled_rows(self, X, Y).Y
+        function = kind.p_values(evidence, self._assign(X, strata, len(Y)))
         p_values = function.p_values(kind.scorer.score(evidence, Y))
         return np.where(kind.space.contains(Y), p_values, 0.0)
 
     def p_value_table(self, X: Any, *, strata: Any = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
         kind, evidence = self._regions(), self._evidence(X)
-        function = kind.p_values(evidence, self._assign(strata, len(evidence)))
+        function = kind.p_values(evidence, self._assign(X, strata, len(evidence)))
         return p_value_table(kind.scorer, kind.space, evidence, function, self.n_jobs)
 
     def candidates(self) -> Ints:
@@ -65,7 +71,8 @@ class RegionEstimator(CalibratedEstimator):
         empty, unless `keep_best` adds the best label-set, and any that tie with it.
         """
         kind = attrs.evolve(self._regions(), keep_best=keep_best)
-        return cast(Regions, ask(self, X, significance, strata, kind))
+        regions: Regions = ask(self, X, significance, strata, kind)
+        return attrs.evolve(regions, index=row_index(X))
 
     def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
         """Each row's k lowest-scoring label-sets with their p-values, at any number of labels."""

@@ -1,5 +1,6 @@
 """The training rows, and the steps that learn from them."""
 
+import copy
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -7,19 +8,24 @@ from typing import Any
 import attrs
 import numpy as np
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from labelsure._calibration.splits import folds
-from labelsure._contracts.arrays import Floats
+from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._contracts.stored import stored
-from labelsure._estimators.classifier import fit_classifier, probabilities
+from labelsure._estimators.classifier import fit_classifier
+from labelsure._estimators.outputs import gives_absence, probabilities, require_binary_classes
+from labelsure._inputs.feature_types import holds_words
+from labelsure._inputs.pairing import column_names
+from labelsure._inputs.probabilities import probability_columns, read_probabilities
 from labelsure._inputs.rows import Rows
-from labelsure._inputs.tables import probability_columns, read_probabilities
 from labelsure._registry.components import make_component, seeded
 from labelsure._registry.guards import plugin_copy
-from labelsure._registry.kinds import PRECOMPUTED, Kind
+from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
 
 
 @attrs.frozen(eq=False)
@@ -34,11 +40,26 @@ class Training(Rows):
     def can_split(self) -> bool:
         return bool(self.group_numbers.max() > 0)
 
+    def folds(self, cv: Any) -> list[tuple[Ints, Ints]]:
+        if isinstance(cv, Integral):
+            return folds(self.group_numbers, int(cv), np.random.default_rng(self.seed))
+        if getattr(cv := copy.copy(cv), "shuffle", False) and cv.random_state is None:
+            cv.random_state = self.seed
+        groups = self.groups and self.groups.index
+        splits = list(cv.split(np.zeros((len(self.Y), 1)), self.Y, groups))
+        if sorted(np.concatenate([unseen for _, unseen in splits])) != list(range(len(self.Y))):
+            raise ValueError(f"cv must test each row once, as KFold does, and {cv!r} does not.")
+        return splits
 
-def read_cv(cv: Any) -> int | None:
-    if cv is not None and (not isinstance(cv, Integral) or int(cv) < 2):
-        raise ValueError(f"cv must be None or an integer of at least 2, got {cv!r}.")
-    return None if cv is None else int(cv)
+
+def read_cv(cv: Any) -> Any:
+    if not (
+        cv is None or hasattr(cv, "get_n_splits") or (isinstance(cv, Integral) and int(cv) > 1)
+    ):
+        raise ValueError(
+            f"cv must be None or an integer of at least 2, or a splitter such as KFold, got {cv!r}."
+        )
+    return cv
 
 
 def is_precomputed(estimator: object) -> bool:
@@ -54,7 +75,21 @@ def has_pretrained_part(estimator: Any) -> bool:
     return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
 
 
-@stored("source", "classifier", "label_names", "columns")
+def warn_of_lost_training(estimator: Any, training: Training) -> None:
+    if is_pretrained(estimator) and training.weights is not None:
+        warn("sample_weight is for training a classifier, and none is trained.", LabelsureWarning)
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    held = getattr(estimator, "__dict__", {})
+    if any(name.endswith("_") and not name.startswith("_") for name in held):
+        warn(
+            f"This {type(estimator).__name__} is already trained, and a fresh copy is trained in "
+            "its place. To use it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
+            LabelsureWarning,
+        )
+
+
+@stored("source", "classifier", "label_names", "columns", "inverted")
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""
@@ -62,31 +97,37 @@ class Source:
     classifier: Any
     label_names: tuple[str, ...]
     columns: tuple[str, ...] = ()
+    inverted: bool = False
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
         names = training.label_names
         if is_precomputed(estimator):
-            return cls(None, names, probability_columns(training.X, names))
+            return cls(None, names, probability_columns(column_names(training.X), names))
         if is_pretrained(estimator):
-            return cls(make_component("classifier", estimator), names)
+            require_binary_classes(frozen := make_component("classifier", estimator), names)
+            some = take_rows(training.X, slice(100))
+            return cls(frozen, names, inverted=gives_absence(frozen, some, len(names)))
+        if estimator is None and holds_words(training.X):
+            estimator = TEXT_CLASSIFIER
         template = training.component("classifier", estimator)
-        return cls(fit_classifier(template, training.X, training.Y), names)
+        return cls(fit_classifier(template, training.X, training.Y, names, training.weights), names)
 
     def proba(self, X: Any) -> Floats:
         if self.classifier is None:
             return read_probabilities(X, self.columns)
-        return probabilities(self.classifier, X, len(self.label_names))
+        proba = probabilities(self.classifier, X, len(self.label_names))
+        return 1 - proba if self.inverted else proba
 
     def evidence(self, X: Any, n_jobs: int | None = None) -> Evidence:
         return Evidence(self.proba(X), X, self.label_names, self.classifier)
 
 
 def out_of_fold(
-    predict: Callable[[Training, Any], Floats], training: Training, cv: int, n_jobs: int | None
+    predict: Callable[[Training, Any], Floats], training: Training, cv: Any, n_jobs: int | None
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
-    splits = folds(training.group_numbers, cv, np.random.default_rng(training.seed))
+    splits = training.folds(cv)
     parts = Parallel(n_jobs, prefer="threads")(
         delayed(predict)(training.take(seen), take_rows(training.X, unseen))
         for seen, unseen in splits
@@ -96,7 +137,7 @@ def out_of_fold(
 
 
 def training_evidence(
-    estimator: object, source: Source, training: Training, cv: int | None, n_jobs: int | None
+    estimator: object, source: Source, training: Training, cv: Any, n_jobs: int | None
 ) -> Evidence:
     """Evidence whose probabilities are as wrong as they will be on new rows."""
 

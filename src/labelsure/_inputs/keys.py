@@ -4,9 +4,10 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._contracts.arrays import Ints
-from labelsure._inputs.tables import require_rows
+from labelsure._inputs.tables import plain, require_rows
 
 
 @attrs.frozen(eq=False)
@@ -22,27 +23,42 @@ class Keys:
 
 
 def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
-    """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one."""
+    """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one. Columns are crossed."""
     if values is None or isinstance(values, Keys):
         return values
-    column = np.asarray(values, dtype=object)
-    if column.ndim == 0 or column.size != len(column):
-        raise ValueError(f"{argument} must hold one value per row, got shape {column.shape}.")
-    require_rows(n_rows, len(column), argument)
-    numbers: dict[str, int] = {}
-    index = np.empty(n_rows, dtype=np.int64)
-    for row, value in enumerate(column.ravel()):
-        if _is_missing(value):
-            raise ValueError(f"{argument} has the value {value!r} in row {row}. Give each row one.")
-        whole = isinstance(value, float | np.floating) and float(value).is_integer()
-        text = str(int(value) if whole else value)
-        if text.endswith(".0") and text[:-2].lstrip("-").isdigit():
-            text = text[:-2]
-        index[row] = numbers.setdefault(text, len(numbers))
-    return Keys(tuple(numbers), index)
+    table = np.asarray(plain(values), dtype=object)
+    if table.ndim not in (1, 2) or (table.size != len(table) and argument == "groups"):
+        raise ValueError(f"{argument} must hold one value per row, got shape {table.shape}.")
+    require_rows(n_rows, len(table), argument)
+    keys, *others = (_of_column(column, argument) for column in table.reshape(n_rows, -1).T)
+    for other in others:
+        index, pairs = pd.factorize(keys.index * len(other.names) + other.index)
+        parts = (divmod(pair, len(other.names)) for pair in pairs.tolist())
+        names = (
+            f"{_quoted(keys.names[a], other is others[0])}, {_quoted(other.names[b])}"
+            for a, b in parts
+        )
+        keys = Keys(tuple(names), index)
+    return keys
 
 
-def _is_missing(value: Any) -> bool:
-    # NaN, NaT and pandas.NA have this in common: none is equal to itself.
-    same = value == value
-    return value is None or not (same is True or same is np.True_)
+def _quoted(name: str, is_single: bool = True) -> str:
+    return repr(name) if is_single and "," in name else name
+
+
+def _of_column(column: Any, argument: str) -> Keys:
+    if (missing := pd.isna(column)).any():
+        row = int(missing.argmax())
+        raise ValueError(
+            f"{argument} has the value {column[row]!r} in row {row}. Give each row one."
+        )
+    codes, spellings = pd.factorize(np.array(list(map(str, column)), dtype=object))
+    firsts = np.unique(codes, return_index=True)[1]
+    index, names = pd.factorize(np.array(list(map(_text, column[firsts], spellings)), dtype=object))
+    return Keys(tuple(names), index[codes])
+
+
+def _text(value: Any, text: str) -> str:
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

@@ -3,8 +3,14 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from difflib import get_close_matches
+from itertools import takewhile
 from typing import Any
+
+import numpy as np
+
+_MOST_COMPARISONS = 50_000
 
 
 def loosely(name: str) -> str:
@@ -30,7 +36,7 @@ class Header:
 
 def shown(names: Sequence[str]) -> str:
     more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(repr(name[:400]) for name in names[:8]) + more
+    return ", ".join(repr(str(name)[:400]) for name in names[:8]) + more
 
 
 def joined_order(ids: list[str], keys: list[str]) -> list[int]:
@@ -45,6 +51,31 @@ def joined_order(ids: list[str], keys: list[str]) -> list[int]:
         unmatched = shown(sorted(set(keys) ^ set(ids)))
         raise ValueError(f"These identifiers are in only one of the two files: {unmatched}.")
     return [position[key] for key in ids]
+
+
+def row_index(data: Any) -> Any:
+    return data.index if hasattr(data, "iloc") else None
+
+
+def require_same_order(index: Any, **beside: Any) -> None:
+    """Rows are paired by position, unless the pandas indexes of X and an argument deny it."""
+    for argument, data in beside.items() if index is not None else ():
+        if hasattr(data, "iloc") and len(index) == len(data) and not index.equals(data.index):
+            _refuse_other_order(index, data.index, argument)
+
+
+def _refuse_other_order(index: Any, other: Any, argument: str) -> None:
+    # A side that only counts its rows may have been made by position, unless it counts the same.
+    is_count = any(np.array_equal(side, np.arange(len(side))) for side in (index, other))
+    shared = index.isin(other) if index.nlevels == other.nlevels else np.zeros(len(index), bool)
+    if shared.all() or (shared.any() and not is_count):
+        pairs = enumerate(zip(index, other, strict=True))
+        for row, ours, theirs in ((r, a, b) for r, (a, b) in pairs if shared[r] and a != b):
+            raise ValueError(
+                f"X and {argument} have their index in different orders: row {row} is {ours!r} and "
+                f"{theirs!r}. Pass {argument}.loc[X.index], or {argument}.to_numpy() to pair them "
+                "by position."
+            )
 
 
 def column_names(data: Any) -> tuple[str, ...] | None:
@@ -84,9 +115,9 @@ def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[st
     """Each way to give every label a column: its name, with a shared prefix or suffix or none."""
     loose = {name.casefold(): name for name in given}
     exact, first = set(given), labels[0].casefold()
-    affixes = [("", "")] + [name.partition(first)[::2] for name in loose if first in name]
+    shared = [("", "")] + [name.partition(first)[::2] for name in loose if first in name]
     ways = []
-    for before, after in dict.fromkeys(affixes):
+    for before, after in dict.fromkeys(shared):
         wanted = [before + label + after for label in labels]
         way = [name if name in exact else loose.get(name.casefold(), "") for name in wanted]
         if all(way) and len(set(way)) == len(way):
@@ -94,6 +125,64 @@ def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[st
     return ways
 
 
+def affixes(name: str) -> Iterator[tuple[str, str, str]]:
+    """Each way to read a name as prefix, stem and suffix."""
+    gaps = list(re.finditer(r"[\s_.:/()\[\]-]+", name))[:8]
+    for start in [0, *(gap.end() for gap in gaps)]:
+        for end in [len(name), *(gap.start() for gap in gaps)]:
+            if start < end:
+                yield name[:start], name[start:end], name[end:]
+
+
+def stems(names: Sequence[str]) -> Iterator[list[str]]:
+    """The names themselves, and then without each affix that all of them share."""
+    for before, _, after in affixes(names[0]):
+        if all(name.startswith(before) and name.endswith(after) for name in names):
+            yield [name[len(before) : len(name) - len(after)] for name in names]
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
+
+
+def _shared_start(names: list[str]) -> int:
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(min(names), max(names), strict=False))
+    return len(list(same)) if len(names) > 1 else 0
+
+
+def _cores(names: Sequence[str], spelling: Callable[[str], str]) -> list[str]:
+    """Without the start and the end that all of them share."""
+    names = list(map(spelling, names))
+    start = _shared_start(names)
+    end = _shared_start([name[start:][::-1] for name in names])
+    return [name[start : len(name) - end] for name in names]
+
+
+def order_by_name(given: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
+    """The position in `given` of each wanted name, if the two are the same names retyped."""
+    for spelling in (str, loosely, _letters) if len(given) == len(wanted) else ():
+        position = {core: j for j, core in enumerate(_cores(given, spelling))}
+        cores = _cores(wanted, spelling)
+        if len(position) == len(wanted) and position.keys() == set(cores):
+            return [position[core] for core in cores]
+    return None
+
+
 def in_label_order(given: Sequence[str], labels: Sequence[str]) -> Sequence[str]:
-    """One column per label, in the labels' order if their names show it, and else as given."""
-    return next(iter(affixed_columns(given, labels)), given)
+    """One column per label: by name, or else by position where no name speaks against it."""
+    if order := order_by_name(given, labels):
+        return [given[j] for j in order]
+    if not set(given).isdisjoint(labels):
+        match_columns(given, labels, "X")
+    ours, theirs = _cores(given, _letters), _cores(labels, _letters)
+    pairs = []
+    for j in range(0, len(given), 1 + len(given) ** 2 // _MOST_COMPARISONS):
+        near = [] if ours[j].isdigit() else get_close_matches(ours[j], theirs, len(theirs), 0.7)
+        if near and near[0] != theirs[j]:
+            pairs.append(f"{given[j]!r} looks like {labels[theirs.index(near[0])]!r}")
+    if pairs:
+        raise ValueError(
+            f"The columns of X are not in the order of the labels: {'; '.join(pairs[:8])}. Give "
+            "both the same names."
+        )
+    return given

@@ -28,7 +28,7 @@ KINDS = {
     ),
     "classifier": PluginKind(
         "BaseClassifier", "labelsure_classifiers", "check_classifier",
-        ("estimator",), "random-forest", (("fit", "predict_proba"),),
+        ("estimator",), "random-forest", (("fit", "predict_proba"), ("fit", "decision_function")),
     ),
     "aggregator": PluginKind(
         "Aggregator", "labelsure_aggregators", "check_aggregator",
@@ -40,5 +40,6 @@ KIND_OF_PARAMETER = {name: kind for kind in KINDS for name in KINDS[kind].parame
 
 MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 VOTING_AGGREGATOR = "rakel-average"  # For error messages.
+TEXT_CLASSIFIER = "text"
 PRECOMPUTED = "precomputed"
 COMPARED_MEASURES = ("likelihood", "mahalanobis", "euclidean", "frequency")  # by `evaluate`

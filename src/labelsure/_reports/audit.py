@@ -10,7 +10,7 @@ from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.arrays import Bools, Ints
 from labelsure._estimators.answers import Promise
-from labelsure._estimators.base import CalibratedEstimator, ask, kind_of
+from labelsure._estimators.base import CalibratedEstimator, ask, kind_of, labelled_rows
 from labelsure._inputs.rows import Rows
 from labelsure._reports.report import Audit, Line
 from labelsure._reports.sampling_error import covered_distribution, interval, mean_shortfall_p_value
@@ -39,7 +39,7 @@ def audit(
     """
     if not isinstance(model, CalibratedEstimator):
         raise TypeError(f"audit takes a labelsure estimator, got {type(model).__name__}.")
-    kind, rows = kind_of(model), Rows.read(X, Y, model.label_names_, strata, groups)
+    kind, rows = kind_of(model), labelled_rows(model, X, Y, strata, groups)
     rows = one_per_group(rows, np.random.default_rng(0))
     stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
     strata = rows.strata if stratified else None

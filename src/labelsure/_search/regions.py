@@ -3,22 +3,20 @@
 import operator
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.extras import import_extra
+from labelsure._inputs.labels import read_labels
 from labelsure._inputs.numbers import read_count
-from labelsure._inputs.tables import read_labels
+from labelsure._inputs.pairing import require_same_order
 from labelsure._search.results import Found
 from labelsure._search.searcher import Searcher
 from labelsure._search.summary import RegionSummary, summarise
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ROWS_SHOWN = 5
 _LABELSETS_SHOWN = 3
@@ -39,6 +37,7 @@ class Regions:
     _searcher: Searcher
     _p_value_function: PValueFunction
     _thresholds: Floats
+    _index: Any = None
     _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
 
     @property
@@ -48,6 +47,7 @@ class Regions:
 
     def contains(self, Y: Any) -> Bools:
         """Whether each row's region holds its label-set in Y. Exact, even for a cut row."""
+        require_same_order(self._index, Y=Y)
         Y = read_labels(Y, self.label_names, len(self))
         scores = self._searcher.method.scorer.score(self._searcher.batch, Y)
         return (scores <= self._thresholds) & self._searcher.space.contains(Y)
@@ -85,7 +85,6 @@ class Regions:
         A row whose region is empty has one line, with no rank, labels or p-value. `limit` keeps
         only that many of each row's best label-sets.
         """
-        pandas = import_extra("pandas", "frames")
         limit = None if limit is None else read_count(limit, "limit")
         n_lines = int(np.clip(self.sizes, 1, limit).sum())
         if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
@@ -97,7 +96,7 @@ class Regions:
                 lines.append((row, rank, labels, p_value, complete))
             if not names:
                 lines.append((row, None, None, np.nan, complete))
-        frame = pandas.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
+        frame = pd.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
 
     def _listed(self, limit: int | None) -> Iterator[tuple[Ints, Floats, int, bool]]:

@@ -34,7 +34,7 @@ def p_value_table(
     scorer: Scorer, space: Space, batch: Batch, p_value_function: PValueFunction, n_jobs: int | None
 ) -> Floats:
     candidates = table_columns(space, len(batch))
-    p_value_function.warn_of_unseen_strata()
+    p_value_function.warn_for_any_level()
     table = np.empty((len(batch), len(candidates)))
     n_labels = space.n_labels
     # A bucket index costs more than it saves for a handful of label-sets.

@@ -5,7 +5,7 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-from labelsure import _estimators
+import labelsure._estimators as folder
 from labelsure._contracts.stored import CLASSES
 
 FORMAT = "labelsure-model"
@@ -22,7 +22,7 @@ class ModelFileError(ValueError):
 @cache
 def stored_classes() -> dict[str, Any]:
     """By their name in the file. A class enters when its module is imported."""
-    for module in pkgutil.iter_modules(_estimators.__path__, f"{_estimators.__name__}."):
+    for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
         importlib.import_module(module.name)
     return CLASSES
 

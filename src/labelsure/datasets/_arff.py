@@ -3,7 +3,6 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -12,36 +11,54 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Floats
 from labelsure.datasets._arff_syntax import Contents, read_contents
-from labelsure.datasets._cells import TRUTH_VALUES
-from labelsure.datasets._names import find_columns
-from labelsure.datasets._record import Dataset
+from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
+from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike, uncompressed_name
 
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
 
 
-def load_arff(
-    path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
-) -> Dataset:
-    """Read a Mulan or MEKA file: dense or sparse, and plain or .gz, .bz2 or .xz.
+def is_arff(path: PathLike) -> bool:
+    return uncompressed_name(path).suffix.lower() == ".arff"
 
-    Args:
-        path: The ARFF file.
-        labels: The path of a Mulan XML file; a count (n for the first n attributes, -n for the
-            last); or names. By default the XML file beside it, or else `-C n` in its relation.
-        encoding: Of its text.
-    """
+
+def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> tuple[Table, Any]:
+    """The table, and the names of the labels if it does not hold them apart. () asks for none."""
     contents = read_contents(path, encoding)
     if repeated := [name for name, count in Counter(contents.names).items() if count > 1]:
         raise ValueError(f"{path} declares the attribute {repeated[0]!r} twice.")
-    columns = _label_columns(
-        path, contents, _default_labels(path, contents) if labels is None else labels
+    if isinstance(labels, str) and labels in contents.names:
+        labels = [labels]
+    labels = _default_labels(path, contents) if labels is None else labels
+    columns = (
+        [] if isinstance(labels, tuple) and not labels else _label_columns(path, contents, labels)
     )
-    Y = np.column_stack([_label(path, contents, column) for column in columns])
-    X, feature_names, ids = features_of(path, contents, set(columns))
-    return Dataset(X, Y, [contents.names[column] for column in columns], feature_names, ids)
+    names, lines = [contents.names[j] for j in columns], 1 + np.arange(contents.values.shape[0])
+    for column in contents.dates:
+        if len(set(contents.texts[column])) < len(lines):
+            raise ValueError(
+                f"{path}: the date attribute {contents.names[column]!r} repeats, so it is no "
+                "identifier. Write it as a number, or remove it."
+            )
+    are_features = (len(set(t)) < len(t) or is_free_text(t[:1000]) for t in contents.texts.values())
+    if as_columns or any(are_features):
+        cells = [[_cells(contents, column)] for column in range(len(contents.names))]
+        return Table(path, contents.names, cells, lines, "row"), names
+    table = _features(Table(path, [], [], lines, "row"), contents, set(columns))
+    if columns:
+        table.labels = Matrix(np.column_stack([_label(path, contents, j) for j in columns]), names)
+    return table, None
+
+
+def _cells(contents: Contents, column: int) -> Any:
+    if column in contents.texts:
+        return np.array(contents.texts[column], dtype=object)
+    values, levels = _column(contents, column), contents.levels[column]
+    if levels is None:
+        return values
+    return np.array([*levels, ""], dtype=object)[np.nan_to_num(values, nan=-1).astype(int)]
 
 
 def _default_labels(path: PathLike, contents: Contents) -> Path | int:
@@ -82,19 +99,14 @@ def _column(contents: Contents, column: int) -> Floats:
     return np.asarray(contents.values[:, column].toarray()[:, 0])
 
 
-def _label(path: PathLike, contents: Contents, column: int) -> Ints:
+def _label(path: PathLike, contents: Contents, column: int) -> Floats:
     values, name = _column(contents, column), contents.names[column]
-    if np.isnan(values).any():
-        raise ValueError(
-            f"{path}: the label {name!r} is missing in {np.isnan(values).sum()} rows, first in row "
-            f"{np.isnan(values).argmax() + 1}. Drop or fill those rows."
-        )
     if (levels := contents.levels[column]) is not None:
         meanings = np.array([TRUTH_VALUES.get(str(level).lower(), np.nan) for level in levels])
         if not np.isnan(meanings).any():
-            return np.asarray(meanings[values.astype(int)], dtype=np.int64)
-    elif column not in contents.texts and np.isin(values, [0, 1]).all():
-        return values.astype(np.int64)
+            return np.asarray(np.r_[meanings, np.nan][np.nan_to_num(values, nan=-1).astype(int)])
+    elif column not in contents.texts and not (np.abs(values) > 1).any():
+        return values
     found = "text" if column in contents.texts else (levels or np.unique(values).tolist())[:6]
     raise ValueError(
         f"{path}: the label {name!r} is not binary: it has {found}. Labels must be 0 or 1. "
@@ -102,10 +114,8 @@ def _label(path: PathLike, contents: Contents, column: int) -> Ints:
     )
 
 
-def features_of(
-    path: PathLike, contents: Contents, labels: set[int]
-) -> tuple[Any, list[str], list[str] | None]:
-    """X with its nominals one-hot, its column names, and the identifiers."""
+def _features(table: Table, contents: Contents, labels: set[int]) -> Table:
+    """The table with its identifier, and its features with the nominals one-hot."""
     blocks, names, identifiers = [contents.values[:, :0]], [], {}
     for column, (name, levels) in enumerate(zip(contents.names, contents.levels, strict=True)):
         if column in labels:
@@ -128,9 +138,12 @@ def features_of(
             names += [name] if levels == ["1", "0"] else [f"{name}={level}" for level in levels]
     if len(identifiers) > 1:
         raise ValueError(
-            f"{path} has several text attributes, {list(identifiers)}. One can be an identifier; "
-            "features must be numeric or nominal."
+            f"{table.path} has several text attributes, {list(identifiers)}. One can be an "
+            "identifier; features must be numeric or nominal."
         )
     X = sparse.hstack(blocks, format="csr")
     X.eliminate_zeros()
-    return X if contents.is_sparse else X.toarray(), names, next(iter(identifiers.values()), None)
+    table.matrix = Matrix(X if contents.is_sparse else X.toarray(), names)
+    for name, ids in identifiers.items():
+        table.names, table.columns, table.identifier = [name], [[np.array(ids, dtype=object)]], 0
+    return table

@@ -27,6 +27,7 @@ class Contents:
     names: list[str]
     levels: list[list[str] | None]
     texts: dict[int, list[str]]
+    dates: list[int]
     values: Any
     is_sparse: bool
 
@@ -34,6 +35,7 @@ class Contents:
 def read_contents(path: PathLike, encoding: str) -> Contents:
     arff = import_extra("arff", "files")
     relation, names, lines = [""], list[str](), list[str]()
+    dates: list[int] = []
     for line in map(str.strip, lines_of(path, encoding)):
         if "%" in line:
             line = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line).strip()
@@ -45,10 +47,18 @@ def read_contents(path: PathLike, encoding: str) -> Contents:
                 raise ValueError(f"{path}, line {len(lines) + 1}: cannot read {line[:80]!r}.")
             names.append(_unquoted(match[1]))
             kind = match[2] if match[2][0] == "{" else match[2].split()[0].lower()
+            if kind == "relational":
+                raise ValueError(
+                    f"{path}, line {len(lines) + 1}: {names[-1]!r} is a relational attribute, "
+                    "which holds many instances per row. Flatten it into plain attributes."
+                )
+            dates += [len(names) - 1] if kind == "date" else []
             # liac-arff neither unescapes a name nor copes with quotes in both name and type.
             line = f"@attribute a{len(names)} {_PLAIN_TYPES.get(kind, kind)}"
         elif "\t" in line and "," not in line and not line.startswith("{"):
             line = _QUOTED_OR_TAB.sub(lambda match: match[1] or ",", line)
+        elif "{" in line and not line.startswith("@"):
+            _check_row(_QUOTED_OR_TAB.sub(" ", line), f"{path}, line {len(lines) + 1}")
         lines.append(line)
     if not any(lines):
         raise ValueError(f"{path} is empty.")
@@ -67,7 +77,18 @@ def read_contents(path: PathLike, encoding: str) -> Contents:
     if values.shape[0] == 0:
         raise ValueError(f"{path} has no rows after @data.")
     levels = [kind if isinstance(kind, list) else None for kind in kinds]
-    return Contents(relation[-1], names, levels, texts, values, is_sparse)
+    return Contents(relation[-1], names, levels, texts, dates, values, is_sparse)
+
+
+def _check_row(row: str, place: str) -> None:
+    if re.search(r"[^\s{][\s,]*\{\s*[\d.e+-]+\s*\}$", row):
+        raise ValueError(
+            f"{place}: this row has an instance weight. Remove the weights: a weighted row cannot "
+            "calibrate."
+        )
+    columns = re.findall(r"[{,]\s*(\d+)\s", row) if row.startswith("{") else []
+    if len(set(columns)) < len(columns):
+        raise ValueError(f"{place}: this sparse row gives one attribute twice.")
 
 
 def _unquoted(name: str) -> str:

@@ -1,36 +1,44 @@
 """Numbers and words as spreadsheets write them."""
 
 import re
+import unicodedata
+from collections.abc import Collection, Iterable
 
 TRUTH_VALUES = dict.fromkeys(["0", "0.0", "false", "no", "f", "n"], 0.0)
 TRUTH_VALUES |= dict.fromkeys(["1", "1.0", "true", "yes", "t", "y"], 1.0)
-MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>"}
+NO_NUMBER = MISSING | {"none"}  # Among words, "none" is a word.
 
-_SPELLING = str.maketrans({"\u2212": "-", "\u00a0": None, "\u202f": None, " ": None, "'": None})
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
 # Three digits after the only mark: 1,234 is a thousand in one country and about one in the next.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SHAPES = {
-    ".": re.compile(r"[+-]?(\d*|\d{1,3}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?"),
-    ",": re.compile(r"[+-]?(\d*|\d{1,3}(\.\d{3})+)(,\d*)?(e[+-]?\d+)?"),
+    ".": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?(e[+-]?\d+)?"),
+    ",": re.compile(r"[+-]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?(e[+-]?\d+)?"),
 }
+_SPELLING = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " "})
+
+
+def folded(cell: str) -> str:
+    """One spelling for all that differ only in letter case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", cell).casefold().split())
 
 
 def _tidy(cell: str) -> str:
-    return cell.strip().lower().translate(_SPELLING).removesuffix("%")
+    text = cell.lower().translate(_SPELLING).strip().removesuffix("%").rstrip()
+    return re.sub("[ '\u2019]", "", text) if _SPACED_THOUSANDS.fullmatch(text) else text
 
 
 def decimal_mark(cell: str) -> str | None:
     """The decimal mark that this cell proves, if it does."""
-    text = _tidy(cell)
-    fitting = [mark for mark, shape in _SHAPES.items() if shape.fullmatch(text)]
-    if len(fitting) == 2 and text.lstrip("+-").startswith("0") and not text.isdigit():
-        return "," if "," in text else "." if "." in text else None
-    return fitting[0] if len(fitting) == 1 else None
+    fitting = [mark for mark, shape in _SHAPES.items() if shape.fullmatch(_tidy(cell))]
+    return fitting[0] if len(fitting) == 1 and is_number(cell) else None
 
 
 def is_number(cell: str) -> bool:
     text = _tidy(cell)
-    return any(map(str.isdigit, text)) and any(shape.fullmatch(text) for shape in _SHAPES.values())
+    has_digits = re.match(r"[+-]?[.,]?\d", text)
+    return bool(has_digits) and any(shape.fullmatch(text) for shape in _SHAPES.values())
 
 
 def to_number(cell: str, mark: str | None, doubtful: str) -> float:
@@ -40,10 +48,10 @@ def to_number(cell: str, mark: str | None, doubtful: str) -> float:
     thousands instead.
     """
     text = _tidy(cell)
-    if text in MISSING:
+    if text in NO_NUMBER:
         return float("nan")
-    if text in TRUTH_VALUES:
-        return TRUTH_VALUES[text]
+    if text in ("inf", "-inf"):
+        return float(text)
     if not is_number(cell):
         raise ValueError("is not a number")
     if mark is None and _AMBIGUOUS.fullmatch(text) and text[-4] in doubtful:
@@ -54,14 +62,29 @@ def to_number(cell: str, mark: str | None, doubtful: str) -> float:
     mark = mark or decimal_mark(cell) or "."
     if not _SHAPES[mark].fullmatch(text):
         raise ValueError(f"does not use the decimal mark {mark!r}, as the rest of the file does")
-    number = float(text.replace("," if mark == "." else ".", "").replace(",", "."))
-    return number / 100 if cell.strip().endswith("%") else number
+    text = text.replace("," if mark == "." else ".", "").replace(",", ".")
+    return float(text) / 100 if cell.strip().endswith("%") else float(text)
 
 
-def is_words(cells: list[str]) -> bool:
+def is_yes_or_no(cells: Iterable[str]) -> bool:
+    """A single letter counts only beside its opposite: N and T could be anything."""
     words = {cell.lower() for cell in cells} - MISSING
-    return not any(map(is_number, words)) and not words <= TRUTH_VALUES.keys()
+    if words.isdisjoint("ynft"):
+        return words <= TRUTH_VALUES.keys()
+    return words <= {"y", "n", "yes", "no"} or words <= {"t", "f", "true", "false"}
 
 
-def is_binary(cells: list[str]) -> bool:
-    return all(cell.lower() in TRUTH_VALUES for cell in cells)
+def is_words(cells: Collection[str]) -> bool:
+    has_a_word = any(cell.lower() not in NO_NUMBER for cell in cells)
+    return has_a_word and not any(map(is_number, cells)) and not is_yes_or_no(cells)
+
+
+def is_free_text(cells: Collection[str]) -> bool:
+    """Sentences, and not the names of categories, which are short or repeat."""
+    filled = [cell for cell in cells if cell]
+    # Chinese, Japanese and Thai put no spaces between words of about two characters.
+    words = re.findall(r"[\u0e00-\u0e7f\u3040-\u9fff]{1,2}|\S*[^\W\d_]\S*", " ".join(filled))
+    length, distinct = len(words) / max(1, len(filled)), len(set(filled))
+    if distinct > len(filled) / 2:
+        return distinct > 1 and length >= (1.5 if distinct > 20 else 3)
+    return distinct > 1 and length >= (2 if distinct > 100 else 6)

@@ -1,59 +1,104 @@
-"""The columns of a CSV file as features. "colour=red" is 1 where "colour" says "red"."""
+"""Columns as features. "colour=red" is 1 where "colour" says "red"."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from labelsure._contracts.arrays import Floats
 from labelsure._contracts.exceptions import LabelsureWarning, warn
-from labelsure.datasets._cells import MISSING, is_words
-from labelsure.datasets._names import Header, find_columns
-from labelsure.datasets._sheet import Record, Sheet, texts
+from labelsure._inputs.pairing import loosely
+from labelsure.datasets._cells import MISSING, folded, is_free_text, is_words
+from labelsure.datasets._table import Table
 
 _MOST_CATEGORIES = 100
 _MOST_WITHOUT_LETTERS = 20  # Bands such as 20-29 are categories; prices and dates are not.
+_LEAVE_OUT = "leave it out with features= (--features)"
 
 
-def feature_names(sheet: Sheet, rows: list[Record], column: int) -> list[str]:
-    name, cells = sheet.names[column], texts(rows, column)
+def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, str]:
+    """The features that a column gives, each a "number" or "text"."""
+    name = table.names[column]
     if not name:
-        raise ValueError(f"{sheet.path}: column {column + 1} has values but no name.")
-    if not is_words(cells):
-        return [name]
-    levels = sorted({cell.casefold() for cell in cells} - MISSING)
-    most = _MOST_CATEGORIES if any(map(str.isalpha, "".join(levels))) else _MOST_WITHOUT_LETTERS
-    if len(levels) > most:
+        raise ValueError(f"{table.path}: column {column + 1} has values but no name.")
+    if table.is_numeric(column):
+        return {name: "number"}
+    sample = table.sample(column)
+    if is_free_text(sample) or (loosely(name) == "text" and is_words(sample)):
+        return {name: "text"}
+    if not is_words(sample[:20]) and any(sample[:20]) and not table.is_binary(column):
+        is_category = is_words(sample) and is_words(table.distinct(column))
+    else:
+        is_category = is_words(table.distinct(column))
+    if not is_category:
+        return {name: "number"}
+    spellings = set(map(folded, table.distinct(column)))
+    levels = sorted(spellings - MISSING)
+    has_letters = any(map(str.isalpha, "".join(levels)))
+    if len(levels) > (most := _MOST_CATEGORIES if has_letters else _MOST_WITHOUT_LETTERS):
+        if is_asked_for and has_letters:
+            return {name: "text"}
         raise ValueError(
-            f"{sheet.path}: the column {name!r} has {len(levels):,} different texts such as "
-            f"{levels[0][:40]!r}, and may have {most}. Write it as plain numbers, remove it, or "
-            "name it as the identifier."
+            f"{table.path}: the column {name!r} has {len(levels):,} different texts such as "
+            f"{levels[0][:40]!r}, and may have {most}. Write it as plain numbers, name it as the "
+            f"identifier, or {_LEAVE_OUT}. Named there, words are read as free text."
         )
-    is_constant = len(levels) == 1 and MISSING.isdisjoint(map(str.casefold, cells))
-    return [] if is_constant else [f"{name}={level}" for level in levels]
+    return {f"{name}={level}": "number" for level in levels} if len(spellings) > 1 else {}
 
 
-def features(sheet: Sheet, rows: list[Record], names: Sequence[str]) -> Floats:
-    header, X = Header(sheet.names), np.empty((len(rows), len(names)))
+def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any:
+    names = list(types)
+    X = np.empty((len(table), len(names)))
     plain, levels = [], defaultdict[int, dict[str, int]](dict)
     for j, name in enumerate(names):
-        splits = ((header.find(name[:i]), name[i + 1 :]) for i, c in enumerate(name) if c == "=")
+        splits = (
+            (table.header.find(name[:i]), name[i + 1 :]) for i, c in enumerate(name) if c == "="
+        )
         source = next(((column, level) for column, level in splits if column is not None), None)
-        if source is None or header.find(name) is not None:
+        if source is None or table.header.find(name) is not None:
             plain.append(j)
         else:
-            levels[source[0]][source[1].casefold()] = j
+            levels[source[0]][folded(source[1])] = j
     for column, known in levels.items():
-        cells = [cell.casefold() for cell in texts(rows, column)]
-        for level, j in known.items():
-            X[:, j] = [np.nan if cell in MISSING else cell == level for cell in cells]
-        if set(cells) - known.keys() - MISSING:
-            warn(
-                f"{sheet.path}: the column {sheet.names[column]!r} has values that the model was "
-                f"not fitted on. It knows {list(known)[:8]}.",
-                LabelsureWarning,
-            )
-    if plain or not names:
-        columns = find_columns(sheet.names, [names[j] for j in plain], sheet.path)
-        X[:, plain] = sheet.numbers(rows, columns)
-    return X
+        X[:, list(known.values())] = _one_hot(table, column, list(known))
+    columns = table.find([names[j] for j in plain]) if plain or not names else []
+    source_of = dict(zip(plain, columns, strict=True))
+    numeric = [j for j in plain if types[names[j]].split()[0] in ("number", "integer", "boolean")]
+    for words in False, True:
+        if chosen := [j for j in numeric if table.is_binary(source_of[j]) == words]:
+            try:
+                X[:, chosen] = table.numbers([source_of[j] for j in chosen], words)
+            except ValueError as error:
+                raise ValueError(f"{error} Correct the column, or {_LEAVE_OUT}.") from None
+    if not as_frame:
+        return X
+    cells = {j: table.texts(source_of[j]) for j in set(plain) - set(numeric)}
+    return pd.DataFrame({n: _typed(cells.get(j, X[:, j]), types[n]) for j, n in enumerate(names)})
+
+
+def _one_hot(table: Table, column: int, levels: Sequence[str]) -> Any:
+    codes, spellings = pd.factorize(np.array(table.texts(column), dtype=object))
+    words = list(map(folded, spellings))
+    if set(words) - set(levels) - MISSING - {"none"}:
+        warn(
+            f"{table.path}: the column {table.names[column]!r} has values that the model was not "
+            f"fitted on. It knows {levels[:8]}.",
+            LabelsureWarning,
+        )
+    # A model that has no level "none" was fitted with it as a missing value, or without it.
+    missing = MISSING | ({"none"} - set(levels))
+    rows = [[np.nan if word in missing else word == level for level in levels] for word in words]
+    return np.array(rows, dtype=np.float64)[codes]
+
+
+def _typed(values: Any, kind: str) -> Any:
+    """A column with the type that it had in a data frame given to `fit`."""
+    base, _, category = kind.partition(" ")
+    if base in ("integer", "boolean") and not (values % 1 != 0).any():
+        values = values.astype(np.int64 if base == "integer" else bool)
+    elif base == "date":
+        values = pd.to_datetime(values, format="ISO8601")
+    elif base == "words":
+        values = pd.Series([cell or np.nan for cell in values], dtype=object)
+    return pd.Categorical(values) if category else values

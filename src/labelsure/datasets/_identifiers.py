@@ -1,55 +1,120 @@
-"""Finding the column that identifies a row, and joining two files by it."""
+"""Finding the column that identifies a row, and pairing the rows of two files."""
 
 import re
-from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
 
-from labelsure.datasets._cells import is_binary, is_words
-from labelsure.datasets._names import Header, shown
-from labelsure.datasets._sheet import Record, Sheet, texts
+import numpy as np
+
+from labelsure._contracts.arrays import Ints
+from labelsure._inputs.pairing import joined_order, loosely
+from labelsure.datasets._cells import folded, is_free_text, is_words
+from labelsure.datasets._table import Table
+
+_OPTION = "id_column= (--id)"
 
 
-def identifier_of(sheet: Sheet, rows: list[Record], name: str | None) -> int | None:
+class Keys(NamedTuple):
+    """The column of the data, and of the file of labels, that say which row is which."""
+
+    data: int | None
+    truth: int | None
+
+
+def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -> int | None:
     if name is not None:
-        return sheet.column(name)
-    if (column := Header(sheet.names).find("id")) is not None:
-        return column
-    first = texts(rows, 0)
-    if not sheet.names[0]:
+        return table.find([name])[0]
+    if table.identifier is not None:
+        return table.identifier
+    for column in map(table.header.find, ["id", "ids"]):
+        is_label = column is not None and len(table) > 2 and table.is_binary(column)
+        if column is not None and column not in taken and not is_label:
+            return column
+    if not table.names or 0 in taken or table.matrix:
+        return None
+    first = table.sample(0)
+    if not table.names[0]:
         return 0 if any(first) else None
-    looks_like_one = is_words(first) or re.search(r"[_ ]id$", sheet.names[0], re.IGNORECASE)
-    return 0 if looks_like_one and len(set(first)) == len(first) else None
+    is_name = is_words(first) and not is_free_text(first) and loosely(table.names[0]) != "text"
+    looks_like_one = is_name or re.search(r"[_ ]id$", table.names[0], re.IGNORECASE)
+    return 0 if looks_like_one and len(table.distinct(0)) == len(table) else None
 
 
-def shared_key(
-    data: Sheet, rows: list[Record], truth: Sheet, truth_rows: list[Record], name: str | None
-) -> tuple[int, int] | None:
-    """A column of each file that hold the same distinct values; in `data`, `name` if it is given.
+def comparable(cells: list[str]) -> list[str]:
+    """As a second program may have written them: 7 as 7.0, or in other letter case."""
+    return [re.sub(r"^(\d+)[.,]0$", r"\1", folded(cell)) for cell in cells]
 
-    Numbers may coincide, as two row counts do, so their columns must also share a name.
-    """
-    candidates = range(len(data.names)) if name is None else [data.column(name)]
-    for key, key_name in enumerate(truth.names):
-        cells = texts(truth_rows, key)
-        if not key_name or len(values := set(cells)) < len(cells) or is_binary(cells):
+
+def _may_identify(table: Table) -> list[int]:
+    def is_candidate(column: int) -> bool:
+        cells = table.sample(column)[:20]
+        is_graded = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*%?|.*e-\d+", cell) for cell in cells)
+        return all(cells) and not (is_graded and column) and not table.is_binary(column)
+
+    return [j for j, name in enumerate(table.names) if name and is_candidate(j)]
+
+
+def shared_keys(data: Table, truth: Table, name: str | None) -> Keys:
+    """Columns that hold the same values, or else each file's own identifier."""
+    own = identifier_of(data, name)
+    if name is not None and (key := truth.header.find(name)) is not None:
+        return Keys(own, key)
+    theirs, found = identifier_of(truth, None), []
+    for column in _may_identify(data) if name is None else [data.find([name])[0]]:
+        ids = data.texts(column) if len(set(s := data.sample(column))) == len(s) else []
+        for key in _may_identify(truth) if ids else ():
+            same_name = loosely(data.names[column]) == loosely(truth.names[key])
+            is_known = bool(name) or (column == own and key == theirs) or same_name
+            if rank := _likeness(ids, truth.texts(key), is_known, column == key == 0, data.path):
+                found.append((rank, column == own, -column, -key))
+    if found and (best := max(found))[0] > (own is not None and theirs is not None):
+        return Keys(-best[2], -best[3])
+    return Keys(own, theirs)
+
+
+def _likeness(
+    ids: list[str], keys: list[str], is_known: bool, come_first: bool, path: object
+) -> int:
+    """3 for columns that pair every row, 2 if the keys also repeat, 1 for a near miss, or 0."""
+    values, others = set(ids), set(keys)
+    if not values <= others and len(ids) <= 100_000:
+        values, others = set(comparable(ids)), set(comparable(keys))
+    if len(values) < len(ids) or 2 * len(values & others) < min(len(values), len(others)):
+        return 0
+    # Numbers may coincide, as two counts of rows do.
+    if not (is_known or come_first or is_words(ids[:20])):
+        if values != others or len(keys) != len(ids):
+            return 0
+        if ids != keys and values <= set(map(str, range(len(ids) + 1))):
+            raise ValueError(
+                f"{path} and its labels number their rows in different orders. Name the "
+                f"identifier with {_OPTION}."
+            )
+    return 1 if not values <= others else 3 if len(others) == len(keys) else 2
+
+
+def order_by_keys(ids: list[str], keys: list[str]) -> Ints:
+    try:
+        return np.array(joined_order(ids, keys))
+    except ValueError:
+        if set(ids) <= set(keys):
+            raise
+    return np.array(joined_order(comparable(ids), comparable(keys)))
+
+
+def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collection[int]) -> None:
+    """Rows that are paired only by their place must agree in the columns that both files have."""
+    for key, name in enumerate(truth.names):
+        if not name or key in labels:
             continue
-        for column in candidates:
-            if (
-                rows[0].cells[column].strip() in values
-                and set(texts(rows, column)) == values
-                and (name or is_words(cells) or data.names[column].lower() == key_name.lower())
-            ):
-                return column, key
-    return None
-
-
-def joined_order(ids: list[str], keys: list[str]) -> list[int]:
-    """The position in `keys` of each of `ids`."""
-    if ids == keys:
-        return list(range(len(ids)))
-    for side in keys, ids:
-        if repeated := [key for key, count in Counter(side).items() if count > 1]:
-            raise ValueError(f"The files cannot be joined: the identifier {repeated[0]!r} repeats.")
-    if unmatched := sorted(set(keys) ^ set(ids)):
-        raise ValueError(f"These identifiers are in only one of the two files: {shown(unmatched)}.")
-    position = {key: row for row, key in enumerate(keys)}
-    return [position[key] for key in ids]
+        theirs = comparable(np.array(truth.texts(key), dtype=object)[order].tolist())
+        namesake = data.header.find(name)
+        for column in _may_identify(data) if namesake is None else [namesake]:
+            ours = comparable(data.texts(column))
+            if ours != theirs and (column == namesake or sorted(ours) == sorted(theirs)):
+                row = next(row for row, cell in enumerate(ours) if cell != theirs[row])
+                raise data.fault(
+                    row, column,
+                    f"differs from {theirs[row]!r} in {truth.place(int(order[row]))}, so the files "
+                    "are not in the same order. Give both an identifier that differs in every row",
+                )  # fmt: skip

@@ -4,29 +4,31 @@ from typing import Any
 
 import attrs
 
-from labelsure._contracts.arrays import Ints
-
 
 @attrs.frozen(eq=False, repr=False)
 class Dataset:
     """Features and labels, with their names.
 
     Attributes:
-        X: (n, features): a float array, or a sparse matrix if the file is sparse.
-        Y: (n, d) of 0 and 1.
+        X: (n, features): a float array; a sparse matrix if the file is sparse; or a data frame
+            if a feature is free text.
+        Y: (n, d) of 0 and 1, and NaN where unknown. It is sparse beside sparse probabilities.
         label_names: One per column of Y.
         feature_names: One per column of X.
         ids: Each row's identifier, if the data has one.
-        texts: The columns that `load_csv` was asked to keep as text.
+        texts: The columns that were asked for as `text_columns`.
+        notes: What was taken for what, how rows were paired, and what was left out.
     """
 
     X: Any
-    Y: Ints
+    Y: Any
     label_names: list[str]
     feature_names: list[str]
     ids: list[str] | None = None
     texts: dict[str, list[str]] = attrs.Factory(dict)
+    notes: list[str] = attrs.Factory(list)
 
     def __repr__(self) -> str:
         n_rows, n_labels = self.Y.shape
-        return f"Dataset(rows={n_rows}, features={len(self.feature_names)}, labels={n_labels})"
+        sizes = f"Dataset(rows={n_rows}, features={len(self.feature_names)}, labels={n_labels})"
+        return "\n  ".join([sizes, *self.notes])

@@ -1,24 +1,25 @@
-"""Reading the lines of a text file, compressed or not."""
+"""Opening a file, compressed or not."""
 
 import bz2
 import gzip
 import lzma
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
-def lines_of(path: PathLike, encoding: str) -> Iterator[str]:
+@contextmanager
+def opened(path: PathLike, encoding: str) -> Iterator[IO[str]]:
     opener = OPENERS.get(Path(path).suffix.lower(), open)
-    with opener(path, "rt", encoding=encoding, newline="") as file:
+    with opener(path, "rt", encoding=encoding) as file:
         try:
-            for number, line in enumerate(file):
-                yield line if number else line.lstrip("\ufeff")
+            yield file
         except UnicodeError as error:
             raise ValueError(
                 f"{path} is not {encoding} text ({error}). Save it as CSV UTF-8, or give its "
@@ -26,6 +27,12 @@ def lines_of(path: PathLike, encoding: str) -> Iterator[str]:
             ) from error
         except (OSError, EOFError, lzma.LZMAError) as error:
             raise ValueError(f"{path} is damaged: {error}.") from error
+
+
+def lines_of(path: PathLike, encoding: str) -> Iterator[str]:
+    with opened(path, encoding) as file:
+        yield file.readline().lstrip("\ufeff")
+        yield from file
 
 
 def uncompressed_name(path: PathLike) -> Path:

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
-from labelsure._contracts.containers import take_rows
+from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.extras import import_extra
+from labelsure._estimators.base import rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.verdict import VerdictClassifier
-from labelsure._inputs.tables import read_rows
 from labelsure.plots._axes import axes, literal
 
 _MOST_COLUMNS = 40
@@ -32,7 +32,7 @@ def plot_best_labelsets(
 
     With `significance`, a line marks where the region ends.
     """
-    rows = np.array([range(read_rows(X)[1])[row]])
+    rows = np.array([range(count_rows(X := rows_of(model, X)))[row]])
     best = model.predict_best(
         take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
     )

@@ -11,8 +11,9 @@ from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
 from labelsure._contracts.arrays import Floats, Ints
-from labelsure._estimators.classifier import fit_classifier, probabilities
-from labelsure._inputs.tables import read_training_labels
+from labelsure._estimators.classifier import fit_classifier
+from labelsure._estimators.outputs import probabilities
+from labelsure._inputs.labels import read_label_names, read_labels
 from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
@@ -77,7 +78,7 @@ def check_label_space(
 ) -> None:
     """Check a label space. Give `Y` if it refuses arbitrary training rows."""
     if Y is not None:
-        Y, label_names = read_training_labels(Y, label_names)
+        Y = read_labels(Y, label_names := read_label_names(Y, label_names))
 
     def fit(space: Any, case: Case) -> Any:
         space.fit(case.Y if Y is None else np.array(Y, dtype=np.int64), case.label_names)

@@ -1,0 +1,116 @@
+"""Reading a model's probabilities, in the shapes that libraries give them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.codec import LabelCodec
+from labelsure._inputs.pairing import column_names, in_label_order, order_by_name, row_index, shown
+from labelsure._inputs.tables import aligned, as_table, cells_of_column, numbered, plain, refuse
+
+ROUNDING = 1e-4
+_SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
+_RANGE = (
+    "Probabilities must be from 0 to 1, with no NaN. If these are logits, pass them through a "
+    "sigmoid first: scipy.special.expit(X), or X.sigmoid() for a tensor."
+)
+
+
+def as_probability_table(X: Any, labels: tuple[str, ...]) -> Any:
+    """As an array or a frame with a row per sample and a column per label."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
+        return X
+    X, n_labels = plain(X), len(labels)
+    if not (cells := cells_of_column(X)):
+        return _from_three_axes(X, n_labels, False) if getattr(X, "ndim", 0) == 3 else X
+    first = next((cell[0] for cell in cells if isinstance(cell, list) and cell), cells[0])
+    if isinstance(first, Mapping):
+        return _from_records(cells, row_index(X), labels)
+    if all(isinstance(cell, pd.DataFrame) for cell in cells):
+        return pd.concat(cells)
+    if np.ndim(cells[0]) != 2:
+        table = as_table(cells, "X", _SHAPE)
+        return table if row_index(X) is None else pd.DataFrame(table, X.index)
+    if len(set(map(np.shape, cells))) == 1:
+        return _from_three_axes(np.array(cells), n_labels, True)
+    if len({np.shape(cell)[1:] for cell in cells}) > 1:
+        raise ValueError(
+            "The arrays in X differ in width. If they come from a forest's predict_proba, pass "
+            "the model itself, in a FrozenEstimator."
+        )
+    return np.concatenate(cells)
+
+
+def _from_records(cells: list[Any], index: Any, labels: tuple[str, ...]) -> Any:
+    """{label: score}, or a Hugging Face pipeline's [{"label": ..., "score": ...}, ...]."""
+    rows = [
+        [row] if isinstance(row, Mapping) and set(row) == {"label", "score"} else row
+        for row in cells
+    ]
+    try:
+        rows = [r if isinstance(r, Mapping) else {p["label"]: p["score"] for p in r} for r in rows]
+    except KeyError as error:
+        raise ValueError(f"A record in X has no key {error}. {_SHAPE}") from None
+    if len({frozenset(row) for row in rows}) > 1:
+        raise ValueError(
+            "The rows of X do not all score the same labels. Ask the model for every label: "
+            "top_k=None in a Hugging Face pipeline."
+        )
+    frame = pd.DataFrame(rows, index)
+    names = list(map(str, frame.columns))
+    if order := order_by_name(names, labels) or order_by_name(names, numbered(len(labels))):
+        return frame.iloc[:, order]
+    # A pipeline lists labels in order of score, which says nothing about the columns of Y.
+    if len({tuple(row) for row in rows}) > 1 and set(names).isdisjoint(labels):
+        raise ValueError(
+            f"X scores {shown(names)} in no fixed order, and the labels are {shown(labels)}. "
+            "Name the columns of Y alike, with label_names=."
+        )
+    return frame
+
+
+def _from_three_axes(X: Any, n_labels: int, is_list: bool) -> Any:
+    """(rows, labels, 2), a forest's (labels, rows, 2), or (batches, rows, labels)."""
+    X = np.asarray(X)
+    first, second, last = X.shape
+    is_pairs = last == 2 and np.allclose(X.sum(axis=2), 1, atol=0.01)
+    if is_pairs and n_labels == 2 and is_list and first != 2 == second:
+        raise ValueError(f"X could be batches of two rows, or a pair per label. {_SHAPE}")
+    if is_pairs and is_list and n_labels == first:
+        return X[:, :, 1].T
+    if (is_pairs or last == 1 != n_labels) and n_labels == second:
+        return X[:, :, -1]
+    if n_labels == last:
+        return X.reshape(-1, last)
+    raise ValueError(
+        f"X has shape {X.shape}, for {n_labels} labels. {_SHAPE} With two numbers per label, "
+        "absent and present, they must add up to 1: pass logits through a softmax first."
+    )
+
+
+def read_probabilities(X: Any, names: tuple[str, ...]) -> Floats:
+    """A copy of precomputed probabilities, with their columns in the order of `names`."""
+    table, given = as_table(X, "X", _SHAPE).astype(np.float64), column_names(X)
+    if not (table.min() >= 0 and table.max() <= 1):
+        refuse(table, ~(np.abs(table - 0.5) <= 0.5 + ROUNDING), given, "X", _RANGE)
+        np.clip(table, 0, 1, out=table)
+    return np.asarray(aligned(table, given, names, "X"))
+
+
+def probability_columns(given: Sequence[str] | None, labels: tuple[str, ...]) -> tuple[str, ...]:
+    """The column for each label: the one named like it, or else the one in its position."""
+    if not given or len(given) != len(labels):
+        return labels
+    return LabelCodec(in_label_order(given, labels)).names
+
+
+def refuse_unnamed(fitted_on: Sequence[str], labels: tuple[str, ...]) -> None:
+    """An array has no names, and after such a fit it could be in either order."""
+    if tuple(fitted_on) != probability_columns(tuple(fitted_on), labels):
+        raise ValueError(
+            f"X has no column names, and could be in the order of the columns given to fit "
+            f"({shown(fitted_on)}) or of the labels ({shown(labels)}). Pass a data frame."
+        )

@@ -1,0 +1,154 @@
+"""CSV files, in blocks. pandas reads a large block; the csv module a small or irregular one."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import IO
+
+import numpy as np
+import pandas as pd
+
+from labelsure.datasets._cells import is_number
+from labelsure.datasets._sheet import Layout, Record, first_full_row, refuse_totals
+from labelsure.datasets._table import Notation, Table
+from labelsure.datasets._text import PathLike
+
+BLOCK_CHARACTERS = 1 << 22
+_SEPARATORS = "\t;,|"
+_SAMPLE_LINES = 200
+# What can only be a number. Anything else may be a code, whose spelling must be kept.
+_SURELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d+[.,]\d{5,}|-?\d([.,]\d+)?[eE]-\d+")
+
+
+def read_blocks(
+    path: PathLike, file: IO[str], start: str, names: Sequence[str] | None
+) -> Iterator[Table]:
+    """`start` is the first line, which the caller has read."""
+    csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # A cell may hold a document.
+    separators = _SEPARATORS
+    if hint := re.fullmatch(r'"?sep=([\t;,|])"?', start.rstrip("\n")):
+        separators, start = hint[1], "\n"
+    top = [start, *islice(file, _SAMPLE_LINES)]
+    if not "".join(top).strip(_SEPARATORS + '" \n'):
+        raise ValueError(f"{path} is empty.")
+    separator, sample = _sniff(top, separators, names)
+    # Semicolons suggest a country that writes a thousand as 1.000.
+    layout = Layout.of(path, sample, names, Notation(doubtful=",." if separator == ";" else ","))
+    size = max(BLOCK_CHARACTERS, BLOCK_CHARACTERS // 1000 * len(layout.names))
+    text, done, last, n_blocks = "".join(top), 0, None, 0
+    while text:
+        fast = done and len(text) >= size and _through_pandas(text, done, separator, layout, sample)
+        if fast:
+            block, done = fast, done + len(fast)
+        else:
+            records, done = _records(text, file, done, separator, layout)
+            block = layout.table(layout.rows(records))
+            if n_blocks < 2 and len(block):
+                sample = layout.rows(records)
+        text = file.read(size) + file.readline()
+        if len(block):
+            if last is not None and n_blocks == 1 and not text:
+                block, last, n_blocks = Table.joined([last, block]), None, 0
+            if last is not None:
+                yield last
+            last, n_blocks = block, n_blocks + 1
+    if last is None:
+        raise ValueError(f"{path} has a header but no rows.")
+    refuse_totals(last, n_blocks == 1)
+    yield last
+
+
+def _filled(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if any(map(str.strip, record.cells))]
+
+
+def _sniff(
+    top: list[str], separators: str, names: Sequence[str] | None
+) -> tuple[str, list[Record]]:
+    """A wrong separator gives one column, a late header, or rows of several lengths."""
+
+    def trial(separator: str) -> tuple[tuple[int, ...], str, list[Record]]:
+        reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
+        records = _filled(Record(reader.line_num, cells) for cells in reader)
+        header, width = first_full_row(records)
+        fits = len(header.cells) == len(names) if names else width > 1 or len(header.cells) > 1
+        return (not fits, header.line, _SEPARATORS.index(separator)), separator, records
+
+    return min(map(trial, separators))[1:]
+
+
+def _records(
+    text: str, more: IO[str], done: int, separator: str, layout: Layout
+) -> tuple[list[Record], int]:
+    """The rows of `text`, of which the last may run on into `more`, and the lines then read."""
+    lines, records = io.StringIO(text).readlines(), []
+    n_lines = len(lines)
+
+    def kept(line: str) -> str:
+        lines.append(line)
+        return line
+
+    source = chain(lines[:], map(kept, more))
+    reader, first = csv.reader(source, delimiter=separator, skipinitialspace=True), 0
+    for cells in reader:
+        if reader.line_num - first == 1 or done + first < layout.header.line:
+            records.append(Record(done + first + 1, cells))
+        else:
+            spanned = lines[first : reader.line_num]
+            records += _unless_stray(Record(done + first + 1, cells), spanned, separator, layout)
+        if (first := reader.line_num) >= n_lines:
+            break
+    return _filled(records), done + first
+
+
+def _unless_stray(record: Record, lines: list[str], separator: str, layout: Layout) -> list[Record]:
+    """A quote that was meant literally makes one cell of all the rows up to the next quote."""
+    split = [line.rstrip("\n").split(separator) for line in lines]
+    literal = _filled(Record(record.line + i, cells) for i, cells in enumerate(split))
+    are_rows = all(len(cells) == len(layout.names) for _, cells in literal)
+    if are_rows and separator == "\t":
+        return literal
+    numeric = [j for j, cell in enumerate(record.cells[: len(layout.names)]) if is_number(cell)]
+    is_stray = are_rows and numeric and all(is_number(c[j]) for _, c in literal for j in numeric)
+    try:
+        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        is_stray = True
+    if is_stray:
+        raise ValueError(
+            f"{layout.path}, line {record.line}: a quote opens here and takes in the next "
+            f"{len(lines) - 1} lines. Remove it, or double it and put the cell in quotes."
+        )
+    return [record]
+
+
+def _through_pandas(
+    text: str, done: int, separator: str, layout: Layout, sample: list[Record]
+) -> Table | None:
+    """None unless each line is plainly one row. pandas would fill a short one in silence."""
+    width, data = len(layout.names), text.encode()
+    columns = list(zip(*(cells for _, cells in sample[:_SAMPLE_LINES]), strict=False))[:width]
+    numeric = [j for j, c in enumerate(columns) if any(c) and all(map(_SURELY_NUMBER.fullmatch, c))]
+    mark = "," if any("," in cell for j in numeric for cell in columns[j]) else "."
+    try:
+        frame = pd.read_csv(
+            io.BytesIO(data), sep=separator, header=None, decimal=mark, low_memory=False,
+            dtype=dict.fromkeys(set(range(width)) - set(numeric), object), skipinitialspace=True,
+            keep_default_na=False, na_values={j: [""] for j in numeric},
+        )  # fmt: skip
+    except ValueError:
+        return None
+    if frame.shape != (data.count(b"\n") + (not text.endswith("\n")), width):
+        return None
+    parts = [frame[j].to_numpy() for j in range(width)]
+    if any(parts[j].dtype.kind not in "iuf" for j in numeric) or layout.names[0] in parts[0][:]:
+        return None
+    blank = pd.isna(parts[-1]) if width - 1 in numeric else parts[-1] == ""
+    if blank.any():
+        is_empty = (frame[blank].isna() | (frame[blank] == "")).all(axis=1).any()
+        if is_empty or b'"' in data or data.count(separator.encode()) != len(frame) * (width - 1):
+            return None
+    lines = np.arange(done + 1, done + 1 + len(frame))
+    return Table(layout.path, layout.names, [[p] for p in parts], lines, notation=layout.notation)

@@ -1,0 +1,98 @@
+"""The public readers."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from labelsure.datasets._labels import LabelReader
+from labelsure.datasets._load import Request
+from labelsure.datasets._record import Dataset
+from labelsure.datasets._text import PathLike
+
+
+def load_file(
+    data: PathLike,
+    labels: PathLike | int | Sequence[str] | None = None,
+    *,
+    probabilities: bool = False,
+    features: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
+    label_separator: str | None = None,
+    label_columns: Sequence[str] | None = None,
+    id_column: str | None = None,
+    text_columns: Sequence[str] = (),
+    missing_labels: str = "refuse",
+    unknown_values: Sequence[object] = (),
+    encoding: str = "utf-8",
+) -> Dataset:
+    """Read features or probabilities, and labels, from any supported file.
+
+    Args:
+        data: CSV, Excel, Parquet, Feather, JSON Lines, NumPy, ARFF, svmlight or fastText.
+        labels: The names of its label columns, the name of one column of tags, or a file of
+            labels. None is for a file that says by itself which the labels are.
+        probabilities: X is then one probability per label, matched to the labels by name.
+        features: The columns to use, as features or as probabilities. By default all the rest.
+        columns: The names of all columns, for a file with no header.
+        label_separator: What parts the tags in a cell, where that is not plain to see.
+        label_columns: Which columns of a file of labels hold them.
+        id_column: The identifier. By default a column of distinct values that both files hold,
+            a column called "id", or a first column that looks like one.
+        text_columns: Columns of either file to keep apart, in `texts`: strata or groups.
+        missing_labels: With "ignore", a label that is unknown is NaN in Y.
+        unknown_values: What marks it, beside an empty cell. By default -1 and -100.
+        encoding: Of both files.
+    """
+    return request_for(**locals()).dataset()
+
+
+def request_for(
+    label_separator: str | None, missing_labels: str, unknown_values: Any, **options: Any
+) -> Request:
+    if missing_labels not in ("refuse", "ignore"):
+        raise ValueError(f"missing_labels must be 'refuse' or 'ignore', got {missing_labels!r}.")
+    markers = unknown_values if isinstance(unknown_values, list | tuple) else [unknown_values]
+    if markers and missing_labels != "ignore":
+        raise ValueError('unknown_values needs missing_labels="ignore" (--missing-labels ignore).')
+    for name in "features", "columns", "label_columns", "text_columns":
+        options[name] = [options[name]] if isinstance(options[name], str) else options[name]
+    reader = LabelReader(label_separator, missing_labels == "ignore", list(map(str, markers)))
+    return Request(reader=reader, **options)
+
+
+def load_csv(
+    path: PathLike,
+    labels: PathLike | Sequence[str],
+    *,
+    probabilities: bool = False,
+    id_column: str | None = None,
+    text_columns: Sequence[str] = (),
+    encoding: str = "utf-8",
+) -> Dataset:
+    """`load_file` with fewer options, in which a string given as `labels` is always a path."""
+    return load_file(
+        path,
+        Path(labels) if isinstance(labels, str) else labels,
+        probabilities=probabilities,
+        id_column=id_column,
+        text_columns=text_columns,
+        encoding=encoding,
+    )
+
+
+def load_arff(
+    path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
+) -> Dataset:
+    """Read a Mulan or MEKA file: dense or sparse, and plain or .gz, .bz2 or .xz.
+
+    Args:
+        path: The ARFF file.
+        labels: The path of a Mulan XML file; a count (n for the first n attributes, -n for the
+            last); or names. By default the XML file beside it, or else `-C n` in its relation.
+        encoding: Of its text.
+    """
+    reader = LabelReader(None, False, ())
+    labels = Path(labels) if isinstance(labels, str) else labels
+    return Request(
+        path, labels, False, None, None, None, None, (), reader, encoding, True
+    ).dataset()

@@ -1,0 +1,152 @@
+"""The labels of a table: columns of 0 and 1, or one column of tags."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._inputs.pairing import loosely, shown
+from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number
+from labelsure.datasets._table import Matrix, Table
+from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags
+
+_USUAL_MARKERS = (-1.0, -100.0)
+_UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore" (--missing-labels ignore)'
+
+
+@attrs.frozen
+class LabelReader:
+    separator: str | None
+    ignores_missing: bool
+    unknown_values: Sequence[str]
+
+    def read(self, table: Table, columns: Sequence[int]) -> Matrix:
+        """Tags come as a sparse matrix, and columns as a dense one."""
+        if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
+            return read_tags(table, columns[0], self.separator)
+        if self.separator:
+            raise ValueError("label_separator (--label-separator) needs one column of labels.")
+        words = {folded(value) for value in self.unknown_values}
+        values, good, cure = self._checked(table.numbers(columns, True, words))
+        if len(columns) == 1 and np.nanmax(values, initial=0) > 1:
+            cure = "If it is the number of a tag, pass label_separator= (--label-separator)"
+        table.require(columns, good, f"is not a label, which is 0 or 1. {cure}")
+        return Matrix(values, [table.names[column] for column in columns])
+
+    def of_matrix(self, table: Table, labels: Matrix) -> Matrix:
+        if sparse.issparse(labels.values) and np.isin(labels.values.data, [0, 1]).all():
+            return labels
+        given = labels.values.toarray() if sparse.issparse(labels.values) else labels.values
+        values, good, cure = self._checked(given.astype(np.float64))
+        for row, column in np.argwhere(~good)[:1].tolist():
+            if np.isnan(given[row, column]):
+                raise ValueError(
+                    f"{table.path}: the label {labels.shown_names[column]!r} is missing in "
+                    f"{np.isnan(given[:, column]).sum()} rows, first in row {row + 1}. {cure}."
+                )
+            raise ValueError(
+                f"{table.place(row)}, column {labels.shown_names[column]!r}: {given[row, column]} "
+                f"is not a label, which is 0 or 1. {cure}."
+            )
+        return Matrix(values, labels.names)
+
+    def _checked(self, values: Any) -> tuple[Any, Any, str]:
+        good = (values == 0) | (values == 1)
+        if good.all():
+            return values.astype(np.int8), good, ""
+        if not self.ignores_missing:
+            return values, good, _UNKNOWN
+        markers = [float(value) for value in self.unknown_values if is_number(value)]
+        # With no 0 anywhere, -1 may well mean absent.
+        usual = _USUAL_MARKERS if (values == 0).any() else ()
+        values[np.isin(values, markers if self.unknown_values else usual)] = np.nan
+        cure = "If it marks a label as unknown, say so with unknown_values= (--unknown-value)"
+        return values, good | np.isnan(values), cure
+
+
+def named_columns(table: Table, wanted: Sequence[str]) -> list[int]:
+    """A name may also stand for the columns of a vector."""
+    if len(wanted) == 1 and table.header.find(wanted[0]) is None:
+        parts = [j for j, name in enumerate(table.names) if name.startswith(f"{wanted[0]}.")]
+        return parts or table.find(wanted)
+    return table.find(wanted)
+
+
+def is_label(table: Table, column: int) -> bool:
+    """Bad cells aside, which are then refused by their line."""
+    cells = [cell.lower() for cell in table.sample(column) if cell.lower() not in MISSING]
+    fitting = sum(c in TRUTH_VALUES and c not in "ynft" for c in cells) + cells.count("-1")
+    fitting += sum(map(cells.count, ["-100", "-1.0", "-100.0", "0,0", "1,0"]))
+    return 2 * fitting >= len(cells) or table.is_binary(column)
+
+
+def tag_columns(table: Table, columns: Collection[int]) -> list[int]:
+    """Those that are called something like "tags", and are no column of 0 and 1."""
+    named = [j for j in columns if TAG_COLUMN.fullmatch(loosely(table.names[j]))]
+    plural = [j for j in named if table.names[j].lower().endswith("s")]
+    return [j for j in (plural if len(plural) == 1 else named) if not table.is_binary(j)]
+
+
+def label_file_columns(table: Table, columns: list[int], may_have_more: bool) -> list[int]:
+    """Which columns of a file of labels hold them. The rest describe the rows."""
+    binary = [j for j in columns if is_label(table, j)]
+    tags = tag_columns(table, columns)
+    if tags and binary and not repeats_a_label(table, tags[0], _plain(table, binary)):
+        raise ValueError(
+            f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "
+            f"columns {shown([table.names[j] for j in binary])}. Choose with label_columns= "
+            "(--label-columns)."
+        )
+    chosen = binary or tags or columns
+    if not chosen or not all(table.names[j] for j in chosen):
+        raise ValueError(f"{table.path} needs a named column for each label.")
+    if not binary and len(chosen) > 1:
+        raise ValueError(
+            f"{table.path} has no column of 0 and 1. If one of "
+            f"{shown([table.names[j] for j in chosen])} holds tags, name it with label_columns= "
+            "(--label-columns)."
+        )
+    if binary and not may_have_more and (left := sorted(set(columns) - set(binary))):
+        names = shown([table.names[j] for j in left])
+        warn(f"{table.path}: left out {names}, since a label holds 0 or 1.", LabelsureWarning)
+    return chosen
+
+
+def _plain(table: Table, columns: list[int]) -> Matrix:
+    return Matrix(table.numbers(columns, True) == 1, [table.names[j] for j in columns])
+
+
+def repeats_a_label(table: Table, column: int, labels: Matrix) -> bool:
+    """Whether this column is a copy of a label, or the tags from which one was made."""
+    names = [f"_{loosely(name)}_" for name in labels.shown_names]
+    title, sample = f"_{loosely(table.names[column])}_", table.sample(column)
+    if table.is_binary(column):
+        values = table.numbers([column], True)[:, 0] == 1
+        return any(_is_label(labels, j, values) for j, name in enumerate(names) if name in title)
+    if table.is_numeric(column) or sum(map(len, sample)) > 200 * len(sample):
+        return False
+    is_numbers = all(is_number(cell) and "," not in cell for cell in filter(None, sample))
+    for separator in () if is_numbers else "|;, ":
+        if separator == "|" or any(separator in cell for cell in sample):
+            if separator == " " and len(set(" ".join(sample).split())) > 2 * len(names) + 5:
+                continue  # In a sentence, the name of a label is fair evidence.
+            try:
+                tags = read_tags(table, column, separator)
+            except ValueError:
+                continue
+            position = {f"_{loosely(tag)}_": k for k, tag in enumerate(tags.shown_names)}
+            for j, name in enumerate(names):
+                stems = name, name[name.index("_", 1) :]  # Also without a prefix, as in has_cat.
+                for k in (position[stem] for stem in stems if stem in position):
+                    if _is_label(labels, j, tags.values[:, [k]].toarray()[:, 0] == 1):
+                        return True
+    return False
+
+
+def _is_label(labels: Matrix, column: int, values: Any) -> bool:
+    label = labels.values[:, [column]]
+    label = (label.toarray() if sparse.issparse(label) else label)[:, 0] == 1
+    return bool(np.array_equal(label, values))

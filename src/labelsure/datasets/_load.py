@@ -1,0 +1,261 @@
+"""From files to a `Dataset`: the same steps, whatever the format."""
+
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._inputs.pairing import shown
+from labelsure.datasets._arff import is_arff, read_arff
+from labelsure.datasets._features import feature_types, read_features
+from labelsure.datasets._formats import SUFFIXES, read_table
+from labelsure.datasets._identifiers import (
+    identifier_of,
+    order_by_keys,
+    refuse_disagreement,
+    shared_keys,
+)
+from labelsure.datasets._labels import (
+    LabelReader,
+    label_file_columns,
+    named_columns,
+    repeats_a_label,
+    tag_columns,
+)
+from labelsure.datasets._long import long_columns, long_labels, widened
+from labelsure.datasets._record import Dataset
+from labelsure.datasets._scores import paired_scores, truth_beside
+from labelsure.datasets._sheet import NoHeaderError
+from labelsure.datasets._table import Matrix, Table, find_columns
+from labelsure.datasets._text import PathLike, uncompressed_name
+
+_MOST_LABEL_CELLS = 1 << 27
+
+
+def is_file(labels: object) -> bool:
+    if not isinstance(labels, str):
+        return isinstance(labels, os.PathLike)
+    exists = os.path.exists(labels) and not os.path.isdir(labels)
+    return exists or uncompressed_name(labels or ".").suffix.lower() in SUFFIXES
+
+
+@attrs.define(eq=False)
+class Labelled:
+    """A table with its labels found. `rest` has the columns that may be features or scores."""
+
+    table: Table
+    labels: Matrix
+    identifier: int | None
+    rest: list[int]
+    texts: dict[str, list[str]]
+
+    def dataset(self, X: Any, names: list[str], labels: Matrix, used: str) -> Dataset:
+        table, Y = self.table, labels.values
+        if not (sparse.issparse(X) and used == "Probabilities"):
+            if np.prod(Y.shape) > _MOST_LABEL_CELLS:
+                raise ValueError(
+                    f"{table.path} gives {Y.shape[1]:,} labels for {Y.shape[0]:,} rows, and the "
+                    f"limit is {_MOST_LABEL_CELLS:,} cells. Is that the column of labels?"
+                )
+            Y = Y.toarray() if sparse.issparse(Y) else Y
+            unknown = int(np.isnan(Y).sum()) if Y.dtype.kind == "f" else 0
+            table.notes += [f"{unknown:,} label cells are unknown."] if unknown else []
+            Y = Y if unknown else Y.astype(np.int64)
+        key = None if self.identifier is None else table.names[self.identifier]
+        notes = [
+            f"Labels ({Y.shape[1]:,}): {shown(labels.shown_names)}.",
+            f"{used} ({len(names):,}): {shown(names)}.",
+            f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
+        ]
+        ids = None if self.identifier is None else table.texts(self.identifier)
+        return Dataset(X, Y, labels.shown_names, names, ids, self.texts, notes + table.notes)
+
+
+@attrs.frozen
+class Request:
+    """The arguments of `load_file`."""
+
+    data: PathLike
+    labels: Any
+    probabilities: bool
+    features: Sequence[str] | None
+    columns: Sequence[str] | None
+    label_columns: Sequence[str] | None
+    id_column: str | None
+    text_columns: Sequence[str]
+    reader: LabelReader
+    encoding: str
+    is_arff: bool = False
+
+    def dataset(self) -> Dataset:
+        found = self.labelled()
+        table, rest = found.table, found.rest
+        if self.features is not None and table.matrix is None:
+            rest = named_columns(table, self.features)
+            taken = [table.names[j] for j in set(rest) - {found.identifier, *found.rest}]
+            if unkept := [name for name in taken if name not in found.texts]:
+                raise ValueError(f"{shown(unkept)} cannot be both a feature and a label.")
+            found.identifier = None if found.identifier in rest else found.identifier
+        if self.probabilities:
+            all_wanted = not is_file(self.labels) and not sparse.issparse(found.labels.values)
+            X, labels = paired_scores(table, rest, found.labels, all_wanted)
+            used = set(X.shown_names)
+            left = [table.names[j] for j in found.rest if table.names[j] not in used]
+        else:
+            labels = found.labels
+            X, left = self._features(found, rest)
+        table.notes += [f"Left out: the columns {shown(left)}."] if left else []
+        kind = "Probabilities" if self.probabilities else "Features"
+        return found.dataset(X.values, X.shown_names, labels, kind)
+
+    def _features(self, found: Labelled, rest: list[int]) -> tuple[Matrix, list[str]]:
+        table = found.table
+        if matrix := table.matrix:
+            if self.features is not None:
+                chosen = find_columns(matrix.shown_names, self.features, table.path)
+                matrix = Matrix(matrix.values[:, chosen], list(self.features))
+            return matrix, [table.names[j] for j in rest]
+        if leaks := [j for j in rest if repeats_a_label(table, j, found.labels)]:
+            names = shown([table.names[j] for j in leaks])
+            if self.features is not None:
+                raise ValueError(f"{table.path}: {names} repeats the labels, so it is no feature.")
+            table.notes.append(f"Left out: {names}, which would give the labels away.")
+        by_column = {
+            j: feature_types(table, j, bool(self.features)) for j in rest if j not in leaks
+        }
+        if not (types := {name: kind for own in by_column.values() for name, kind in own.items()}):
+            raise ValueError(
+                f"{table.path} has no column left for features. Name them with features= "
+                "(--features)."
+            )
+        if texts := [name for name, kind in types.items() if kind == "text"]:
+            table.notes.append(f"Free text: {shown(texts)}.")
+        left = [table.names[j] for j in found.rest if not by_column.get(j) and j not in leaks]
+        return Matrix(read_features(table, types, bool(texts)), list(types)), left
+
+    def labelled(self) -> Labelled:
+        labels, role = self.labels, "probabilities" if self.probabilities else "features"
+        if self.is_arff or is_arff(self.data):
+            needs_columns = (
+                self.probabilities or self.features or self.id_column or self.text_columns
+            )
+            table, labels = read_arff(self.data, labels, self.encoding, bool(needs_columns))
+        elif isinstance(labels, Integral):
+            raise ValueError("A count of labels is for ARFF files. Name the columns instead.")
+        else:
+            table = read_table(self.data, self.encoding, self.columns, role)
+        wanted = None if labels is None or is_file(labels) else _listed(labels)
+        if wanted and table.matrix and table.matrix.names and not table.labels:
+            table = _as_columns(table, table.matrix)
+        kept = [j for j in map(table.header.find, self.text_columns) if j is not None]
+        own = [j for j in map(table.header.find, wanted or ()) if j is not None]
+        if self.probabilities and (long := long_columns(table, self.id_column, kept + own)):
+            table, wanted = widened(table, long, own, self.reader), None
+        apart = {name: table.header.find(name) for name in self.text_columns}
+        taken = {j for j in apart.values() if j is not None}
+        texts = {name: table.texts(j) for name, j in apart.items() if j is not None}
+        if is_file(labels):
+            found, identifier = self._from_file(table, labels, texts)
+        else:
+            found, columns = self._from_table(table, wanted, taken)
+            taken |= set(columns)
+            identifier = identifier_of(table, self.id_column, columns)
+        for name in apart.keys() - texts.keys():
+            table.find([name])
+        return Labelled(table, found, identifier, _filled(table, {identifier, *taken}), texts)
+
+    def _from_table(
+        self, table: Table, wanted: list[str] | None, taken: set[int]
+    ) -> tuple[Matrix, list[int]]:
+        if table.labels and not wanted:
+            return self.reader.of_matrix(table, table.labels), []
+        rest = _filled(table, set(taken))
+        is_absent = not wanted or all(table.header.find(name) is None for name in wanted)
+        if self.probabilities and is_absent and (beside := truth_beside(table, rest, wanted)):
+            values = self.reader.read(table, list(beside)).values
+            return Matrix(values, list(beside.values())), list(beside)
+        columns = named_columns(table, wanted) if wanted else tag_columns(table, rest)
+        if not wanted and [table.names[j].lower() for j in columns] not in (["labels"], ["tags"]):
+            raise ValueError(
+                f"{table.path} needs --labels (labels= in Python): a file of labels, their columns "
+                f"as a,b,c, or one column of tags. Its columns are {shown(table.names)}."
+            )
+        found = self.reader.read(table, columns)
+        if wanted and len(wanted) == len(columns) and not sparse.issparse(found.values):
+            found = Matrix(found.values, wanted)
+        return found, columns
+
+    def _from_file(
+        self, table: Table, path: PathLike, texts: dict[str, list[str]]
+    ) -> tuple[Matrix, int | None]:
+        try:
+            truth = read_table(path, self.encoding, None, "labels")
+        except NoHeaderError:
+            if not self.columns:
+                raise
+            truth = read_table(path, self.encoding, self.columns, "labels")
+        table.notes += truth.notes
+        own, key = shared_keys(table, truth, self.id_column)
+        rest = _filled(truth, {key, *map(truth.header.find, self.text_columns)})
+        rest = named_columns(truth, self.label_columns) if self.label_columns else rest
+        ids = None if own is None or key is None else table.texts(own)
+        if ids and key is not None and (long := long_labels(truth, key, rest, ids, self.reader)):
+            table.notes.append(long[1])
+            return self.reader.of_matrix(truth, long[0]), own
+        columns = []
+        if matrix := truth.labels or truth.matrix:
+            found = self.reader.of_matrix(truth, matrix)
+        else:
+            columns = rest if self.label_columns else self._label_columns(table, truth, rest)
+            if left := [truth.names[j] for j in rest if j not in columns]:
+                table.notes.append(f"Left out: the columns {shown(left)} of {path}.")
+        is_named = (
+            own is not None and key is not None and bool(table.names[own] or truth.names[key])
+        )
+        if len(truth) != len(table) and not (ids and (is_named or not ids[0].isdigit())):
+            raise ValueError(
+                f"{path} has {len(truth)} rows of labels, for {len(table)} rows of data."
+            )
+        if ids and own is not None and key is not None:
+            order = order_by_keys(ids, truth.texts(key))
+            note = f"Rows are joined by {table.names[own]!r} and {truth.names[key]!r}"
+        else:
+            order, note = np.arange(len(table)), "Rows are paired line by line"
+        if not is_named:
+            refuse_disagreement(table, truth, order, columns)
+        if extra := len(truth) - len(table):
+            note += f"; {extra:,} rows of {path} have no data, and are left out"
+        table.notes.append(f"{note}.")
+        for name in self.text_columns:
+            if name not in texts and (j := truth.header.find(name)) is not None:
+                texts[name] = np.array(truth.texts(j), dtype=object)[order].tolist()
+        found = found if matrix else self.reader.read(truth, columns)
+        return Matrix(found.values[order], found.names), own
+
+    def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
+        if self.probabilities:  # The names of the probabilities show which columns matter.
+            names = table.matrix.shown_names if table.matrix else table.names
+            scored = {j for j in map(truth.header.find, names) if j in rest}
+            tags = tag_columns(truth, rest)
+            if len(tags) == 1 and not any(truth.is_binary(j) for j in scored if j is not None):
+                return tags
+            rest = [j for j in rest if j not in tags] or rest
+        return label_file_columns(truth, rest, self.probabilities)
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def _filled(table: Table, taken: set[int | None]) -> list[int]:
+    filled = (j for j, name in enumerate(table.names) if name or (j and table.distinct(j) != {""}))
+    return [j for j in filled if j not in taken]
+
+
+def _as_columns(table: Table, matrix: Matrix) -> Table:
+    columns = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
+    return attrs.evolve(table, names=table.names + matrix.shown_names, columns=columns, matrix=None)
