@@ -17,6 +17,7 @@ nav:
       - measures.md
       - rakel.md
       - search.md
+      - models.md
       - files.md
       - saving.md
       - command-line.md

@@ -2,32 +2,25 @@
 
 import re
 import runpy
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from labelsure._cli.main import main
-
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-# A block marked as a file belongs to the tutorial, which .ci/install-check installs and runs.
+EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
 BLOCK = re.compile(r"(?<!-->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+DECIMAL = re.compile(r"\d+\.\d+")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
-def test_the_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(BLOCK.findall(page.read_text())))
-    runpy.run_path(str(script), run_name="__main__")
-    if page.name == "command-line.md":
-        for command in re.findall(r"^labelsure (.*)", page.read_text(), re.MULTILINE):
-            assert main(shlex.split(command)) == 0, command
+@pytest.mark.parametrize("page", EXAMPLES["PAGES"], ids=lambda page: page.name)
+def test_the_page_shows_what_its_examples_print(page):
+    """The last digits of a decimal may differ between machines."""
+    shown, actual = page.read_text(), EXAMPLES["with_outputs"](page)
+    assert DECIMAL.sub("#", actual) == DECIMAL.sub("#", shown), "run python docs/examples.py"
+    for ours, theirs in zip(DECIMAL.findall(actual), DECIMAL.findall(shown), strict=True):
+        assert ours == theirs or float(ours) == pytest.approx(float(theirs), rel=0.01, abs=0.002)
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

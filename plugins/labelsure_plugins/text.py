@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
 
 from labelsure.typing import Floats, Ints
@@ -19,6 +19,7 @@ from labelsure.typing import Floats, Ints
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
 _TOKEN = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+[+#]*"
 _MOST_WEIGHTS = 1 << 24
+_STEPS = 200_000
 _MOST_TERMS = 1 << 17
 _ROWS_TO_DROP_RARE_TERMS = 1000
 
@@ -68,10 +69,13 @@ class Text(BaseEstimator):
 
         self.weights_ = np.zeros((features.shape[1], Y.shape[1]), dtype=np.float32)
         self.intercepts_ = logit((Y.sum(axis=0) + 0.5) / (len(Y) + 1))
-        # The primal solver draws no random numbers, which liblinear's threads would share.
-        model = LogisticRegression(C=self.C, solver="liblinear", tol=0.01, random_state=0)
+        # Not liblinear: it is three times slower here, and its threads share one generator.
+        epochs = int(np.clip(_STEPS // len(Y), 5, 200))
+        model = SGDClassifier(
+            "log_loss", alpha=1 / (self.C * len(Y)), max_iter=epochs, tol=None, random_state=0
+        )
         for label in np.flatnonzero(Y.min(axis=0) != Y.max(axis=0)):
-            model.fit(features, Y[:, label], sample_weight)
+            model.fit(features, Y[:, label], sample_weight=sample_weight)
             self.weights_[:, label], self.intercepts_[label] = model.coef_[0], model.intercept_[0]
         return self
 

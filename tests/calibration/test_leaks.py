@@ -160,7 +160,7 @@ def test_a_small_forest_warns_on_its_training_rows_and_not_on_new_ones(seed):
     X, Y, _ = problem(1200, 6, seed)
     frozen = FrozenEstimator(RandomForestClassifier(10, random_state=0).fit(X[:600], Y[:600]))
     model = VerdictClassifier(frozen).fit(X[600:], Y[600:]).calibrate(X[600:], Y[600:])
-    with pytest.warns(GuaranteeWarning, match="where the probabilities expect.*only a sign"):
+    with pytest.warns(GuaranteeWarning, match="few badly.*only a sign"):
         model.calibrate(X[:600], Y[:600])
 
 

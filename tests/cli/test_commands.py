@@ -87,7 +87,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 main.main("evaluate {SCORES} --jobs 2".split())
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=200)
-    assert (result.returncode, result.stderr) == (130, b"labelsure: interrupted\n")
+    assert (result.returncode, result.stderr.splitlines()[-1]) == (130, b"labelsure: interrupted")
 
 
 def test_long_work_reports_its_progress(capsys, monkeypatch):

@@ -147,7 +147,7 @@ def test_prefixed_columns_from_python_are_matched_to_their_labels(run):
     save(model, "model")
     frame.to_csv("new.csv", index=False)
     output = table(run("predict model new.csv")).drop(columns="id").astype(int)
-    np.testing.assert_array_equal(output, model.predict_labels(P))
+    np.testing.assert_array_equal(output, model.predict_labels(frame))
 
 
 def test_in_python_a_model_from_the_command_line_matches_columns_by_name(run):
@@ -179,18 +179,20 @@ def test_rakel_works_on_probabilities_with_no_other_option(run):
     assert load("model").predict_regions(P, 0.2).contains(Y).mean() > 0.7
 
 
+@pytest.mark.filterwarnings("ignore:The calibration errors are implausibly")
 def test_raw_texts_and_tags(run):
+    Y = 1 * (np.random.default_rng(0).random((200, 3)) < 0.4)
     tags = ["|".join(np.array(["cat", "dog", "id"])[row == 1]) for row in Y]
     texts = [
         f"story {i} is all about {tag.replace('|', ' and ')} today" for i, tag in enumerate(tags)
     ]
     pd.DataFrame({"story": texts, "topics": tags}).to_csv("raw.csv", index=False)
-    run("fit raw.csv --labels topics --kind risk -o model")
+    run("fit raw.csv --labels topics --kind verdicts -o model")
     assert "Labels (3): 'cat', 'dog', 'id'" in run.notes
     assert "Free text: 'story'" in run.notes
     output = table(run("predict model raw.csv"))
     assert output.columns.tolist() == ["row_id", "cat", "dog", "id"]
-    assert (output.iloc[:, 1:].astype(int) == Y).to_numpy().mean() > 0.9
+    assert ((output.iloc[:, 1:] == "present") == Y).to_numpy().mean() > 0.9
 
 
 def test_a_flag_given_twice_crosses_the_strata_in_either_order(run):

@@ -121,7 +121,7 @@ def test_a_classifier_without_probabilities_or_margins_is_refused():
 def test_a_label_that_the_classifier_cannot_learn_is_named():
     Y = np.c_[SIDES, np.arange(200) < 4]
     with pytest.raises(ValueError, match="the label 'rare', which 4 of these 200"):
-        VerdictClassifier(CalibratedClassifierCV(LinearSVC()), calibration_size=0).fit(
+        VerdictClassifier(CalibratedClassifierCV(LinearSVC(), cv=5), calibration_size=0).fit(
             X, Y, label_names=["a", "b", "rare"]
         )
 

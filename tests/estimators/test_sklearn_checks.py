@@ -12,7 +12,11 @@ FLAT = "it expects predictions of shape (n,), and one label gives (n, 1)"
 WORDING = "Y is refused, but as labels that are not 0 or 1, in other words than it expects"
 RANDOM_SPLIT = "weights are for training only, and repeated rows would be split otherwise"
 ONLY_FOR_THEIR_TARGETS = dict.fromkeys(
-    ["check_estimators_dtypes", "check_classifier_data_not_an_array", "check_fit2d_1feature"] + [f"check_sample_weights_{name}" for name in ("pandas_series", "not_an_array", "shape", "not_overwritten")],
+    ["check_estimators_dtypes", "check_classifier_data_not_an_array", "check_fit2d_1feature"]
+    + [
+        f"check_sample_weights_{name}"
+        for name in ("pandas_series", "not_an_array", "shape", "not_overwritten")
+    ],
     NOT_MULTI_HOT,
 )
 CANNOT_APPLY = {

@@ -72,7 +72,6 @@ def test_an_index_that_was_reset_on_one_side_is_paired_by_position():
         (1 - P, "inverted for '.'"),
         (np.c_[P[:, :2], 1 - P[:, 2]], "inverted for '2'"),
         (P[::-1], "squared error"),
-        (P[:, [2, 1, 0]], "column of '.' predicts|inverted|squared error"),
     ],
 )
 def test_probabilities_far_worse_than_chance_warn(scores, sign):

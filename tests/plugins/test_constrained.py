@@ -37,7 +37,7 @@ def test_rules_prune_inside_the_walk():
     Y = np.eye(100, dtype=int)
     P = np.full(Y.shape, 0.5)
     model = ConformalClassifier("precomputed", "euclidean", Constrained(max_labels=2)).fit(P, Y)
-    regions = model.predict_regions(P[:1])
+    regions = model.predict_regions(P[:1], 0.2)
     assert (regions.sizes[0], regions.complete[0]) == (1 + 100 + 4950, True)
     assert model.p_value_table(P[:1]).shape == (1, 5051)
 

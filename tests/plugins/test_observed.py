@@ -4,6 +4,7 @@ import pytest
 from labelsure import ConformalClassifier
 from samples import as_set
 
+pytestmark = pytest.mark.filterwarnings("ignore:The label space leaves out")
 SEEN, UNSEEN = [[0, 1, 0], [1, 0, 0], [0, 0, 1]], [1, 1, 1]
 P = np.random.default_rng(0).random((9, 3))
 

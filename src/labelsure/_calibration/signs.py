@@ -23,9 +23,9 @@ def warn_if_too_good(proba: Floats, Y: Ints) -> None:
     if n_rows >= _FEWEST_ROWS and wrong_rows <= _PLAUSIBLE_SHARE_WRONG * n_rows:
         sign = f"only {wrong_rows} of {n_rows} rows have a wrong label"
     elif (
-        expected >= max(_FEWEST_EXPECTED_ERRORS, 4 * wrong) and (errors > 0.85).sum() <= wrong / 50
+        expected >= max(_FEWEST_EXPECTED_ERRORS, 2 * wrong) and (errors > 0.85).sum() <= wrong / 25
     ):
-        sign = f"{wrong:.0f} labels are wrong, where the probabilities expect over {expected:.0f}"
+        sign = f"{wrong:.0f} labels are wrong, few badly, where {expected:.0f} are expected"
     else:
         return
     warn(
@@ -40,7 +40,7 @@ def warn_if_too_good(proba: Floats, Y: Ints) -> None:
 def warn_if_mispaired(proba: Floats, Y: Ints, names: tuple[str, ...]) -> None:
     step = 1 + len(Y) // _MOST_ROWS
     proba, Y = proba[::step], Y[::step]
-    rarer = np.minimum(Y.sum(axis=0), len(Y) - Y.sum(axis=0))
+    rarer = np.minimum(Y.sum(axis=0), len(Y) - Y.sum(axis=0)) * (np.ptp(proba, axis=0) > 0)
     labels = np.argsort(-rarer, kind="stable")[
         : min(_MOST_LABELS, (rarer >= _FEWEST_OF_A_CLASS).sum())
     ]

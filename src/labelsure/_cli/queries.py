@@ -18,6 +18,7 @@ from labelsure.datasets._cells import is_words
 from labelsure.datasets._features import read_features
 from labelsure.datasets._formats import read_tables
 from labelsure.datasets._identifiers import identifier_of
+from labelsure.datasets._labels import tag_columns
 from labelsure.datasets._long import long_columns, widened
 from labelsure.datasets._scores import (
     in_columns,
@@ -45,6 +46,7 @@ def batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
     identifier = identifier_of(first, arguments.id, used)
     rest = [j for j, name in enumerate(first.names) if name and j not in (identifier, *strata)]
     names = wanted_columns(model, first, rest)
+    used += tag_columns(first, rest)
     spare = [first.names[j] for j in rest if j not in used and first.names[j] not in names]
     if identifier is None and spare:
         message = f"Rows are numbered from 1. If one of {shown(spare)} identifies them, pass --id."

@@ -18,7 +18,7 @@ from labelsure._inputs.tables import numbered
 from labelsure._registry.components import describe
 from labelsure._registry.guards import plugin_copy
 
-_REFUSALS = (ValueError, NotImplementedError, IndexError)
+_REFUSALS = (ValueError, NotImplementedError, IndexError, AttributeError)
 
 
 @stored("columnwise", "classifiers", "columns", "constants")

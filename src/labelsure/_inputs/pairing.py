@@ -2,13 +2,16 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
+
+from labelsure._contracts.arrays import Ints
 
 _MOST_COMPARISONS = 50_000
 
@@ -39,18 +42,20 @@ def shown(names: Sequence[str]) -> str:
     return ", ".join(repr(str(name)[:400]) for name in names[:8]) + more
 
 
-def joined_order(ids: list[str], keys: list[str]) -> list[int]:
+def joined_order(ids: list[str], keys: list[str]) -> Ints:
     """The position in `keys`, which may hold more, of each of `ids`."""
     if ids == keys:
-        return list(range(len(ids)))
-    position = {key: row for row, key in enumerate(keys)}
-    if len(position) < len(keys) or len(set(ids)) < len(ids):
-        repeated = next(k for side in (keys, ids) for k, n in Counter(side).items() if n > 1)
-        raise ValueError(f"The files cannot be joined: the identifier {repeated!r} repeats.")
-    if not position.keys() >= set(ids):
+        return np.arange(len(ids))
+    codes, names = pd.factorize(np.fromiter(keys + ids, dtype=object))
+    theirs, ours = np.split(codes, [len(keys)])
+    for side in theirs, ours:
+        if (repeated := np.bincount(side) > 1).any():
+            name = names[repeated.argmax()]
+            raise ValueError(f"The files cannot be joined: the identifier {name!r} repeats.")
+    if len(names) > len(keys):
         unmatched = shown(sorted(set(keys) ^ set(ids)))
         raise ValueError(f"These identifiers are in only one of the two files: {unmatched}.")
-    return [position[key] for key in ids]
+    return np.asarray(ours)
 
 
 def row_index(data: Any) -> Any:

@@ -3,9 +3,12 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +16,7 @@ import pandas as pd
 from labelsure.datasets._cells import is_number
 from labelsure.datasets._sheet import Layout, Record, first_full_row, refuse_totals
 from labelsure.datasets._table import Notation, Table
-from labelsure.datasets._text import PathLike
+from labelsure.datasets._text import PathLike, uncompressed_name
 
 BLOCK_CHARACTERS = 1 << 22
 _SEPARATORS = "\t;,|"
@@ -23,9 +26,9 @@ _SURELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d+[.,]\d{5,}|-?\d([.,]\d
 
 
 def read_blocks(
-    path: PathLike, file: IO[str], start: str, names: Sequence[str] | None
+    path: PathLike, file: IO[str], start: str, names: Sequence[str] | None, at_once: bool
 ) -> Iterator[Table]:
-    """`start` is the first line, which the caller has read."""
+    """`start` is the first line, which the caller has read. `at_once`: memory is no concern."""
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # A cell may hold a document.
     separators = _SEPARATORS
     if hint := re.fullmatch(r'"?sep=([\t;,|])"?', start.rstrip("\n")):
@@ -38,8 +41,11 @@ def read_blocks(
     layout = Layout.of(path, sample, names, Notation(doubtful=",." if separator == ";" else ","))
     size = max(BLOCK_CHARACTERS, BLOCK_CHARACTERS // 1000 * len(layout.names))
     text, done, last, n_blocks = "".join(top), 0, None, 0
+    if at_once and (whole := _whole_file(file, separator, layout, sample[:-1])):
+        text, last = "", whole
     while text:
-        fast = done and len(text) >= size and _through_pandas(text, done, separator, layout, sample)
+        is_large = done and len(text) >= size
+        fast = is_large and _through_pandas(text.encode(), done, separator, layout, sample)
         if fast:
             block, done = fast, done + len(fast)
         else:
@@ -56,7 +62,7 @@ def read_blocks(
             last, n_blocks = block, n_blocks + 1
     if last is None:
         raise ValueError(f"{path} has a header but no rows.")
-    refuse_totals(last, n_blocks == 1)
+    refuse_totals(last, n_blocks <= 1)
     yield last
 
 
@@ -124,23 +130,48 @@ def _unless_stray(record: Record, lines: list[str], separator: str, layout: Layo
     return [record]
 
 
+def _whole_file(file: IO[str], separator: str, layout: Layout, top: list[Record]) -> Table | None:
+    """Given a path, pandas may read on several cores."""
+    path = Path(layout.path)
+    is_plain = path == uncompressed_name(path) and getattr(file, "encoding", "") == "utf-8"
+    if not (is_plain and path.is_file() and path.stat().st_size > BLOCK_CHARACTERS):
+        return None
+    sample = [r for r in top if r.line > layout.header.line and len(r.cells) == len(layout.names)]
+    return _through_pandas(path.resolve(), layout.header.line, separator, layout, sample)
+
+
+def _count(source: bytes | Path, character: str) -> int:
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        chunks = (np.frombuffer(c, np.uint8) for c in iter(partial(file.read, 1 << 18), b""))
+        counts = [(np.count_nonzero(c == ord(character)), c[-1]) for c in chunks]
+    return sum(int(n) for n, _ in counts) + int(character == "\n" and counts[-1][1] != ord("\n"))
+
+
 def _through_pandas(
-    text: str, done: int, separator: str, layout: Layout, sample: list[Record]
+    source: bytes | Path, done: int, separator: str, layout: Layout, sample: list[Record]
 ) -> Table | None:
-    """None unless each line is plainly one row. pandas would fill a short one in silence."""
-    width, data = len(layout.names), text.encode()
+    """The rows after line `done`, or None unless each line is plainly one row.
+
+    pandas would fill a short one in silence.
+    """
+    width, is_block = len(layout.names), isinstance(source, bytes)
     columns = list(zip(*(cells for _, cells in sample[:_SAMPLE_LINES]), strict=False))[:width]
     numeric = [j for j, c in enumerate(columns) if any(c) and all(map(_SURELY_NUMBER.fullmatch, c))]
     mark = "," if any("," in cell for j in numeric for cell in columns[j]) else "."
+    texts = set(range(width)) - set(numeric)
+    options: dict[str, Any] = {"na_filter": False, "skiprows": done}
+    if is_block:
+        options = {"keep_default_na": False, "na_values": {j: [""] for j in numeric}}
     try:
-        frame = pd.read_csv(
-            io.BytesIO(data), sep=separator, header=None, decimal=mark, low_memory=False,
-            dtype=dict.fromkeys(set(range(width)) - set(numeric), object), skipinitialspace=True,
-            keep_default_na=False, na_values={j: [""] for j in numeric},
-        )  # fmt: skip
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            frame = pd.read_csv(
+                io.BytesIO(source) if isinstance(source, bytes) else source,
+                sep=separator, header=None, decimal=mark, dtype=dict.fromkeys(texts, object),
+                skipinitialspace=bool(texts) and _count(source, '"') > 0, **options,
+            )  # fmt: skip
     except ValueError:
         return None
-    if frame.shape != (data.count(b"\n") + (not text.endswith("\n")), width):
+    if frame.shape != (_count(source, "\n") - (0 if is_block else done), width):
         return None
     parts = [frame[j].to_numpy() for j in range(width)]
     if any(parts[j].dtype.kind not in "iuf" for j in numeric) or layout.names[0] in parts[0][:]:
@@ -148,7 +179,8 @@ def _through_pandas(
     blank = pd.isna(parts[-1]) if width - 1 in numeric else parts[-1] == ""
     if blank.any():
         is_empty = (frame[blank].isna() | (frame[blank] == "")).all(axis=1).any()
-        if is_empty or b'"' in data or data.count(separator.encode()) != len(frame) * (width - 1):
+        n_separators = (len(frame) + (not is_block and done == 1)) * (width - 1)
+        if is_empty or _count(source, '"') or _count(source, separator) != n_separators:
             return None
     lines = np.arange(done + 1, done + 1 + len(frame))
     return Table(layout.path, layout.names, [[p] for p in parts], lines, notation=layout.notation)

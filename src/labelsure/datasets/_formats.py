@@ -41,11 +41,11 @@ def read_table(
     path: PathLike, encoding: str, names: Sequence[str] | None = None, role: str = "features"
 ) -> Table:
     """`role` chooses among the arrays of an .npz file."""
-    return Table.joined(list(read_tables(path, encoding, names, role)))
+    return Table.joined(list(read_tables(path, encoding, names, role, True)))
 
 
 def read_tables(
-    path: PathLike, encoding: str, names: Sequence[str] | None, role: str
+    path: PathLike, encoding: str, names: Sequence[str] | None, role: str, at_once: bool = False
 ) -> Iterator[Table]:
     """A CSV file comes in blocks of rows, and any other whole."""
     suffix = uncompressed_name(path).suffix.lower()
@@ -69,7 +69,7 @@ def read_tables(
         ):
             yield _svmlight(path, first, file.read())
         else:
-            yield from read_blocks(path, file, first, names)
+            yield from read_blocks(path, file, first, names, at_once)
 
 
 def _binary(path: PathLike, suffix: str, names: Sequence[str] | None, role: str) -> Table:

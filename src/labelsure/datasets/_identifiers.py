@@ -60,7 +60,10 @@ def shared_keys(data: Table, truth: Table, name: str | None) -> Keys:
     if name is not None and (key := truth.header.find(name)) is not None:
         return Keys(own, key)
     theirs, found = identifier_of(truth, None), []
-    for column in _may_identify(data) if name is None else [data.find([name])[0]]:
+    candidates = _may_identify(data) if name is None else [data.find([name])[0]]
+    if (candidates, _may_identify(truth)) == ([own], [theirs]):
+        return Keys(own, theirs)
+    for column in candidates:
         ids = data.texts(column) if len(set(s := data.sample(column))) == len(s) else []
         for key in _may_identify(truth) if ids else ():
             same_name = loosely(data.names[column]) == loosely(truth.names[key])
@@ -95,11 +98,11 @@ def _likeness(
 
 def order_by_keys(ids: list[str], keys: list[str]) -> Ints:
     try:
-        return np.array(joined_order(ids, keys))
+        return joined_order(ids, keys)
     except ValueError:
         if set(ids) <= set(keys):
             raise
-    return np.array(joined_order(comparable(ids), comparable(keys)))
+    return joined_order(comparable(ids), comparable(keys))
 
 
 def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collection[int]) -> None:

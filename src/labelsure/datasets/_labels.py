@@ -29,6 +29,9 @@ class LabelReader:
             return read_tags(table, columns[0], self.separator)
         if self.separator:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
+        if all(map(table.is_plainly_binary, columns)) and not self.unknown_values:
+            plain = [np.concatenate(table.columns[j], dtype=np.int8) for j in columns]
+            return Matrix(np.array(plain).T, [table.names[column] for column in columns])
         words = {folded(value) for value in self.unknown_values}
         values, good, cure = self._checked(table.numbers(columns, True, words))
         if len(columns) == 1 and np.nanmax(values, initial=0) > 1:

@@ -143,7 +143,11 @@ class Request:
             needs_columns = (
                 self.probabilities or self.features or self.id_column or self.text_columns
             )
-            table, labels = read_arff(self.data, labels, self.encoding, bool(needs_columns))
+            suffix = uncompressed_name(labels).suffix.lower() if is_file(labels) else ""
+            if suffix in SUFFIXES and suffix != ".xml" and not self.is_arff:
+                table = read_arff(self.data, (), self.encoding, True)[0]
+            else:
+                table, labels = read_arff(self.data, labels, self.encoding, bool(needs_columns))
         elif isinstance(labels, Integral):
             raise ValueError("A count of labels is for ARFF files. Name the columns instead.")
         else:
@@ -234,7 +238,8 @@ class Request:
             if name not in texts and (j := truth.header.find(name)) is not None:
                 texts[name] = np.array(truth.texts(j), dtype=object)[order].tolist()
         found = found if matrix else self.reader.read(truth, columns)
-        return Matrix(found.values[order], found.names), own
+        is_in_order = len(truth) == len(table) and not ids
+        return found if is_in_order else Matrix(found.values[order], found.names), own
 
     def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
         if self.probabilities:  # The names of the probabilities show which columns matter.

@@ -56,6 +56,7 @@ class Table:
     labels: Matrix | None = None
     identifier: int | None = None
     notes: list[str] = attrs.Factory(list)
+    _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
 
     @staticmethod
     def joined(blocks: Sequence["Table"]) -> "Table":
@@ -77,12 +78,15 @@ class Table:
         return self.columns[column][0].dtype.kind in "iuf"
 
     def _cells(self, column: int, most: int | None = None) -> Iterator[str]:
-        for part in self.columns[column]:
-            cells = part[:most].tolist()
-            yield from map(str.strip if part.dtype == object else as_written, cells)
+        return chain.from_iterable(
+            map(str.strip if part.dtype == object else as_written, part[:most].tolist())
+            for part in self.columns[column]
+        )
 
     def texts(self, column: int) -> list[str]:
-        return list(self._cells(column))
+        if column not in self._texts:
+            self._texts[column] = list(self._cells(column))
+        return self._texts[column]
 
     def sample(self, column: int) -> list[str]:
         return list(islice(self._cells(column, _SAMPLE), _SAMPLE))
@@ -90,9 +94,19 @@ class Table:
     def distinct(self, column: int) -> set[str]:
         return {as_written(c).strip() for part in self.columns[column] for c in pd.unique(part)}
 
+    def is_plainly_binary(self, column: int) -> bool:
+        parts = self.columns[column]
+        return all(
+            part.dtype.kind in "iu" and np.bitwise_or.reduce(part) in (0, 1) for part in parts
+        )
+
     def is_binary(self, column: int) -> bool:
         """Whether it says only 0 and 1, in any words, or nothing."""
-        return is_yes_or_no(self.sample(column)[:20]) and is_yes_or_no(self.distinct(column))
+        if self.is_plainly_binary(column):
+            return True
+        return is_yes_or_no(islice(self._cells(column, 20), 20)) and is_yes_or_no(
+            self.distinct(column)
+        )
 
     def numbers(
         self, columns: Sequence[int], words: bool = False, missing: Collection[str] = ()
