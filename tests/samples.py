@@ -93,3 +93,16 @@ levels = st.floats(0.01, 0.95) | st.sampled_from([0.1, 0.2, 0.25, 0.29, 0.5])
 def awkward_rows(n_rows, most_labels=5):
     """Probabilities and labels, often with ties, certainties, twins and constant labels."""
     return cases(n_rows, max_labels=most_labels).map(lambda case: (case.proba, case.Y))
+
+
+def calibrated(model, P, Y, **options):
+    """For a model that learns nothing, with every row calibrating."""
+    model.set_params(estimator="precomputed", calibration_size=0, random_state=0)
+    return model.fit(P, Y).calibrate(P, Y, **options)
+
+
+def fair_scores(n_rows, n_labels=4, seed=0):
+    """Probabilities that are mostly sure and always right on average, and their labels."""
+    rng = np.random.default_rng(seed)
+    P = rng.beta(0.1, 0.3, (n_rows, n_labels))
+    return P, (rng.random(P.shape) < P).astype(int)

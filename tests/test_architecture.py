@@ -23,6 +23,7 @@ LAYERS = [
     "_search",
     "_estimators",
     "_reports",
+    "_service",
     "_storage",
 ]
 
@@ -92,7 +93,7 @@ def test_a_plugin_kind_has_its_protocol_hook_check_and_default(kind):
     assert kind.default in {name for _, name in registry().entries}
 
 
-@pytest.mark.parametrize("package", ["_reports", "plots", "_cli"])
+@pytest.mark.parametrize("package", ["_reports", "_service", "plots", "_cli"])
 def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_methods(package):
     for path, node in nodes(CORE / package):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "model":

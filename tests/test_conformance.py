@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from labelsure import LabelCodec, list_plugins, make_component, testing
 from labelsure.stages import Constraints, Stages
 from labelsure.testing._rules import RULES
-from labelsure_plugins import Constrained, Powerset, RakelAverage
+from labelsure_plugins import F1, Constrained, Powerset, RakelAverage, Recall
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
@@ -159,7 +159,21 @@ def clips_in_place(evidence, Y):
     return np.clip(evidence.proba, 0.1, 0.9, out=evidence.proba).sum(axis=1)
 
 
+class SaysMonotone(F1):
+    monotone = True
+
+
+class WrongCounts(Recall):
+    def loss(self, predicted, Y):
+        return super().loss(predicted, Y) / 2
+
+
 BROKEN = [
+    ("loss", SaysMonotone(), "monotone"),
+    ("loss", WrongCounts(), "stages"),
+    ("loss", lambda predicted, Y: (predicted != Y).sum(axis=1) + 2, "shape"),
+    ("loss", lambda predicted, Y: np.full(len(Y), Y.mean()), "batch"),
+    ("loss", lambda predicted, Y: np.multiply(predicted, 0, out=predicted).mean(axis=1), "input"),
     ("measure", NoScore(), "methods"),
     ("measure", Singular(), "runs"),
     ("measure", lambda evidence, Y: np.abs(Y - evidence.proba), "shape"),

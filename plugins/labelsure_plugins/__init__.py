@@ -2,11 +2,19 @@
 
 from collections.abc import Callable
 
-from labelsure import Aggregator, BaseClassifier, LabelSpace, NonconformityMeasure, hookimpl
+from labelsure import Aggregator, BaseClassifier, LabelSpace, Loss, NonconformityMeasure, hookimpl
 from labelsure_plugins.constrained import Constrained
 from labelsure_plugins.euclidean import Euclidean
 from labelsure_plugins.frequency import Frequency
 from labelsure_plugins.likelihood import Likelihood
+from labelsure_plugins.losses import (
+    F1,
+    Detection,
+    FalsePositives,
+    Precision,
+    Recall,
+    WeightedRecall,
+)
 from labelsure_plugins.mahalanobis import Mahalanobis
 from labelsure_plugins.mlp import Mlp
 from labelsure_plugins.observed import Observed
@@ -17,11 +25,15 @@ from labelsure_plugins.rakel_average import RakelAverage
 from labelsure_plugins.rakel_joint import RakelJoint
 from labelsure_plugins.random_forest import random_forest
 from labelsure_plugins.rf_proximity import RfProximity
+from labelsure_plugins.stacked import Stacked
 from labelsure_plugins.text import Text
 
 __all__ = [
+    "F1",
     "Constrained",
+    "Detection",
     "Euclidean",
+    "FalsePositives",
     "Frequency",
     "Likelihood",
     "Mahalanobis",
@@ -30,10 +42,14 @@ __all__ = [
     "Penalized",
     "Powerset",
     "PowersetForest",
+    "Precision",
     "RakelAverage",
     "RakelJoint",
+    "Recall",
     "RfProximity",
+    "Stacked",
     "Text",
+    "WeightedRecall",
 ]
 
 
@@ -60,6 +76,7 @@ def labelsure_classifiers() -> dict[str, Callable[[], BaseClassifier]]:
         "mlp": Mlp,
         "powerset-forest": PowersetForest,
         "random-forest": random_forest,
+        "stacked": Stacked,
         "text": Text,
     }
 
@@ -67,3 +84,15 @@ def labelsure_classifiers() -> dict[str, Callable[[], BaseClassifier]]:
 @hookimpl
 def labelsure_aggregators() -> dict[str, Callable[[], Aggregator]]:
     return {"rakel-average": RakelAverage, "rakel-joint": RakelJoint}
+
+
+@hookimpl
+def labelsure_losses() -> dict[str, Callable[[], Loss]]:
+    return {
+        "detection": Detection,
+        "f1": F1,
+        "false-positives": FalsePositives,
+        "precision": Precision,
+        "recall": Recall,
+        "weighted-recall": WeightedRecall,
+    }

@@ -78,7 +78,7 @@ class Chain(NamedTuple):
     def cost(self, intercepts: Floats, Y: Ints) -> Floats:
         """Minus the log probability of one label-set per row."""
         z = intercepts + sparse.csr_array(Y) @ self.parents
-        return np.asarray(_softplus(np.where(Y, -z, z)).sum(axis=1))
+        return np.asarray(softplus(np.where(Y, -z, z)).sum(axis=1))
 
     def cost_table(self, intercepts: Floats, labelsets: Ints) -> Floats:
         """The same for every label-set and row, with one logarithm per group of labels.
@@ -139,7 +139,7 @@ class ChainProblem:
         z = self._base + np.einsum("fnd,fd->nd", self._own, own) + self._features @ matrix
         residuals = expit(z) - self._Y
         gradients = np.einsum("fnd,nd->fd", self._own, residuals), self._features.T @ residuals
-        return float((_softplus(z) - self._Y * z).sum()), self._flatten(*gradients)
+        return float((softplus(z) - self._Y * z).sum()), self._flatten(*gradients)
 
     def _flatten(self, own: Floats, matrix: Floats) -> Floats:
         """The shared coefficients, each label's departures from them, and the rest."""
@@ -168,5 +168,5 @@ def product(rows: Floats, matrix: Floats) -> Floats:
     return np.asarray(np.einsum("nj,jk->nk", np.ascontiguousarray(rows), matrix))
 
 
-def _softplus(z: Floats) -> Floats:
+def softplus(z: Floats) -> Floats:
     return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))

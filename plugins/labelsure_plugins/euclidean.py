@@ -21,6 +21,8 @@ class Euclidean(BaseEstimator):
 
     score_scale_: float = attrs.field(init=False)
 
+    needs_rows = False
+
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         self.score_scale_ = float(np.sqrt(Y.shape[1]))
         return self

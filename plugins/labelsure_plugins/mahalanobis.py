@@ -11,7 +11,7 @@ from sklearn.covariance import empirical_covariance, ledoit_wolf, shrunk_covaria
 
 from labelsure import Evidence
 from labelsure.stages import Squares, Stages
-from labelsure.typing import Floats, Ints
+from labelsure.typing import Bools, Floats, Ints
 
 # Keeps the covariance invertible for a perfect fit, constant or twin labels, and d > n.
 _LEAST_VARIANCE = 1e-6
@@ -41,7 +41,20 @@ class Mahalanobis(BaseEstimator):
     score_scale_: float = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        covariance = _floored(_covariance(self._errors(evidence, Y), self.shrinkage))
+        return self._fit_errors(self._errors(evidence, Y))
+
+    def fit_known(self, evidence: Evidence, Y: Ints, known: Bools) -> Self:
+        """An unknown error is its label's mean, and the known ones stretch to keep the variance."""
+        errors, counts = self._errors(evidence, Y), np.maximum(known.sum(axis=0), 1)
+        means = (errors * known).sum(axis=0) / counts
+        errors = (errors - means) * known * np.sqrt(len(Y) / counts)
+        # A label that is never known gets the others' errors, in an order unrelated to theirs.
+        for label in np.flatnonzero(~known.any(axis=0)):
+            errors[:, label] = np.random.default_rng(label).choice(errors.ravel(), len(Y))
+        return self._fit_errors(errors)
+
+    def _fit_errors(self, errors: Floats) -> Self:
+        covariance = _floored(_covariance(errors, self.shrinkage))
         self.order_ = _surest_first(covariance)
         ordered = np.ix_(self.order_, self.order_)
         factor = np.linalg.cholesky(covariance[ordered])

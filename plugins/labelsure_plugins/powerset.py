@@ -17,6 +17,8 @@ class Powerset(BaseEstimator):
 
     codec_: LabelCodec = attrs.field(init=False)
 
+    needs_rows = False
+
     def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
         self.codec_ = LabelCodec(label_names)
         return self

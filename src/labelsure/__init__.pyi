@@ -18,11 +18,13 @@ from labelsure._contracts.protocols import Aggregator as Aggregator
 from labelsure._contracts.protocols import BaseClassifier as BaseClassifier
 from labelsure._contracts.protocols import JointAggregator as JointAggregator
 from labelsure._contracts.protocols import LabelSpace as LabelSpace
+from labelsure._contracts.protocols import Loss as Loss
 from labelsure._contracts.protocols import NonconformityMeasure as NonconformityMeasure
 from labelsure._contracts.protocols import VotingAggregator as VotingAggregator
 from labelsure._estimators.conformal import ConformalClassifier as ConformalClassifier
 from labelsure._estimators.rakel import RakelClassifier as RakelClassifier
 from labelsure._estimators.risk import RiskController as RiskController
+from labelsure._estimators.selective import SelectiveClassifier as SelectiveClassifier
 from labelsure._estimators.verdict import VerdictClassifier as VerdictClassifier
 from labelsure._registry.components import make_component as make_component
 from labelsure._registry.plugins import PluginList as PluginList
@@ -34,6 +36,8 @@ from labelsure._reports.report import Audit as Audit
 from labelsure._search.ranking import Ranking as Ranking
 from labelsure._search.regions import Regions as Regions
 from labelsure._search.summary import RegionSummary as RegionSummary
+from labelsure._service.monitor import DriftMonitor as DriftMonitor
+from labelsure._service.online import OnlineController as OnlineController
 from labelsure._storage.archive import load as load
 from labelsure._storage.archive import save as save
 from labelsure._storage.schema import ModelFileError as ModelFileError

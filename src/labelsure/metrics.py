@@ -5,15 +5,21 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.pipeline import Pipeline
 
+from labelsure._calibration.losses import RowLoss
 from labelsure._contracts.arrays import Floats
 from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._estimators.base import labelled_rows, rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._inputs.labels import read_answers, read_label_names
 from labelsure._inputs.numbers import read_level
+from labelsure._inputs.pairing import column_names
+from labelsure._inputs.rows import Rows
 from labelsure._search.regions import Regions
+from labelsure._search.walk import agreement
 
 __all__ = [
     "coverage",
@@ -21,6 +27,7 @@ __all__ = [
     "empty_share",
     "mean_confidence",
     "mean_credibility",
+    "mean_loss",
     "n_criterion",
     "observed_excess",
     "observed_fuzziness",
@@ -33,8 +40,10 @@ _MOST_FLOAT_BITS = 480  # A grid search squares its scores, and they must stay f
 
 
 def coverage(regions: Regions, Y: Any) -> float:
-    """The share of regions that hold their true label-set."""
-    return float(regions.contains(Y).mean())
+    """The share of regions that hold their true label-set. Wholly unknown rows are left out."""
+    labels, unknown = regions._read_labels(Y)
+    held = regions._holds(labels, unknown)
+    return float((held if unknown is None else held[~unknown.all(axis=1)]).mean())
 
 
 def cut_share(regions: Regions) -> float:
@@ -59,7 +68,36 @@ def n_criterion(regions: Regions) -> float:
 
 def observed_excess(regions: Regions, Y: Any) -> float:
     """The mean number of false label-sets per region. It warns as `n_criterion` does."""
-    return max(n_criterion(regions) - coverage(regions, Y), 0.0)
+    labels, unknown = regions._read_labels(Y)
+    if unknown is None:
+        return max(n_criterion(regions) - coverage(regions, Y), 0.0)
+    rows = zip(regions, labels, unknown, strict=True)
+    agreeing = [((members == y) | hidden).all(axis=1).sum() for members, y, hidden in rows]
+    return n_criterion(regions) - float(np.mean(agreeing))
+
+
+def mean_loss(predicted: Any, Y: Any, loss: Any = None, *, missing_labels: str = "refuse") -> float:
+    """The mean loss of predicted labels, over the rows that count; NaN if none does.
+
+    Parameters
+    ----------
+    predicted, Y : array-like or sparse of shape (n, d)
+        0 and 1.
+    loss : str, Loss or function, default=None
+        As `risk` in `RiskController`. None is "recall", whose loss is 1 minus the recall.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", the cells in which Y is NaN are left out.
+
+    Examples
+    --------
+    >>> mean_loss([[1, 0], [1, 1]], [[1, 1], [0, 1]], "recall")
+    0.25
+    """
+    names, is_sparse = read_label_names(predicted, None), sparse.issparse(predicted)
+    names = read_label_names(Y, None) if column_names(Y) and not column_names(predicted) else names
+    rows = Rows.read(predicted, Y, names, missing=missing_labels, is_sparse=is_sparse).labelled()
+    losses = RowLoss.make(loss, names).of(read_answers(rows.X, names, (0, 1)), rows.Y, rows.unknown)
+    return float(np.nanmean(losses)) if (losses == losses).any() else np.nan
 
 
 def s_criterion(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
@@ -99,19 +137,18 @@ def _negative_size(model: Any, X: Any, Y: Any = None, *, significance: float) ->
 
 
 def _p_value_sums(model: RegionEstimator, X: Any, Y: Any, strata: Any) -> Floats:
-    """Each row's sum of p-values, less that of its label-set in Y, if Y is given."""
-    Y = None if Y is None else labelled_rows(model, X, Y, strata).Y
+    """Each row's sum of p-values, less those of the label-sets that agree with Y, if given."""
+    truth = None if Y is None else labelled_rows(model, X, Y, strata)
     n_rows = count_rows(X := rows_of(model, X))
-    candidates, codec = model.candidates(), model.label_space_.codec_
-    if Y is not None:
-        codes, true_codes = (codec.encode(candidates), codec.encode(Y))
+    candidates = model.candidates()
     height = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
     sums = np.empty(n_rows)
     for top in range(0, n_rows, height):
         rows = slice(top, top + height)
         these = None if strata is None else take_rows(strata, rows)
         table = model.p_value_table(take_rows(X, rows), strata=these)
-        if Y is not None:
-            table[codes == true_codes[rows, None]] = 0
+        if truth is not None:
+            unknown = np.False_ if truth.unknown is None else truth.unknown[rows]
+            table[agreement(truth.Y[rows], unknown, candidates)] = 0
         sums[rows] = table.sum(axis=1)
     return sums

@@ -82,7 +82,7 @@ from labelsure._cli import evaluate, main
 def endless(*_):
     os.kill(os.getpid(), signal.SIGINT) if first.acquire(blocking=False) else None
     threading.Event().wait()
-evaluate._run_fold, first = endless, threading.Lock()
+evaluate._tested, first = endless, threading.Lock()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 main.main("evaluate {SCORES} --jobs 2".split())
 """

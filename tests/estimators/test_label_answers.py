@@ -47,7 +47,7 @@ def test_per_label_shortages_and_neither_value_conforming():
         (VerdictClassifier(guarantee="both"), "guarantee must be one of"),
         (VerdictClassifier(tolerance=5), "below the 5 labels"),
         (VerdictClassifier(guarantee="per-label", tolerance=1), "only to guarantee='joint'"),
-        (RiskController(risk="f1"), "risk must be one of"),
+        (RiskController(risk="f2"), "Unknown loss 'f2'. The known ones are: detection"),
         (RiskController(confidence=90), "confidence must be"),
     ],
 )

@@ -83,6 +83,7 @@ def test_it_has_strata_and_groups(model):
         model.calibrate(P[1000:], Y[1000:])
 
 
+@pytest.mark.filterwarnings("ignore:The model was calibrated with groups")
 def test_it_is_audited(model):
     assert not audit(model, P[1000:], Y[1000:], strata=WARD[1000:]).findings
     assert "stratum '0'" in audit(model, P[1000:], Y[1000:], strata=1 - WARD[1000:]).findings[-1]

@@ -4,7 +4,13 @@ import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import estimator_checks
 
-from labelsure import ConformalClassifier, RakelClassifier, RiskController, VerdictClassifier
+from labelsure import (
+    ConformalClassifier,
+    RakelClassifier,
+    RiskController,
+    SelectiveClassifier,
+    VerdictClassifier,
+)
 from labelsure_plugins import PowersetForest
 
 NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
@@ -29,17 +35,26 @@ CANNOT_APPLY = {
     "check_classifiers_regression_target": WORDING,
     "check_classifier_not_supporting_multiclass": WORDING,
 }
+WITH_PROBABILITIES = {
+    "check_estimator_sparse_array": "it expects two columns for one label",
+    "check_estimator_sparse_matrix": "it expects two columns for one label",
+    "check_classifiers_multilabel_output_format_predict_proba": "a forest gives exactly 0 and 1",
+}
 ESTIMATORS = [
     ConformalClassifier(RandomForestClassifier(3), cv=2),
     RakelClassifier(PowersetForest(3)),
     VerdictClassifier(RandomForestClassifier(3)),
     RiskController(RandomForestClassifier(3)),
+    SelectiveClassifier(RandomForestClassifier(3)),
 ]
 
 
-@estimator_checks.parametrize_with_checks(
-    ESTIMATORS, expected_failed_checks=lambda _: CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS
-)
+def cannot_pass(model):
+    own = WITH_PROBABILITIES if hasattr(model, "predict_proba") else {}
+    return CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS | own
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=cannot_pass)
 def test_estimator_check(estimator, check):
     check(estimator)
 

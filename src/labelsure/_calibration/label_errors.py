@@ -1,11 +1,29 @@
 """A quantile of the errors |y - p| for each label's negatives, and for its positives."""
 
+from typing import Any
+
 import attrs
 import numpy as np
 
+from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import misses_allowed, tie_ceiling, with_float32_margin
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.cells import cut, in_blocks, packed, row_blocks, without
 from labelsure._contracts.stored import stored
+
+_MOST_DOUBLES = 1 << 25  # Past it, errors are rounded up to single precision.
+
+
+def kth_errors(proba: Any, Y: Any, unknown: Any, k: int) -> Floats:
+    """Each row's largest error once k are forgiven, among its known labels."""
+
+    def of_block(p: Any, y: Any, hidden: Any) -> Any:
+        errors = packed(without(abs(y - p), hidden))
+        if k >= errors.shape[1]:
+            return np.zeros(len(errors))
+        return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
+
+    return np.asarray(in_blocks(of_block, proba, Y, unknown))
 
 
 @stored("label-errors", "errors", "counts")
@@ -13,14 +31,25 @@ from labelsure._contracts.stored import stored
 class LabelErrors:
     """`errors` has an ascending run for each cell of `counts`: (d, 2), by label and true value."""
 
-    errors: Floats
+    errors: Any
     counts: Ints
 
     @classmethod
-    def of(cls, proba: Floats, Y: Ints, float32: bool) -> "LabelErrors":
-        columns = zip(with_float32_margin(np.abs(Y - proba), float32).T, Y.T, strict=True)
-        runs = [np.sort(errors[y == value]) for errors, y in columns for value in (0, 1)]
-        return cls(np.concatenate(runs), np.reshape(list(map(len, runs)), (-1, 2)))
+    def of(cls, proba: Any, Y: Ints, unknown: Bools | None, float32: bool) -> "LabelErrors":
+        known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
+        counts = np.column_stack([known - Y.sum(axis=0), Y.sum(axis=0)])
+        errors = np.empty(counts.sum(), np.float32 if Y.size > _MOST_DOUBLES else np.float64)
+        start = 0
+        for labels in row_blocks(Y.T):
+            p, y, hidden = cut(labels, proba.T, Y.T, None if unknown is None else unknown.T)
+            own = with_float32_margin(np.abs(y - p), float32)
+            own = own if hidden is None else np.where(hidden, np.inf, own)
+            runs = np.hstack([np.sort(np.where(y == value, own, np.inf)) for value in (0, 1)])
+            runs = runs[runs < np.inf]
+            kept = runs.astype(errors.dtype)
+            kept[kept < runs] = np.nextafter(kept[kept < runs], np.inf)
+            errors[start : (start := start + len(kept))] = kept
+        return cls(errors, counts)
 
     @property
     def n_rows(self) -> int:
@@ -29,10 +58,11 @@ class LabelErrors:
     def without_rows(self) -> "LabelErrors":
         return LabelErrors(np.empty(0), 0 * self.counts)
 
+    @remembering
     def thresholds(self, levels: Floats) -> Floats:
         """(d, 2): the largest error that conforms. It is infinite where the rows are too few."""
         ranks = misses_allowed(self.counts, levels)
         positions = self.counts.cumsum().reshape(-1, 2) - ranks
         thresholds = np.full(ranks.shape, np.inf)
-        thresholds[ranks > 0] = tie_ceiling(self.errors[positions[ranks > 0]])
+        thresholds[ranks > 0] = tie_ceiling(self.errors[positions[ranks > 0]].astype(np.float64))
         return thresholds

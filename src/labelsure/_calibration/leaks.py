@@ -1,4 +1,4 @@
-"""Recognising calibration rows that the model was trained on."""
+"""Recognising calibration rows that the model was trained on, and test rows that calibrated it."""
 
 import hashlib
 import pickle
@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.arrays import Ints
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.cells import in_blocks
 from labelsure._contracts.stored import stored
+from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 
 _SAMPLE = 256
@@ -41,18 +42,32 @@ def _pickled(row: Any) -> bytes:
         return b""
 
 
-def _row_digests(rows: Rows) -> Ints:
+def row_digests(rows: Rows) -> Ints:
     return _digests(x + y.tobytes() for x, y in zip(_row_bytes(rows.X), rows.Y, strict=True))
 
 
-def _group_digests(rows: Rows) -> Ints:
-    return _digests(map(str.encode, rows.groups.names if rows.groups else ()))
+def score_digests(proba: Any, Y: Any = None) -> Ints:
+    """One number per row, whatever the container, and quick at any size."""
+    factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
+
+    def of_block(p: Any, y: Any) -> Any:
+        p = p.astype(np.float32)
+        if sparse.issparse(p):
+            p.data = p.data.view(np.uint32)
+        bits = (p if sparse.issparse(p) else p.view(np.uint32)).astype(np.uint64)
+        return bits @ factors + (0 if y is None else y.astype(np.uint64) @ factors)
+
+    return np.asarray(in_blocks(of_block, proba, Y).view(np.int64))
+
+
+def group_digests(groups: Keys | None) -> Ints:
+    return _digests(map(str.encode, groups.names if groups else ()))
 
 
 @stored("seen", "total", "sample", "sampled", "groups", "learnt")
 @attrs.frozen(eq=False)
 class Seen:
-    """Digests of what fit was given: enough to recognise it, or to confirm a guess.
+    """Digests of some rows: enough to recognise them, or to confirm a guess.
 
     `sample` has the lowest row digests, which are a random share `sampled` of the rows. It is
     empty if rows often repeat, since then a match proves nothing. Unless fit `learnt` from the
@@ -66,27 +81,23 @@ class Seen:
     learnt: bool
 
     @classmethod
-    def of(cls, given: Rows, trained: Rows, learnt: bool) -> "Seen":
-        rows = _row_digests(given)
-        distinct = np.unique(rows)
-        sample = distinct[: _SAMPLE * (len(distinct) > (1 - _FEW_REPEATS) * len(rows))].copy()
-        sampled = len(sample) / len(distinct)
-        return cls(int(rows.sum()), sample, sampled, _group_digests(trained), learnt)
+    def of(cls, digests: Ints, groups: Keys | None, learnt: bool) -> "Seen":
+        ranked = np.sort(digests)
+        distinct = ranked[np.diff(ranked, prepend=ranked[:1] - 1) != 0]
+        sample = distinct[: _SAMPLE * (len(distinct) > (1 - _FEW_REPEATS) * len(digests))].copy()
+        sampled = len(sample) / max(len(distinct), 1)
+        return cls(int(digests.sum()), sample, sampled, group_digests(groups), learnt)
 
-    def warn_of_reuse(self, given: Rows) -> bool:
-        rows = _row_digests(given)
-        matches = np.isin(self.sample, rows).sum()
-        if rows.sum() == self.total:
-            reused = "the very data that fit trained on"
-        elif matches >= max(_FEWEST_MATCHES, 3 * _FEW_REPEATS * self.sampled * len(rows)):
-            reused = "many rows of the data that fit trained on"
-        elif shared := np.isin(_group_digests(given), self.groups).sum():
-            reused = f"{shared} of the groups that fit trained on"
-        else:
-            return False
-        warn(
-            f"calibrate was given {reused}, so the guarantee does not hold. "
-            "Calibrate on rows that the model has never seen.",
-            GuaranteeWarning,
-        )
-        return True
+    def reused(self, digests: Ints, groups: Keys | None) -> str | None:
+        """In words, how much of these rows was seen."""
+        matches = np.isin(self.sample, digests).sum()
+        if digests.sum() == self.total:
+            return "the very data"
+        if matches >= max(_FEWEST_MATCHES, 3 * _FEW_REPEATS * self.sampled * len(digests)):
+            return "many rows of the data"
+        shared = np.isin(group_digests(groups), self.groups).sum()
+        return f"{shared} of the groups" if shared else None
+
+    def trained_on(self, rows: Rows) -> str | None:
+        is_comparable = self.learnt and not sparse.issparse(rows.Y)
+        return self.reused(row_digests(rows), rows.groups) if is_comparable else None

@@ -3,13 +3,14 @@
 import math
 from fractions import Fraction
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 from scipy.special import betaincinv
 
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.cells import row_blocks
 from labelsure._contracts.stored import stored
 
 # Far above the rounding that separates two computations of one score, far below real gaps.
@@ -23,11 +24,17 @@ def tie_ceiling(scores: Floats) -> Floats:
     return _raised(scores, _RELATIVE_TIE, _ABSOLUTE_TIE)
 
 
-def is_single_precision(proba: Floats) -> bool:
+def tie_floor(scores: Floats) -> Floats:
+    return -tie_ceiling(-scores)
+
+
+def is_single_precision(proba: Any) -> bool:
     """Whether these came from float32 arithmetic, which rounds differently in every batch."""
-    return bool(
-        (proba == proba.astype(np.float32)).all() and (proba != proba.astype(np.float16)).any()
-    )
+
+    def fit_in(dtype: type) -> bool:
+        return all((proba[rows] == proba[rows].astype(dtype)).all() for rows in row_blocks(proba))
+
+    return fit_in(np.float32) and not fit_in(np.float16)
 
 
 def with_float32_margin(scores: Floats, float32: bool) -> Floats:

@@ -1,10 +1,15 @@
 """Signs in the calibration rows that the probabilities are too good, or too bad, to be true."""
 
-import numpy as np
+from typing import Any
 
-from labelsure._contracts.arrays import Floats, Ints
+import numpy as np
+from scipy import sparse
+
+from labelsure._contracts.arrays import Floats
+from labelsure._contracts.cells import cut, packed, values_at, without
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._inputs.pairing import shown
+from labelsure._inputs.rows import Rows
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -12,9 +17,22 @@ _FEWEST_EXPECTED_ERRORS = 30
 _FEWEST_ROWS_TO_CORRELATE = 50
 _FEWEST_OF_A_CLASS = 5
 _MOST_ROWS, _MOST_LABELS = 5000, 200
+_MOST_CELLS = 1 << 21
 
 
-def warn_if_too_good(proba: Floats, Y: Ints) -> None:
+def _sample(proba: Any, rows: Rows) -> list[Any]:
+    """Evenly spaced rows, few enough to hold several times over."""
+    n_cells = proba.nnz if sparse.issparse(proba) else proba.size
+    step = 1 + max(rows.n_rows // _MOST_ROWS, n_cells // _MOST_CELLS)
+    return cut(slice(None, None, step), proba, rows.Y, rows.unknown)
+
+
+def warn_if_too_good(proba: Any, rows: Rows) -> None:
+    proba, Y, unknown = _sample(proba, rows)
+    proba = without(proba, unknown)
+    if sparse.issparse(proba):
+        either = proba + Y
+        proba, Y = (packed(either, values_at(table, either)) for table in (proba, Y))
     errors = np.abs(Y - proba)
     wrong_rows, n_rows = (errors >= 0.5).any(axis=1).sum(), len(Y)
     # A forest hedges on its training rows as on any, but there it is seldom wrong, and never badly.
@@ -37,16 +55,25 @@ def warn_if_too_good(proba: Floats, Y: Ints) -> None:
     )
 
 
-def warn_if_mispaired(proba: Floats, Y: Ints, names: tuple[str, ...]) -> None:
-    step = 1 + len(Y) // _MOST_ROWS
-    proba, Y = proba[::step], Y[::step]
-    rarer = np.minimum(Y.sum(axis=0), len(Y) - Y.sum(axis=0)) * (np.ptp(proba, axis=0) > 0)
+def warn_if_mispaired(proba: Any, rows: Rows) -> None:
+    (proba, Y, unknown), names = _sample(proba, rows), rows.label_names
+    if sparse.issparse(proba):
+        common = np.argsort(-Y.sum(axis=0), kind="stable")[:_MOST_LABELS]
+        proba, Y, unknown = (
+            t if t is None else t[:, common].toarray() for t in (proba, Y, unknown)
+        )
+        names = tuple(names[j] for j in common)
+    n_known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
+    rarer = np.minimum(Y.sum(axis=0), n_known - Y.sum(axis=0)) * (np.ptp(proba, axis=0) > 0)
     labels = np.argsort(-rarer, kind="stable")[
         : min(_MOST_LABELS, (rarer >= _FEWEST_OF_A_CLASS).sum())
     ]
     if len(Y) < _FEWEST_ROWS_TO_CORRELATE or not len(labels):
         return
     proba, Y = proba[:, labels], Y[:, labels]
+    if unknown is not None:  # A label's own frequency, on both sides, says nothing.
+        usual = Y.sum(axis=0) / np.asarray(n_known)[labels]
+        proba, Y = (np.where(unknown[:, labels], usual, table) for table in (proba, Y))
     # correlations[j, k] is that of label j with the probabilities of label k.
     correlations = _standard(Y.astype(np.float64)).T @ _standard(proba) / len(Y)
     own, noise = np.diag(correlations), 1 / np.sqrt(len(Y))

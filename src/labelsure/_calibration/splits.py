@@ -39,6 +39,6 @@ def one_per_group(rows: Rows, rng: np.random.Generator) -> Rows:
     """A random row of each group. Rows of one group are not exchangeable with a new group's."""
     if rows.groups is None:
         return rows
-    shuffled = rng.permutation(len(rows.Y))
+    shuffled = rng.permutation(rows.n_rows)
     firsts = np.unique(rows.groups.index[shuffled], return_index=True)[1]
     return rows.take(np.sort(shuffled[firsts]))

@@ -6,11 +6,10 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import attrs
 import numpy as np
 
+from labelsure._calibration.leaks import Seen
 from labelsure._contracts.arrays import Ints
 from labelsure._contracts.stored import stored
 from labelsure._inputs.keys import Keys
-
-_STRATA_SHOWN = 5
 
 
 class Calibrator(Protocol):
@@ -38,21 +37,46 @@ class Assignment(Generic[C]):
     def __iter__(self) -> Iterator[tuple[str | None, Ints, C]]:
         return zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
 
+    def take(self, rows: Ints) -> "Assignment[C]":
+        used, index = np.unique(self.index[rows], return_inverse=True)
+        return Assignment(
+            [self.strata[i] for i in used], index, [self.calibrators[i] for i in used]
+        )
+
     def of_row(self, row: int) -> C:
         return self.calibrators[int(self.index[row])]
 
 
-@stored("strata", "calibrators", "settings")
+@stored("strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse")
 @attrs.frozen(eq=False)
 class Strata(Generic[C]):
-    """`settings` are the parameters that the calibrators were made for."""
+    """`settings` are the parameters that the calibrators were made for.
+
+    Of `n_given` rows, `n_used` had a known label and stood for their group. Files of format
+    version 1 hold neither these nor `seen`.
+    """
 
     calibrators: dict[str | None, C]
     settings: dict[str, Any]
+    seen: Seen | None = None
+    n_given: int | None = None
+    n_used: int | None = None
+    is_sparse: bool = False
 
     @property
     def is_stratified(self) -> bool:
         return None not in self.calibrators
+
+    def describe_rows(self) -> str:
+        used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
+        if self.seen and len(self.seen.groups):
+            return f"{used:,} rows, one from each group, of {self.n_given:,} held out"
+        return f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
+
+    def each_once(self) -> Assignment[C]:
+        """As for one row of each stratum."""
+        names = sorted(self.calibrators, key=str)
+        return Assignment(names, np.arange(len(names)), [self.calibrators[name] for name in names])
 
     def assign(self, strata: Keys | None, n_rows: int) -> Assignment[C]:
         if strata is None and self.is_stratified:
@@ -70,11 +94,11 @@ def rows_by_index(index: Ints) -> list[Ints]:
     return np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
 
 
-def among(counts: Mapping[str | None, int]) -> str:
+def among(counts: Mapping[str | None, int], most: int = 5) -> str:
     """ "5", or "5 in stratum 'a', 0 in stratum 'b'"."""
     parts = [
         str(count) if stratum is None else f"{count} in stratum {stratum!r}"
         for stratum, count in counts.items()
     ]
-    more = len(parts) - _STRATA_SHOWN
-    return ", ".join(parts[:_STRATA_SHOWN]) + (f" (and {more} more strata)" if more > 0 else "")
+    more = len(parts) - most
+    return ", ".join(parts[:most]) + (f" (and {more} more strata)" if more > 0 else "")

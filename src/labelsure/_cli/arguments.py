@@ -1,10 +1,11 @@
 """The commands and their options."""
 
 import argparse
+import json
 import sys
 from typing import Any, NoReturn
 
-from labelsure._registry.kinds import COMPARED_MEASURES
+from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
 
 BUILT_IN_DATA = "digits"
 
@@ -50,12 +51,24 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def confidence(text: str) -> float | str:
+    return "none" if text.lower() == "none" else level(text)
+
+
+def option(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    try:
+        return name, json.loads(value)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be NAME=VALUE in JSON, got {text}") from None
+
+
 def jobs(text: str) -> int:
     return -1 if text == "-1" else count(text)
 
 
 def kind(text: str) -> str:
-    from labelsure._storage.schema import estimators  # Slow, so only for `fit`.
+    from labelsure._storage.schema import estimators  # Slow, so only where it is needed.
 
     if text not in estimators():
         raise argparse.ArgumentTypeError(f"must be one of {', '.join(estimators())}, got {text}")
@@ -85,16 +98,17 @@ def parser() -> Parser:
 
     add = command(
         "evaluate",
-        "Compare measures by cross-validated coverage and region size.",
+        "Cross-validate any kind of answer: what it keeps, and how large it is.",
         "labelsure evaluate yeast.arff --measure likelihood mahalanobis --plot sizes.png",
     )
     _training_options(add)
+    _model_options(add)
     add(
         "--measure",
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"default: {' '.join(COMPARED_MEASURES)}",
+        help=f"for regions and rakel (default for regions: {' '.join(COMPARED_MEASURES)})",
     )
     add(
         "--significance",
@@ -108,11 +122,10 @@ def parser() -> Parser:
     add(
         "--search-budget",
         type=count,
-        default=10**7,
         metavar="STEPS",
         help="per row (default: 10000000)",
     )
-    add("--plot", metavar="FILE", help="draw region size against significance")
+    add("--plot", metavar="FILE", help="draw the size of answers against significance")
 
     add = command(
         "fit",
@@ -121,31 +134,53 @@ def parser() -> Parser:
     )
     _training_options(add)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--kind", type=kind, default="regions", help="regions (default), rakel, verdicts or risk")
     add("--measure", metavar="NAME", help="for regions and rakel (default: the recommended one)")
-    add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
-    add("--guarantee", choices=["joint", "per-label"], help="for verdicts (default: joint)")
-    add(
-        "--tolerance", type=int, metavar="N", help="wrong labels allowed, for verdicts (default: 0)"
+    _model_options(add)
+
+    add = command(
+        "calibrate",
+        "Renew a saved model's calibration on fresh rows, without training.",
+        "labelsure calibrate model.labelsure fresh.csv --labels truth.csv -o renewed.labelsure",
     )
-    add("--risk", choices=["recall", "precision"], help="for risk (default: recall)")
-    add("--confidence", type=level, help="for the risk precision (default: 0.9)")
-    add("--calibration-size", type=level, metavar="SHARE", help="of the rows (default: 0.25)")
+    _labelled_options(add)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+
+    add = command(
+        "audit",
+        "Check a model on new labelled rows. The exit status is 3 if it fails.",
+        "labelsure audit model.labelsure test.csv --labels truth.csv --by sex --html report.html",
+    )
+    _labelled_options(add)
+    _level_options(add)
+    add("--by", action="append", default=[], metavar="COLUMN", help="subgroups; repeat to cross")
+    add("--html", metavar="FILE", help="write the full report as one page")
 
     add = command(
         "predict",
-        "Write each row's region, verdicts or labels, as CSV or JSON Lines.",
+        "Write each row's answer, as CSV or JSON Lines.",
         "labelsure predict model.labelsure new.csv --significance 0.05 -o regions.csv",
     )
     add("model", metavar="MODEL", help="a file from labelsure fit")
     add("data", metavar="DATA", help="a file with the model's columns; CSV is streamed")
     _reading_options(add)
     add("-o", "--output", metavar="FILE", help="default: standard output")
-    add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
+    _level_options(add)
+    add("--split-undecided", action="store_true", help="write 'neither' if no value conforms")
     add("--best", type=count, metavar="K", help="write the K best label-sets instead of the region")
     add("--limit", type=count, metavar="N", help="write only the N best label-sets of each region")
     add("--keep-best", action="store_true", help="never return an empty region")
     add("--search-budget", type=count, metavar="STEPS", help="per row (default: the model's)")
+
+    add = command(
+        "monitor",
+        "Watch new rows for drift. The exit status is 4 once the alarm has rung.",
+        "labelsure monitor model.labelsure state.labelsure tonight.csv",
+    )
+    _labelled_options(add, with_state=True)
+    add("--start", action="store_true", help="begin a new STATE, with DATA as its reference rows")
+    add("--false-alarm", type=level, metavar="CHANCE", help="with --start (default: 0.01)")
+    add("--late", action="store_true", help="the rows were given before; their labels are new")
+    add("--plot", metavar="FILE", help="draw the evidence over time")
 
     command(
         "plugins",
@@ -153,6 +188,55 @@ def parser() -> Parser:
         "labelsure plugins",
     )
     return root
+
+
+def _model_options(add: Any) -> None:
+    kinds = "regions (default), rakel, verdicts, risk or selective"
+    add("--kind", type=kind, default="regions", help=kinds)
+    add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
+    add("--recalibrator", metavar="NAME", help=f"such as {RECALIBRATOR}; not for regions or rakel")
+    add(
+        "--guarantee",
+        choices=["joint", "per-label", "expected", "pac"],
+        help="for verdicts, joint (default) or per-label; for risk, expected or pac",
+    )
+    add("--tolerance", type=int, metavar="N", help="wrong labels allowed per row (default: 0)")
+    add(
+        "--risk", metavar="NAME", help="the loss, for risk: see labelsure plugins (default: recall)"
+    )
+    add("--risk-option", type=option, action="append", metavar="NAME=VALUE", help="as in budget=2")
+    add("--per-label", action="store_true", help="for risk: each label's own recall or precision")
+    add("--empty-only", action="store_true", help="for selective: clear rows as having no label")
+    add(
+        "--confidence",
+        type=confidence,
+        help="default: 0.9; for selective, none bounds the false discovery rate of each file",
+    )
+    add("--calibration-size", type=level, metavar="SHARE", help="of the rows (default: 0.25)")
+
+
+def _level_options(add: Any) -> None:
+    add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
+    add(
+        "--false-alarms",
+        type=level,
+        metavar="LEVEL",
+        help="their own level, for per-label verdicts",
+    )
+    add(
+        "--levels",
+        metavar="FILE",
+        help="per label: label and significance, or misses and false_alarms",
+    )
+
+
+def _labelled_options(add: Any, with_state: bool = False) -> None:
+    add("model", metavar="MODEL", help="a file from labelsure fit")
+    if with_state:
+        add("state", metavar="STATE", help="the monitor's file, which each run rewrites")
+    add("data", metavar="DATA", help="a file with the model's columns")
+    _label_options(add)
+    _reading_options(add)
 
 
 def _training_options(add: Any) -> None:

@@ -1,119 +1,161 @@
 """`labelsure evaluate`."""
 
-import io
 import itertools
 import json
 from argparse import Namespace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
+from sklearn.base import clone
 
 from labelsure._calibration.splits import folds
+from labelsure._calibration.strata import rows_by_index
+from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
-from labelsure._cli.writing import require_new_output
+from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.containers import take_rows
-from labelsure._contracts.extras import import_extra
+from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.base import assignment_of, evidence_of, kind_of, labelled_rows
 from labelsure._estimators.conformal import ConformalClassifier
+from labelsure._estimators.training import Training
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
-from labelsure._registry.components import make_component
 from labelsure._registry.kinds import COMPARED_MEASURES
 from labelsure._search.batches import run_all
+from labelsure._search.regions import Regions
 from labelsure.datasets import Dataset
-from labelsure.plots._curves import draw_region_sizes
+from labelsure.plots._curves import draw_sizes
 
 _LEVELS = [0.05, 0.1, 0.2]
+_SEARCH_BUDGET = 10**7
 
 
 class Tested(NamedTuple):
-    """Per test row, at one level."""
+    """Per test row, at one level. `lost` and `counted` sum over its promises."""
 
-    covered: Bools
+    lost: Floats
+    counted: Floats
     sizes: Ints
     complete: Bools
 
 
+@attrs.define(slots=False, eq=False, repr=False)
+class Sharing(ConformalClassifier):
+    """Copies with one seed split their rows alike, so the first can train for all of them."""
+
+    trained: Any = None
+
+    def _train_source(self, training: Training, cv: Any) -> Any:
+        if not self.trained:
+            self.trained += super()._train_source(training, cv)
+        return tuple(self.trained)
+
+
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.plot, arguments.data, arguments.labels)
-    # A wrong name or format, or a missing library, is refused before the long work.
-    figures = arguments.plot and import_extra("matplotlib.figure", "plots")
-    if figures:
-        figures.Figure().savefig(io.BytesIO(), format=Path(arguments.plot).suffix[1:] or None)
-    measures = list(dict.fromkeys(arguments.measure or COMPARED_MEASURES))
-    for measure in measures:
-        make_component("measure", measure)
+    figure = blank_figure(arguments.plot)
+    usual = COMPARED_MEASURES if arguments.kind == "regions" else [None]
+    models = {measure: unfitted(arguments, measure) for measure in arguments.measure or usual}
     levels = sorted(set(arguments.significance or _LEVELS))
 
     with progress(f"reading {arguments.data}") as status:
         data, estimator, keys = training_data(arguments)
-        groups = read_keys(keys.get("groups", range(len(data.Y))), len(data.Y), "groups")
+        for measure, model in models.items():
+            suit_to_data(model, estimator, data, measure)
+            if hasattr(model, "search_budget"):
+                model.set_params(
+                    n_jobs=None, search_budget=arguments.search_budget or _SEARCH_BUDGET
+                )
+        n_rows = data.Y.shape[0]
+        groups = read_keys(keys.get("groups", range(n_rows)), n_rows, "groups")
         assert groups is not None
         rng = np.random.default_rng(arguments.seed)
         splits = folds(groups.index, read_count(arguments.folds, "--folds", 2), rng)
         if len(splits) < 2:
             raise ValueError("Cross-validation needs at least two rows, or two groups.")
-        options = {"random_state": arguments.seed, "search_budget": arguments.search_budget}
-        tasks = [(measure, *split) for measure in measures for split in splits]
-        finished = itertools.count(1)
+        finished, n_fits = itertools.count(1), len(splits) * len(models)
 
-        def run_task(measure: str, train: Ints, test: Ints) -> tuple[list[Tested], str]:
-            model = ConformalClassifier(estimator, measure, **options)
-            result = _run_fold(model, data, keys, train, test, levels)
-            status.text = f"{next(finished)} of {len(tasks)} fits done"
-            return result
+        def run_fold(train: Ints, test: Ints) -> list[tuple[list[Tested], Any]]:
+            results, trained = [], list[Any]()
+            own = {name: take_rows(values, train) for name, values in keys.items()}
+            for model in map(clone, models.values()):
+                if len(models) > 1 and arguments.kind == "regions":
+                    model = Sharing(**model.get_params(deep=False), trained=trained)
+                fit_to_all(
+                    model, take_rows(data.X, train), data.Y[train], data.label_names, own, arguments
+                )
+                results.append(_tested(model, data, keys.get("strata"), test, levels))
+                status.text = f"{next(finished)} of {n_fits} fits done"
+            return results
 
-        status.text = f"0 of {len(tasks)} fits done"
-        done = run_all([partial(run_task, *task) for task in tasks], arguments.jobs)
+        status.text = f"0 of {n_fits} fits done"
+        done = run_all([partial(run_fold, *split) for split in splits], arguments.jobs)
 
+    kind, example = done[0][0][1]
     # The guarantee is for a random row of a group, so each group weighs the same.
     tested = np.concatenate([test for _, test in splits])
     weights = 1 / np.bincount(groups.index)[groups.index[tested]]
-    results = []
-    for (m, measure), (i, level) in itertools.product(enumerate(measures), enumerate(levels)):
-        parts = [outcomes[i] for outcomes, _ in done[m * len(splits) : (m + 1) * len(splits)]]
-        outcome = Tested(*map(np.concatenate, zip(*parts, strict=True)))
-        results.append({"measure": measure, "significance": level} | _summary(outcome, weights))
-    facts = {"rows": len(data.Y), "labels": data.label_names, "folds": len(splits)}
+    subsets: dict[str | None, Any] = {None: slice(None)}
+    if strata := read_keys(keys.get("strata"), n_rows, "strata"):
+        subsets |= sorted(zip(strata.names, rows_by_index(strata.index[tested]), strict=True))
+    names, results = [measure or arguments.kind for measure in models], []
+    for (m, name), (i, level) in itertools.product(enumerate(names), enumerate(levels)):
+        outcome = list(map(np.concatenate, zip(*(fold[m][0][i] for fold in done), strict=True)))
+        for stratum, rows in subsets.items():
+            result = {"measure": name, "significance": level} | (
+                {"stratum": stratum} if strata else {}
+            )
+            own = Tested(*(column[rows] for column in outcome))
+            results.append(result | _summary(own, weights[rows], kind.measure))
+    overall = [result for result in results if result.get("stratum") is None]
+    facts = {"rows": n_rows, "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
-        print(json.dumps(facts | {"results": results}))
+        by_stratum = [result for result in results if result.get("stratum") is not None]
+        print(json.dumps(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
     else:
-        print(_table(facts, results), f"The first fold, with {measures[0]}:", done[0][1], sep="\n")
-    if figures:
-        figure = figures.Figure(layout="constrained")
-        curves = {
-            measure: [(r["mean_size"], r["cut_share"]) for r in results if r["measure"] == measure]
-            for measure in measures
+        print(_table(facts, results, kind))
+        if example:
+            print(f"The first fold, with {names[0]}:", example, sep="\n")
+    if figure:
+        curves: Any = {
+            name: [(r["mean_size"], r["cut_share"]) for r in overall if r["measure"] == name]
+            for name in names
         }
-        draw_region_sizes(curves, levels, figure.subplots())
+        draw_sizes(curves, levels, figure.subplots(), None if example else f"{kind.unit} per row")
         figure.savefig(arguments.plot)
 
 
-def _run_fold(
-    model: ConformalClassifier,
-    data: Dataset,
-    keys: dict[str, Any],
-    train: Ints,
-    test: Ints,
-    levels: list[float],
-) -> tuple[list[Tested], str]:
-    """The outcome at each level, and some regions by name."""
-    own = {name: take_rows(values, train) for name, values in keys.items()}
-    model.fit(take_rows(data.X, train), data.Y[train], label_names=data.label_names, **own)
-    strata = take_rows(keys["strata"], test) if "strata" in keys else None
-    X = take_rows(data.X, test)
-    regions = [model.predict_regions(X, level, strata=strata) for level in levels]
-    outcomes = [Tested(r.contains(data.Y[test]), r.sizes, r.complete) for r in regions]
-    return outcomes, repr(regions[0])
+def _tested(
+    model: Any, data: Dataset, strata: Any, test: Ints, levels: list[float]
+) -> tuple[list[Tested], Any]:
+    """The outcome at each level; and the kind of answer, with some regions by name."""
+    strata = None if strata is None else strata[test]
+    kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
+    evidence, assignment = (
+        evidence_of(model, rows.X)[0],
+        assignment_of(model, None, strata, len(test)),
+    )
+    has_label, outcomes, example = rows.n_unknown(1) < len(rows.label_names), [], None
+    for level in levels:
+        answer, (lost, counted) = kind.answer(evidence, assignment, level), np.zeros((2, len(test)))
+        for promise in kind.promises(answer, rows, level):
+            counts = has_label & ~np.isnan(promise.losses)
+            # Of promises for single labels, each weighs the same.
+            share = counts / (max(counts.mean(), 1e-9) if promise.about else 1)
+            lost, counted = lost + share * np.nan_to_num(promise.losses), counted + share
+        outcomes.append(Tested(lost, counted, *kind.sizes(answer)))
+        example = example or (repr(answer) if isinstance(answer, Regions) else None)
+    return outcomes, (kind, example)
 
 
-def _summary(outcome: Tested, weights: Floats) -> dict[str, Any]:
-    covered, sizes, complete = outcome
+def _summary(outcome: Tested, weights: Floats, measure: str) -> dict[str, Any]:
+    lost, counted, sizes, complete = outcome
     return {
-        "coverage": float(np.average(covered, weights=weights)),
+        measure: float((counted - lost) @ weights / (counted @ weights)) if counted.any() else None,
         "mean_size": float(sizes.mean()),
         "median_size": float(np.median(sizes)),
         "empty_share": float(((sizes == 0) & complete).mean()),
@@ -121,18 +163,22 @@ def _summary(outcome: Tested, weights: Floats) -> dict[str, Any]:
     }
 
 
-def _table(facts: dict[str, Any], results: list[dict[str, Any]]) -> str:
-    width = max(len("measure"), *(len(result["measure"]) for result in results))
+def _table(facts: dict[str, Any], results: list[dict[str, Any]], kind: AnswerKind) -> str:
+    names = [r["measure"] + (f" in {r['stratum']}" if r.get("stratum") else "") for r in results]
+    width = max(len("measure"), *map(len, names))
     lines = [
         f"{facts['rows']:,} rows, {len(facts['labels'])} labels, {facts['folds']} folds. "
-        "A size is the number of label-sets in a region.\n",
-        f"{'measure':{width}}  significance  coverage   mean size     median   empty     cut",
+        f"A size is the number of {kind.unit} that a row gets.\n",
+        f"{'measure':{width}}  significance  {kind.measure:>8}   mean size     median"
+        "   empty     cut",
     ]
-    layout = "{measure:{width}}  {significance:12g}  {coverage:8.3f}  "
-    layout += "{mean_size:10,.2f}  {median_size:9,.0f}  {empty_share:6.1%}  {cut_share:6.1%}"
-    lines += [
-        layout.format(width=width, **r) for r in sorted(results, key=lambda r: r["significance"])
-    ]
+    layout = "{mean_size:10,.2f}  {median_size:9,.0f}  {empty_share:6.1%}  {cut_share:6.1%}"
+    for name, r in sorted(
+        zip(names, results, strict=True), key=lambda pair: pair[1]["significance"]
+    ):
+        kept = "-" if r[kind.measure] is None else f"{r[kind.measure]:.3f}"
+        start = f"{name:{width}}  {r['significance']:12g}  {kept:>{max(8, len(kind.measure))}}"
+        lines.append(f"{start}  {layout.format(**r)}")
     if any(result["cut_share"] for result in results):
         lines.append(
             "Where rows were cut, sizes are lower bounds. Raise --search-budget to count on."

@@ -26,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_once
-            importlib.import_module(f"labelsure._cli.{arguments.command}").run(arguments)
+            status = importlib.import_module(f"labelsure._cli.{arguments.command}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,7 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         expected = isinstance(error, ValueError | OSError | ImportError)
         print(f"labelsure: error: {_one_line(error if expected else repr(error))}", file=sys.stderr)
         return 1
-    return 0
+    return status or 0
 
 
 def _one_line(message: object) -> str:

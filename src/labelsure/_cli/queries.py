@@ -2,14 +2,15 @@
 
 import itertools
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
+from labelsure._estimators.base import kind_of, with_more_labels
 from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
@@ -33,22 +34,31 @@ class Queries(NamedTuple):
     ids: list[str]
     X: Any
     strata: Any
+    groups: list[str] | None
+    model: Any
+    form: str
 
 
-def batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
+def batches(
+    arguments: Namespace, model: Any, at_once: bool = False, may_widen: bool = True
+) -> Iterator[Queries]:
     blocks = _blocks(arguments, model)
-    first = next(blocks)
+    first = Table.joined(list(blocks)) if at_once else next(blocks)
+    model = for_top_scores(model, first, may_widen)
     strata = first.find(arguments.strata) if arguments.strata else []
+    groups = first.find([arguments.groups]) if getattr(arguments, "groups", None) else []
     # In a short file, the words of a feature may happen to be distinct.
     known = {loosely(name.partition("=")[0]) for name in getattr(model, "feature_names_in_", ())}
     known |= set(map(loosely, model.label_names_))
     used = [j for j, name in enumerate(first.names) if loosely(name) in known]
     identifier = identifier_of(first, arguments.id, used)
-    rest = [j for j, name in enumerate(first.names) if name and j not in (identifier, *strata)]
+    rest = [
+        j for j, name in enumerate(first.names) if name and j not in (identifier, *strata, *groups)
+    ]
     names = wanted_columns(model, first, rest)
     used += tag_columns(first, rest)
     spare = [first.names[j] for j in rest if j not in used and first.names[j] not in names]
-    if identifier is None and spare:
+    if identifier is None and spare and arguments.command == "predict":
         message = f"Rows are numbered from 1. If one of {shown(spare)} identifies them, pass --id."
         warn(message, LabelsureWarning)
     done = 0
@@ -57,9 +67,18 @@ def batches(arguments: Namespace, model: Any) -> Iterator[Queries]:
         if strata:
             keys = np.array([block.texts(j) for j in strata], dtype=object).T
             block.require(strata, keys != "", "is not a stratum")
+        if groups:
+            block.require(groups, np.c_[block.texts(groups[0])] != "", "is not a group")
         numbers = map(str, range(done + 1, (done := done + len(block)) + 1))
         ids = list(numbers) if identifier is None else block.texts(identifier)
-        yield Queries(ids, model_input(model, block, names), as_calibrated(model, keys))
+        yield Queries(
+            ids,
+            model_input(model, block, names),
+            as_calibrated(model, keys),
+            block.texts(groups[0]) if groups else None,
+            model,
+            block.form,
+        )
 
 
 def _blocks(arguments: Namespace, model: Any) -> Iterator[Table]:
@@ -71,11 +90,38 @@ def _blocks(arguments: Namespace, model: Any) -> Iterator[Table]:
     role = "probabilities" if is_scores else "features"
     blocks = read_tables(arguments.data, arguments.encoding, arguments.columns, role)
     first = next(blocks)
-    strata = first.find(arguments.strata) if arguments.strata else []
+    apart = [*arguments.strata, *filter(None, [getattr(arguments, "groups", None)])]
+    strata = first.find(apart) if apart else []
     may_be_long = is_scores and len(model.label_names_) > 1
     if may_be_long and (long := long_columns(first, arguments.id, strata)):
         return iter([widened(Table.joined([first, *blocks]), long, [], None)])
     return itertools.chain([first], blocks)
+
+
+def for_top_scores(
+    model: Any, table: Table, may_widen: bool, true_labels: Sequence[str] = ()
+) -> Any:
+    """The model for a file that has only each row's top scores, perhaps of labels new to it."""
+    if not (matrix := table.matrix) or not is_precomputed(model.estimator):
+        return model
+    was_sparse = hasattr(model, "calibration_") and model.calibration_.is_sparse
+    if was_sparse and table.form == "long":  # A short file may have every cell of its few labels.
+        matrix = table.matrix = Matrix(sparse.csr_array(matrix.values), matrix.names)
+    if not sparse.issparse(matrix.values):
+        return model
+    if not was_sparse and matrix.values.nnz < matrix.values.shape[0] * len(model.label_names_):
+        warn(
+            f"{table.path} leaves out some scores, which count as 0, and the model was calibrated "
+            "on all of them. The guarantee may not hold: calibrate on a file cut in the same way.",
+            GuaranteeWarning,
+        )
+    find = Header(model.label_names_).find
+    scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
+    new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}
+    is_foreign = scored and all(find(name) is None for name in scored)
+    if may_widen and new and was_sparse and not is_foreign and kind_of(model).treats_labels_alike:
+        return with_more_labels(model, list(new.values()))
+    return model
 
 
 def as_calibrated(model: Any, strata: Any) -> Any:

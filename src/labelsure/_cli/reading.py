@@ -34,21 +34,26 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
         label_separator=arguments.label_separator,
         label_columns=arguments.label_columns,
         id_column=arguments.id,
-        text_columns=[*arguments.strata, *filter(None, [arguments.groups])],
+        text_columns=[
+            *arguments.strata,
+            *filter(None, [arguments.groups]),
+            *getattr(arguments, "by", ()),
+        ],
         missing_labels=arguments.missing_labels or "refuse",
         unknown_values=arguments.unknown_value or [],
         encoding=arguments.encoding,
     )
 
 
-def keys_of(arguments: Namespace, data: Dataset) -> dict[str, Any]:
-    """The `strata` and `groups` that were asked for. Several columns of strata are crossed."""
+def crossed(arguments: Namespace, texts: dict[str, list[str]]) -> dict[str, Any]:
+    """The `strata`, `groups` and `by` that were asked for, each with a column per name."""
     named = {"strata": arguments.strata, "groups": list(filter(None, [arguments.groups]))}
-    return {
-        key: np.array([[text or None for text in data.texts[name]] for name in names], object).T
-        for key, names in named.items()
-        if names
-    }
+    keys = {key: [[text or None for text in texts[name]] for name in named[key]] for key in named}
+    keys["by"] = [
+        [f"{name} {text or 'not given'}" for text in texts[name]]
+        for name in getattr(arguments, "by", ())
+    ]
+    return {key: np.array(columns, dtype=object).T for key, columns in keys.items() if columns}
 
 
 def training_data(arguments: Namespace) -> tuple[Dataset, Any, dict[str, Any]]:
@@ -64,4 +69,4 @@ def training_data(arguments: Namespace) -> tuple[Dataset, Any, dict[str, Any]]:
         data = load_digit_segments()
     say(data.notes)
     estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
-    return data, estimator, keys_of(arguments, data)
+    return data, estimator, crossed(arguments, data.texts)

@@ -1,16 +1,21 @@
 """Writing answers as CSV or JSON Lines."""
 
 import csv
+import hashlib
 import io
 import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any
 
-from labelsure._storage.atomic import replacing, require_writable
+from scipy import sparse
+
+from labelsure._contracts.atomic import replacing, require_writable
+from labelsure._contracts.extras import import_extra
+from labelsure._estimators.answers import AnswerKind, Text
 
 # What a spreadsheet would run as a formula, or rewrite as a number, date or truth value.
 _NOT_KEPT_AS_TEXT = re.compile(
@@ -36,22 +41,33 @@ def require_new_output(output: str | None, *inputs: str | None) -> None:
             raise ValueError(f"{output} is an input, and would be overwritten.")
 
 
-def write_records(file: IO[str], ids: Sequence[str], records: Iterable[dict[str, Any]]) -> None:
-    for key, record in zip(ids, records, strict=True):
-        file.write(json.dumps({"id": key} | record, ensure_ascii=False) + "\n")
-
-
-def write_lines(
-    file: IO[str], header: list[str] | None, ids: Sequence[str], rows: Iterable[list[list[Any]]]
+def write_answer(
+    file: IO[str], form: str, kind: AnswerKind, answer: Any, ids: Sequence[str], is_first: bool
 ) -> None:
-    writer = csv.writer(file)
-    if header is not None:
-        key = "id"
-        while key in map(str.casefold, header):  # A label may be called id.
-            key = f"row_{key}"
-        writer.writerow([key, *map(as_text, header)])
-    for key, lines in zip(map(as_text, ids), rows, strict=True):
-        writer.writerows([[key, *line] for line in lines])
+    if form == "json":
+        for key, record in zip(ids, kind.records(answer), strict=True):
+            file.write(json.dumps({"id": key} | record, ensure_ascii=False) + "\n")
+    elif (
+        form == "svmlight" and sparse.issparse(answer) and all(map(str.isdecimal, kind.label_names))
+    ):
+        for row in kind.named_cells(answer):
+            cells = sorted((int(label), value) for label, value in row.items())
+            # A reader skips a blank line, so an empty row says that label 0 is absent.
+            file.write(
+                " " + " ".join(f"{label}:{value}" for label, value in cells or [(0, 0)]) + "\n"
+            )
+    else:
+        writer, header = csv.writer(file), kind.header(answer)
+        if is_first:
+            key = "id"
+            while key in map(str.casefold, header):  # A label may be called id.
+                key = f"row_{key}"
+            writer.writerow([key, *map(as_text, header)])
+        is_long = "label" in header
+        for key, lines in zip(map(as_text, ids), kind.lines(answer), strict=True):
+            if is_long:
+                lines = [[as_text(c) if isinstance(c, Text) else c for c in line] for line in lines]
+            writer.writerows([[key, *line] for line in lines])
 
 
 def writing(path: str | None) -> AbstractContextManager[IO[str]]:
@@ -60,3 +76,19 @@ def writing(path: str | None) -> AbstractContextManager[IO[str]]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="", write_through=False)
     return nullcontext(sys.stdout)
+
+
+def digest(path: str) -> str:
+    if not os.path.isfile(path):
+        return "none, since it is not a regular file"
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def blank_figure(path: str | None) -> Any:
+    """A wrong format, or a missing library, is refused before the long work."""
+    if path is None:
+        return None
+    figures = import_extra("matplotlib.figure", "plots")
+    figures.Figure().savefig(io.BytesIO(), format=os.path.splitext(path)[1][1:] or None)
+    return figures.Figure(layout="constrained")

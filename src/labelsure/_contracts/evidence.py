@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
 from labelsure._contracts.containers import count_rows, take_rows
@@ -63,10 +64,16 @@ class Evidence:
         else:
             x_rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         groups = None if self._groups is None else self._groups[rows]
-        return attrs.evolve(self, proba=self.proba[rows], groups=groups, _x_rows=x_rows)
+        return attrs.evolve(self, proba=proba_of(self)[rows], groups=groups, _x_rows=x_rows)
 
     def __len__(self) -> int:
-        return count_rows(self.X if callable(self._proba) else self.proba)
+        return count_rows(self.X if callable(self._proba) else self._proba)
 
     def __repr__(self) -> str:
         return f"<Evidence: {len(self)} rows, {len(self.label_names)} labels>"
+
+
+def proba_of(evidence: Evidence) -> Any:
+    """The probabilities as they were given, with no conversion: perhaps sparse, or float32."""
+    is_table = isinstance(evidence._proba, np.ndarray | sparse.csr_array)
+    return evidence._proba if is_table else evidence.proba

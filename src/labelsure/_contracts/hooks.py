@@ -11,6 +11,7 @@ from labelsure._contracts.protocols import (
     Aggregator,
     BaseClassifier,
     LabelSpace,
+    Loss,
     NonconformityMeasure,
 )
 
@@ -36,3 +37,7 @@ class Hooks(Protocol):
     @hookspec
     def labelsure_aggregators(self) -> Mapping[str, Callable[[], Aggregator]]:
         """Names for `aggregator=`."""
+
+    @hookspec
+    def labelsure_losses(self) -> Mapping[str, Callable[[], Loss]]:
+        """Names for `risk=`."""

@@ -1,6 +1,7 @@
 """The protocols. They are structural: a component subclasses nothing.
 
-Y is always an (n, d) int64 array of 0 and 1, which a component must not change.
+Y is always an (n, d) int64 array of 0 and 1, which a component must not change. A cell whose
+label is unknown reaches only a classifier or measure that offers `fit_known(..., Y, known)`.
 """
 
 from typing import Any, Protocol
@@ -81,3 +82,15 @@ class VotingAggregator(Aggregator, Protocol):
 
     def label_p_values(self, members: Members, /) -> Floats:
         """(n, d), from the members' own p-values."""
+
+
+class Loss(Protocol):
+    """Says how bad a predicted label-set is. A plain function of the same arguments is one too.
+
+    Optional: `monotone = True` if adding labels only ever lowers it, or only ever raises it;
+    `binary = True` if it is always 0 or 1; `set_labels(label_names)`; and either of the fast paths
+    `from_counts(hits, false_positives, misses)` and `miss_costs(Y)`.
+    """
+
+    def loss(self, predicted: Ints, Y: Ints, /) -> Floats:
+        """(n,) from 0 to 1, and NaN for a row that does not count. Both are (n, d) of 0 and 1."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 import attrs
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
@@ -16,6 +17,8 @@ from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, rows_by_index
 from labelsure._contracts.arrays import Ints
+from labelsure._contracts.cells import densified, without
+from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
 from labelsure._estimators.answers import AnswerKind
@@ -38,7 +41,7 @@ from labelsure._inputs.pairing import (
     row_index,
 )
 from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
-from labelsure._inputs.rows import Rows
+from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._inputs.tables import read_rows
 from labelsure._registry.components import group_nested, make_component
 from labelsure._registry.kinds import KIND_OF_PARAMETER
@@ -99,12 +102,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _fit(self, X: Any, Y: Any, names: Sequence[str] | None, *beside: Any) -> None:
         self.label_names_ = read_label_names(Y, names)
         if is_precomputed(self.estimator):
-            X = as_probability_table(X, self.label_names_)
+            X = self._read_scores(X)
             if scored := column_names(X):
                 self.label_names_ = read_label_names(Y, names, scored)
-        rows = Rows.read(X, Y, self.label_names_, *beside)
+        rows = self._read_labelled(X, Y, *beside)
         X = rows.X
-        self.seed_ = _draw_seed(self.random_state)
+        self.seed_ = seed_from(self.random_state)
         self.rng_ = np.random.default_rng([self.seed_, 1])
         if len(getattr(X, "shape", ())) == 2:
             self.n_features_in_ = X.shape[1]
@@ -113,7 +116,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             if not is_precomputed(self.estimator):
                 self.feature_types_ = feature_types(X)
 
-        training = Training(**attrs.asdict(rows, recurse=False), seed=self.seed_)
+        training = Training.of(rows, self.seed_)
         warn_of_lost_training(self.estimator, training)
         if is_precomputed(self.estimator):
             # Checked before the split, so that an error gives the row as the user knows it.
@@ -123,7 +126,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if rows.strata and not len(held):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
-        self.seen_ = leaks.Seen.of(rows, training, self._train(training))
+        learnt = self._train(training)
+        digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
+        self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
+        del training
         if len(held):
             self._calibrate(rows.take(held), has_pretrained_part(self.estimator))
 
@@ -133,7 +139,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         The arguments are those of `fit`.
         """
         rows = labelled_rows(self, X, Y, strata, groups)
-        reused = self.seen_.learnt and self.seen_.warn_of_reuse(rows)
+        if reused := self.seen_.trained_on(rows):
+            warn(
+                f"calibrate was given {reused} that fit trained on, so the guarantee does not "
+                "hold. Calibrate on rows that the model has never seen.",
+                GuaranteeWarning,
+            )
         if len(self.seen_.groups) and not rows.groups:
             warn(
                 "fit had groups, and calibrate has none. If a group has several of these rows, the "
@@ -144,19 +155,55 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return self
 
     def _calibrate(self, rows: Rows, may_leak: bool) -> None:
-        kind, rows = self._kind(), one_per_group(rows, np.random.default_rng([self.seed_, 3]))
-        evidence = self._evidence(rows.X)
-        proba = evidence.proba if hasattr(evidence, "proba") else self.source_.proba(rows.X)
+        kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
+        rows = one_per_group(with_known_labels(rows, "calibration"), rng)
+        evidence, proba = evidence_of(self, rows.X)
         if may_leak:
-            signs.warn_if_too_good(proba, rows.Y)
-        signs.warn_if_mispaired(proba, rows.Y, self.label_names_)
+            signs.warn_if_too_good(proba, rows)
+        signs.warn_if_mispaired(proba, rows)
         float32 = not is_precomputed(self.estimator) and is_single_precision(proba)
         parts: Any = [(None, evidence, rows)]
         if strata := rows.strata:
             named = zip(strata.names, rows_by_index(strata.index), strict=True)
             parts = ((name, evidence.take(own), rows.take(own)) for name, own in named)
         calibrators = {name: kind.calibrate(said, own, float32) for name, said, own in parts}
-        self.calibration_ = Strata(calibrators, kind.settings)
+        seen = leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False)
+        facts = seen, n_given, rows.n_rows, sparse.issparse(proba)
+        self.calibration_ = Strata(calibrators, kind.settings, *facts)
+
+    def thresholds(self, significance: Any = 0.1) -> Any:
+        """A table such that comparing `predict_proba` with it gives the answers, exactly.
+
+        Parameters
+        ----------
+        significance : float, default=0.1
+            The level, in any form that this model's answers take.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line per label, or per stratum and label. For `RiskController`, a label is predicted
+            if its probability is at least `threshold`. For `VerdictClassifier`, it is absent up
+            to `absent_at_most`, present from `present_at_least`, and undecided between, where
+            `between` says whether both values conform or neither.
+
+        Raises
+        ------
+        ValueError
+            For regions and selection, which no threshold per label can give.
+        """
+        kind = kind_of(self)
+        assignment = self._calibration(kind).each_once()
+        columns = kind.table(assignment, significance)
+        shape = len(assignment.strata), len(self.label_names_)
+        index = pd.Index(self.label_names_, name="label")
+        if self.calibration_.is_stratified:
+            index = pd.MultiIndex.from_product(
+                [assignment.strata, index], names=["stratum", "label"]
+            )
+        return pd.DataFrame(
+            {k: np.broadcast_to(v, shape).ravel() for k, v in columns.items()}, index
+        )
 
     def _kind(self) -> AnswerKind:
         """The kind of answer that the parameters ask for. It refuses bad ones."""
@@ -164,23 +211,41 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _train(self, training: Training) -> bool:
         """Set `source_`, and say whether anything was learnt from the rows."""
-        self._kind()
-        self.source_ = Source.fit(self.estimator, training)
+        self._kind().verify()
+        self.source_ = Source.fit_and_report(self.estimator, training)
         return not is_pretrained(self.estimator)
 
-    def _assign(self, X: Any, strata: Any, n_rows: int) -> Assignment[Any]:
+    def _takes_sparse(self) -> bool:
+        """Whether sparse scores stay sparse."""
+        return False
+
+    def _calibration(self, kind: AnswerKind) -> Strata[Any]:
         if not hasattr(self, "calibration_"):
             raise NotFittedError(
                 f"This {type(self).__name__} is not calibrated, since calibration_size is 0. "
                 "Call calibrate(X, Y) first, on rows that it has never seen."
             )
-        if self._kind().settings != self.calibration_.settings:
+        if kind.settings != self.calibration_.settings:
             raise NotFittedError(
                 f"This {type(self).__name__} was calibrated for {self.calibration_.settings}. "
                 "Call calibrate or fit again after changing these."
             )
+        return self.calibration_
+
+    def _assign(self, X: Any, strata: Any, n_rows: int, kind: AnswerKind) -> Assignment[Any]:
         require_same_order(row_index(X), strata=strata)
-        return self.calibration_.assign(read_keys(strata, n_rows, "strata"), n_rows)
+        return self._calibration(kind).assign(read_keys(strata, n_rows, "strata"), n_rows)
+
+    def _read_scores(self, X: Any) -> Any:
+        X = as_probability_table(X, self.label_names_)
+        if isinstance(X, np.ndarray) or self._takes_sparse():
+            return X
+        return densified(X, f"This {type(self).__name__}")
+
+    def _read_labelled(self, X: Any, Y: Any, *beside: Any) -> Rows:
+        missing = str(getattr(self, "missing_labels", "refuse"))
+        is_sparse = is_precomputed(self.estimator) and sparse.issparse(X)
+        return Rows.read(X, Y, self.label_names_, *beside, missing=missing, is_sparse=is_sparse)
 
     def _evidence(self, X: Any) -> Any:
         X = self._read_rows(X)
@@ -189,7 +254,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _read_rows(self, X: Any) -> Any:
         require_fitted(self)
         if is_scores := is_precomputed(self.estimator):
-            X = as_probability_table(X, self.label_names_)
+            X = self._read_scores(X)
         if hasattr(self, "fitted_on_array_"):
             if given := column_names(X):
                 return read_rows(
@@ -202,6 +267,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _labelled(self, values: Any, X: Any, as_frame: bool) -> Any:
         if not as_frame:
             return values
+        if sparse.issparse(values):
+            frame = pd.DataFrame.sparse.from_spmatrix(values, columns=list(self.label_names_))
+            return frame.astype(pd.SparseDtype(values.dtype, 0))
         return pd.DataFrame(values, row_index(X), list(self.label_names_))
 
     @property
@@ -210,10 +278,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return np.arange(len(self.label_names_))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows for which `predict` has every label right."""
+        """The share of rows for which `predict` has every known label right."""
         rows = labelled_rows(self, X, y)
-        right = (self.predict(rows.X) == rows.Y).all(axis=1)
-        return float(np.average(right, weights=sample_weight))
+        right = (without(self.predict(rows.X), rows.unknown) != rows.Y).sum(axis=1) == 0
+        weights = np.asarray(1 if sample_weight is None else sample_weight)
+        return float(np.average(right, weights=weights * (rows.n_unknown(1) < rows.Y.shape[1])))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `measure__shrinkage` works while `measure` is still a name, too."""
@@ -247,6 +316,12 @@ def require_fitted(model: Any) -> None:
         raise NotFittedError(f"This {type(model).__name__} is not fitted. Call fit(X, Y) first.")
 
 
+def require_model(model: object, user: str) -> None:
+    if not isinstance(model, CalibratedEstimator):
+        raise TypeError(f"{user} takes a labelsure estimator, got {type(model).__name__}.")
+    require_fitted(model)
+
+
 def kind_of(model: CalibratedEstimator) -> AnswerKind:
     require_fitted(model)
     return model._kind()
@@ -263,19 +338,46 @@ def labelled_rows(
     """New rows, as this model reads them."""
     read = model._read_rows(X)
     require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
-    return Rows.read(read, Y, model.label_names_, strata, groups)
+    return model._read_labelled(read, Y, strata, groups)
+
+
+def evidence_of(model: CalibratedEstimator, X: Any) -> tuple[Any, Any]:
+    """What the model's answers are made from, and the label probabilities behind that."""
+    if isinstance(evidence := model._evidence(X), Evidence):
+        return evidence, proba_of(evidence)
+    return evidence, model.source_.proba(model._read_rows(X))
+
+
+def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:
+    """A copy that also answers for these labels, which no row that it has seen had a score for."""
+    wider = copy.copy(model)
+    wider.label_names_ = (*model.label_names_, *names)
+    columns = (*model.source_.columns, *names)
+    wider.source_ = attrs.evolve(model.source_, label_names=wider.label_names_, columns=columns)
+    wider.n_features_in_ = len(columns)
+    if hasattr(model, "feature_names_in_"):
+        wider.feature_names_in_ = np.array([*model.feature_names_in_, *names], dtype=object)
+    return wider
+
+
+def has_groups(model: CalibratedEstimator) -> bool:
+    seen = model.calibration_.seen if hasattr(model, "calibration_") else None
+    return len((seen or model.seen_).groups) > 0
+
+
+def assignment_of(model: CalibratedEstimator, X: Any, strata: Any, n_rows: int) -> Assignment[Any]:
+    return model._assign(X, strata, n_rows, kind_of(model))
 
 
 def ask(
     model: CalibratedEstimator, X: Any, significance: Any, strata: Any, kind: Any = None
 ) -> Any:
     """Any model's answer. `kind` is its own, or a copy of that with other options."""
-    evidence = model._evidence(X)
-    assignment = model._assign(X, strata, len(evidence))
-    return (kind or model._kind()).answer(evidence, assignment, significance)
+    evidence, kind = model._evidence(X), kind or model._kind()
+    return kind.answer(evidence, model._assign(X, strata, len(evidence), kind), significance)
 
 
-def _draw_seed(random_state: Any) -> int:
+def seed_from(random_state: Any) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -14,6 +14,7 @@ from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.stored import stored
 from labelsure._estimators.outputs import is_stacking, probabilities
 from labelsure._inputs.pairing import shown
+from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import numbered
 from labelsure._registry.components import describe
 from labelsure._registry.guards import plugin_copy
@@ -65,6 +66,25 @@ def _fit_copy(template: Any, X: Any, Y: Ints, weights: Floats | None) -> Any:
             raise
         raise ValueError(f"{describe('classifier', last)} takes no sample_weight.") from error
     return classifier
+
+
+def fit_known_labels(template: Any, rows: Rows) -> Any:
+    """Each label learns from the rows in which it is known."""
+    if rows.unknown is None:
+        return fit_classifier(template, rows.X, rows.Y, rows.label_names, rows.weights)
+    if hasattr(template, "fit_known") and rows.weights is None:
+        classifier = clone(template, safe=False)
+        classifier.fit_known(rows.X, plugin_copy(rows.Y), ~rows.unknown)
+        return classifier
+    # Labels that were tested together learn together. One that never was stays at 0.5.
+    patterns, pattern_of = np.unique(rows.unknown, axis=1, return_inverse=True)
+    classifiers, columns = [], []
+    for number in np.flatnonzero(~patterns.all(axis=0)):
+        own = rows.take(np.flatnonzero(~patterns[:, number]))
+        columns.append(labels := np.flatnonzero(pattern_of.ravel() == number).tolist())
+        names = [rows.label_names[label] for label in labels]
+        classifiers.append(fit_classifier(template, own.X, own.Y[:, labels], names, own.weights))
+    return Columnwise(classifiers, columns, np.full(len(rows.label_names), 0.5))
 
 
 def fit_classifier(

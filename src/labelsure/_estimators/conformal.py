@@ -1,9 +1,12 @@
 """Inductive conformal prediction over whole label-sets."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import attrs
 
+from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.stored import stored
 from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.region_estimator import RegionEstimator
@@ -51,6 +54,7 @@ class ConformalClassifier(RegionEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     search_budget: int = DEFAULT_BUDGET
+    missing_labels: str = "refuse"
 
     measure_: Any = attrs.field(init=False)
 
@@ -63,10 +67,16 @@ class ConformalClassifier(RegionEstimator):
         # Everything quick to refuse comes before the classifier, which may take hours.
         cv, measure = read_cv(self.cv), training.component("measure", self.measure)
         self._fit_label_space(training)
-        self.source_ = Source.fit(self.estimator, training)
-        evidence = training_evidence(self.estimator, self.source_, training, cv, self.n_jobs)
+        training.usable_by("measure", measure)
+        self.source_, evidence = self._train_source(training, cv)
         self.measure_ = fit_measure(measure, evidence, training)
         return True
+
+    def _train_source(self, training: Training, cv: Any) -> tuple[Source, Callable[[], Evidence]]:
+        source = Source.fit_and_report(self.estimator, training)
+        return source, cache(
+            partial(training_evidence, self.estimator, source, training, cv, self.n_jobs)
+        )
 
     def _kind(self) -> RegionAnswers:
         return self._scored_by(Scorer(self.measure_))

@@ -1,5 +1,6 @@
 """The members of RAkEL: the usual flow from classifier to scores, once per label subset."""
 
+from functools import partial
 from typing import Any
 
 import attrs
@@ -19,6 +20,7 @@ from labelsure._estimators.training import (
     out_of_fold,
     training_evidence,
 )
+from labelsure._inputs.pairing import shown
 from labelsure._registry.guards import checked_numbers
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import powerset
@@ -75,7 +77,7 @@ class Ensemble:
     def proba(self, X: Any) -> Floats:
         """Each label's probability, from one of the members that saw it."""
         if self.shared:
-            return self.shared.proba(X)
+            return np.asarray(self.shared.proba(X))
         n_labels = 1 + max(max(member.subset) for member in self.members)
         proba = np.full((count_rows(X), n_labels), np.nan)
         for member in self.members:
@@ -111,13 +113,19 @@ class Recipe:
     def _fit_member(self, number: int, training: Training, shared: Evidence | None) -> Member:
         subset = self.subsets[number]
         names = tuple(training.label_names[label] for label in subset)
-        own = attrs.evolve(
-            training, Y=training.Y[:, subset], label_names=names, seed=training.seed + number
-        )
+        Y, unknown = (t if t is None else t[:, subset] for t in (training.Y, training.unknown))
+        seed = training.seed + number
+        own = attrs.evolve(training, Y=Y, unknown=unknown, label_names=names, seed=seed)
         if shared is not None:
-            return Member(subset, None, fit_measure(self.measure, _narrowed(shared, subset), own))
+            measure = fit_measure(self.measure, partial(_narrowed, shared, subset), own)
+            return Member(subset, None, measure)
+        if not (own := own.complete()).n_rows:
+            raise ValueError(
+                f"A member of RAkEL learns from rows in which all of {shown(names)} are known, and "
+                "there is none. Lower labelset_size, or use ConformalClassifier."
+            )
         source = Source.fit(self.estimator, own)
-        evidence = training_evidence(self.estimator, source, own, self.cv, None)
+        evidence = partial(training_evidence, self.estimator, source, own, self.cv, None)
         return Member(subset, source, fit_measure(self.measure, evidence, own))
 
     def training_members(self, ensemble: Ensemble, training: Training) -> Members:

@@ -2,21 +2,51 @@
 
 from typing import Any
 
+import attrs
 import numpy as np
 
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._contracts.cells import decide
+from labelsure._estimators.base import CalibratedEstimator, evidence_of
+from labelsure._estimators.training import Source, Training, is_pretrained, training_evidence
+from labelsure._inputs.rows import with_known_labels
+
+_FOLDS = 5
+
+
+def likelier_labels(proba: Any) -> Any:
+    return decide(np.greater, proba, np.zeros(proba.shape[0], dtype=int), np.array([[0.5]]))
 
 
 class LabelEstimator(CalibratedEstimator):
     def predict(self, X: Any, *, as_frame: bool = False) -> Any:
-        """The (n, d) labels with a probability above 0.5. This carries no guarantee."""
-        return self._labelled((self._evidence(X).proba > 0.5).astype(np.int64), X, as_frame)
+        """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
+        return self._labelled(likelier_labels(evidence_of(self, X)[1]), X, as_frame)
+
+    def predict_proba(self, X: Any, *, as_frame: bool = False) -> Any:
+        """The (n, d) probabilities that the answers use: after the recalibrator, if any."""
+        return self._labelled(evidence_of(self, X)[1].astype(np.float64), X, as_frame)
 
     @property
     def classifier_(self) -> Any:
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _require_choice(self, parameter: str, *choices: str) -> None:
+    def _train(self, training: Training) -> bool:
+        if self.recalibrator is None:
+            return super()._train(training)
+        recalibrator = training.component("classifier", self.recalibrator)
+        super()._train(training)
+        if is_pretrained(self.estimator):
+            training = with_known_labels(training, "training")
+        proba = training_evidence(self.estimator, self.source_, training, _FOLDS, None).proba
+        second = attrs.evolve(training, X=np.array(proba), x_rows=None, weights=None)
+        self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, second))
+        return True
+
+    def _takes_sparse(self) -> bool:
+        fitted = self.source_.recalibrator if hasattr(self, "source_") else self.recalibrator
+        return fitted is None
+
+    def _require_choice(self, parameter: str, *choices: str | None) -> None:
         if (value := getattr(self, parameter)) not in choices:
             raise ValueError(f"{parameter} must be one of {list(choices)}, got {value!r}.")

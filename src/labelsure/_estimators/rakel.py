@@ -77,6 +77,7 @@ class RakelClassifier(RegionEstimator):
     random_state: Any = attrs.field(default=None, kw_only=True)
     search_budget: int = attrs.field(default=DEFAULT_BUDGET, kw_only=True)
     verbose: int = attrs.field(default=0, kw_only=True)
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
     aggregator_: Any = attrs.field(init=False)
 
@@ -105,12 +106,12 @@ class RakelClassifier(RegionEstimator):
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
         votes, members = self._votes(), self._evidence(X)
-        return votes.p_values(members, self._assign(X, strata, len(members)))
+        return votes.p_values(members, self._assign(X, strata, len(members), votes))
 
     def label_p_values(self, X: Any, *, strata: Any = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
         votes, members = self._votes(), self._evidence(X)
-        return votes.averages(members, self._assign(X, strata, len(members)))
+        return votes.averages(members, self._assign(X, strata, len(members), votes))
 
     def predict_labels(
         self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False
@@ -156,6 +157,9 @@ class RakelClassifier(RegionEstimator):
             raise ValueError(
                 "Votes cannot keep to a restricted label_space. Use a joint aggregator."
             )
+        if isinstance(kind, Votes):
+            kind.require_complete(training)
+        usable = training.usable_by("aggregator", self.aggregator_)
         rng = np.random.default_rng(training.seed)
         n_labels = len(training.label_names)
         subsets = draw_subsets(n_labels, self.labelset_size, self.n_models, self.disjoint, rng)
@@ -166,9 +170,9 @@ class RakelClassifier(RegionEstimator):
             estimator = make_component("classifier", estimator)
         recipe = Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
         self.source_ = recipe.fit(training)
-        self.aggregator_.fit(
-            recipe.training_members(self.source_, training), plugin_copy(training.Y)
-        )
+        scores = recipe.training_members(self.source_, training)
+        scores = scores if len(usable) == training.n_rows else scores.take(usable)
+        self.aggregator_.fit(scores, plugin_copy(training.Y[usable]))
         if self.calibrate_on_training:
             warn(
                 "calibrate_on_training calibrates on the training rows, as the paper prints it. "

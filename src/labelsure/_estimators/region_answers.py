@@ -13,15 +13,19 @@ from labelsure._calibration.scores import Calibration, tie_ceiling
 from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import SearchWarning, warn
-from labelsure._estimators.answers import AnswerKind, Promise
+from labelsure._estimators.answers import AnswerKind, Promise, percent
 from labelsure._inputs.numbers import read_count, read_level
 from labelsure._inputs.rows import Rows
+from labelsure._search.completions import least_scores
 from labelsure._search.ranking import Ranking, best_labelsets
 from labelsure._search.regions import Regions
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
+
+_BRIEF_BUDGET = 10**6
 
 
 @attrs.frozen(eq=False)
@@ -33,31 +37,42 @@ class RegionAnswers(AnswerKind):
     search_budget: int
     n_jobs: int | None
     smoothing: np.random.Generator | None
+    missing_labels: str
     keep_best: bool = False
     best: int | None = None
     limit: int | None = None
 
     unit = "label-sets"
+    most_rows_to_size = 300
 
     @property
     def is_smoothed(self) -> bool:  # type: ignore[override]
         return self.smoothing is not None
 
     def calibrate(self, evidence: Batch, rows: Rows, float32: bool) -> Calibration:
-        scores, inside = self.scorer.score(evidence, rows.Y), self.space.contains(rows.Y)
-        self.scorer.verify(evidence, rows.Y, scores)
+        self.scorer.verify(evidence, rows.Y)
         self.space.verify_shortcuts(rows.Y)
+        scores, inside = self.least_scores(evidence, rows)
         return Calibration.of(np.where(inside, scores, np.inf), float32, int((~inside).sum()))
 
+    @property
+    def budget(self) -> int:
+        return min(read_count(self.search_budget, "search_budget"), 2**62)
+
+    def least_scores(self, evidence: Batch, rows: Rows) -> tuple[Floats, Bools]:
+        return least_scores(self.scorer, self.space, evidence, rows.Y, rows.unknown, self.budget)
+
+    def scores(self, evidence: Batch, proba: Any, rows: Rows) -> Floats:
+        return self.least_scores(evidence, rows)[0]
+
     def searcher(self, evidence: Batch) -> Searcher:
-        budget = min(read_count(self.search_budget, "search_budget"), 2**62)
-        return Searcher.choose(self.scorer, self.space, evidence, budget, self.n_jobs)
+        return Searcher.choose(self.scorer, self.space, evidence, self.budget, self.n_jobs)
 
     def p_values(self, evidence: Batch, assignment: Assignment[Calibration]) -> PValueFunction:
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
     def answer(self, evidence: Batch, assignment: Assignment[Any], significance: Any) -> Any:
-        searcher, function = self.searcher(evidence), self.p_values(evidence, assignment)
+        searcher, function = self.searcher(_own_copy(evidence)), self.p_values(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
             return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
@@ -66,15 +81,47 @@ class RegionAnswers(AnswerKind):
         thresholds = function.thresholds(significance, safe_answer, not self.space.is_powerset)
         if self.keep_best:
             thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
-        return Regions(significance, searcher, function, thresholds)
+        return Regions(
+            significance, searcher, function, thresholds, self.missing_labels, self.budget
+        )
+
+    def extreme(self, evidence: Batch, assignment: Assignment[Any], is_safe: bool) -> Regions:
+        parts = self.searcher(_own_copy(evidence)), self.p_values(evidence, assignment)
+        thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
+        return Regions(float(not is_safe), *parts, thresholds, self.missing_labels, self.budget)
+
+    def obstacle_to_control(self) -> str | None:
+        return None if self.space.is_powerset else "a restricted label space has no safe answer"
+
+    def read_answer(self, answer: Any) -> Regions:
+        if not isinstance(answer, Regions) or answer.label_names != self.label_names:
+            raise ValueError("answer must be the Regions that this model gave.")
+        return answer
+
+    def statement(self, significance: float) -> str:
+        return (
+            f"On average, at least {percent(1 - significance)} of rows have their true label-set "
+            "in their region, the list of label-sets that the model cannot rule out."
+        )
 
     def promises(self, answer: Regions, rows: Rows, significance: float) -> list[Promise]:
-        return [Promise(np.where(answer.contains(rows.Y), 0.0, 1.0), significance, by_rank=True)]
+        return [
+            Promise(
+                np.where(answer._holds(rows.Y, rows.unknown), 0.0, 1.0), significance, by_rank=True
+            )
+        ]
 
     def sizes(self, answer: Regions) -> tuple[Ints, Bools]:
         return answer.sizes, answer.complete
 
-    def header(self) -> list[str]:
+    def describe_sizes(self, sizes: Ints, complete: Bools) -> str:
+        return f"{super().describe_sizes(sizes, complete)}; {(~complete).mean():.1%} of rows cut"
+
+    def briefly(self, answer: Regions) -> Regions:
+        searcher = answer._searcher.within(_BRIEF_BUDGET)
+        return attrs.evolve(answer, searcher=searcher)
+
+    def header(self, answer: Any) -> list[str]:
         return [*(["proved"] if self.best else ["size", "complete"]), "rank", "labels", "p_value"]
 
     def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
@@ -105,3 +152,10 @@ class RegionAnswers(AnswerKind):
         if cut:
             cure = "see 'complete'. Raise --search-budget."
             warn(f"The search budget cut some regions; {cure}", SearchWarning)
+
+
+def _own_copy(evidence: Any) -> Any:
+    """Regions are searched later, by when the user may have changed the array."""
+    if not isinstance(evidence, Evidence):
+        return evidence
+    return attrs.evolve(evidence, proba=proba_of(evidence).copy())

@@ -46,15 +46,15 @@ class RegionEstimator(CalibratedEstimator):
         For the true label-set, P(p-value <= significance) <= significance.
         """
         kind, evidence = self._regions(), self._evidence(X)
-        Y = labelled_rows(self, X, Y).Y
-        function = kind.p_values(evidence, self._assign(X, strata, len(Y)))
-        p_values = function.p_values(kind.scorer.score(evidence, Y))
-        return np.where(kind.space.contains(Y), p_values, 0.0)
+        rows = labelled_rows(self, X, Y)
+        function = kind.p_values(evidence, self._assign(X, strata, rows.n_rows, kind))
+        scores, inside = kind.least_scores(evidence, rows)
+        return np.where(inside, function.p_values(scores), 0.0)
 
     def p_value_table(self, X: Any, *, strata: Any = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
         kind, evidence = self._regions(), self._evidence(X)
-        function = kind.p_values(evidence, self._assign(X, strata, len(evidence)))
+        function = kind.p_values(evidence, self._assign(X, strata, len(evidence), kind))
         return p_value_table(kind.scorer, kind.space, evidence, function, self.n_jobs)
 
     def candidates(self) -> Ints:
@@ -97,10 +97,14 @@ class RegionEstimator(CalibratedEstimator):
 
     def _scored_by(self, scorer: Scorer) -> RegionAnswers:
         space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
-        return RegionAnswers(self.label_names_, scorer, space, self.search_budget, self.n_jobs, rng)
+        options = self.search_budget, self.n_jobs, rng, self.missing_labels
+        return RegionAnswers(self.label_names_, scorer, space, *options)
 
     def _fit_label_space(self, training: Training) -> None:
         read_count(self.search_budget, "search_budget")
         self.label_space_ = training.component("label_space", self.label_space)
-        self.label_space_.fit(plugin_copy(training.Y), training.label_names)
+        is_used = (training.n_unknown(1) == 0) & getattr(self.label_space_, "needs_rows", True)
+        if hasattr(self.label_space_, "labelsets"):  # With no complete row, it might list nothing.
+            training.usable_by("label_space", self.label_space_)
+        self.label_space_.fit(plugin_copy(training.Y[is_used]), training.label_names)
         Space(self.label_space_).verify_names(training.label_names)

@@ -1,99 +1,106 @@
-"""One label-set per row, with its recall or its precision under control."""
+"""One label-set per row, with a loss under control."""
 
 from typing import Any
 
 import attrs
-import numpy as np
 
-from labelsure._calibration.risks import PrecisionCurve, RecallCurve, predicted
-from labelsure._calibration.scores import rows_needed, with_float32_margin
-from labelsure._calibration.strata import Assignment, among
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
-from labelsure._estimators.answers import AnswerKind, Promise
 from labelsure._estimators.base import ask
 from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._estimators.risk_answers import ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level
-from labelsure._inputs.rows import Rows
+from labelsure._registry.kinds import KINDS
 
 
 @stored("risk")
 @attrs.define(slots=False, eq=False, repr=False)
 class RiskController(LabelEstimator):
-    """The labels whose probability passes a threshold, calibrated for recall or for precision.
+    """The labels whose probability reaches a threshold, chosen to keep a mean loss within a level.
 
-    Args:
-        estimator: As in `ConformalClassifier`.
-        risk: "recall": the expected recall, over rows that have a label, is at least
-            1 - significance. "precision": with probability `confidence` over the calibration
-            rows, the mean precision, over rows with a predicted label, is at least that.
-        confidence: For "precision".
-        calibration_size: The share of rows that `fit` holds out to calibrate on.
-        random_state: Seeds the split and an unseeded classifier.
+    Parameters
+    ----------
+    estimator : classifier, str or None, default=None
+        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    risk : str, Loss or function, default="recall"
+        The loss. Built in: "recall", "precision", "f1", "detection", "weighted-recall" and
+        "false-positives". For a share such as recall, the loss is 1 minus it.
+    confidence : float, default=0.9
+        For `guarantee="pac"`: the probability, over calibration sets, that the level is kept.
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    random_state : int, Generator or None, default=None
+        Seeds the split and an unseeded classifier.
+    guarantee : {"expected", "pac"} or None, default=None
+        "expected" keeps the level on average over calibration sets, and needs a monotone loss.
+        None is "expected" for such a loss. For any other it is "pac" by the Hoeffding-Bentkus
+        test; naming "pac" uses the betting bound, which is usually tighter.
+    per_label : bool, default=False
+        Control each label's own recall or precision, with a threshold for each.
+    recalibrator : str or classifier, default=None
+        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
+        built in. With one, `fit` learns from its rows, so they must not calibrate too.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
 
-    Attributes:
-        label_names_: The name of each label.
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+
+    References
+    ----------
+    Angelopoulos et al., 2024, "Conformal risk control"; Bates et al., 2021, "Distribution-free,
+    risk-controlling prediction sets"; Angelopoulos et al., 2021, "Learn then test".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = RiskController("precomputed", "recall", random_state=0).fit(P, Y)
+    >>> model.predict_labels([[0.9, 0.4, 0.01]], significance=0.02)
+    array([[1, 1, 0]])
     """
 
     estimator: Any = None
-    risk: str = "recall"
+    risk: Any = KINDS["loss"].default
     confidence: float = 0.9
     calibration_size: float = 0.25
     random_state: Any = None
+    guarantee: str | None = attrs.field(default=None, kw_only=True)
+    per_label: bool = attrs.field(default=False, kw_only=True)
+    recalibrator: Any = attrs.field(default=None, kw_only=True)
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
     def predict_labels(
-        self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False
+        self, X: Any, significance: Any = 0.1, *, strata: Any = None, as_frame: bool = False
     ) -> Any:
-        """(n, d) of 0 and 1.
+        """The labels that reach the threshold.
 
-        If no threshold reaches the target, a warning says so, and the answer is the safe one:
-        every label for recall, and none for precision.
+        If no threshold keeps the level, a warning says so, and the answer is the safe one: every
+        label for a loss such as recall, and otherwise none.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            The highest mean loss. With `per_label`, it may hold one per label, in order or by name.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        as_frame : bool, default=False
+            Return a data frame whose columns are the labels.
+
+        Returns
+        -------
+        array of shape (n, d)
+            0 and 1. Sparse if X holds sparse scores.
         """
         return self._labelled(ask(self, X, significance, strata), X, as_frame)
 
-    def _kind(self) -> "ControlledLabels":
-        self._require_choice("risk", "recall", "precision")
+    def _kind(self) -> ControlledLabels:
+        self._require_choice("guarantee", None, "expected", "pac")
         confidence = read_level(self.confidence, "confidence")
-        return ControlledLabels(self.label_names_, self.risk, confidence)
-
-
-@attrs.frozen(eq=False)
-class ControlledLabels(AnswerKind):
-    measure: str
-    confidence: float
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return {"risk": self.measure}
-
-    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Any:
-        if self.measure == "recall":
-            return RecallCurve.of(-with_float32_margin(-evidence.proba, float32), rows.Y)
-        return PrecisionCurve.of(evidence.proba, rows.Y)
-
-    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Ints:
-        significance, curves = read_level(significance), assignment.calibrators
-        if self.measure == "recall":
-            found = [curve.threshold(significance) for curve in curves]
-            safe = -np.inf
-            aim = f"a recall of {1 - significance:g}, which needs {rows_needed(significance)}"
-            consequence = "calibration rows with a label: there are {}. Every label is predicted."
-        else:
-            found = [curve.threshold(significance, self.confidence) for curve in curves]
-            safe = np.inf
-            aim = f"a precision of {1 - significance:g} with confidence {self.confidence:g}"
-            consequence = "on these calibration rows: there are {}. No label is predicted."
-        parts = zip(assignment.strata, curves, found, strict=True)
-        if failed := {name: curve.n_rows for name, curve, threshold in parts if threshold is None}:
-            warn(
-                f"No threshold reaches {aim} {consequence.format(among(failed))}", GuaranteeWarning
-            )
-        thresholds = np.array([safe if threshold is None else threshold for threshold in found])
-        return predicted(evidence.proba, thresholds[assignment.index, None]).astype(np.int64)
-
-    def promises(self, answer: Ints, rows: Rows, significance: float) -> list[Promise]:
-        totals = (rows.Y if self.measure == "recall" else answer).sum(axis=1)
-        shares = (answer * rows.Y).sum(axis=1) / np.where(totals, totals, np.nan)
-        return [Promise(1 - shares, significance)]
+        kind = LabelRisks if self.per_label else RowRisk
+        return kind(self.label_names_, self.risk, self.guarantee, confidence)

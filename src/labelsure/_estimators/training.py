@@ -13,17 +13,18 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from labelsure._calibration.splits import folds
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.cells import in_blocks
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._contracts.stored import stored
-from labelsure._estimators.classifier import fit_classifier
+from labelsure._estimators.classifier import fit_known_labels
 from labelsure._estimators.outputs import gives_absence, probabilities, require_binary_classes
 from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.probabilities import probability_columns, read_probabilities
-from labelsure._inputs.rows import Rows
-from labelsure._registry.components import make_component, seeded
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._registry.components import describe, make_component, seeded
 from labelsure._registry.guards import plugin_copy
 from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
 
@@ -32,7 +33,25 @@ from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
 class Training(Rows):
     """Rows that components may learn from. The calibration rows are never among them."""
 
-    seed: int
+    seed: int = attrs.field(kw_only=True)
+
+    @classmethod
+    def of(cls, rows: Rows, seed: int) -> "Training":
+        fields = attrs.fields(Rows)
+        return cls(*(getattr(rows, field.name) for field in fields), seed=seed)
+
+    def usable_by(self, kind: Kind, component: Any) -> Ints:
+        """The rows that it can learn from: partly known ones only if it offers to."""
+        if kind != "aggregator" and not getattr(component, "needs_rows", True):
+            return np.arange(0)
+        takes_partial = kind == "measure" and hasattr(component, "fit_known")
+        most = len(self.label_names) - 1 if takes_partial else 0
+        if not len(rows := np.flatnonzero(self.n_unknown(1) <= most)):
+            raise ValueError(
+                f"{describe(kind, component)} cannot learn from rows with unknown labels, and no "
+                "training row is complete. ConformalClassifier with its defaults can."
+            )
+        return rows
 
     def component(self, kind: Kind, spec: object) -> Any:
         return seeded(kind, make_component(kind, spec), self.seed)
@@ -89,35 +108,52 @@ def warn_of_lost_training(estimator: Any, training: Training) -> None:
         )
 
 
-@stored("source", "classifier", "label_names", "columns", "inverted")
+@stored("source", "classifier", "label_names", "columns", "inverted", "recalibrator")
 @attrs.frozen(eq=False)
 class Source:
-    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""
+    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
+
+    A `recalibrator` is a second source, whose X is what the first one gives.
+    """
 
     classifier: Any
     label_names: tuple[str, ...]
     columns: tuple[str, ...] = ()
     inverted: bool = False
+    recalibrator: "Source | None" = None
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
         names = training.label_names
         if is_precomputed(estimator):
-            return cls(None, names, probability_columns(column_names(training.X), names))
+            columns = column_names(training.take(np.arange(1)).X)
+            return cls(None, names, probability_columns(columns, names))
         if is_pretrained(estimator):
             require_binary_classes(frozen := make_component("classifier", estimator), names)
-            some = take_rows(training.X, slice(100))
+            some = training.take(np.arange(min(100, training.n_rows))).X
             return cls(frozen, names, inverted=gives_absence(frozen, some, len(names)))
         if estimator is None and holds_words(training.X):
             estimator = TEXT_CLASSIFIER
         template = training.component("classifier", estimator)
-        return cls(fit_classifier(template, training.X, training.Y, names, training.weights), names)
+        return cls(fit_known_labels(template, training), names)
 
-    def proba(self, X: Any) -> Floats:
+    @classmethod
+    def fit_and_report(cls, estimator: object, training: Training) -> "Source":
+        """Unlike a fold's, the whole fit says which rows and labels it can learn nothing from."""
+        is_trained = not is_pretrained(estimator)
+        return cls.fit(
+            estimator, with_known_labels(training, "training") if is_trained else training
+        )
+
+    def proba(self, X: Any) -> Any:
         if self.classifier is None:
-            return read_probabilities(X, self.columns)
-        proba = probabilities(self.classifier, X, len(self.label_names))
-        return 1 - proba if self.inverted else proba
+            proba = read_probabilities(X, self.columns)
+        else:
+            proba = probabilities(self.classifier, X, len(self.label_names))
+            proba = 1 - proba if self.inverted else proba
+        if self.recalibrator is None:
+            return proba
+        return in_blocks(self.recalibrator.proba, proba)
 
     def evidence(self, X: Any, n_jobs: int | None = None) -> Evidence:
         return Evidence(self.proba(X), X, self.label_names, self.classifier)
@@ -143,7 +179,7 @@ def training_evidence(
 
     def proba() -> Floats:
         if cv is None or is_pretrained(estimator) or not training.can_split():
-            return source.proba(training.X)
+            return np.array(source.proba(training.X), dtype=np.float64)
         return out_of_fold(
             lambda seen, X: Source.fit(estimator, seen).proba(X), training, cv, n_jobs
         )
@@ -153,7 +189,19 @@ def training_evidence(
     )
 
 
-def fit_measure(spec: object, evidence: Evidence, training: Training) -> Any:
+def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Any:
+    """`evidence` gives that of all the training rows, and is called only if it is needed."""
     measure = training.component("measure", spec)
-    measure.fit(evidence, plugin_copy(training.Y))
+    if not getattr(measure, "needs_rows", True):
+        nothing = np.empty((0, len(training.label_names)), dtype=np.int64)
+        measure.fit(Evidence(nothing, None, training.label_names), nothing)
+    elif training.unknown is None:
+        measure.fit(evidence(), plugin_copy(training.Y))
+    else:
+        rows = training.usable_by("measure", measure)
+        own, Y = evidence().take(rows), plugin_copy(training.Y[rows])
+        if hasattr(measure, "fit_known"):
+            measure.fit_known(own, Y, ~training.unknown[rows])
+        else:
+            measure.fit(own, Y)
     return measure

@@ -47,9 +47,18 @@ class Votes(AnswerKind):
     def calibrate(self, evidence: Members, rows: Rows, float32: bool) -> MemberCalibrations:
         if self.on_training:
             raise ValueError("To calibrate on other rows, first set calibrate_on_training=False.")
+        self.require_complete(rows)
         tables = zip(evidence.scores, evidence.indices(rows.Y), strict=True)
         scores = (table[np.arange(len(index)), index] for table, index in tables)
         return MemberCalibrations([Calibration.of(own, float32) for own in scores])
+
+    def require_complete(self, rows: Rows) -> None:
+        if rows.unknown is not None:
+            who = describe("aggregator", self.aggregator)
+            raise ValueError(f"{who} cannot use rows with unknown labels. Use {_JOINT}.")
+
+    def statement(self, significance: Any) -> str:
+        return "Nothing is promised."
 
     def answer(self, *_: Any) -> NoReturn:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Reading the stratum or group of each row."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
@@ -26,6 +27,10 @@ def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
     """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one. Columns are crossed."""
     if values is None or isinstance(values, Keys):
         return values
+    if isinstance(values, Mapping):
+        values = pd.DataFrame(dict(values))
+    if argument == "by" and isinstance(values, list | tuple) and len(values) != n_rows:
+        values = np.array(values, dtype=object).T  # A list of columns.
     table = np.asarray(plain(values), dtype=object)
     if table.ndim not in (1, 2) or (table.size != len(table) and argument == "groups"):
         raise ValueError(f"{argument} must hold one value per row, got shape {table.shape}.")

@@ -9,10 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.arrays import Ints
+from labelsure._contracts.cells import as_sparse, densified
 from labelsure._contracts.codec import LabelCodec
 from labelsure._inputs.pairing import Header, column_names, shown, stems
 from labelsure._inputs.tables import (
     aligned,
+    as_csr,
     as_table,
     cells_of_column,
     numbered,
@@ -23,6 +25,7 @@ from labelsure._inputs.tables import (
 
 _BINARY = "Y needs one column per label, holding only 0 and 1, or a list of tag names per row."
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore".'
+_MOST_CELLS = 1 << 30
 
 
 def _tag_lists(Y: Any, n_labels: int | None) -> list[list[Any]] | None:
@@ -79,8 +82,8 @@ def read_label_names(
         width = (
             Y.shape[1] if sparse.issparse(Y) else as_table(Y := _stacked(Y), "Y", _BINARY).shape[1]
         )
-        fallback = scored if scored and len(scored) == width else numbered(width)
-        return LabelCodec(column_names(Y) or fallback).names
+        names = column_names(Y) or (scored if scored and len(scored) == width else None)
+        return LabelCodec(names).names if names else numbered(width)
     tags = set(chain(*rows))
     if not tags or not all(isinstance(tag, str) for tag in tags):
         raise ValueError(
@@ -95,10 +98,48 @@ def read_label_names(
 
 def read_labels(Y: Any, names: tuple[str, ...], n_rows: int | None = None) -> Ints:
     """Labels with their columns in the order of `names`."""
+    return np.asarray(read_partial_labels(Y, names, n_rows, "refuse")[0])
+
+
+def read_partial_labels(
+    Y: Any, names: tuple[str, ...], n_rows: int | None, missing: str, is_sparse: bool = False
+) -> tuple[Any, Any]:
+    """The labels, with 0 where unknown, and a mask of those cells, or None if there is none."""
+    if missing not in ("refuse", "ignore"):
+        raise ValueError(f'missing_labels must be "refuse" or "ignore", got {missing!r}.')
+    cure = f"{_BINARY} {_UNKNOWN if missing == 'refuse' else 'Write NaN for an unknown label.'}"
     rows = _tag_lists(Y := plain(Y), len(names))
     Y = _stacked(Y) if rows is None else _from_tags(rows, names)
-    table, given = as_table(Y, "Y", _BINARY), column_names(Y)
-    refuse(table, (table != 0) & (table != 1), given, "Y", f"{_BINARY} {_UNKNOWN}")
+    given = column_names(Y)
+    table: Any = as_csr(Y) if sparse.issparse(Y) else as_table(Y, "Y", _BINARY)
+    cells: Any = table.data if sparse.issparse(table) else table
+    labels, bad = cells == 1, cells == 0
+    np.equal(labels, bad, out=bad)
+    unknown = None
+    if bad.any():
+        if missing == "ignore":
+            bad ^= (unknown := np.isnan(cells))
+        refuse(table, bad, given, "Y", cure)
     if n_rows is not None:
-        require_rows(n_rows, len(table), "Y")
-    return np.asarray(aligned(table.astype(np.int8), given, names, "Y"))
+        require_rows(n_rows, table.shape[0], "Y")
+
+    def shaped(values: Any) -> Any:
+        if not sparse.issparse(table):
+            values = aligned(values, given, names, "Y")
+            return as_sparse(values) if is_sparse else values
+        values = sparse.csr_array((values, table.indices, table.indptr), table.shape, copy=True)
+        aligned(values, None, names, "Y").eliminate_zeros()
+        if not is_sparse and np.prod(table.shape, dtype=float) > _MOST_CELLS:
+            densified(values, "Y, beside anything but sparse scores,")
+        return values if is_sparse else values.toarray()
+
+    return shaped(labels.view(np.int8)), None if unknown is None else shaped(unknown)
+
+
+def read_answers(answer: Any, names: tuple[str, ...], values: tuple[int, ...]) -> Any:
+    """A table of answers that a model gave, dense or sparse."""
+    cure = f"It must be what the model gave: a column per label, holding {list(values)}."
+    table = as_csr(answer) if sparse.issparse(answer) else as_table(plain(answer), "answer", cure)
+    cells, given = table.data if sparse.issparse(table) else table, column_names(answer)
+    refuse(table, ~np.isin(cells, values), given, "answer", cure)
+    return aligned(table.astype(np.int8), given, names, "answer")

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from labelsure._contracts.arrays import Floats
 from labelsure._inputs.pairing import match_columns
+
+ERROR_KINDS = ("false_alarms", "misses")
 
 
 def read_level(value: Any, argument: str = "significance") -> float:
@@ -23,14 +26,30 @@ def read_count(value: Any, argument: str, minimum: int = 1) -> int:
     return int(value)
 
 
-def read_levels(significance: Any, names: tuple[str, ...]) -> list[float]:
+def read_levels(significance: Any, names: tuple[str, ...]) -> Floats:
     """One level per label, from one for all, a sequence, or a mapping by name."""
     if hasattr(significance, "items"):
         levels = {str(name): level for name, level in significance.items()}
         match_columns(list(levels), names, "significance")
         significance = [levels[name] for name in names]
-    if np.ndim(significance) == 0:
-        return [read_level(significance)] * len(names)
+    if isinstance(significance, float) or np.ndim(significance) == 0:
+        return np.full(len(names), read_level(significance))
     if len(significance) != len(names):
         raise ValueError(f"significance has {len(significance)} levels for {len(names)} labels.")
-    return list(map(read_level, significance))
+    return np.array(list(map(read_level, significance)))
+
+
+def read_level_pairs(significance: Any, names: tuple[str, ...]) -> Floats:
+    """(d, 2): each label's level for false alarms and for misses."""
+    keys = set(significance.keys()) if hasattr(significance, "keys") else set()
+    if not keys & set(ERROR_KINDS) or keys == set(names):
+        return np.repeat(read_levels(significance, names)[:, None], 2, axis=1)
+    if keys != set(ERROR_KINDS):
+        raise ValueError(f"significance needs just the keys {ERROR_KINDS}, got {sorted(keys)}.")
+    return np.column_stack([read_levels(significance[key], names) for key in ERROR_KINDS])
+
+
+def read_tolerance(value: Any, n_labels: int) -> int:
+    if (tolerance := read_count(value, "tolerance", 0)) >= n_labels:
+        raise ValueError(f"tolerance must be below the {n_labels} labels, got {tolerance}.")
+    return tolerance

@@ -5,11 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from labelsure._contracts.arrays import Floats
 from labelsure._contracts.codec import LabelCodec
 from labelsure._inputs.pairing import column_names, in_label_order, order_by_name, row_index, shown
-from labelsure._inputs.tables import aligned, as_table, cells_of_column, numbered, plain, refuse
+from labelsure._inputs.tables import (
+    aligned,
+    as_csr,
+    as_table,
+    cells_of_column,
+    numbered,
+    plain,
+    refuse,
+)
 
 ROUNDING = 1e-4
 _SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
@@ -23,6 +31,8 @@ def as_probability_table(X: Any, labels: tuple[str, ...]) -> Any:
     """As an array or a frame with a row per sample and a column per label."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
         return X
+    if sparse.issparse(X):
+        return as_csr(X)
     X, n_labels = plain(X), len(labels)
     if not (cells := cells_of_column(X)):
         return _from_three_axes(X, n_labels, False) if getattr(X, "ndim", 0) == 3 else X
@@ -91,13 +101,17 @@ def _from_three_axes(X: Any, n_labels: int, is_list: bool) -> Any:
     )
 
 
-def read_probabilities(X: Any, names: tuple[str, ...]) -> Floats:
-    """A copy of precomputed probabilities, with their columns in the order of `names`."""
-    table, given = as_table(X, "X", _SHAPE).astype(np.float64), column_names(X)
-    if not (table.min() >= 0 and table.max() <= 1):
-        refuse(table, ~(np.abs(table - 0.5) <= 0.5 + ROUNDING), given, "X", _RANGE)
-        np.clip(table, 0, 1, out=table)
-    return np.asarray(aligned(table, given, names, "X"))
+def read_probabilities(X: Any, names: tuple[str, ...]) -> Any:
+    """With their columns in the order of `names`. They may be sparse, float32, and X itself."""
+    table, given = as_csr(X) if sparse.issparse(X) else as_table(X, "X", _SHAPE), column_names(X)
+    table = table if table.dtype in (np.float32, np.float64) else table.astype(np.float64)
+    cells: Any = table.data if sparse.issparse(table) else table
+    if not (cells.min(initial=0) >= 0 and cells.max(initial=0) <= 1):
+        refuse(table, ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING)), given, "X", _RANGE)
+        table = table.copy()
+        cells = table.data if sparse.issparse(table) else table
+        np.clip(cells, 0, 1, out=cells)
+    return aligned(table, given, names, "X")
 
 
 def probability_columns(given: Sequence[str] | None, labels: tuple[str, ...]) -> tuple[str, ...]:

@@ -1,53 +1,118 @@
 """Labelled rows, checked once and then sliced as one."""
 
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.cells import cut
 from labelsure._contracts.containers import take_rows
+from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
 from labelsure._inputs.keys import Keys, read_keys
-from labelsure._inputs.labels import read_labels
-from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._inputs.labels import read_partial_labels
+from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.tables import read_rows, require_rows
+
+R = TypeVar("R", bound="Rows")
 
 
 @attrs.frozen(eq=False)
 class Rows:
-    X: Any
-    Y: Ints
-    label_names: tuple[str, ...]
-    strata: Keys | None
-    groups: Keys | None
-    weights: Floats | None = attrs.field(default=None, kw_only=True)  # For training only.
+    """Y is sparse beside sparse scores. It is 0 in the `unknown` cells, if there are any."""
 
-    @staticmethod
+    _X: Any
+    Y: Any
+    label_names: tuple[str, ...]
+    strata: Keys | None = None
+    groups: Keys | None = None
+    unknown: Any = None
+    weights: Floats | None = None  # For training only.
+    _x_rows: Ints | None = None  # X may be huge, so it is sliced only when it is read.
+
+    @classmethod
     def read(
+        cls,
         X: Any,
         Y: Any,
         names: tuple[str, ...],
         strata: Any = None,
         groups: Any = None,
         weights: Any = None,
-    ) -> "Rows":
+        *,
+        missing: str = "refuse",
+        is_sparse: bool = False,
+    ) -> Self:
         X, n_rows = read_rows(X)
         require_same_order(row_index(X), Y=Y, strata=strata, groups=groups, sample_weight=weights)
         keys = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
         weights = None if weights is None else _read_weights(weights, n_rows)
-        return Rows(X, read_labels(Y, names, n_rows), names, *keys, weights=weights)
+        Y, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
+        return cls(X, Y, names, *keys, unknown, weights)
+
+    @cached_property
+    def X(self) -> Any:
+        return self._X if self._x_rows is None else take_rows(self._X, self._x_rows)
+
+    @property
+    def positions(self) -> Ints:
+        """Among the rows as they were given."""
+        return np.arange(self.n_rows) if self._x_rows is None else self._x_rows
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.Y.shape[0])
 
     @property
     def group_numbers(self) -> Ints:
         """From 0. Without groups, each row is its own."""
-        return self.groups.index if self.groups else np.arange(len(self.Y))
+        return self.groups.index if self.groups else np.arange(self.n_rows)
+
+    def n_unknown(self, axis: int) -> Ints:
+        """The unknown cells of each label (axis 0) or row (axis 1)."""
+        if self.unknown is None:
+            return np.zeros(self.Y.shape[1 - axis], dtype=np.int64)
+        return np.asarray(self.unknown.sum(axis=axis))
 
     def take(self, rows: Ints) -> Self:
         strata, groups = (keys and keys.take(rows) for keys in (self.strata, self.groups))
-        X, weights = take_rows(self.X, rows), None if self.weights is None else self.weights[rows]
+        Y, unknown, weights = cut(rows, self.Y, self.unknown, self.weights)
         return attrs.evolve(
-            self, X=X, Y=self.Y[rows], strata=strata, groups=groups, weights=weights
+            self,
+            Y=Y,
+            strata=strata,
+            groups=groups,
+            unknown=unknown if unknown is not None and unknown.sum() else None,
+            weights=weights,
+            x_rows=rows if self._x_rows is None else self._x_rows[rows],
         )
+
+    def complete(self) -> Self:
+        """The rows with no unknown label."""
+        return self if self.unknown is None else self.take(np.flatnonzero(self.n_unknown(1) == 0))
+
+    def labelled(self) -> Self:
+        """The rows with some known label."""
+        has_label = self.n_unknown(1) < len(self.label_names)
+        return self if has_label.all() else self.take(np.flatnonzero(has_label))
+
+
+def with_known_labels(rows: R, role: str) -> R:
+    """Without the rows that have no known label. Those are reported, and so are such labels."""
+    if rows.unknown is None:
+        return rows
+    if not (kept := rows.labelled()).n_rows:
+        raise ValueError(f"Every label of all {rows.n_rows} {role} rows is unknown.")
+    if left := rows.n_rows - kept.n_rows:
+        message = f"{left:,} of {rows.n_rows:,} {role} rows have no known label, and are left out."
+        warn(message, LabelsureWarning)
+    if never := [rows.label_names[j] for j in np.flatnonzero(kept.n_unknown(0) == kept.n_rows)]:
+        message = (
+            f"No {role} row has a known value for {shown(never)}: do not rely on those labels."
+        )
+        warn(message, GuaranteeWarning)
+    return kept
 
 
 def _read_weights(values: Any, n_rows: int) -> Floats:

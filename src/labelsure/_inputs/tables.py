@@ -74,13 +74,28 @@ def is_missing(value: Any) -> bool:
     return value is None or not (same is True or same is np.True_ or np.ndim(same) > 0)
 
 
-def refuse(
-    table: NDArray[Any], bad: Bools, names: Sequence[str] | None, argument: str, cure: str
-) -> None:
-    if bad.any():
-        row, column = divmod(int(bad.argmax()), bad.shape[1])
-        where = f"row {row}, column {names[column] if names else column!r}"
-        raise ValueError(f"{argument} has the value {table.item(row, column)!r} in {where}. {cure}")
+def as_csr(table: Any) -> Any:
+    """With each cell once and in order. The user's own arrays are shared, and never changed."""
+    table = sparse.csr_array(table if table.ndim == 2 else table.reshape(-1, 1))
+    if not table.has_canonical_format:
+        table = table.copy()
+        table.sum_duplicates()
+    return table
+
+
+def refuse(table: Any, bad: Bools, names: Sequence[str] | None, argument: str, cure: str) -> None:
+    """For a sparse table, `bad` is about its stored cells."""
+    if not bad.any():
+        return
+    first = int(bad.argmax())
+    if sparse.issparse(table):
+        row, column = np.searchsorted(table.indptr, first, "right") - 1, int(table.indices[first])
+        value = table.data.item(first)
+    else:
+        row, column = divmod(first, bad.shape[1])
+        value = table.item(row, column)
+    where = f"row {row}, column {names[column] if names else column!r}"
+    raise ValueError(f"{argument} has the value {value!r} in {where}. {cure}")
 
 
 def numbered(n_labels: int) -> tuple[str, ...]:

@@ -23,6 +23,8 @@ class FunctionMeasure:
 
     function: Callable[[Evidence, Ints], Floats]
 
+    needs_rows = False
+
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         return self
 
@@ -34,9 +36,9 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
     """Make a new component, ready to fit. `spec` itself is never changed.
 
     Args:
-        kind: "measure", "label_space", "classifier" or "aggregator".
-        spec: A plugin name, an object to copy, None for the default, or (for a measure) a
-            function of `(evidence, Y)`.
+        kind: "measure", "label_space", "classifier", "aggregator" or "loss".
+        spec: A plugin name, an object to copy, None for the default, or for a measure or a
+            loss, a function.
         **params: Parameters to change; `a__b` reaches into a nested component.
     """
     if kind not in KINDS:
@@ -53,6 +55,8 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
         component = clone(spec, safe=False)
     if params:
         component = _with_parameters(component, params)
+    if kind == "loss" and callable(component):
+        return component
     lacking = [[m for m in methods if not _has(component, m)] for methods in KINDS[kind].methods]
     if missing := min(lacking, key=len):
         needed = "; or ".join(map(", ".join, KINDS[kind].methods))
@@ -183,8 +187,9 @@ def _refers_to(thing: Any, cls: type, depth: int = 4) -> bool:
 def describe(kind: Kind, component: object) -> str:
     """How an error message names a component."""
     noun = kind.replace("_", " ")
-    if isinstance(component, FunctionMeasure):
-        return f"The {noun} {getattr(component.function, '__name__', component.function)}"
+    if isinstance(component, FunctionMeasure) or inspect.isroutine(component):
+        function = getattr(component, "function", component)
+        return f"The {noun} {getattr(function, '__name__', function)}"
     described = f"The {noun} {type(component).__name__}"
     if name := registered_name(kind, component):
         described += f" ({name!r}, from plugin {registry().lookup(kind, name).source})"

@@ -28,18 +28,22 @@ KINDS = {
     ),
     "classifier": PluginKind(
         "BaseClassifier", "labelsure_classifiers", "check_classifier",
-        ("estimator",), "random-forest", (("fit", "predict_proba"), ("fit", "decision_function")),
+        ("estimator", "recalibrator"), "random-forest",
+        (("fit", "predict_proba"), ("fit", "decision_function")),
     ),
     "aggregator": PluginKind(
         "Aggregator", "labelsure_aggregators", "check_aggregator",
         ("aggregator",), "rakel-joint", (("fit", "score"), ("fit", "predict", "label_p_values")),
     ),
+    "loss": PluginKind("Loss", "labelsure_losses", "check_loss", ("risk",), "recall", (("loss",),)),
 }
 # fmt: on
 KIND_OF_PARAMETER = {name: kind for kind in KINDS for name in KINDS[kind].parameters}
 
 MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 VOTING_AGGREGATOR = "rakel-average"  # For error messages.
+RECALIBRATOR = "stacked"  # For error messages too.
+LABEL_MEASURES = ("recall", "precision")  # What a loss comes down to on one label.
 TEXT_CLASSIFIER = "text"
 PRECOMPUTED = "precomputed"
 COMPARED_MEASURES = ("likelihood", "mahalanobis", "euclidean", "frequency")  # by `evaluate`

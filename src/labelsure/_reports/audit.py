@@ -1,21 +1,29 @@
 """The audit: does the guarantee show on test rows?"""
 
-from collections.abc import Iterator
+import copy
 from typing import Any
 
-import attrs
 import numpy as np
 
+from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
-from labelsure._calibration.strata import Assignment
-from labelsure._contracts.arrays import Bools, Ints
-from labelsure._estimators.answers import Promise
-from labelsure._estimators.base import CalibratedEstimator, ask, kind_of, labelled_rows
-from labelsure._inputs.rows import Rows
-from labelsure._reports.report import Audit, Line
-from labelsure._reports.sampling_error import covered_distribution, interval, mean_shortfall_p_value
-
-_FALSE_ALARM_RATE = 0.01
+from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
+from labelsure._estimators.base import (
+    CalibratedEstimator,
+    assignment_of,
+    evidence_of,
+    has_groups,
+    kind_of,
+    labelled_rows,
+    require_model,
+)
+from labelsure._inputs.keys import read_keys
+from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._reports import findings
+from labelsure._reports.lines import Auditor
+from labelsure._reports.report import Audit
+from labelsure._reports.survey import Survey
 
 
 def audit(
@@ -26,101 +34,104 @@ def audit(
     *,
     strata: Any = None,
     groups: Any = None,
+    by: Any = None,
 ) -> Audit:
     """Check any calibrated estimator on test rows that it has never seen.
 
-    Args:
-        model: The estimator.
-        X: The test rows.
-        Y: Their labels.
-        significance: The level to check.
-        strata: Adds a line per stratum, whether or not the model was calibrated within them.
-        groups: Checks one random row of each group, which is what the guarantee is about.
+    Parameters
+    ----------
+    model : labelsure estimator
+        A calibrated one.
+    X : n rows
+        The test rows.
+    Y : array-like of shape (n, d)
+        Their labels.
+    significance : float, default=0.1
+        The level to check, in any form that the model's answers take.
+    strata : array-like of shape (n,), optional
+        Tests each stratum, whether or not the model was calibrated within them.
+    groups : array-like of shape (n,), optional
+        Checks one random row of each group, which is what the guarantee is about.
+    by : array-like of shape (n,) or (n, k), optional
+        Subgroups to report on, for which nothing is promised. Several columns are crossed.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import RiskController
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = RiskController("precomputed", random_state=0).fit(P[:3000], Y[:3000])
+    >>> audit(model, P[3000:], Y[3000:], significance=0.1).passed
+    True
     """
-    if not isinstance(model, CalibratedEstimator):
-        raise TypeError(f"audit takes a labelsure estimator, got {type(model).__name__}.")
-    kind, rows = kind_of(model), labelled_rows(model, X, Y, strata, groups)
-    rows = one_per_group(rows, np.random.default_rng(0))
+    require_model(model, "audit")
+    kind, given = kind_of(model), labelled_rows(model, X, Y, strata, groups)
+    require_same_order(row_index(X), by=by)
+    subgroups = read_keys(by, given.n_rows, "by")
     stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
-    strata = rows.strata if stratified else None
-    answer = ask(model, rows.X, significance, strata)
-    sizes, complete = kind.sizes(answer)
-    assignment = model.calibration_.assign(strata, len(sizes))
-    auditor = Auditor(rows, sizes, complete, assignment, kind.is_smoothed)
-    promises = kind.promises(answer, rows, significance)
-    lines = [line for promise in promises for line in auditor.lines(promise)]
-    bar = _FALSE_ALARM_RATE / max(1, sum(line.chance is not None for line in lines))
-    findings = [
-        _finding(kind.measure, line, stratified)
-        for line in lines
-        if line.chance is not None and line.chance < bar
-    ]
+    with collected_warnings() as notes:
+        rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
+        evidence, proba = evidence_of(model, rows.X)
+        assignment = assignment_of(model, None, rows.strata if stratified else None, rows.n_rows)
+        answer = kind.answer(evidence, assignment, significance)
+        sizes, complete = kind.sizes(answer)
+        subgroups = subgroups and subgroups.take(rows.positions)
+        auditor = Auditor(rows, subgroups, sizes, complete, assignment, kind.is_smoothed)
+        tested, by_label, label_measure = list[Any](), [], kind.measure
+        for promise in kind.promises(answer, rows, significance):
+            tested += auditor.lines(promise)
+            if promise.about is None:
+                label_measure, cells = kind.by_label(answer, rows, promise.losses)
+                by_label += auditor.label_lines(cells, 1 - promise.significance)
+        digests = score_digests(proba, rows.Y)
+        flaws = _flaws(model, rows, digests)
+    for note in [*notes, *map(GuaranteeWarning, flaws)]:
+        warn(str(note), type(note))
+    flaws += findings.unseen_strata(model.calibration_, assignment)
+    broken, unpromised, power = findings.shortfalls(kind.measure, tested, stratified)
+    lines = (*(line for line, _ in tested), *by_label)
+    survey = Survey(
+        copy.copy(model), significance, evidence, assignment, given.n_rows, rows, digests
+    )
     return Audit(
         measure=kind.measure,
         unit=kind.unit,
-        lines=tuple(lines),
-        findings=tuple(findings),
+        lines=lines,
+        findings=(*flaws, *broken, *unpromised),
         n_rows=len(sizes),
         mean_size=float(sizes.mean()),
         median_size=float(np.median(sizes)),
         empty_share=float(((sizes == 0) & complete).mean()),
         cut_share=float((~complete).mean()),
+        passed=not flaws and not broken,
+        promise=kind.statement(significance),
+        cautions=tuple(findings.cautions(kind, lines, label_measure)),
+        warnings=tuple(dict.fromkeys(map(str, notes))),
+        power=power,
+        cost=kind.describe_sizes(sizes, complete),
+        label_measure=label_measure,
+        survey=survey,
     )
 
 
-@attrs.frozen(eq=False)
-class Auditor:
-    rows: Rows
-    sizes: Ints
-    complete: Bools
-    assignment: Assignment[Any]
-    smoothed: bool
-
-    def lines(self, promise: Promise) -> Iterator[Line]:
-        Y, names, strata = self.rows.Y, self.rows.label_names, self.rows.strata
-        about, counted = promise.about, ~np.isnan(promise.losses)
-        subsets = [("label" if about else "overall", about or "all", counted, True)]
-        for i, name in enumerate(strata.names if strata else ()):
-            assert strata is not None
-            subsets.append(
-                ("stratum", f"{name}: {about}" if about else name, strata.index == i, True)
-            )
-        if about is None:
-            counts = Y.sum(axis=1)
-            subsets += [("number of labels", str(k), counts == k, False) for k in np.unique(counts)]
-            subsets += [("label", name, Y[:, j] == 1, False) for j, name in enumerate(names)]
-        for by, value, rows, tested in subsets:
-            if (rows := rows & counted).any():
-                yield self._line(promise, by, value, rows, tested)
-
-    def _line(self, promise: Promise, by: str, value: str, rows: Bools, tested: bool) -> Line:
-        successes, n_rows = float((1 - promise.losses[rows]).sum()), int(rows.sum())
-        target, sizes = 1 - promise.significance, self.sizes[rows]
-        chance = None
-        if tested:
-            index, counts = np.unique(self.assignment.index[rows], return_counts=True)
-            calibrated = (promise.calibration_rows(self.assignment.calibrators[i]) for i in index)
-            parts = list(zip(calibrated, counts.tolist(), strict=True))
-            if promise.by_rank:
-                distribution = covered_distribution(parts, promise.significance, self.smoothed)
-                chance = min(1.0, float(distribution[: int(successes) + 1].sum()))
-            else:
-                chance = mean_shortfall_p_value(parts, target - successes / n_rows)
-        low, high = interval(successes, n_rows)
-        cut = float((~self.complete[rows]).mean())
-        return Line(
-            by, value, n_rows, successes / n_rows, low, high, target,
-            float(sizes.mean()), float(np.median(sizes)), cut, chance,
-        )  # fmt: skip
-
-
-def _finding(measure: str, line: Line, stratified: bool) -> str:
-    where = "" if line.by == "overall" else f" for {line.by} {line.value!r}"
-    cause = "These rows differ from the calibration rows, or the model was trained on those."
-    if line.by == "stratum" and not stratified:
-        cause = "The model was calibrated without strata, so it promises nothing within one."
-    return (
-        f"{measure.capitalize()}{where} is {line.observed:.3f} against a target of "
-        f"{line.target:g}: lower than the sizes of the calibration and test sets can explain. "
-        f"{cause}"
-    )
+def _flaws(model: CalibratedEstimator, rows: Rows, digests: Any) -> list[str]:
+    """What makes the audit itself worthless."""
+    flaws, seen = [], model.calibration_.seen
+    if reused := seen and seen.reused(digests, rows.groups):
+        flaws.append(f"The test rows are {reused} that calibrated the model")
+    elif reused := model.seen_.trained_on(rows):
+        flaws.append(f"The test rows are {reused} that fit was given")
+    flaws = [f"{flaw}, so this audit shows nothing. Use rows that are new to it." for flaw in flaws]
+    if has_groups(model) and not rows.groups:
+        warn(
+            "The model was calibrated with groups, and this audit has none. If a group has several "
+            "test rows, the intervals are too narrow and large groups weigh too much: pass groups.",
+            GuaranteeWarning,
+        )
+    return flaws

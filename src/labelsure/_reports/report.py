@@ -1,48 +1,54 @@
-"""The result of an audit, as text, HTML and a data frame."""
+"""The result of an audit, as text, a page and a data frame."""
 
-import html
-from typing import TYPE_CHECKING, NamedTuple
+import os
+from typing import Any
 
 import attrs
+import pandas as pd
 
-from labelsure._contracts.extras import import_extra
-
-if TYPE_CHECKING:
-    import pandas as pd
+from labelsure._contracts.atomic import replacing, require_writable
+from labelsure._reports import page
+from labelsure._reports.lines import LABEL, SUBSETS, Line
+from labelsure._reports.survey import Survey
+from labelsure._reports.tables import cells, weakest
 
 _LINES_SHOWN = 12
-_KINDS = ("overall", "stratum", "number of labels", "label")
-
-
-class Line(NamedTuple):
-    by: str
-    value: str
-    rows: int
-    observed: float
-    low: float
-    high: float
-    target: float
-    mean_size: float
-    median_size: float
-    cut_share: float
-    chance: float | None
 
 
 @attrs.frozen(repr=False, kw_only=True)
 class Audit:
     """How a model did on test rows. Made by `audit`; it prints as a table.
 
-    Attributes:
-        measure: What the guarantee is about: "coverage", "recall" or "precision".
-        unit: What a size counts: label-sets, undecided labels or predicted labels.
-        lines: One record per subset of the rows, with the columns of `to_frame`.
-        findings: A sentence for each shortfall that chance cannot explain. On exchangeable rows,
-            there is one in at most 1% of audits.
-        n_rows: The number of rows checked.
-        mean_size: The mean size of an answer; a lower bound if `cut_share` is not 0.
-        median_size: The median.
-        empty_share: The share of answers of size 0.
-        cut_share: The share of rows that the search budget cut.
+    A notebook shows the page of `to_html`.
+
+    Attributes
+    ----------
+    passed : bool
+        False if a promise is broken, or the audit cannot tell: the rows are not new to the model,
+        or are in strata that it has never seen.
+    promise : str
+        What the model guarantees, in plain words.
+    findings : tuple of str
+        A sentence for each such fault, and each shortfall that chance cannot explain. On
+        exchangeable rows, there is one in at most 1% of audits.
+    cautions : tuple of str
+        The labels and subgroups that fare worse than the level, which promised them nothing.
+    warnings : tuple of str
+        What the model warned of while it answered.
+    measure : str
+        What the guarantee is about, such as "coverage" or "recall".
+    unit : str
+        What a size counts: label-sets, undecided labels, predicted labels or reviews.
+    lines : tuple
+        One record per subset of the rows, with the columns of `to_frame`.
+    n_rows : int
+        The number of rows checked.
+    mean_size, median_size : float
+        Of an answer. They are lower bounds if `cut_share` is not 0.
+    empty_share : float
+        The share of answers of size 0.
+    cut_share : float
+        The share of rows that the search budget cut.
     """
 
     measure: str
@@ -54,79 +60,91 @@ class Audit:
     median_size: float
     empty_share: float
     cut_share: float
+    passed: bool
+    promise: str
+    cautions: tuple[str, ...]
+    warnings: tuple[str, ...]
+    _power: str
+    _cost: str
+    _label_measure: str
+    _survey: Survey = attrs.field(eq=False)
 
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
 
         `by` and `value` name the subset. `low` and `high` are a 95% interval around `observed`.
         `chance`, for the lines that are tested, is the probability of doing this badly by chance.
+        Under risk control, a label's line has that label's own recall or precision.
         """
-        frame = import_extra("pandas", "frames").DataFrame(self.lines, columns=Line._fields)
-        return frame.astype({"chance": float})
+        return pd.DataFrame(self.lines, columns=Line._fields).astype({"chance": float})
 
-    def _heading(self) -> list[str]:
-        fine = f"{self.measure.capitalize()} is no lower than chance can explain."
-        sizes = (
-            f"{self.unit.capitalize()} per row: mean {self.mean_size:,.1f}, median "
-            f"{self.median_size:,g}; none in {self.empty_share:.1%} of rows"
-        )
-        cut = f"; {self.cut_share:.1%} of rows cut" if self.unit == "label-sets" else ""
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Write the full report as one self-contained page, and return its text.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            The file to write.
+        """
+        if path is not None:
+            require_writable(path)
+        text = page.document(self)
+        if path is not None:
+            with replacing(path, "w", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+        return text
+
+    def _repr_html_(self) -> str:
+        return page.body(self)
+
+    def _outcome(self) -> list[str]:
         findings = list(self.findings[:_LINES_SHOWN])
         if len(self.findings) > _LINES_SHOWN:
             findings.append(f"{len(self.findings) - _LINES_SHOWN} more findings are not shown.")
-        nothing = [] if self.lines else [f"No row has a {self.measure}."]
-        return [
-            f"Audit of {self.n_rows:,} rows.",
-            *(findings or nothing or [fine]),
-            f"{sizes}{cut}.",
-        ]
+        fine = f"{self.measure[0].upper()}{self.measure[1:]} is no lower than chance can explain."
+        return findings or [fine if self.lines else f"No row counts toward the {self.measure}."]
 
-    def _table(self) -> tuple[list[list[str]], list[str]]:
-        """The cells, header first, and the notes below them."""
-        table = [["by", "value", "rows", self.measure, "95% interval", "target", "mean size"]]
-        notes = []
-        for kind in _KINDS:
-            lines = [line for line in self.lines if line.by == kind]
-            if len(lines) > _LINES_SHOWN:
-                notes.append(
-                    f"By {kind}, the {_LINES_SHOWN} worst of {len(lines)}; to_frame() has all."
-                )
-                worst = sorted(lines, key=lambda line: line.high - line.target)[:_LINES_SHOWN]
-                lines = [line for line in lines if line in worst]
-            table += map(_cells, lines)
-        if any(line.chance is None for line in self.lines):
-            notes.append("Nothing is guaranteed for the lines without a target.")
-        return table, notes
+    def _as_json(self) -> dict[str, Any]:
+        survey, thresholds = self._survey, self._survey.thresholds
+        fields = (field.name for field in attrs.fields(Audit) if field.name[0] != "_")
+        table = None if isinstance(thresholds, str) else thresholds.reset_index()
+        return {name: getattr(self, name) for name in fields} | {
+            "lines": [line._asdict() for line in self.lines],
+            "assumptions": list(survey.assumptions()),
+            "power": self._power,
+            "costs": [cost._asdict() for cost in survey.costs],
+            # JSON has no infinity, and a probability is never beyond these.
+            "thresholds": None
+            if table is None
+            else table.replace({-float("inf"): -1, float("inf"): 2}).to_dict("records"),
+            "record": survey.record(),
+        }
 
     def __repr__(self) -> str:
-        table, notes = self._table()
+        table = [["by", "value", "rows", self.measure, "95% interval", "target", "mean size"]]
+        notes = []
+        for by in SUBSETS:
+            lines = [line for line in self.lines if line.by == by]
+            if len(lines) > _LINES_SHOWN:
+                notes.append(
+                    f"By {by}, the {_LINES_SHOWN} worst of {len(lines)}; to_frame() has all."
+                )
+                lines = weakest(lines, _LINES_SHOWN)
+            table += [[by, *cells(line)] for line in lines]
+        if self._label_measure != self.measure and any(line.by == LABEL for line in self.lines):
+            notes.append(f"A label's line has its {self._label_measure}.")
+        if any(line.chance is None for line in self.lines):
+            notes.append("Nothing is guaranteed for the lines without a target.")
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         layout = "  ".join(
             f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
         )
-        rows = [layout.format(*row) for row in table]
-        return "\n".join([*self._heading(), "", *rows, *notes])
-
-    def _repr_html_(self) -> str:
-        def tagged(tag: str, texts: list[str]) -> str:
-            return "".join(f"<{tag}>{html.escape(text)}</{tag}>" for text in texts)
-
-        (header, *body), notes = self._table()
-        rows = "".join(f"<tr>{tagged('td', row)}</tr>" for row in body)
-        # Without these classes, a notebook would typeset a name that holds dollar signs.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore">{tagged("p", self._heading())}'
-            f"<table><tr>{tagged('th', header)}</tr>{rows}</table>{tagged('p', notes)}</div>"
-        )
-
-
-def _cells(line: Line) -> list[str]:
-    return [
-        line.by,
-        line.value,
-        f"{line.rows:,}",
-        f"{line.observed:.3f}",
-        f"{line.low:.3f} to {line.high:.3f}",
-        "" if line.chance is None else f"{line.target:g}",
-        f"{line.mean_size:,.1f}" + (f" ({line.cut_share:.0%} cut)" if line.cut_share else ""),
-    ]
+        heading = [
+            f"Audit of {self._survey.counts()}: {'passed' if self.passed else 'FAILED'}.",
+            f"Promise: {self.promise}",
+            *self._outcome(),
+            *(f"Caution: {caution}" for caution in self.cautions),
+            *(f"Warning: {warning}" for warning in self.warnings),
+            f"{self._cost}.",
+        ]
+        return "\n".join([*heading, "", *(layout.format(*row) for row in table), *notes])

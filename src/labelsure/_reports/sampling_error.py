@@ -1,46 +1,86 @@
-"""How far coverage on test rows strays from its level by chance alone."""
+"""How far coverage, or a mean loss, on test rows strays from its level by chance alone."""
 
-from collections.abc import Iterable
-from functools import reduce
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import cached_property, reduce
+from typing import Any
 
+import attrs
 import numpy as np
-from scipy import signal, stats
+from scipy import signal
+from scipy.special import betaincinv, betaln
 
 from labelsure._calibration.scores import misses_allowed
 from labelsure._contracts.arrays import Floats
 
+_POWER_80 = 0.84  # Standard errors.
+
+
+def _beta_binomial(n_rows: int, successes: float, failures: float) -> Floats:
+    k = np.arange(n_rows + 1)
+    ways = -np.log(n_rows + 1) - betaln(k + 1, n_rows - k + 1)
+    odds = betaln(k + successes, n_rows - k + failures) - betaln(successes, failures)
+    return np.asarray(np.exp(ways + odds))
+
+
+def _summed(distributions: list[Floats]) -> Floats:
+    return np.maximum(reduce(signal.convolve, distributions), 0)
+
 
 def covered_distribution(
-    parts: Iterable[tuple[int, int]], significance: float, smoothed: bool = False
+    parts: Iterable[tuple[float, int]], significance: float, smoothed: bool = False
 ) -> Floats:
     """The probability that 0, 1, 2, ... test rows are covered, if all rows are exchangeable.
 
     Each part is the number of calibration rows and of test rows in one stratum. With a threshold
     of rank r among n scores, coverage follows Beta(n + 1 - r, r). Ties can only raise it.
     """
-    distributions = [np.ones(1)]
+    distributions = []
     for n_calibration, n_test in parts:
-        total, counts = n_calibration + 1, np.arange(n_test + 1)
+        total = n_calibration + 1
         # Smoothing falls between two ranks, and the one that covers less is the safe guess.
         rank = int(misses_allowed(np.array(n_calibration), significance)) + smoothed
-        if rank in (0, total):
-            distributions.append(1.0 * (counts == (0 if rank else n_test)))
+        if rank in (0, total) or not n_calibration:
+            covered = 0 if rank and n_calibration else n_test
+            distributions.append(1.0 * (np.arange(n_test + 1) == covered))
         else:
-            distributions.append(stats.betabinom.pmf(counts, n_test, total - rank, rank))
-    return np.maximum(reduce(signal.convolve, distributions), 0)
+            distributions.append(_beta_binomial(n_test, total - rank, rank))
+    return _summed(distributions)
 
 
-def mean_shortfall_p_value(parts: Iterable[tuple[int, int]], shortfall: float) -> float:
-    """Hoeffding's bound on a mean of shares falling so far short, for want of an exact law."""
-    sizes = np.array(list(parts), dtype=np.float64).reshape(-1, 2)
-    weights = sizes[:, 1] / sizes[:, 1].sum()
-    spread = (weights**2 / (sizes[:, 0] + 1)).sum() + 1 / sizes[:, 1].sum()
-    return float(np.exp(-2 * max(shortfall, 0) ** 2 / spread))
+@attrs.frozen(eq=False)
+class ShortfallTest:
+    """Whether the sum of 1 - loss over some test rows is too low. `parts` are as above."""
+
+    parts: Sequence[tuple[float, int]]
+    significance: float
+    by_rank: bool
+    smoothed: bool
+
+    @cached_property
+    def _cumulative(self) -> Floats:
+        if self.by_rank:
+            return covered_distribution(self.parts, self.significance, self.smoothed).cumsum()
+        shares = np.array([1 - self.significance, self.significance])
+        return _summed([_beta_binomial(m, *((n + 1) * shares)) for n, m in self.parts]).cumsum()
+
+    def p_value(self, successes: float) -> float:
+        if self.by_rank:
+            return min(1.0, float(self._cumulative[int(successes)]))
+        # Losses of 0 and 1 vary most. Bentkus' bound, the least E(h - X)+ / (h - x), carries
+        # their law over to any losses between.
+        heights = np.arange(1, len(self._cumulative) + 1) - successes
+        return float((self._cumulative.cumsum()[heights > 0] / heights[heights > 0]).min(initial=1))
+
+    def detectable(self, bar: float) -> float:
+        """The true mean at which four audits in five give a p-value below `bar`."""
+        n_rows = len(self._cumulative) - 1
+        passing = bisect_left(range(n_rows + 1), bar, key=self.p_value) / n_rows
+        return max(0.0, passing - _POWER_80 * float(np.sqrt(passing * (1 - passing) / n_rows)))
 
 
-def interval(successes: float, rows: int) -> tuple[float, float]:
+def interval(successes: Any, rows: Any) -> tuple[Floats, Floats]:
     """Clopper and Pearson's 95% interval."""
     failures = rows - successes
-    low = stats.beta.ppf(0.025, successes, failures + 1) if successes > 0 else 0
-    high = stats.beta.ppf(0.975, successes + 1, failures) if failures > 0 else 1
-    return float(low), float(high)
+    low = np.where(successes > 0, betaincinv(successes, failures + 1, 0.025), 0)
+    return low, np.where(failures > 0, betaincinv(successes + 1, failures, 0.975), 1)

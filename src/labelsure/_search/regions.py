@@ -11,9 +11,10 @@ import pandas as pd
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._inputs.labels import read_labels
+from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import require_same_order
+from labelsure._search.completions import least_scores
 from labelsure._search.results import Found
 from labelsure._search.searcher import Searcher
 from labelsure._search.summary import RegionSummary, summarise
@@ -37,6 +38,8 @@ class Regions:
     _searcher: Searcher
     _p_value_function: PValueFunction
     _thresholds: Floats
+    _missing_labels: str
+    _budget: int
     _index: Any = None
     _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
 
@@ -46,11 +49,24 @@ class Regions:
         return self._searcher.space.codec.names
 
     def contains(self, Y: Any) -> Bools:
-        """Whether each row's region holds its label-set in Y. Exact, even for a cut row."""
+        """Whether each row's region holds its label-set in Y. Exact, even for a cut row.
+
+        With `missing_labels="ignore"`, whether it holds one that agrees with the known labels.
+        """
+        return self._holds(*self._read_labels(Y))
+
+    def _read_labels(self, Y: Any) -> tuple[Ints, Bools | None]:
         require_same_order(self._index, Y=Y)
-        Y = read_labels(Y, self.label_names, len(self))
-        scores = self._searcher.method.scorer.score(self._searcher.batch, Y)
-        return (scores <= self._thresholds) & self._searcher.space.contains(Y)
+        return read_partial_labels(Y, self.label_names, len(self), self._missing_labels)
+
+    def _holds(self, Y: Ints, unknown: Bools | None) -> Bools:
+        scorer, space, batch = (
+            self._searcher.method.scorer,
+            self._searcher.space,
+            self._searcher.batch,
+        )
+        scores, inside = least_scores(scorer, space, batch, Y, unknown, self._budget)
+        return (scores <= self._thresholds) & inside
 
     @cached_property
     def _counts(self) -> Ints:

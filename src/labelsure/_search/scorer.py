@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints, Positions
+from labelsure._contracts.cells import row_blocks
 from labelsure._contracts.exceptions import GuaranteeWarning, PluginError, warn
 from labelsure._contracts.stages import Stages
 from labelsure._registry.components import describe
@@ -35,6 +36,8 @@ class Scorer:
 
     def score(self, batch: Batch, Y: Ints) -> Floats:
         """The score of one label-set per row."""
+        if Y.size > 4 * BLOCK_CELLS and len(blocks := list(row_blocks(Y))) > 1:
+            return np.concatenate([self.score(batch.take(rows), Y[rows]) for rows in blocks])
         scores = self.component.score(batch, plugin_copy(Y))
         return checked_numbers(scores, (len(Y),), self.kind, self.component, "score")
 
@@ -67,8 +70,10 @@ class Scorer:
             raise PluginError(f"{self} returned unusable stages: {fault}.")
         return stages
 
-    def verify(self, batch: Batch, Y: Ints, scores: Floats) -> None:
+    def verify(self, batch: Batch, Y: Ints) -> None:
         """A quick look, on a few rows, for faults that would pass silently."""
+        batch, Y = batch.take(slice(_ROWS_TO_VERIFY)), Y[:_ROWS_TO_VERIFY]
+        scores = self.score(batch, Y)
         alone = self.score(batch.take(slice(1)), Y[:1])[0]
         if not np.isclose(alone, scores[0], rtol=1e-4, atol=1e-7):
             warn(
@@ -76,7 +81,7 @@ class Scorer:
                 "may not hold. A score must depend on its own row only.",
                 GuaranteeWarning,
             )
-        self.verify_shortcuts(batch.take(slice(_ROWS_TO_VERIFY)), Y[:_ROWS_TO_VERIFY])
+        self.verify_shortcuts(batch, Y)
 
     def verify_shortcuts(self, batch: Batch, Y: Ints) -> None:
         """Refuse a fast path that disagrees with `score`: it would list the wrong label-sets."""

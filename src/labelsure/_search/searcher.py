@@ -35,6 +35,11 @@ class Searcher:
         most_rows = max(1, min(1024, BLOCK_CELLS // cells))
         return cls(Walk(scorer, space, budget, most_rows), space, batch, n_jobs)
 
+    def within(self, budget: int) -> "Searcher":
+        if isinstance(self.method, Scan) or self.method.budget <= budget:
+            return self
+        return attrs.evolve(self, method=attrs.evolve(self.method, budget=budget))
+
     def count(self, thresholds: Floats) -> Iterator[Count]:
         return self._map(self.method.count, thresholds, range(len(self.batch)))
 

@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Bools, Ints
+from labelsure._contracts.cells import in_blocks
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints, Stages
@@ -51,8 +52,11 @@ class Space:
         return len(self.codec.names)
 
     def contains(self, Y: Ints) -> Bools:
-        result = self.component.contains(plugin_copy(Y))
-        return checked_binary(result, (len(Y),), "label_space", self.component, "contains") > 0
+        def of_block(Y: Ints) -> Bools:
+            result = self.component.contains(plugin_copy(Y))
+            return checked_binary(result, (len(Y),), "label_space", self.component, "contains") > 0
+
+        return np.asarray(in_blocks(of_block, Y))
 
     @cached_property
     def constraints(self) -> Constraints | None:

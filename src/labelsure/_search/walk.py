@@ -43,6 +43,24 @@ class Prepared:
             exception_scores=self.exception_scores[:, kept],
         )
 
+    def agreeing(self, Y: Ints, unknown: Bools) -> "Prepared":
+        """Only the label-sets that agree with each row's known labels. Other scores are NaN."""
+        plan = self.planned.plan
+        is_barred = (Y[..., None] != [0, 1]) & ~unknown[..., None]
+        label_costs = np.where(is_barred[:, plan.order], np.inf, plan.label_costs)
+        agrees = agreement(Y, unknown, self.exceptions)
+        return attrs.evolve(
+            self,
+            planned=attrs.evolve(self.planned, plan=plan._replace(label_costs=label_costs)),
+            exception_scores=np.where(agrees, self.exception_scores, np.nan),
+        )
+
+
+def agreement(Y: Ints, unknown: Bools | np.bool_, labelsets: Ints) -> Bools:
+    """(n, m): whether each label-set has each row's known labels. Y is 0 where unknown."""
+    signs = np.where(unknown, 0, 2 * Y - 1).astype(np.float32)
+    return np.asarray(signs @ labelsets.T.astype(np.float32) == Y.sum(axis=1, keepdims=True))
+
 
 @attrs.frozen(eq=False)
 class Walk:
@@ -128,10 +146,13 @@ class Walk:
             yield Span(possible[row], np.array_equal(possible[row], shown[row]))
 
     def best(self, batch: Batch, k: int, stop: Bools) -> list[Found]:
-        prepared = self.prepare(batch)
-        thresholds = np.full(len(batch), np.inf)
+        return self.best_of(self.prepare(batch), k, stop)
+
+    def best_of(self, prepared: Prepared, k: int, stop: Bools) -> list[Found]:
+        thresholds = np.full(len(prepared.batch), np.inf)
         if len(prepared.exceptions) >= k:
-            thresholds = np.partition(prepared.exception_scores, k - 1, axis=1)[:, k - 1]
+            kth = np.partition(prepared.exception_scores, k - 1, axis=1)[:, k - 1]
+            thresholds = np.fmin(thresholds, kth)
         # However small the budget, there must be k label-sets to return.
         budget = max(self.budget, k * prepared.planned.steps_for_one)
         found = self.find(prepared, thresholds, k if prepared.exact else 4 * k + 16, budget, stop)

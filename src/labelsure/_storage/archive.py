@@ -9,25 +9,25 @@ from typing import Any
 
 import sklearn
 
+from labelsure._contracts.atomic import replacing, require_writable
 from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._estimators.base import require_fitted
-from labelsure._storage.atomic import replacing, require_writable
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
 from labelsure._storage.inspection import fault_in_running
 from labelsure._storage.migrations import MIGRATIONS
-from labelsure._storage.schema import FORMAT, VERSION, ModelFileError, estimators
+from labelsure._storage.schema import FORMAT, VERSION, ModelFileError, stored_classes
 from labelsure._storage.trust import names_of
 
 _MANIFEST = "model.json"
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write any fitted labelsure estimator to a versioned file, without pickle.
+    """Write any fitted estimator, monitor or controller to a versioned file, without pickle.
 
     What cannot be stored raises `ModelFileError`. A failure leaves an earlier file whole.
     """
-    if type(model) not in estimators().values():
+    if type(model) not in stored_classes().values() or not hasattr(model, "get_params"):
         raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
     require_fitted(model)
     require_writable(path)

@@ -5,8 +5,10 @@ import pkgutil
 from functools import cache
 from typing import Any
 
-import labelsure._estimators as folder
+import labelsure._estimators
+import labelsure._service
 from labelsure._contracts.stored import CLASSES
+from labelsure._estimators.base import CalibratedEstimator
 
 FORMAT = "labelsure-model"
 VERSION = 2
@@ -22,10 +24,13 @@ class ModelFileError(ValueError):
 @cache
 def stored_classes() -> dict[str, Any]:
     """By their name in the file. A class enters when its module is imported."""
-    for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
-        importlib.import_module(module.name)
+    for folder in labelsure._estimators, labelsure._service:
+        for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
+            importlib.import_module(module.name)
     return CLASSES
 
 
 def estimators() -> dict[str, Any]:
-    return {name: cls for name, cls in stored_classes().items() if hasattr(cls, "get_params")}
+    return {
+        name: cls for name, cls in stored_classes().items() if issubclass(cls, CalibratedEstimator)
+    }

@@ -220,7 +220,7 @@ def _svmlight(path: PathLike, first: str, rest: str) -> Table:
         raise ValueError(
             f"{path} has {X.shape[0]} rows, and its first line says {first.strip()!r}."
         )
-    table = Table(path, [], [], 1 + np.arange(X.shape[0]), "row", matrix=Matrix(X))
+    table = Table(path, [], [], 1 + np.arange(X.shape[0]), "row", matrix=Matrix(X), form="svmlight")
     declared = list(map(str, range(sizes[2]))) if sizes else []
     if declared or any(labels):
         table.labels = indicator([list(map(as_written, row)) for row in labels], declared)

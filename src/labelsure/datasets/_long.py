@@ -80,6 +80,7 @@ def widened(
         columns=[[cells[j][firsts]] for j in kept],
         lines=table.lines[firsts],
         identifier=kept.index(key),
+        form="long",
         matrix=Matrix(scores.toarray() if is_complete else scores, names),
     )
     if truth and reader:

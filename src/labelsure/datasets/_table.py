@@ -56,6 +56,7 @@ class Table:
     labels: Matrix | None = None
     identifier: int | None = None
     notes: list[str] = attrs.Factory(list)
+    form: str = "table"  # Or "long", with a line per row and label, or "svmlight".
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
 
     @staticmethod

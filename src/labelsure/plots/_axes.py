@@ -20,3 +20,11 @@ def literal(name: object) -> str:
     if len(text) > _LONGEST_NAME:
         text = f"{text[: _LONGEST_NAME // 2]}…{text[1 - _LONGEST_NAME // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def require_method(model: object, method: str, plot: str, makers: str) -> None:
+    if not hasattr(model, method):
+        raise TypeError(
+            f"{plot} needs a model with {method}, such as {makers}, and got "
+            f"{type(model).__name__}. For any model, audit(...).to_html() draws its costs."
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._inputs.keys import read_keys
 from labelsure._reports.sampling_error import covered_distribution
-from labelsure.plots._axes import axes, literal
+from labelsure.plots._axes import axes, literal, require_method
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
@@ -17,6 +17,7 @@ def plot_error(
     model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None, ax: Any = None
 ) -> Any:
     """Error against significance, over the band where a valid model falls 95% of the time."""
+    require_method(model, "p_value", "plot_error", "ConformalClassifier")
     p_values = model.p_value(X, Y, strata=strata)
     assignment = model.calibration_.assign(
         read_keys(strata, len(p_values), "strata"), len(p_values)
@@ -53,17 +54,23 @@ def plot_region_sizes(
 
     A point with cut rows is a lower bound, drawn as a triangle.
     """
+    if not hasattr(models, "items"):
+        raise TypeError(f"models must be {{name: model}}, got {type(models).__name__}.")
     curves = {}
     for name, model in models.items():
+        require_method(model, "predict_regions", "plot_region_sizes", "ConformalClassifier")
         regions = [model.predict_regions(X, level, strata=strata) for level in significance]
         curves[name] = [(region.sizes.mean(), (~region.complete).mean()) for region in regions]
-    return draw_region_sizes(curves, significance, ax)
+    return draw_sizes(curves, significance, ax)
 
 
-def draw_region_sizes(
-    curves: Mapping[str, Sequence[tuple[float, float]]], levels: Sequence[float], ax: Any
+def draw_sizes(
+    curves: Mapping[str, Sequence[tuple[float, float]]],
+    levels: Sequence[float],
+    ax: Any,
+    unit: str | None = None,
 ) -> Any:
-    """`curves` holds the mean size and the share of cut rows at each level."""
+    """`curves` holds the mean size and the share of cut rows at each level. No `unit`: regions."""
     ax = axes(ax, 6.4, 4.2)
     lines, names = [], []
     for name, points in curves.items():
@@ -71,10 +78,13 @@ def draw_region_sizes(
         lines += ax.plot(levels, sizes, marker="o", markersize=4)
         ax.plot(np.array(levels)[cuts > 0], sizes[cuts > 0], "^", color=lines[-1].get_color(), ms=9)
         names.append(literal(name) + (f" (▲ up to {cuts.max():.0%} cut)" if cuts.any() else ""))
-    ax.set(xlabel="significance", ylabel="label-sets per region", yscale="log")
+    ax.legend(lines, names)
+    ax.set(xlabel="significance", ylabel=unit or "label-sets per region")
+    if unit:
+        return ax
+    ax.set_yscale("log")
     ax.yaxis.set_major_formatter(lambda size, _: f"{size:,.10g}")
     low, high = ax.get_ylim()
     marked = "25" if high < 100 * low else ""
     ax.yaxis.set_minor_formatter(lambda size, _: f"{size:,.10g}" * (f"{size:e}"[0] in marked))
-    ax.legend(lines, names)
     return ax

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.arrays import Ints
+from labelsure._contracts.cells import densified
 from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.extras import import_extra
 from labelsure._estimators.base import rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.verdict import VerdictClassifier
-from labelsure.plots._axes import axes, literal
+from labelsure.plots._axes import axes, literal, require_method
 
 _MOST_COLUMNS = 40
 _MOST_RULED_ROWS = 50
@@ -32,6 +33,7 @@ def plot_best_labelsets(
 
     With `significance`, a line marks where the region ends.
     """
+    require_method(model, "predict_best", "plot_best_labelsets", "ConformalClassifier")
     rows = np.array([range(count_rows(X := rows_of(model, X)))[row]])
     best = model.predict_best(
         take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
@@ -55,7 +57,10 @@ def plot_verdicts(
     model: VerdictClassifier, X: Any, significance: Any = 0.1, *, strata: Any = None, ax: Any = None
 ) -> Any:
     """The verdicts for a batch of rows, as a grid."""
-    verdicts = model.predict_verdicts(X, significance, strata=strata)
+    require_method(model, "predict_verdicts", "plot_verdicts", "VerdictClassifier")
+    verdicts = densified(
+        model.predict_verdicts(X, significance, strata=strata), "A plot", "Pass fewer rows."
+    )
     ax = _grid(verdicts, model.label_names_, ax, "are absent in every row")
     ax.set_ylabel("row")
     ax.locator_params(axis="y", integer=True)

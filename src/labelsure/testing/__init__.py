@@ -12,6 +12,7 @@ from labelsure.testing._checks import (  # noqa: E402
     check_aggregator,
     check_classifier,
     check_label_space,
+    check_loss,
     check_measure,
 )
 from labelsure.testing._strategies import Case, cases  # noqa: E402
@@ -22,5 +23,6 @@ __all__ = [
     "check_aggregator",
     "check_classifier",
     "check_label_space",
+    "check_loss",
     "check_measure",
 ]

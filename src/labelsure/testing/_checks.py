@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
+from labelsure._calibration.losses import RowLoss
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._estimators.classifier import fit_classifier
 from labelsure._estimators.outputs import probabilities
@@ -111,6 +112,32 @@ def check_label_space(
 
     # First, since a codec of its own cannot be saved either, and that is the lesser fault.
     _for_all_cases(check_bijection, label_names)
+    _for_all_cases(check, label_names)
+
+
+def check_loss(loss: object, *, label_names: Sequence[str] | None = None) -> None:
+    """Check a loss. Give `label_names` if it works only with certain labels."""
+
+    def answer(component: Any, case: Case) -> Floats:
+        checked = RowLoss.make(component, case.label_names)
+        predicted, method = (case.proba > 0.4).astype(np.int64), checked.method
+        method(given := predicted.copy(), case.Y)
+        if not np.array_equal(given, predicted):
+            raise subject.broken("input", "predicted was changed", case)
+        return np.nan_to_num(checked.plain(predicted, case.Y), nan=-1)
+
+    subject = Subject("loss", unfitted("loss", loss), lambda component, _: component, answer)
+
+    def check(training: Case, query: Case) -> None:
+        checked = RowLoss.make(subject.check(training, query), training.label_names)
+        with subject.blaming("monotone", query):
+            checked.verify_claim()
+            for ranked in checked.ranked(training.proba, training.Y, None):
+                if checked.is_monotone:
+                    checked.require_monotone(ranked.losses)
+        with subject.blaming("stages", query):
+            checked.verify_fast_paths()
+
     _for_all_cases(check, label_names)
 
 

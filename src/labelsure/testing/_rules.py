@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import attrs
@@ -33,6 +34,7 @@ RULES = {
     "repeatable": "asking twice gives the same answer",
     "batch": "a row's answer does not depend on the rest of its batch",
     "stages": "its fast paths agree with its plain method",
+    "monotone": "if it claims to be monotone, adding labels only lowers it, or only raises it",
     "bijection": "names, multi-hot rows and codes are in bijection",
     "cloning": "a clone, fitted to the same rows, gives the same answers",
     "pickling": "it gives the same answers after pickling",
@@ -87,7 +89,7 @@ class Subject:
         same("repeatable", lambda: self.answer(fitted, query))
         same("cloning", lambda: self.answer(self.fit(self._clone(), training), query))
         same("pickling", lambda: self.answer(_pickled(fitted), query))
-        if not isinstance(self.component, FunctionMeasure):
+        if not isinstance(self.component, FunctionMeasure | FunctionType):
             same("saving", lambda: self.answer(_saved(fitted), query))
         return fitted
 
@@ -129,6 +131,7 @@ def _joined(first: Case, second: Case) -> Case:
 def _pickled(fitted: Any) -> Any:
     """What is defined inside a function has no name to pickle by. deepcopy takes the same steps."""
     owner = fitted.function if isinstance(fitted, FunctionMeasure) else type(fitted)
+    owner = fitted if isinstance(fitted, FunctionType) else owner
     module = sys.modules.get(getattr(owner, "__module__", ""))
     if getattr(module, getattr(owner, "__qualname__", ""), None) is not owner:
         return copy.deepcopy(fitted)

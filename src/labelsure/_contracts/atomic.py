@@ -64,3 +64,19 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             file.flush()
             os.fsync(file.fileno())
         os.replace(draft, target)
+
+
+@contextmanager
+def locked(path: str | os.PathLike[str]) -> Iterator[None]:
+    """On Unix, runs that read and rewrite files in one folder take turns."""
+    if os.name != "posix":
+        yield
+        return
+    import fcntl
+
+    folder = os.open(Path(path).resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)

@@ -1,0 +1,153 @@
+"""The `stacked` recalibrator."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from scipy.special import expit, logit
+from sklearn.base import BaseEstimator
+from sklearn.utils.extmath import randomized_svd
+
+from labelsure.typing import Bools, Floats, Ints
+from labelsure_plugins._blas import one_blas_thread
+from labelsure_plugins._chain import product, softplus
+from labelsure_plugins._ridge import minimise
+
+_MOST_CONTEXT = 200
+_MOST_TRAINING_CELLS = 1 << 21
+_FOLDS = 3
+_ENOUGH_HELD_OUT = 3000
+_CONTEXT_RIDGES = (3000.0, 300.0, 30.0)
+_ITERATIONS = 40
+_CLEAR_GAIN = 0.02
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Stacked(BaseEstimator):
+    """Recalibrates probabilities: per label, a logistic regression on its logit and the others'.
+
+    X holds one probability per label. Each label's curve is shrunk toward one that all share, so
+    that a label with few positives rests on its own probability. The other labels' logits are
+    shrunk strongly, by an amount chosen on folds. Unless those folds show a clear gain, the
+    probabilities are returned as they came. Any other X is taken as plain features.
+    """
+
+    clip_: float | None = attrs.field(init=False)
+    centre_: Floats = attrs.field(init=False)
+    projection_: Floats = attrs.field(init=False)
+    own_: Floats = attrs.field(init=False)
+    context_: Floats | None = attrs.field(init=False)
+
+    def fit(self, X: Any, Y: Ints) -> Self:
+        return self.fit_known(X, Y, np.ones(np.shape(Y), dtype=bool))
+
+    def fit_known(self, X: Any, Y: Ints, known: Bools) -> Self:
+        X, Y = np.asarray(X, dtype=np.float64), np.asarray(Y)
+        most = max(_MOST_TRAINING_CELLS // Y.shape[1], 500)
+        rows = np.random.default_rng(0).permutation(len(Y))[:most]
+        X, Y, known = X[rows], Y[rows], known[rows]
+        self.clip_ = None
+        if X.shape == Y.shape and X.min() >= 0 and X.max() <= 1:
+            # A forest's 0 means "under one vote", so it is put just below the smallest value seen.
+            margins = np.minimum(X, 1 - X)
+            self.clip_ = max(float(margins.min(initial=0.02, where=margins > 0)) / 2, 1e-7)
+        logits = self._logits(X)
+        self.centre_, scale = logits.mean(axis=0), np.maximum(logits.std(axis=0), 1e-3)
+        with one_blas_thread():
+            if X.shape[1] <= _MOST_CONTEXT:
+                self.projection_ = np.diag(1 / scale)
+            else:
+                axes = randomized_svd(
+                    (logits - self.centre_) / scale, _MOST_CONTEXT // 2, random_state=0
+                )[2]
+                self.projection_ = axes.T / scale[:, None]
+            problem = _Problem(*self._features(logits, Y.shape[1]), Y, known)
+            ridge = problem.best_ridge(must_gain=self.clip_ is not None)
+            self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        X = np.array(X, dtype=np.float64)
+        if X.shape[1:] != self.centre_.shape:
+            raise ValueError(f"X has shape {X.shape}, and fit had {len(self.centre_)} columns.")
+        if self.context_ is None:
+            return np.asarray(X)
+        own, context = self._features(self._logits(X), self.own_.shape[1])
+        return np.asarray(
+            expit(own[1] + (own * self.own_[:, None]).sum(0) + product(context, self.context_))
+        )
+
+    def _logits(self, X: Floats) -> Floats:
+        return (
+            X if self.clip_ is None else np.asarray(logit(np.clip(X, self.clip_, 1 - self.clip_)))
+        )
+
+    def _features(self, logits: Floats, n_labels: int) -> tuple[Floats, Floats]:
+        """(3, n, d) of each label alone, and (n, c) of the whole row."""
+        own = np.zeros((len(logits), n_labels)) if self.clip_ is None else logits
+        context = product(logits - self.centre_, self.projection_)
+        return np.array([np.ones_like(own), own, np.arcsinh(own)]), context
+
+
+@attrs.frozen(eq=False)
+class _Problem:
+    own: Floats
+    context: Floats
+    Y: Ints
+    known: Bools
+
+    def take(self, rows: Any) -> "_Problem":
+        return _Problem(self.own[:, rows], self.context[rows], self.Y[rows], self.known[rows])
+
+    def logits(self, own: Floats, context: Floats) -> Floats:
+        return np.asarray(
+            self.own[1] + np.einsum("fnd,fd->nd", self.own, own) + self.context @ context
+        )
+
+    def losses(self, logits: Floats) -> Floats:
+        return np.asarray(((softplus(logits) - self.Y * logits) * self.known).sum(axis=1))
+
+    def best_ridge(self, must_gain: bool) -> float | None:
+        """The penalty on the context under which held-out rows are likeliest."""
+        fold = np.arange(len(self.Y)) % _FOLDS
+        if len(self.Y) < _FOLDS:
+            return None if must_gain else _CONTEXT_RIDGES[0]
+        n_folds = min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(self.Y)))
+        splits = [(self.take(fold != k), self.take(fold == k)) for k in range(n_folds)]
+        best, least = _CONTEXT_RIDGES[0], np.array([np.inf])
+        for ridge in _CONTEXT_RIDGES:
+            losses = np.concatenate(
+                [new.losses(new.logits(*old.solve(ridge))) for old, new in splits]
+            )
+            if losses.sum() >= least.sum():
+                break
+            best, least = ridge, losses
+        gains = np.concatenate([new.losses(new.own[1]) for _, new in splits]) - least
+        is_clear = gains.mean() - 2 * gains.std() / np.sqrt(len(gains)) > _CLEAR_GAIN * least.mean()
+        return best if is_clear or not must_gain else None
+
+    def solve(self, context_ridge: float) -> tuple[Floats, Floats]:
+        n_own, _, d = self.own.shape
+
+        def unflatten(theta: Floats) -> tuple[Floats, Floats]:
+            shared, departures, context = np.split(theta, [n_own, n_own * (1 + d)])
+            return shared[:, None] + departures.reshape(n_own, d), context.reshape(-1, d)
+
+        def flatten(own: Floats, context: Floats) -> Floats:
+            return np.concatenate([own.sum(axis=1), own.ravel(), context.ravel()])
+
+        def loss(theta: Floats) -> tuple[float, Floats]:
+            logits = self.logits(*unflatten(theta))
+            residuals = (expit(logits) - self.Y) * self.known
+            own = np.einsum("fnd,nd->fd", self.own, residuals)
+            return float(self.losses(logits).sum()), flatten(own, self.context.T @ residuals)
+
+        rates = (self.Y.sum(axis=0) + 0.5) / (self.known.sum(axis=0) + 1)
+        weights = rates * (1 - rates) * self.known
+        curvature = flatten(
+            np.einsum("fnd,nd->fd", self.own**2, weights), self.context.T**2 @ weights
+        )
+        ridge = np.repeat(
+            [0.1, 2.0, 20.0, context_ridge], [n_own, d, 2 * d, self.context.shape[1] * d]
+        )
+        return unflatten(minimise(loss, ridge, curvature, np.zeros(len(ridge)), _ITERATIONS))

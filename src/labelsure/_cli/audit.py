@@ -1,0 +1,41 @@
+"""`labelsure audit`."""
+
+import json
+import os
+from argparse import Namespace
+
+import attrs
+
+from labelsure._cli.labelled import labelled
+from labelsure._cli.levels import significance
+from labelsure._cli.models import fitted, require_strata
+from labelsure._cli.progress import progress
+from labelsure._cli.writing import digest, require_new_output
+from labelsure._contracts.exceptions import collected_warnings
+from labelsure._reports.audit import audit
+from labelsure.datasets._load import is_file
+
+FAILED = 3
+
+
+def run(arguments: Namespace) -> int:
+    paths = {name: getattr(arguments, name) for name in ("model", "data", "labels", "levels")}
+    paths = {
+        name: path for name, path in paths.items() if path and (name != "labels" or is_file(path))
+    }
+    require_new_output(arguments.html, *paths.values())
+    require_strata(arguments, model := fitted(arguments), may_add=True)
+    level = significance(arguments, model)
+    with progress(f"auditing {arguments.data}"):
+        with collected_warnings() as notes:
+            model, X, Y, keys = labelled(arguments, model)
+        with collected_warnings():  # The report holds them.
+            report = audit(model, X, Y, level, **keys)
+        report = attrs.evolve(report, warnings=(*map(str, notes), *report.warnings))
+        for role, path in paths.items():
+            report._survey.files[f"SHA-256 of the {role}, {os.path.basename(path)}"] = digest(path)
+        if arguments.html:
+            report.to_html(arguments.html)
+        text = json.dumps(report._as_json(), allow_nan=False) if arguments.json else repr(report)
+    print(text)
+    return 0 if report.passed else FAILED

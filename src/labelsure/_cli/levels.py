@@ -1,0 +1,51 @@
+"""The level that the flags ask for: one for all, or one per label from a file."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from labelsure._inputs.numbers import ERROR_KINDS
+from labelsure._inputs.pairing import Header
+from labelsure.datasets._formats import read_table
+
+_FALSE_ALARMS, _MISSES = ERROR_KINDS
+
+
+def significance(arguments: Namespace, model: Any) -> Any:
+    levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
+    if arguments.levels:
+        levels |= _from_file(arguments, model.label_names_)
+    takes_pairs = getattr(model, "guarantee", None) == "per-label"
+    if levels[_FALSE_ALARMS] is not None and not takes_pairs:
+        raise ValueError("A level for false alarms needs verdicts with --guarantee per-label.")
+    if arguments.levels and not (takes_pairs or getattr(model, "per_label", False)):
+        raise ValueError("--levels needs a model fitted with --guarantee per-label or --per-label.")
+    return levels[_MISSES] if levels[_FALSE_ALARMS] is None else levels
+
+
+def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:
+    """A label that it leaves out, or leaves blank, keeps the level of the flags."""
+    table = read_table(arguments.levels, arguments.encoding)
+    named = {name: table.header.find(name) for name in (*ERROR_KINDS, "significance", "level")}
+    columns = {name: j for name, j in named.items() if j is not None}
+    if not columns or (len(columns) > 1 and columns.keys() != set(ERROR_KINDS)):
+        raise ValueError(
+            f"{table.path} needs the columns label and significance, or label, {_MISSES} and "
+            f"{_FALSE_ALARMS}. It has {table.names[:8]}."
+        )
+    [key] = table.find(["label"])
+    places = list(map(Header(labels).find, table.texts(key)))
+    table.require([key], np.c_[[j is not None for j in places]], "is not a label of the model")
+    table.require([key], ~np.c_[pd.Index(places).duplicated()], "is given twice")
+    levels = {}
+    for name, j in columns.items():
+        values = table.numbers([j])
+        table.require([j], ~((values <= 0) | (values >= 1)), "is not a level above 0 and below 1")
+        usual = (name == _FALSE_ALARMS and arguments.false_alarms) or arguments.significance
+        own = levels[name if name in ERROR_KINDS else _MISSES] = np.full(len(labels), usual)
+        own[np.array(places)] = np.nan_to_num(values[:, 0], nan=usual)
+    if columns.keys() == {_MISSES}:
+        levels[_FALSE_ALARMS] = arguments.false_alarms or arguments.significance
+    return levels

@@ -1,0 +1,81 @@
+"""From flags to an unfitted model, and from a file to a fitted one."""
+
+from argparse import Namespace
+from typing import Any
+
+from labelsure._contracts.exceptions import collected_warnings, warn
+from labelsure._estimators.training import is_precomputed
+from labelsure._registry.components import make_component
+from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
+from labelsure._storage.archive import load
+from labelsure._storage.schema import estimators
+from labelsure.datasets import Dataset
+
+_PARAMETERS = (
+    "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
+    "confidence", "calibration_size", "missing_labels", "search_budget",
+)  # fmt: skip
+
+
+def unfitted(arguments: Namespace, measure: str | None) -> Any:
+    model = estimators()[arguments.kind](random_state=arguments.seed)
+    accepted = model.get_params(deep=False)
+    given = {name: getattr(arguments, name, None) for name in _PARAMETERS} | {"measure": measure}
+    given |= {f"risk__{name}": value for name, value in arguments.risk_option or ()}
+    for name, value in given.items():
+        if value is not None and value is not False:
+            if name.partition("__")[0] not in accepted:
+                flag = "risk-option" if "__" in name else name.replace("_", "-")
+                raise ValueError(f"--{flag} does not apply to --kind {arguments.kind}.")
+            model.set_params(**{name: None if (name, value) == ("confidence", "none") else value})
+    if "risk" in accepted:
+        is_monotone = getattr(make_component("loss", model.risk), "monotone", False)
+        if arguments.confidence and is_monotone and model.guarantee != "pac":
+            raise ValueError(
+                f"--confidence needs --risk {LABEL_MEASURES[1]}, another loss that is not "
+                "monotone, or --guarantee pac."
+            )
+    if "measure" in accepted:
+        make_component("measure", model.measure)
+    return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
+
+
+def suit_to_data(model: Any, estimator: Any, data: Dataset, measure: str | None) -> None:
+    model.estimator = estimator
+    is_forest = not hasattr(data.X, "columns") and not is_precomputed(estimator)
+    if hasattr(model, "aggregator") and not is_forest:  # The members' own defaults need one.
+        model.measure = measure or KINDS["measure"].default
+        model.estimator = estimator or TEXT_CLASSIFIER
+
+
+def fit_to_all(
+    model: Any, X: Any, Y: Any, names: list[str], keys: dict[str, Any], arguments: Namespace
+) -> None:
+    """A model that learns nothing from its rows is calibrated on all of them."""
+    with collected_warnings() as notes:
+        model.fit(X, Y, label_names=names, **keys)
+    if not model.seen_.learnt and arguments.calibration_size is None:
+        model.calibrate(X, Y, **keys)
+        return
+    for note in notes:
+        warn(str(note), type(note))
+
+
+def fitted(arguments: Namespace) -> Any:
+    model = load(arguments.model)
+    if type(model) not in estimators().values():
+        raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
+    if getattr(arguments, "missing_labels", None):
+        model.set_params(missing_labels=arguments.missing_labels)
+    if "n_jobs" in model.get_params(deep=False):
+        model.set_params(n_jobs=arguments.jobs)
+    return model
+
+
+def require_strata(arguments: Namespace, model: Any, may_add: bool = False) -> None:
+    if not hasattr(model, "calibration_"):
+        return
+    if model.calibration_.is_stratified and not arguments.strata:
+        raise ValueError("The model was calibrated within strata: name their column with --strata.")
+    if arguments.strata and not model.calibration_.is_stratified and not may_add:
+        raise ValueError("The model was calibrated without strata, so leave --strata out.")

@@ -1,0 +1,115 @@
+"""`labelsure monitor`."""
+
+import json
+import os
+from argparse import Namespace
+from typing import Any
+
+import attrs
+
+from labelsure._cli.labelled import labelled
+from labelsure._cli.models import fitted, require_strata
+from labelsure._cli.progress import progress
+from labelsure._cli.queries import batches
+from labelsure._cli.writing import blank_figure, digest, require_new_output
+from labelsure._contracts.atomic import locked
+from labelsure._contracts.exceptions import collected_warnings, warn
+from labelsure._service.monitor import DriftMonitor, RepeatWarning
+from labelsure._storage.archive import load, save
+from labelsure.plots import plot_drift
+
+ALARM = 4
+
+
+def run(arguments: Namespace) -> int:
+    for output in arguments.state, arguments.plot:
+        require_new_output(output, arguments.model, arguments.data, arguments.labels)
+    figure = blank_figure(arguments.plot)
+    require_strata(arguments, model := fitted(arguments))
+    with locked(arguments.state), progress(f"watching {arguments.data}"):
+        monitor, files = _monitor(arguments, model), {"model": digest(arguments.model)}
+        if not arguments.start:
+            files = monitor.files_
+        late = _note_file(arguments, files)
+        X, Y, keys = _rows(arguments, model)
+        if arguments.start:
+            monitor.fit(X, Y, **keys)
+        else:
+            with collected_warnings() as notes:
+                monitor.update(X, Y, late=late, **keys)
+            for note in notes:
+                if isinstance(note, RepeatWarning):
+                    raise ValueError(f"The rows of {arguments.data} were given before.")
+                warn(str(note), type(note))
+        monitor.files_ = files
+        save(monitor, arguments.state)
+    if arguments.json:
+        alarms = {stream: w.alarm for stream, w in monitor.watches_.items() if w.alarm}
+        facts = {"alarm": monitor.alarm_, "rows": monitor.n_seen_, "message": str(monitor)}
+        causes = [
+            attrs.asdict(alarm)
+            | {
+                "stream": stream,
+                "changes": {model.label_names_[j]: means for j, *means in alarm.changes},
+            }
+            for stream, alarm in alarms.items()
+        ]
+        print(json.dumps(facts | {"causes": causes}))
+    else:
+        print(
+            f"Started {arguments.state}, with {arguments.data} as the reference."
+            if arguments.start
+            else monitor
+        )
+    if figure:
+        plot_drift(monitor, ax=figure.subplots())
+        figure.savefig(arguments.plot)
+    return 0 if monitor.alarm_ is None else ALARM
+
+
+def _monitor(arguments: Namespace, model: Any) -> DriftMonitor:
+    if arguments.start:
+        if os.path.exists(arguments.state):
+            raise ValueError(
+                f"{arguments.state} exists. To start again, remove it or name another."
+            )
+        return DriftMonitor(model, arguments.false_alarm or 0.01)
+    if not os.path.exists(arguments.state):
+        raise ValueError(
+            f"{arguments.state} does not exist. Make it with --start, giving the calibration rows "
+            "or others like them as DATA."
+        )
+    if type(monitor := load(arguments.state)) is not DriftMonitor:
+        raise ValueError(f"{arguments.state} holds a {type(monitor).__name__}, and no monitor.")
+    if arguments.false_alarm not in (None, monitor.false_alarm):
+        raise ValueError(f"--false-alarm was set to {monitor.false_alarm} by --start.")
+    if monitor.files_.setdefault("model", own := digest(arguments.model)) != own:
+        raise ValueError(
+            f"{arguments.state} watches another model than {arguments.model}. After calibrating "
+            "again, begin a new state with --start."
+        )
+    monitor.model = model
+    return monitor
+
+
+def _note_file(arguments: Namespace, files: dict[str, str]) -> bool:
+    """Refuse a file that was given before, unless it now has labels. Say if that is so."""
+    if not os.path.isfile(arguments.data):
+        return bool(arguments.late)
+    own, has_labels = digest(arguments.data), arguments.labels is not None
+    key = f"{own} with labels" if has_labels else own
+    if key in files:
+        raise ValueError(
+            f"{arguments.data} was given before, as {files[key]}. Counting it again could ring a "
+            f"false alarm, so {arguments.state} is unchanged."
+        )
+    is_late = arguments.late or own in files
+    files |= dict.fromkeys([own, key], os.path.basename(arguments.data))
+    return bool(is_late)
+
+
+def _rows(arguments: Namespace, model: Any) -> tuple[Any, Any, dict[str, Any]]:
+    if arguments.labels is not None:
+        return labelled(arguments, model, may_widen=False)[1:]
+    batch = next(batches(arguments, model, at_once=True, may_widen=False))
+    return batch.X, None, {"strata": batch.strata, "groups": batch.groups}

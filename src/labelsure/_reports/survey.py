@@ -1,0 +1,124 @@
+"""What a full report holds beyond the tests. It is worked out only when it is asked for."""
+
+import hashlib
+import platform
+from collections.abc import Iterator
+from functools import cached_property
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.strata import Assignment, among
+from labelsure._contracts.arrays import Ints
+from labelsure._contracts.exceptions import collected_warnings
+from labelsure._estimators.base import has_groups, kind_of
+from labelsure._inputs.rows import Rows
+
+_LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_LIBRARIES = ("labelsure", "scikit-learn", "numpy")
+
+
+class Cost(NamedTuple):
+    significance: float
+    observed: float | None
+    mean_size: float
+    empty_share: float
+    cut_share: float
+    warned: bool
+
+
+@attrs.frozen(eq=False)
+class Survey:
+    model: Any
+    significance: Any
+    evidence: Any
+    assignment: Assignment[Any]
+    n_given: int
+    rows: Rows
+    digests: Ints
+    files: dict[str, str] = attrs.Factory(dict)
+
+    @cached_property
+    def costs(self) -> list[Cost]:
+        """At each level that the model can answer."""
+        own = [self.significance] if isinstance(self.significance, float) else []
+        return [cost for level in sorted({*_LEVELS, *own}) if (cost := self._cost(level))]
+
+    @property
+    def n_sized(self) -> int:
+        return min(kind_of(self.model).most_rows_to_size, self.rows.n_rows)
+
+    def _cost(self, level: float) -> Cost | None:
+        kind = kind_of(self.model)
+        with collected_warnings() as notes:
+            try:
+                answer = kind.answer(self.evidence, self.assignment, level)
+            except ValueError:
+                return None
+            warned, promise = bool(notes), next(iter(kind.promises(answer, self.rows, level)), None)
+            if self.n_sized < self.rows.n_rows:
+                some = np.random.default_rng(0).permutation(self.rows.n_rows)[: self.n_sized]
+                answer = kind.answer(self.evidence.take(some), self.assignment.take(some), level)
+            sizes, complete = kind.sizes(kind.briefly(answer))
+        losses = np.empty(0) if promise is None or promise.about else promise.losses
+        observed = 1 - float(np.nanmean(losses)) if (losses == losses).any() else None
+        shares = ((sizes == 0) & complete).mean(), (~complete).mean()
+        return Cost(
+            level, observed, float(sizes.mean()), float(shares[0]), float(shares[1]), warned
+        )
+
+    @cached_property
+    def thresholds(self) -> Any:
+        """A data frame, or why there is none."""
+        with collected_warnings():
+            try:
+                return self.model.thresholds(self.significance)
+            except ValueError as error:
+                return str(error)
+
+    def assumptions(self) -> Iterator[str]:
+        yield (
+            "New rows come from the same source as the calibration rows. If the source drifts, the "
+            "promise lapses; a DriftMonitor watches for that."
+        )
+        yield "The calibration rows played no part in training the model or choosing its settings."
+        if self.model.calibration_.is_stratified:
+            n_strata = len(self.model.calibration_.calibrators)
+            yield f"The promise holds within each of {n_strata:,} strata, and no finer subgroup."
+        else:
+            yield "The promise is about all rows together, and not about any one row or subgroup."
+        if has_groups(self.model) or self.rows.groups:
+            yield "Rows come in groups. The promise is about one random row of a new group."
+        else:
+            yield "Rows are independent: no patient, author or device has given several."
+        if self.rows.unknown is not None or getattr(self.model, "missing_labels", "") == "ignore":
+            yield (
+                "Unknown labels are left out. The promise is about the labels that would be "
+                "tested, and needs new rows to be tested as the calibration rows were."
+            )
+
+    def counts(self) -> str:
+        """The rows that took part in the test, in words."""
+        text = f"{self.rows.n_rows:,} rows"
+        if self.rows.groups:
+            return f"{text}, one from each group, of {self.n_given:,} rows given"
+        return text + (f" of {self.n_given:,} given" if self.n_given > self.rows.n_rows else "")
+
+    def record(self) -> dict[str, str]:
+        calibration, unknown = self.model.calibration_, int(self.rows.n_unknown(1).sum())
+        counts = {name: own.n_rows for name, own in calibration.calibrators.items()}
+        versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+        digest = hashlib.sha256(np.sort(self.digests).tobytes()).hexdigest()
+        return {
+            "Model": " ".join(repr(self.model).split()),
+            "Labels": f"{len(self.rows.label_names):,}",
+            "Calibration rows": calibration.describe_rows(),
+            "Of those, counting toward the promise": among(counts, most=100),
+            "Test rows": self.counts(),
+            **({"Unknown test labels": f"{unknown:,} cells"} if unknown else {}),
+            "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
+            "Digest of the test scores and labels": digest,
+            **self.files,
+        }

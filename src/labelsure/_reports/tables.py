@@ -1,0 +1,21 @@
+"""An audit's lines as the cells of a table, for a terminal and for a page alike."""
+
+from collections.abc import Sequence
+
+from labelsure._reports.lines import Line
+
+
+def weakest(lines: Sequence[Line], most: int) -> list[Line]:
+    """Those most surely below their target, weakest first."""
+    return sorted(lines, key=lambda line: line.high - line.target)[:most]
+
+
+def cells(line: Line) -> list[str]:
+    return [
+        line.value,
+        f"{line.rows:,}",
+        f"{line.observed:.3f}",
+        f"{line.low:.3f} to {line.high:.3f}",
+        "" if line.chance is None else f"{line.target:g}",
+        f"{line.mean_size:,.1f}" + (f" ({line.cut_share:.0%} cut)" if line.cut_share else ""),
+    ]

@@ -1,0 +1,1 @@
+"""Keeping a guarantee after deployment: the drift monitor and online control."""

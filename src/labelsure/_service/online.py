@@ -1,0 +1,227 @@
+"""Steering the level, so that the long-run loss meets its target on any sequence."""
+
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from labelsure._contracts.containers import count_rows
+from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
+from labelsure._contracts.stored import stored
+from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.base import assignment_of, evidence_of, kind_of, require_model
+from labelsure._inputs.labels import read_partial_labels
+from labelsure._inputs.numbers import read_level
+from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._inputs.rows import Rows
+
+_RATE_PER_LEVEL = 0.05
+
+
+@stored(
+    "online-state", "n_answered", "n_labelled", "n_counted", "lost", "sizes", "delay",
+    "most_waiting",
+)  # fmt: skip
+@attrs.frozen
+class Totals:
+    """`delay` is the usual number of rows from an answer to its labels."""
+
+    n_answered: int = 0
+    n_labelled: int = 0
+    n_counted: int = 0
+    lost: float = 0.0
+    sizes: int = 0
+    delay: int = 1
+    most_waiting: int = 0
+
+
+@stored("online", "totals_")
+@attrs.define(slots=False, eq=False, repr=False)
+class OnlineController(BaseEstimator):
+    """Moves a model's level as labels arrive, to keep the long-run mean loss at the target.
+
+    On any sequence of rows, `loss_ <= bound_`, and `bound_` tends to `significance`. That is about
+    the rows whose labels arrive. Print it to see the level, the loss, its bound and the sizes.
+
+    Parameters
+    ----------
+    model : labelsure estimator
+        A calibrated one that gives regions, joint verdicts, or labels under a monotone loss.
+    significance : float, default=0.1
+        The target for the mean loss.
+    rate : float or None, default=None
+        How far one row's loss moves the level. None is `significance` / 20, or 1 over the number
+        of rows by which labels lag if that is less.
+
+    Attributes
+    ----------
+    level_ : float
+        The level of the next answer. At 0 or less that is the safe one, and at 1 or more the
+        boldest.
+    loss_ : float
+        The mean loss so far; NaN before any row counts.
+    bound_ : float
+        What `loss_` cannot exceed.
+    mean_size_ : float
+        The mean size of the answers whose labels have arrived. A huge region counts as far as a
+        short search gets.
+
+    References
+    ----------
+    Gibbs and Candès, 2021, "Adaptive conformal inference under distribution shift".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import RiskController
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> online = OnlineController(RiskController("precomputed", random_state=0).fit(P, Y))
+    >>> for batch in np.split(np.arange(4000), 80):
+    ...     _ = online.update(online.answer(0.9 * P[batch]), Y[batch])
+    >>> round(online.loss_, 2)
+    0.1
+    """
+
+    model: Any
+    significance: float = 0.1
+    rate: float | None = attrs.field(default=None, kw_only=True)
+
+    totals_: Totals = attrs.field(init=False)
+
+    def answer(self, X: Any, *, strata: Any = None) -> Any:
+        """The model's own answer at the current level. Keep it until the labels arrive.
+
+        Parameters
+        ----------
+        X : n rows
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata. All share one level.
+
+        Returns
+        -------
+        Regions or array of shape (n, d)
+        """
+        kind, level, totals = self._kind(), self.level_, self._totals
+        evidence = evidence_of(self.model, X)[0]
+        assignment = assignment_of(self.model, X, strata, len(evidence))
+        if 0 < level < 1:
+            # A level too low for the calibration rows gets the safe answer, as it should.
+            with collected_warnings() as notes:
+                answer = kind.answer(evidence, assignment, level)
+            for note in notes if level >= self.significance else ():
+                warn(str(note), type(note))
+        else:
+            answer = kind.extreme(evidence, assignment, level <= 0)
+        self.totals_ = attrs.evolve(totals, n_answered=totals.n_answered + len(evidence))
+        return answer
+
+    def update(self, answer: Any, Y: Any) -> Self:
+        """Judge an answer that was given, at any later time. A bad batch changes nothing.
+
+        Parameters
+        ----------
+        answer : Regions or array of shape (n, d)
+            What `answer` returned, or some rows of it. Judge each row once.
+        Y : array-like of shape (n, d)
+            The labels. A row of NaN is one whose labels have not come, and is skipped.
+        """
+        kind, totals = self._kind(), self._totals
+        require_same_order(row_index(answer), Y=Y)
+        answer, names = kind.read_answer(answer), kind.label_names
+        is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
+        labels, unknown = read_partial_labels(Y, names, n_rows, "ignore", is_sparse)
+        rows = Rows(None, labels, names, unknown=unknown)
+        has_label = rows.n_unknown(1) < len(names)
+        if (
+            getattr(self.model, "missing_labels", "refuse") == "refuse"
+            and rows.n_unknown(1)[has_label].any()
+        ):
+            raise ValueError(
+                'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
+            )
+        [promise] = kind.promises(answer, rows, self.significance)
+        losses, sizes = (
+            promise.losses[has_label & ~np.isnan(promise.losses)],
+            kind.sizes(kind.briefly(answer))[0],
+        )
+        waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
+        self.totals_ = attrs.evolve(
+            totals,
+            n_labelled=totals.n_labelled + n_new,
+            n_counted=totals.n_counted + len(losses),
+            lost=totals.lost + float(losses.sum()),
+            sizes=totals.sizes + int(sizes[has_label].sum()),
+            # Later, rows that will never get labels would look like a growing delay.
+            delay=max(totals.delay, n_new if totals.n_labelled else waiting),
+            most_waiting=max(totals.most_waiting, waiting),
+        )
+        if self.loss_ > self.bound_ + 1e-9:
+            warn(
+                f"The loss, {self.loss_:.3f}, is past its bound. Some answers were judged twice, "
+                "with other rows' labels, or did not come from this controller.",
+                GuaranteeWarning,
+            )
+        return self
+
+    def _kind(self) -> AnswerKind:
+        require_model(self.model, "OnlineController")
+        if obstacle := (kind := kind_of(self.model)).obstacle_to_control():
+            raise ValueError(
+                f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
+                "regions, joint verdicts, or RiskController with a monotone loss."
+            )
+        return kind
+
+    @property
+    def _totals(self) -> Totals:
+        return getattr(self, "totals_", Totals())
+
+    @property
+    def _rate(self) -> float:
+        if self.rate is not None:
+            return read_level(self.rate, "rate")
+        return min(_RATE_PER_LEVEL * read_level(self.significance), 1 / self._totals.delay)
+
+    @property
+    def level_(self) -> float:
+        surplus = read_level(self.significance) * self._totals.n_counted - self._totals.lost
+        return self.significance + self._rate * surplus
+
+    @property
+    def loss_(self) -> float:
+        return self._totals.lost / (self._totals.n_counted or np.nan)
+
+    @property
+    def bound_(self) -> float:
+        """Once the excess loss is significance / rate, answers are safe, and only the rows that
+        are already waiting can add to it.
+        """
+        excess = (
+            self.significance / self._rate + (1 - self.significance) * self._totals.most_waiting
+        )
+        return min(1.0, self.significance + excess / (self._totals.n_counted or 1e-9))
+
+    @property
+    def mean_size_(self) -> float:
+        return self._totals.sizes / (self._totals.n_labelled or np.nan)
+
+    def __str__(self) -> str:
+        totals = self._totals
+        text = f"Level {self.level_:.4f} after {totals.n_answered:,} rows, "
+        text += f"{totals.n_labelled:,} of them with labels."
+        if not totals.n_counted:
+            return text
+        return (
+            f"{text}\nMean loss {self.loss_:.4f}: the target is {self.significance:g}, and the "
+            f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {self._kind().unit}."
+        )
+
+    def __attrs_post_init__(self) -> None:
+        if getattr(self.model, "__sklearn_is_fitted__", bool)():
+            self._kind()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self.model.__sklearn_is_fitted__())
