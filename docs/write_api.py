@@ -11,10 +11,24 @@ PAGE = Path(__file__).with_name("api.md")
 
 
 def prose(thing):
-    text = inspect.cleandoc(thing.__doc__ or "")
-    text = re.sub(r"\n {8}", " ", text)
-    text = re.sub(r"^    (\**\w+): ", r"- `\1`: ", text, flags=re.MULTILINE)
-    return re.sub(r"^(Args|Attributes):\n", r"\1:\n\n", text, flags=re.MULTILINE)
+    """A numpydoc docstring as Markdown."""
+    summary, *parts = re.split(r"\n\n(\w+)\n-+\n", inspect.cleandoc(thing.__doc__ or ""))
+    sections = [summary]
+    for title, text in zip(parts[::2], parts[1::2], strict=True):
+        if title == "Examples":
+            text = f"```pycon\n{text}\n```"
+        elif title != "References":
+            text = "\n".join(map(item, re.split(r"\n(?=\S)", text)))
+        sections.append(f"**{title}**\n\n{text}")
+    return "\n\n".join(sections)
+
+
+def item(entry):
+    heading, *lines = map(str.strip, entry.splitlines())
+    name, _, kind = heading.partition(" : ")
+    return (
+        f"- `{name}`" + (f" ({kind})" if kind else "") + (f": {' '.join(lines)}" if lines else "")
+    )
 
 
 def call(name, function):

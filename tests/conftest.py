@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from labelsure._search.kernels import launch
+
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
     "quick",
@@ -23,3 +25,9 @@ def data_folder():
     folder = Path(os.environ["LABELSURE_DATA"])
     assert folder.is_dir(), f"LABELSURE_DATA is set, but {folder} is missing"
     return folder
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _walk_even_small_jobs():
+    """Or the tests of the walk would get the scan that spares a new process the compiler."""
+    launch._MOST_TO_SCAN = -1

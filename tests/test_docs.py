@@ -1,5 +1,7 @@
 """The manual's Python blocks and commands run, page by page, and so does every example."""
 
+import doctest
+import inspect
 import re
 import runpy
 import subprocess
@@ -7,6 +9,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import labelsure
+import labelsure_plugins
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
@@ -43,3 +48,21 @@ def test_third_party_code_passes_strict_mypy_and_a_wrong_plugin_does_not(tmp_pat
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     [error] = [line for line in output.splitlines() if ": error:" in line]
     assert '"WorstMember", variable has type "NonconformityMeasure"' in error
+
+
+def documented(module):
+    for thing in (getattr(module, name) for name in module.__all__):
+        if inspect.ismodule(thing):
+            yield from documented(thing)
+        elif ">>>" in (thing.__doc__ or "") and thing.__module__.startswith("labelsure"):
+            yield thing
+
+
+@pytest.mark.parametrize(
+    "thing", [*documented(labelsure), *documented(labelsure_plugins)], ids=lambda t: t.__name__
+)
+def test_the_docstrings_example_prints_what_it_shows(thing, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = dict(vars(sys.modules[thing.__module__]))
+    test = doctest.DocTestParser().get_doctest(thing.__doc__, names, thing.__name__, None, None)
+    assert not doctest.DocTestRunner().run(test).failed

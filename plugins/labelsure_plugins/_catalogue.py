@@ -1,20 +1,21 @@
 """Correcting a chain's probabilities for the label-sets that training says something about."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logsumexp
 
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._chain import Chain
+from labelsure_plugins._cost_table import CostTable
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._ridge import minimise
 
 _MOST_LABELSETS = 1500
 _MOST_CELLS = 1 << 19
 _NEAR_MISSES = 100
-_ROWS_FOR_EXPECTATIONS = 1000
+ROWS_FOR_EXPECTATIONS = 1000
+_ITERATIONS = 30
+_NEGLIGIBLE = -60
 N_TRAITS = 8
 
 
@@ -25,17 +26,17 @@ class Catalogue(NamedTuple):
     traits: Floats
 
     @classmethod
-    def of(cls, chain: Chain, intercepts: Floats, Y: Ints) -> "Catalogue":
+    def of(cls, chain: Chain, sample: Floats, Y: Ints) -> "Catalogue":
+        """`sample` has the intercepts of some of the rows."""
         seen, counts = distinct(Y)
         most = min(_MOST_LABELSETS, max(1, _MOST_CELLS // Y.shape[1]))
         commonest = seen[np.argsort(-counts, kind="stable")[:most]]
-        sample = intercepts[:_ROWS_FOR_EXPECTATIONS]
         labelsets, _ = distinct(
             np.vstack([commonest, _near_misses(chain, sample, commonest, seen)])
         )
         position = locate(seen, labelsets)
         counts = np.where(position >= 0, counts[position], 0)
-        log_expected = logsumexp(-chain.cost_table(sample, labelsets), axis=0)
+        log_expected = _log_expected(chain, sample, labelsets)
         log_expected += np.log(len(Y) / len(sample))
         # Each ratio is the posterior factor of a Poisson count under a gamma prior.
         ratios = [np.log((counts + k) / (np.exp(log_expected) + k)) for k in (0.05, 0.5, 3)]
@@ -51,6 +52,12 @@ class Catalogue(NamedTuple):
         return cls(labelsets, np.column_stack(traits))
 
 
+def _log_expected(chain: Chain, intercepts: Floats, labelsets: Ints) -> Floats:
+    costs = chain.cost_table(intercepts, labelsets)
+    least = costs.min(axis=0)
+    return np.asarray(np.log(np.exp(np.maximum(least - costs, _NEGLIGIBLE)).sum(axis=0)) - least)
+
+
 def _near_misses(chain: Chain, intercepts: Floats, commonest: Ints, seen: Ints) -> Ints:
     """Neighbours of common label-sets that the chain expects, though training never showed them."""
     d = seen.shape[1]
@@ -59,52 +66,78 @@ def _near_misses(chain: Chain, intercepts: Floats, commonest: Ints, seen: Ints) 
     neighbours = neighbours[locate(seen, neighbours) < 0]
     if not len(neighbours):
         return neighbours
-    expected = logsumexp(-chain.cost_table(intercepts[:64], neighbours), axis=0)
+    expected = _log_expected(chain, intercepts[:64], neighbours)
     return neighbours[np.argsort(-expected, kind="stable")[:_NEAR_MISSES]]
 
 
+class Weigher:
+    """The catalogue competes with all other label-sets taken together. theta = 0 is the chain."""
+
+    def __init__(self, catalogue: Catalogue, chain: Chain) -> None:
+        self.catalogue, self.costs = catalogue, CostTable(chain.parents, catalogue.labelsets)
+        self.present = 1 - self.costs.absent
+
+    def contest(self, intercepts: Floats, lift: Floats) -> "Contest":
+        costs = self.costs.of(intercepts)
+        rest = np.maximum(1 - np.exp(-costs).sum(axis=1), 1e-9)
+        return Contest(self.present, self.catalogue.traits, costs, lift, np.log(rest))
+
+
 class Contest(NamedTuple):
-    """Some rows, for which the catalogue competes with all other label-sets taken together."""
+    present: Any  # (d, m): the catalogue
+    traits: Any  # (m, traits)
+    costs: Any  # (n, m): the chain's
+    lift: Any  # (n, d)
+    log_rest: Any  # (n,): the chain's probability outside the catalogue
 
-    catalogue: Catalogue
-    costs: Floats  # (n, m): the chain's
-    lift: Floats  # (n, d)
-    log_rest: Floats  # (n,): the chain's probability outside the catalogue
+    def log_weights(self, theta: Any) -> Any:
+        weights = (self.lift * (theta[1] + theta[2 + N_TRAITS :])) @ self.present
+        weights += self.traits @ theta[2 : 2 + N_TRAITS]
+        weights -= (1 + theta[0]) * self.costs
+        return weights
 
-    @classmethod
-    def of(cls, catalogue: Catalogue, chain: Chain, intercepts: Floats, lift: Floats) -> "Contest":
-        costs = chain.cost_table(intercepts, catalogue.labelsets)
-        return cls(catalogue, costs, lift, np.log(np.maximum(1 - np.exp(-costs).sum(axis=1), 1e-9)))
+    def normalised(self, log_weights: Any) -> tuple[Any, Any]:
+        """The catalogue's (n, m) probabilities, and the log of all weight."""
+        top = np.maximum(log_weights.max(axis=1), self.log_rest)
+        shares = log_weights - top[:, None]
+        np.exp(np.maximum(shares, _NEGLIGIBLE, out=shares), out=shares)
+        total = shares.sum(axis=1) + np.exp(self.log_rest - top)
+        shares /= total[:, None]
+        return shares, top + np.log(total)
 
-    def log_weights(self, theta: Floats) -> tuple[Floats, Floats]:
-        """The catalogue's (n, m) log weights, and the log of all weight. theta = 0 is the chain."""
-        tilt = self.lift * (theta[1] + theta[2 + N_TRAITS :])
-        weights = np.ascontiguousarray((sparse.csr_array(self.catalogue.labelsets) @ tilt.T).T)
-        weights += self.catalogue.traits @ theta[2 : 2 + N_TRAITS] - (1 + theta[0]) * self.costs
-        top = np.maximum(weights.max(axis=1), self.log_rest)
-        total = np.exp(weights - top[:, None]).sum(axis=1) + np.exp(self.log_rest - top)
-        return weights, top + np.log(total)
+    def moments(self, shares: Any, power: int = 1) -> Floats:
+        """The sum, weighed by `shares`, of this power of what each part of theta multiplies."""
+        by_label = ((shares @ self.present.T) * self.lift**power).sum(axis=0)
+        costs = -np.vdot(shares, self.costs) if power == 1 else np.vdot(shares, self.costs**2)
+        by_trait = shares.sum(axis=0) @ self.traits**power
+        return np.concatenate([[costs, by_label.sum()], by_trait, by_label], dtype=np.float64)
 
 
 def fit_correction(contests: list[tuple[Contest, Ints]], n_labels: int) -> Floats:
-    """The theta under which held-out rows are likeliest. Each contest comes with its true Y."""
-    winners = [locate(contest.catalogue.labelsets, Y) for contest, Y in contests]
+    """The theta under which held-out rows are likeliest.
+
+    Each contest comes with the place of each row's true label-set in the catalogue, or -1.
+    """
+    contests = [(Contest(*(t.astype(np.float32) for t in own)), won) for own, won in contests]
 
     def loss(theta: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros(len(theta))
-        for (contest, _), winner in zip(contests, winners, strict=True):
-            weights, total = contest.log_weights(theta)
-            listed = np.flatnonzero(winner >= 0)
-            value += total.sum() - weights[listed, winner[listed]].sum()
-            residuals = np.exp(weights - total[:, None])
-            residuals[listed, winner[listed]] -= 1
-            by_label = (residuals @ contest.catalogue.labelsets.astype(float) * contest.lift).sum(
-                axis=0
+        for contest, winner in contests:
+            weights, listed = (
+                contest.log_weights(theta.astype(np.float32)),
+                np.flatnonzero(winner >= 0),
             )
-            by_trait = residuals.sum(axis=0) @ contest.catalogue.traits
-            shared = [-np.vdot(residuals, contest.costs), by_label.sum()]
-            gradient += np.concatenate([shared, by_trait, by_label])
+            residuals, total = contest.normalised(weights)
+            value += float(total.sum() - weights[listed, winner[listed]].sum())
+            residuals[listed, winner[listed]] -= 1
+            gradient += contest.moments(residuals)
         return value, gradient
 
-    ridge = np.repeat([2.0, 30.0], [2 + N_TRAITS, n_labels])
-    return minimise(loss, ridge, float(sum(map(len, winners))), np.zeros(len(ridge)), 100)
+    ridge, curvature = (
+        np.repeat([2.0, 30.0], [2 + N_TRAITS, n_labels]),
+        np.zeros(2 + N_TRAITS + n_labels),
+    )
+    for contest, _ in contests:
+        shares = contest.normalised(-contest.costs)[0]
+        curvature += contest.moments(shares * (1 - shares), 2)
+    return minimise(loss, ridge, curvature, np.zeros(len(ridge)), _ITERATIONS)

@@ -1,11 +1,14 @@
 """Minimising a smooth loss with a ridge penalty."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from labelsure.typing import Floats
+
+_LARGEST_LOGIT = 40  # Products of smaller odds would be subnormal, and very slow.
 
 
 def minimise(
@@ -28,3 +31,18 @@ def minimise(
     options = {"maxiter": iterations, "ftol": 1e-6}
     result = optimize.minimize(scaled, start / unit, jac=True, method="L-BFGS-B", options=options)
     return np.asarray(result.x * unit)
+
+
+def log_loss(logits: Any, Y: Any, known: Any = None) -> tuple[float, Any]:
+    """Its sum, and its derivative in each logit. It works in place, and in single precision too."""
+    np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=logits)
+    odds = np.exp(logits)
+    totals = odds + 1
+    odds /= totals
+    odds -= Y
+    logits *= Y
+    losses = np.subtract(np.log(totals, out=totals), logits, out=totals)
+    if known is not None:
+        losses *= known
+        odds *= known
+    return float(losses.sum()), odds

@@ -21,11 +21,16 @@ _MOST_PAIRS = 100_000
 class Constrained(BaseEstimator):
     """The label-sets that keep some rules, given by label name and pruned inside the walk.
 
-    Args:
-        min_labels: The fewest labels in a label-set.
-        max_labels: The most, or None.
-        implies: Maps a label to the label, or labels, that it needs: a child to its parents.
-        excludes: Groups of labels. A label-set holds at most one label of each group.
+    Parameters
+    ----------
+    min_labels : int, default=0
+        The fewest labels in a label-set.
+    max_labels : int, optional
+        The most, or None.
+    implies : Mapping[str, str or sequence of str], optional
+        Maps a label to the label, or labels, that it needs: a child to its parents.
+    excludes : sequence of [sequence of str], optional
+        Groups of labels. A label-set holds at most one label of each group.
     """
 
     min_labels: int = 0

@@ -15,8 +15,15 @@ from labelsure.typing import Floats, Ints
 class Euclidean(BaseEstimator):
     """The length of the error vector |y - o|, as in Maltoudoglou et al. (2022).
 
-    Attributes:
-        score_scale_: An upper bound on the score, sqrt(d).
+    Attributes
+    ----------
+    score_scale_ : float
+        An upper bound on the score, sqrt(d).
+
+    Examples
+    --------
+    >>> Euclidean().score(Evidence([[0.7, 0.4]]), np.array([[1, 0]]))
+    array([0.5])
     """
 
     score_scale_: float = attrs.field(init=False)

@@ -1,6 +1,7 @@
 """The `likelihood` measure."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
@@ -8,16 +9,19 @@ from sklearn.base import BaseEstimator
 
 from labelsure import Evidence
 from labelsure.stages import Logits, Stages
-from labelsure.typing import Floats, Ints
+from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._blas import one_blas_thread
-from labelsure_plugins._catalogue import Catalogue, Contest, fit_correction
-from labelsure_plugins._chain import Chain, ChainProblem, Inputs, Ridges
+from labelsure_plugins._catalogue import ROWS_FOR_EXPECTATIONS, Catalogue, Weigher, fit_correction
+from labelsure_plugins._chain import Chain, Inputs
+from labelsure_plugins._chain_fit import ChainProblem, Ridges
+from labelsure_plugins._cost_table import CostTable
 from labelsure_plugins._labelsets import locate
 
 _MOST_LABELS = 4096
 _MOST_TRAINING_CELLS = 1 << 21
 _FOLDS = 4
 _ENOUGH_HELD_OUT = 1500
+_ENOUGH_CELLS_TO_TUNE = 50_000
 _FEWEST_ROWS_TO_TUNE = 100
 _GAIN_ABOVE_NOISE = 0.01
 _ITERATIONS = 40
@@ -40,22 +44,50 @@ class Likelihood(BaseEstimator):
     correction_: Floats = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
+        return self.fit_known(evidence, Y, np.ones(Y.shape, dtype=bool))
+
+    def fit_known(self, evidence: Evidence, Y: Ints, known: Bools) -> Self:
         if Y.shape[1] > _MOST_LABELS:
             raise ValueError(
                 f"likelihood learns a weight per pair of labels, and takes at most "
                 f"{_MOST_LABELS:,} labels, got {Y.shape[1]:,}. Use 'euclidean'."
             )
         # Rare labels seldom branch, so deciding them first keeps the walk narrow.
-        self.order_ = np.argsort(Y.sum(axis=0), kind="stable")
+        self.order_ = np.argsort(Y.sum(axis=0) / np.maximum(known.sum(axis=0), 1), kind="stable")
         rows = np.random.default_rng(0).permutation(len(Y))[: _MOST_TRAINING_CELLS // Y.shape[1]]
-        proba, Y = evidence.proba[rows][:, self.order_], Y[rows][:, self.order_]
+        cells = np.ix_(rows, self.order_)
+        proba, Y, known = evidence.proba[cells], Y[cells], known[cells]
         with one_blas_thread():
-            inputs = Inputs.fit(proba, Y)
-            ridges, self.correction_ = _cross_validate(inputs, proba, Y, evidence.groups[rows])
-            chain = ChainProblem(inputs, proba, Y).solve(ridges, _ITERATIONS)
-            catalogue = Catalogue.of(chain, chain.intercepts(inputs, proba), Y)
+            inputs = Inputs.fit(proba, Y, known)
+            problem, lift = ChainProblem.of(inputs, proba, Y, known), inputs.lift(proba)
+            splits = _splits(evidence.groups[rows], Y.shape[1])
+            ridges, thetas = _cross_validate(problem, splits)
+            chain = problem.chain(problem.solve(ridges, thetas[0] if thetas else None, _ITERATIONS))
+            # Counts of label-sets need complete rows, and say little if those are a select few.
+            is_complete, contests = np.asarray(known.all(axis=1)), []
+            for theta, (seen, unseen) in zip(thetas, splits, strict=True):
+                seen, unseen, own = (
+                    seen[is_complete[seen]],
+                    unseen[is_complete[unseen]],
+                    problem.chain(theta),
+                )
+                if is_complete.mean() >= 0.5 and len(seen) and len(unseen):
+                    some = seen[:ROWS_FOR_EXPECTATIONS]
+                    catalogue = Catalogue.of(
+                        own, own.intercepts(inputs, proba[some], lift[some]), Y[seen]
+                    )
+                    intercepts = own.intercepts(inputs, proba[unseen], lift[unseen])
+                    contest = Weigher(catalogue, own).contest(intercepts, lift[unseen])
+                    contests.append((contest, locate(catalogue.labelsets, Y[unseen])))
+            self.correction_ = fit_correction(contests, Y.shape[1])
+            seen = np.flatnonzero(is_complete) if contests else np.arange(1)
+            some = seen[:ROWS_FOR_EXPECTATIONS]
+            catalogue = Catalogue.of(
+                chain, chain.intercepts(inputs, proba[some], lift[some]), Y[seen]
+            )
         self.inputs_, self.chain_ = inputs._asdict(), chain._asdict()
         self.catalogue_ = catalogue._asdict()
+        _ready.pop(self, None)
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
@@ -72,72 +104,98 @@ class Likelihood(BaseEstimator):
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
         labelsets = labelsets[:, self.order_]
         position = locate(self.catalogue_["labelsets"], labelsets)
-        table = np.empty((len(evidence), len(labelsets)))
+        table, others = np.empty((len(evidence), len(labelsets))), position < 0
+        costs = CostTable(self.chain_["parents"], labelsets[others]) if others.any() else None
         for top in range(0, len(table), _ROWS_AT_ONCE):
             rows = slice(top, top + _ROWS_AT_ONCE)
             intercepts, weights, total = self._weigh(evidence.proba[rows])
             table[rows] = -weights[:, position]
-            if (others := position < 0).any():
-                table[rows, others] = Chain(**self.chain_).cost_table(intercepts, labelsets[others])
+            if costs:
+                table[rows, others] = costs.of(intercepts)
             table[rows] += total[:, None]
         return table
 
     def stages(self, evidence: Evidence) -> Stages:
-        intercepts, _, total = self._weigh(evidence.proba)
-        back = np.argsort(self.order_)
+        ready, (intercepts, weights, total) = self._made_ready(), self._weigh(evidence.proba)
         return Stages(
-            chain=Logits(intercepts[:, back], self.chain_["parents"].T[back][:, back]),
+            chain=Logits(intercepts[:, ready.back], ready.weights),
             order=self.order_,
             offset=total,
-            exceptions=self.catalogue_["labelsets"][:, back],
+            exceptions=ready.exceptions,
+            exception_scores=total[:, None] - weights,
         )
 
     def _weigh(self, proba: Floats) -> tuple[Floats, Floats, Floats]:
         """The chain's intercepts, the catalogue's log weights, and the log of all weight."""
-        inputs, chain = Inputs(**self.inputs_), Chain(**self.chain_)
-        proba = np.ascontiguousarray(proba[:, self.order_])
-        intercepts = chain.intercepts(inputs, proba)
-        contest = Contest.of(Catalogue(**self.catalogue_), chain, intercepts, inputs.lift(proba))
-        return intercepts, *contest.log_weights(self.correction_)
+        inputs, proba = Inputs(**self.inputs_), np.ascontiguousarray(proba[:, self.order_])
+        intercepts = Chain(**self.chain_).intercepts(inputs, proba, lift := inputs.lift(proba))
+        contest = self._made_ready().weigher.contest(intercepts, lift)
+        weights = contest.log_weights(self.correction_)
+        return intercepts, weights, contest.normalised(weights)[1]
+
+    def _made_ready(self) -> "_Ready":
+        if (ready := _ready.get(self)) is None:
+            back, catalogue = np.argsort(self.order_), Catalogue(**self.catalogue_)
+            fixed = (
+                self.chain_["parents"].T[back][:, back].copy(),
+                catalogue.labelsets[:, back].copy(),
+            )
+            for array in fixed:
+                array.flags.writeable = False
+            ready = _ready[self] = _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
+        return ready
 
 
-def _cross_validate(inputs: Inputs, proba: Floats, Y: Ints, groups: Ints) -> tuple[Ridges, Floats]:
-    """The ridge penalties and the correction under which held-out rows are likeliest."""
+class _Ready(NamedTuple):
+    """What follows from a fitted measure alone. It is kept beside it, and so out of its file."""
+
+    weigher: Weigher
+    back: Ints
+    weights: Floats
+    exceptions: Ints
+
+
+_ready: WeakKeyDictionary[Likelihood, _Ready] = WeakKeyDictionary()
+
+
+def _splits(groups: Ints, n_labels: int) -> list[tuple[Ints, Ints]]:
+    """A large set needs only its first folds. One group alone cannot be split at all."""
     groups = np.unique(groups, return_inverse=True)[1]
     fold = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _FOLDS
-    # A large set needs only its first folds. One group alone cannot be split at all.
-    enough = min(_ENOUGH_HELD_OUT, _MOST_TRAINING_CELLS // (8 * Y.shape[1]))
-    n_folds = min(groups.max() + 1, _FOLDS, -(-_FOLDS * enough // len(Y))) if groups.any() else 0
-    splits = [
-        (fold != k, np.flatnonzero(fold == k)[: 2 * _ENOUGH_HELD_OUT]) for k in range(n_folds)
+    enough = min(_ENOUGH_HELD_OUT, _MOST_TRAINING_CELLS // (8 * n_labels))
+    n_folds = min(groups.max() + 1, _FOLDS, -(-_FOLDS * enough // len(groups))) * groups.any()
+    return [
+        (np.flatnonzero(fold != k), np.flatnonzero(fold == k)[: 2 * _ENOUGH_HELD_OUT])
+        for k in range(n_folds)
     ]
-    problems = [ChainProblem(inputs, proba[seen], Y[seen]) for seen, _ in splits]
 
-    def attempt(ridges: Ridges, iterations: int) -> tuple[float, Ridges, list[Chain]]:
-        chains = [problem.solve(ridges, iterations) for problem in problems]
-        costs = [
-            chain.cost(chain.intercepts(inputs, proba[unseen]), Y[unseen]).sum()
-            for chain, (_, unseen) in zip(chains, splits, strict=True)
+
+def _cross_validate(
+    problem: ChainProblem, splits: list[tuple[Ints, Ints]]
+) -> tuple[Ridges, list[Floats]]:
+    """The ridge penalties under which held-out rows are likeliest, and each fold's fit."""
+    n_labels, n_rows = problem.Y.shape
+    n_tuning = -(-_FOLDS * _ENOUGH_CELLS_TO_TUNE // (n_rows * n_labels))
+    folds = [(problem.take(seen), problem.take(unseen)) for seen, unseen in splits[:n_tuning]]
+
+    def attempt(ridges: Ridges, starts: list[Any], iterations: int) -> tuple[float, Ridges, Any]:
+        thetas = [
+            own.solve(ridges, s, iterations) for (own, _), s in zip(folds, starts, strict=True)
         ]
-        return float(sum(costs)), ridges, chains
+        costs = [unseen.loss(theta)[0] for (_, unseen), theta in zip(folds, thetas, strict=True)]
+        return sum(costs), ridges, thetas
 
-    cost, ridges, chains = attempt(Ridges(), _ITERATIONS)
-    for name in Ridges._fields if len(Y) >= _FEWEST_ROWS_TO_TUNE else ():
+    cost, ridges, thetas = attempt(Ridges(), [None] * len(folds), _ITERATIONS)
+    for name in Ridges._fields if n_rows >= _FEWEST_ROWS_TO_TUNE and folds else ():
         for factor in 5, 1 / 5:
             before = cost
             for _ in range(3):
                 changed = ridges._replace(**{name: getattr(ridges, name) * factor})
-                trial = attempt(changed, _ITERATIONS // 2)
+                trial = attempt(changed, thetas, _ITERATIONS // 2)
                 if trial[0] > cost * (1 - _GAIN_ABOVE_NOISE):
                     break
-                cost, ridges, chains = trial
+                cost, ridges, thetas = trial
             if cost < before:
                 break
-
-    contests = []
-    for chain, (seen, unseen) in zip(chains, splits, strict=True):
-        intercepts = chain.intercepts(inputs, proba)
-        catalogue = Catalogue.of(chain, intercepts[seen], Y[seen])
-        contest = Contest.of(catalogue, chain, intercepts[unseen], inputs.lift(proba[unseen]))
-        contests.append((contest, Y[unseen]))
-    return ridges, fit_correction(contests, Y.shape[1])
+    rest = [problem.take(seen).solve(ridges, None, _ITERATIONS) for seen, _ in splits[n_tuning:]]
+    return ridges, thetas + rest

@@ -83,6 +83,11 @@ class FalsePositives(_Counted):
     ----------
     budget : int, default=0
         The wrong labels that a row may get.
+
+    Examples
+    --------
+    >>> FalsePositives(1).loss(np.array([[1, 1], [1, 0]]), np.zeros((2, 2)))
+    array([1., 0.])
     """
 
     budget: int = 0
@@ -108,6 +113,11 @@ class WeightedRecall(BaseEstimator):
     ----------
     costs : mapping, array-like of shape (d,) or None, default=None
         The cost of missing each label, in order or by name. A label that is not named costs 1.
+
+    Examples
+    --------
+    >>> WeightedRecall([1, 3]).loss(np.array([[1, 0]]), np.array([[1, 1]]))
+    array([0.75])
     """
 
     costs: Any = None

@@ -24,13 +24,29 @@ class Mahalanobis(BaseEstimator):
     The score is sqrt(r' S^-1 r), where r = |y - o| is not centred and S is the covariance of the
     training errors, with its eigenvalues raised to at least 1e-6.
 
-    Args:
-        shrinkage: "ledoit-wolf", or the weight from 0 to 1 of a scaled identity in S.
-            0 is the plain estimate of the paper.
-        signed: Use r = y - o, which keeps the direction in which errors go together.
+    Parameters
+    ----------
+    shrinkage : str or float, default="ledoit-wolf"
+        "ledoit-wolf", or the weight from 0 to 1 of a scaled identity in S. 0 is the plain estimate
+        of the paper.
+    signed : bool, default=False
+        Use r = y - o, which keeps the direction in which errors go together.
 
-    Attributes:
-        score_scale_: An upper bound on the score, sqrt(sum |S^-1|).
+    Attributes
+    ----------
+    score_scale_ : float
+        An upper bound on the score, sqrt(sum |S^-1|).
+
+    References
+    ----------
+    Katsios and Papadopoulos, 2024, "Multi-label conformal prediction with a Mahalanobis distance
+    nonconformity measure".
+
+    Examples
+    --------
+    >>> P, Y = np.array([[0.9, 0.2], [0.3, 0.6], [0.1, 0.3]]), np.array([[1, 0], [0, 0], [0, 1]])
+    >>> Mahalanobis().fit(Evidence(P), Y).score(Evidence(P), Y).shape
+    (3,)
     """
 
     shrinkage: str | float = "ledoit-wolf"

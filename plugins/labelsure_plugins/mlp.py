@@ -21,12 +21,18 @@ class Mlp(BaseEstimator):
     It scales its own features. Training stops on the validation log loss: scikit-learn's own
     rule watches the share of exactly right rows, which stays flat while the network still learns.
 
-    Args:
-        hidden_layer_sizes: The width of each layer.
-        validation_fraction: The share of rows kept aside to decide when to stop.
-        patience: Stop after this many epochs without a better validation loss.
-        max_epochs: Stop here in any case.
-        random_state: Seeds the validation split, the first weights and the batches.
+    Parameters
+    ----------
+    hidden_layer_sizes : tuple[int, ...]
+        The width of each layer.
+    validation_fraction : float, default=0.2
+        The share of rows kept aside to decide when to stop.
+    patience : int, default=8
+        Stop after this many epochs without a better validation loss.
+    max_epochs : int, default=200
+        Stop here in any case.
+    random_state : int, Generator, optional
+        Seeds the validation split, the first weights and the batches.
     """
 
     hidden_layer_sizes: tuple[int, ...] = (128, 128, 64, 64, 32)

@@ -19,10 +19,14 @@ class Penalized(BaseEstimator):
 
     The wrapped score is first divided by that measure's `score_scale_`, if it has one.
 
-    Args:
-        measure: The measure to wrap: a plugin name, an object or a function.
-        weight_hamming: The weight of the distance to the nearest training label-set, over d.
-        weight_cardinality: The weight of 1 minus the share of training rows with as many labels.
+    Parameters
+    ----------
+    measure : str, NonconformityMeasure or function, default="mahalanobis"
+        The measure to wrap: a plugin name, an object or a function.
+    weight_hamming : float, default=1.0
+        The weight of the distance to the nearest training label-set, over d.
+    weight_cardinality : float, default=0.0
+        The weight of 1 minus the share of training rows with as many labels.
     """
 
     measure: Any = "mahalanobis"
@@ -64,6 +68,7 @@ class Penalized(BaseEstimator):
             offset=inner.offset / self._unit(),
             scale=inner.scale / self._unit(),
             penalty=self._penalty() if self.weight_hamming or self.weight_cardinality else None,
+            exception_scores=None,
             exact=inner.exact and inner.penalty is None,
         )
 

@@ -28,9 +28,10 @@ class RfProximity(BaseEstimator):
     that sum for the other label-sets. A neighbour that does not exist is at distance 1. If the
     denominator is 0, both sums are raised by half of the smallest positive distance.
 
-    Args:
-        n_neighbors: K. By default 9 for two labels, and otherwise twice the number of label-sets
-            in training.
+    Parameters
+    ----------
+    n_neighbors : int, optional
+        K. By default 9 for two labels, and otherwise twice the number of label-sets in training.
     """
 
     n_neighbors: int | None = None

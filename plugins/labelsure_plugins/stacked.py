@@ -1,6 +1,6 @@
 """The `stacked` recalibrator."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._blas import one_blas_thread
 from labelsure_plugins._chain import product, softplus
-from labelsure_plugins._ridge import minimise
+from labelsure_plugins._ridge import log_loss, minimise
 
 _MOST_CONTEXT = 200
 _MOST_TRAINING_CELLS = 1 << 21
@@ -61,7 +61,12 @@ class Stacked(BaseEstimator):
                     (logits - self.centre_) / scale, _MOST_CONTEXT // 2, random_state=0
                 )[2]
                 self.projection_ = axes.T / scale[:, None]
-            problem = _Problem(*self._features(logits, Y.shape[1]), Y, known)
+            problem = _Problem(
+                *(
+                    table.astype(np.float32)
+                    for table in (*self._features(logits, Y.shape[1]), Y, known)
+                )
+            )
             ridge = problem.best_ridge(must_gain=self.clip_ is not None)
             self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
         return self
@@ -89,20 +94,19 @@ class Stacked(BaseEstimator):
         return np.array([np.ones_like(own), own, np.arcsinh(own)]), context
 
 
-@attrs.frozen(eq=False)
-class _Problem:
-    own: Floats
-    context: Floats
-    Y: Ints
-    known: Bools
+class _Problem(NamedTuple):
+    own: Any
+    context: Any
+    Y: Any
+    known: Any
 
     def take(self, rows: Any) -> "_Problem":
-        return _Problem(self.own[:, rows], self.context[rows], self.Y[rows], self.known[rows])
-
-    def logits(self, own: Floats, context: Floats) -> Floats:
-        return np.asarray(
-            self.own[1] + np.einsum("fnd,fd->nd", self.own, own) + self.context @ context
+        return _Problem(
+            self.own[:, rows].copy(), self.context[rows], self.Y[rows], self.known[rows]
         )
+
+    def logits(self, own: Any, context: Any) -> Any:
+        return self.context @ context + own[0] + (1 + own[1]) * self.own[1] + own[2] * self.own[2]
 
     def losses(self, logits: Floats) -> Floats:
         return np.asarray(((softplus(logits) - self.Y * logits) * self.known).sum(axis=1))
@@ -137,10 +141,10 @@ class _Problem:
             return np.concatenate([own.sum(axis=1), own.ravel(), context.ravel()])
 
         def loss(theta: Floats) -> tuple[float, Floats]:
-            logits = self.logits(*unflatten(theta))
-            residuals = (expit(logits) - self.Y) * self.known
+            logits = self.logits(*unflatten(theta.astype(np.float32)))
+            value, residuals = log_loss(logits, self.Y, self.known)
             own = np.einsum("fnd,nd->fd", self.own, residuals)
-            return float(self.losses(logits).sum()), flatten(own, self.context.T @ residuals)
+            return value, flatten(own, self.context.T @ residuals)
 
         rates = (self.Y.sum(axis=0) + 0.5) / (self.known.sum(axis=0) + 1)
         weights = rates * (1 - rates) * self.known

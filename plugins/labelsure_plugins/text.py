@@ -32,8 +32,10 @@ class Text(BaseEstimator):
     numbers are standardised. The commonest terms are kept: 131,072 at most, and fewer past 128
     labels.
 
-    Args:
-        C: The inverse of the ridge penalty.
+    Parameters
+    ----------
+    C : float, default=30.0
+        The inverse of the ridge penalty.
     """
 
     C: float = 30.0

@@ -14,6 +14,7 @@ from labelsure._contracts.exceptions import PluginWarning as PluginWarning
 from labelsure._contracts.exceptions import SearchWarning as SearchWarning
 from labelsure._contracts.hooks import hookimpl as hookimpl
 from labelsure._contracts.members import Members as Members
+from labelsure._contracts.progress import progress as progress
 from labelsure._contracts.protocols import Aggregator as Aggregator
 from labelsure._contracts.protocols import BaseClassifier as BaseClassifier
 from labelsure._contracts.protocols import JointAggregator as JointAggregator

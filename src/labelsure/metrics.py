@@ -40,24 +40,57 @@ _MOST_FLOAT_BITS = 480  # A grid search squares its scores, and they must stay f
 
 
 def coverage(regions: Regions, Y: Any) -> float:
-    """The share of regions that hold their true label-set. Wholly unknown rows are left out."""
+    """The share of regions that hold their true label-set. Wholly unknown rows are left out.
+
+    Parameters
+    ----------
+    regions : Regions
+    Y : array-like of shape (n, d)
+        The true labels.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> from labelsure import ConformalClassifier
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, Y)
+    >>> round(coverage(model.predict_regions(P), Y), 1)
+    0.9
+    """
     labels, unknown = regions._read_labels(Y)
     held = regions._holds(labels, unknown)
     return float((held if unknown is None else held[~unknown.all(axis=1)]).mean())
 
 
 def cut_share(regions: Regions) -> float:
-    """The share of rows that the search budget cut."""
+    """The share of rows that the search budget cut.
+
+    Parameters
+    ----------
+    regions : Regions
+    """
     return float((~regions.complete).mean())
 
 
 def empty_share(regions: Regions) -> float:
-    """The share of regions that are known to hold no label-set."""
+    """The share of regions that are known to hold no label-set.
+
+    Parameters
+    ----------
+    regions : Regions
+    """
     return float(((regions.sizes == 0) & regions.complete).mean())
 
 
 def n_criterion(regions: Regions) -> float:
-    """The mean number of label-sets per region. If rows were cut, a warning gives their share."""
+    """The mean number of label-sets per region. If rows were cut, a warning gives their share.
+
+    Parameters
+    ----------
+    regions : Regions
+    """
     if cut := cut_share(regions):
         warn(
             f"The search budget cut {cut:.1%} of the rows, so the mean size is a lower bound.",
@@ -67,7 +100,14 @@ def n_criterion(regions: Regions) -> float:
 
 
 def observed_excess(regions: Regions, Y: Any) -> float:
-    """The mean number of false label-sets per region. It warns as `n_criterion` does."""
+    """The mean number of false label-sets per region. It warns as `n_criterion` does.
+
+    Parameters
+    ----------
+    regions : Regions
+    Y : array-like of shape (n, d)
+        The true labels.
+    """
     labels, unknown = regions._read_labels(Y)
     if unknown is None:
         return max(n_criterion(regions) - coverage(regions, Y), 0.0)
@@ -101,22 +141,56 @@ def mean_loss(predicted: Any, Y: Any, loss: Any = None, *, missing_labels: str =
 
 
 def s_criterion(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
-    """The mean sum of a row's p-values. It needs a label space small enough for a table."""
+    """The mean sum of a row's p-values. It needs a label space small enough for a table.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    """
     return float(_p_value_sums(model, X, None, strata).mean())
 
 
 def observed_fuzziness(model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None) -> float:
-    """The mean sum of the p-values of a row's false label-sets."""
+    """The mean sum of the p-values of a row's false label-sets.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    Y : array-like of shape (n, d)
+        The true labels.
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    """
     return float(_p_value_sums(model, X, Y, strata).mean())
 
 
 def mean_confidence(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
-    """The mean of 1 minus the second-largest p-value."""
+    """The mean of 1 minus the second-largest p-value.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    """
     return float(model.confidence(X, strata=strata).mean())
 
 
 def mean_credibility(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
-    """The mean of the largest p-value."""
+    """The mean of the largest p-value.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    """
     return float(model.credibility(X, strata=strata).mean())
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from labelsure._cli import progress
 from labelsure._cli.main import main
+from labelsure._contracts import progress
 
 SCORES = "scores.csv --labels truth.csv --probabilities"
 

@@ -4,7 +4,8 @@ from scipy.optimize import check_grad
 
 from labelsure import ConformalClassifier, Evidence, metrics
 from labelsure_plugins import Likelihood
-from labelsure_plugins._chain import ChainProblem, Inputs
+from labelsure_plugins._chain import Chain, Inputs
+from labelsure_plugins._chain_fit import ChainProblem
 from samples import every_labelset, problem, sparse_problem, standard_protocol
 
 
@@ -21,9 +22,23 @@ def test_scores_are_minus_the_log_of_a_distribution(n_rows):
 
 def test_the_chains_gradient_matches_its_loss():
     _, Y, P = problem(30, 3)
-    chain = ChainProblem(Inputs.fit(P, Y), P, Y)
-    theta = np.random.default_rng(0).normal(scale=0.1, size=len(chain._theta))
-    assert check_grad(lambda t: chain._loss(t)[0], lambda t: chain._loss(t)[1], theta) < 1e-4
+    known = np.random.default_rng(0).random(Y.shape) < 0.8
+    chain = ChainProblem.of(Inputs.fit(P, Y * known, known), P, Y * known, known)
+    chain = chain._replace(base=chain.base.astype(float))
+    theta = np.random.default_rng(0).normal(scale=0.1, size=len(chain.curvature))
+    assert check_grad(lambda t: chain.loss(t)[0], lambda t: chain.loss(t)[1], theta) < 1e-4
+
+
+@pytest.mark.parametrize(("n_rows", "n_labels", "spread"), [(3, 50, 1), (70, 9, 1), (70, 50, 90)])
+def test_the_cost_table_is_the_plain_cost(n_rows, n_labels, spread):
+    rng = np.random.default_rng(0)
+    chain = Chain(None, None, np.triu(rng.normal(0, spread / 4, (n_labels, n_labels)), 1))
+    intercepts, labelsets = (
+        rng.uniform(-30, 30, (n_rows, n_labels)),
+        rng.integers(2, size=(40, n_labels)),
+    )
+    plain = [chain.cost(row, labelsets) for row in intercepts]
+    np.testing.assert_allclose(chain.cost_table(intercepts, labelsets), plain, rtol=1e-12)
 
 
 def test_it_is_the_default_and_learns_a_rule_that_no_chain_can_express():

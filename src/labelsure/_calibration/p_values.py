@@ -7,7 +7,7 @@ import numpy as np
 
 from labelsure._calibration.scores import Calibration, rows_needed
 from labelsure._calibration.strata import Assignment, among
-from labelsure._contracts.arrays import Floats
+from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 
 
@@ -45,6 +45,13 @@ class PValueFunction:
     def p_values_of_row(self, row: int, scores: Floats) -> Floats:
         return self.assignment.of_row(row).p_values(scores, self.draws[row])
 
+    def p_values_at(self, rows: Ints, scores: Floats) -> Floats:
+        """Of one score for each of these rows, which may repeat."""
+        p_values, draws = np.empty(len(rows)), self.draws[rows]
+        for _, own, calibration in self.assignment.take(rows) if len(rows) else ():
+            p_values[own] = calibration.p_values(scores[own], draws[own])
+        return p_values
+
     def thresholds(self, significance: float, safe_answer: str, restricted: bool = False) -> Floats:
         """Per row, the largest score that conforms. `restricted`: the truth may be no candidate."""
         thresholds = np.empty(len(self.draws))
@@ -58,7 +65,11 @@ class PValueFunction:
             if restricted and calibration.most_outside >= significance:
                 cure = f"If it is above {significance}, these regions cover too little."
                 _warn_of_outside(calibration, stratum, f"{cure} Use a larger label space.")
-            thresholds[rows] = calibration.thresholds(significance, self.draws[rows])
+            thresholds[rows] = (
+                calibration.threshold(significance)
+                if (draws := self.draws[rows]).min() == 1
+                else calibration.thresholds(significance, draws)
+            )
         if too_few:
             warn(
                 f"significance={significance} needs at least {rows_needed(significance)} "

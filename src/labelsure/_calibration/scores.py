@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 from scipy.special import betaincinv
 
+from labelsure._calibration.remembering import remembering
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.cells import row_blocks
 from labelsure._contracts.stored import stored
@@ -113,6 +114,11 @@ class Calibration:
 
     def p_values(self, scores: Floats, draws: Floats | float = 1.0) -> Floats:
         return self.steps.value(np.searchsorted(self.steps.edges, scores), draws)
+
+    @remembering
+    def threshold(self, significance: float) -> float:
+        """Without smoothing."""
+        return float(self.thresholds(significance, np.ones(1))[0])
 
     def thresholds(self, significance: float, draws: Floats) -> Floats:
         """Per draw, the largest score whose p-value exceeds the level, or NaN if none does.

@@ -91,6 +91,8 @@ class Strata(Generic[C]):
 
 
 def rows_by_index(index: Ints) -> list[Ints]:
+    if not index.any():
+        return [np.arange(len(index))]
     return np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
 
 

@@ -183,6 +183,11 @@ def parser() -> Parser:
     add("--plot", metavar="FILE", help="draw the evidence over time")
 
     command(
+        "compile",
+        "Compile the search now, as when building an image, so that no later run waits for it.",
+        "labelsure compile",
+    )
+    command(
         "plugins",
         "List the installed components, and the plugins that failed.",
         "labelsure plugins",

@@ -9,9 +9,9 @@ import attrs
 from labelsure._cli.labelled import labelled
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.progress import progress
 from labelsure._cli.writing import digest, require_new_output
 from labelsure._contracts.exceptions import collected_warnings
+from labelsure._contracts.progress import showing
 from labelsure._reports.audit import audit
 from labelsure.datasets._load import is_file
 
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
     require_new_output(arguments.html, *paths.values())
     require_strata(arguments, model := fitted(arguments), may_add=True)
     level = significance(arguments, model)
-    with progress(f"auditing {arguments.data}"):
+    with showing(f"auditing {arguments.data}"):
         with collected_warnings() as notes:
             model, X, Y, keys = labelled(arguments, model)
         with collected_warnings():  # The report holds them.

@@ -5,15 +5,15 @@ from argparse import Namespace
 
 from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.progress import progress
 from labelsure._cli.writing import require_new_output
+from labelsure._contracts.progress import showing
 from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
     require_strata(arguments, model := fitted(arguments), may_add=True)
-    with progress(f"calibrating on {arguments.data}"):
+    with showing(f"calibrating on {arguments.data}"):
         model, X, Y, keys = labelled(arguments, model)
         save(model.calibrate(X, Y, **keys), arguments.output)
     if arguments.json:

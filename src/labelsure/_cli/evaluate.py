@@ -13,11 +13,11 @@ from sklearn.base import clone
 from labelsure._calibration.splits import folds
 from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
-from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.containers import take_rows
+from labelsure._contracts.progress import showing
 from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.base import assignment_of, evidence_of, kind_of, labelled_rows
 from labelsure._estimators.conformal import ConformalClassifier
@@ -62,7 +62,7 @@ def run(arguments: Namespace) -> None:
     models = {measure: unfitted(arguments, measure) for measure in arguments.measure or usual}
     levels = sorted(set(arguments.significance or _LEVELS))
 
-    with progress(f"reading {arguments.data}") as status:
+    with showing(f"reading {arguments.data}") as status:
         data, estimator, keys = training_data(arguments)
         for measure, model in models.items():
             suit_to_data(model, estimator, data, measure)

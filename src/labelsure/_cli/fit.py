@@ -6,16 +6,16 @@ from argparse import Namespace
 import numpy as np
 
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
-from labelsure._cli.progress import progress
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
+from labelsure._contracts.progress import showing
 from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
     model = unfitted(arguments, arguments.measure)
-    with progress(f"reading {arguments.data}") as status:
+    with showing(f"reading {arguments.data}") as status:
         data, estimator, keys = training_data(arguments)
         suit_to_data(model, estimator, data, arguments.measure)
         status.text = f"fitting {(n_rows := data.Y.shape[0]):,} rows"

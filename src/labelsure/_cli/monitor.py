@@ -9,11 +9,11 @@ import attrs
 
 from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.progress import progress
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import blank_figure, digest, require_new_output
 from labelsure._contracts.atomic import locked
 from labelsure._contracts.exceptions import collected_warnings, warn
+from labelsure._contracts.progress import showing
 from labelsure._service.monitor import DriftMonitor, RepeatWarning
 from labelsure._storage.archive import load, save
 from labelsure.plots import plot_drift
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
         require_new_output(output, arguments.model, arguments.data, arguments.labels)
     figure = blank_figure(arguments.plot)
     require_strata(arguments, model := fitted(arguments))
-    with locked(arguments.state), progress(f"watching {arguments.data}"):
+    with locked(arguments.state), showing(f"watching {arguments.data}"):
         monitor, files = _monitor(arguments, model), {"model": digest(arguments.model)}
         if not arguments.start:
             files = monitor.files_

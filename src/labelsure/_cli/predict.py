@@ -7,9 +7,9 @@ import attrs
 
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.progress import progress
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import require_new_output, write_answer, writing
+from labelsure._contracts.progress import showing
 from labelsure._estimators.base import ask, kind_of
 
 _OPTIONS = dict.fromkeys(["best", "limit", "keep_best", "search_budget"], "regions")
@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> None:
     for name in (name for name in options if not hasattr(kind, name)):
         raise ValueError(f"--{name.replace('_', '-')} needs a model that gives {_OPTIONS[name]}.")
     live, done = arguments.output is not None or not sys.stdout.isatty(), 0
-    with writing(arguments.output) as file, progress("predicting", live) as status:
+    with writing(arguments.output) as file, showing("predicting", live) as status:
         for batch in batches(arguments, model, kind.depends_on_batch):
             kind = attrs.evolve(kind_of(batch.model), **options)
             answer = ask(batch.model, batch.X, level, batch.strata, kind)

@@ -1,11 +1,9 @@
 """Writing answers as CSV or JSON Lines."""
 
-import csv
 import hashlib
 import io
 import json
 import os
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,20 +13,8 @@ from scipy import sparse
 
 from labelsure._contracts.atomic import replacing, require_writable
 from labelsure._contracts.extras import import_extra
-from labelsure._estimators.answers import AnswerKind, Text
-
-# What a spreadsheet would run as a formula, or rewrite as a number, date or truth value.
-_NOT_KEPT_AS_TEXT = re.compile(
-    r"""\s*[=+\-@'\uff1d\uff0b\uff0d\uff20].* | [\t\r].*
-    | (?!(0|[1-9]\d{0,10})$) [\d.,$(] [\d\s.,:/%()+\-e]* ([ap]m)?
-    | (\d+[\s/-]?)? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [\s/-]?\d+
-    | \d+[\s/-]? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* | true | false""",
-    re.VERBOSE | re.IGNORECASE | re.DOTALL,
-)
-
-
-def as_text(cell: str) -> str:
-    return f"'{cell}" if _NOT_KEPT_AS_TEXT.fullmatch(cell) else cell
+from labelsure._contracts.spreadsheets import as_text
+from labelsure._estimators.answers import AnswerKind
 
 
 def require_new_output(output: str | None, *inputs: str | None) -> None:
@@ -57,17 +43,12 @@ def write_answer(
                 " " + " ".join(f"{label}:{value}" for label, value in cells or [(0, 0)]) + "\n"
             )
     else:
-        writer, header = csv.writer(file), kind.header(answer)
         if is_first:
-            key = "id"
+            key, header = "id", kind.header(answer)
             while key in map(str.casefold, header):  # A label may be called id.
                 key = f"row_{key}"
-            writer.writerow([key, *map(as_text, header)])
-        is_long = "label" in header
-        for key, lines in zip(map(as_text, ids), kind.lines(answer), strict=True):
-            if is_long:
-                lines = [[as_text(c) if isinstance(c, Text) else c for c in line] for line in lines]
-            writer.writerows([[key, *line] for line in lines])
+            file.write(",".join([key, *map(as_text, header)]) + "\r\n")
+        file.writelines(kind.text(answer, list(map(as_text, ids))))
 
 
 def writing(path: str | None) -> AbstractContextManager[IO[str]]:

@@ -28,6 +28,17 @@ class LabelCodec:
     """Converts between three forms of a label-set: names, a multi-hot row and a code.
 
     Label j is bit j of the code. Codes are int64 up to 63 labels and Python integers beyond.
+
+    Parameters
+    ----------
+    names : sequence of str
+        The d labels, in order.
+
+    Examples
+    --------
+    >>> codec = LabelCodec(["cat", "dog"])
+    >>> codec.encode(codec.from_names([["dog"], ["cat", "dog"]]))
+    array([2, 3])
     """
 
     names: tuple[str, ...] = attrs.field(converter=_distinct_names)

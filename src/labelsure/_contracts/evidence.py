@@ -17,12 +17,23 @@ from labelsure._contracts.containers import count_rows, take_rows
 class Evidence:
     """What a classifier says about some rows; `len(evidence)` counts them.
 
-    Args:
-        proba: The (n, d) label probabilities, or a function that computes them on first use.
-        X: The rows as the user gave them. Needed when `proba` is a function.
-        label_names: One name per label; "0", "1" and so on by default.
-        classifier: The final fit of the classifier, or None for precomputed probabilities.
-        groups: In `fit`, the group number of each row; by default each row is its own.
+    Parameters
+    ----------
+    proba : array-like or function
+        The (n, d) label probabilities, or a function that computes them on first use.
+    X : n rows, optional
+        The rows as the user gave them. Needed when `proba` is a function.
+    label_names : sequence of str, optional
+        One name per label; "0", "1" and so on by default.
+    classifier : classifier, optional
+        The final fit of the classifier, or None for precomputed probabilities.
+    groups : array-like of shape (n,), optional
+        In `fit`, the group number of each row; by default each row is its own.
+
+    Examples
+    --------
+    >>> Evidence([[0.9, 0.2]], label_names=["cat", "dog"])
+    <Evidence: 1 rows, 2 labels>
     """
 
     _proba: ArrayLike | Callable[[], ArrayLike]

@@ -13,11 +13,20 @@ from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
 class Members:
     """What members that each saw a few labels say about some rows; `len` counts the rows.
 
-    Args:
-        subsets: For each member, its k label columns. Together they cover every label.
-        scores: For each member, the (n, 2**k) scores of its label-sets, where bit b of the index
-            is `subset[b]`; or a function that computes them on first use.
-        p_values: The members' own p-values, laid out alike. Only `label_p_values` is given them.
+    Parameters
+    ----------
+    subsets : sequence of [sequence of int]
+        For each member, its k label columns. Together they cover every label.
+    scores : sequence of arrays, or function
+        For each member, the (n, 2**k) scores of its label-sets, where bit b of the index is
+        `subset[b]`; or a function that computes them on first use.
+    p_values : sequence of float array, optional
+        The members' own p-values, laid out alike. Only `label_p_values` is given them.
+
+    Examples
+    --------
+    >>> Members([[0, 1]], [np.zeros((1, 4))]).indices(np.array([[0, 1]]))
+    [array([2])]
     """
 
     subsets: Sequence[Sequence[int]]

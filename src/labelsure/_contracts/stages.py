@@ -14,10 +14,14 @@ _PAIRS_AT_ONCE = 1 << 20
 class Squares:
     """The cost sum(z**2), where `z = intercept + (gain * y) @ weights.T`.
 
-    Args:
-        intercept: (n, d).
-        weights: (d, d). `weights[k, j]` must be 0 if label j comes after label k in the order.
-        gain: (n, d), or 1.
+    Parameters
+    ----------
+    intercept : float array
+        (n, d).
+    weights : float array
+        (d, d). `weights[k, j]` must be 0 if label j comes after label k in the order.
+    gain : float array or float, default=1.0
+        (n, d), or 1.
     """
 
     intercept: Floats
@@ -34,9 +38,12 @@ class Squares:
 class Logits:
     """The log loss of y at the logits `z = intercept + y @ weights.T`: a logistic chain.
 
-    Args:
-        intercept: (n, d).
-        weights: (d, d). `weights[k, j]` must be 0 unless label j comes before label k.
+    Parameters
+    ----------
+    intercept : float array
+        (n, d).
+    weights : float array
+        (d, d). `weights[k, j]` must be 0 unless label j comes before label k.
     """
 
     intercept: Floats
@@ -52,9 +59,12 @@ class Logits:
 class Table:
     """A cost for each combination of a few labels.
 
-    Args:
-        labels: The k columns that it covers.
-        costs: (n, 2**k), or (2**k,) for every row alike. Bit b of the index is `labels[b]`.
+    Parameters
+    ----------
+    labels : path-like, int or sequence of str
+        The k columns that it covers.
+    costs : float array
+        (n, 2**k), or (2**k,) for every row alike. Bit b of the index is `labels[b]`.
     """
 
     labels: Sequence[int]
@@ -71,10 +81,14 @@ class Table:
 class Penalty:
     """An addition to the score that depends on the label-set alone. It is never negative.
 
-    Args:
-        labelsets: (m, d).
-        weight: The cost of each label that differs from the nearest of `labelsets`.
-        count_costs: (d + 1,): the cost of having each number of labels.
+    Parameters
+    ----------
+    labelsets : int array
+        (m, d).
+    weight : float
+        The cost of each label that differs from the nearest of `labelsets`.
+    count_costs : float array or float, default=0.0
+        (d + 1,): the cost of having each number of labels.
     """
 
     labelsets: Ints
@@ -101,18 +115,35 @@ class Penalty:
 class Stages:
     """A score written as `offset + scale * cost**power + penalty`; cost is the sum of the terms.
 
-    Args:
-        label_costs: (n, d, 2): the cost of each label being 0 and being 1.
-        chain: A term in which each label's cost depends on the labels before it.
-        tables: Terms over a few labels each.
-        order: The order in which the search decides the labels; 0 to d - 1 by default.
-        offset: A number, or one per row.
-        scale: A positive number.
-        power: A positive number. Unless it is 1, the cost must never be negative.
-        penalty: For straying from known label-sets, or for the number of labels.
-        exact: False if the formula is only a lower bound, so that `score` must filter.
-        exceptions: (m, d) distinct label-sets to which the formula does not apply. They are
-            always scored.
+    Parameters
+    ----------
+    label_costs : float array, optional
+        (n, d, 2): the cost of each label being 0 and being 1.
+    chain : Squares or Logits, optional
+        A term in which each label's cost depends on the labels before it.
+    tables : sequence of Table
+        Terms over a few labels each.
+    order : int array, optional
+        The order in which the search decides the labels; 0 to d - 1 by default.
+    offset : float array or float, default=0.0
+        A number, or one per row.
+    scale : float, default=1.0
+        A positive number.
+    power : float, default=1.0
+        A positive number. Unless it is 1, the cost must never be negative.
+    penalty : Penalty, optional
+        For straying from known label-sets, or for the number of labels.
+    exact : bool, default=True
+        False if the formula is only a lower bound, so that `score` must filter.
+    exceptions : int array, optional
+        (m, d) distinct label-sets to which the formula does not apply. They are always scored.
+    exception_scores : float array, optional
+        Their (n, m) scores, if those are at hand.
+
+    Examples
+    --------
+    >>> Stages(label_costs=np.array([[[0, 2.0], [1, 0]]]), offset=1).score(np.array([[1, 1]]))
+    array([3.])
     """
 
     label_costs: Floats | None = None
@@ -125,6 +156,7 @@ class Stages:
     penalty: Penalty | None = None
     exact: bool = True
     exceptions: Ints | None = None
+    exception_scores: Floats | None = None
 
     def score(self, Y: Ints) -> Floats:
         """The formula's (n,) value for one label-set per row."""
@@ -143,10 +175,19 @@ class Stages:
 class Constraints:
     """Rules that describe a label space exactly. With no arguments, every label-set is allowed.
 
-    Args:
-        min_labels: The fewest labels that a label-set may have.
-        max_labels: The most, or None.
-        forbidden: Combinations that no label-set may show, each as {column: 0 or 1}.
+    Parameters
+    ----------
+    min_labels : int, default=0
+        The fewest labels that a label-set may have.
+    max_labels : int, optional
+        The most, or None.
+    forbidden : sequence of [dict[int, int]]
+        Combinations that no label-set may show, each as {column: 0 or 1}.
+
+    Examples
+    --------
+    >>> Constraints(forbidden=[{0: 1, 1: 0}]).allows(np.array([[1, 0], [1, 1]]))
+    array([False,  True])
     """
 
     min_labels: int = 0

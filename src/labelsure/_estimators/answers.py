@@ -1,7 +1,7 @@
 """How a kind of answer is calibrated and given, and how it describes itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -14,6 +14,7 @@ from labelsure._calibration.label_errors import kth_errors
 from labelsure._calibration.strata import Assignment, Calibrator
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.cells import as_sparse, row_of_cells
+from labelsure._contracts.spreadsheets import as_text
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.rows import Rows
 
@@ -119,10 +120,15 @@ class AnswerKind(ABC):
         return ["label"] if sparse.issparse(answer) else list(self.label_names)
 
     def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
-        """For each row, its lines of a table: if it is sparse, one per label."""
+        """For each row, its lines of CSV cells: if it is sparse, one per label."""
         if not sparse.issparse(answer):
             return ([row] for row in answer.tolist())
-        return ([[Text(name)] for name in row or [""]] for row in self.named_cells(answer))
+        return ([[as_text(name)] for name in row or [""]] for row in self.named_cells(answer))
+
+    def text(self, answer: Any, keys: Sequence[str]) -> Iterator[str]:
+        """The lines as CSV, each after its row's key."""
+        for key, lines in zip(keys, self.lines(answer), strict=True):
+            yield "".join(f"{key},{','.join(map(str, line))}\r\n" for line in lines)
 
     def records(self, answer: Any) -> Iterator[dict[str, Any]]:
         """For each row, its JSON object."""
@@ -134,10 +140,6 @@ class AnswerKind(ABC):
         names, values = [self.label_names[j] for j in cells.indices.tolist()], cells.data.tolist()
         for start, end in pairwise(cells.indptr.tolist()):
             yield dict(zip(names[start:end], values[start:end], strict=True))
-
-
-class Text(str):
-    """A user's own text in a line of a table, which a spreadsheet must not interpret."""
 
 
 def percent(share: float) -> str:

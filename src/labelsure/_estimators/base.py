@@ -20,6 +20,7 @@ from labelsure._contracts.arrays import Ints
 from labelsure._contracts.cells import densified, without
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.progress import report
 from labelsure._contracts.stored import stored
 from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.training import (
@@ -79,17 +80,25 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Train, and calibrate on a random share `calibration_size` of the rows, held out.
 
-        Args:
-            X: Anything that `estimator` takes.
-            Y: (n, d) of 0 and 1, or a list of tag names per row. A data frame's columns name the
-                labels.
-            label_names: Names for the labels, if Y has none.
-            strata: One value per row, such as a hospital. The guarantee then holds in each.
-                Several columns are crossed.
-            groups: One value per row, such as a patient. A group stays on one side of every
-                split, and the guarantee is for a random row of a new group.
-            sample_weight: For training the classifier. Calibration rows all count alike.
-            y: Another name for Y.
+        Parameters
+        ----------
+        X : n rows
+            Anything that `estimator` takes.
+        Y : array-like of shape (n, d), optional
+            (n, d) of 0 and 1, or a list of tag names per row. A data frame's columns name the
+            labels.
+        label_names : sequence of str, optional
+            Names for the labels, if Y has none.
+        strata : array-like of shape (n,) or (n, k), optional
+            One value per row, such as a hospital. The guarantee then holds in each. Several columns
+            are crossed.
+        groups : array-like of shape (n,), optional
+            One value per row, such as a patient. A group stays on one side of every split, and the
+            guarantee is for a random row of a new group.
+        sample_weight : array-like of shape (n,), optional
+            For training the classifier. Calibration rows all count alike.
+        y : array-like of shape (n, d), optional
+            Another name for Y.
         """
         # Fitted aside, so that a failure leaves neither half a model nor a stale calibration.
         fresh = copy.copy(self)
@@ -157,6 +166,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _calibrate(self, rows: Rows, may_leak: bool) -> None:
         kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
         rows = one_per_group(with_known_labels(rows, "calibration"), rng)
+        report(f"calibrating on {rows.n_rows:,} rows")
         evidence, proba = evidence_of(self, rows.X)
         if may_leak:
             signs.warn_if_too_good(proba, rows)
@@ -169,6 +179,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         calibrators = {name: kind.calibrate(said, own, float32) for name, said, own in parts}
         seen = leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False)
         facts = seen, n_given, rows.n_rows, sparse.issparse(proba)
+        report("")
         self.calibration_ = Strata(calibrators, kind.settings, *facts)
 
     def thresholds(self, significance: Any = 0.1) -> Any:

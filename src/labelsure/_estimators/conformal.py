@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 
 from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.progress import report
 from labelsure._contracts.stored import stored
 from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.region_estimator import RegionEstimator
@@ -24,25 +25,56 @@ class ConformalClassifier(RegionEstimator):
     The guarantee is on average over calibration and test rows, and needs them to be exchangeable
     and new to the classifier.
 
-    Args:
-        estimator: A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest, or
-            TF-IDF if X holds text; or "precomputed", so that X holds the probabilities.
-        measure: A plugin name, an object, or a function of `(evidence, Y)`. None is the
-            recommended measure, which may improve between releases.
-        label_space: A plugin name or an object.
-        calibration_size: The share of rows that `fit` holds out to calibrate on. With 0, call
-            `calibrate` yourself.
-        cv: The measure learns from out-of-fold probabilities over this many folds, or those of a
-            splitter; None for in-sample ones. Ignored for a frozen or precomputed classifier.
-        smoothing: Break ties at random, which makes coverage exact and answers unrepeatable.
-        n_jobs: Threads for the folds and the search. It never changes a result.
-        random_state: Seeds the splits, the smoothing and every unseeded component.
-        search_budget: The steps that the pruned search may take per row.
+    Parameters
+    ----------
+    estimator : classifier, str, optional
+        A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest, or TF-IDF if X
+        holds text; or "precomputed", so that X holds the probabilities.
+    measure : str, NonconformityMeasure or function, optional
+        A plugin name, an object, or a function of `(evidence, Y)`. None is the recommended measure,
+        which may improve between releases.
+    label_space : str or LabelSpace
+        A plugin name or an object.
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate` yourself.
+    cv : int, splitter or None, default=5
+        The measure learns from out-of-fold probabilities over this many folds, or those of a
+        splitter; None for in-sample ones. Ignored for a frozen or precomputed classifier.
+    smoothing : bool, default=False
+        Break ties at random, which makes coverage exact and answers unrepeatable.
+    n_jobs : int, optional
+        Threads for the folds and the search. It never changes a result.
+    random_state : int, Generator, optional
+        Seeds the splits, the smoothing and every unseeded component.
+    search_budget : int
+        The steps that the pruned search may take per row.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
+        with the known ones.
 
-    Attributes:
-        label_names_: The name of each label.
-        measure_: The fitted measure.
-        label_space_: The fitted label space.
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+    measure_ : NonconformityMeasure
+        The fitted measure.
+    label_space_ : LabelSpace
+        The fitted label space.
+
+    References
+    ----------
+    Katsios and Papadopoulos, 2024, "Multi-label conformal prediction with a Mahalanobis distance
+    nonconformity measure".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = ConformalClassifier("precomputed", random_state=0).fit(P, Y, label_names=[*"abc"])
+    >>> model.predict_regions([[0.99, 0.55, 0.01]], significance=0.1).names(0)
+    [('a', 'b'), ('a',)]
     """
 
     estimator: Any = None
@@ -69,6 +101,7 @@ class ConformalClassifier(RegionEstimator):
         self._fit_label_space(training)
         training.usable_by("measure", measure)
         self.source_, evidence = self._train_source(training, cv)
+        report("fitting the measure")
         self.measure_ = fit_measure(measure, evidence, training)
         return True
 

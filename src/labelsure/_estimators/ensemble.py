@@ -11,6 +11,7 @@ from labelsure._contracts.arrays import Floats
 from labelsure._contracts.containers import count_rows
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
+from labelsure._contracts.progress import report
 from labelsure._contracts.stored import stored
 from labelsure._estimators.training import (
     Source,
@@ -68,6 +69,8 @@ class Ensemble:
 
     def tables(self, X: Any, n_jobs: int | None) -> list[Floats]:
         shared = self.shared.evidence(X) if self.shared else None
+        if shared:  # Such members are too quick to gain from threads.
+            return [member.table(X, shared) for member in self.members]
         tasks = (delayed(member.table)(X, shared) for member in self.members)
         return list(Parallel(n_jobs, prefer="threads")(tasks))
 
@@ -111,6 +114,7 @@ class Recipe:
         return Ensemble(members, source)
 
     def _fit_member(self, number: int, training: Training, shared: Evidence | None) -> Member:
+        report(f"training member {number + 1} of {len(self.subsets)}")
         subset = self.subsets[number]
         names = tuple(training.label_names[label] for label in subset)
         Y, unknown = (t if t is None else t[:, subset] for t in (training.Y, training.unknown))

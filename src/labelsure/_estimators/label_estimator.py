@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.cells import decide
+from labelsure._contracts.progress import report
 from labelsure._estimators.base import CalibratedEstimator, evidence_of
 from labelsure._estimators.training import Source, Training, is_pretrained, training_evidence
 from labelsure._inputs.rows import with_known_labels
@@ -39,6 +40,7 @@ class LabelEstimator(CalibratedEstimator):
         if is_pretrained(self.estimator):
             training = with_known_labels(training, "training")
         proba = training_evidence(self.estimator, self.source_, training, _FOLDS, None).proba
+        report("training the recalibrator")
         second = attrs.evolve(training, X=np.array(proba), x_rows=None, weights=None)
         self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, second))
         return True

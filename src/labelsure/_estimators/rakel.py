@@ -36,30 +36,67 @@ class RakelClassifier(RegionEstimator):
     `ConformalClassifier`. With a voting one such as "rakel-average" it is the published method,
     which offers `predict`, `label_p_values` and `predict_labels`, and **guarantees nothing**.
 
-    Args:
-        estimator: Each member's classifier; None for a label-powerset forest. A frozen or
-            precomputed one covers all labels, and each member reads its own columns.
-        measure: Each member's measure.
-        aggregator: A plugin name or an object.
-        labelset_size: The labels per member, k: at most 12, and lowered to d if it is larger.
-        n_models: The number of members; 3 d by default, and never more than C(d, k).
-        disjoint: Split the labels into subsets that do not overlap.
-        label_space: The candidates, for a joint aggregator.
-        calibration_size: The share of rows that `fit` holds out to calibrate on.
-        calibrate_on_training: Algorithm 1 as printed, for a voting aggregator: nothing is held
-            out, and members calibrate on their training rows, smoothed. Their p-values are then
-            not valid, and `fit` warns.
-        cv: The folds from which the aggregator, and the members' measures, learn.
-        smoothing: Break ties at random.
-        n_jobs: Workers for the members, and threads for the search.
-        random_state: Seeds the subsets, the splits and every unseeded component.
-        search_budget: The steps that the pruned search may take per row.
-        verbose: Above 0, joblib reports progress while members train.
+    Parameters
+    ----------
+    estimator : classifier, str, optional
+        Each member's classifier; None for a label-powerset forest. A frozen or precomputed one
+        covers all labels, and each member reads its own columns.
+    measure : str, NonconformityMeasure or function
+        Each member's measure.
+    aggregator : str or Aggregator
+        A plugin name or an object.
+    labelset_size : int, default=2
+        The labels per member, k: at most 12, and lowered to d if it is larger.
+    n_models : int, optional
+        The number of members; 3 d by default, and never more than C(d, k).
+    disjoint : bool, default=False
+        Split the labels into subsets that do not overlap.
+    label_space : str or LabelSpace
+        The candidates, for a joint aggregator.
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on.
+    calibrate_on_training : bool, default=False
+        Algorithm 1 as printed, for a voting aggregator: nothing is held out, and members calibrate
+        on their training rows, smoothed. Their p-values are then not valid, and `fit` warns.
+    cv : int, splitter or None, default=2
+        The folds from which the aggregator, and the members' measures, learn.
+    smoothing : bool, default=False
+        Break ties at random.
+    n_jobs : int, optional
+        Workers for the members, and threads for the search.
+    random_state : int, Generator, optional
+        Seeds the subsets, the splits and every unseeded component.
+    search_budget : int
+        The steps that the pruned search may take per row.
+    verbose : int, default=0
+        Above 0, joblib reports progress while members train.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
+        with the known ones.
 
-    Attributes:
-        label_names_: The name of each label.
-        aggregator_: The fitted aggregator.
-        label_space_: The fitted label space.
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+    aggregator_ : Aggregator
+        The fitted aggregator.
+    label_space_ : LabelSpace
+        The fitted label space.
+
+    References
+    ----------
+    Yang et al., 2017, "CP-RAkEL: improving random k-labelsets with conformal prediction for
+    multi-label classification".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = RakelClassifier("precomputed", "euclidean", random_state=0).fit(P, Y)
+    >>> model.predict_regions([[0.99, 0.5, 0.01]], significance=0.05).sizes
+    array([2])
     """
 
     estimator: Any = None

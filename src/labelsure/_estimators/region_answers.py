@@ -1,8 +1,8 @@
 """Regions of label-sets, as a kind of answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import compress
+from itertools import compress, islice
 from typing import Any
 
 import attrs
@@ -16,11 +16,13 @@ from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._estimators.answers import AnswerKind, Promise, percent
+from labelsure._estimators.region_text import page_text
 from labelsure._inputs.numbers import read_count, read_level
 from labelsure._inputs.rows import Rows
 from labelsure._search.completions import least_scores
 from labelsure._search.ranking import Ranking, best_labelsets
 from labelsure._search.regions import Regions
+from labelsure._search.results import Page
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
@@ -124,31 +126,36 @@ class RegionAnswers(AnswerKind):
     def header(self, answer: Any) -> list[str]:
         return [*(["proved"] if self.best else ["size", "complete"]), "rank", "labels", "p_value"]
 
-    def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
-        # Braces keep a label-set text in a spreadsheet, and make the empty one visible.
-        escaped = [name.replace("\\", "\\\\").replace("|", "\\|") for name in self.label_names]
-        braced = lru_cache(1 << 14)(lambda row: "{" + "|".join(compress(escaped, row)) + "}")
-        for labelsets, p_values, facts in self._ranked(answer):
-            start, names = list(map(int, facts.values())), map(np.ndarray.tobytes, labelsets)
-            ranked = enumerate(zip(map(braced, names), p_values.tolist(), strict=True), 1)
-            yield [[*start, rank, *line] for rank, line in ranked] or [[*start, "", "", ""]]
+    def text(self, answer: Any, keys: Sequence[str]) -> Iterator[str]:
+        for page in self._pages(answer):
+            yield from page_text(page, keys, self.label_names, with_sizes=not self.best)
 
     def records(self, answer: Any) -> Iterator[dict[str, Any]]:
         named = lru_cache(1 << 14)(lambda row: list(compress(self.label_names, row)))
-        for labelsets, p_values, facts in self._ranked(answer):
-            ranked = zip(map(np.ndarray.tobytes, labelsets), p_values.tolist(), strict=True)
-            yield facts | {"labelsets": [{"labels": named(y), "p_value": p} for y, p in ranked]}
+        for page in self._pages(answer):
+            lines = zip(
+                map(np.ndarray.tobytes, page.labelsets), page.p_values.tolist(), strict=True
+            )
+            for count, size, whole in zip(
+                page.counts.tolist(), page.sizes.tolist(), page.complete.tolist(), strict=True
+            ):
+                facts = {"proved": whole} if self.best else {"size": size, "complete": whole}
+                listed = [{"labels": named(y), "p_value": p} for y, p in islice(lines, count)]
+                yield facts | {"labelsets": listed}
 
-    def _ranked(self, answer: Any) -> Iterator[tuple[Ints, Floats, dict[str, Any]]]:
-        """Per row: the label-sets to write, their p-values, and facts about the answer."""
+    def _pages(self, answer: Any) -> Iterator[Page]:
         if self.best:
-            facts = ({"proved": proved} for proved in answer.proved.tolist())
-            yield from zip(answer.labelsets, answer.p_values, facts, strict=True)
+            n_rows, k, n_labels = answer.labelsets.shape
+            lines, counts = (
+                (answer.labelsets.reshape(-1, n_labels), answer.p_values.ravel()),
+                np.full(n_rows, k),
+            )
+            yield Page(range(n_rows), *lines, counts, counts, answer.proved)
             return
         cut = False
-        for labelsets, p_values, size, complete in answer._listed(self.limit):
-            cut |= not complete
-            yield labelsets, p_values, {"size": size, "complete": complete}
+        for page in answer._pages(self.limit):
+            cut |= not page.complete.all()
+            yield page
         if cut:
             cure = "see 'complete'. Raise --search-budget."
             warn(f"The search budget cut some regions; {cure}", SearchWarning)

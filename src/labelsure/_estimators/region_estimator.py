@@ -44,6 +44,19 @@ class RegionEstimator(CalibratedEstimator):
         """The (n,) p-values of the label-sets in Y, at any number of labels.
 
         For the true label-set, P(p-value <= significance) <= significance.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        Y : array-like of shape (n, d)
+            One label-set per row. A partly known one gets the p-value of its best completion.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        float array of shape (n,)
         """
         kind, evidence = self._regions(), self._evidence(X)
         rows = labelled_rows(self, X, Y)
@@ -69,13 +82,41 @@ class RegionEstimator(CalibratedEstimator):
 
         A region holds the true label-set with probability at least 1 - significance. It may be
         empty, unless `keep_best` adds the best label-set, and any that tie with it.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            The share of regions that may miss the truth.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        keep_best : bool, default=False
+            Never give an empty region.
+
+        Returns
+        -------
+        Regions
         """
         kind = attrs.evolve(self._regions(), keep_best=keep_best)
         regions: Regions = ask(self, X, significance, strata, kind)
         return attrs.evolve(regions, index=row_index(X))
 
     def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
-        """Each row's k lowest-scoring label-sets with their p-values, at any number of labels."""
+        """Each row's k lowest-scoring label-sets with their p-values, at any number of labels.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        k : int, default=5
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        Ranking
+        """
         kind = attrs.evolve(self._regions(), best=read_count(k, "k"))
         return cast(Ranking, ask(self, X, None, strata, kind))
 

@@ -17,6 +17,7 @@ from labelsure._contracts.cells import in_blocks
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._contracts.progress import report
 from labelsure._contracts.stored import stored
 from labelsure._estimators.classifier import fit_known_labels
 from labelsure._estimators.outputs import gives_absence, probabilities, require_binary_classes
@@ -141,6 +142,7 @@ class Source:
     def fit_and_report(cls, estimator: object, training: Training) -> "Source":
         """Unlike a fold's, the whole fit says which rows and labels it can learn nothing from."""
         is_trained = not is_pretrained(estimator)
+        report("training the classifier")
         return cls.fit(
             estimator, with_known_labels(training, "training") if is_trained else training
         )
@@ -163,11 +165,16 @@ def out_of_fold(
     predict: Callable[[Training, Any], Floats], training: Training, cv: Any, n_jobs: int | None
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
+
+    def of_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
+        report(f"training on fold {number} of {len(splits)}")
+        return predict(training.take(seen), take_rows(training.X, unseen))
+
     splits = training.folds(cv)
     parts = Parallel(n_jobs, prefer="threads")(
-        delayed(predict)(training.take(seen), take_rows(training.X, unseen))
-        for seen, unseen in splits
+        delayed(of_fold)(number, *split) for number, split in enumerate(splits, 1)
     )
+    report("learning from out-of-fold probabilities")
     order = np.argsort(np.concatenate([unseen for _, unseen in splits]))
     return np.concatenate(parts)[order]
 

@@ -16,7 +16,8 @@ from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.cells import decide, may_be_dense, without
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
-from labelsure._estimators.answers import AnswerKind, Promise, Text, percent
+from labelsure._contracts.spreadsheets import as_text
+from labelsure._estimators.answers import AnswerKind, Promise, percent
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
@@ -75,7 +76,7 @@ class Verdicts(AnswerKind):
         if not sparse.issparse(answer):
             return ([list(map(_WORDS.get, row))] for row in answer.tolist())
         rows = self.named_cells(answer)
-        return ([[Text(k), _WORDS[v]] for k, v in row.items()] or [["", ""]] for row in rows)
+        return ([[as_text(k), _WORDS[v]] for k, v in row.items()] or [["", ""]] for row in rows)
 
     def records(self, answer: Any) -> Iterator[dict[str, Any]]:
         """A sparse answer does not list its absent labels."""

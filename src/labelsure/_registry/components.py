@@ -35,11 +35,20 @@ class FunctionMeasure:
 def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
     """Make a new component, ready to fit. `spec` itself is never changed.
 
-    Args:
-        kind: "measure", "label_space", "classifier", "aggregator" or "loss".
-        spec: A plugin name, an object to copy, None for the default, or for a measure or a
-            loss, a function.
-        **params: Parameters to change; `a__b` reaches into a nested component.
+    Parameters
+    ----------
+    kind : str
+        "measure", "label_space", "classifier", "aggregator" or "loss".
+    spec : object, optional
+        A plugin name, an object to copy, None for the default, or for a measure or a loss, a
+        function.
+    **params
+        Parameters to change; `a__b` reaches into a nested component.
+
+    Examples
+    --------
+    >>> make_component("loss", "false-positives", budget=2)
+    FalsePositives(budget=2)
     """
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {list(KINDS)}, got {kind!r}.")

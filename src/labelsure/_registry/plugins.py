@@ -31,9 +31,12 @@ class FailureInfo:
 class PluginList:
     """What `list_plugins` found. It prints as a table.
 
-    Attributes:
-        components: Records with `kind`, `name`, `distribution`, `version` and `summary`.
-        failures: Records with `plugin`, `distribution`, `version` and `reason`.
+    Attributes
+    ----------
+    components : tuple
+        Records with `kind`, `name`, `distribution`, `version` and `summary`.
+    failures : tuple
+        Records with `plugin`, `distribution`, `version` and `reason`.
     """
 
     components: tuple[ComponentInfo, ...]
@@ -52,7 +55,17 @@ class PluginList:
 
 
 def list_plugins() -> PluginList:
-    """Every component with its origin and summary, and every plugin that failed and why."""
+    """Every component with its origin and summary, and every plugin that failed and why.
+
+    Returns
+    -------
+    PluginList
+
+    Examples
+    --------
+    >>> "recall" in [component.name for component in list_plugins().components]
+    True
+    """
     components = tuple(
         ComponentInfo(kind, name, entry.source.distribution, entry.source.version, _summary(entry))
         for (kind, name), entry in sorted(registry().entries.items())
@@ -74,9 +87,22 @@ def register(plugin: object, name: str | None = None) -> str:
 
     Registering under the same name again replaces it, so a notebook cell can run twice.
 
-    Args:
-        plugin: A function marked with `hookimpl`, or a module or object that has some.
-        name: For `unregister`; by default the name of the function, module or class.
+    Parameters
+    ----------
+    plugin : object
+        A function marked with `hookimpl`, or a module or object that has some.
+    name : str, optional
+        For `unregister`; by default the name of the function, module or class.
+
+    Examples
+    --------
+    >>> from labelsure import hookimpl
+    >>> @hookimpl
+    ... def labelsure_losses():
+    ...     return {"hamming": lambda: lambda predicted, Y: (predicted != Y).mean(axis=1)}
+    >>> register(labelsure_losses)
+    'labelsure_losses'
+    >>> unregister(labelsure_losses)
     """
     source = Origin(name or _name_of(plugin))
     holder = SimpleNamespace(**{plugin.__name__: plugin}) if inspect.isfunction(plugin) else plugin

@@ -10,6 +10,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import ThreadingBackend, get_active_backend
 
+from labelsure._contracts.progress import report
+
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
@@ -34,7 +36,7 @@ def map_rows(
     A job whose results fill its memory may return only the first of them. It is called again for
     the rest. Once `stop[0]` is set, nobody wants its results.
     """
-    workers = count_workers(n_jobs)
+    workers = count_workers(n_jobs) if len(rows) > _FEWEST_ROWS else 1
     per_round = 1 if workers == 1 else _BATCHES_PER_WORKER * workers
     size = min(max(-(-len(rows) // per_round), _FEWEST_ROWS), most_rows)
     stop = np.zeros(1, dtype=bool)
@@ -42,6 +44,7 @@ def map_rows(
     try:
         while start < rows.stop:
             end = min(start + size * per_round, rows.stop)
+            report(f"searching rows {start + 1:,} to {end:,} of {rows.stop:,}")
             batches = [slice(first, min(first + size, end)) for first in range(start, end, size)]
             results = run_all([partial(job, *arguments(batch), stop) for batch in batches], n_jobs)
             for batch, result in zip(batches, results, strict=True):
@@ -51,11 +54,12 @@ def map_rows(
             start = end
     finally:
         stop[0] = True
+        report("")
 
 
 def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None, **hints: str) -> list[T]:
     """On threads, unless the user has chosen another joblib backend."""
-    workers = min(count_workers(n_jobs), len(tasks))
+    workers = min(count_workers(n_jobs), len(tasks)) if len(tasks) > 1 else 1
     if workers <= 1:
         return [task() for task in tasks]
     if type(get_active_backend(prefer="threads")[0]) is not ThreadingBackend:

@@ -5,6 +5,7 @@ import numpy as np
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.cells import row_blocks
 from labelsure._contracts.exceptions import SearchWarning, warn
+from labelsure._contracts.progress import report
 from labelsure._search.scan import Scan
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
@@ -27,6 +28,8 @@ def least_scores(
         inside[whole] = space.contains(Y[whole])
     rows = np.flatnonzero(is_partial)
     batch, Y, unknown = batch.take(rows), Y[rows], unknown[rows]
+    if not len(rows):
+        return scores, inside
     if space.lists_itself or scorer.stages(batch.take(slice(1)), space.n_labels) is not None:
         method = Searcher.choose(scorer, space, batch, budget, None).method
         search = _walked if isinstance(method, Walk) else _scanned
@@ -41,6 +44,7 @@ def _walked(walk: Walk, batch: Batch, Y: Ints, unknown: Bools) -> Floats:
     least, done, n_cut = np.full(len(Y), np.nan), 0, 0
     while done < len(Y):
         rows = slice(done, done + walk.most_rows)
+        report(f"completing partly known row {done + 1:,} of {len(Y):,}")
         prepared = walk.prepare(batch.take(rows)).agreeing(Y[rows], unknown[rows])
         for found in walk.best_of(prepared, 1, np.zeros(1, dtype=bool)):
             least[done] = found.scores[0] if len(found.scores) else np.nan

@@ -1,15 +1,23 @@
 """From the stages that a component offers to the arrays that the kernels read."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import attrs
 import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
-from labelsure._search.kernels.lookup import Words
-from labelsure._search.kernels.penalty import PenaltyPlan
-from labelsure._search.kernels.walking import LEAF_STEPS, LOGITS, NO_CHAIN, SQUARES, Plan
+from labelsure._search.fixed import once_per_array
+from labelsure._search.kernels.plan import (
+    LEAF_STEPS,
+    LOGITS,
+    NO_CHAIN,
+    SQUARES,
+    PenaltyPlan,
+    Plan,
+    Words,
+)
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
 _HUGE = 1e250
@@ -59,6 +67,18 @@ def pack(labelsets: Ints) -> Words:
     """Label-sets as 64-bit words, in which label j is bit j."""
     packed = np.packbits(labelsets.astype(bool), axis=1, bitorder="little")
     return np.ascontiguousarray(np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))).view("<i8")
+
+
+@once_per_array
+def sorted_words(labelsets: Ints) -> Words:
+    words = pack(labelsets)
+    return words[np.lexsort(words.T)]
+
+
+@once_per_array
+def _effects(weights: Floats, order: Any) -> Floats:
+    ordered = weights if order is None else weights[np.ix_(order, order)]
+    return np.array(ordered.T, dtype=np.float64, order="C")
 
 
 def _above(costs: Floats, least: Floats) -> Floats:
@@ -147,13 +167,12 @@ def make_plan(stages: Stages, constraints: Constraints, n_rows: int, n_labels: i
     if (chain := stages.chain) is not None:
         kind = SQUARES if isinstance(chain, Squares) else LOGITS
         intercept += chain.intercept[:, order]
-        effects = np.ascontiguousarray(chain.weights[order][:, order].T, dtype=np.float64)
+        effects = _effects(chain.weights, stages.order)
         if isinstance(chain, Squares):
             gain *= np.broadcast_to(chain.gain, gain.shape)[:, order]
     skipped = np.empty((0, 1), dtype=np.int64)
     if stages.exceptions is not None:
-        skipped = pack(stages.exceptions)
-        skipped = skipped[np.lexsort(skipped.T)]
+        skipped = sorted_words(stages.exceptions)
     base = least_label_costs.sum(axis=1)
     plan = Plan(
         order=order,

@@ -15,12 +15,17 @@ _MOST_BYTES = 1 << 30
 class Ranking:
     """Each row's best label-sets, best first. Made by `predict_best`.
 
-    Attributes:
-        label_names: The name of each label.
-        labelsets: (n, k, d) multi-hot. k is at most the size of the label space.
-        p_values: (n, k).
-        proved: (n,): False where the budget cut the search, so that better label-sets may exist.
-            The p-values are exact either way.
+    Attributes
+    ----------
+    label_names : sequence of str
+        The name of each label.
+    labelsets : int array
+        (n, k, d) multi-hot. k is at most the size of the label space.
+    p_values : float array
+        (n, k).
+    proved : bool array
+        (n,): False where the budget cut the search, so that better label-sets may exist. The
+        p-values are exact either way.
     """
 
     label_names: tuple[str, ...]

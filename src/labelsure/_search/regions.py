@@ -15,10 +15,11 @@ from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import require_same_order
 from labelsure._search.completions import least_scores
-from labelsure._search.results import Found
+from labelsure._search.results import Found, Page
 from labelsure._search.searcher import Searcher
 from labelsure._search.summary import RegionSummary, summarise
 
+_LINES_PER_PAGE = 1 << 16
 _ROWS_SHOWN = 5
 _LABELSETS_SHOWN = 3
 _READ_AHEAD_BYTES = 1 << 24
@@ -32,6 +33,18 @@ class Regions:
     Made by `predict_regions`. Nothing is searched until it is asked for, and listed label-sets
     are not kept. `regions[i]` is a (size, d) multi-hot int8 array, best first; iterating gives
     one such array per row.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> from labelsure import ConformalClassifier
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, Y)
+    >>> regions = model.predict_regions([[0.99, 0.55, 0.01]])
+    >>> regions[0].tolist(), regions.contains([[1, 0, 0]]).tolist()
+    ([[1, 1, 0], [1, 0, 0]], [True])
     """
 
     significance: float
@@ -106,20 +119,33 @@ class Regions:
         if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
             raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
         lines: list[tuple[Any, ...]] = []
-        for row, (labelsets, p_values, _, complete) in enumerate(self._listed(limit)):
-            names = self._searcher.space.codec.to_names(labelsets)
-            for rank, (labels, p_value) in enumerate(zip(names, p_values, strict=True), 1):
-                lines.append((row, rank, labels, p_value, complete))
-            if not names:
-                lines.append((row, None, None, np.nan, complete))
+        for page in self._pages(limit):
+            names, start = self._searcher.space.codec.to_names(page.labelsets), 0
+            for row, count, complete in zip(
+                page.rows, page.counts.tolist(), page.complete.tolist(), strict=True
+            ):
+                own = zip(
+                    names[start : start + count], page.p_values[start : start + count], strict=True
+                )
+                ranked: Any = [(row, rank, *line, complete) for rank, line in enumerate(own, 1)]
+                lines += ranked or [(row, None, None, np.nan, complete)]
+                start += count
         frame = pd.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
 
-    def _listed(self, limit: int | None) -> Iterator[tuple[Ints, Floats, int, bool]]:
-        """In one pass, per row: its best label-sets, their p-values, its size, and `complete`."""
-        for row, found in enumerate(self._searcher.collect(self._thresholds, range(len(self)))):
-            p_values = self._p_value_function.p_values_of_row(row, found.scores[:limit])
-            yield found.labelsets[:limit], p_values, len(found.scores), found.complete
+    def _pages(self, limit: int | None) -> Iterator[Page]:
+        """In one pass, each row's best label-sets with their p-values, a few rows at a time."""
+        held, n_held, first = [], 0, 0
+        for row, listed in enumerate(self._searcher.leading(self._thresholds, limit), 1):
+            held.append(listed)
+            if (n_held := n_held + len(listed.scores) + 1) >= _LINES_PER_PAGE or row == len(self):
+                labelsets, scores, sizes, complete = zip(*held, strict=True)
+                counts = np.array(list(map(len, scores)))
+                rows = np.repeat(np.arange(first, row), counts)
+                p_values = self._p_value_function.p_values_at(rows, np.concatenate(scores))
+                facts = counts, np.array(sizes), np.array(complete)
+                yield Page(range(first, row), np.concatenate(labelsets), p_values, *facts)
+                held, n_held, first = [], 0, row
 
     def __len__(self) -> int:
         return len(self._thresholds)

@@ -20,6 +20,26 @@ class Found(NamedTuple):
     complete: bool
 
 
+class Listed(NamedTuple):
+    """The best label-sets of a region, and the size of all of it."""
+
+    labelsets: Ints
+    scores: Floats
+    size: int
+    complete: bool
+
+
+class Page(NamedTuple):
+    """Some rows' label-sets and p-values, which run on from row to row, `counts` in each."""
+
+    rows: range
+    labelsets: Ints
+    p_values: Floats
+    counts: Ints
+    sizes: Ints
+    complete: Bools
+
+
 class Span(NamedTuple):
     """(d, 2): whether a member has each label off, and on. If not complete, whether one may."""
 

@@ -5,18 +5,28 @@ from collections.abc import Iterator
 import attrs
 import numpy as np
 
+from labelsure._calibration.scores import tie_ceiling
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._search.results import Count, Found, Span
+from labelsure._search.results import Count, Found, Listed, Span
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 
 MOST_LABELSETS = 1 << 20
 MOST_SCORES = 1 << 31
 
 
+class TiesError(Exception):
+    """The walk would put these label-sets in another order."""
+
+
+def _has_ties(ascending: Floats) -> bool:
+    return bool((ascending[1:] <= tie_ceiling(ascending[:-1])).any())
+
+
 @attrs.frozen(eq=False)
 class Scan:
     scorer: Scorer
     candidates: Ints
+    refuses_ties: bool = False
 
     @property
     def most_rows(self) -> int:
@@ -29,11 +39,16 @@ class Scan:
     def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
         return list(self._best_first(batch, thresholds, None))
 
+    def leading(self, batch: Batch, thresholds: Floats, stop: Bools, limit: int) -> list[Listed]:
+        rows = self.collect(batch, thresholds, stop)
+        return [Listed(y[:limit].copy(), scores[:limit], len(y), True) for y, scores, _ in rows]
+
     def members(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Ints]:
         return [row.labelsets for row in self._best_first(batch, thresholds, None)]
 
     def summarise(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Span]:
-        return list(map(Span.of, self.members(batch, thresholds, stop)))
+        inside = self.scorer.table(batch, self.candidates) <= thresholds[:, None]
+        return [Span.of(self.candidates[row]) for row in inside]
 
     def best(self, batch: Batch, k: int, stop: Bools) -> list[Found]:
         return list(self._best_first(batch, np.full(len(batch), np.inf), k))
@@ -44,5 +59,7 @@ class Scan:
             thresholds = np.partition(table, k - 1, axis=1)[:, k - 1]
         for scores, threshold in zip(table, thresholds, strict=True):
             inside = np.flatnonzero(scores <= threshold)
+            if self.refuses_ties and _has_ties(np.sort(scores)[: len(inside) + 1]):
+                raise TiesError
             inside = inside[np.argsort(scores[inside], kind="stable")[:k]]
             yield Found(self.candidates[inside], scores[inside], True)

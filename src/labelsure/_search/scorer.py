@@ -89,6 +89,10 @@ class Scorer:
             return
         neighbours = Y ^ (np.arange(len(Y))[:, None] % Y.shape[1] == np.arange(Y.shape[1]))
         stages = self.stages(batch, Y.shape[1])
+        if stages and stages.exceptions is not None and stages.exception_scores is not None:
+            scores = self.table(batch.take(slice(2)), stages.exceptions[:_ROWS_TO_VERIFY])
+            if not np.allclose(stages.exception_scores[:2, :_ROWS_TO_VERIFY], scores, 1e-9, 1e-10):
+                raise PluginError(f"{self} returned exception_scores at odds with score.")
         for labelsets in plugin_copy(Y), plugin_copy(neighbours):
             scores = self.score(batch, labelsets)
             shortcuts = {}

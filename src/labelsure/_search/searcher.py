@@ -1,19 +1,23 @@
 """One measure on one label space: chooses between the scan and the walk, and runs it."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import attrs
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.batches import map_rows
-from labelsure._search.results import Count, Found, Span
-from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Scan
+from labelsure._search.kernels.launch import is_worth_compiling
+from labelsure._search.results import Count, Found, Listed, Span
+from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Scan, TiesError
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
-from labelsure._search.space import Space
+from labelsure._search.space import Space, powerset
 from labelsure._search.walk import Walk
 
-T = TypeVar("T")
+_MOST_LABELS_OF_A_SMALL_JOB = 14
+_STEPS_PER_LABELSET = 500
 
 
 @attrs.frozen(eq=False)
@@ -27,13 +31,14 @@ class Searcher:
     def choose(
         cls, scorer: Scorer, space: Space, batch: Batch, budget: int, n_jobs: int | None
     ) -> "Searcher":
-        stages = None if space.lists_itself else scorer.stages(batch.take(slice(1)), space.n_labels)
+        first = batch if len(batch) == 1 else batch.take(slice(1))
+        stages = None if space.lists_itself else scorer.stages(first, space.n_labels)
         if stages is None:
             return cls(Scan(scorer, scannable(scorer, space, len(batch))), space, batch, n_jobs)
         cells = space.n_labels + sum(1 << len(table.labels) for table in stages.tables)
         cells += 0 if stages.exceptions is None else len(stages.exceptions)
         most_rows = max(1, min(1024, BLOCK_CELLS // cells))
-        return cls(Walk(scorer, space, budget, most_rows), space, batch, n_jobs)
+        return cls(Walk(scorer, space, budget, most_rows, (first, stages)), space, batch, n_jobs)
 
     def within(self, budget: int) -> "Searcher":
         if isinstance(self.method, Scan) or self.method.budget <= budget:
@@ -41,27 +46,53 @@ class Searcher:
         return attrs.evolve(self, method=attrs.evolve(self.method, budget=budget))
 
     def count(self, thresholds: Floats) -> Iterator[Count]:
-        return self._map(self.method.count, thresholds, range(len(self.batch)))
+        return self._map("count", thresholds)
 
-    def collect(self, thresholds: Floats, rows: range) -> Iterator[Found]:
-        return self._map(self.method.collect, thresholds, rows)
+    def collect(self, thresholds: Floats, rows: range | None = None) -> Iterator[Found]:
+        return self._map("collect", thresholds, rows)
+
+    def leading(self, thresholds: Floats, limit: int | None) -> Iterator[Listed]:
+        if limit is None:
+            return (
+                Listed(y, scores, len(y), whole) for y, scores, whole in self.collect(thresholds)
+            )
+        return self._map("leading", thresholds, limit=limit)
 
     def members(self, thresholds: Floats) -> Iterator[Ints]:
-        return self._map(self.method.members, thresholds, range(len(self.batch)))
+        return self._map("members", thresholds)
 
     def summarise(self, thresholds: Floats) -> Iterator[Span]:
-        return self._map(self.method.summarise, thresholds, range(len(self.batch)))
+        return self._map("summarise", thresholds)
 
     def best(self, k: int) -> Iterator[Found]:
-        return self._map(self.method.best, k, range(len(self.batch)))
+        return self._map("best", k)
 
     def _map(
-        self, job: Callable[..., Sequence[T]], limit: Floats | int, rows: range
-    ) -> Iterator[T]:
+        self, job: str, bound: Floats | int, rows: range | None = None, **options: int
+    ) -> Iterator[Any]:
         def arguments(span: slice) -> tuple[Batch, Floats | int]:
-            return self.batch.take(span), limit if isinstance(limit, int) else limit[span]
+            batch = self.batch if span == slice(0, len(self.batch)) else self.batch.take(span)
+            return batch, bound if isinstance(bound, int) else bound[span]
 
-        return map_rows(job, arguments, rows, self.method.most_rows, self.n_jobs)
+        def run(method: Scan | Walk) -> Iterator[Any]:
+            work = partial(getattr(method, job), **options)
+            return map_rows(work, arguments, span, method.most_rows, self.n_jobs)
+
+        span = range(len(self.batch)) if rows is None else rows
+        if self._is_small(len(span)):
+            with suppress(TiesError):
+                return iter(
+                    list(run(Scan(self.method.scorer, powerset(self.space.n_labels), True)))
+                )
+        return run(self.method)
+
+    def _is_small(self, n_rows: int) -> bool:
+        """Whether a scan gives the walk's answer before the walk could even be compiled."""
+        if isinstance(self.method, Scan) or self.space.n_labels > _MOST_LABELS_OF_A_SMALL_JOB:
+            return False
+        is_uncut = self.method.budget >= _STEPS_PER_LABELSET << self.space.n_labels
+        is_free = self.space.constraints is not None and self.space.is_powerset
+        return is_uncut and is_free and not is_worth_compiling(n_rows << self.space.n_labels)
 
 
 def scannable(scorer: Scorer, space: Space, n_rows: int) -> Ints:

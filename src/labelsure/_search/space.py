@@ -14,7 +14,7 @@ from labelsure._contracts.stages import Constraints, Stages
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_binary, plugin_copy
 from labelsure._search.kernels.launch import run_walk
-from labelsure._search.kernels.walking import COUNT, LIST
+from labelsure._search.kernels.plan import COUNT, LIST
 from labelsure._search.planning import make_plan, pack
 
 MOST_LABELS_TO_LIST = 22

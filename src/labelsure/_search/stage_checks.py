@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from labelsure._contracts.stages import Logits, Squares, Stages
-from labelsure._search.planning import pack
+from labelsure._search.fixed import once_per_array
+from labelsure._search.planning import sorted_words
 
 
 def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
@@ -18,6 +19,10 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
     ]
     if stages.label_costs is not None:
         costs.append(("label_costs", stages.label_costs, [(*per_label, 2)]))
+    if stages.exceptions is not None and stages.exception_scores is not None:
+        costs.append(
+            ("exception_scores", stages.exception_scores, [(n_rows, len(stages.exceptions))])
+        )
     for table in stages.tables:
         labels = set(table.labels)
         if not 0 < len(labels) == len(table.labels) or min(labels) < 0 or max(labels) >= n_labels:
@@ -27,7 +32,8 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
         if not isinstance(chain, Squares | Logits):
             return f"chain is a {type(chain).__name__} instead of Squares or Logits"
         finite.append(("intercept", chain.intercept, [per_label]))
-        finite.append(("weights", chain.weights, [(n_labels, n_labels)]))
+        if np.shape(chain.weights) != (n_labels, n_labels):
+            return f"weights has shape {np.shape(chain.weights)} instead of {(n_labels, n_labels)}"
         if isinstance(chain, Squares):
             finite.append(("gain", chain.gain, [(), per_label]))
     if (penalty := stages.penalty) is not None:
@@ -42,25 +48,35 @@ def fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
     for name, array, shapes in costs + finite:
         if np.shape(array) not in shapes:
             return f"{name} has shape {np.shape(array)} instead of {shapes[-1]}"
-        if not np.all(array > -np.inf):
+        if not np.greater(array, -np.inf).all():
             return f"{name} holds NaN or minus infinity"
     for name, array, _ in finite:
-        if not np.all(array < np.inf):
+        if not np.less(array, np.inf).all():
             return f"{name} holds infinity"
 
+    if stages.exceptions is not None and np.shape(stages.exceptions)[1:] != (n_labels,):
+        return f"exceptions has shape {np.shape(stages.exceptions)} instead of (m, {n_labels})"
     order = np.arange(n_labels) if stages.order is None else np.asarray(stages.order)
     if not np.array_equal(np.sort(order), np.arange(n_labels)):
         return f"order must hold each column once, got {order.tolist()}"
-    if chain is not None:
-        level = np.argsort(order)
-        too_late = level[:, None] < level + isinstance(chain, Logits)
-        if chain.weights[too_late].any():
-            return "weights let a label's cost depend on a label that does not come before it"
-    if stages.exceptions is not None and np.shape(stages.exceptions)[1:] != (n_labels,):
-        return f"exceptions has shape {np.shape(stages.exceptions)} instead of (m, {n_labels})"
-    if stages.exceptions is not None:
-        words = pack(stages.exceptions)
-        words = words[np.lexsort(words.T)]
-        if (words[1:] == words[:-1]).all(axis=1).any():
-            return "exceptions holds a label-set twice"
+    if chain is not None and (fault := _fault_in_weights(chain.weights, stages.order, type(chain))):
+        return fault
+    if stages.exceptions is not None and _repeats(stages.exceptions):
+        return "exceptions holds a label-set twice"
     return None
+
+
+@once_per_array
+def _fault_in_weights(weights: Any, order: Any, kind: type) -> str | None:
+    if not np.isfinite(weights).all():
+        return "weights holds NaN or infinity"
+    level = np.arange(len(weights)) if order is None else np.argsort(order)
+    if weights[level[:, None] < level + issubclass(kind, Logits)].any():
+        return "weights let a label's cost depend on a label that does not come before it"
+    return None
+
+
+@once_per_array
+def _repeats(labelsets: Any) -> bool:
+    words = sorted_words(labelsets)
+    return bool((words[1:] == words[:-1]).all(axis=1).any())

@@ -15,11 +15,16 @@ class RegionSummary:
     Whenever a region holds the truth, all of these statements about its row are right. An empty
     region makes none.
 
-    Attributes:
-        label_names: The name of each label.
-        always: (n, d): the label is in every label-set of the region.
-        never: (n, d): the label is in none.
-        complete: (n,): False where the budget ran out, so that more labels may be unanimous.
+    Attributes
+    ----------
+    label_names : sequence of str
+        The name of each label.
+    always : bool array
+        (n, d): the label is in every label-set of the region.
+    never : bool array
+        (n, d): the label is in none.
+    complete : bool array
+        (n,): False where the budget ran out, so that more labels may be unanimous.
     """
 
     label_names: tuple[str, ...]

@@ -10,7 +10,7 @@ from labelsure._calibration.scores import Calibration
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
 from labelsure._search.batches import count_workers, run_all
-from labelsure._search.kernels.doubling import fill_table
+from labelsure._search.kernels.launch import is_worth_compiling
 from labelsure._search.planning import cost_at, make_plan
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 from labelsure._search.space import Space
@@ -39,7 +39,11 @@ def p_value_table(
     n_labels = space.n_labels
     # A bucket index costs more than it saves for a handful of label-sets.
     doubles = space.is_powerset and n_labels >= _FEWEST_LABELS_TO_DOUBLE
-    doubles = doubles and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
+    doubles = (
+        doubles
+        and is_worth_compiling(table.size)
+        and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
+    )
 
     def fill(rows: Ints, calibration: Calibration) -> None:
         part, draws = batch.take(rows), p_value_function.draws[rows]
@@ -47,6 +51,8 @@ def p_value_table(
         if stages is None or not _can_double(stages):
             table[rows] = calibration.p_values(scorer.table(part, candidates), draws[:, None])
             return
+        from labelsure._search.kernels.doubling import fill_table  # It starts the compiler.
+
         planned = make_plan(_in_column_order(stages), Constraints(), len(part), n_labels)
         steps = calibration.steps
         steps = steps._replace(edges=cost_at(stages, steps.edges - stages.offset))

@@ -9,15 +9,16 @@ import numpy as np
 from labelsure._calibration.scores import tie_ceiling
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.exceptions import PluginError
-from labelsure._contracts.stages import Constraints
-from labelsure._search.kernels.launch import run_walk
-from labelsure._search.kernels.walking import COUNT, FIRST, LIST
+from labelsure._contracts.stages import Constraints, Stages
+from labelsure._search.kernels.launch import Walked, run_walk
+from labelsure._search.kernels.plan import COUNT, FIRST, LIST
 from labelsure._search.planning import Planned, make_plan
-from labelsure._search.results import Count, Found, Span
+from labelsure._search.results import Count, Found, Listed, Span
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.space import Space
 
 DEFAULT_BUDGET = 100_000_000
+_BRIEF_BUDGET = 1_000_000
 
 
 @attrs.frozen(eq=False)
@@ -68,21 +69,23 @@ class Walk:
     space: Space
     budget: int
     most_rows: int
+    first: tuple[Batch, Stages]  # The stages of one row are known from choosing this search.
 
     def prepare(self, batch: Batch) -> Prepared:
         n_labels, constraints = self.space.n_labels, self.space.constraints
-        stages = self.scorer.stages(batch, n_labels)
+        stages = self.first[1] if batch is self.first[0] else self.scorer.stages(batch, n_labels)
         if stages is None:
             raise PluginError(f"{self.scorer} returned stages for some rows and None for others.")
-        exceptions = np.empty((0, n_labels), dtype=np.int8)
+        exceptions, scores = np.empty((0, n_labels), dtype=np.int8), np.empty((len(batch), 0))
         if stages.exceptions is not None and len(stages.exceptions):
-            exceptions = stages.exceptions[self.space.contains(stages.exceptions)].astype(np.int8)
+            is_free = constraints is not None and self.space.is_powerset
+            kept = slice(None) if is_free else self.space.contains(stages.exceptions)
+            exceptions = stages.exceptions[kept].astype(np.int8, copy=False)
+            given = stages.exception_scores
+            scores = self.scorer.table(batch, exceptions) if given is None else given[:, kept]
+        planned = make_plan(stages, constraints or Constraints(), len(batch), n_labels)
         return Prepared(
-            batch,
-            make_plan(stages, constraints or Constraints(), len(batch), n_labels),
-            stages.exact and constraints is not None,
-            exceptions,
-            self.scorer.table(batch, exceptions),
+            batch, planned, stages.exact and constraints is not None, exceptions, scores
         )
 
     def count(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Count]:
@@ -97,6 +100,25 @@ class Walk:
 
     def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
         return self.find(self.prepare(batch), thresholds, LIST, self.budget, stop)
+
+    def leading(self, batch: Batch, thresholds: Floats, stop: Bools, limit: int) -> list[Listed]:
+        """As `collect`, but a large region is counted, and only its best few are held."""
+        prepared, rows = self.prepare(batch), []
+        for row, found in enumerate(
+            self.find(prepared, thresholds, LIST, min(self.budget, _BRIEF_BUDGET), stop)
+        ):
+            size, complete = len(found.scores), found.complete
+            if not complete and self.budget > _BRIEF_BUDGET:
+                own, bound = batch.take(slice(row, row + 1)), thresholds[row : row + 1]
+                keep = limit if prepared.exact else LIST
+                [found] = self.find(self.prepare(own), bound, keep, self.budget, stop)
+                size, complete = (
+                    self.count(own, bound, stop)[0] if keep else (len(found.scores), found.complete)
+                )
+            rows.append(
+                Listed(found.labelsets[:limit].copy(), found.scores[:limit].copy(), size, complete)
+            )
+        return rows
 
     def members(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Ints]:
         """As `collect`, without the scores, which take a fifth of the time."""
@@ -173,20 +195,39 @@ class Walk:
         planned = prepared.planned
         walked = run_walk(planned.plan, planned.bounds(thresholds), keep, budget, stop)
         all_scores = planned.scores(walked.sizes, walked.costs)
+        if prepared.exact:
+            walked = walked._replace(costs=all_scores)
+            if len(prepared.exceptions):
+                walked = _with_exceptions(walked, prepared, thresholds[: len(walked.sizes)])
+            done = zip(walked.spans(), walked.complete.tolist(), strict=True)
+            return [
+                Found(walked.labelsets[span], walked.costs[span], whole) for span, whole in done
+            ]
         rows = []
         for row, span in enumerate(walked.spans()):
             labelsets, scores = walked.labelsets[span], all_scores[span]
-            if not prepared.exact and len(labelsets):
+            if len(labelsets):
                 labelsets = labelsets[self.space.contains(labelsets)]
                 scores = self.scorer.table(prepared.batch.take(slice(row, row + 1)), labelsets)[0]
-            if not prepared.exact or len(prepared.exceptions):
-                passing = prepared.exception_scores[row] <= thresholds[row]
-                scores = np.concatenate([prepared.exception_scores[row, passing], scores])
-                inside = np.argsort(scores, kind="stable")[: (scores <= thresholds[row]).sum()]
-                labelsets = np.concatenate([prepared.exceptions[passing], labelsets])[inside]
-                scores = scores[inside]
-            rows.append(Found(labelsets, scores, bool(walked.complete[row])))
+            passing = prepared.exception_scores[row] <= thresholds[row]
+            scores = np.concatenate([prepared.exception_scores[row, passing], scores])
+            inside = np.argsort(scores, kind="stable")[: (scores <= thresholds[row]).sum()]
+            labelsets = np.concatenate([prepared.exceptions[passing], labelsets])[inside]
+            rows.append(Found(labelsets, scores[inside], bool(walked.complete[row])))
         return rows
+
+
+def _with_exceptions(walked: Walked, prepared: Prepared, thresholds: Floats) -> Walked:
+    """For all rows at once. Here the `costs` are scores."""
+    n_rows, table = len(thresholds), prepared.exception_scores[: len(thresholds)]
+    rows, columns = np.divmod(np.flatnonzero(table <= thresholds[:, None]), table.shape[1])
+    scores = np.concatenate([table[rows, columns], walked.costs])
+    labelsets = np.concatenate([prepared.exceptions[columns], walked.labelsets])
+    rows = np.concatenate([rows, np.repeat(np.arange(n_rows), walked.sizes)])
+    order = np.argsort(rows + 1j * np.minimum(scores, 1e308), kind="stable")  # By row, then score.
+    order = order[scores[order] <= thresholds[rows[order]]]
+    sizes = np.bincount(rows[order], minlength=n_rows)
+    return Walked(sizes, walked.complete, scores[order], labelsets.take(order, axis=0))
 
 
 def _better(by_bound: Found, by_threshold: Found, k: int) -> Found:

@@ -24,7 +24,7 @@ from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._service import summaries
-from labelsure._service.watch import Observed, Watch
+from labelsure._service.watch import Summaries, Watch
 
 _FEWEST_REFERENCE_ROWS = 20
 _FEWEST_ROWS_TO_RECOGNISE = 20
@@ -186,7 +186,7 @@ class DriftMonitor(BaseEstimator):
 
     def _observed(
         self, X: Any, Y: Any, strata: Any, groups: Any, is_reference: bool = False
-    ) -> tuple[dict[str, Observed], Keys | None, int]:
+    ) -> tuple[dict[str, Summaries], Keys | None, int]:
         """Each stream, numbered from 0; the groups; and a digest, or 0 for a small batch."""
         model, (evidence, proba) = self.model, evidence_of(self.model, X)
         require_same_order(row_index(X), strata=strata, groups=groups)
@@ -197,7 +197,7 @@ class DriftMonitor(BaseEstimator):
         if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
             model.calibration_.assign(strata, len(evidence))
         streams = {
-            _OUTPUT: Observed(summaries.of_output(proba), proba, strata, np.arange(len(evidence)))
+            _OUTPUT: Summaries(summaries.of_output(proba), proba, strata, np.arange(len(evidence)))
         }
         if Y is not None:
             rows = labelled_rows(model, X, Y, strata, groups)
@@ -214,7 +214,7 @@ class DriftMonitor(BaseEstimator):
                     if len(known)
                     else np.empty(0)
                 )
-                streams[_LABELS] = Observed(
+                streams[_LABELS] = Summaries(
                     summaries.of_labels(scores, own, rows.Y), rows.Y, rows.strata, known
                 )
         digests = score_digests(proba)
@@ -289,8 +289,8 @@ class DriftMonitor(BaseEstimator):
 
 
 def _first_of_each_group(
-    streams: dict[str, Observed], groups: Keys | None, met: dict[str, set[int]] | None
-) -> tuple[dict[str, Observed], dict[str, set[int]]]:
+    streams: dict[str, Summaries], groups: Keys | None, met: dict[str, set[int]] | None
+) -> tuple[dict[str, Summaries], dict[str, set[int]]]:
     """The rows that open a group which their stream has not met, and those groups."""
     if groups is None or met is None:
         return streams, {}

@@ -22,7 +22,7 @@ _MOST_RECENT_CELLS = 1 << 20
 _LABELS_NAMED = 3
 
 
-class Observed(NamedTuple):
+class Summaries(NamedTuple):
     """Some rows' summaries, their probabilities or labels, their strata, and their row numbers."""
 
     values: Floats
@@ -30,9 +30,9 @@ class Observed(NamedTuple):
     strata: Keys | None
     numbers: Ints
 
-    def take(self, rows: Ints) -> "Observed":
+    def take(self, rows: Ints) -> "Summaries":
         strata = self.strata and self.strata.take(rows)
-        return Observed(self.values[rows], self.cells[rows], strata, self.numbers[rows])
+        return Summaries(self.values[rows], self.cells[rows], strata, self.numbers[rows])
 
     def by_stratum(self) -> Any:
         if self.strata is None:
@@ -78,7 +78,7 @@ class Watch:
     alarm: Alarm | None = None
 
     @classmethod
-    def of(cls, reference: Observed, names: list[str], shares: Any, seed: list[int]) -> "Watch":
+    def of(cls, reference: Summaries, names: list[str], shares: Any, seed: list[int]) -> "Watch":
         rng, n_rows = np.random.default_rng(seed), len(reference.values)
         binning, ranked = np.split(rng.permutation(n_rows), [min(_MOST_BIN_ROWS, n_rows // 4)])
         ranks, counted = Ranks.spanning(reference.values[binning]), reference.take(ranked)
@@ -89,7 +89,7 @@ class Watch:
         martingales, points = Martingales.fresh(len(names)), np.empty((0, 2))
         return cls(names, np.asarray(shares), ranks, martingales, rng, usual, *recent, points)
 
-    def after(self, observed: Observed, bar: float) -> "Watch":
+    def after(self, observed: Summaries, bar: float) -> "Watch":
         """A copy that has seen these rows too. It rings when the evidence reaches `bar`."""
         ranks = Ranks(self.ranks.edges, dict(self.ranks.counts))
         watch = attrs.evolve(self, ranks=ranks, rng=copy.deepcopy(self.rng))
@@ -97,7 +97,7 @@ class Watch:
             watch._see(observed.take(np.arange(top, min(top + _ROWS_AT_ONCE, n_rows))), bar)
         return watch
 
-    def _see(self, observed: Observed, bar: float) -> None:
+    def _see(self, observed: Summaries, bar: float) -> None:
         p_values = self.rng.random(observed.values.shape)
         for stratum, rows in observed.by_stratum():
             p_values[rows] = self.ranks.p_values(stratum, observed.values[rows], p_values[rows])
@@ -115,7 +115,7 @@ class Watch:
             self.points, self.stride = self.points[::2], 2 * self.stride
         self.latest = int(numbers[-1]), float(evidence[-1])
 
-    def _with_recent(self, observed: Observed) -> tuple[Any, Ints]:
+    def _with_recent(self, observed: Summaries) -> tuple[Any, Ints]:
         most, new = _MOST_RECENT_ROWS, observed.cells[-_MOST_RECENT_ROWS:].astype(np.float32)
         if sparse.issparse(self.recent) or sparse.issparse(new):
             cells = sparse.vstack(list(map(sparse.csr_array, [self.recent, new])), format="csr")
@@ -126,7 +126,7 @@ class Watch:
             )
         return cells[-most:], np.concatenate([self.recent_numbers, observed.numbers])[-most:]
 
-    def _explained(self, then: Martingales, observed: Observed) -> Alarm:
+    def _explained(self, then: Martingales, observed: Summaries) -> Alarm:
         summary = int(np.argmax(then.capital.sum(axis=1) * self.shares))
         bet = then.capital[summary].argmax()
         start, (cells, numbers) = int(then.starts[summary, bet]), self._with_recent(observed)

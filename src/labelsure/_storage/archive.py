@@ -26,6 +26,19 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write any fitted estimator, monitor or controller to a versioned file, without pickle.
 
     What cannot be stored raises `ModelFileError`. A failure leaves an earlier file whole.
+
+    Parameters
+    ----------
+    model : labelsure estimator, DriftMonitor or OnlineController
+    path : path-like
+
+    Examples
+    --------
+    >>> from labelsure import RiskController
+    >>> model = RiskController("precomputed").fit([[0.9], [0.2]], [[1], [0]], label_names=["cat"])
+    >>> save(model, "model.labelsure")
+    >>> load("model.labelsure").label_names_
+    ('cat',)
     """
     if type(model) not in stored_classes().values() or not hasattr(model, "get_params"):
         raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
@@ -50,10 +63,24 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any:
     """Read a model that `save` wrote. Load only files from a source that you trust.
 
-    Args:
-        path: The file.
-        trusted: Classes from outside scikit-learn that its classifier holds. No module is ever
-            imported because the file names it.
+    Parameters
+    ----------
+    path : path-like
+        The file.
+    trusted : iterable of types
+        Classes from outside scikit-learn that its classifier holds. No module is ever imported
+        because the file names it.
+
+    Returns
+    -------
+    labelsure estimator, DriftMonitor or OnlineController
+
+    Examples
+    --------
+    >>> from labelsure import RiskController
+    >>> save(RiskController("precomputed").fit([[0.9], [0.2]], [[1], [0]]), "model.labelsure")
+    >>> load("model.labelsure")
+    RiskController(estimator='precomputed')
     """
     saved_with, here = sklearn.__version__, sklearn.__version__
     with open(path, "rb") as file:

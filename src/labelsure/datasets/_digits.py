@@ -11,7 +11,13 @@ _LIT = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abc
 
 
 def load_digit_segments() -> Dataset:
-    """scikit-learn's 1,797 digit images, labelled with the display segments that each lights."""
+    """scikit-learn's 1,797 digit images, labelled with the display segments that each lights.
+
+    Examples
+    --------
+    >>> load_digit_segments().Y.shape
+    (1797, 7)
+    """
     digits = load_digits()
     Y = LabelCodec(list("abcdefg")).from_names(map(list, _LIT))[digits.target]
     return Dataset(digits.data, Y, list(_SEGMENTS), list(digits.feature_names))

@@ -27,21 +27,45 @@ def load_file(
 ) -> Dataset:
     """Read features or probabilities, and labels, from any supported file.
 
-    Args:
-        data: CSV, Excel, Parquet, Feather, JSON Lines, NumPy, ARFF, svmlight or fastText.
-        labels: The names of its label columns, the name of one column of tags, or a file of
-            labels. None is for a file that says by itself which the labels are.
-        probabilities: X is then one probability per label, matched to the labels by name.
-        features: The columns to use, as features or as probabilities. By default all the rest.
-        columns: The names of all columns, for a file with no header.
-        label_separator: What parts the tags in a cell, where that is not plain to see.
-        label_columns: Which columns of a file of labels hold them.
-        id_column: The identifier. By default a column of distinct values that both files hold,
-            a column called "id", or a first column that looks like one.
-        text_columns: Columns of either file to keep apart, in `texts`: strata or groups.
-        missing_labels: With "ignore", a label that is unknown is NaN in Y.
-        unknown_values: What marks it, beside an empty cell. By default -1 and -100.
-        encoding: Of both files.
+    Parameters
+    ----------
+    data : path-like
+        CSV, Excel, Parquet, Feather, JSON Lines, NumPy, ARFF, svmlight or fastText.
+    labels : path-like, int or sequence of str, optional
+        The names of its label columns, the name of one column of tags, or a file of labels. None is
+        for a file that says by itself which the labels are.
+    probabilities : bool, default=False
+        X is then one probability per label, matched to the labels by name.
+    features : sequence of str, optional
+        The columns to use, as features or as probabilities. By default all the rest.
+    columns : sequence of str, optional
+        The names of all columns, for a file with no header.
+    label_separator : str, optional
+        What parts the tags in a cell, where that is not plain to see.
+    label_columns : sequence of str, optional
+        Which columns of a file of labels hold them.
+    id_column : str, optional
+        The identifier. By default a column of distinct values that both files hold, a column called
+        "id", or a first column that looks like one.
+    text_columns : sequence of str
+        Columns of either file to keep apart, in `texts`: strata or groups.
+    missing_labels : str, default="refuse"
+        With "ignore", a label that is unknown is NaN in Y.
+    unknown_values : sequence
+        What marks it, beside an empty cell. By default -1 and -100.
+    encoding : str, default="utf-8"
+        Of both files.
+
+    Returns
+    -------
+    Dataset
+
+    Examples
+    --------
+    >>> _ = Path("rows.csv").write_text("size,tags\\n1.5,cat|dog\\n2.5,dog\\n")
+    >>> data = load_file("rows.csv", "tags")
+    >>> data.label_names, data.Y.tolist()
+    (['cat', 'dog'], [[1, 1], [0, 1]])
     """
     return request_for(**locals()).dataset()
 
@@ -85,11 +109,15 @@ def load_arff(
 ) -> Dataset:
     """Read a Mulan or MEKA file: dense or sparse, and plain or .gz, .bz2 or .xz.
 
-    Args:
-        path: The ARFF file.
-        labels: The path of a Mulan XML file; a count (n for the first n attributes, -n for the
-            last); or names. By default the XML file beside it, or else `-C n` in its relation.
-        encoding: Of its text.
+    Parameters
+    ----------
+    path : path-like
+        The ARFF file.
+    labels : path-like, int or sequence of str, optional
+        The path of a Mulan XML file; a count (n for the first n attributes, -n for the last); or
+        names. By default the XML file beside it, or else `-C n` in its relation.
+    encoding : str, default="utf-8"
+        Of its text.
     """
     reader = LabelReader(None, False, ())
     labels = Path(labels) if isinstance(labels, str) else labels

@@ -9,15 +9,23 @@ import attrs
 class Dataset:
     """Features and labels, with their names.
 
-    Attributes:
-        X: (n, features): a float array; a sparse matrix if the file is sparse; or a data frame
-            if a feature is free text.
-        Y: (n, d) of 0 and 1, and NaN where unknown. It is sparse beside sparse probabilities.
-        label_names: One per column of Y.
-        feature_names: One per column of X.
-        ids: Each row's identifier, if the data has one.
-        texts: The columns that were asked for as `text_columns`.
-        notes: What was taken for what, how rows were paired, and what was left out.
+    Attributes
+    ----------
+    X : n rows
+        (n, features): a float array; a sparse matrix if the file is sparse; or a data frame if a
+        feature is free text.
+    Y : array-like of shape (n, d)
+        (n, d) of 0 and 1, and NaN where unknown. It is sparse beside sparse probabilities.
+    label_names : sequence of str
+        One per column of Y.
+    feature_names : list of str
+        One per column of X.
+    ids : list of str or None
+        Each row's identifier, if the data has one.
+    texts : dict[str, list of str]
+        The columns that were asked for as `text_columns`.
+    notes : list of str
+        What was taken for what, how rows were paired, and what was left out.
     """
 
     X: Any

@@ -16,7 +16,29 @@ LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 def plot_error(
     model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None, ax: Any = None
 ) -> Any:
-    """Error against significance, over the band where a valid model falls 95% of the time."""
+    """Error against significance, over the band where a valid model falls 95% of the time.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    Y : array-like of shape (n, d)
+        The true labels.
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> from labelsure import ConformalClassifier
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, Y)
+    >>> plot_error(model, P, Y).get_ylabel()
+    'error'
+    """
     require_method(model, "p_value", "plot_error", "ConformalClassifier")
     p_values = model.p_value(X, Y, strata=strata)
     assignment = model.calibration_.assign(
@@ -53,6 +75,15 @@ def plot_region_sizes(
     """Mean region size against significance, with a line for each named model.
 
     A point with cut rows is a lower bound, drawn as a triangle.
+
+    Parameters
+    ----------
+    models : mapping from name to model
+    X : n rows
+    significance : sequence of float
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    ax : matplotlib axes, optional
     """
     if not hasattr(models, "items"):
         raise TypeError(f"models must be {{name: model}}, got {type(models).__name__}.")

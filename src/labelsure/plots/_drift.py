@@ -9,7 +9,13 @@ _NAMES = {"output": "from the model's output", "labels": "from the labels"}
 
 
 def plot_drift(monitor: DriftMonitor, *, ax: Any = None) -> Any:
-    """The evidence of a change against the rows seen, with the height at which the alarm rings."""
+    """The evidence of a change against the rows seen, with the height at which the alarm rings.
+
+    Parameters
+    ----------
+    monitor : DriftMonitor
+    ax : matplotlib axes, optional
+    """
     if not isinstance(monitor, DriftMonitor):
         raise TypeError(f"plot_drift needs a DriftMonitor, and got {type(monitor).__name__}.")
     evidence, ax = monitor.evidence(), axes(ax, 6.4, 3.4)

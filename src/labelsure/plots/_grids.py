@@ -32,6 +32,17 @@ def plot_best_labelsets(
     """One row's k best label-sets as a grid, with their p-values.
 
     With `significance`, a line marks where the region ends.
+
+    Parameters
+    ----------
+    model : ConformalClassifier or RakelClassifier
+    X : n rows
+    row : int, default=0
+    k : int, default=10
+    significance : float, optional
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    ax : matplotlib axes, optional
     """
     require_method(model, "predict_best", "plot_best_labelsets", "ConformalClassifier")
     rows = np.array([range(count_rows(X := rows_of(model, X)))[row]])
@@ -56,7 +67,17 @@ def plot_best_labelsets(
 def plot_verdicts(
     model: VerdictClassifier, X: Any, significance: Any = 0.1, *, strata: Any = None, ax: Any = None
 ) -> Any:
-    """The verdicts for a batch of rows, as a grid."""
+    """The verdicts for a batch of rows, as a grid.
+
+    Parameters
+    ----------
+    model : VerdictClassifier
+    X : n rows
+    significance : float, default=0.1
+    strata : array-like of shape (n,), optional
+        Needed if the model was calibrated within strata.
+    ax : matplotlib axes, optional
+    """
     require_method(model, "predict_verdicts", "plot_verdicts", "VerdictClassifier")
     verdicts = densified(
         model.predict_verdicts(X, significance, strata=strata), "A plot", "Pass fewer rows."

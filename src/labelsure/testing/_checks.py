@@ -27,7 +27,18 @@ _PAST_ONE_WORD = [f"label{j}" for j in range(70)]
 
 
 def check_measure(measure: object, *, label_names: Sequence[str] | None = None) -> None:
-    """Check a measure. Give `label_names` if it works only with certain labels."""
+    """Check a measure. Give `label_names` if it works only with certain labels.
+
+    Parameters
+    ----------
+    measure : str or object
+        A plugin name, or an unfitted component.
+    label_names : sequence of str, optional
+
+    Examples
+    --------
+    >>> check_measure(lambda evidence, Y: np.abs(Y - evidence.proba).max(axis=1))
+    """
     component = unfitted("measure", measure)
 
     def check(training: Case, query: Case) -> None:
@@ -38,7 +49,18 @@ def check_measure(measure: object, *, label_names: Sequence[str] | None = None) 
 
 
 def check_aggregator(aggregator: object, *, label_names: Sequence[str] | None = None) -> None:
-    """Check a joint or a voting aggregator."""
+    """Check a joint or a voting aggregator.
+
+    Parameters
+    ----------
+    aggregator : str or object
+        A plugin name, or an unfitted component.
+    label_names : sequence of str, optional
+
+    Examples
+    --------
+    >>> check_aggregator("rakel-average")
+    """
     component = unfitted("aggregator", aggregator)
 
     def vote(fitted: Any, case: Case) -> Floats:
@@ -58,7 +80,18 @@ def check_aggregator(aggregator: object, *, label_names: Sequence[str] | None = 
 
 
 def check_classifier(classifier: object, *, label_names: Sequence[str] | None = None) -> None:
-    """Check a classifier, on three numeric features."""
+    """Check a classifier, on three numeric features.
+
+    Parameters
+    ----------
+    classifier : str or object
+        A plugin name, or an unfitted component.
+    label_names : sequence of str, optional
+
+    Examples
+    --------
+    >>> check_classifier("stacked")
+    """
 
     def fit(template: Any, case: Case) -> Any:
         if len(case.label_names) > 1:
@@ -77,7 +110,19 @@ def check_classifier(classifier: object, *, label_names: Sequence[str] | None = 
 def check_label_space(
     label_space: object, *, label_names: Sequence[str] | None = None, Y: ArrayLike | None = None
 ) -> None:
-    """Check a label space. Give `Y` if it refuses arbitrary training rows."""
+    """Check a label space. Give `Y` if it refuses arbitrary training rows.
+
+    Parameters
+    ----------
+    label_space : str or object
+        A plugin name, or an unfitted component.
+    label_names : sequence of str, optional
+    Y : array-like of shape (n, d), optional
+
+    Examples
+    --------
+    >>> check_label_space("powerset")
+    """
     if Y is not None:
         Y = read_labels(Y, label_names := read_label_names(Y, label_names))
 
@@ -116,7 +161,18 @@ def check_label_space(
 
 
 def check_loss(loss: object, *, label_names: Sequence[str] | None = None) -> None:
-    """Check a loss. Give `label_names` if it works only with certain labels."""
+    """Check a loss. Give `label_names` if it works only with certain labels.
+
+    Parameters
+    ----------
+    loss : str or object
+        A plugin name, or an unfitted component.
+    label_names : sequence of str, optional
+
+    Examples
+    --------
+    >>> check_loss(lambda predicted, Y: (predicted != Y).mean(axis=1))
+    """
 
     def answer(component: Any, case: Case) -> Floats:
         checked = RowLoss.make(component, case.label_names)

@@ -1,5 +1,6 @@
 """Calling the walk from Python."""
 
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +9,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._search.kernels.walking import Plan, walk
+from labelsure._search.kernels.plan import Plan
 
 T = TypeVar("T")
 
 # A batch stops early once the label-sets that it holds take this many bytes.
 HELD_BYTES = 1 << 24
+MOST_REGION_BYTES = 1 << 30  # With the copies made on the way, whatever the budget.
+_FEW_ROWS, _BRIEF_STEPS = 4, 200_000
+_MOST_TO_SCAN = 1 << 20
+_scanned = 0
 
 
 class Walked(NamedTuple):
@@ -29,13 +34,33 @@ class Walked(NamedTuple):
         return list(map(slice, [0, *ends], ends))
 
 
+def is_worth_compiling(n_scores: int) -> bool:
+    """False while scoring every label-set has cost this process less than starting numba would."""
+    global _scanned
+    _scanned += n_scores
+    return _scanned > _MOST_TO_SCAN or "labelsure._search.kernels.compiling" in sys.modules
+
+
 def run_walk(plan: Plan, bounds: Floats, keep: int, budget: int, stop: Bools) -> Walked:
-    sizes, complete = np.zeros(len(bounds), dtype=np.int64), np.zeros(len(bounds), dtype=bool)
-    enough = HELD_BYTES // (len(plan.order) + 8)
-    done, costs, labelsets = _interruptibly(
-        lambda: walk(plan, bounds, keep, budget, stop, enough, sizes, complete), stop
-    )
-    return Walked(sizes[:done], complete[:done], costs, labelsets)
+    from labelsure._search.kernels.walking import walk  # It starts the compiler.
+
+    n_labels = len(plan.order)
+    enough = HELD_BYTES // (n_labels + 8)
+    most = max(keep, MOST_REGION_BYTES // (3 * n_labels + 110))
+
+    def within(budget: int) -> Walked:
+        sizes, complete = np.zeros(len(bounds), dtype=np.int64), np.zeros(len(bounds), dtype=bool)
+        done, costs, labelsets = walk(
+            plan, bounds, keep, budget, stop, enough, most, sizes, complete
+        )
+        return Walked(sizes[:done], complete[:done], costs, labelsets)
+
+    # Most walks of a few rows take less time than starting a thread.
+    if len(bounds) <= _FEW_ROWS:
+        brief = within(min(budget, _BRIEF_STEPS))
+        if budget <= _BRIEF_STEPS or brief.complete.all():
+            return brief
+    return _interruptibly(lambda: within(budget), stop)
 
 
 def _interruptibly(call: Callable[[], T], stop: Bools) -> T:

@@ -1,12 +1,10 @@
 """Whether a label-set is in a sorted list. Label j is bit j of its 64-bit words."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from labelsure._contracts.arrays import Bools
 from labelsure._search.kernels.compiling import kernel
-
-Words = NDArray[np.int64]
+from labelsure._search.kernels.plan import Words
 
 _HASH_BITS = 15
 

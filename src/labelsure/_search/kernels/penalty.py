@@ -1,33 +1,14 @@
 """The walk's side of a `Penalty`: distances to the nearest label-set, turned into costs."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from labelsure._contracts.arrays import Floats
 from labelsure._search.kernels.compiling import kernel
+from labelsure._search.kernels.plan import Distances, PenaltyPlan
 
-Distances = NDArray[np.int32]
-
-
-class PenaltyPlan(NamedTuple):
-    """A `Penalty` by level, and the way between costs and scores. Without one, `used` is False.
-
-    A prefix's distance to each centre is `held[level]` plus the `changes` of the labels it sets.
-    """
-
-    used: bool
-    changes: Distances  # (d, m): -1 if the centre has that label, and 1 if not
-    held: Distances  # (d + 1, m): how many labels the centre has before each level
-    weight: float
-    count_costs: Floats  # (d + 1,)
-    least_count_costs: Floats  # (d + 1,): for that many labels or more
-    base: Floats  # (n,)
-    scale: float
-    power: float
-    steps: int  # what finding the nearest centre takes from the budget
+# numba reads a cache from an earlier release before it drops it, and that looks for the class here.
+__all__ = ["PenaltyPlan", "add_label", "nearest", "shifted"]
 
 
 @kernel

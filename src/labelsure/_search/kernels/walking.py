@@ -3,45 +3,26 @@
 Level k of the walk decides label `order[k]`.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.compiling import kernel
-from labelsure._search.kernels.lookup import Words, hash_of, hashes_in_use, is_listed
+from labelsure._search.kernels.lookup import hash_of, hashes_in_use, is_listed
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
-from labelsure._search.kernels.penalty import PenaltyPlan, add_label, nearest, shifted
+from labelsure._search.kernels.penalty import add_label, nearest, shifted
+from labelsure._search.kernels.plan import (
+    COUNT,
+    FIRST,
+    LEAF_STEPS,
+    LIST,
+    LOGITS,
+    NO_CHAIN,
+    SQUARES,
+    Plan,
+    Words,
+)
 from labelsure._search.kernels.softplus import log_losses
-
-NO_CHAIN, SQUARES, LOGITS = range(3)
-# A label-set costs this plus a step per label, so the budget also bounds a region's bytes.
-LEAF_STEPS = 16
-# Values of `keep`. A positive one keeps that many of the cheapest label-sets.
-COUNT, FIRST, LIST = -2, -1, 0
-
-
-class Plan(NamedTuple):
-    """A batch of rows as the kernels read it. Labels are indexed by level; no cost is negative."""
-
-    order: Ints
-    label_costs: Floats  # (n, d, 2)
-    chain: int
-    intercept: Floats  # (n, d)
-    gain: Floats  # (n, d)
-    effects: Floats  # (d, d): what setting level j adds to z at level k
-    # The terms of level k are term_starts[k]:term_starts[k + 1]. Each reads some earlier levels,
-    # as the bits above the lowest of an index. The lowest bit is level k itself.
-    term_starts: Ints
-    read_starts: Ints
-    reads: Ints
-    term_keys: Ints  # where a term's costs start in table_costs, or ~index of what it forbids
-    table_costs: Floats  # (n, cells)
-    min_labels: int
-    max_labels: int
-    skipped: Words  # label-sets to leave out, sorted
-    penalty: PenaltyPlan
 
 
 @kernel
@@ -228,17 +209,21 @@ def walk(
     budget: int,
     stop: Bools,
     enough: int,
+    most: int,
     sizes: Ints,
     complete: Bools,
 ) -> tuple[int, Floats, NDArray[np.int8]]:
     """Walk the rows in turn, filling `sizes` and `complete`, until `enough` label-sets are held.
 
     Returns how many rows were done, and their costs and label-sets, cheapest first in each row.
+    A row is cut at `most` label-sets.
     """
     d = len(plan.order)
     n_words = (d + 63) >> 6
     maybe_skipped = hashes_in_use(plan.skipped)
-    room = 0 if keep == COUNT else 1 << 17  # Enough for nearly every row. The others start again.
+    room = (
+        0 if keep == COUNT else min(1 << 17, most)
+    )  # Enough for nearly every row. The others start again.
     costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
     found_sets = np.empty((room, n_words), dtype=np.int64)
     held_costs, held_sets = np.empty(0), np.empty((0, d), dtype=np.int8)
@@ -247,8 +232,10 @@ def walk(
         found, complete[row] = _walk_row(
             plan, row, bounds[row], keep, budget, stop, maybe_skipped, costs, slots, found_sets
         )
-        if found < 0:
-            room *= 8
+        if found < 0 and room >= most:
+            found = room
+        elif found < 0:
+            room = min(8 * room, most)
             costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
             found_sets = np.empty((room, n_words), dtype=np.int64)
             continue

@@ -1,0 +1,28 @@
+"""`labelsure compile`."""
+
+import json
+from argparse import Namespace
+
+import numpy as np
+
+from labelsure._calibration.scores import Calibration
+from labelsure._contracts.progress import showing
+from labelsure._contracts.stages import Constraints, Stages
+from labelsure._search.kernels.doubling import fill_table
+from labelsure._search.kernels.launch import run_walk
+from labelsure._search.kernels.plan import LIST
+from labelsure._search.kernels.walking import walk
+from labelsure._search.planning import make_plan
+
+
+def run(arguments: Namespace) -> None:
+    if (folder := walk.stats.cache_path) is None:  # type: ignore[attr-defined]
+        raise OSError(
+            "No folder can hold the compiled code. Set NUMBA_CACHE_DIR to a writable one."
+        )
+    with showing("compiling"):
+        planned, one = make_plan(Stages(), Constraints(), 1, 2), np.ones(1)
+        run_walk(planned.plan, one, LIST, 10**6, np.zeros(1, dtype=bool))
+        steps = Calibration(one).steps
+        fill_table(planned.plan, planned.base, steps, one, np.arange(1), np.empty((1, 4)))
+    print(json.dumps({"folder": folder}) if arguments.json else f"Compiled into {folder}.")
