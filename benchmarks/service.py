@@ -88,7 +88,7 @@ def command_line(folder):
         folder / "out.csv",
     ]
     ours = best_time(lambda: python(*command), 3)
-    output = pd.read_csv(folder / "out.csv", float_precision="round_trip")
+    output = pd.read_csv(folder / "out.csv")
     peer = best_time(
         lambda: (pd.read_csv(folder / "rows.csv"), output.to_csv(folder / "peer.csv", index=False)),
         3,

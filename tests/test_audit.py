@@ -1,10 +1,21 @@
 import itertools
+import re
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import binom
+from sklearn.base import clone
 
-from labelsure import ConformalClassifier, RiskController, VerdictClassifier, audit
-from labelsure._reports.sampling_error import covered_distribution
+from labelsure import (
+    ConformalClassifier,
+    GuaranteeWarning,
+    RiskController,
+    SelectiveClassifier,
+    VerdictClassifier,
+    audit,
+)
+from labelsure._reports.sampling_error import ShortfallTest, covered_distribution
 from samples import problem
 
 _, Y, P = problem(3000)
@@ -68,3 +79,103 @@ def test_it_finds_a_failing_stratum_which_calibrating_within_strata_mends():
     assert "calibrated without strata" in finding
     model.fit(proba[:2000], Y[:2000], strata=strata[:2000])
     assert not audit(model, proba[TEST], Y[TEST], strata=strata[TEST]).findings
+
+
+@pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
+def test_an_unseen_stratum_is_a_finding_and_its_warning_is_in_the_report():
+    model = fitted(VerdictClassifier(), strata=np.arange(2000) % 2)
+    report = audit(model, P[TEST], Y[TEST], strata=np.arange(1000) % 3)
+    assert not report.passed
+    assert "never seen the stratum of some test rows: 333 in stratum '2'" in report.findings[0]
+    assert "needs at least 9 calibration rows" in report.warnings[0]
+    assert report.warnings[0] in repr(report)
+
+
+@pytest.mark.parametrize("risk", ["recall", "precision"])
+def test_a_labels_line_is_its_own_recall_or_precision(risk):
+    model = fitted(RiskController(risk=risk))
+    labels, frame = (
+        model.predict_labels(P[TEST], 0.2),
+        audit(model, P[TEST], Y[TEST], 0.2).to_frame(),
+    )
+    counted = (Y[TEST] if risk == "recall" else labels).sum(axis=0)
+    own = frame[frame["by"] == "label"]
+    assert own["observed"].tolist() == pytest.approx((labels * Y[TEST]).sum(axis=0) / counted)
+    assert own["rows"].tolist() == counted.tolist()
+
+
+def test_strata_take_nothing_from_the_overall_test():
+    model, found = fitted(RiskController()), []
+    for power in np.linspace(1, 2, 41):
+        alone, beside = (
+            audit(model, P[TEST] ** power, Y[TEST], strata=strata)
+            for strata in (None, np.arange(1000) % 50)
+        )
+        assert alone.findings == tuple(f for f in beside.findings if "stratum" not in f)
+        found.append((alone.lines[0].observed, alone.passed))
+    assert max(recall for recall, passed in found if not passed) > 0.84
+
+
+@pytest.mark.parametrize("risk", ["recall", "detection"])
+def test_the_p_value_of_a_mean_loss_is_valid_and_not_idle(risk):
+    model, chances = fitted(RiskController(risk=risk)), []
+    for seed in range(200):
+        held, test = np.split(np.random.default_rng(seed).permutation(3000)[:500], [100])
+        chances.append(audit(model.calibrate(P[held], Y[held]), P[test], Y[test]).lines[0].chance)
+    assert 0 < np.mean(np.array(chances) < 0.2) <= 0.2
+
+
+def test_rows_that_are_not_new_fail_the_audit_and_groups_are_counted():
+    model = fitted(RiskController()).calibrate(P[:2000], Y[:2000])
+    with pytest.warns(GuaranteeWarning, match="many rows of the data that calibrated the model"):
+        assert not audit(model, P[1000:], Y[1000:]).passed
+    model.calibrate(P[:2000], Y[:2000], groups=np.arange(2000) // 4)
+    with pytest.warns(GuaranteeWarning, match="calibrated with groups, and this audit has none"):
+        audit(model, P[TEST], Y[TEST])
+    page = audit(model, P[TEST], Y[TEST], groups=500 + np.arange(1000) // 5).to_html()
+    assert "500 rows, one from each group, of 2,000 held out" in page
+    assert "200 rows, one from each group, of 1,000 rows given" in page
+
+
+def test_a_label_or_subgroup_that_fares_badly_is_at_the_top_with_its_cure():
+    hard = np.arange(3000) % 20 == 0
+    truth = np.column_stack([Y[:, :3], hard])
+    model = VerdictClassifier("precomputed").fit(
+        proba := P * [1, 1, 1, 0], truth, label_names=NAMES
+    )
+    model.calibrate(proba[:2000], truth[:2000])
+    by = pd.DataFrame({"hard": hard[TEST], "odd": np.arange(1000) % 3 == 0})
+    report = audit(model, proba[TEST], truth[TEST], by=by)
+    assert report.passed
+    top = repr(report).partition("\n\n")[0]
+    assert "'d' 0.00" in top
+    assert 'guarantee="per-label"' in top
+    assert "'True, False' 0.00" in top
+    assert (report.to_frame()["by"] == "subgroup").sum() == 4
+
+
+@pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
+@pytest.mark.parametrize(
+    "model", [*MODELS, SelectiveClassifier(), RiskController(per_label=True)], ids=str
+)
+def test_the_page_is_whole_self_contained_and_keeps_names_as_text(model, tmp_path):
+    strata = np.where(np.arange(3000) % 2, "<script>x</script>", "b")
+    model = fitted(clone(model), strata=strata[:2000])
+    report = audit(model, P[TEST], Y[TEST], 0.2, strata=strata[TEST], by=["<img src=x>"] * 1000)
+    report.to_html(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert report._repr_html_() in page
+    assert re.findall(r"<h2>\d. (\w+ \w+|\w+)", page) == [
+        "What is", "Whether the", "What it", "The weakest", "Thresholds", "Record"
+    ]  # fmt: skip
+    assert not re.search(r"<(script|img|b|link)\b|https?:", page)
+    assert re.search("four audits of five|no shortfall could|nothing could be tested", page)
+    assert page.count("<circle") > 7
+
+
+def test_the_stated_shortfall_is_found_four_times_in_five():
+    test = ShortfallTest([(1000, 500)], 0.1, True, False)
+    found = [test.p_value(k) < 0.008 for k in range(501)]
+    assert binom.pmf(range(501), 500, test.detectable(0.008)) @ found == pytest.approx(
+        0.8, abs=0.04
+    )

@@ -1,8 +1,9 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pytest
 
-from labelsure import ConformalClassifier, VerdictClassifier, plots
-from samples import precomputed, sparse_problem
+from labelsure import ConformalClassifier, RiskController, VerdictClassifier, plots
+from samples import precomputed, problem, sparse_problem
 
 
 def test_the_error_curve_is_the_share_of_p_values_at_or_below_the_level():
@@ -42,3 +43,16 @@ def test_at_150_labels_only_busy_ones_get_a_column_and_names_stay_text():
         shown = len(ax.get_xticklabels())
         assert shown <= 40
         assert ax.get_xlabel().startswith(f"{150 - shown} more labels")
+
+
+@pytest.mark.parametrize("plot", plots.__all__)
+def test_a_plot_names_the_kind_of_model_that_it_needs(plot):
+    _, labels, proba = problem(50)
+    model = RiskController("precomputed").fit(proba, labels)
+    arguments = {
+        "plot_error": [model, proba, labels],
+        "plot_region_sizes": [{"a": model}, proba],
+        "plot_drift": [model],
+    }
+    with pytest.raises(TypeError, match=f"{plot} needs a .* got RiskController"):
+        getattr(plots, plot)(*arguments.get(plot, [model, proba]))

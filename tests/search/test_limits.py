@@ -1,14 +1,19 @@
 import os
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from labelsure import GuaranteeWarning, SearchWarning, metrics
+from labelsure import ConformalClassifier, GuaranteeWarning, SearchWarning, metrics, progress
+from labelsure._search import walk
+from labelsure._search.kernels import launch
 from labelsure._search.kernels.ordering import sort_by_cost
 from labelsure._search.kernels.softplus import log_losses
-from samples import ScanOnly, as_set, precomputed
+from labelsure_plugins import Constrained
+from samples import ScanOnly, as_set, precomputed, problem
 
 
 def test_a_cut_row_is_flagged_and_lists_true_members_in_order():
@@ -119,3 +124,67 @@ def test_kernels_import_where_no_cache_is_writable():
         "from labelsure._search.kernels.softplus import log_losses as f; print(f.stats.cache_path)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "None"
+
+
+@pytest.mark.parametrize("measure", ["likelihood", "mahalanobis", "euclidean"])
+def test_a_level_at_a_time_finds_what_the_depth_first_walk_finds(measure):
+    """A rule that forbids nothing which a region holds still turns the sweep off."""
+    _, Y, P = problem(400, 12)
+    Y[Y.all(axis=1), 0], P = 0, np.where(np.arange(12) % 4, P, 0.5)
+    swept, walked = (
+        ConformalClassifier("precomputed", measure, space, random_state=0).fit(P, Y)
+        for space in ("powerset", Constrained(max_labels=11))
+    )
+    for ours, plain in zip(*(m.predict_regions(P[:20], 0.3) for m in (swept, walked)), strict=True):
+        assert np.array_equal(ours[~ours.all(axis=1)], plain)
+
+
+def test_a_limit_holds_only_the_best_and_a_listing_has_a_ceiling(monkeypatch):
+    P = np.random.default_rng(0).uniform(0.3, 0.7, (200, 17))
+    model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P[::-1] > 0.5)
+    regions = model.predict_regions(P[:2], 0.2)
+    frame, best = regions.to_frame(limit=2), regions.names(1)[:2]
+    assert regions.sizes.min() > 30_000
+    monkeypatch.setattr(launch, "MOST_REGION_BYTES", 1000 * (3 * 17 + 110))
+    monkeypatch.setattr(walk, "_BRIEF_BUDGET", 1000)
+    assert regions.to_frame(limit=2).equals(frame)
+    assert frame["labels"].tolist()[2:] == best
+    assert len(regions[0]) == 1000
+    assert not regions.to_frame()["complete"].any()
+
+
+def test_a_small_job_is_scanned_without_the_compiler_and_answers_alike():
+    code = """
+import sys
+from labelsure._search.kernels import launch
+from samples import precomputed
+model, P, _ = precomputed("likelihood", 750, 10)
+def answers():
+    regions = model.predict_regions(P)
+    return regions.to_frame().to_csv(), regions.sizes.tolist(), model.predict(P).tolist()
+scanned = answers()
+assert "numba" not in sys.modules
+launch._MOST_TO_SCAN = -1
+assert answers() == scanned and "numba" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parents[1], check=True)
+
+
+def test_tied_label_sets_keep_the_order_of_the_walk(monkeypatch):
+    model, P, _ = precomputed("euclidean")
+    walked = list(model.predict_regions(tied := P.round(0) / 2 + [0, 0, 0, 0.5]))
+    monkeypatch.setattr("labelsure._search.searcher.is_worth_compiling", lambda _: False)
+    assert all(map(np.array_equal, model.predict_regions(tied), walked))
+
+
+def test_progress_is_shown_in_python_only_when_asked_for(monkeypatch, capsys):
+    def slow(evidence, Y):
+        time.sleep(0.05)
+        return Y.sum(axis=1)
+
+    monkeypatch.setattr("labelsure._contracts.progress._FIRST_SECONDS", 0.01)
+    model, P, _ = precomputed(slow)
+    assert not capsys.readouterr().err
+    with progress():
+        list(model.predict_regions(P))
+    assert "searching rows 1 to 30 of" in capsys.readouterr().err

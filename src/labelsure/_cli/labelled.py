@@ -36,6 +36,8 @@ def labelled(arguments: Namespace, model: Any, may_widen: bool = True) -> Labell
             wanted = attrs.evolve(wanted, labels=model.label_names_)
     found = wanted.labelled()
     table, labels = found.table, found.labels
+    if hasattr(model, "calibration_") and model.calibration_.is_sparse:
+        labels = Matrix(sparse.csr_array(labels.values), labels.names)
     tags = labels.shown_names if sparse.issparse(labels.values) else ()
     model = for_top_scores(model, table, may_widen, tags)
     Y = _in_model_order(labels, model.label_names_, table.notes)

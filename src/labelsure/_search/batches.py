@@ -15,7 +15,6 @@ from labelsure._contracts.progress import report
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
-_BATCHES_PER_WORKER = 2  # Rows differ in cost, so one batch each would leave workers idle.
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -30,6 +29,7 @@ def map_rows(
     rows: range,
     most_rows: int,
     n_jobs: int | None,
+    batches_per_worker: int = 1,
 ) -> Iterator[T]:
     """One result per row, from `job(*arguments(batch), stop)`.
 
@@ -37,20 +37,22 @@ def map_rows(
     the rest. Once `stop[0]` is set, nobody wants its results.
     """
     workers = count_workers(n_jobs) if len(rows) > _FEWEST_ROWS else 1
-    per_round = 1 if workers == 1 else _BATCHES_PER_WORKER * workers
+    per_round = 1 if workers == 1 else batches_per_worker * workers
     size = min(max(-(-len(rows) // per_round), _FEWEST_ROWS), most_rows)
     stop = np.zeros(1, dtype=bool)
     start = rows.start
     try:
         while start < rows.stop:
             end = min(start + size * per_round, rows.stop)
-            report(f"searching rows {start + 1:,} to {end:,} of {rows.stop:,}")
+            report(f"searching rows {start + 1:,} to {end:,} of a batch of {rows.stop:,}")
             batches = [slice(first, min(first + size, end)) for first in range(start, end, size)]
             results = run_all([partial(job, *arguments(batch), stop) for batch in batches], n_jobs)
             for batch, result in zip(batches, results, strict=True):
                 yield from result
                 if left := range(batch.start + len(result), batch.stop):
-                    yield from map_rows(job, arguments, left, len(result), n_jobs)
+                    yield from map_rows(
+                        job, arguments, left, len(result), n_jobs, batches_per_worker
+                    )
             start = end
     finally:
         stop[0] = True

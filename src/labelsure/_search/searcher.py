@@ -76,7 +76,9 @@ class Searcher:
 
         def run(method: Scan | Walk) -> Iterator[Any]:
             work = partial(getattr(method, job), **options)
-            return map_rows(work, arguments, span, method.most_rows, self.n_jobs)
+            # With many labels rows differ in cost, and one batch each would leave workers idle.
+            per_worker = 1 + (self.space.n_labels > _MOST_LABELS_OF_A_SMALL_JOB)
+            return map_rows(work, arguments, span, method.most_rows, self.n_jobs, per_worker)
 
         span = range(len(self.batch)) if rows is None else rows
         if self._is_small(len(span)):

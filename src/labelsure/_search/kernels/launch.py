@@ -53,7 +53,7 @@ def run_walk(plan: Plan, bounds: Floats, keep: int, budget: int, stop: Bools) ->
         done, costs, labelsets = walk(
             plan, bounds, keep, budget, stop, enough, most, sizes, complete
         )
-        return Walked(sizes[:done], complete[:done], costs, labelsets)
+        return Walked(sizes[:done], complete[:done], costs, labelsets.view(np.int8)[:, :n_labels])
 
     # Most walks of a few rows take less time than starting a thread.
     if len(bounds) <= _FEW_ROWS:

@@ -32,23 +32,26 @@ def heapify(costs: Floats, items: Ints, size: int) -> None:
 def sort_by_cost(costs: Floats, items: Ints) -> tuple[Floats, Ints]:
     """A bucket sort: linear for evenly spread costs, and n log n at worst."""
     size = len(costs)
-    low, high = np.inf, -np.inf
+    low, high, total = np.inf, -np.inf, 0.0
     for cost in costs:
-        low, high = min(low, cost), max(high, cost)
-    n_buckets = 2 * size
-    scale = n_buckets / max(high - low, 1e-290)
-    ends = np.zeros(n_buckets + 2, dtype=np.int32)
-    for cost in costs:
-        ends[int((cost - low) * scale) + 1] += 1
-    fullest = 0
-    for bucket in range(n_buckets + 1):
-        fullest = max(fullest, ends[bucket + 1])
-        ends[bucket + 1] += ends[bucket]
+        low, high, total = min(low, cost), max(high, cost), total + cost
+    n_buckets, scale = 4 * size, 1 / max(high - low, 1e-290)
+    # In a large region most costs are near the bound, and a power spreads them out.
+    is_crowded = (total / size - low) * scale > 0.6
+    buckets, ends = np.empty(size, dtype=np.uint32), np.zeros(n_buckets + 2, dtype=np.uint32)
+    for i in range(size):
+        share = (costs[i] - low) * scale
+        buckets[i] = np.int32(n_buckets * (share * share * share if is_crowded else share))
+    for bucket in buckets:
+        ends[bucket + np.uint32(1)] += np.uint32(1)
+    fullest, running = np.uint32(0), np.uint32(0)
+    for i in range(n_buckets + 2):
+        fullest, running = max(fullest, ends[i]), np.uint32(running + ends[i])
+        ends[i] = running
     new_costs, new_items = np.empty_like(costs), np.empty_like(items)
     for i in range(size):
-        bucket = int((costs[i] - low) * scale)
-        new_costs[ends[bucket]], new_items[ends[bucket]] = costs[i], items[i]
-        ends[bucket] += 1
+        end = ends[buckets[i]]
+        new_costs[end], new_items[end], ends[buckets[i]] = costs[i], items[i], end + np.uint32(1)
     if fullest > _CROWDED_BUCKET:
         start = 0
         for end in ends[: n_buckets + 1]:

@@ -23,6 +23,10 @@ from labelsure._search.kernels.plan import (
     Words,
 )
 from labelsure._search.kernels.softplus import log_losses
+from labelsure._search.kernels.sweeping import WIDEST, can_sweep, sweep_row
+
+# Each byte's eight bits, as eight bytes.
+_SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
 
 
 @kernel
@@ -202,6 +206,31 @@ def _walk_row(
 
 
 @kernel
+def _take_swept(
+    plan: Plan,
+    size: int,
+    swept_costs: Floats,
+    codes: Ints,
+    maybe_skipped: Bools,
+    costs: Floats,
+    slots: Ints,
+    found_sets: Words,
+) -> int:
+    """Lay them out as `_walk_row` does, without the label-sets that are to be skipped."""
+    for i in range(size):
+        costs[i], slots[i], found_sets[i, 0] = swept_costs[i], i, codes[i] >> 32
+    if not len(plan.skipped):
+        return size
+    found = 0
+    for i in range(size):
+        labelset = found_sets[i]
+        if not (maybe_skipped[hash_of(labelset)] and is_listed(plan.skipped, labelset)):
+            costs[found], slots[found] = costs[i], i
+            found += 1
+    return found
+
+
+@kernel
 def walk(
     plan: Plan,
     bounds: Floats,
@@ -212,26 +241,37 @@ def walk(
     most: int,
     sizes: Ints,
     complete: Bools,
-) -> tuple[int, Floats, NDArray[np.int8]]:
+) -> tuple[int, Floats, NDArray[np.uint64]]:
     """Walk the rows in turn, filling `sizes` and `complete`, until `enough` label-sets are held.
 
     Returns how many rows were done, and their costs and label-sets, cheapest first in each row.
-    A row is cut at `most` label-sets.
+    A label-set has a byte per label, padded to whole words. A row is cut at `most` label-sets.
     """
     d = len(plan.order)
     n_words = (d + 63) >> 6
     maybe_skipped = hashes_in_use(plan.skipped)
-    room = (
-        0 if keep == COUNT else min(1 << 17, most)
-    )  # Enough for nearly every row. The others start again.
+    room = min(1 << 17, most)  # Enough for nearly every row. The others start again.
     costs, slots = np.empty(room), np.empty(room, dtype=np.int64)
     found_sets = np.empty((room, n_words), dtype=np.int64)
-    held_costs, held_sets = np.empty(0), np.empty((0, d), dtype=np.int8)
+    sweeps = keep in (COUNT, LIST) and can_sweep(plan) and most >= 2 * WIDEST
+    width = 2 * WIDEST * sweeps
+    numbers, codes = np.empty((5, width)), np.empty((2, width), dtype=np.int64)
+    n_bytes = (d + 7) >> 3
+    held_costs, held_sets = np.empty(0), np.empty((0, n_bytes), dtype=np.uint64)
     row = held = 0
     while row < len(bounds) and held < enough:
-        found, complete[row] = _walk_row(
-            plan, row, bounds[row], keep, budget, stop, maybe_skipped, costs, slots, found_sets
-        )
+        found, complete[row] = -1, True
+        if sweeps and bounds[row] >= 0:
+            bound, rest = min(bounds[row], 1e300), _least_remaining(plan, row)
+            found = sweep_row(plan, row, bound, rest, budget, numbers, codes)
+        if found >= 0:
+            found = _take_swept(
+                plan, found, numbers[0], codes[0], maybe_skipped, costs, slots, found_sets
+            )
+        else:
+            found, complete[row] = _walk_row(
+                plan, row, bounds[row], keep, budget, stop, maybe_skipped, costs, slots, found_sets
+            )
         if found < 0 and room >= most:
             found = room
         elif found < 0:
@@ -244,12 +284,17 @@ def walk(
                 if held:
                     break
                 capacity = max(found, min(enough, 4 * (found + 1000) * (len(bounds) - row)))
-                held_costs, held_sets = np.empty(capacity), np.empty((capacity, d), dtype=np.int8)
+                held_costs, held_sets = (
+                    np.empty(capacity),
+                    np.empty((capacity, n_bytes), dtype=np.uint64),
+                )
             sorted_costs, sorted_slots = sort_by_cost(costs[:found], slots[:found])
             for i in range(found):
                 held_costs[held + i] = sorted_costs[i]
-                for j in range(d):
-                    held_sets[held + i, j] = (found_sets[sorted_slots[i], j >> 6] >> (j & 63)) & 1
+            for j in range(n_bytes):
+                words, out = found_sets[:, j >> 3], held_sets[held : held + found, j]
+                for i in range(found):
+                    out[i] = _SPREAD[np.uint8(words[np.uint64(sorted_slots[i])] >> (8 * (j & 7)))]
             held += found
         sizes[row] = found
         row += 1
