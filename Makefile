@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint docs install-check
 
 demo: $(VENV)/.has-all
-	$(BIN)/labelsure evaluate digits
+	$(BIN)/python examples/decide_and_report.py
 
 test: $(VENV)/.has-test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4

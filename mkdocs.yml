@@ -10,21 +10,20 @@ exclude_docs: |
   __pycache__/
 nav:
   - index.md
+  - tutorial.md
   - Using:
-      - regions.md
       - answers.md
-      - guarantees.md
-      - measures.md
+      - regions.md
       - rakel.md
-      - search.md
+      - guarantees.md
       - models.md
       - files.md
-      - saving.md
+      - production.md
       - command-line.md
   - Extending:
       - plugin-tutorial.md
       - plugins.md
-      - stages.md
+      - search.md
       - architecture.md
   - Reference:
       - api.md

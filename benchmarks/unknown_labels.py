@@ -41,7 +41,8 @@ def rows():
         Y = np.where(np.random.default_rng(0).random(DATA["Y"].shape) < share, np.nan, DATA["Y"])
         for way in "ignored", "rows dropped", "zeros filled in":
             *shares, size = np.mean([figures(way, DATA["P"], Y, seed) for seed in SEEDS], axis=0)
-            yield f"{np.isnan(Y).mean():.0%}", way, *(f"{s:.3f}" for s in shares), f"{size:.1f}"
+            if size == size:
+                yield f"{np.isnan(Y).mean():.0%}", way, *(f"{s:.3f}" for s in shares), f"{size:.1f}"
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import contextlib
 import io
 import re
 import shlex
+import shutil
 import sys
 import tempfile
 import types
@@ -20,7 +21,9 @@ ROOT = Path(__file__).resolve().parents[1]
 BLOCK = re.compile(
     r"(?<!-->\n)^```(python|console)\n(.*?)^```\n(\n```text\n.*?^```\n)?", re.MULTILINE | re.DOTALL
 )
-PROGRESS = re.compile(r"^labelsure: .*\(\d+ s\)\n", re.MULTILINE)
+NOTES = re.compile(
+    r"^labelsure: (?!warning|error).*\n", re.MULTILINE
+)  # Progress, and what was read.
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,9 +41,7 @@ def printed(call, *arguments):
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = lambda text, kind, *_: print(f"{kind.__name__}: {text}")
         call(*arguments)
-    return "".join(
-        f"{line.rstrip()}\n" for line in PROGRESS.sub("", output.getvalue()).splitlines()
-    )
+    return "".join(f"{line.rstrip()}\n" for line in NOTES.sub("", output.getvalue()).splitlines())
 
 
 def command(line):
@@ -51,8 +52,11 @@ def command(line):
         print(f"(exit status {status})")
 
 
-def with_outputs(page):
-    """The page as it should read. Its blocks share one namespace and one empty folder."""
+def with_outputs(page, pictures=None):
+    """The page as it should read. Its blocks share one namespace and one empty folder.
+
+    The pictures that it both draws and shows are copied to the folder `pictures`.
+    """
     module = sys.modules["manual"] = types.ModuleType("manual")
 
     def run(block):
@@ -66,9 +70,13 @@ def with_outputs(page):
         return f"```python\n{code}```\n" + (f"\n```text\n{output}```\n" if output else "")
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        return BLOCK.sub(run, page.read_text())
+        text = BLOCK.sub(run, page.read_text())
+        for picture in Path().glob("*.png"):
+            if pictures and f"images/{picture.name}" in text:
+                shutil.copy(picture, pictures)
+        return text
 
 
 if __name__ == "__main__":
     for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
-        page.write_text(with_outputs(page))
+        page.write_text(with_outputs(page, ROOT / "docs" / "images"))

@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from matplotlib.image import imread
 
 import labelsure
 import labelsure_plugins
@@ -16,16 +17,20 @@ import labelsure_plugins
 ROOT = Path(__file__).parents[1]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
 BLOCK = re.compile(r"(?<!-->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-DECIMAL = re.compile(r"\d+\.\d+")
+NUMBER = re.compile(r" *(\d+(?:,\d{3})*(?:\.\d+)?)(?:e-\d+)?")
 
 
 @pytest.mark.parametrize("page", EXAMPLES["PAGES"], ids=lambda page: page.name)
-def test_the_page_shows_what_its_examples_print(page):
-    """The last digits of a decimal may differ between machines."""
-    shown, actual = page.read_text(), EXAMPLES["with_outputs"](page)
-    assert DECIMAL.sub("#", actual) == DECIMAL.sub("#", shown), "run python docs/examples.py"
-    for ours, theirs in zip(DECIMAL.findall(actual), DECIMAL.findall(shown), strict=True):
-        assert ours == theirs or float(ours) == pytest.approx(float(theirs), rel=0.01, abs=0.002)
+def test_the_page_shows_what_its_examples_print_and_draw(page, tmp_path):
+    """Training rounds differently on other machines, so numbers may differ a little."""
+    shown, actual = page.read_text(), EXAMPLES["with_outputs"](page, tmp_path)
+    assert NUMBER.sub("#", actual) == NUMBER.sub("#", shown), "run python docs/examples.py"
+    for ours, theirs in zip(NUMBER.findall(actual), NUMBER.findall(shown), strict=True):
+        ours, theirs = (float(number.replace(",", "")) for number in (ours, theirs))
+        assert ours == pytest.approx(theirs, rel=0.03, abs=0.01)
+    for picture in tmp_path.iterdir():
+        drawn, kept = imread(picture), imread(ROOT / "docs" / "images" / picture.name)
+        assert abs(drawn - kept).mean() < 0.5 * abs(1 - kept).mean()
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labelsure import LabelsureWarning
-from labelsure.datasets import load_csv
+from labelsure.datasets import load_csv, load_file
 
 CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -137,3 +137,19 @@ def test_a_copy_of_a_label_or_a_numbered_identifier_is_no_feature(write):
 def test_no_row_is_mistaken_for_a_header_or_a_total(write):
     data = load_csv(write("grade,x\ngood,1\naverage,2\n"), write("0,1\n0,1\n1,1\n", "truth.csv"))
     assert data.Y.tolist() == [[0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("bad", ["#DIV/0!", "inf", "about 0.5"])
+def test_a_bad_probability_beside_the_truth_is_refused_and_hides_no_label(tmp_path, bad):
+    lines = ["p_cat,p_dog,true_cat,true_dog", f"{bad},0.2,1,0", *["0.7,0.4,0,1"] * 5]
+    (path := tmp_path / "both.csv").write_text("\n".join(lines))
+    with pytest.raises(ValueError, match="line 2, column 'p_cat'"):
+        load_file(path, probabilities=True)
+
+
+def test_a_full_stop_or_wide_letters_make_no_new_tag_or_category(tmp_path):
+    lines = ["town,tags", "Oslo,food", "Oslo.,food.", "\uff2fslo,food", "Rome,sport", "Rome,sport"]
+    (path := tmp_path / "rows.csv").write_text("\n".join(lines), encoding="utf-8")
+    data = load_file(path, "tags")
+    assert data.label_names == ["food", "sport"]
+    assert data.X.tolist() == data.Y.tolist() == [[1, 0]] * 3 + [[0, 1]] * 2

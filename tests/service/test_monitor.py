@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from scipy.special import ndtr
 
 from labelsure import (
     ConformalClassifier,
@@ -19,7 +18,7 @@ from labelsure import (
     plots,
     save,
 )
-from labelsure._service.martingale import Martingales
+from labelsure._service.martingale import Martingales, payoffs, unspent
 from labelsure._service.ranks import Ranks
 from samples import calibrated, fair_scores
 
@@ -55,12 +54,15 @@ def test_ranks_across_chunks_are_the_plain_ones():
     assert np.allclose(p_values, [(values[: i + 1] <= values[i]).mean(axis=0) for i in range(300)])
 
 
-def test_the_martingale_keeps_its_mean_of_one():
-    nodes, weights = np.polynomial.hermite_e.hermegauss(24)
-    pairs = ndtr(np.array(list(itertools.product(nodes, repeat=2)))).T
-    values = Martingales.fresh(24**2).after(pairs, np.arange(2))[1]
-    assert values @ np.outer(weights, weights).ravel() / (2 * np.pi) == pytest.approx(
-        [1, 1], abs=1e-7
+def test_each_bet_is_fair_and_so_is_their_mix_over_starting_rows():
+    grid = (np.arange(200_000) + 0.5) / 200_000
+    assert payoffs(grid).mean(axis=0) == pytest.approx(1, abs=1e-3)
+    p_values = np.random.default_rng(0).random((6, 1))
+    left, factors = unspent(np.arange(7)), payoffs(p_values)[:, 0]
+    plain = sum((left[s] - left[s + 1]) * factors[s:].prod(axis=0).mean() for s in range(6))
+    assert left[0] == 1
+    assert Martingales.fresh(1).after(p_values, np.arange(6))[1][-1, 0] == pytest.approx(
+        plain + left[6]
     )
 
 

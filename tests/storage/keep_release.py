@@ -10,10 +10,27 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from labelsure import ConformalClassifier, RakelClassifier, RiskController, VerdictClassifier, save
-from labelsure_plugins import Constrained, Mlp, Penalized, PowersetForest
+from labelsure import (
+    ConformalClassifier,
+    DriftMonitor,
+    OnlineController,
+    RakelClassifier,
+    RiskController,
+    SelectiveClassifier,
+    VerdictClassifier,
+    save,
+)
+from labelsure_plugins import (
+    Constrained,
+    FalsePositives,
+    Mlp,
+    Penalized,
+    PowersetForest,
+    WeightedRecall,
+)
 
 STRATA = {"strata": ["north", "south"] * 3}
+LENIENT = "predict_labels", {"significance": 0.5}
 P_VALUES = "p_value_table", {}
 MODELS = {
     "likelihood": (ConformalClassifier("precomputed", "likelihood", smoothing=True), *P_VALUES),
@@ -32,6 +49,14 @@ MODELS = {
     "joint": (VerdictClassifier(LogisticRegression(), tolerance=1), "predict_verdicts", {}),
     "per-label": (VerdictClassifier("precomputed", "per-label"), "predict_verdicts", {}),
     "recall": (RiskController("precomputed"), "predict_labels", {}),
+    "selective": (SelectiveClassifier("precomputed", 1), "select", {"significance": 0.3}),
+    "recalibrated": (VerdictClassifier("text", recalibrator="stacked"), "predict_proba", {}),
+    "label-recall": (RiskController("precomputed", per_label=True), "predict_labels", {}),
+    "label-precision": (RiskController("precomputed", "precision", per_label=True), *LENIENT),
+    "costs": (RiskController("precomputed", WeightedRecall({"a": 2}), guarantee="pac"), *LENIENT),
+    "budget": (RiskController("precomputed", FalsePositives(1)), *LENIENT),
+    "detection": (RiskController("precomputed", "detection"), *LENIENT),
+    "f1": (RiskController("precomputed", "f1", guarantee="pac"), *LENIENT),
     "precision": (
         RiskController("precomputed", "precision"),
         "predict_labels",
@@ -52,6 +77,13 @@ if __name__ == "__main__":
             folder / f"{name}.labelsure",
         )
         answers[name] = method, options, getattr(model, method)(P[:6], **options).tolist()
+    recall = MODELS["recall"][0]
+    monitor = DriftMonitor(recall).fit(P[:100], Y[:100]).update(P[100:] / 2, Y[100:])
+    online = OnlineController(recall)
+    save(monitor, folder / "monitor.labelsure")
+    save(online.update(online.answer(P / 2), Y), folder / "online.labelsure")
+    answers["monitor"] = "update", {}, str(monitor.update(P[:6]))
+    answers["online"] = "answer", {}, online.answer(P[:6]).tolist()
     (folder / "expected.json").write_text(
         json.dumps({"X": P[:6].tolist(), "answers": answers}) + "\n"
     )

@@ -27,8 +27,12 @@ def test_a_released_file_gives_its_recorded_answers(path, saved_again, tmp_path)
     if saved_again:
         save(model, tmp_path / "again")
         model = load(tmp_path / "again")
-    assert model.label_names_ == ("a", "b", "c")
-    np.testing.assert_allclose(getattr(model, method)(kept["X"], **options), expected, rtol=1e-12)
+    assert getattr(model, "model", model).label_names_ == ("a", "b", "c")
+    answer = getattr(model, method)(kept["X"], **options)
+    if isinstance(expected, str):
+        assert str(answer) == expected
+    else:
+        np.testing.assert_allclose(answer, expected, rtol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")

@@ -11,7 +11,7 @@ from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.cells import cut, in_blocks, packed, row_blocks, without
 from labelsure._contracts.stored import stored
 
-_MOST_DOUBLES = 1 << 25  # Past it, errors are rounded up to single precision.
+_MOST_DOUBLES = 1 << 23  # Past it, errors are rounded up to single precision.
 
 
 def kth_errors(proba: Any, Y: Any, unknown: Any, k: int) -> Floats:

@@ -26,7 +26,7 @@ def significance(arguments: Namespace, model: Any) -> Any:
 
 
 def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:
-    """A label that it leaves out, or leaves blank, keeps the level of the flags."""
+    """A label that it leaves out keeps the level of the flags."""
     table = read_table(arguments.levels, arguments.encoding)
     named = {name: table.header.find(name) for name in (*ERROR_KINDS, "significance", "level")}
     columns = {name: j for name, j in named.items() if j is not None}
@@ -42,10 +42,10 @@ def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:
     levels = {}
     for name, j in columns.items():
         values = table.numbers([j])
-        table.require([j], ~((values <= 0) | (values >= 1)), "is not a level above 0 and below 1")
+        table.require([j], (values > 0) & (values < 1), "is not a level above 0 and below 1")
         usual = (name == _FALSE_ALARMS and arguments.false_alarms) or arguments.significance
         own = levels[name if name in ERROR_KINDS else _MISSES] = np.full(len(labels), usual)
-        own[np.array(places)] = np.nan_to_num(values[:, 0], nan=usual)
+        own[np.array(places)] = values[:, 0]
     if columns.keys() == {_MISSES}:
         levels[_FALSE_ALARMS] = arguments.false_alarms or arguments.significance
     return levels

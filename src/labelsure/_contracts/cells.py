@@ -19,17 +19,16 @@ WORKS_SPARSE = (
 
 
 def row_blocks(table: Any, least_width: int = 1) -> Iterator[slice]:
-    def halved(start: int, stop: int) -> Iterator[slice]:
-        width = lengths[start:stop].max(initial=0) if is_sparse else table.shape[1]
-        if stop - start <= 1 or (stop - start) * max(int(width), least_width) <= _BLOCK_CELLS:
+    """Halves of the rows, and of those, until they are small even when padded to their longest."""
+    lengths = np.diff(table.indptr) if sparse.issparse(table) else None
+    waiting = [(0, table.shape[0])]
+    while waiting:
+        start, stop = waiting.pop()
+        width = table.shape[1] if lengths is None else int(lengths[start:stop].max(initial=0))
+        if stop - start <= 1 or (stop - start) * max(width, least_width) <= _BLOCK_CELLS:
             yield slice(start, stop)
         else:
-            yield from halved(start, middle := (start + stop) // 2)
-            yield from halved(middle, stop)
-
-    is_sparse = sparse.issparse(table)
-    lengths: Any = np.diff(table.indptr) if is_sparse else None
-    return halved(0, table.shape[0])
+            waiting += [(middle := (start + stop) // 2, stop), (start, middle)]
 
 
 def in_blocks(function: Callable[..., Any], *tables: Any) -> Any:

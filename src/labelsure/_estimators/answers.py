@@ -40,6 +40,7 @@ class AnswerKind(ABC):
     label_names: tuple[str, ...]
 
     measure = "coverage"  # What 1 minus the mean loss is called.
+    meaning = "Coverage is the share of rows for which that holds."
     unit = "predicted labels"  # What `sizes` counts.
     most_rows_to_size = 1 << 62  # For a curve over many levels.
     is_smoothed = False

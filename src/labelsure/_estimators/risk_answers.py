@@ -43,6 +43,8 @@ class ControlledLabels(AnswerKind):
     guarantee: str | None
     confidence: float
 
+    meaning = ""  # The statement says it.
+
     @cached_property
     def loss(self) -> RowLoss:
         return RowLoss.make(self.risk, self.label_names)

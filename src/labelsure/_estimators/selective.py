@@ -124,6 +124,7 @@ class Selections(AnswerKind):
 
     measure = "accuracy"
     unit = "reviews"
+    meaning = "Accuracy is the share of the accepted rows that keep within that."
     treats_labels_alike = True
 
     @property
@@ -172,6 +173,10 @@ class Selections(AnswerKind):
         losses = np.where(answer.selected, self._is_wrong(answer.proba, rows), np.nan)
         share = float(answer.selected.mean())
         return [Promise(losses, significance, False, lambda errors: share * errors.n_rows)]
+
+    def by_label(self, answer: Selection, rows: Rows, losses: Floats) -> tuple[str, Any]:
+        cells = super().by_label(answer, rows, np.nan_to_num(losses))[1]
+        return "share of rows that are reviewed or right", cells
 
     def statement(self, significance: float) -> str:
         sureness = (

@@ -7,6 +7,7 @@ from labelsure._calibration.strata import Assignment, Strata, among
 from labelsure._estimators.answers import AnswerKind
 from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.sampling_error import ShortfallTest
+from labelsure._reports.tables import weakest
 
 # Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
 _MAIN_RATE, _STRATA_RATE = 0.008, 0.002
@@ -48,16 +49,17 @@ def shortfalls(
     within = failing(strata, _STRATA_RATE, shifted if stratified else pooled)
     if not main:
         return [], [], "No test row counts toward the promise, so nothing could be tested."
-    line, test = sorted(main, key=lambda pair: pair[0].rows)[len(main) // 2]
-    least = test.detectable(_MAIN_RATE / len(main))
-    power = f"With {line.rows:,} rows that count" + (", as a typical label has" if main[1:] else "")
-    power += (
-        f", a true {measure} of {least:.3f} or less would be found in four audits of five. A "
-        "smaller shortfall may go unseen."
-        if least
-        else ", no shortfall could have been found."
-    )
-    return (broken + within, [], power) if stratified else (broken, within, power)
+    ranked = sorted(main, key=lambda pair: pair[0].rows)
+    power = [_power(measure, *ranked[i], len(main)) for i in dict.fromkeys([0, len(main) - 1])]
+    text = " ".join([*power, "A smaller shortfall may go unseen."])
+    return (broken + within, [], text) if stratified else (broken, within, text)
+
+
+def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
+    start = f"With {line.rows:,} rows that count" + (f", as for {line.value!r}" * (n_tests > 1))
+    if not (least := test.detectable(_MAIN_RATE / n_tests)):
+        return f"{start}, no shortfall could have been found."
+    return f"{start}, a true {measure} of {least:.3f} would be found in four audits of five."
 
 
 def cautions(kind: AnswerKind, lines: Sequence[Line], label_measure: str) -> Iterator[str]:
@@ -70,11 +72,12 @@ def cautions(kind: AnswerKind, lines: Sequence[Line], label_measure: str) -> Ite
             if line.by == by and line.chance is None
             if line.high < line.target and line.observed < line.target - _NOTABLE_GAP
         ]
-        weak.sort(key=lambda line: line.high - line.target + line.observed - line.target)
+        weak = weakest(weak, len(weak))
         if weak:
             named = ", ".join(f"{line.value!r} {line.observed:.2f}" for line in weak[:_NAMED])
             more = f", and {len(weak) - _NAMED:,} more" if weak[_NAMED:] else ""
             yield (
-                f"The promise is not made for each {by}, and some fare worse. A {by}'s {measure}: "
+                f"The promise is not made for each {by}, and some fare worse. "
+                f"{measure[0].upper()}{measure[1:]}: "
                 f"{named}{more}. If these matter, {cures[by]}."
             )

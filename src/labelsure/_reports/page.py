@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
 
+from labelsure._estimators.base import kind_of
 from labelsure._reports.chart import cost_curve, figure
 from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.tables import cells, weakest
@@ -89,10 +90,13 @@ def _lines(audit: "Audit", title: str, lines: Sequence[Line], measure: str = "")
         measure or audit.measure,
         "95% interval",
         "promised",
-        f"{audit.unit} per row",
+        audit.unit,
         "0 to 1",
     ]
-    rows = ([text or "none" for text in cells(line)] for line in shown)
+    rows = list(map(cells, shown))
+    if not any(row[4] for row in rows):
+        for row in header, *rows:
+            del row[4]
     yield _table(header, map(_row, rows, [False] * len(shown), map(picture, shown)))
 
 
@@ -104,7 +108,11 @@ def _summary(audit: "Audit") -> Iterator[str]:
         style, title = "passed", "Passed: the test rows agree with the promise."
     else:
         style, title = "caution", "Not tested: no row counts toward the promise."
-    yield _box(style, title, [audit.promise, *audit._outcome(), f"{audit._cost}."])
+    seen = [
+        f"The test rows show {line.observed:.1%}." for line in audit.lines if line.by == OVERALL
+    ]
+    outcome = [" ".join([*seen, *audit._outcome()])] if audit.passed else audit._outcome()
+    yield _box(style, title, [audit.promise, *outcome, f"{audit._cost}."])
     if audit.cautions:
         yield _box("caution", "Not everything is protected.", audit.cautions)
     if audit.warnings:
@@ -112,7 +120,7 @@ def _summary(audit: "Audit") -> Iterator[str]:
 
 
 def _promise(audit: "Audit") -> Iterator[str]:
-    yield _tag("p", audit.promise)
+    yield _tag("p", f"{audit.promise} {kind_of(audit._survey.model).meaning}")
     yield _tag("p", "It rests on these assumptions:")
     yield f"<ul>{''.join(_tag('li', text) for text in audit._survey.assumptions())}</ul>"
 
@@ -172,7 +180,7 @@ def _weakest(audit: "Audit") -> Iterator[str]:
         yield _tag("p", f"A label's line has its {audit._label_measure}.")
     else:
         yield _tag("p", "Labels that have a promise of their own are in section 2.")
-    own = audit._label_measure if audit._label_measure.startswith("own") else ""
+    own = " ".join(audit._label_measure.split()[: 1 + audit._label_measure.startswith("own")])
     yield from _lines(audit, "Labels", labels, own)
     yield from _lines(audit, "Subgroups", subgroups)
     if not subgroups:

@@ -6,8 +6,8 @@ from labelsure._reports.lines import Line
 
 
 def weakest(lines: Sequence[Line], most: int) -> list[Line]:
-    """Those most surely below their target, weakest first."""
-    return sorted(lines, key=lambda line: line.high - line.target)[:most]
+    """Furthest and most surely below their target first."""
+    return sorted(lines, key=lambda line: line.high + line.observed - 2 * line.target)[:most]
 
 
 def cells(line: Line) -> list[str]:

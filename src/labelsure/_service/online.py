@@ -1,5 +1,6 @@
 """Steering the level, so that the long-run loss meets its target on any sequence."""
 
+import math
 from typing import Any, Self
 
 import attrs
@@ -16,7 +17,8 @@ from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
 
-_RATE_PER_LEVEL = 0.05
+_RATE_PER_LEVEL = 0.07
+_LEAST_FACTOR = 0.02
 
 
 @stored(
@@ -51,8 +53,8 @@ class OnlineController(BaseEstimator):
     significance : float, default=0.1
         The target for the mean loss.
     rate : float or None, default=None
-        How far one row's loss moves the level. None is `significance` / 20, or 1 over the number
-        of rows by which labels lag if that is less.
+        How far one row's loss moves the level. None needs no tuning: it slows as labels lag, and
+        lowers the level by factors, so that the safe answer is seldom needed.
 
     Attributes
     ----------
@@ -188,7 +190,11 @@ class OnlineController(BaseEstimator):
     @property
     def level_(self) -> float:
         surplus = read_level(self.significance) * self._totals.n_counted - self._totals.lost
-        return self.significance + self._rate * surplus
+        change = self._rate * surplus / self.significance
+        if self.rate is None and change < 0:
+            # A shift multiplies the rate of errors, and answers grow fast near a level of 0.
+            change = math.expm1(change) / (1 - _LEAST_FACTOR)
+        return self.significance * (1 + change)
 
     @property
     def loss_(self) -> float:
@@ -196,11 +202,11 @@ class OnlineController(BaseEstimator):
 
     @property
     def bound_(self) -> float:
-        """Once the excess loss is significance / rate, answers are safe, and only the rows that
-        are already waiting can add to it.
-        """
+        """At a certain excess loss the level is 0, and only rows already waiting can add to it."""
+        to_zero = -math.log(_LEAST_FACTOR) if self.rate is None else 1
         excess = (
-            self.significance / self._rate + (1 - self.significance) * self._totals.most_waiting
+            to_zero * self.significance / self._rate
+            + (1 - self.significance) * self._totals.most_waiting
         )
         return min(1.0, self.significance + excess / (self._totals.n_counted or 1e-9))
 

@@ -11,7 +11,7 @@ from labelsure._calibration.strata import rows_by_index
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stored import stored
 from labelsure._inputs.keys import Keys
-from labelsure._service.martingale import SHIFTS, Martingales
+from labelsure._service.martingale import IS_RISE, Martingales
 from labelsure._service.ranks import Ranks
 
 _MOST_BIN_ROWS = 64
@@ -135,5 +135,7 @@ class Watch:
         # The arcsine gives a change of a rare label its due weight.
         moved = np.abs(np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(self.usual)))
         labels = np.argsort(-moved, kind="stable")[:_LABELS_NAMED].tolist()
-        changes = [(j, float(self.usual[j]), float(now[j])) for j in labels if moved[j] > 0]
-        return Alarm(int(numbers[-1]), start, self.names[summary], bool(SHIFTS[bet] > 0), changes)
+        changes = [
+            (j, float(self.usual[j]), float(now[j])) for j in labels if moved[j] > moved.max() / 3
+        ]
+        return Alarm(int(numbers[-1]), start, self.names[summary], bool(IS_RISE[bet]), changes)

@@ -1,5 +1,6 @@
 """Columns as features. "colour=red" is 1 where "colour" says "red"."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -34,6 +35,7 @@ def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, st
     if not is_category:
         return {name: "number"}
     spellings = set(map(folded, table.distinct(column)))
+    spellings = {_plainer(word) if _plainer(word) in spellings else word for word in spellings}
     levels = sorted(spellings - MISSING)
     has_letters = any(map(str.isalpha, "".join(levels)))
     if len(levels) > (most := _MOST_CATEGORIES if has_letters else _MOST_WITHOUT_LETTERS):
@@ -45,6 +47,10 @@ def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, st
             f"identifier, or {_LEAVE_OUT}. Named there, words are read as free text."
         )
     return {f"{name}={level}": "number" for level in levels} if len(spellings) > 1 else {}
+
+
+def _plainer(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".") or word
 
 
 def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any:
@@ -79,7 +85,7 @@ def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any
 
 def _one_hot(table: Table, column: int, levels: Sequence[str]) -> Any:
     codes, spellings = pd.factorize(np.array(table.texts(column), dtype=object))
-    words = list(map(folded, spellings))
+    words = [w if w in levels or w in MISSING else _plainer(w) for w in map(folded, spellings)]
     if set(words) - set(levels) - MISSING - {"none"}:
         warn(
             f"{table.path}: the column {table.names[column]!r} has values that the model was not "

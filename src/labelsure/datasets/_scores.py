@@ -45,8 +45,10 @@ def is_graded(table: Table, column: int) -> bool:
     """Whether it looks like probabilities, and not like 0 and 1 alone."""
     cells = [cell for cell in table.sample(column)[:50] if cell.lower() not in NO_NUMBER]
     small = r"0?[.,]\d+|[01]([.,]0*)?|\d([.,]\d+)?e-\d+|[\d.,]+\s?%"
-    fits = all(is_number(cell) and re.fullmatch(small, cell.lower()) for cell in cells)
-    return fits and not table.is_binary(column)
+    fitting = [cell for cell in cells if is_number(cell) and re.fullmatch(small, cell.lower())]
+    # A few bad cells must not hide the column: they are to be refused.
+    is_mostly = 4 * sum(cell not in ("0", "1") for cell in fitting) > 3 * len(cells)
+    return (is_mostly or len(fitting) == len(cells)) and not table.is_binary(column)
 
 
 def _ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, str]]:

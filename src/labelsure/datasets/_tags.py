@@ -90,13 +90,17 @@ def read_tags(table: Table, column: int, separator: str | None) -> Matrix:
     return Matrix(Y, tags.names)
 
 
+def _key(tag: str) -> str:
+    return loosely(tag.removesuffix(".") or tag)
+
+
 def indicator(rows: Sequence[Sequence[str]], declared: Sequence[str] = ()) -> Matrix:
     """A sparse column per tag, in order of name. Spellings of one tag count as the commonest."""
     spellings = Counter(chain(declared, *rows))
-    name_of = {loosely(tag): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
+    name_of = {_key(tag): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
     keys = sorted(name_of, key=lambda key: (int(key) if key.isdecimal() else np.inf, key))
     position = {key: j for j, key in enumerate(keys)}
-    column = {tag: position[loosely(tag)] for tag in spellings}
+    column = {tag: position[_key(tag)] for tag in spellings}
     columns = [sorted({column[tag] for tag in row}) for row in rows]
     ends = np.cumsum([0, *map(len, columns)])
     parts = np.ones(ends[-1], dtype=np.int8), np.fromiter(chain(*columns), dtype=np.int64), ends

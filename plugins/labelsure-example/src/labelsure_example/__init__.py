@@ -1,11 +1,11 @@
-"""A labelsure plugin that adds the measure `weighted-lp`."""
+"""A labelsure plugin that adds the measure `weighted-lp` and the loss `missed-labels`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from labelsure import Evidence, NonconformityMeasure, hookimpl
+from labelsure import Evidence, Loss, NonconformityMeasure, hookimpl
 from labelsure.stages import Stages
 from labelsure.typing import Floats, Ints
 
@@ -37,6 +37,23 @@ class WeightedLp:
         """Optional: the cost of each label being 0 and 1, which lets the search prune."""
         errors = np.abs(evidence.proba[..., None] - [0, 1])
         return Stages(label_costs=self.weights_[:, None] * errors**self.p, power=1 / self.p)
+
+
+@dataclass
+class MissedLabels:
+    """1 if more than `allowed` of a row's true labels are missed."""
+
+    allowed: int = 0
+
+    monotone = binary = True  # Adding labels never raises it, and it is only ever 0 or 1.
+
+    def loss(self, predicted: Ints, Y: Ints) -> Floats:
+        return np.asarray((predicted < Y).sum(axis=1) > self.allowed, dtype=float)
+
+
+@hookimpl
+def labelsure_losses() -> dict[str, Callable[[], Loss]]:
+    return {"missed-labels": MissedLabels}
 
 
 @hookimpl
