@@ -12,7 +12,7 @@ from labelsure._calibration.losses import RowLoss
 from labelsure._contracts.arrays import Floats
 from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.exceptions import SearchWarning, warn
-from labelsure._estimators.base import labelled_rows, rows_of
+from labelsure._estimators.access import labelled_rows, rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._inputs.labels import read_answers, read_label_names
 from labelsure._inputs.numbers import read_level

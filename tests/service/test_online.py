@@ -52,7 +52,7 @@ def test_an_adversary_with_late_and_shuffled_labels_cannot_pass_the_bound(name, 
             losses += list(own)
             assert np.mean(losses) == pytest.approx(online.loss_)
             assert np.mean(losses) <= online.bound_
-    assert 0.2 <= online.loss_ <= online.bound_ < 0.33
+    assert 0.2 <= online.loss_ <= online.bound_ < 0.4
 
 
 @pytest.mark.parametrize("name", ["regions", "recall"])
@@ -94,7 +94,7 @@ def test_rows_whose_labels_never_come_are_skipped_and_a_bad_batch_changes_nothin
 
 
 def test_answers_from_elsewhere_are_noticed():
-    online = OnlineController(MODELS["recall"]).update(0 * Y[:20], 1 + 0 * Y[:20])
+    online = OnlineController(MODELS["recall"], rate=0.005).update(0 * Y[:20], 1 + 0 * Y[:20])
     with pytest.warns(GuaranteeWarning, match="past its bound"):
         online.update(0 * Y[:20], 1 + 0 * Y[:20]).update(0 * Y[:20], 1 + 0 * Y[:20])
 

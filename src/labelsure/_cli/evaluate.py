@@ -18,8 +18,8 @@ from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.progress import showing
+from labelsure._estimators.access import assignment_of, evidence_of, kind_of, labelled_rows
 from labelsure._estimators.answers import AnswerKind
-from labelsure._estimators.base import assignment_of, evidence_of, kind_of, labelled_rows
 from labelsure._estimators.conformal import ConformalClassifier
 from labelsure._estimators.training import Training
 from labelsure._inputs.keys import read_keys

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
-from labelsure._estimators.base import kind_of, with_more_labels
+from labelsure._estimators.access import kind_of, with_more_labels
 from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown

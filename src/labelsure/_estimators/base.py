@@ -18,10 +18,10 @@ from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, rows_by_index
 from labelsure._contracts.arrays import Ints
 from labelsure._contracts.cells import densified, without
-from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.progress import report
 from labelsure._contracts.stored import stored
+from labelsure._estimators.access import evidence_of, kind_of, labelled_rows, require_fitted
 from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.training import (
     Source,
@@ -322,70 +322,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def require_fitted(model: Any) -> None:
-    if not model.__sklearn_is_fitted__():
-        raise NotFittedError(f"This {type(model).__name__} is not fitted. Call fit(X, Y) first.")
-
-
 def require_model(model: object, user: str) -> None:
     if not isinstance(model, CalibratedEstimator):
         raise TypeError(f"{user} takes a labelsure estimator, got {type(model).__name__}.")
     require_fitted(model)
-
-
-def kind_of(model: CalibratedEstimator) -> AnswerKind:
-    require_fitted(model)
-    return model._kind()
-
-
-def rows_of(model: CalibratedEstimator, X: Any) -> Any:
-    """X in a form that can be sliced by row."""
-    return model._read_rows(X)
-
-
-def labelled_rows(
-    model: CalibratedEstimator, X: Any, Y: Any, strata: Any = None, groups: Any = None
-) -> Rows:
-    """New rows, as this model reads them."""
-    read = model._read_rows(X)
-    require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
-    return model._read_labelled(read, Y, strata, groups)
-
-
-def evidence_of(model: CalibratedEstimator, X: Any) -> tuple[Any, Any]:
-    """What the model's answers are made from, and the label probabilities behind that."""
-    if isinstance(evidence := model._evidence(X), Evidence):
-        return evidence, proba_of(evidence)
-    return evidence, model.source_.proba(model._read_rows(X))
-
-
-def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:
-    """A copy that also answers for these labels, which no row that it has seen had a score for."""
-    wider = copy.copy(model)
-    wider.label_names_ = (*model.label_names_, *names)
-    columns = (*model.source_.columns, *names)
-    wider.source_ = attrs.evolve(model.source_, label_names=wider.label_names_, columns=columns)
-    wider.n_features_in_ = len(columns)
-    if hasattr(model, "feature_names_in_"):
-        wider.feature_names_in_ = np.array([*model.feature_names_in_, *names], dtype=object)
-    return wider
-
-
-def has_groups(model: CalibratedEstimator) -> bool:
-    seen = model.calibration_.seen if hasattr(model, "calibration_") else None
-    return len((seen or model.seen_).groups) > 0
-
-
-def assignment_of(model: CalibratedEstimator, X: Any, strata: Any, n_rows: int) -> Assignment[Any]:
-    return model._assign(X, strata, n_rows, kind_of(model))
-
-
-def ask(
-    model: CalibratedEstimator, X: Any, significance: Any, strata: Any, kind: Any = None
-) -> Any:
-    """Any model's answer. `kind` is its own, or a copy of that with other options."""
-    evidence, kind = model._evidence(X), kind or model._kind()
-    return kind.answer(evidence, model._assign(X, strata, len(evidence), kind), significance)
 
 
 def seed_from(random_state: Any) -> int:

@@ -10,8 +10,8 @@ from labelsure._calibration.strata import Strata
 from labelsure._contracts.arrays import Floats
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
+from labelsure._estimators.access import kind_of
 from labelsure._estimators.answers import AnswerKind
-from labelsure._estimators.base import kind_of
 from labelsure._estimators.ensemble import Recipe
 from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.region_estimator import RegionEstimator

@@ -7,13 +7,8 @@ import numpy as np
 
 from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stored import stored
-from labelsure._estimators.base import (
-    CalibratedEstimator,
-    ask,
-    kind_of,
-    labelled_rows,
-    require_fitted,
-)
+from labelsure._estimators.access import ask, kind_of, labelled_rows, require_fitted
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.training import Training
 from labelsure._inputs.numbers import read_count

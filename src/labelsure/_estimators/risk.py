@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 
 from labelsure._contracts.stored import stored
-from labelsure._estimators.base import ask
+from labelsure._estimators.access import ask
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.risk_answers import ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level

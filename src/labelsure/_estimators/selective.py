@@ -14,8 +14,8 @@ from labelsure._contracts.cells import in_blocks, packed, without
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
+from labelsure._estimators.access import ask
 from labelsure._estimators.answers import AnswerKind, Promise, percent
-from labelsure._estimators.base import ask
 from labelsure._estimators.label_estimator import LabelEstimator, likelier_labels
 from labelsure._inputs.numbers import read_level, read_tolerance
 from labelsure._inputs.rows import Rows

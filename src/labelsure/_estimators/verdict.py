@@ -5,7 +5,7 @@ from typing import Any
 import attrs
 
 from labelsure._contracts.stored import stored
-from labelsure._estimators.base import ask, require_fitted
+from labelsure._estimators.access import ask, require_fitted
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.verdict_answers import JointVerdicts, LabelVerdicts, Verdicts
 from labelsure._inputs.numbers import read_tolerance

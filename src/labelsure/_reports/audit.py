@@ -8,15 +8,14 @@ import numpy as np
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
-from labelsure._estimators.base import (
-    CalibratedEstimator,
+from labelsure._estimators.access import (
     assignment_of,
     evidence_of,
     has_groups,
     kind_of,
     labelled_rows,
-    require_model,
 )
+from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels

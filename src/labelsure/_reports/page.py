@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
 
-from labelsure._estimators.base import kind_of
+from labelsure._estimators.access import kind_of
 from labelsure._reports.chart import cost_curve, figure
 from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.tables import cells, weakest

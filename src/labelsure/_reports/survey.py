@@ -13,7 +13,7 @@ import numpy as np
 from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.arrays import Ints
 from labelsure._contracts.exceptions import collected_warnings
-from labelsure._estimators.base import has_groups, kind_of
+from labelsure._estimators.access import has_groups, kind_of
 from labelsure._inputs.rows import Rows
 
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)

@@ -11,15 +11,14 @@ from labelsure._calibration.leaks import group_digests, score_digests
 from labelsure._calibration.strata import among
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
-from labelsure._estimators.base import (
+from labelsure._estimators.access import (
     evidence_of,
     has_groups,
     kind_of,
     labelled_rows,
     require_fitted,
-    require_model,
-    seed_from,
 )
+from labelsure._estimators.base import require_model, seed_from
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index

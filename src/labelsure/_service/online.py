@@ -10,8 +10,9 @@ from sklearn.base import BaseEstimator
 from labelsure._contracts.containers import count_rows
 from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
 from labelsure._contracts.stored import stored
+from labelsure._estimators.access import assignment_of, evidence_of, kind_of
 from labelsure._estimators.answers import AnswerKind
-from labelsure._estimators.base import assignment_of, evidence_of, kind_of, require_model
+from labelsure._estimators.base import require_model
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index

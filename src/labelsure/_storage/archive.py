@@ -11,7 +11,7 @@ import sklearn
 
 from labelsure._contracts.atomic import replacing, require_writable
 from labelsure._contracts.exceptions import LabelsureWarning, warn
-from labelsure._estimators.base import require_fitted
+from labelsure._estimators.access import require_fitted
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
 from labelsure._storage.inspection import fault_in_running

@@ -97,7 +97,9 @@ def _key(tag: str) -> str:
 def indicator(rows: Sequence[Sequence[str]], declared: Sequence[str] = ()) -> Matrix:
     """A sparse column per tag, in order of name. Spellings of one tag count as the commonest."""
     spellings = Counter(chain(declared, *rows))
-    name_of = {_key(tag): tag for tag in sorted(spellings, key=lambda t: (spellings[t], t))}
+    name_of = {
+        _key(tag): tag for tag in sorted(spellings, key=lambda t: (spellings[t], -len(t), t))
+    }
     keys = sorted(name_of, key=lambda key: (int(key) if key.isdecimal() else np.inf, key))
     position = {key: j for j, key in enumerate(keys)}
     column = {tag: position[_key(tag)] for tag in spellings}

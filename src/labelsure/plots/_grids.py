@@ -9,7 +9,7 @@ from labelsure._contracts.arrays import Ints
 from labelsure._contracts.cells import densified
 from labelsure._contracts.containers import count_rows, take_rows
 from labelsure._contracts.extras import import_extra
-from labelsure._estimators.base import rows_of
+from labelsure._estimators.access import rows_of
 from labelsure._estimators.region_estimator import RegionEstimator
 from labelsure._estimators.verdict import VerdictClassifier
 from labelsure.plots._axes import axes, literal, require_method
