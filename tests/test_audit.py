@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import re
 
 import numpy as np
@@ -179,3 +180,20 @@ def test_the_stated_shortfall_is_found_four_times_in_five():
     assert binom.pmf(range(501), 500, test.detectable(0.008)) @ found == pytest.approx(
         0.8, abs=0.04
     )
+
+
+def test_all_the_rows_given_to_fit_are_no_test_rows():
+    model = RiskController("precomputed", calibration_size=0.1).fit(P, Y)
+    with pytest.warns(GuaranteeWarning, match="calibrated the model"):
+        assert not audit(model, P, Y).passed
+
+
+def test_a_report_outlives_its_rows_and_is_pickled_without_them():
+    model, proba = (
+        fitted(ConformalClassifier(measure=lambda e, Y: abs(Y - e.proba).sum(1))),
+        P[TEST].copy(),
+    )
+    report, expected = audit(model, proba, Y[TEST]), audit(model, P[TEST], Y[TEST]).to_html()
+    proba[:] = 0
+    assert len(pickled := pickle.dumps(report)) < 6000
+    assert pickle.loads(pickled).to_html() == expected

@@ -1,7 +1,7 @@
 """The `likelihood` measure."""
 
+import weakref
 from typing import Any, NamedTuple, Self
-from weakref import WeakKeyDictionary
 
 import attrs
 import numpy as np
@@ -87,7 +87,6 @@ class Likelihood(BaseEstimator):
             )
         self.inputs_, self.chain_ = inputs._asdict(), chain._asdict()
         self.catalogue_ = catalogue._asdict()
-        _ready.pop(self, None)
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
@@ -117,13 +116,15 @@ class Likelihood(BaseEstimator):
 
     def stages(self, evidence: Evidence) -> Stages:
         ready, (intercepts, weights, total) = self._made_ready(), self._weigh(evidence.proba)
-        return Stages(
+        stages = Stages(
             chain=Logits(intercepts[:, ready.back], ready.weights),
             order=self.order_,
             offset=total,
             exceptions=ready.exceptions,
-            exception_scores=total[:, None] - weights,
         )
+        own = type(self).score, type(self).score_table  # A subclass may score them otherwise.
+        is_plain = own == (Likelihood.score, Likelihood.score_table)
+        return stages.with_exception_scores(total[:, None] - weights) if is_plain else stages
 
     def _weigh(self, proba: Floats) -> tuple[Floats, Floats, Floats]:
         """The chain's intercepts, the catalogue's log weights, and the log of all weight."""
@@ -134,7 +135,9 @@ class Likelihood(BaseEstimator):
         return intercepts, weights, contest.normalised(weights)[1]
 
     def _made_ready(self) -> "_Ready":
-        if (ready := _ready.get(self)) is None:
+        key = id(parents := self.chain_["parents"])
+        if (ready := _ready.get(key)) is None:
+            weakref.finalize(parents, _ready.pop, key, None)
             back, catalogue = np.argsort(self.order_), Catalogue(**self.catalogue_)
             fixed = (
                 self.chain_["parents"].T[back][:, back].copy(),
@@ -142,7 +145,7 @@ class Likelihood(BaseEstimator):
             )
             for array in fixed:
                 array.flags.writeable = False
-            ready = _ready[self] = _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
+            ready = _ready[key] = _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
         return ready
 
 
@@ -155,7 +158,7 @@ class _Ready(NamedTuple):
     exceptions: Ints
 
 
-_ready: WeakKeyDictionary[Likelihood, _Ready] = WeakKeyDictionary()
+_ready: dict[int, _Ready] = {}  # By the identity of the chain's weights, while those live.
 
 
 def _splits(groups: Ints, n_labels: int) -> list[tuple[Ints, Ints]]:

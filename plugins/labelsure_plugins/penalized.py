@@ -68,7 +68,6 @@ class Penalized(BaseEstimator):
             offset=inner.offset / self._unit(),
             scale=inner.scale / self._unit(),
             penalty=self._penalty() if self.weight_hamming or self.weight_cardinality else None,
-            exception_scores=None,
             exact=inner.exact and inner.penalty is None,
         )
 

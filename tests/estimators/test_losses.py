@@ -204,3 +204,21 @@ def test_a_label_with_too_few_rows_gets_the_safe_answer_and_is_listed(risk, safe
     assert 0.85 < (answer * Y)[:, :3].sum() / (Y if safe else answer)[:, :3].sum() < 0.97
     with pytest.raises(ValueError, match="neither on a single label"):
         RiskController("precomputed", F1(), per_label=True).fit(P, Y)
+
+
+def test_another_closure_or_callable_needs_a_new_calibration():
+    def closure(most):
+        return lambda predicted, truth: 1.0 * ((predicted > truth).sum(axis=1) > most)
+
+    class Budget:
+        def __init__(self, most):
+            self.most = most
+
+        def __call__(self, predicted, truth):
+            return closure(self.most)(predicted, truth)
+
+    for make in closure, Budget:
+        model = calibrated(RiskController(risk=make(2)), P, Y)
+        assert model.set_params(risk=make(2)).predict_labels(P).any()
+        with pytest.raises(NotFittedError, match="was calibrated for"):
+            model.set_params(risk=make(0)).predict_labels(P)

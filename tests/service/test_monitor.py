@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 from labelsure import (
     ConformalClassifier,
@@ -168,3 +169,11 @@ def test_a_repeated_batch_is_noticed_and_memory_stays_bounded():
         monitor.update(NEW[::-1])
     size = len(pickle.dumps(monitor))
     assert len(pickle.dumps(monitor.update(fair_scores(20_000, seed=5)[0]))) < size + 5000
+
+
+def test_training_rows_are_no_reference_and_tied_batches_are_recognised():
+    model = RiskController(LogisticRegression(), random_state=0).fit(P, Y)
+    with pytest.warns(GuaranteeWarning, match="does better on its training rows"):
+        DriftMonitor(model).fit(P)
+    monitor = DriftMonitor(MODEL).fit(P.round(), Y).update(NEW.round())
+    assert monitor.update(NEW.round(), NEW_Y).n_seen_ == 900

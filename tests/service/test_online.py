@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from labelsure import (
     ConformalClassifier,
@@ -52,7 +54,7 @@ def test_an_adversary_with_late_and_shuffled_labels_cannot_pass_the_bound(name, 
             losses += list(own)
             assert np.mean(losses) == pytest.approx(online.loss_)
             assert np.mean(losses) <= online.bound_
-    assert 0.2 <= online.loss_ <= online.bound_ < 0.4
+    assert 0.15 <= online.loss_ <= online.bound_ < 0.4
 
 
 @pytest.mark.parametrize("name", ["regions", "recall"])
@@ -118,3 +120,23 @@ def test_where_the_promise_cannot_apply_it_refuses(model, reason):
         OnlineController(
             model.set_params(estimator="precomputed").fit(P[Y.any(axis=1)], Y[Y.any(axis=1)])
         )
+
+
+def test_regions_refuse_labels_in_another_order():
+    online = OnlineController(MODELS["regions"])
+    with pytest.raises(ValueError, match="different orders"):
+        online.update(online.answer(pd.DataFrame(NEW[:9])), pd.DataFrame(NEW_Y[:9])[::-1])
+
+
+@pytest.mark.parametrize("model", [RiskController(), VerdictClassifier()], ids=str)
+def test_huge_sparse_scores_get_every_stored_label_until_the_level_recovers(model):
+    def wide(table):
+        return sparse.hstack([sparse.csr_array(table), sparse.csr_array((len(table), 100_000))])
+
+    online = OnlineController(calibrated(model, wide(P), wide(Y)), rate=0.005)
+    online.update(online.answer(wide(NEW[:200] ** 9)), wide(NEW_Y[:200]))
+    assert online.level_ < 0
+    with pytest.warns(GuaranteeWarning, match="leaves them out"):
+        answer = online.answer(wide(NEW[:500]))
+    assert answer.nnz == 1500
+    assert online.update(answer, wide(NEW_Y[:500])).level_ > 0

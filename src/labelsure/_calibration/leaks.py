@@ -46,6 +46,10 @@ def row_digests(rows: Rows) -> Ints:
     return _digests(x + y.tobytes() for x, y in zip(_row_bytes(rows.X), rows.Y, strict=True))
 
 
+def feature_digests(X: Any) -> Ints:
+    return _digests(_row_bytes(X))
+
+
 def score_digests(proba: Any, Y: Any = None) -> Ints:
     """One number per row, whatever the container, and quick at any size."""
     factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
@@ -64,7 +68,7 @@ def group_digests(groups: Keys | None) -> Ints:
     return _digests(map(str.encode, groups.names if groups else ()))
 
 
-@stored("seen", "total", "sample", "sampled", "groups", "learnt")
+@stored("seen", "total", "sample", "sampled", "groups", "learnt", "unlabelled")
 @attrs.frozen(eq=False)
 class Seen:
     """Digests of some rows: enough to recognise them, or to confirm a guess.
@@ -79,6 +83,7 @@ class Seen:
     sampled: float
     groups: Ints
     learnt: bool
+    unlabelled: "Seen | None" = None  # Of the X alone on which a classifier was trained.
 
     @classmethod
     def of(cls, digests: Ints, groups: Keys | None, learnt: bool) -> "Seen":
@@ -93,7 +98,8 @@ class Seen:
         matches = np.isin(self.sample, digests).sum()
         if digests.sum() == self.total:
             return "the very data"
-        if matches >= max(_FEWEST_MATCHES, 3 * _FEW_REPEATS * self.sampled * len(digests)):
+        many = min(len(self.sample) / 2, 3 * _FEW_REPEATS * self.sampled * len(digests))
+        if matches >= max(_FEWEST_MATCHES, many):
             return "many rows of the data"
         shared = np.isin(group_digests(groups), self.groups).sum()
         return f"{shared} of the groups" if shared else None

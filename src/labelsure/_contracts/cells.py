@@ -10,12 +10,17 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.exceptions import GuaranteeWarning, warn
 
 _BLOCK_CELLS = 1 << 20
 WORKS_SPARSE = (
     "Sparse scores of any size work in RiskController, SelectiveClassifier and joint verdicts, "
     'with estimator="precomputed" and no recalibrator.'
 )
+
+
+class BeyondStoredError(ValueError):
+    """An answer would need the labels that have no score, and they are too many."""
 
 
 def row_blocks(table: Any, least_width: int = 1) -> Iterator[slice]:
@@ -125,3 +130,20 @@ def decide(rule: Callable[..., Any], proba: Any, strata: Ints, *thresholds: Floa
     kept = np.flatnonzero(values)
     parts = values[kept], proba.indices[kept], np.searchsorted(kept, proba.indptr)
     return sparse.csr_array(parts, proba.shape)
+
+
+def decide_stored(rule: Callable[..., Any], proba: Any, *thresholds: float) -> Any:
+    """As `decide` but, where that would need every cell of a huge table, for the stored ones."""
+    strata, limits = np.zeros(proba.shape[0], dtype=int), np.reshape(thresholds, (-1, 1, 1))
+    if (
+        not sparse.issparse(proba)
+        or may_be_dense(proba)
+        or not np.any(rule(np.float64(0), *limits))
+    ):
+        return decide(rule, proba, strata, *limits)
+    warn(
+        "This level needs even the labels that have no score, and they are too many. The answer "
+        "leaves them out, so the loss may pass its bound.",
+        GuaranteeWarning,
+    )
+    return decide(lambda p, *own: rule(p, *own) * (p > 0), proba, strata, *limits)

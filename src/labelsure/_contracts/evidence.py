@@ -88,3 +88,10 @@ def proba_of(evidence: Evidence) -> Any:
     """The probabilities as they were given, with no conversion: perhaps sparse, or float32."""
     is_table = isinstance(evidence._proba, np.ndarray | sparse.csr_array)
     return evidence._proba if is_table else evidence.proba
+
+
+def own_copy(evidence: Any) -> Any:
+    """For use later, by when the user may have changed the array."""
+    if not isinstance(evidence, Evidence):
+        return evidence
+    return attrs.evolve(evidence, proba=proba_of(evidence).copy())

@@ -137,8 +137,6 @@ class Stages:
         False if the formula is only a lower bound, so that `score` must filter.
     exceptions : int array, optional
         (m, d) distinct label-sets to which the formula does not apply. They are always scored.
-    exception_scores : float array, optional
-        Their (n, m) scores, if those are at hand.
 
     Examples
     --------
@@ -156,7 +154,14 @@ class Stages:
     penalty: Penalty | None = None
     exact: bool = True
     exceptions: Ints | None = None
-    exception_scores: Floats | None = None
+    # No argument, so that `attrs.evolve` drops them: they would be wrong for rescaled stages.
+    exception_scores: Floats | None = attrs.field(default=None, init=False)
+
+    def with_exception_scores(self, scores: Floats) -> "Stages":
+        """A copy that holds the (n, m) scores of the exceptions, which saves scoring them again."""
+        stages = attrs.evolve(self)
+        object.__setattr__(stages, "exception_scores", scores)
+        return stages
 
     def score(self, Y: Ints) -> Floats:
         """The formula's (n,) value for one label-set per row."""

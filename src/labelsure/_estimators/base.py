@@ -56,6 +56,8 @@ from labelsure._registry.kinds import KIND_OF_PARAMETER
 class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     """Trains on some rows and calibrates on others. A subclass gives `_kind`, and may `_train`."""
 
+    missing_labels = "refuse"  # For a subclass whose own __init__ lacks it.
+
     label_names_: tuple[str, ...] = attrs.field(init=False)
     source_: Any = attrs.field(init=False)
     seed_: int = attrs.field(init=False)
@@ -138,6 +140,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         learnt = self._train(training)
         digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
         self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
+        if not is_pretrained(self.estimator):
+            unlabelled = leaks.Seen.of(leaks.feature_digests(training.X), None, True)
+            self.seen_ = attrs.evolve(self.seen_, unlabelled=unlabelled)
         del training
         if len(held):
             self._calibrate(rows.take(held), has_pretrained_part(self.estimator))
@@ -254,7 +259,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return densified(X, f"This {type(self).__name__}")
 
     def _read_labelled(self, X: Any, Y: Any, *beside: Any) -> Rows:
-        missing = str(getattr(self, "missing_labels", "refuse"))
+        missing = self.missing_labels
         is_sparse = is_precomputed(self.estimator) and sparse.issparse(X)
         return Rows.read(X, Y, self.label_names_, *beside, missing=missing, is_sparse=is_sparse)
 

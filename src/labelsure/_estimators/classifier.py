@@ -16,7 +16,7 @@ from labelsure._estimators.outputs import is_stacking, probabilities
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import numbered
-from labelsure._registry.components import describe
+from labelsure._registry.components import describe, option_of
 from labelsure._registry.guards import plugin_copy
 
 _REFUSALS = (ValueError, NotImplementedError, IndexError, AttributeError)
@@ -72,7 +72,7 @@ def fit_known_labels(template: Any, rows: Rows) -> Any:
     """Each label learns from the rows in which it is known."""
     if rows.unknown is None:
         return fit_classifier(template, rows.X, rows.Y, rows.label_names, rows.weights)
-    if hasattr(template, "fit_known") and rows.weights is None:
+    if option_of(template, "fit_known") and rows.weights is None:
         classifier = clone(template, safe=False)
         classifier.fit_known(rows.X, plugin_copy(rows.Y), ~rows.unknown)
         return classifier

@@ -86,7 +86,7 @@ class ConformalClassifier(RegionEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     search_budget: int = DEFAULT_BUDGET
-    missing_labels: str = "refuse"
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
     measure_: Any = attrs.field(init=False)
 

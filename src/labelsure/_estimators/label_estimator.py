@@ -20,6 +20,11 @@ def likelier_labels(proba: Any) -> Any:
 
 
 class LabelEstimator(CalibratedEstimator):
+    # For a subclass whose own __init__ lacks them.
+    recalibrator: Any = None
+    guarantee: Any = None
+    per_label = False
+
     def predict(self, X: Any, *, as_frame: bool = False) -> Any:
         """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
         return self._labelled(likelier_labels(evidence_of(self, X)[1]), X, as_frame)

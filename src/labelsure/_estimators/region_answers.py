@@ -13,7 +13,7 @@ from labelsure._calibration.scores import Calibration, tie_ceiling
 from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import SearchWarning, warn
 from labelsure._estimators.answers import AnswerKind, Promise, percent
 from labelsure._estimators.region_text import page_text
@@ -74,7 +74,7 @@ class RegionAnswers(AnswerKind):
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
     def answer(self, evidence: Batch, assignment: Assignment[Any], significance: Any) -> Any:
-        searcher, function = self.searcher(_own_copy(evidence)), self.p_values(evidence, assignment)
+        searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
             return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
@@ -88,7 +88,7 @@ class RegionAnswers(AnswerKind):
         )
 
     def extreme(self, evidence: Batch, assignment: Assignment[Any], is_safe: bool) -> Regions:
-        parts = self.searcher(_own_copy(evidence)), self.p_values(evidence, assignment)
+        parts = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
         return Regions(float(not is_safe), *parts, thresholds, self.missing_labels, self.budget)
 
@@ -159,10 +159,3 @@ class RegionAnswers(AnswerKind):
         if cut:
             cure = "see 'complete'. Raise --search-budget."
             warn(f"The search budget cut some regions; {cure}", SearchWarning)
-
-
-def _own_copy(evidence: Any) -> Any:
-    """Regions are searched later, by when the user may have changed the array."""
-    if not isinstance(evidence, Evidence):
-        return evidence
-    return attrs.evolve(evidence, proba=proba_of(evidence).copy())

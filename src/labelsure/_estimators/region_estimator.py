@@ -13,6 +13,7 @@ from labelsure._estimators.region_answers import RegionAnswers
 from labelsure._estimators.training import Training
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
+from labelsure._registry.components import option_of
 from labelsure._registry.guards import plugin_copy
 from labelsure._search.ranking import Ranking, best_labelsets
 from labelsure._search.regions import Regions
@@ -139,7 +140,7 @@ class RegionEstimator(CalibratedEstimator):
     def _fit_label_space(self, training: Training) -> None:
         read_count(self.search_budget, "search_budget")
         self.label_space_ = training.component("label_space", self.label_space)
-        is_used = (training.n_unknown(1) == 0) & getattr(self.label_space_, "needs_rows", True)
+        is_used = (training.n_unknown(1) == 0) & option_of(self.label_space_, "needs_rows", True)
         if hasattr(self.label_space_, "labelsets"):  # With no complete row, it might list nothing.
             training.usable_by("label_space", self.label_space_)
         self.label_space_.fit(plugin_copy(training.Y[is_used]), training.label_names)

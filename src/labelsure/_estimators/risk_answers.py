@@ -5,7 +5,8 @@ import inspect
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Number
 from typing import Any
 
 import attrs
@@ -20,7 +21,15 @@ from labelsure._calibration.scores import rows_needed
 from labelsure._calibration.strata import Assignment, among
 from labelsure._calibration.tested_risk import TestedCurve
 from labelsure._contracts.arrays import Floats
-from labelsure._contracts.cells import as_sparse, decide, may_be_dense, values_at, without
+from labelsure._contracts.cells import (
+    BeyondStoredError,
+    as_sparse,
+    decide,
+    decide_stored,
+    may_be_dense,
+    values_at,
+    without,
+)
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._estimators.answers import AnswerKind, Promise, percent, share_kept
@@ -79,7 +88,7 @@ class ControlledLabels(AnswerKind):
         if sparse.issparse(proba) and thresholds.min() <= 0:
             message = self._beyond_stored(assignment, thresholds)
             if not may_be_dense(proba):
-                raise ValueError(message)
+                raise BeyondStoredError(message)
             warn(message, GuaranteeWarning)
         return decide(np.greater_equal, proba, assignment.index, thresholds)
 
@@ -151,8 +160,8 @@ class RowRisk(ControlledLabels):
         return None if self.loss.has_safe_answer else "no answer brings its loss to 0"
 
     def extreme(self, evidence: Evidence, assignment: Assignment[Any], is_safe: bool) -> Any:
-        threshold = np.array([[assignment.calibrators[0].safe_threshold * (1 if is_safe else -1)]])
-        return decide(np.greater_equal, proba_of(evidence), assignment.index, threshold)
+        threshold = assignment.calibrators[0].safe_threshold * (1 if is_safe else -1)
+        return decide_stored(np.greater_equal, proba_of(evidence), threshold)
 
     def promises(self, answer: Any, rows: Rows, significance: float) -> list[Promise]:
         losses = self.loss.of(answer, rows.Y, rows.unknown)
@@ -262,9 +271,12 @@ def _label_losses(measure: str, answer: Any, rows: Rows) -> Any:
 
 def _described(thing: Any, depth: int = 3) -> str:
     """The same after cloning, pickling or saving, and different once a parameter is."""
-    if inspect.isroutine(thing):
-        return str(thing.__qualname__)
-    if hasattr(thing, "loss") and depth:
+    if inspect.isfunction(thing):
+        held = [*(thing.__defaults__ or ()), *inspect.getclosurevars(thing).nonlocals.values()]
+        fixed = [value for value in held if isinstance(value, Number | str | tuple | np.ndarray)]
+        code = thing.__code__.co_code, thing.__code__.co_consts, thing.__code__.co_names
+        return f"{thing.__qualname__} {_described([*code, *fixed], 0)}"
+    if (hasattr(thing, "loss") or callable(thing)) and depth and not isinstance(thing, partial):
         parts = (f"{k}={_described(v, depth - 1)}" for k, v in parameters_of(thing).items())
         return f"{type(thing).__name__}({', '.join(parts)})"
     if hasattr(thing, "items"):

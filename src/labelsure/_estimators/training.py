@@ -25,7 +25,7 @@ from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.probabilities import probability_columns, read_probabilities
 from labelsure._inputs.rows import Rows, with_known_labels
-from labelsure._registry.components import describe, make_component, seeded
+from labelsure._registry.components import describe, make_component, option_of, seeded
 from labelsure._registry.guards import plugin_copy
 from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
 
@@ -43,9 +43,9 @@ class Training(Rows):
 
     def usable_by(self, kind: Kind, component: Any) -> Ints:
         """The rows that it can learn from: partly known ones only if it offers to."""
-        if kind != "aggregator" and not getattr(component, "needs_rows", True):
+        if kind != "aggregator" and not option_of(component, "needs_rows", True):
             return np.arange(0)
-        takes_partial = kind == "measure" and hasattr(component, "fit_known")
+        takes_partial = kind == "measure" and option_of(component, "fit_known")
         most = len(self.label_names) - 1 if takes_partial else 0
         if not len(rows := np.flatnonzero(self.n_unknown(1) <= most)):
             raise ValueError(
@@ -199,7 +199,7 @@ def training_evidence(
 def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Any:
     """`evidence` gives that of all the training rows, and is called only if it is needed."""
     measure = training.component("measure", spec)
-    if not getattr(measure, "needs_rows", True):
+    if not option_of(measure, "needs_rows", True):
         nothing = np.empty((0, len(training.label_names)), dtype=np.int64)
         measure.fit(Evidence(nothing, None, training.label_names), nothing)
     elif training.unknown is None:
@@ -207,7 +207,7 @@ def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Traini
     else:
         rows = training.usable_by("measure", measure)
         own, Y = evidence().take(rows), plugin_copy(training.Y[rows])
-        if hasattr(measure, "fit_known"):
+        if option_of(measure, "fit_known"):
             measure.fit_known(own, Y, ~training.unknown[rows])
         else:
             measure.fit(own, Y)

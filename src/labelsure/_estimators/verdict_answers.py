@@ -13,7 +13,13 @@ from labelsure._calibration.p_values import PValueFunction
 from labelsure._calibration.scores import Calibration, rows_needed
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.cells import decide, may_be_dense, without
+from labelsure._contracts.cells import (
+    BeyondStoredError,
+    decide,
+    decide_stored,
+    may_be_dense,
+    without,
+)
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
 from labelsure._contracts.spreadsheets import as_text
@@ -116,7 +122,7 @@ class JointVerdicts(Verdicts):
                 "significance or tolerance, or keep more scores per row."
             )
             if not may_be_dense(proba):
-                raise ValueError(message)
+                raise BeyondStoredError(message)
             warn(message, GuaranteeWarning)
         verdicts = decide(self._rule, proba, assignment.index, limits, limits)
         is_telling = proba.shape[1] >= _FEWEST_LABELS_TO_ADVISE and limits.max() < np.inf
@@ -134,8 +140,8 @@ class JointVerdicts(Verdicts):
         return None
 
     def extreme(self, evidence: Evidence, assignment: Assignment[Any], is_safe: bool) -> Any:
-        limits = np.array([[np.inf if is_safe else 0.5]])
-        return decide(self._rule, proba_of(evidence), assignment.index, limits, limits)
+        limit = np.inf if is_safe else 0.5
+        return decide_stored(self._rule, proba_of(evidence), limit, limit)
 
     def promises(self, answer: Any, rows: Rows, significance: float) -> list[Promise]:
         def n_true(cells: Any) -> Any:

@@ -203,3 +203,13 @@ def describe(kind: Kind, component: object) -> str:
     if name := registered_name(kind, component):
         described += f" ({name!r}, from plugin {registry().lookup(kind, name).source})"
     return described
+
+
+def option_of(component: object, name: str, default: Any = None) -> Any:
+    """An optional attribute that speaks for `fit`, unless a subclass has since replaced `fit`."""
+    for owner in component, *type(component).__mro__:
+        if name in (own := getattr(owner, "__dict__", {})):
+            return getattr(component, name)
+        if "fit" in own:
+            break
+    return default

@@ -7,6 +7,7 @@ import numpy as np
 
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
+from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
 from labelsure._estimators.access import (
     assignment_of,
@@ -96,7 +97,7 @@ def audit(
     broken, unpromised, power = findings.shortfalls(kind.measure, tested, stratified)
     lines = (*(line for line, _ in tested), *by_label)
     survey = Survey(
-        copy.copy(model), significance, evidence, assignment, given.n_rows, rows, digests
+        copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
     )
     return Audit(
         measure=kind.measure,

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 from typing import TYPE_CHECKING
 
-from labelsure._estimators.access import kind_of
 from labelsure._reports.chart import cost_curve, figure
 from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.tables import cells, weakest
@@ -120,13 +119,13 @@ def _summary(audit: "Audit") -> Iterator[str]:
 
 
 def _promise(audit: "Audit") -> Iterator[str]:
-    yield _tag("p", f"{audit.promise} {kind_of(audit._survey.model).meaning}")
+    yield _tag("p", f"{audit.promise} {audit._survey.meaning}")
     yield _tag("p", "It rests on these assumptions:")
-    yield f"<ul>{''.join(_tag('li', text) for text in audit._survey.assumptions())}</ul>"
+    yield f"<ul>{''.join(_tag('li', text) for text in audit._survey.assumptions)}</ul>"
 
 
 def _agreement(audit: "Audit") -> Iterator[str]:
-    yield _tag("p", f"The test has {audit._survey.counts()}. {' '.join(audit._outcome())}")
+    yield _tag("p", f"The test has {audit._survey.counts}. {' '.join(audit._outcome())}")
     tested = [line for line in audit.lines if line.chance is not None]
     for by, title in (OVERALL, ""), (LABEL, "Labels"), (STRATUM, "Strata"):
         yield from _lines(audit, title, [line for line in tested if line.by == by])
@@ -192,7 +191,7 @@ def _thresholds(audit: "Audit") -> Iterator[str]:
         yield _tag("p", table)
         return
     yield _tag("p", "Comparing the model's probabilities with these gives its answers exactly.")
-    if getattr(audit._survey.model, "recalibrator", None) is not None:
+    if audit._survey.is_recalibrated:
         yield _tag(
             "p", "They apply after the recalibrator: to predict_proba, and not to the raw scores."
         )
@@ -217,7 +216,7 @@ def _thresholds(audit: "Audit") -> Iterator[str]:
 
 
 def _record(audit: "Audit") -> Iterator[str]:
-    facts = {"Date": datetime.date.today().isoformat(), **audit._survey.record()}
+    facts = {"Date": datetime.date.today().isoformat(), **audit._survey.record}
     yield f'<table class="words">{"".join(map(_row, facts.items()))}</table>'
     blanks = "".join(_tag("span", blank) for blank in ("Approved by", "Signature", "Date"))
     yield f'<div class="signature">{blanks}</div>'

@@ -110,14 +110,14 @@ class Audit:
         table = None if isinstance(thresholds, str) else thresholds.reset_index()
         return {name: getattr(self, name) for name in fields} | {
             "lines": [line._asdict() for line in self.lines],
-            "assumptions": list(survey.assumptions()),
+            "assumptions": survey.assumptions,
             "power": self._power,
             "costs": [cost._asdict() for cost in survey.costs],
             # JSON has no infinity, and a probability is never beyond these.
             "thresholds": None
             if table is None
             else table.replace({-float("inf"): -1, float("inf"): 2}).to_dict("records"),
-            "record": survey.record(),
+            "record": survey.record,
         }
 
     def __repr__(self) -> str:
@@ -140,7 +140,7 @@ class Audit:
             f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
         )
         heading = [
-            f"Audit of {self._survey.counts()}: {'passed' if self.passed else 'FAILED'}.",
+            f"Audit of {self._survey.counts}: {'passed' if self.passed else 'FAILED'}.",
             f"Promise: {self.promise}",
             *self._outcome(),
             *(f"Caution: {caution}" for caution in self.cautions),

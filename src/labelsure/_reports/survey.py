@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from functools import cached_property
 from importlib import metadata
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import attrs
@@ -17,6 +18,10 @@ from labelsure._estimators.access import has_groups, kind_of
 from labelsure._inputs.rows import Rows
 
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_RESULTS = (
+    "significance", "costs", "n_sized", "thresholds", "meaning", "is_recalibrated", "assumptions",
+    "counts", "record",
+)  # fmt: skip
 _LIBRARIES = ("labelsure", "scikit-learn", "numpy")
 
 
@@ -78,7 +83,23 @@ class Survey:
             except ValueError as error:
                 return str(error)
 
-    def assumptions(self) -> Iterator[str]:
+    def __reduce__(self) -> Any:
+        """A pickled audit holds the results, and neither the model nor the test rows."""
+        return SimpleNamespace, (), {name: getattr(self, name) for name in _RESULTS}
+
+    @property
+    def meaning(self) -> str:
+        return kind_of(self.model).meaning
+
+    @property
+    def is_recalibrated(self) -> bool:
+        return getattr(self.model, "recalibrator", None) is not None
+
+    @property
+    def assumptions(self) -> list[str]:
+        return list(self._assumptions())
+
+    def _assumptions(self) -> Iterator[str]:
         yield (
             "New rows come from the same source as the calibration rows. If the source drifts, the "
             "promise lapses; a DriftMonitor watches for that."
@@ -93,12 +114,13 @@ class Survey:
             yield "Rows come in groups. The promise is about one random row of a new group."
         else:
             yield "Rows are independent: no patient, author or device has given several."
-        if self.rows.unknown is not None or getattr(self.model, "missing_labels", "") == "ignore":
+        if self.rows.unknown is not None or self.model.missing_labels == "ignore":
             yield (
                 "Unknown labels are left out. The promise is about the labels that would be "
                 "tested, and needs new rows to be tested as the calibration rows were."
             )
 
+    @property
     def counts(self) -> str:
         """The rows that took part in the test, in words."""
         text = f"{self.rows.n_rows:,} rows"
@@ -106,6 +128,7 @@ class Survey:
             return f"{text}, one from each group, of {self.n_given:,} rows given"
         return text + (f" of {self.n_given:,} given" if self.n_given > self.rows.n_rows else "")
 
+    @property
     def record(self) -> dict[str, str]:
         calibration, unknown = self.model.calibration_, int(self.rows.n_unknown(1).sum())
         counts = {name: own.n_rows for name, own in calibration.calibrators.items()}
@@ -116,7 +139,7 @@ class Survey:
             "Labels": f"{len(self.rows.label_names):,}",
             "Calibration rows": calibration.describe_rows(),
             "Of those, counting toward the promise": among(counts, most=100),
-            "Test rows": self.counts(),
+            "Test rows": self.counts,
             **({"Unknown test labels": f"{unknown:,} cells"} if unknown else {}),
             "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
             "Digest of the test scores and labels": digest,

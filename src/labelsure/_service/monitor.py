@@ -1,5 +1,6 @@
 """An alarm for when new rows stop being like the calibration rows."""
 
+import hashlib
 from typing import Any, Self
 
 import attrs
@@ -7,8 +8,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from labelsure._calibration.leaks import group_digests, score_digests
+from labelsure._calibration.leaks import feature_digests, group_digests, score_digests
 from labelsure._calibration.strata import among
+from labelsure._contracts.arrays import Ints
 from labelsure._contracts.exceptions import GuaranteeWarning, warn
 from labelsure._contracts.stored import stored
 from labelsure._estimators.access import (
@@ -17,6 +19,7 @@ from labelsure._estimators.access import (
     kind_of,
     labelled_rows,
     require_fitted,
+    rows_of,
 )
 from labelsure._estimators.base import require_model, seed_from
 from labelsure._inputs.keys import Keys, read_keys
@@ -110,6 +113,7 @@ class DriftMonitor(BaseEstimator):
                 "The model has groups, and their rows are alike: pass groups= here too."
             )
         streams, keys, _ = self._observed(X, Y, strata, groups, is_reference=True)
+        self._warn_of_training_rows(X, Y)
         met = None if keys is None else {stream: set[int]() for stream in streams}
         streams, new = _first_of_each_group(streams, keys, met)
         if (n_rows := min(len(own.values) for own in streams.values())) < _FEWEST_REFERENCE_ROWS:
@@ -140,7 +144,7 @@ class DriftMonitor(BaseEstimator):
             As in `fit`. Y may be left out for any batch.
         late : bool, default=False
             These rows were given before, and only their labels are new. A whole batch of 20 or
-            more rows that comes back with its labels is recognised without this.
+            more distinct rows that comes back with its labels is recognised without this.
         """
         require_fitted(self)
         if Y is not None and _LABELS not in self.watches_:
@@ -200,12 +204,6 @@ class DriftMonitor(BaseEstimator):
         }
         if Y is not None:
             rows = labelled_rows(model, X, Y, strata, groups)
-            if is_reference and (reused := model.seen_.trained_on(rows)):
-                warn(
-                    f"The reference rows are {reused} that the model's fit was given. It does "
-                    "better on its training rows, so an alarm may be false. Use held-out rows.",
-                    GuaranteeWarning,
-                )
             if (rows := rows.labelled()).n_rows or is_reference:
                 own = proba[known := rows.positions]
                 scores = (
@@ -216,9 +214,19 @@ class DriftMonitor(BaseEstimator):
                 streams[_LABELS] = Summaries(
                     summaries.of_labels(scores, own, rows.Y), rows.Y, rows.strata, known
                 )
-        digests = score_digests(proba)
-        is_telling = len(np.unique(digests[:1000])) >= _FEWEST_ROWS_TO_RECOGNISE
-        return streams, groups, int(digests.sum()) if is_telling else 0
+        return streams, groups, _batch_digest(score_digests(proba))
+
+    def _warn_of_training_rows(self, X: Any, Y: Any) -> None:
+        seen = self.model.seen_
+        reused = seen.unlabelled and seen.unlabelled.reused(
+            feature_digests(rows_of(self.model, X)), None
+        )
+        if reused := reused or (Y is not None and seen.trained_on(labelled_rows(self.model, X, Y))):
+            warn(
+                f"The reference rows are {reused} that the model's fit was given. It does better "
+                "on its training rows, so an alarm may be false. Use held-out rows.",
+                GuaranteeWarning,
+            )
 
     def _warn_of_new_strata(self, strata: Keys | None) -> None:
         known = self.watches_[_OUTPUT].ranks.counts
@@ -285,6 +293,14 @@ class DriftMonitor(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "groups_")
+
+
+def _batch_digest(rows: Ints) -> int:
+    """0 for a batch that could recur by chance. If rows are often alike, their order counts."""
+    if len(np.unique(rows[:1000])) >= _FEWEST_ROWS_TO_RECOGNISE:
+        return int(rows.sum())
+    is_varied = np.count_nonzero(np.diff(rows)) >= 2 * _FEWEST_ROWS_TO_RECOGNISE
+    return int(is_varied) * int.from_bytes(hashlib.sha256(rows.tobytes()).digest()[:7])
 
 
 def _first_of_each_group(

@@ -1,12 +1,14 @@
 """Steering the level, so that the long-run loss meets its target on any sequence."""
 
 import math
+from contextlib import suppress
 from typing import Any, Self
 
 import attrs
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from labelsure._contracts.cells import BeyondStoredError
 from labelsure._contracts.containers import count_rows
 from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
 from labelsure._contracts.stored import stored
@@ -17,6 +19,7 @@ from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
+from labelsure._search.regions import Regions
 
 _RATE_PER_LEVEL = 0.07
 _LEAST_FACTOR = 0.02
@@ -109,15 +112,17 @@ class OnlineController(BaseEstimator):
         """
         kind, level, totals = self._kind(), self.level_, self._totals
         evidence = evidence_of(self.model, X)[0]
-        assignment = assignment_of(self.model, X, strata, len(evidence))
+        assignment, answer = assignment_of(self.model, X, strata, len(evidence)), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
-            with collected_warnings() as notes:
+            with collected_warnings() as notes, suppress(BeyondStoredError):
                 answer = kind.answer(evidence, assignment, level)
             for note in notes if level >= self.significance else ():
                 warn(str(note), type(note))
-        else:
-            answer = kind.extreme(evidence, assignment, level <= 0)
+        if answer is None:
+            answer = kind.extreme(evidence, assignment, level < 1)
+        if isinstance(answer, Regions):
+            answer = attrs.evolve(answer, index=row_index(X))
         self.totals_ = attrs.evolve(totals, n_answered=totals.n_answered + len(evidence))
         return answer
 
@@ -132,16 +137,13 @@ class OnlineController(BaseEstimator):
             The labels. A row of NaN is one whose labels have not come, and is skipped.
         """
         kind, totals = self._kind(), self._totals
-        require_same_order(row_index(answer), Y=Y)
+        require_same_order(answer._index if isinstance(answer, Regions) else row_index(answer), Y=Y)
         answer, names = kind.read_answer(answer), kind.label_names
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
         labels, unknown = read_partial_labels(Y, names, n_rows, "ignore", is_sparse)
         rows = Rows(None, labels, names, unknown=unknown)
         has_label = rows.n_unknown(1) < len(names)
-        if (
-            getattr(self.model, "missing_labels", "refuse") == "refuse"
-            and rows.n_unknown(1)[has_label].any()
-        ):
+        if self.model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
             raise ValueError(
                 'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
             )
