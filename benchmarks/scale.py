@@ -5,6 +5,7 @@ import multiprocessing
 import numpy as np
 from scipy.special import expit
 
+from labelsure import ConformalClassifier
 from protocol import SIGNIFICANCE, best_time, calibrated, load, peak_mebibytes, print_table, split
 
 
@@ -44,6 +45,24 @@ def run(name):
     )
 
 
+def fit_times(n_rows, n_labels):
+    """Labels come in topics of five, and as many rows again calibrate."""
+    rng = np.random.default_rng(0)
+    topic = rng.integers(n_labels // 5, size=(2 * n_rows, 1))
+    base = np.where(np.arange(n_labels) // 5 == topic, 0.5, -np.log(n_labels) - 1)
+    P = expit(base + rng.normal(size=base.shape))
+    Y, model = rng.random(P.shape) < P, ConformalClassifier("precomputed", calibration_size=0)
+    fit = best_time(lambda: model.fit(P[:n_rows], Y[:n_rows]), 1)
+    calibrate = best_time(lambda: model.calibrate(P[n_rows:], Y[n_rows:]), 1)
+    return (
+        f"{n_rows:,}",
+        f"{n_labels:,}",
+        f"{fit:.0f} s",
+        f"{calibrate:.0f} s",
+        f"{peak_mebibytes()} MiB",
+    )
+
+
 def give_up(measure):
     data = load("cal500")
     train, calibration, test = split(len(data["Y"]), 0)
@@ -56,6 +75,8 @@ if __name__ == "__main__":
     header = ["data", "fit", "list 1,000 rows", "tenfold", "size", "cut", "coverage", "peak memory"]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as fresh:
         print_table(header, fresh.imap(run, ["bibtex", "synthetic"]))
+        sizes = fresh.starmap(fit_times, [(100_000, 100), (2000, 4096)], 1)
+        print_table(["rows", "labels", "fit", "calibrate", "peak memory"], sizes)
     give_up("euclidean")  # Loads the kernels.
     measures = ["likelihood", "mahalanobis", "euclidean", "penalized"]
     print_table(["cal500", "per cut row", "fewest counted"], map(give_up, measures))

@@ -151,7 +151,7 @@ def test_a_label_or_subgroup_that_fares_badly_is_at_the_top_with_its_cure():
     top = repr(report).partition("\n\n")[0]
     assert "'d' 0.00" in top
     assert 'guarantee="per-label"' in top
-    assert "'True, False' 0.00" in top
+    assert "'hard True, odd False' 0.00" in top
     assert (report.to_frame()["by"] == "subgroup").sum() == 4
 
 

@@ -149,7 +149,8 @@ def test_monitor_suits_a_nightly_job(run, status):
     assert "No alarm after 800" in run("monitor m state new.csv")
     before = Path("state").read_bytes()
     FRAME[800:1600].to_csv("again.csv", sep=";")
-    for again in "new.csv", "again.csv":
+    FRAME[800:1700].to_csv("grown.csv")
+    for again in "new.csv", "again.csv", "grown.csv":
         assert status(f"monitor m state {again}") == 1
         assert "given before" in status.errors
     assert Path("state").read_bytes() == before

@@ -199,7 +199,9 @@ def test_a_flag_given_twice_crosses_the_strata_in_either_order(run):
     scores = pd.read_csv("scores.csv").assign(view=["AP", "PA"] * 100, sex=np.repeat([*"FM"], 100))
     scores.to_csv("scores.csv", index=False)
     run(f"{FIT} --kind risk --strata view --strata sex")
-    assert set(load("model").calibration_.calibrators) == {"AP, F", "AP, M", "PA, F", "PA, M"}
+    assert set(load("model").calibration_.calibrators) == {
+        f"sex {sex}, view {view}" for sex in "FM" for view in ("AP", "PA")
+    }
     predict = "predict model scores.csv --strata {} --strata {}"
     assert run(predict.format("sex", "view")) == run(predict.format("view", "sex"))
 

@@ -113,3 +113,11 @@ def test_each_stratum_is_calibrated_on_its_own_rows():
         model.predict_regions(P)
     with pytest.raises(ValueError, match="strata has the value nan in row 1"):
         model.predict_regions(P[:2], strata=["x", np.nan])
+
+
+def test_crossed_strata_are_paired_by_name():
+    strata = pd.DataFrame({"portable": np.arange(2000) % 2, "male": np.arange(2000) // 2 % 2})
+    model = calibrated(RiskController(), P, Y, strata=strata)
+    assert model.thresholds().index[5] == ("male 0, portable 1", "a")
+    swapped = model.predict_labels(P, strata=strata[["male", "portable"]])
+    assert np.array_equal(swapped, model.predict_labels(P, strata=strata))

@@ -222,3 +222,12 @@ def test_another_closure_or_callable_needs_a_new_calibration():
         assert model.set_params(risk=make(2)).predict_labels(P).any()
         with pytest.raises(NotFittedError, match="was calibrated for"):
             model.set_params(risk=make(0)).predict_labels(P)
+
+
+@pytest.mark.parametrize("guarantee", [None, "pac"])
+def test_a_falling_loss_that_does_not_say_so_still_gets_small_answers(guarantee):
+    recall = make_component("loss", "recall")
+    model = calibrated(RiskController(risk=lambda *a: recall.loss(*a), guarantee=guarantee), P, Y)
+    assert 0.04 < mean_loss(model.predict_labels(P), Y) < 0.1
+    with pytest.warns(GuaranteeWarning, match="Every label is predicted"):
+        assert model.predict_labels(P, 1e-4).all()

@@ -42,7 +42,7 @@ WITH_PROBABILITIES = {
 }
 ESTIMATORS = [
     ConformalClassifier(RandomForestClassifier(3), cv=2),
-    RakelClassifier(PowersetForest(3)),
+    RakelClassifier(PowersetForest(3), random_state=0),
     VerdictClassifier(RandomForestClassifier(3)),
     RiskController(RandomForestClassifier(3)),
     SelectiveClassifier(RandomForestClassifier(3)),

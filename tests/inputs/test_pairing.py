@@ -89,4 +89,5 @@ def test_two_swapped_columns_among_many_are_named():
 def test_several_columns_of_strata_are_crossed():
     strata = pd.DataFrame({"view": ["AP", "PA"] * 200, "site": np.repeat(["a, b", "c"], 200)})
     names = fitted(P, Y, strata=strata).calibration_.calibrators
-    assert set(names) == {"AP, 'a, b'", "PA, 'a, b'", "AP, c", "PA, c"}
+    sites = "'site a, b'", "site c"
+    assert set(names) == {f"{site}, view {view}" for site in sites for view in ("AP", "PA")}

@@ -92,6 +92,8 @@ def test_rows_whose_labels_never_come_are_skipped_and_a_bad_batch_changes_nothin
     for bad in (answer, NEW_Y[:99]), (answer, some), (NEW_Y[:100], NEW_Y[:100]):
         with pytest.raises(ValueError, match=r"Y has|must be the Regions"):
             online.update(*bad)
+    with pytest.raises(ValueError, match="only 55 answers wait"):
+        online.update(answer, NEW_Y[:100])
     assert str(online) == before
 
 

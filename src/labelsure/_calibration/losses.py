@@ -153,6 +153,11 @@ class RowLoss:
         return not np.nansum(nothing)
 
     @property
+    def falls(self) -> bool:
+        """Whether predicting everything costs nothing, and predicting nothing does not."""
+        return not self.rises and self.has_safe_answer
+
+    @property
     def has_safe_answer(self) -> bool:
         return not np.nansum(self._probes[1 if self.rises else 2])
 

@@ -31,7 +31,8 @@ _FEWEST_ROWS_TO_QUOTE = 20
 class TestedCurve:
     """At `thresholds[i]`, `counted[i]` rows count, and they lose `lost[i]` in all.
 
-    `losses[i]` has each row's, if they were kept. With `rises`, predicting nothing costs nothing.
+    `losses[i]` has each row's, if they were kept. With `rises`, the first answer tried is safe:
+    no label or, if the thresholds go up, every label.
     """
 
     thresholds: Floats
@@ -41,8 +42,6 @@ class TestedCurve:
     rises: bool = True
     losses: Any = None
     is_binary: bool = False
-
-    safe_threshold = np.inf
 
     @classmethod
     def of(cls, loss: RowLoss, proba: Any, Y: Any, unknown: Any, by_row: bool) -> "TestedCurve":
@@ -58,7 +57,13 @@ class TestedCurve:
                 kept.append(losses.astype(np.float32))
         shuffled = np.random.default_rng(0).permutation(Y.shape[0])
         by_rows = np.hstack(kept).take(shuffled, axis=1) if kept else None
-        return cls(GRID, counted, lost, Y.shape[0], loss.rises, by_rows, loss.is_binary)
+        way = slice(None, None, -1 if loss.falls else 1)
+        curve = GRID[way], counted[way], lost[way], Y.shape[0], loss.rises or loss.falls
+        return cls(*curve, by_rows if by_rows is None else by_rows[way], loss.is_binary)
+
+    @property
+    def safe_threshold(self) -> float:
+        return np.inf if self.thresholds[0] else -np.inf
 
     def without_rows(self) -> "TestedCurve":
         return TestedCurve(self.thresholds, 0 * self.counted, 0 * self.lost, 0, self.rises)
@@ -70,10 +75,11 @@ class TestedCurve:
 
     @remembering
     def threshold(self, significance: float, confidence: float) -> float | None:
-        """The lowest that passes or, if an empty answer has a loss too, that of least loss."""
+        """The boldest that passes or, if no answer is safe, that of least loss."""
         shares = np.full(len(self.thresholds), (1 - confidence) / len(self.thresholds))
         if self.losses is not None or self.is_binary:
-            shares = (1 - confidence) * anchored_shares(1 - self.thresholds, significance)
+            doubts = 1 - self.thresholds if self.thresholds[0] else self.thresholds
+            shares = (1 - confidence) * anchored_shares(doubts, significance)
         passed = np.flatnonzero(
             fallback(self._p_values(significance, (1 - confidence) / 2), shares)
         )

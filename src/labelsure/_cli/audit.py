@@ -28,12 +28,13 @@ def run(arguments: Namespace) -> int:
     level = significance(arguments, model)
     with showing(f"auditing {arguments.data}"):
         with collected_warnings() as notes:
-            model, X, Y, keys = labelled(arguments, model)
+            model, X, Y, keys, reading = labelled(arguments, model)
         with collected_warnings():  # The report holds them.
             report = audit(model, X, Y, level, **keys)
         report = attrs.evolve(report, warnings=(*map(str, notes), *report.warnings))
         for role, path in paths.items():
             report._survey.files[f"SHA-256 of the {role}, {os.path.basename(path)}"] = digest(path)
+        report._survey.files["How the files were read"] = " ".join(reading) or "As they are."
         if arguments.html:
             report.to_html(arguments.html)
         text = json.dumps(report._as_json(), allow_nan=False) if arguments.json else repr(report)

@@ -14,7 +14,7 @@ def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
     require_strata(arguments, model := fitted(arguments), may_add=True)
     with showing(f"calibrating on {arguments.data}"):
-        model, X, Y, keys = labelled(arguments, model)
+        model, X, Y, keys, _ = labelled(arguments, model)
         save(model.calibrate(X, Y, **keys), arguments.output)
     if arguments.json:
         counts = {"rows": Y.shape[0], "calibration_rows": model.calibration_.n_used}

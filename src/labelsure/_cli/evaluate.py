@@ -133,7 +133,7 @@ def _tested(
     model: Any, data: Dataset, strata: Any, test: Ints, levels: list[float]
 ) -> tuple[list[Tested], Any]:
     """The outcome at each level; and the kind of answer, with some regions by name."""
-    strata = None if strata is None else strata[test]
+    strata = None if strata is None else take_rows(strata, test)
     kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
     evidence, assignment = (
         evidence_of(model, rows.X)[0],

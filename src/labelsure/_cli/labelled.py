@@ -23,6 +23,7 @@ class Labelled(NamedTuple):
     X: Any
     Y: Any
     keys: dict[str, Any]
+    notes: list[str]
 
 
 def labelled(arguments: Namespace, model: Any, may_widen: bool = True) -> Labelled:
@@ -46,7 +47,7 @@ def labelled(arguments: Namespace, model: Any, may_widen: bool = True) -> Labell
     keys = crossed(arguments, found.texts)
     if "strata" in keys:
         keys["strata"] = as_calibrated(model, keys["strata"])
-    return Labelled(model, X, Y, keys)
+    return Labelled(model, X, Y, keys, table.notes)
 
 
 def _in_model_order(labels: Matrix, names: tuple[str, ...], notes: list[str]) -> Any:

@@ -7,18 +7,22 @@ from typing import Any
 
 import attrs
 
+from labelsure._calibration.leaks import score_digests
 from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import blank_figure, digest, require_new_output
 from labelsure._contracts.atomic import locked
+from labelsure._contracts.containers import take_rows
 from labelsure._contracts.exceptions import collected_warnings, warn
 from labelsure._contracts.progress import showing
-from labelsure._service.monitor import DriftMonitor, RepeatWarning
+from labelsure._estimators.access import evidence_of
+from labelsure._service.monitor import DriftMonitor, RepeatWarning, batch_digest
 from labelsure._storage.archive import load, save
 from labelsure.plots import plot_drift
 
 ALARM = 4
+_FIRST_ROWS = 30
 
 
 def run(arguments: Namespace) -> int:
@@ -32,6 +36,10 @@ def run(arguments: Namespace) -> int:
             files = monitor.files_
         late = _note_file(arguments, files)
         X, Y, keys = _rows(arguments, model)
+        if not late:
+            _note_first_rows(
+                arguments, files, evidence_of(model, take_rows(X, slice(_FIRST_ROWS)))[1]
+            )
         if arguments.start:
             monitor.fit(X, Y, **keys)
         else:
@@ -108,8 +116,19 @@ def _note_file(arguments: Namespace, files: dict[str, str]) -> bool:
     return bool(is_late)
 
 
+def _note_first_rows(arguments: Namespace, files: dict[str, str], proba: Any) -> None:
+    """An export that grows from night to night starts as it did before."""
+    if start := batch_digest(score_digests(proba)):
+        if (key := f"start {start}") in files:
+            raise ValueError(
+                f"The first rows of {arguments.data} were given before, in {files[key]}. Give only "
+                "new rows."
+            )
+        files[key] = os.path.basename(arguments.data)
+
+
 def _rows(arguments: Namespace, model: Any) -> tuple[Any, Any, dict[str, Any]]:
     if arguments.labels is not None:
-        return labelled(arguments, model, may_widen=False)[1:]
+        return labelled(arguments, model, may_widen=False)[1:4]
     batch = next(batches(arguments, model, at_once=True, may_widen=False))
     return batch.X, None, {"strata": batch.strata, "groups": batch.groups}

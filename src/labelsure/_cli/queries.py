@@ -67,6 +67,7 @@ def batches(
         if strata:
             keys = np.array([block.texts(j) for j in strata], dtype=object).T
             block.require(strata, keys != "", "is not a stratum")
+            keys = pd.DataFrame(keys, columns=arguments.strata)
         if groups:
             block.require(groups, np.c_[block.texts(groups[0])] != "", "is not a group")
         numbers = map(str, range(done + 1, (done := done + len(block)) + 1))
@@ -125,15 +126,16 @@ def for_top_scores(
 
 
 def as_calibrated(model: Any, strata: Any) -> Any:
-    """Crossed strata, with their columns in the order in which the model knows them."""
+    """Crossed strata by name or, if the model got them with no names, in its order."""
     if strata is None or not hasattr(model, "calibration_"):
         return strata
 
-    def known(order: tuple[int, ...]) -> int:
-        keys = read_keys(strata[:1000, order], len(strata[:1000]), "strata")
+    def known(form: Any) -> int:
+        keys = read_keys(form[:1000], len(form[:1000]), "strata")
         return len(model.calibration_.calibrators.keys() & (keys.names if keys else ()))
 
-    return strata[:, max(itertools.permutations(range(strata.shape[1])), key=known)]
+    orders = itertools.permutations(range(strata.shape[1]))
+    return max([strata, *(strata.to_numpy()[:, order] for order in orders)], key=known)
 
 
 def wanted_columns(model: Any, table: Table, rest: list[int]) -> list[str]:

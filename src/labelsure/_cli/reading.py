@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA
 from labelsure._registry.kinds import PRECOMPUTED
@@ -48,12 +48,17 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
 def crossed(arguments: Namespace, texts: dict[str, list[str]]) -> dict[str, Any]:
     """The `strata`, `groups` and `by` that were asked for, each with a column per name."""
     named = {"strata": arguments.strata, "groups": list(filter(None, [arguments.groups]))}
-    keys = {key: [[text or None for text in texts[name]] for name in named[key]] for key in named}
-    keys["by"] = [
-        [f"{name} {text or 'not given'}" for text in texts[name]]
-        for name in getattr(arguments, "by", ())
-    ]
-    return {key: np.array(columns, dtype=object).T for key, columns in keys.items() if columns}
+    keys = {
+        key: {name: [text or None for text in texts[name]] for name in named[key]} for key in named
+    }
+    by = {
+        name: [text or "not given" for text in texts[name]] for name in getattr(arguments, "by", ())
+    }
+    keys["by"] = {
+        name: [f"{name} {text}" for text in own] if len(by) == 1 else [*own]
+        for name, own in by.items()
+    }
+    return {key: pd.DataFrame(columns, dtype=object) for key, columns in keys.items() if columns}
 
 
 def training_data(arguments: Namespace) -> tuple[Dataset, Any, dict[str, Any]]:

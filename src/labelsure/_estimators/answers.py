@@ -31,6 +31,7 @@ class Promise:
     by_rank: bool = False
     calibration_rows: Callable[[Any], float] = attrgetter("n_rows")
     about: str | None = None  # None if it is about whole rows
+    sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
 
 
 @attrs.frozen(eq=False)
@@ -147,5 +148,11 @@ def percent(share: float) -> str:
     return f"{100 * share:.6g}%"
 
 
+def percents(shares: Floats) -> str:
+    low, high = percent(shares.min()), percent(shares.max())
+    return low if low == high else f"a set share, from {low} to {high},"
+
+
 def share_kept(significance: Any) -> str:
-    return percent(1 - significance) if isinstance(significance, float) else "1 minus its level"
+    """Of one level, or of an array with one per label."""
+    return percents(1 - np.asarray(significance))

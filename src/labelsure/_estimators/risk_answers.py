@@ -252,10 +252,11 @@ class LabelRisks(ControlledLabels):
         return map(promise, np.flatnonzero(np.diff(cells.indptr)).tolist())
 
     def statement(self, significance: Any) -> str:
+        kept = share_kept(read_levels(significance, self.label_names))
         meaning = "have it get it" if self.measure == _RECALL else "get it have it"
         return (
             f"{self._sureness(self.measure == _RECALL)}, for each label taken alone, at least "
-            f"{share_kept(significance)} of the rows that {meaning}: its {self.measure}."
+            f"{kept} of the rows that {meaning}: its {self.measure}."
         )
 
 

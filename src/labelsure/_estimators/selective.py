@@ -172,7 +172,9 @@ class Selections(AnswerKind):
     def promises(self, answer: Selection, rows: Rows, significance: float) -> list[Promise]:
         losses = np.where(answer.selected, self._is_wrong(answer.proba, rows), np.nan)
         share = float(answer.selected.mean())
-        return [Promise(losses, significance, False, lambda errors: share * errors.n_rows)]
+        return [
+            Promise(losses, significance, False, lambda errors: share * errors.n_rows, None, True)
+        ]
 
     def by_label(self, answer: Selection, rows: Rows, losses: Floats) -> tuple[str, Any]:
         cells = super().by_label(answer, rows, np.nan_to_num(losses))[1]

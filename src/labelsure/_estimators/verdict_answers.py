@@ -23,7 +23,7 @@ from labelsure._contracts.cells import (
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
 from labelsure._contracts.spreadsheets import as_text
-from labelsure._estimators.answers import AnswerKind, Promise, percent
+from labelsure._estimators.answers import AnswerKind, Promise, percent, percents
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
@@ -195,10 +195,7 @@ class LabelVerdicts(Verdicts):
         return (promise(label, value) for label in range(len(levels)) for value in (1, 0))
 
     def statement(self, significance: Any) -> str:
-        alarms, misses = (
-            percent(levels[0]) if np.ptp(levels) == 0 else "a share set for that label"
-            for levels in read_level_pairs(significance, self.label_names).T
-        )
+        alarms, misses = map(percents, read_level_pairs(significance, self.label_names).T)
         return (
             f"For each label, on average at most {misses} of the rows that have it are called "
             f"absent, and at most {alarms} of those that lack it are called present."

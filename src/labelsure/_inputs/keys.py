@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from labelsure._contracts.arrays import Ints
+from labelsure._inputs.pairing import column_names, loosely
 from labelsure._inputs.tables import plain, require_rows
 
 
@@ -31,19 +32,23 @@ def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
         values = pd.DataFrame(dict(values))
     if argument == "by" and isinstance(values, list | tuple) and len(values) != n_rows:
         values = np.array(values, dtype=object).T  # A list of columns.
-    table = np.asarray(plain(values), dtype=object)
+    names, table = column_names(values := plain(values)), np.asarray(values, dtype=object)
     if table.ndim not in (1, 2) or (table.size != len(table) and argument == "groups"):
         raise ValueError(f"{argument} must hold one value per row, got shape {table.shape}.")
     require_rows(n_rows, len(table), argument)
-    keys, *others = (_of_column(column, argument) for column in table.reshape(n_rows, -1).T)
+    columns = [_of_column(column, argument) for column in table.reshape(n_rows, -1).T]
+    if names and len(names) > 1:  # By name, so that their order does not matter.
+        named = sorted(zip(map(loosely, names), columns, strict=True), key=lambda pair: pair[0])
+        columns = [Keys(tuple(f"{name} {v}" for v in own.names), own.index) for name, own in named]
+    keys, *others = columns
     for other in others:
         index, pairs = pd.factorize(keys.index * len(other.names) + other.index)
         parts = (divmod(pair, len(other.names)) for pair in pairs.tolist())
-        names = (
+        crossed = (
             f"{_quoted(keys.names[a], other is others[0])}, {_quoted(other.names[b])}"
             for a, b in parts
         )
-        keys = Keys(tuple(names), index)
+        keys = Keys(tuple(crossed), index)
     return keys
 
 

@@ -80,6 +80,7 @@ def audit(
         evidence, proba = evidence_of(model, rows.X)
         assignment = assignment_of(model, None, rows.strata if stratified else None, rows.n_rows)
         answer = kind.answer(evidence, assignment, significance)
+        out_of_reach = any(str(note).startswith("No threshold") for note in notes)
         sizes, complete = kind.sizes(answer)
         subgroups = subgroups and subgroups.take(rows.positions)
         auditor = Auditor(rows, subgroups, sizes, complete, assignment, kind.is_smoothed)
@@ -93,8 +94,9 @@ def audit(
         flaws = _flaws(model, rows, digests)
     for note in [*notes, *map(GuaranteeWarning, flaws)]:
         warn(str(note), type(note))
+    is_partial = model.missing_labels == "ignore"
     flaws += findings.unseen_strata(model.calibration_, assignment)
-    broken, unpromised, power = findings.shortfalls(kind.measure, tested, stratified)
+    broken, unpromised, power = findings.shortfalls(kind.measure, tested, stratified, out_of_reach)
     lines = (*(line for line, _ in tested), *by_label)
     survey = Survey(
         copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
@@ -109,8 +111,8 @@ def audit(
         median_size=float(np.median(sizes)),
         empty_share=float(((sizes == 0) & complete).mean()),
         cut_share=float((~complete).mean()),
-        passed=not flaws and not broken,
-        promise=kind.statement(significance),
+        passed=bool(tested) and not flaws and not broken,
+        promise=kind.statement(significance) + (" Only tested labels count." if is_partial else ""),
         cautions=tuple(findings.cautions(kind, lines, label_measure)),
         warnings=tuple(dict.fromkeys(map(str, notes))),
         power=power,

@@ -27,7 +27,10 @@ def unseen_strata(calibration: Strata[Any], assignment: Assignment[Any]) -> list
 
 
 def shortfalls(
-    measure: str, lines: Sequence[tuple[Line, ShortfallTest | None]], stratified: bool
+    measure: str,
+    lines: Sequence[tuple[Line, ShortfallTest | None]],
+    stratified: bool,
+    out_of_reach: bool,
 ) -> tuple[list[str], list[str], str]:
     """The broken promises, the failing strata that had none, and how sharp the test was."""
     main = [(line, test) for line, test in lines if test and line.by != STRATUM]
@@ -44,6 +47,8 @@ def shortfalls(
         ]
 
     shifted = "These rows differ from the calibration rows, or the model was trained on those."
+    if out_of_reach:
+        shifted = "No threshold could be shown to reach this level on the calibration rows."
     pooled = "The model was calibrated without strata, so it promises nothing within one."
     broken = failing([line for line, _ in main], _MAIN_RATE, shifted)
     within = failing(strata, _STRATA_RATE, shifted if stratified else pooled)

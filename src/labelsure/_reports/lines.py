@@ -51,10 +51,11 @@ class Auditor:
         if about is None:
             counts = rows_by_index(self.rows.Y.sum(axis=1))
             subsets += [(COUNT, str(count), own) for count, own in enumerate(counts)]
-        for by, value, rows in subsets:
-            if len(rows := rows[~np.isnan(promise.losses[rows])]):
+        for by, value, subset in subsets:
+            if len(rows := subset[~np.isnan(promise.losses[subset])]):
                 test = None if by in (SUBGROUP, COUNT) else self._test(promise, rows)
-                successes, sizes = float((1 - promise.losses[rows]).sum()), self.sizes[rows]
+                successes = float((1 - promise.losses[rows]).sum())
+                sizes = self.sizes[subset if promise.sizes_of_all else rows]
                 low, high = map(float, interval(successes, len(rows)))
                 line = Line(
                     by, value, len(rows), successes / len(rows), low, high,

@@ -7,7 +7,7 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from labelsure._reports.chart import cost_curve, figure
-from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
+from labelsure._reports.lines import COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.tables import cells, weakest
 
 if TYPE_CHECKING:
@@ -100,11 +100,10 @@ def _lines(audit: "Audit", title: str, lines: Sequence[Line], measure: str = "")
 
 
 def _summary(audit: "Audit") -> Iterator[str]:
-    is_tested = any(line.chance is not None for line in audit.lines)
-    if not audit.passed:
-        style, title = "failed", "Failed: do not rely on the promise."
-    elif is_tested:
+    if audit.passed:
         style, title = "passed", "Passed: the test rows agree with the promise."
+    elif audit.findings:
+        style, title = "failed", "Failed: do not rely on the promise."
     else:
         style, title = "caution", "Not tested: no row counts toward the promise."
     seen = [
@@ -182,6 +181,8 @@ def _weakest(audit: "Audit") -> Iterator[str]:
     own = " ".join(audit._label_measure.split()[: 1 + audit._label_measure.startswith("own")])
     yield from _lines(audit, "Labels", labels, own)
     yield from _lines(audit, "Subgroups", subgroups)
+    counts = [line for line in untested if line.by == COUNT]
+    yield from _lines(audit, "Rows by their number of true labels", counts)
     if not subgroups:
         yield _tag("p", "No subgroups were examined.")
 

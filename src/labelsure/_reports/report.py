@@ -25,7 +25,7 @@ class Audit:
     ----------
     passed : bool
         False if a promise is broken, or the audit cannot tell: the rows are not new to the model,
-        or are in strata that it has never seen.
+        are in strata that it has never seen, or do not count toward the promise.
     promise : str
         What the model guarantees, in plain words.
     findings : tuple of str
@@ -97,12 +97,18 @@ class Audit:
     def _repr_html_(self) -> str:
         return page.body(self)
 
+    @property
+    def _is_tested(self) -> bool:
+        return any(line.chance is not None for line in self.lines)
+
     def _outcome(self) -> list[str]:
         findings = list(self.findings[:_LINES_SHOWN])
         if len(self.findings) > _LINES_SHOWN:
             findings.append(f"{len(self.findings) - _LINES_SHOWN} more findings are not shown.")
         fine = f"{self.measure[0].upper()}{self.measure[1:]} is no lower than chance can explain."
-        return findings or [fine if self.lines else f"No row counts toward the {self.measure}."]
+        return findings or [
+            fine if self._is_tested else f"No row counts toward the {self.measure}."
+        ]
 
     def _as_json(self) -> dict[str, Any]:
         survey, thresholds = self._survey, self._survey.thresholds
@@ -139,8 +145,9 @@ class Audit:
         layout = "  ".join(
             f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
         )
+        result = "passed" if self.passed else "FAILED" if self.findings else "NOT TESTED"
         heading = [
-            f"Audit of {self._survey.counts}: {'passed' if self.passed else 'FAILED'}.",
+            f"Audit of {self._survey.counts}: {result}.",
             f"Promise: {self.promise}",
             *self._outcome(),
             *(f"Caution: {caution}" for caution in self.cautions),

@@ -17,5 +17,6 @@ def cells(line: Line) -> list[str]:
         f"{line.observed:.3f}",
         f"{line.low:.3f} to {line.high:.3f}",
         "" if line.chance is None else f"{line.target:g}",
-        f"{line.mean_size:,.1f}" + (f" ({line.cut_share:.0%} cut)" if line.cut_share else ""),
+        f"{line.mean_size:,.{1 + (line.mean_size < 1)}f}"
+        + (f" ({line.cut_share:.0%} cut)" if line.cut_share else ""),
     ]

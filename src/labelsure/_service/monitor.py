@@ -214,7 +214,7 @@ class DriftMonitor(BaseEstimator):
                 streams[_LABELS] = Summaries(
                     summaries.of_labels(scores, own, rows.Y), rows.Y, rows.strata, known
                 )
-        return streams, groups, _batch_digest(score_digests(proba))
+        return streams, groups, batch_digest(score_digests(proba))
 
     def _warn_of_training_rows(self, X: Any, Y: Any) -> None:
         seen = self.model.seen_
@@ -295,7 +295,7 @@ class DriftMonitor(BaseEstimator):
         return hasattr(self, "groups_")
 
 
-def _batch_digest(rows: Ints) -> int:
+def batch_digest(rows: Ints) -> int:
     """0 for a batch that could recur by chance. If rows are often alike, their order counts."""
     if len(np.unique(rows[:1000])) >= _FEWEST_ROWS_TO_RECOGNISE:
         return int(rows.sum())

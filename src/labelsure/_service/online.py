@@ -132,7 +132,7 @@ class OnlineController(BaseEstimator):
         Parameters
         ----------
         answer : Regions or array of shape (n, d)
-            What `answer` returned, or some rows of it. Judge each row once.
+            What `answer` returned, or some rows of an array. Judge each row once.
         Y : array-like of shape (n, d)
             The labels. A row of NaN is one whose labels have not come, and is skipped.
         """
@@ -153,6 +153,12 @@ class OnlineController(BaseEstimator):
             kind.sizes(kind.briefly(answer))[0],
         )
         waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
+        if 0 < totals.n_answered < totals.n_labelled + n_new:
+            raise ValueError(
+                f"These are the labels of {n_new:,} rows, and only "
+                f"{max(0, totals.n_answered - totals.n_labelled):,} answers wait for theirs. Judge "
+                "each row once, and save the controller after answer as well as after update."
+            )
         self.totals_ = attrs.evolve(
             totals,
             n_labelled=totals.n_labelled + n_new,
