@@ -17,7 +17,7 @@ FIRST_CALL = """
 import time, numpy as np
 from labelsure import ConformalClassifier
 P = np.random.default_rng(0).random((200, 15))
-model = ConformalClassifier("precomputed", "mahalanobis").fit(P, P[::-1] > 0.5)
+model = ConformalClassifier("precomputed", "mahalanobis").fit(P, P > P[::-1])
 for call in lambda: model.predict_regions(P)[0], lambda: model.p_value_table(P):
     start = time.perf_counter()
     call()

@@ -52,9 +52,9 @@ class RegionAnswers(AnswerKind):
         return self.smoothing is not None
 
     def calibrate(self, evidence: Batch, rows: Rows, float32: bool) -> Calibration:
+        scores, inside = self.least_scores(evidence, rows)
         self.scorer.verify(evidence, rows.Y)
         self.space.verify_shortcuts(rows.Y)
-        scores, inside = self.least_scores(evidence, rows)
         return Calibration.of(np.where(inside, scores, np.inf), float32, int((~inside).sum()))
 
     @property

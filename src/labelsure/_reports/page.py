@@ -107,7 +107,9 @@ def _summary(audit: "Audit") -> Iterator[str]:
     else:
         style, title = "caution", "Not tested: no row counts toward the promise."
     seen = [
-        f"The test rows show {line.observed:.1%}." for line in audit.lines if line.by == OVERALL
+        f"The tested {audit.measure} is {line.observed:.3f}, for a target of {line.target:g}."
+        for line in audit.lines
+        if line.by == OVERALL
     ]
     outcome = [" ".join([*seen, *audit._outcome()])] if audit.passed else audit._outcome()
     yield _box(style, title, [audit.promise, *outcome, f"{audit._cost}."])
