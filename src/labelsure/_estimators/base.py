@@ -171,6 +171,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _calibrate(self, rows: Rows, may_leak: bool) -> None:
         kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
         rows = one_per_group(with_known_labels(rows, "calibration"), rng)
+        if not hasattr(self, "calibration_") or self.calibration_.settings != kind.settings:
+            kind.verify()
         report(f"calibrating on {rows.n_rows:,} rows")
         evidence, proba = evidence_of(self, rows.X)
         if may_leak:

@@ -118,7 +118,6 @@ class RowRisk(ControlledLabels):
         return hasattr(self.loss.component, "from_counts")
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Any:
-        self.verify()
         tables, by_row = (proba_of(evidence), rows.Y, rows.unknown), self.guarantee == "pac"
         if self.loss.is_monotone:
             return MonotoneCurve.of(self.loss, *tables, float32, by_row)
