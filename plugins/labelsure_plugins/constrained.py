@@ -31,6 +31,12 @@ class Constrained(BaseEstimator):
         Maps a label to the label, or labels, that it needs: a child to its parents.
     excludes : sequence of [sequence of str], optional
         Groups of labels. A label-set holds at most one label of each group.
+
+    Examples
+    --------
+    >>> space = Constrained(implies={"cat": "animal"}).fit(np.array([[1, 1]]), ("cat", "animal"))
+    >>> space.contains(np.array([[1, 0], [0, 1]]))
+    array([False,  True])
     """
 
     min_labels: int = 0

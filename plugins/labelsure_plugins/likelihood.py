@@ -35,6 +35,14 @@ class Likelihood(BaseEstimator):
     A logistic chain gives every label-set a probability. Those that training shows, or should
     have shown, are then reweighted by how their counts compare with what the chain expects.
     The ridge penalties and the reweighting are chosen on folds of the training rows.
+
+    Examples
+    --------
+    >>> P = np.random.default_rng(0).random((50, 2))
+    >>> measure = Likelihood().fit(Evidence(P), 1 * (P > P[::-1]))
+    >>> scores = measure.score_table(Evidence(P[:1]), np.array([[0, 0], [1, 0], [0, 1], [1, 1]]))
+    >>> float(np.exp(-scores).sum().round(6))
+    1.0
     """
 
     order_: Ints = attrs.field(init=False)

@@ -27,7 +27,13 @@ class _Counted(BaseEstimator, ABC):
 
 
 class Recall(_Counted):
-    """The share of a row's true labels that are missed. Rows with no label do not count."""
+    """The share of a row's true labels that are missed. Rows with no label do not count.
+
+    Examples
+    --------
+    >>> Recall().loss(np.array([[1, 1, 0]]), np.array([[1, 0, 1]]))
+    array([0.5])
+    """
 
     monotone = True
     measure = "recall"
@@ -42,7 +48,13 @@ class Recall(_Counted):
 
 
 class Precision(_Counted):
-    """The share of a row's predicted labels that are wrong. Rows with none do not count."""
+    """The share of a row's predicted labels that are wrong. Rows with none do not count.
+
+    Examples
+    --------
+    >>> Precision().loss(np.array([[1, 1, 0]]), np.array([[1, 0, 1]]))
+    array([0.5])
+    """
 
     measure = "precision"
     meaning = (
@@ -54,7 +66,13 @@ class Precision(_Counted):
 
 
 class F1(_Counted):
-    """1 minus a row's F1. A row with no label, true or predicted, has the loss 0."""
+    """1 minus a row's F1. A row with no label, true or predicted, has the loss 0.
+
+    Examples
+    --------
+    >>> F1().loss(np.array([[1, 1, 0]]), np.array([[1, 0, 1]]))
+    array([0.5])
+    """
 
     measure = "F1"
     meaning = "F1 is the harmonic mean of a row's precision and recall."
@@ -65,7 +83,13 @@ class F1(_Counted):
 
 
 class Detection(_Counted):
-    """1 if a row that has labels gets none. Rows with no label do not count."""
+    """1 if a row that has labels gets none. Rows with no label do not count.
+
+    Examples
+    --------
+    >>> Detection().loss(np.array([[1, 1, 0]]), np.array([[1, 0, 1]]))
+    array([0.])
+    """
 
     monotone = binary = True
     measure = "detection rate"

@@ -15,6 +15,12 @@ class Observed(BaseEstimator):
     """Only the label-sets of the training rows.
 
     It cannot reach a level below the share of new rows whose label-set training never showed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> Observed().fit(np.array([[1, 0]]), ("cat", "dog")).contains(np.array([[1, 0], [1, 1]]))
+    array([ True, False])
     """
 
     codec_: LabelCodec = attrs.field(init=False)

@@ -27,6 +27,13 @@ class Penalized(BaseEstimator):
         The weight of the distance to the nearest training label-set, over d.
     weight_cardinality : float, default=0.0
         The weight of 1 minus the share of training rows with as many labels.
+
+    Examples
+    --------
+    >>> evidence = Evidence([[0.5, 0.5]])
+    >>> measure = Penalized("euclidean").fit(evidence, np.array([[1, 1]]))
+    >>> measure.score(evidence, np.array([[1, 0]])).round(3)
+    array([1.])
     """
 
     measure: Any = "mahalanobis"

@@ -16,6 +16,11 @@ class RakelAverage(BaseEstimator):
     """The averaged votes of Yang et al. (2017), as published. It guarantees nothing.
 
     Each member votes for the labels of its lowest-scoring label-set.
+
+    References
+    ----------
+    Yang et al., 2017, "CP-RAkEL: improving random k-labelsets with conformal prediction for
+    multi-label classification".
     """
 
     def fit(self, members: Members, Y: Ints) -> Self:

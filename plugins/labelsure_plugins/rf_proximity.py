@@ -32,6 +32,11 @@ class RfProximity(BaseEstimator):
     ----------
     n_neighbors : int, optional
         K. By default 9 for two labels, and otherwise twice the number of label-sets in training.
+
+    References
+    ----------
+    Yang et al., 2017, "CP-RAkEL: improving random k-labelsets with conformal prediction for
+    multi-label classification".
     """
 
     n_neighbors: int | None = None

@@ -30,6 +30,14 @@ class Stacked(BaseEstimator):
     that a label with few positives rests on its own probability. The other labels' logits are
     shrunk strongly, by an amount chosen on folds. Unless those folds show a clear gain, the
     probabilities are returned as they came. Any other X is taken as plain features.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> chances = rng.random((2000, 2))
+    >>> recalibrator = Stacked().fit(chances**0.2, rng.random(chances.shape) < chances)
+    >>> bool(recalibrator.predict_proba([[0.7, 0.7]]).max() < 0.3)
+    True
     """
 
     clip_: float | None = attrs.field(init=False)

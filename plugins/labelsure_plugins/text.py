@@ -36,6 +36,12 @@ class Text(BaseEstimator):
     ----------
     C : float, default=30.0
         The inverse of the ridge penalty.
+
+    Examples
+    --------
+    >>> tagger = Text().fit(["oil prices rose", "a poor wheat harvest"], np.eye(2, dtype=int))
+    >>> tagger.predict_proba(["oil rose"]) > 0.5
+    array([[ True, False]])
     """
 
     C: float = 30.0

@@ -90,6 +90,15 @@ def n_criterion(regions: Regions) -> float:
     Parameters
     ----------
     regions : Regions
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> 1 < n_criterion(model.predict_regions(P)) < 4
+    True
     """
     if cut := cut_share(regions):
         warn(
@@ -198,6 +207,15 @@ def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
     """A `scoring=` for scikit-learn's searches: minus the mean region size.
 
     A cut row counts as all 2**d label-sets, so that giving up early never wins.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> -4 < region_size_scorer(0.1)(model, P) < -1
+    True
     """
     return partial(_negative_size, significance=read_level(significance))
 

@@ -22,6 +22,11 @@ class Squares:
         (d, d). `weights[k, j]` must be 0 if label j comes after label k in the order.
     gain : float array or float, default=1.0
         (n, d), or 1.
+
+    Examples
+    --------
+    >>> Squares(np.array([[-1.0, 0]]), 2 * np.eye(2)).cost(np.array([[1, 1]]))
+    array([5.])
     """
 
     intercept: Floats
@@ -44,6 +49,11 @@ class Logits:
         (n, d).
     weights : float array
         (d, d). `weights[k, j]` must be 0 unless label j comes before label k.
+
+    Examples
+    --------
+    >>> Logits(np.zeros((1, 2)), np.zeros((2, 2))).cost(np.array([[1, 0]])).round(3)
+    array([1.386])
     """
 
     intercept: Floats
@@ -65,6 +75,11 @@ class Table:
         The k columns that it covers.
     costs : float array
         (n, 2**k), or (2**k,) for every row alike. Bit b of the index is `labels[b]`.
+
+    Examples
+    --------
+    >>> Table([0, 1], [0, 1, 2, 9]).cost(np.array([[1, 0], [1, 1]]))
+    array([1., 9.])
     """
 
     labels: Sequence[int]
@@ -89,6 +104,11 @@ class Penalty:
         The cost of each label that differs from the nearest of `labelsets`.
     count_costs : float array or float, default=0.0
         (d + 1,): the cost of having each number of labels.
+
+    Examples
+    --------
+    >>> Penalty(np.array([[1, 1]]), weight=0.5).cost(np.array([[0, 0], [1, 0]]))
+    array([1. , 0.5])
     """
 
     labelsets: Ints

@@ -1,6 +1,7 @@
 """Running a job over batches of rows, in order and in bounded memory."""
 
 import operator
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,6 +16,10 @@ from labelsure._contracts.progress import report
 T = TypeVar("T")
 
 _FEWEST_ROWS = 4
+# Starting threads takes a fifth of a short search, so the last pool is kept, until a fork.
+_idle: dict[int, ThreadPoolExecutor] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -67,8 +72,12 @@ def run_all(tasks: Sequence[Callable[[], T]], n_jobs: int | None, **hints: str) 
     if type(get_active_backend(prefer="threads")[0]) is not ThreadingBackend:
         return list(Parallel(n_jobs, **hints)(delayed(task)() for task in tasks))
     # joblib polls for results every 10 ms, which is longer than many a whole search.
-    pool = ThreadPoolExecutor(workers)
+    pool = _idle.pop(workers, None) or ThreadPoolExecutor(workers)
     try:
-        return list(pool.map(operator.call, tasks))
-    finally:
+        results = list(pool.map(operator.call, tasks))
+    except BaseException:
         pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    _idle.clear()
+    _idle[workers] = pool
+    return results

@@ -26,6 +26,15 @@ class Ranking:
     proved : bool array
         (n,): False where the budget cut the search, so that better label-sets may exist. The
         p-values are exact either way.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> model.predict_best([[0.9, 0.4]], k=2).names(0)
+    [('0',), ('0', '1')]
     """
 
     label_names: tuple[str, ...]

@@ -25,6 +25,15 @@ class RegionSummary:
         (n, d): the label is in none.
     complete : bool array
         (n,): False where the budget ran out, so that more labels may be unanimous.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> model.predict_regions([[0.99, 0.5]]).summary().always
+    array([[ True, False]])
     """
 
     label_names: tuple[str, ...]
