@@ -29,7 +29,7 @@ class Constrained(BaseEstimator):
         The most, or None.
     implies : Mapping[str, str or sequence of str], optional
         Maps a label to the label, or labels, that it needs: a child to its parents.
-    excludes : sequence of [sequence of str], optional
+    excludes : sequence of sequences of str, optional
         Groups of labels. A label-set holds at most one label of each group.
 
     Examples

@@ -35,7 +35,6 @@ class Ranked(NamedTuple):
     """Some rows, with their scores in falling order, and the losses of their first k labels."""
 
     proba: Floats  # (n, w)
-    k: Ints  # (n, m)
     losses: Floats  # (n, m)
 
 
@@ -131,11 +130,11 @@ class RowLoss:
             k = every if grid is None else _at_least(p, grid)
             if is_counted:
                 hits = np.pad(np.take_along_axis(y, order, 1).cumsum(axis=1), ((0, 0), (1, 0)))
-                yield Ranked(p, k, self._counted(np.take_along_axis(hits, k, 1), k, n_true))
+                yield Ranked(p, self._counted(np.take_along_axis(hits, k, 1), k, n_true))
                 continue
             ranks, asked = np.argsort(order, axis=1), min(every, k, key=np.size)
             losses = np.column_stack([self.plain(ranks < top[:, None], y) for top in asked.T])
-            yield Ranked(p, k, np.take_along_axis(losses, k, 1) if asked is every else losses)
+            yield Ranked(p, np.take_along_axis(losses, k, 1) if asked is every else losses)
 
     @cached_property
     def _probes(self) -> tuple[Any, Floats, Floats]:

@@ -18,7 +18,7 @@ from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.progress import showing
-from labelsure._estimators.access import assignment_of, evidence_of, kind_of, labelled_rows
+from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
 from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.conformal import ConformalClassifier
 from labelsure._estimators.training import Training
@@ -136,10 +136,10 @@ def _tested(
     strata = None if strata is None else take_rows(strata, test)
     kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
     evidence, assignment = (
-        evidence_of(model, rows.X)[0],
+        bare_evidence_of(model, rows.X),
         assignment_of(model, None, strata, len(test)),
     )
-    has_label, outcomes, example = rows.n_unknown(1) < len(rows.label_names), [], None
+    has_label, outcomes, example = rows.has_label, [], None
     for level in levels:
         answer, (lost, counted) = kind.answer(evidence, assignment, level), np.zeros((2, len(test)))
         for promise in kind.promises(answer, rows, level):

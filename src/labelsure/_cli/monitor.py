@@ -31,9 +31,8 @@ def run(arguments: Namespace) -> int:
     figure = blank_figure(arguments.plot)
     require_strata(arguments, model := fitted(arguments))
     with locked(arguments.state), showing(f"watching {arguments.data}"):
-        monitor, files = _monitor(arguments, model), {"model": digest(arguments.model)}
-        if not arguments.start:
-            files = monitor.files_
+        monitor = _monitor(arguments, model)
+        files = {"model": digest(arguments.model)} if arguments.start else monitor.files_
         late = _note_file(arguments, files)
         X, Y, keys = _rows(arguments, model)
         if not late:

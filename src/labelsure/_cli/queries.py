@@ -14,6 +14,7 @@ from labelsure._estimators.access import kind_of, with_more_labels
 from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
+from labelsure._inputs.tables import numbered
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._cells import is_words
 from labelsure.datasets._features import read_features
@@ -149,7 +150,7 @@ def wanted_columns(model: Any, table: Table, rest: list[int]) -> list[str]:
         # The columns of the fit are the surest match; the labels' own names serve too.
         if known and set(known).isdisjoint(labels) and None not in map(find, known):
             return known if hasattr(model, "fitted_on_array_") else [*in_label_order(known, labels)]
-        is_numbered = labels == list(map(str, range(len(labels))))
+        is_numbered = tuple(labels) == numbered(len(labels))
         if known or not is_numbered or None not in map(find, labels):
             binary = {table.names[j] for j in rest if table.is_binary(j)}
             found = probability_names(available, labels, table.path, binary)

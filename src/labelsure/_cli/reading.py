@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from labelsure._cli.arguments import BUILT_IN_DATA
+from labelsure._cli.arguments import BUILT_IN_DATA, names
 from labelsure._registry.kinds import PRECOMPUTED
 from labelsure.datasets import Dataset, load_digit_segments
 from labelsure.datasets._arff import is_arff
@@ -24,7 +24,7 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
     labels: Any = arguments.labels
     if labels is not None and not is_file(labels):
         is_count = is_arff(arguments.data) and re.fullmatch(r"-?\d+", labels)
-        labels = int(labels) if is_count else [name.strip() for name in labels.split(",")]
+        labels = int(labels) if is_count else names(labels)
     return request_for(
         data=arguments.data,
         labels=labels,

@@ -15,7 +15,7 @@ class Members:
 
     Parameters
     ----------
-    subsets : sequence of [sequence of int]
+    subsets : sequence of sequences of int
         For each member, its k label columns. Together they cover every label.
     scores : sequence of arrays, or function
         For each member, the (n, 2**k) scores of its label-sets, where bit b of the index is

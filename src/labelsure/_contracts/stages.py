@@ -71,7 +71,7 @@ class Table:
 
     Parameters
     ----------
-    labels : path-like, int or sequence of str
+    labels : sequence of int
         The k columns that it covers.
     costs : float array
         (n, 2**k), or (2**k,) for every row alike. Bit b of the index is `labels[b]`.
@@ -206,7 +206,7 @@ class Constraints:
         The fewest labels that a label-set may have.
     max_labels : int, optional
         The most, or None.
-    forbidden : sequence of [dict[int, int]]
+    forbidden : sequence of dict
         Combinations that no label-set may show, each as {column: 0 or 1}.
 
     Examples

@@ -45,6 +45,11 @@ def labelled_rows(
     return model._read_labelled(read, Y, strata, groups)
 
 
+def bare_evidence_of(model: "CalibratedEstimator", X: Any) -> Any:
+    """As `evidence_of`, without the probabilities, for which RAkEL asks its classifiers again."""
+    return model._evidence(X)
+
+
 def evidence_of(model: "CalibratedEstimator", X: Any) -> tuple[Any, Any]:
     """What the model's answers are made from, and the label probabilities behind that."""
     if isinstance(evidence := model._evidence(X), Evidence):

@@ -300,7 +300,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         rows = labelled_rows(self, X, y)
         right = (without(self.predict(rows.X), rows.unknown) != rows.Y).sum(axis=1) == 0
         weights = np.asarray(1 if sample_weight is None else sample_weight)
-        return float(np.average(right, weights=weights * (rows.n_unknown(1) < rows.Y.shape[1])))
+        return float(np.average(right, weights=weights * rows.has_label))
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `measure__shrinkage` works while `measure` is still a name, too."""

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.cells import cut
 from labelsure._contracts.containers import take_rows
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
@@ -69,6 +69,11 @@ class Rows:
         """From 0. Without groups, each row is its own."""
         return self.groups.index if self.groups else np.arange(self.n_rows)
 
+    @property
+    def has_label(self) -> Bools:
+        """Whether each row has some known label."""
+        return self.n_unknown(1) < len(self.label_names)
+
     def n_unknown(self, axis: int) -> Ints:
         """The unknown cells of each label (axis 0) or row (axis 1)."""
         if self.unknown is None:
@@ -94,7 +99,7 @@ class Rows:
 
     def labelled(self) -> Self:
         """The rows with some known label."""
-        has_label = self.n_unknown(1) < len(self.label_names)
+        has_label = self.has_label
         return self if has_label.all() else self.take(np.flatnonzero(has_label))
 
 

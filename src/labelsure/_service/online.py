@@ -12,7 +12,7 @@ from labelsure._contracts.cells import BeyondStoredError
 from labelsure._contracts.containers import count_rows
 from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
 from labelsure._contracts.stored import stored
-from labelsure._estimators.access import assignment_of, evidence_of, kind_of
+from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of
 from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.base import require_model
 from labelsure._inputs.labels import read_partial_labels
@@ -111,7 +111,7 @@ class OnlineController(BaseEstimator):
         Regions or array of shape (n, d)
         """
         kind, level, totals = self._kind(), self.level_, self._totals
-        evidence = evidence_of(self.model, X)[0]
+        evidence = bare_evidence_of(self.model, X)
         assignment, answer = assignment_of(self.model, X, strata, len(evidence)), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
@@ -142,7 +142,7 @@ class OnlineController(BaseEstimator):
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
         labels, unknown = read_partial_labels(Y, names, n_rows, "ignore", is_sparse)
         rows = Rows(None, labels, names, unknown=unknown)
-        has_label = rows.n_unknown(1) < len(names)
+        has_label = rows.has_label
         if self.model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
             raise ValueError(
                 'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
