@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from labelsure.datasets._cells import is_number
-from labelsure.datasets._sheet import Layout, Record, first_full_row, refuse_totals
+from labelsure.datasets._sheet import Layout, Record, filled_records, first_full_row, refuse_totals
 from labelsure.datasets._table import Notation, Table
 from labelsure.datasets._text import PathLike, uncompressed_name
 
@@ -66,10 +66,6 @@ def read_blocks(
     yield last
 
 
-def _filled(records: Iterable[Record]) -> list[Record]:
-    return [record for record in records if any(map(str.strip, record.cells))]
-
-
 def _sniff(
     top: list[str], separators: str, names: Sequence[str] | None
 ) -> tuple[str, list[Record]]:
@@ -77,7 +73,7 @@ def _sniff(
 
     def trial(separator: str) -> tuple[tuple[int, ...], str, list[Record]]:
         reader = csv.reader(top, delimiter=separator, skipinitialspace=True)
-        records = _filled(Record(reader.line_num, cells) for cells in reader)
+        records = filled_records(Record(reader.line_num, cells) for cells in reader)
         header, width = first_full_row(records)
         fits = len(header.cells) == len(names) if names else width > 1 or len(header.cells) > 1
         return (not fits, header.line, _SEPARATORS.index(separator)), separator, records
@@ -106,13 +102,13 @@ def _records(
             records += _unless_stray(Record(done + first + 1, cells), spanned, separator, layout)
         if (first := reader.line_num) >= n_lines:
             break
-    return _filled(records), done + first
+    return filled_records(records), done + first
 
 
 def _unless_stray(record: Record, lines: list[str], separator: str, layout: Layout) -> list[Record]:
     """A quote that was meant literally makes one cell of all the rows up to the next quote."""
     split = [line.rstrip("\n").split(separator) for line in lines]
-    literal = _filled(Record(record.line + i, cells) for i, cells in enumerate(split))
+    literal = filled_records(Record(record.line + i, cells) for i, cells in enumerate(split))
     are_rows = all(len(cells) == len(layout.names) for _, cells in literal)
     if are_rows and separator == "\t":
         return literal

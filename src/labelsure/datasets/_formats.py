@@ -14,8 +14,9 @@ from scipy import sparse
 
 from labelsure._contracts.extras import import_extra
 from labelsure._inputs.pairing import shown
+from labelsure._inputs.tables import numbered
 from labelsure.datasets._delimited import read_blocks
-from labelsure.datasets._sheet import Layout, Record, refuse_totals
+from labelsure.datasets._sheet import Layout, Record, filled_records, refuse_totals
 from labelsure.datasets._table import Matrix, Notation, Table, as_written
 from labelsure.datasets._tags import indicator
 from labelsure.datasets._text import PathLike, lines_of, opened, uncompressed_name
@@ -157,8 +158,7 @@ def _workbook(path: PathLike, sheets: Mapping[str, Any], names: Sequence[str] | 
     if not filled:
         raise ValueError(f"{path} is empty.")
     cells = enumerate(sheets[filled[0]].to_numpy().tolist(), 1)
-    records = [Record(line, list(map(as_written, row))) for line, row in cells]
-    records = [record for record in records if any(map(str.strip, record.cells))]
+    records = filled_records(Record(line, list(map(as_written, row))) for line, row in cells)
     layout = Layout.of(path, records[:200], names, Notation())
     if not len(table := layout.table(layout.rows(records))):
         raise ValueError(f"{path} has a header but no rows.")
@@ -221,7 +221,7 @@ def _svmlight(path: PathLike, first: str, rest: str) -> Table:
             f"{path} has {X.shape[0]} rows, and its first line says {first.strip()!r}."
         )
     table = Table(path, [], [], 1 + np.arange(X.shape[0]), "row", matrix=Matrix(X), form="svmlight")
-    declared = list(map(str, range(sizes[2]))) if sizes else []
+    declared = numbered(sizes[2]) if sizes else ()
     if declared or any(labels):
         table.labels = indicator([list(map(as_written, row)) for row in labels], declared)
     return table

@@ -12,6 +12,7 @@ from labelsure._contracts.arrays import Floats
 from labelsure._contracts.exceptions import LabelsureWarning, warn
 from labelsure._inputs.pairing import Header, affixed_columns, affixes, loosely, shown, stems
 from labelsure._inputs.probabilities import ROUNDING
+from labelsure._inputs.tables import numbered
 from labelsure.datasets._cells import NO_NUMBER, is_number
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
@@ -119,7 +120,7 @@ def paired_scores(
     trials = ((stem, probability_names(names, stem, table.path, binary)) for stem in stems(own))
     own, found = next(((stem, found) for stem, found in trials if found), (own, {}))
     by_place = not found and not is_tags and len(graded) == len(own)
-    if by_place and any(side == list(map(str, range(len(own)))) for side in (own, graded)):
+    if by_place and any(side == list(numbered(len(own))) for side in (own, graded)):
         found, own = dict(enumerate(graded)), graded if own[0] == "0" else own
         table.notes.append("Probabilities and labels are paired by the order of their columns.")
     unscored = [name for j, name in enumerate(own) if j not in found]

@@ -30,6 +30,10 @@ def filled_width(cells: Sequence[str]) -> int:
     return next((j for j in range(len(cells), 0, -1) if cells[j - 1].strip()), 0)
 
 
+def filled_records(records: Iterable[Record]) -> list[Record]:
+    return [record for record in records if any(map(str.strip, record.cells))]
+
+
 def first_full_row(records: Sequence[Record]) -> tuple[Record, int]:
     """The first row as wide as the table, and that width. A title is narrower."""
     width = statistics.median_high(filled_width(cells) for _, cells in records[len(records) // 2 :])

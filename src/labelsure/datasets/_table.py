@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._inputs.pairing import Header, shown
+from labelsure._inputs.tables import numbered
 from labelsure.datasets._cells import TRUTH_VALUES, decimal_mark, folded, is_yes_or_no, to_number
 from labelsure.datasets._text import PathLike
 
@@ -36,7 +37,7 @@ class Matrix:
 
     @cached_property
     def shown_names(self) -> list[str]:
-        return self.names or list(map(str, range(self.values.shape[1])))
+        return self.names or list(numbered(self.values.shape[1]))
 
 
 @attrs.define(eq=False, slots=False)
