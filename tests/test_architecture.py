@@ -16,11 +16,14 @@ ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src" / "labelsure"
 # Each may import only those before it.
 LAYERS = [
+    "_tables",
     "_contracts",
+    "_runtime",
     "_registry",
     "_inputs",
     "_calibration",
     "_search",
+    "_training",
     "_estimators",
     "_reports",
     "_service",

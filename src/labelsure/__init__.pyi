@@ -14,7 +14,6 @@ from labelsure._contracts.exceptions import PluginWarning as PluginWarning
 from labelsure._contracts.exceptions import SearchWarning as SearchWarning
 from labelsure._contracts.hooks import hookimpl as hookimpl
 from labelsure._contracts.members import Members as Members
-from labelsure._contracts.progress import progress as progress
 from labelsure._contracts.protocols import Aggregator as Aggregator
 from labelsure._contracts.protocols import BaseClassifier as BaseClassifier
 from labelsure._contracts.protocols import JointAggregator as JointAggregator
@@ -22,11 +21,11 @@ from labelsure._contracts.protocols import LabelSpace as LabelSpace
 from labelsure._contracts.protocols import Loss as Loss
 from labelsure._contracts.protocols import NonconformityMeasure as NonconformityMeasure
 from labelsure._contracts.protocols import VotingAggregator as VotingAggregator
-from labelsure._estimators.conformal import ConformalClassifier as ConformalClassifier
-from labelsure._estimators.rakel import RakelClassifier as RakelClassifier
-from labelsure._estimators.risk import RiskController as RiskController
-from labelsure._estimators.selective import SelectiveClassifier as SelectiveClassifier
-from labelsure._estimators.verdict import VerdictClassifier as VerdictClassifier
+from labelsure._estimators.rakel.estimator import RakelClassifier as RakelClassifier
+from labelsure._estimators.regions.conformal import ConformalClassifier as ConformalClassifier
+from labelsure._estimators.risk.estimator import RiskController as RiskController
+from labelsure._estimators.selection.estimator import SelectiveClassifier as SelectiveClassifier
+from labelsure._estimators.verdicts.estimator import VerdictClassifier as VerdictClassifier
 from labelsure._registry.components import make_component as make_component
 from labelsure._registry.plugins import PluginList as PluginList
 from labelsure._registry.plugins import list_plugins as list_plugins
@@ -34,6 +33,7 @@ from labelsure._registry.plugins import register as register
 from labelsure._registry.plugins import unregister as unregister
 from labelsure._reports.audit import audit as audit
 from labelsure._reports.report import Audit as Audit
+from labelsure._runtime.progress import progress as progress
 from labelsure._search.ranking import Ranking as Ranking
 from labelsure._search.regions import Regions as Regions
 from labelsure._search.summary import RegionSummary as RegionSummary

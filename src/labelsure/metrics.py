@@ -8,18 +8,19 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from labelsure._calibration.losses import RowLoss
-from labelsure._contracts.arrays import Floats
-from labelsure._contracts.containers import count_rows, take_rows
-from labelsure._contracts.exceptions import SearchWarning, warn
+from labelsure._contracts.exceptions import SearchWarning
 from labelsure._estimators.access import labelled_rows, rows_of
-from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._estimators.regions.estimator import RegionEstimator
+from labelsure._estimators.risk.losses import RowLoss
 from labelsure._inputs.labels import read_answers, read_label_names
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.rows import Rows
+from labelsure._runtime.warning import warn
 from labelsure._search.regions import Regions
 from labelsure._search.walk import agreement
+from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.shapes import Floats
 
 __all__ = [
     "coverage",

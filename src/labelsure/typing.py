@@ -1,5 +1,5 @@
 """Names for the array types in the protocols: float64, integer and boolean NumPy arrays."""
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 __all__ = ["Bools", "Floats", "Ints"]

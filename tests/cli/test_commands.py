@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from labelsure._cli.main import main
-from labelsure._contracts import progress
+from labelsure._runtime import progress
 
 SCORES = "scores.csv --labels truth.csv --probabilities"
 

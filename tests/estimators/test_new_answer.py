@@ -8,10 +8,10 @@ import pytest
 from labelsure import GuaranteeWarning, audit, load, save
 from labelsure._calibration.scores import misses_allowed
 from labelsure._cli.main import main
-from labelsure._contracts.stored import stored
 from labelsure._estimators.access import ask
-from labelsure._estimators.answers import AnswerKind, Promise
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.kind import AnswerKind, Promise
+from labelsure._runtime.stored import stored
 from samples import problem
 
 

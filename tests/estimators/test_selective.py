@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from labelsure import GuaranteeWarning, SelectiveClassifier
-from labelsure._calibration.selection import doubts
+from labelsure._estimators.selection.errors import doubts
 from samples import awkward_rows, calibrated, every_labelset, fair_scores, levels
 
 quiet = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")

@@ -16,8 +16,8 @@ from labelsure import (
     audit,
     metrics,
 )
-from labelsure._calibration import label_errors
-from labelsure._contracts import cells
+from labelsure._estimators.verdicts import label_errors
+from labelsure._tables import cells
 from labelsure_plugins import FalsePositives
 from samples import calibrated, fair_scores
 

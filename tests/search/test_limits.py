@@ -182,7 +182,7 @@ def test_progress_is_shown_in_python_only_when_asked_for(monkeypatch, capsys):
         time.sleep(0.05)
         return Y.sum(axis=1)
 
-    monkeypatch.setattr("labelsure._contracts.progress._FIRST_SECONDS", 0.01)
+    monkeypatch.setattr("labelsure._runtime.progress._FIRST_SECONDS", 0.01)
     model, P, _ = precomputed(slow)
     assert not capsys.readouterr().err
     with progress():

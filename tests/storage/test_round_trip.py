@@ -40,7 +40,7 @@ from labelsure import (
     load,
     save,
 )
-from labelsure._contracts.stored import ATTRIBUTES, CLASSES, stored
+from labelsure._runtime.stored import ATTRIBUTES, CLASSES, stored
 from labelsure_plugins import Constrained, Mlp, Penalized, PowersetForest
 from samples import MEASURES, problem, standard_protocol
 

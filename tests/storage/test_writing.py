@@ -10,7 +10,7 @@ from samples import problem
 
 WRITER = """
 import os, sys, time
-from labelsure._contracts.atomic import replacing
+from labelsure._runtime.atomic import replacing
 with replacing(sys.argv[1], "w") as file:
     file.write("new")
     os.kill(os.getpid(), int(sys.argv[2]))

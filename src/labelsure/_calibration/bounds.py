@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtr, rel_entr
 
-from labelsure._contracts.arrays import Bools, Floats
+from labelsure._tables.shapes import Bools, Floats
 
 _ANCHORS = {1 / 3: 0.2, 1: 0.4, 3: 0.2, 9: 0.1}  # Multiples of the odds of the level.
 

@@ -9,11 +9,11 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.cells import in_blocks
-from labelsure._contracts.stored import stored
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
+from labelsure._runtime.stored import stored
+from labelsure._tables.cells import in_blocks
+from labelsure._tables.shapes import Ints
 
 _SAMPLE = 256
 _FEWEST_MATCHES = 5

@@ -7,8 +7,9 @@ import numpy as np
 
 from labelsure._calibration.scores import Calibration, rows_needed
 from labelsure._calibration.strata import Assignment, among
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Floats, Ints
 
 
 @attrs.frozen(eq=False)

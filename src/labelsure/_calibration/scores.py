@@ -10,9 +10,9 @@ import numpy as np
 from scipy.special import betaincinv
 
 from labelsure._calibration.remembering import remembering
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.cells import row_blocks
-from labelsure._contracts.stored import stored
+from labelsure._runtime.stored import stored
+from labelsure._tables.cells import row_blocks
+from labelsure._tables.shapes import Floats, Ints
 
 # Far above the rounding that separates two computations of one score, far below real gaps.
 _RELATIVE_TIE = 1e-10

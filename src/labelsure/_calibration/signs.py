@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats
-from labelsure._contracts.cells import cut, packed, values_at, without
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import cut, packed, values_at, without
+from labelsure._tables.shapes import Floats
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01

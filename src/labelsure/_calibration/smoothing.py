@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._contracts.arrays import Floats
+from labelsure._tables.shapes import Floats
 
 _GOLDEN = (5**0.5 - 1) / 2
 

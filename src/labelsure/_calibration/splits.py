@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._contracts.arrays import Ints
 from labelsure._inputs.rows import Rows
+from labelsure._tables.shapes import Ints
 
 
 def hold_out(groups: Ints, share: Any, rng: np.random.Generator) -> tuple[Ints, Ints]:

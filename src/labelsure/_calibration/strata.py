@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.leaks import Seen
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.stored import stored
 from labelsure._inputs.keys import Keys
+from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Ints
 
 
 class Calibrator(Protocol):

@@ -10,9 +10,9 @@ from labelsure._cli.labelled import labelled
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.writing import digest, require_new_output
-from labelsure._contracts.exceptions import collected_warnings
-from labelsure._contracts.progress import showing
 from labelsure._reports.audit import audit
+from labelsure._runtime.progress import showing
+from labelsure._runtime.warning import listening
 from labelsure.datasets._load import is_file
 
 FAILED = 3
@@ -27,9 +27,9 @@ def run(arguments: Namespace) -> int:
     require_strata(arguments, model := fitted(arguments), may_add=True)
     level = significance(arguments, model)
     with showing(f"auditing {arguments.data}"):
-        with collected_warnings() as notes:
+        with listening(quiet=True) as notes:
             model, X, Y, keys, reading = labelled(arguments, model)
-        with collected_warnings():  # The report holds them.
+        with listening(quiet=True):  # The report holds them.
             report = audit(model, X, Y, level, **keys)
         report = attrs.evolve(report, warnings=(*map(str, notes), *report.warnings))
         for role, path in paths.items():

@@ -6,7 +6,7 @@ from argparse import Namespace
 from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.writing import require_new_output
-from labelsure._contracts.progress import showing
+from labelsure._runtime.progress import showing
 from labelsure._storage.archive import save
 
 

@@ -6,8 +6,8 @@ from argparse import Namespace
 import numpy as np
 
 from labelsure._calibration.scores import Calibration
-from labelsure._contracts.progress import showing
 from labelsure._contracts.stages import Constraints, Stages
+from labelsure._runtime.progress import showing
 from labelsure._search.kernels.doubling import fill_table
 from labelsure._search.kernels.launch import run_walk
 from labelsure._search.kernels.plan import LIST

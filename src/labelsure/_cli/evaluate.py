@@ -15,18 +15,18 @@ from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import blank_figure, require_new_output
-from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.containers import take_rows
-from labelsure._contracts.progress import showing
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
-from labelsure._estimators.answers import AnswerKind
-from labelsure._estimators.conformal import ConformalClassifier
-from labelsure._estimators.training import Training
+from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.regions.conformal import ConformalClassifier
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
 from labelsure._registry.kinds import COMPARED_MEASURES
+from labelsure._runtime.progress import showing
 from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
+from labelsure._tables.containers import take_rows
+from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._training.training import Training
 from labelsure.datasets import Dataset
 from labelsure.plots._curves import draw_sizes
 

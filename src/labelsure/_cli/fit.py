@@ -8,7 +8,7 @@ import numpy as np
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
-from labelsure._contracts.progress import showing
+from labelsure._runtime.progress import showing
 from labelsure._storage.archive import save
 
 

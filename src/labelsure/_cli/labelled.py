@@ -9,9 +9,9 @@ from scipy import sparse
 
 from labelsure._cli.queries import as_calibrated, for_top_scores, model_input, wanted_columns
 from labelsure._cli.reading import crossed, request, say
-from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.pairing import Header, shown, stems
 from labelsure._inputs.tables import numbered
+from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._formats import read_tables
 from labelsure.datasets._scores import in_columns

@@ -3,12 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
-from labelsure._contracts.exceptions import collected_warnings, warn
-from labelsure._estimators.training import is_precomputed
 from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
+from labelsure._runtime.warning import listening, warn
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
+from labelsure._training.training import is_precomputed
 from labelsure.datasets import Dataset
 
 _PARAMETERS = (
@@ -52,7 +52,7 @@ def fit_to_all(
     model: Any, X: Any, Y: Any, names: list[str], keys: dict[str, Any], arguments: Namespace
 ) -> None:
     """A model that learns nothing from its rows is calibrated on all of them."""
-    with collected_warnings() as notes:
+    with listening(quiet=True) as notes:
         model.fit(X, Y, label_names=names, **keys)
     if not model.seen_.learnt and arguments.calibration_size is None:
         model.calibrate(X, Y, **keys)

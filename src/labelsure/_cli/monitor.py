@@ -12,13 +12,13 @@ from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import blank_figure, digest, require_new_output
-from labelsure._contracts.atomic import locked
-from labelsure._contracts.containers import take_rows
-from labelsure._contracts.exceptions import collected_warnings, warn
-from labelsure._contracts.progress import showing
 from labelsure._estimators.access import evidence_of
+from labelsure._runtime.atomic import locked
+from labelsure._runtime.progress import showing
+from labelsure._runtime.warning import listening, warn
 from labelsure._service.monitor import DriftMonitor, RepeatWarning, batch_digest
 from labelsure._storage.archive import load, save
+from labelsure._tables.containers import take_rows
 from labelsure.plots import plot_drift
 
 ALARM = 4
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> int:
         if arguments.start:
             monitor.fit(X, Y, **keys)
         else:
-            with collected_warnings() as notes:
+            with listening(quiet=True) as notes:
                 monitor.update(X, Y, late=late, **keys)
             for note in notes:
                 if isinstance(note, RepeatWarning):

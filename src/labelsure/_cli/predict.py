@@ -9,8 +9,8 @@ from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import require_new_output, write_answer, writing
-from labelsure._contracts.progress import showing
 from labelsure._estimators.access import ask, kind_of
+from labelsure._runtime.progress import showing
 
 _OPTIONS = dict.fromkeys(["best", "limit", "keep_best", "search_budget"], "regions")
 _OPTIONS["split_undecided"] = "verdicts"

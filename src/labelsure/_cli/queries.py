@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._estimators.access import kind_of, with_more_labels
-from labelsure._estimators.training import is_precomputed
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
 from labelsure._inputs.tables import numbered
+from labelsure._runtime.warning import warn
+from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._cells import is_words
 from labelsure.datasets._features import read_features

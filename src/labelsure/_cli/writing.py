@@ -11,10 +11,10 @@ from typing import IO, Any
 
 from scipy import sparse
 
-from labelsure._contracts.atomic import replacing, require_writable
-from labelsure._contracts.extras import import_extra
-from labelsure._contracts.spreadsheets import as_text
-from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.kind import AnswerKind
+from labelsure._runtime.atomic import replacing, require_writable
+from labelsure._runtime.extras import import_extra
+from labelsure._runtime.spreadsheets import as_text
 
 
 def require_new_output(output: str | None, *inputs: str | None) -> None:

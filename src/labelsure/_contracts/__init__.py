@@ -1,1 +1,1 @@
-"""What the core and its plugins agree on. Imports nothing else from the package."""
+"""What the author of a plugin must know."""

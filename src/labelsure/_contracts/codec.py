@@ -9,8 +9,7 @@ import attrs
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.stored import stored
+from labelsure._tables.shapes import Ints
 
 _INT64_LABELS = 63
 
@@ -22,7 +21,6 @@ def _distinct_names(names: Iterable[str]) -> tuple[str, ...]:
     return names
 
 
-@stored("codec", "names")
 @attrs.frozen
 class LabelCodec:
     """Converts between three forms of a label-set: names, a multi-hot row and a code.

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
-from labelsure._contracts.containers import count_rows, take_rows
+from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.shapes import Floats, Ints, Positions, read_only
 
 
 @attrs.frozen(eq=False, repr=False)

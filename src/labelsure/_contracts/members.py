@@ -6,7 +6,7 @@ from functools import cached_property
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints, Positions, read_only
+from labelsure._tables.shapes import Floats, Ints, Positions, read_only
 
 
 @attrs.frozen(eq=False, repr=False)

@@ -6,10 +6,10 @@ label is unknown reaches only a classifier or measure that offers `fit_known(...
 
 from typing import Any, Protocol
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 
 class BaseClassifier(Protocol):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints, read_only
+from labelsure._tables.shapes import Bools, Floats, Ints, read_only
 
 _PAIRS_AT_ONCE = 1 << 20
 

@@ -10,11 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.answers import AnswerKind
-from labelsure._inputs.pairing import (
-    require_same_order,
-    row_index,
-)
+from labelsure._estimators.kind import AnswerKind
+from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
 
 if TYPE_CHECKING:

@@ -16,21 +16,9 @@ from labelsure._calibration import leaks, signs
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, rows_by_index
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.cells import densified, without
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
-from labelsure._contracts.progress import report
-from labelsure._contracts.stored import stored
+from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import evidence_of, kind_of, labelled_rows, require_fitted
-from labelsure._estimators.answers import AnswerKind
-from labelsure._estimators.training import (
-    Source,
-    Training,
-    has_pretrained_part,
-    is_precomputed,
-    is_pretrained,
-    warn_of_lost_training,
-)
+from labelsure._estimators.kind import AnswerKind
 from labelsure._inputs.feature_types import feature_types
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.labels import read_label_names
@@ -46,6 +34,19 @@ from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._inputs.tables import read_rows
 from labelsure._registry.components import group_nested, make_component
 from labelsure._registry.kinds import KIND_OF_PARAMETER
+from labelsure._runtime.progress import report
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import densified, without
+from labelsure._tables.shapes import Ints
+from labelsure._training.training import (
+    Source,
+    Training,
+    has_pretrained_part,
+    is_precomputed,
+    is_pretrained,
+    warn_of_lost_training,
+)
 
 
 @stored(

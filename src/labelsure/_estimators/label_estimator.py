@@ -5,12 +5,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._contracts.cells import decide
-from labelsure._contracts.progress import report
 from labelsure._estimators.access import evidence_of
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.training import Source, Training, is_pretrained, training_evidence
+from labelsure._estimators.deciding import decide
 from labelsure._inputs.rows import with_known_labels
+from labelsure._runtime.progress import report
+from labelsure._training.training import Source, Training, is_pretrained, training_evidence
 
 _FOLDS = 5
 

@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._contracts.arrays import Ints
 from labelsure._inputs.pairing import column_names, loosely
 from labelsure._inputs.tables import plain, require_rows
+from labelsure._tables.shapes import Ints
 
 
 @attrs.frozen(eq=False)

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.cells import as_sparse, densified
 from labelsure._contracts.codec import LabelCodec
 from labelsure._inputs.pairing import Header, column_names, shown, stems
 from labelsure._inputs.tables import (
@@ -22,6 +20,8 @@ from labelsure._inputs.tables import (
     refuse,
     require_rows,
 )
+from labelsure._tables.cells import as_sparse, densified
+from labelsure._tables.shapes import Ints
 
 _BINARY = "Y needs one column per label, holding only 0 and 1, or a list of tag names per row."
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore".'

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._contracts.arrays import Floats
 from labelsure._inputs.pairing import match_columns
+from labelsure._tables.shapes import Floats
 
 ERROR_KINDS = ("false_alarms", "misses")
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelsure._contracts.arrays import Ints
+from labelsure._tables.shapes import Ints
 
 _MOST_COMPARISONS = 50_000
 

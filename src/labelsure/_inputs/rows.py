@@ -6,14 +6,15 @@ from typing import Any, Self, TypeVar
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.cells import cut
-from labelsure._contracts.containers import take_rows
-from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning, warn
+from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.tables import read_rows, require_rows
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import cut
+from labelsure._tables.containers import take_rows
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 R = TypeVar("R", bound="Rows")
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._contracts.arrays import Bools
-from labelsure._contracts.containers import count_rows
 from labelsure._inputs.pairing import column_names, match_columns, order_by_name
+from labelsure._tables.containers import count_rows
+from labelsure._tables.shapes import Bools
 
 
 def plain(data: Any) -> Any:

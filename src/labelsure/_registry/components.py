@@ -10,11 +10,11 @@ from typing import Any, Self
 import attrs
 from sklearn.base import clone
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KIND_OF_PARAMETER, KINDS, Kind
+from labelsure._tables.shapes import Floats, Ints
 
 
 @attrs.frozen

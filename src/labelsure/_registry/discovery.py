@@ -9,9 +9,10 @@ from typing import Any
 import attrs
 import pluggy
 
-from labelsure._contracts.exceptions import PluginWarning, warn
+from labelsure._contracts.exceptions import PluginWarning
 from labelsure._contracts.hooks import Hooks
 from labelsure._registry.kinds import KINDS, PRECOMPUTED, Kind
+from labelsure._runtime.warning import warn
 
 _GROUP = "labelsure"
 

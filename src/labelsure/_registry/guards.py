@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.components import describe
 from labelsure._registry.kinds import Kind
+from labelsure._tables.shapes import Floats, Ints
 
 
 def plugin_copy(Y: Ints) -> Ints:

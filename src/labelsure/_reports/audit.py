@@ -8,7 +8,7 @@ import numpy as np
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.evidence import own_copy
-from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
+from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import (
     assignment_of,
     evidence_of,
@@ -24,6 +24,7 @@ from labelsure._reports import findings
 from labelsure._reports.lines import Auditor
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
+from labelsure._runtime.warning import listening, warn
 
 
 def audit(
@@ -75,7 +76,7 @@ def audit(
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
-    with collected_warnings() as notes:
+    with listening(quiet=True) as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
         evidence, proba = evidence_of(model, rows.X)
         assignment = assignment_of(model, None, rows.strata if stratified else None, rows.n_rows)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from labelsure._calibration.strata import Assignment, Strata, among
-from labelsure._estimators.answers import AnswerKind
+from labelsure._estimators.kind import AnswerKind
 from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.sampling_error import ShortfallTest
 from labelsure._reports.tables import weakest

@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._contracts.arrays import Bools, Ints
-from labelsure._estimators.answers import Promise
+from labelsure._estimators.kind import Promise
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import ShortfallTest, interval
+from labelsure._tables.shapes import Bools, Ints
 
 SUBSETS = OVERALL, STRATUM, SUBGROUP, COUNT, LABEL = (
     "overall", "stratum", "subgroup", "number of labels", "label"

@@ -6,11 +6,11 @@ from typing import Any
 import attrs
 import pandas as pd
 
-from labelsure._contracts.atomic import replacing, require_writable
 from labelsure._reports import page
 from labelsure._reports.lines import LABEL, SUBSETS, Line
 from labelsure._reports.survey import Survey
 from labelsure._reports.tables import cells, weakest
+from labelsure._runtime.atomic import replacing, require_writable
 
 _LINES_SHOWN = 12
 

@@ -11,7 +11,7 @@ from scipy import signal
 from scipy.special import betaincinv, betaln
 
 from labelsure._calibration.scores import misses_allowed
-from labelsure._contracts.arrays import Floats
+from labelsure._tables.shapes import Floats
 
 _POWER_80 = 0.84  # Standard errors.
 

@@ -12,10 +12,10 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.strata import Assignment, among
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.exceptions import collected_warnings
 from labelsure._estimators.access import has_groups, kind_of
 from labelsure._inputs.rows import Rows
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Ints
 
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _RESULTS = (
@@ -57,7 +57,7 @@ class Survey:
 
     def _cost(self, level: float) -> Cost | None:
         kind = kind_of(self.model)
-        with collected_warnings() as notes:
+        with listening(quiet=True) as notes:
             try:
                 answer = kind.answer(self.evidence, self.assignment, level)
             except ValueError:
@@ -77,7 +77,7 @@ class Survey:
     @cached_property
     def thresholds(self) -> Any:
         """A data frame, or why there is none."""
-        with collected_warnings():
+        with listening(quiet=True):
             try:
                 return self.model.thresholds(self.significance)
             except ValueError as error:

@@ -11,7 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from joblib.parallel import ThreadingBackend, get_active_backend
 
-from labelsure._contracts.progress import report
+from labelsure._runtime.progress import report
 
 T = TypeVar("T")
 

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
-from labelsure._contracts.cells import row_blocks
-from labelsure._contracts.exceptions import SearchWarning, warn
-from labelsure._contracts.progress import report
+from labelsure._contracts.exceptions import SearchWarning
+from labelsure._runtime.progress import report
+from labelsure._runtime.warning import warn
 from labelsure._search.scan import Scan
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space, powerset
 from labelsure._search.walk import Walk, agreement
+from labelsure._tables.cells import row_blocks
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 MOST_UNKNOWN_TO_ENUMERATE = 14
 

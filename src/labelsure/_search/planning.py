@@ -6,7 +6,6 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Squares, Stages, Table
 from labelsure._search.fixed import once_per_array
 from labelsure._search.kernels.plan import (
@@ -18,6 +17,7 @@ from labelsure._search.kernels.plan import (
     Plan,
     Words,
 )
+from labelsure._tables.shapes import Floats, Ints
 
 # Stands for a component's infinite cost, which an infinite threshold must still admit.
 _HUGE = 1e250

@@ -3,10 +3,11 @@
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.exceptions import SearchWarning, warn
+from labelsure._contracts.exceptions import SearchWarning
+from labelsure._runtime.warning import warn
 from labelsure._search.searcher import Searcher
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 _MOST_BYTES = 1 << 30
 

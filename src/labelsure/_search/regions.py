@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from labelsure._calibration.p_values import PValueFunction
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import require_same_order
@@ -18,6 +17,7 @@ from labelsure._search.completions import least_scores
 from labelsure._search.results import Found, Page
 from labelsure._search.searcher import Searcher
 from labelsure._search.summary import RegionSummary, summarise
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 _LINES_PER_PAGE = 1 << 16
 _ROWS_SHOWN = 5

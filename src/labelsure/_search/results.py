@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 
 class Count(NamedTuple):

@@ -6,9 +6,9 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.scores import tie_ceiling
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.results import Count, Found, Listed, Span
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 MOST_LABELSETS = 1 << 20
 MOST_SCORES = 1 << 31

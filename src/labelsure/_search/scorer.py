@@ -5,14 +5,15 @@ from typing import Any, Protocol, Self
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints, Positions
-from labelsure._contracts.cells import row_blocks
-from labelsure._contracts.exceptions import GuaranteeWarning, PluginError, warn
+from labelsure._contracts.exceptions import GuaranteeWarning, PluginError
 from labelsure._contracts.stages import Stages
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_numbers, plugin_copy
 from labelsure._registry.kinds import Kind
+from labelsure._runtime.warning import warn
 from labelsure._search.stage_checks import fault_in_stages
+from labelsure._tables.cells import row_blocks
+from labelsure._tables.shapes import Floats, Ints, Positions
 
 BLOCK_CELLS = 1 << 20
 _ROWS_TO_VERIFY = 64

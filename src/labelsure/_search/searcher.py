@@ -7,7 +7,6 @@ from typing import Any
 
 import attrs
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.batches import map_rows
 from labelsure._search.kernels.launch import is_worth_compiling
 from labelsure._search.results import Count, Found, Listed, Span
@@ -15,6 +14,7 @@ from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Scan, TiesError
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 from labelsure._search.space import Space, powerset
 from labelsure._search.walk import Walk
+from labelsure._tables.shapes import Floats, Ints
 
 _MOST_LABELS_OF_A_SMALL_JOB = 14
 _STEPS_PER_LABELSET = 500

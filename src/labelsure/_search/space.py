@@ -6,8 +6,6 @@ from typing import Any, cast
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Ints
-from labelsure._contracts.cells import in_blocks
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints, Stages
@@ -16,6 +14,8 @@ from labelsure._registry.guards import checked_binary, plugin_copy
 from labelsure._search.kernels.launch import run_walk
 from labelsure._search.kernels.plan import COUNT, LIST
 from labelsure._search.planning import make_plan, pack
+from labelsure._tables.cells import in_blocks
+from labelsure._tables.shapes import Bools, Ints
 
 MOST_LABELS_TO_LIST = 22
 _MOST_CELLS = MOST_LABELS_TO_LIST << MOST_LABELS_TO_LIST

@@ -3,9 +3,10 @@
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats
-from labelsure._contracts.exceptions import SearchWarning, warn
+from labelsure._contracts.exceptions import SearchWarning
+from labelsure._runtime.warning import warn
 from labelsure._search.searcher import Searcher
+from labelsure._tables.shapes import Bools, Floats
 
 
 @attrs.frozen(eq=False, repr=False)

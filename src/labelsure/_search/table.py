@@ -7,13 +7,13 @@ import numpy as np
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._calibration.scores import Calibration
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
 from labelsure._search.batches import count_workers, run_all
 from labelsure._search.kernels.launch import is_worth_compiling
 from labelsure._search.planning import cost_at, make_plan
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 from labelsure._search.space import Space
+from labelsure._tables.shapes import Floats, Ints
 
 _MOST_ENTRIES = 1 << 28
 _MOST_ENTRIES_PER_TASK = 1 << 24

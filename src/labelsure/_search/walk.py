@@ -7,7 +7,6 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.scores import tie_ceiling
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints, Stages
 from labelsure._search.kernels.launch import Walked, run_walk
@@ -16,6 +15,7 @@ from labelsure._search.planning import Planned, make_plan
 from labelsure._search.results import Count, Found, Listed, Span
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.space import Space
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 DEFAULT_BUDGET = 100_000_000
 _BRIEF_BUDGET = 1_000_000

@@ -4,8 +4,8 @@ import attrs
 import numpy as np
 from scipy.special import ndtri
 
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.stored import stored
+from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Floats, Ints
 
 # Most bets are that the p-values' normal scores have moved by so many standard deviations.
 _SHIFTS = np.array([-1.5, -0.6, -0.25, -0.1, 0.1, 0.25, 0.6, 1.5])

@@ -10,9 +10,7 @@ from sklearn.base import BaseEstimator
 
 from labelsure._calibration.leaks import feature_digests, group_digests, score_digests
 from labelsure._calibration.strata import among
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.exceptions import GuaranteeWarning, warn
-from labelsure._contracts.stored import stored
+from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import (
     evidence_of,
     has_groups,
@@ -25,8 +23,11 @@ from labelsure._estimators.base import require_model, seed_from
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
 from labelsure._service import summaries
 from labelsure._service.watch import Summaries, Watch
+from labelsure._tables.shapes import Ints
 
 _FEWEST_REFERENCE_ROWS = 20
 _FEWEST_ROWS_TO_RECOGNISE = 20

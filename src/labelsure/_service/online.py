@@ -8,18 +8,19 @@ import attrs
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from labelsure._contracts.cells import BeyondStoredError
-from labelsure._contracts.containers import count_rows
-from labelsure._contracts.exceptions import GuaranteeWarning, collected_warnings, warn
-from labelsure._contracts.stored import stored
+from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of
-from labelsure._estimators.answers import AnswerKind
 from labelsure._estimators.base import require_model
+from labelsure._estimators.kind import AnswerKind
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import listening, warn
 from labelsure._search.regions import Regions
+from labelsure._tables.cells import BeyondStoredError
+from labelsure._tables.containers import count_rows
 
 _RATE_PER_LEVEL = 0.07
 _LEAST_FACTOR = 0.02
@@ -115,7 +116,7 @@ class OnlineController(BaseEstimator):
         assignment, answer = assignment_of(self.model, X, strata, len(evidence)), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
-            with collected_warnings() as notes, suppress(BeyondStoredError):
+            with listening(quiet=True) as notes, suppress(BeyondStoredError):
                 answer = kind.answer(evidence, assignment, level)
             for note in notes if level >= self.significance else ():
                 warn(str(note), type(note))

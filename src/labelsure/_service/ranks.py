@@ -3,8 +3,8 @@
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.stored import stored
+from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Floats, Ints
 
 _CHUNK = 64
 _EARLIER = np.tri(_CHUNK, k=-1, dtype=bool)[..., None]

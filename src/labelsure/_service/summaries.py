@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats
-from labelsure._contracts.cells import as_sparse, in_blocks, packed, row_of_cells, values_at
+from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, values_at
+from labelsure._tables.shapes import Floats
 
 _MOST_LABEL_SUMS = 16
 _OF_OUTPUT = (

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._calibration.strata import rows_by_index
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._contracts.stored import stored
 from labelsure._inputs.keys import Keys
+from labelsure._runtime.stored import stored
 from labelsure._service.martingale import IS_RISE, Martingales
 from labelsure._service.ranks import Ranks
+from labelsure._tables.shapes import Floats, Ints
 
 _MOST_BIN_ROWS = 64
 _ROWS_AT_ONCE = 4096

@@ -9,9 +9,10 @@ from typing import Any
 
 import sklearn
 
-from labelsure._contracts.atomic import replacing, require_writable
-from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.access import require_fitted
+from labelsure._runtime.atomic import replacing, require_writable
+from labelsure._runtime.warning import warn
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
 from labelsure._storage.inspection import fault_in_running

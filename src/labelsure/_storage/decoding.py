@@ -10,10 +10,10 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from labelsure._contracts.extras import import_extra
-from labelsure._contracts.stored import ATTRIBUTES
 from labelsure._registry.components import from_factory
 from labelsure._registry.discovery import registry
+from labelsure._runtime.extras import import_extra
+from labelsure._runtime.stored import ATTRIBUTES
 from labelsure._storage.schema import BIT_GENERATORS, COLLECTIONS, ModelFileError, stored_classes
 from labelsure._storage.trust import already_imported, is_known_part
 

@@ -11,11 +11,11 @@ from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from labelsure._contracts.extras import import_extra
-from labelsure._contracts.stored import ATTRIBUTES, CLASSES
 from labelsure._registry.components import parameters_of, registered_name
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KIND_OF_PARAMETER, KINDS
+from labelsure._runtime.extras import import_extra
+from labelsure._runtime.stored import ATTRIBUTES, CLASSES
 from labelsure._storage.inspection import parts_of
 from labelsure._storage.schema import COLLECTIONS, ModelFileError
 from labelsure._storage.trust import already_imported, is_known_part

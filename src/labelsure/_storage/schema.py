@@ -7,14 +7,17 @@ from typing import Any
 
 import labelsure._estimators
 import labelsure._service
-from labelsure._contracts.stored import CLASSES
+from labelsure._contracts.codec import LabelCodec
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._runtime.stored import CLASSES, stored
 
 FORMAT = "labelsure-model"
 VERSION = 2
 
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+stored("codec", "names")(LabelCodec)
 
 
 class ModelFileError(ValueError):
@@ -25,7 +28,7 @@ class ModelFileError(ValueError):
 def stored_classes() -> dict[str, Any]:
     """By their name in the file. A class enters when its module is imported."""
     for folder in labelsure._estimators, labelsure._service:
-        for module in pkgutil.iter_modules(folder.__path__, f"{folder.__name__}."):
+        for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
             importlib.import_module(module.name)
     return CLASSES
 

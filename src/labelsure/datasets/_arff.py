@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats
+from labelsure._tables.shapes import Floats
 from labelsure.datasets._arff_syntax import Contents, read_contents
 from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
 from labelsure.datasets._table import Matrix, Table, find_columns

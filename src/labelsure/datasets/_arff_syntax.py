@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.extras import import_extra
+from labelsure._runtime.extras import import_extra
 from labelsure.datasets._text import PathLike, lines_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""

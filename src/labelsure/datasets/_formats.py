@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.extras import import_extra
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.tables import numbered
+from labelsure._runtime.extras import import_extra
 from labelsure.datasets._delimited import read_blocks
 from labelsure.datasets._sheet import Layout, Record, filled_records, refuse_totals
 from labelsure.datasets._table import Matrix, Notation, Table, as_written

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._contracts.arrays import Ints
 from labelsure._inputs.pairing import joined_order, loosely
+from labelsure._tables.shapes import Ints
 from labelsure.datasets._cells import folded, is_free_text, is_words
 from labelsure.datasets._table import Table
 

@@ -7,8 +7,9 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.pairing import loosely, shown
+from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags

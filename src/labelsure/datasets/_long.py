@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.arrays import Ints
 from labelsure._inputs.pairing import loosely
+from labelsure._tables.shapes import Ints
 from labelsure.datasets._identifiers import comparable, identifier_of
 from labelsure.datasets._labels import LabelReader, tag_columns
 from labelsure.datasets._scores import read_probabilities

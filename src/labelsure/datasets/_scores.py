@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.arrays import Floats
-from labelsure._contracts.exceptions import LabelsureWarning, warn
+from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.pairing import Header, affixed_columns, affixes, loosely, shown, stems
 from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Floats
 from labelsure.datasets._cells import NO_NUMBER, is_number
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike

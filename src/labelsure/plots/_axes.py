@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from labelsure._contracts.extras import import_extra
+from labelsure._runtime.extras import import_extra
 
 _LONGEST_NAME = 28
 

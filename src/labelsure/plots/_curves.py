@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._estimators.region_estimator import RegionEstimator
+from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._inputs.keys import read_keys
 from labelsure._reports.sampling_error import covered_distribution
 from labelsure.plots._axes import axes, literal, require_method

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from labelsure._contracts.arrays import Ints
-from labelsure._contracts.cells import densified
-from labelsure._contracts.containers import count_rows, take_rows
-from labelsure._contracts.extras import import_extra
 from labelsure._estimators.access import rows_of
-from labelsure._estimators.region_estimator import RegionEstimator
-from labelsure._estimators.verdict import VerdictClassifier
+from labelsure._estimators.regions.estimator import RegionEstimator
+from labelsure._estimators.verdicts.estimator import VerdictClassifier
+from labelsure._runtime.extras import import_extra
+from labelsure._tables.cells import densified
+from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.shapes import Ints
 from labelsure.plots._axes import axes, literal, require_method
 
 _MOST_COLUMNS = 40

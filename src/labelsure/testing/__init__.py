@@ -4,7 +4,7 @@ Each check takes a plugin name or an unfitted object. It raises `AssertionError`
 rule and a small example.
 """
 
-from labelsure._contracts.extras import import_extra
+from labelsure._runtime.extras import import_extra
 
 import_extra("hypothesis", "testing")
 

@@ -10,14 +10,14 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
-from labelsure._calibration.losses import RowLoss
-from labelsure._contracts.arrays import Floats, Ints
-from labelsure._estimators.classifier import fit_classifier
-from labelsure._estimators.outputs import probabilities
+from labelsure._estimators.risk.losses import RowLoss
 from labelsure._inputs.labels import read_label_names, read_labels
 from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
+from labelsure._tables.shapes import Floats, Ints
+from labelsure._training.classifier import fit_classifier
+from labelsure._training.outputs import probabilities
 from labelsure.testing._rules import Subject, unfitted
 from labelsure.testing._strategies import Case, cases
 

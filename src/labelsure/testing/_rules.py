@@ -12,17 +12,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._contracts.arrays import Floats
 from labelsure._contracts.exceptions import PluginError
-from labelsure._registry.components import (
-    FunctionMeasure,
-    describe,
-    make_component,
-    seeded,
-)
+from labelsure._registry.components import FunctionMeasure, describe, make_component, seeded
 from labelsure._registry.kinds import Kind
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
+from labelsure._tables.shapes import Floats
 from labelsure.testing._strategies import Case
 
 RULES = {

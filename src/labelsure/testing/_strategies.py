@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from labelsure._contracts.arrays import Floats, Ints, Positions
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
 from labelsure._search.space import powerset
+from labelsure._tables.shapes import Floats, Ints, Positions
 
 
 @attrs.frozen(eq=False, repr=False)

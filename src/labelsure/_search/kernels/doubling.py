@@ -3,9 +3,9 @@
 import numpy as np
 
 from labelsure._calibration.scores import Steps
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.plan import SQUARES, Plan
+from labelsure._tables.shapes import Floats, Ints
 
 
 @kernel

@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.plan import Plan
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 T = TypeVar("T")
 

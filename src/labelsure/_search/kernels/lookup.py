@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from labelsure._contracts.arrays import Bools
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.plan import Words
+from labelsure._tables.shapes import Bools
 
 _HASH_BITS = 15
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.kernels.compiling import kernel
+from labelsure._tables.shapes import Floats, Ints
 
 _CROWDED_BUCKET = 48
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsure._contracts.arrays import Floats, Ints
+from labelsure._tables.shapes import Floats, Ints
 
 Words = NDArray[np.int64]  # Label j is bit j.
 Distances = NDArray[np.int32]

@@ -6,10 +6,10 @@ depends on a cost, which is where the depth-first walk spends its time.
 
 import numpy as np
 
-from labelsure._contracts.arrays import Floats, Ints
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.plan import LEAF_STEPS, LOGITS, NO_CHAIN, Plan
 from labelsure._search.kernels.softplus import log_losses
+from labelsure._tables.shapes import Floats, Ints
 
 WIDEST = 15_000  # Not a power of two, at which the arrays would share their cache lines.
 _MOST_LABELS = 24

@@ -6,7 +6,6 @@ Level k of the walk decides label `order[k]`.
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsure._contracts.arrays import Bools, Floats, Ints
 from labelsure._search.kernels.compiling import kernel
 from labelsure._search.kernels.lookup import hash_of, hashes_in_use, is_listed
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
@@ -24,6 +23,7 @@ from labelsure._search.kernels.plan import (
 )
 from labelsure._search.kernels.softplus import log_losses
 from labelsure._search.kernels.sweeping import WIDEST, can_sweep, sweep_row
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 # Each byte's eight bits, as eight bytes.
 _SPREAD = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)

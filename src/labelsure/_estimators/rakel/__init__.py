@@ -1,0 +1,1 @@
+"""CP-RAkEL: one member per small subset of the labels."""

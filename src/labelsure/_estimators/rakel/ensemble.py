@@ -1,0 +1,147 @@
+"""The members of RAkEL: the usual flow from classifier to scores, once per label subset."""
+
+from functools import partial
+from typing import Any
+
+import attrs
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.members import Members
+from labelsure._inputs.pairing import shown
+from labelsure._registry.guards import checked_numbers
+from labelsure._runtime.progress import report
+from labelsure._runtime.stored import stored
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import powerset
+from labelsure._tables.containers import count_rows
+from labelsure._tables.shapes import Floats
+from labelsure._training.training import (
+    Source,
+    Training,
+    fit_measure,
+    is_pretrained,
+    out_of_fold,
+    training_evidence,
+)
+
+
+def _narrowed(evidence: Evidence, subset: tuple[int, ...]) -> Evidence:
+    names = [evidence.label_names[label] for label in subset]
+    return attrs.evolve(evidence, proba=evidence.proba[:, subset], label_names=names)
+
+
+@stored("member", "subset", "source", "measure")
+@attrs.frozen(eq=False)
+class Member:
+    """`source` is None where one pretrained classifier serves every member."""
+
+    subset: tuple[int, ...]
+    source: Source | None
+    measure: Any
+
+    def evidence(self, X: Any, shared: Evidence | None) -> Evidence:
+        if self.source is not None:
+            return self.source.evidence(X)
+        assert shared is not None
+        return _narrowed(shared, self.subset)
+
+    def table(self, X: Any, shared: Evidence | None) -> Floats:
+        return Scorer(self.measure).table(self.evidence(X, shared), powerset(len(self.subset)))
+
+    def training_scores(self, training: Training, shared: Evidence | None) -> Floats:
+        """A measure that compares rows may offer these, to keep a row from meeting itself."""
+        if not hasattr(self.measure, "training_scores"):
+            evidence = self.evidence(training.X, shared)
+            return Scorer(self.measure).score(evidence, training.Y[:, self.subset])
+        scores, shape = self.measure.training_scores(), (len(training.Y),)
+        return checked_numbers(scores, shape, "measure", self.measure, "training_scores")
+
+
+@stored("ensemble", "members", "shared")
+@attrs.frozen(eq=False)
+class Ensemble:
+    """A source whose evidence is `Members`."""
+
+    members: list[Member]
+    shared: Source | None
+
+    def tables(self, X: Any, n_jobs: int | None) -> list[Floats]:
+        shared = self.shared.evidence(X) if self.shared else None
+        if shared:  # Such members are too quick to gain from threads.
+            return [member.table(X, shared) for member in self.members]
+        tasks = (delayed(member.table)(X, shared) for member in self.members)
+        return list(Parallel(n_jobs, prefer="threads")(tasks))
+
+    def evidence(self, X: Any, n_jobs: int | None = None) -> Members:
+        return Members([member.subset for member in self.members], self.tables(X, n_jobs))
+
+    def proba(self, X: Any) -> Floats:
+        """Each label's probability, from one of the members that saw it."""
+        if self.shared:
+            return np.asarray(self.shared.proba(X))
+        n_labels = 1 + max(max(member.subset) for member in self.members)
+        proba = np.full((count_rows(X), n_labels), np.nan)
+        for member in self.members:
+            if np.isnan(proba[0, member.subset]).any():
+                proba[:, member.subset] = member.evidence(X, None).proba
+        return proba
+
+    def training_scores(self, training: Training) -> list[Floats]:
+        shared = self.shared.evidence(training.X) if self.shared else None
+        return [member.training_scores(training, shared) for member in self.members]
+
+
+@attrs.frozen(eq=False)
+class Recipe:
+    """How to train the members."""
+
+    estimator: Any
+    measure: Any
+    subsets: list[tuple[int, ...]]
+    cv: Any
+    n_jobs: int | None
+    verbose: int
+
+    def fit(self, training: Training) -> Ensemble:
+        source = Source.fit(self.estimator, training) if is_pretrained(self.estimator) else None
+        shared = source and training_evidence(self.estimator, source, training, None, None)
+        members = Parallel(self.n_jobs, verbose=self.verbose)(
+            delayed(self._fit_member)(number, training, shared)
+            for number in range(len(self.subsets))
+        )
+        return Ensemble(members, source)
+
+    def _fit_member(self, number: int, training: Training, shared: Evidence | None) -> Member:
+        report(f"training member {number + 1} of {len(self.subsets)}")
+        subset = self.subsets[number]
+        names = tuple(training.label_names[label] for label in subset)
+        Y, unknown = (t if t is None else t[:, subset] for t in (training.Y, training.unknown))
+        seed = training.seed + number
+        own = attrs.evolve(training, Y=Y, unknown=unknown, label_names=names, seed=seed)
+        if shared is not None:
+            measure = fit_measure(self.measure, partial(_narrowed, shared, subset), own)
+            return Member(subset, None, measure)
+        if not (own := own.complete()).n_rows:
+            raise ValueError(
+                f"A member of RAkEL learns from rows in which all of {shown(names)} are known, and "
+                "there is none. Lower labelset_size, or use ConformalClassifier."
+            )
+        source = Source.fit(self.estimator, own)
+        evidence = partial(training_evidence, self.estimator, source, own, self.cv, None)
+        return Member(subset, source, fit_measure(self.measure, evidence, own))
+
+    def training_members(self, ensemble: Ensemble, training: Training) -> Members:
+        """Scores that are as wrong as they will be on new rows, if an aggregator reads them."""
+
+        def of_fold(seen: Training, X: Any) -> Floats:
+            return np.hstack(self.fit(seen).tables(X, self.n_jobs))
+
+        def scores() -> list[Floats]:
+            if self.cv is None or not training.can_split():
+                return ensemble.tables(training.X, self.n_jobs)
+            ends = np.cumsum([1 << len(subset) for subset in self.subsets])
+            return np.hsplit(out_of_fold(of_fold, training, self.cv, 1), ends[:-1])
+
+        return Members(self.subsets, scores)

@@ -1,0 +1,95 @@
+"""RAkEL's voting half, in which each member is calibrated alone. It guarantees nothing."""
+
+from typing import Any, NoReturn
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.scores import Calibration
+from labelsure._calibration.smoothing import draws_for
+from labelsure._calibration.strata import Assignment
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.members import Members
+from labelsure._estimators.kind import AnswerKind
+from labelsure._inputs.rows import Rows
+from labelsure._registry.components import describe
+from labelsure._registry.guards import checked_binary, checked_numbers
+from labelsure._registry.kinds import KINDS
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Floats, Ints
+
+_JOINT = f"aggregator={KINDS['aggregator'].default!r}"
+
+
+@stored("member-calibrations", "members")
+@attrs.frozen(eq=False)
+class MemberCalibrations:
+    members: list[Calibration]
+
+    @property
+    def n_rows(self) -> int:
+        return self.members[0].n_rows
+
+    def without_rows(self) -> "MemberCalibrations":
+        return MemberCalibrations([member.without_rows() for member in self.members])
+
+
+@attrs.frozen(eq=False)
+class Votes(AnswerKind):
+    aggregator: Any
+    on_training: bool
+    smoothing: np.random.Generator | None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"calibrate_on_training": self.on_training}
+
+    def calibrate(self, evidence: Members, rows: Rows, float32: bool) -> MemberCalibrations:
+        if self.on_training:
+            raise ValueError("To calibrate on other rows, first set calibrate_on_training=False.")
+        self.require_complete(rows)
+        tables = zip(evidence.scores, evidence.indices(rows.Y), strict=True)
+        scores = (table[np.arange(len(index)), index] for table, index in tables)
+        return MemberCalibrations([Calibration.of(own, float32) for own in scores])
+
+    def require_complete(self, rows: Rows) -> None:
+        if rows.unknown is not None:
+            who = describe("aggregator", self.aggregator)
+            raise ValueError(f"{who} cannot use rows with unknown labels. Use {_JOINT}.")
+
+    def statement(self, significance: Any) -> str:
+        return "Nothing is promised."
+
+    def answer(self, *_: Any) -> NoReturn:
+        raise ValueError(
+            f"{describe('aggregator', self.aggregator)} gives no regions or p-values for "
+            f"label-sets, and guarantees nothing. Use {_JOINT}."
+        )
+
+    def promises(self, *_: Any) -> list[Any]:
+        return []
+
+    def predict(self, members: Members) -> Ints:
+        votes, shape = self.aggregator.predict(members), (len(members), members.n_labels)
+        return checked_binary(votes, shape, "aggregator", self.aggregator, "predict")
+
+    def p_values(self, members: Members, assignment: Assignment[Any]) -> list[Floats]:
+        draws = draws_for(members, self.smoothing)[:, None]
+        p_values = [np.empty_like(table) for table in members.scores]
+        for _, rows, calibrator in assignment:
+            for out, scores, own in zip(p_values, members.scores, calibrator.members, strict=True):
+                out[rows] = own.p_values(scores[rows], draws[rows])
+                if self.on_training:  # As printed, a row does not tie with itself.
+                    out[rows] -= draws[rows] / own.steps.total
+        return p_values
+
+    def averages(self, members: Members, assignment: Assignment[Any]) -> Floats:
+        members = Members(members.subsets, members.scores, self.p_values(members, assignment))
+        warn(
+            "Averaged p-values are not p-values: this output guarantees nothing. For a guarantee, "
+            f"use {_JOINT} and predict_regions.",
+            GuaranteeWarning,
+        )
+        averages, shape = self.aggregator.label_p_values(members), (len(members), members.n_labels)
+        return checked_numbers(averages, shape, "aggregator", self.aggregator, "label_p_values")

@@ -1,0 +1,1 @@
+"""Regions: the label-sets that cannot be ruled out."""

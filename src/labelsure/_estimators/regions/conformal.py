@@ -1,0 +1,115 @@
+"""Inductive conformal prediction over whole label-sets."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import attrs
+
+from labelsure._contracts.evidence import Evidence
+from labelsure._estimators.regions.estimator import RegionEstimator
+from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._registry.kinds import KINDS
+from labelsure._runtime.progress import report
+from labelsure._runtime.stored import stored
+from labelsure._search.scorer import Scorer
+from labelsure._search.walk import DEFAULT_BUDGET
+from labelsure._training.training import Source, Training, fit_measure, read_cv, training_evidence
+
+
+@stored("regions", "measure_")
+@attrs.define(slots=False, eq=False, repr=False)
+class ConformalClassifier(RegionEstimator):
+    """Regions of label-sets that hold the truth with probability at least 1 - significance.
+
+    The guarantee is on average over calibration and test rows, and needs them to be exchangeable
+    and new to the classifier.
+
+    Parameters
+    ----------
+    estimator : classifier, str, optional
+        A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest, or TF-IDF if X
+        holds text; or "precomputed", so that X holds the probabilities.
+    measure : str, NonconformityMeasure or function, optional
+        A plugin name, an object, or a function of `(evidence, Y)`. None is the recommended measure,
+        which may improve between releases.
+    label_space : str or LabelSpace
+        A plugin name or an object.
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate` yourself.
+    cv : int, splitter or None, default=5
+        The measure learns from out-of-fold probabilities over this many folds, or those of a
+        splitter; None for in-sample ones. Ignored for a frozen or precomputed classifier.
+    smoothing : bool, default=False
+        Break ties at random, which makes coverage exact and answers unrepeatable.
+    n_jobs : int, optional
+        Threads for the folds and the search. It never changes a result.
+    random_state : int, Generator, optional
+        Seeds the splits, the smoothing and every unseeded component.
+    search_budget : int
+        The steps that the pruned search may take per row.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
+        with the known ones.
+
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+    measure_ : NonconformityMeasure
+        The fitted measure.
+    label_space_ : LabelSpace
+        The fitted label space.
+
+    References
+    ----------
+    Katsios and Papadopoulos, 2024, "Multi-label conformal prediction with a Mahalanobis distance
+    nonconformity measure".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = ConformalClassifier("precomputed", random_state=0).fit(P, Y, label_names=[*"abc"])
+    >>> model.predict_regions([[0.99, 0.55, 0.01]], significance=0.1).names(0)
+    [('a', 'b'), ('a',)]
+    """
+
+    estimator: Any = None
+    measure: Any = None
+    label_space: Any = KINDS["label_space"].default
+    calibration_size: float = 0.25
+    cv: Any = 5
+    smoothing: bool = False
+    n_jobs: int | None = None
+    random_state: Any = None
+    search_budget: int = DEFAULT_BUDGET
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
+
+    measure_: Any = attrs.field(init=False)
+
+    @property
+    def classifier_(self) -> Any:
+        """The fitted classifier, or None for precomputed probabilities."""
+        return self.source_.classifier
+
+    def _train(self, training: Training) -> bool:
+        # Everything quick to refuse comes before the classifier, which may take hours.
+        cv, measure = read_cv(self.cv), training.component("measure", self.measure)
+        self._fit_label_space(training)
+        training.usable_by("measure", measure)
+        self.source_, evidence = self._train_source(training, cv)
+        report("fitting the measure")
+        self.measure_ = fit_measure(measure, evidence, training)
+        return True
+
+    def _train_source(self, training: Training, cv: Any) -> tuple[Source, Callable[[], Evidence]]:
+        source = Source.fit_and_report(self.estimator, training)
+        return source, cache(
+            partial(training_evidence, self.estimator, source, training, cv, self.n_jobs)
+        )
+
+    def _kind(self) -> RegionAnswers:
+        return self._scored_by(Scorer(self.measure_))

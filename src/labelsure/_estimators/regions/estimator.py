@@ -1,0 +1,147 @@
+"""The methods of an estimator that calibrates one score per label-set."""
+
+from typing import Any, cast
+
+import attrs
+import numpy as np
+
+from labelsure._estimators.access import ask, kind_of, labelled_rows, require_fitted
+from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._inputs.numbers import read_count
+from labelsure._inputs.pairing import row_index
+from labelsure._registry.components import option_of
+from labelsure._registry.guards import plugin_copy
+from labelsure._runtime.stored import stored
+from labelsure._search.ranking import Ranking, best_labelsets
+from labelsure._search.regions import Regions
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import Space
+from labelsure._search.table import p_value_table, table_columns
+from labelsure._tables.shapes import Floats, Ints
+from labelsure._training.training import Training
+
+
+@stored(None, "label_space_")
+@attrs.define(slots=False, eq=False, repr=False)
+class RegionEstimator(CalibratedEstimator):
+    label_space_: Any = attrs.field(init=False)
+
+    def predict(self, X: Any, *, as_frame: bool = False) -> Any:
+        """The (n, d) forced prediction: each row's lowest-scoring label-set.
+
+        It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
+        whose columns are the labels.
+        """
+        labelsets, _, _ = best_labelsets(self._regions().searcher(self._evidence(X)), 1)
+        return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
+
+    def p_value(self, X: Any, Y: Any, *, strata: Any = None) -> Floats:
+        """The (n,) p-values of the label-sets in Y, at any number of labels.
+
+        For the true label-set, P(p-value <= significance) <= significance.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        Y : array-like of shape (n, d)
+            One label-set per row. A partly known one gets the p-value of its best completion.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        float array of shape (n,)
+        """
+        kind, evidence = self._regions(), self._evidence(X)
+        rows = labelled_rows(self, X, Y)
+        function = kind.p_values(evidence, self._assign(X, strata, rows.n_rows, kind))
+        scores, inside = kind.least_scores(evidence, rows)
+        return np.where(inside, function.p_values(scores), 0.0)
+
+    def p_value_table(self, X: Any, *, strata: Any = None) -> Floats:
+        """The p-value of every candidate: (n, size of the label space), in order of code."""
+        kind, evidence = self._regions(), self._evidence(X)
+        function = kind.p_values(evidence, self._assign(X, strata, len(evidence), kind))
+        return p_value_table(kind.scorer, kind.space, evidence, function, self.n_jobs)
+
+    def candidates(self) -> Ints:
+        """The multi-hot label-set of each column of `p_value_table`."""
+        require_fitted(self)
+        return table_columns(Space(self.label_space_), 1).copy()
+
+    def predict_regions(
+        self, X: Any, significance: float = 0.1, *, strata: Any = None, keep_best: bool = False
+    ) -> Regions:
+        """For each row, the label-sets whose p-value exceeds `significance`.
+
+        A region holds the true label-set with probability at least 1 - significance. It may be
+        empty, unless `keep_best` adds the best label-set, and any that tie with it.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            The share of regions that may miss the truth.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        keep_best : bool, default=False
+            Never give an empty region.
+
+        Returns
+        -------
+        Regions
+        """
+        kind = attrs.evolve(self._regions(), keep_best=keep_best)
+        regions: Regions = ask(self, X, significance, strata, kind)
+        return attrs.evolve(regions, index=row_index(X))
+
+    def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
+        """Each row's k lowest-scoring label-sets with their p-values, at any number of labels.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        k : int, default=5
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        Ranking
+        """
+        kind = attrs.evolve(self._regions(), best=read_count(k, "k"))
+        return cast(Ranking, ask(self, X, None, strata, kind))
+
+    def credibility(self, X: Any, *, strata: Any = None) -> Floats:
+        """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
+
+        Where the budget cuts the search, it is a lower bound.
+        """
+        return self.predict_best(X, 1, strata=strata).p_values[:, 0]
+
+    def confidence(self, X: Any, *, strata: Any = None) -> Floats:
+        """1 minus each row's second-largest p-value. It is 0 where the budget cuts the search."""
+        ranking = self.predict_best(X, 2, strata=strata)
+        second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
+        return np.where(ranking.proved, 1 - second, 0.0)
+
+    def _regions(self) -> RegionAnswers:
+        return cast(RegionAnswers, kind_of(self))
+
+    def _scored_by(self, scorer: Scorer) -> RegionAnswers:
+        space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
+        options = self.search_budget, self.n_jobs, rng, self.missing_labels
+        return RegionAnswers(self.label_names_, scorer, space, *options)
+
+    def _fit_label_space(self, training: Training) -> None:
+        read_count(self.search_budget, "search_budget")
+        self.label_space_ = training.component("label_space", self.label_space)
+        is_used = (training.n_unknown(1) == 0) & option_of(self.label_space_, "needs_rows", True)
+        if hasattr(self.label_space_, "labelsets"):  # With no complete row, it might list nothing.
+            training.usable_by("label_space", self.label_space_)
+        self.label_space_.fit(plugin_copy(training.Y[is_used]), training.label_names)
+        Space(self.label_space_).verify_names(training.label_names)

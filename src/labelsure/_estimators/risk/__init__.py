@@ -1,0 +1,1 @@
+"""Risk control: one label-set per row, with a loss under control."""

@@ -1,0 +1,106 @@
+"""One label-set per row, with a loss under control."""
+
+from typing import Any
+
+import attrs
+
+from labelsure._estimators.access import ask
+from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._estimators.risk.kind import ControlledLabels, LabelRisks, RowRisk
+from labelsure._inputs.numbers import read_level
+from labelsure._registry.kinds import KINDS
+from labelsure._runtime.stored import stored
+
+
+@stored("risk")
+@attrs.define(slots=False, eq=False, repr=False)
+class RiskController(LabelEstimator):
+    """The labels whose probability reaches a threshold, chosen to keep a mean loss within a level.
+
+    Parameters
+    ----------
+    estimator : classifier, str or None, default=None
+        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    risk : str, Loss or function, default="recall"
+        The loss. Built in: "recall", "precision", "f1", "detection", "weighted-recall" and
+        "false-positives". For a share such as recall, the loss is 1 minus it.
+    confidence : float, default=0.9
+        For `guarantee="pac"`: the probability, over calibration sets, that the level is kept.
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    random_state : int, Generator or None, default=None
+        Seeds the split and an unseeded classifier.
+    guarantee : {"expected", "pac"} or None, default=None
+        "expected" keeps the level on average over calibration sets, and needs a monotone loss.
+        None is "expected" for such a loss. For any other it is "pac" by the Hoeffding-Bentkus
+        test; naming "pac" uses the betting bound, which is usually tighter.
+    per_label : bool, default=False
+        Control each label's own recall or precision, with a threshold for each.
+    recalibrator : str or classifier, default=None
+        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
+        built in. With one, `fit` learns from its rows, so they must not calibrate too.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+
+    References
+    ----------
+    Angelopoulos et al., 2024, "Conformal risk control"; Bates et al., 2021, "Distribution-free,
+    risk-controlling prediction sets"; Angelopoulos et al., 2021, "Learn then test".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = RiskController("precomputed", "recall", random_state=0).fit(P, Y)
+    >>> model.predict_labels([[0.9, 0.4, 0.01]], significance=0.02)
+    array([[1, 1, 0]])
+    """
+
+    estimator: Any = None
+    risk: Any = KINDS["loss"].default
+    confidence: float = 0.9
+    calibration_size: float = 0.25
+    random_state: Any = None
+    guarantee: str | None = attrs.field(default=None, kw_only=True)
+    per_label: bool = attrs.field(default=False, kw_only=True)
+    recalibrator: Any = attrs.field(default=None, kw_only=True)
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
+
+    def predict_labels(
+        self, X: Any, significance: Any = 0.1, *, strata: Any = None, as_frame: bool = False
+    ) -> Any:
+        """The labels that reach the threshold.
+
+        If no threshold keeps the level, a warning says so, and the answer is the safe one: every
+        label for a loss such as recall, and otherwise none.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            The highest mean loss. With `per_label`, it may hold one per label, in order or by name.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        as_frame : bool, default=False
+            Return a data frame whose columns are the labels.
+
+        Returns
+        -------
+        array of shape (n, d)
+            0 and 1. Sparse if X holds sparse scores.
+        """
+        return self._labelled(ask(self, X, significance, strata), X, as_frame)
+
+    def _kind(self) -> ControlledLabels:
+        self._require_choice("guarantee", None, "expected", "pac")
+        confidence = read_level(self.confidence, "confidence")
+        kind = LabelRisks if self.per_label else RowRisk
+        return kind(self.label_names_, self.risk, self.guarantee, confidence)

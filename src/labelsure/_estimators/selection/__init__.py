@@ -1,0 +1,1 @@
+"""Selection: the rows that can be accepted without review."""

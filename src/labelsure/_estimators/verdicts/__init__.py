@@ -1,0 +1,1 @@
+"""Verdicts: present, absent or undecided for each label."""

@@ -1,0 +1,107 @@
+"""Present, absent or undecided for each label."""
+
+from typing import Any
+
+import attrs
+
+from labelsure._estimators.access import ask, require_fitted
+from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._estimators.verdicts.kind import JointVerdicts, LabelVerdicts, Verdicts
+from labelsure._inputs.numbers import read_tolerance
+from labelsure._runtime.stored import stored
+
+
+@stored("verdicts")
+@attrs.define(slots=False, eq=False, repr=False)
+class VerdictClassifier(LabelEstimator):
+    """A verdict per label: present, absent or undecided. Time is linear in the number of labels.
+
+    Parameters
+    ----------
+    estimator : classifier, str or None, default=None
+        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    guarantee : {"joint", "per-label"}, default="joint"
+        "joint": with probability 1 - significance, at most `tolerance` of a row's decided labels
+        are wrong. "per-label": for each label, the expected share of its positives called absent,
+        and of its negatives called present, is at most its level.
+    tolerance : int, default=0
+        The wrong labels allowed per row, for "joint".
+    calibration_size : float, default=0.25
+        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    random_state : int, Generator or None, default=None
+        Seeds the split and an unseeded classifier.
+    recalibrator : str or classifier, default=None
+        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
+        built in. With one, `fit` learns from its rows, so they must not calibrate too.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = VerdictClassifier("precomputed", random_state=0).fit(P, Y)
+    >>> model.predict_verdicts([[0.99, 0.5, 0.01]], significance=0.1)
+    array([[ 1, -1,  0]])
+    """
+
+    estimator: Any = None
+    guarantee: str = "joint"
+    tolerance: int = 0
+    calibration_size: float = 0.25
+    random_state: Any = None
+    recalibrator: Any = attrs.field(default=None, kw_only=True)
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
+
+    def predict_verdicts(
+        self,
+        X: Any,
+        significance: Any = 0.1,
+        *,
+        strata: Any = None,
+        as_frame: bool = False,
+        split_undecided: bool = False,
+    ) -> Any:
+        """1 for present, 0 for absent and -1 for undecided.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            For "per-label", it may also hold one level per label, in order or by name, or be
+            `{"misses": ..., "false_alarms": ...}` with any of these for each.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        as_frame : bool, default=False
+            Return a data frame whose columns are the labels.
+        split_undecided : bool, default=False
+            Give -1 only where both values conform, and -2 where neither does.
+
+        Returns
+        -------
+        array of shape (n, d)
+            Sparse if X holds sparse scores and the guarantee is "joint".
+        """
+        require_fitted(self)
+        verdicts = ask(self, X, significance, strata, self._kind(split_undecided))
+        return self._labelled(verdicts, X, as_frame)
+
+    def _kind(self, split_undecided: bool = False) -> Verdicts:
+        self._require_choice("guarantee", "joint", "per-label")
+        tolerance = read_tolerance(self.tolerance, len(self.label_names_))
+        if tolerance and self.guarantee != "joint":
+            raise ValueError(f"tolerance={tolerance} applies only to guarantee='joint'.")
+        kind = JointVerdicts if self.guarantee == "joint" else LabelVerdicts
+        options = self.recalibrator is not None, split_undecided
+        return kind(self.label_names_, self.guarantee, tolerance, *options)
+
+    def _takes_sparse(self) -> bool:
+        return self.guarantee == "joint" and super()._takes_sparse()

@@ -1,0 +1,207 @@
+"""Verdicts, as a kind of answer. A value v conforms if its error |v - p| is within a limit."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._calibration.p_values import PValueFunction
+from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.strata import Assignment
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
+from labelsure._estimators.deciding import decide, decide_stored
+from labelsure._estimators.kind import AnswerKind, Promise, percent, percents
+from labelsure._estimators.verdicts.label_errors import LabelErrors, kth_errors
+from labelsure._inputs.labels import read_answers
+from labelsure._inputs.numbers import read_level, read_level_pairs
+from labelsure._inputs.rows import Rows
+from labelsure._registry.kinds import RECALIBRATOR
+from labelsure._runtime.spreadsheets import as_text
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import BeyondStoredError, may_be_dense, without
+from labelsure._tables.shapes import Bools, Floats, Ints
+
+_SHORTAGES_SHOWN = 5
+_FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
+_WORDS = {1: "present", 0: "absent", -1: "undecided", -2: "neither"}
+_CLASSES = ("negatives", "positives")
+
+
+@attrs.frozen(eq=False)
+class Verdicts(AnswerKind):
+    guarantee: str
+    tolerance: int
+    is_recalibrated: bool
+    split_undecided: bool
+
+    unit = "undecided labels"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"guarantee": self.guarantee, "tolerance": self.tolerance}
+
+    @abstractmethod
+    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+        """For each stratum, the largest errors at which absent and present conform."""
+
+    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Any:
+        limits = self.limits(assignment, significance)
+        return decide(self._rule, proba_of(evidence), assignment.index, *limits)
+
+    def _rule(self, proba: Floats, absent_limit: Floats, present_limit: Floats) -> Any:
+        conforming = (proba <= absent_limit) + 2 * (1 - proba <= present_limit).astype(np.int8)
+        return np.array([-2 if self.split_undecided else -1, 0, 1, -1])[conforming]
+
+    def table(self, assignment: Assignment[Any], significance: Any) -> dict[str, Any]:
+        absent_to, present_limit = self.limits(assignment, significance)
+        present_from = _least_with_error(present_limit)
+        return {
+            "absent_at_most": np.minimum(absent_to, np.nextafter(present_from, -np.inf)),
+            "present_at_least": np.maximum(present_from, np.nextafter(absent_to, np.inf)),
+            "between": np.where(present_from <= absent_to, "both", "neither"),
+        }
+
+    def sizes(self, answer: Any) -> tuple[Ints, Bools]:
+        return super().sizes(answer < 0)
+
+    def read_answer(self, answer: Any) -> Any:
+        return read_answers(answer, self.label_names, tuple(_WORDS))
+
+    def header(self, answer: Any) -> list[str]:
+        return ["label", "verdict"] if sparse.issparse(answer) else list(self.label_names)
+
+    def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
+        if not sparse.issparse(answer):
+            return ([list(map(_WORDS.get, row))] for row in answer.tolist())
+        rows = self.named_cells(answer)
+        return ([[as_text(k), _WORDS[v]] for k, v in row.items()] or [["", ""]] for row in rows)
+
+    def records(self, answer: Any) -> Iterator[dict[str, Any]]:
+        """A sparse answer does not list its absent labels."""
+        shown = [1, *[0] * (not sparse.issparse(answer)), -1, *[-2] * self.split_undecided]
+        for row in self.named_cells(answer):
+            names = row if sparse.issparse(answer) else self.label_names
+            yield {_WORDS[v]: [name for name in names if row.get(name, 0) == v] for v in shown}
+
+
+class JointVerdicts(Verdicts):
+    """No error counts as less than 0.5, so the likelier value always conforms, and a looser level
+    or tolerance never leaves more undecided.
+    """
+
+    treats_labels_alike = True
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Calibration:
+        errors = self.scores(evidence, proba_of(evidence), rows)
+        return Calibration.of(np.maximum(errors, 0.5), float32)
+
+    def scores(self, evidence: Evidence, proba: Any, rows: Rows) -> Floats:
+        return kth_errors(proba, rows.Y, rows.unknown, self.tolerance)
+
+    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+        each = attrs.evolve(assignment, index=np.arange(len(assignment.strata)))
+        function = PValueFunction(each, np.ones(len(each.index)))
+        limits = function.thresholds(read_level(significance), "their labels are all undecided")
+        return limits[:, None], limits[:, None]
+
+    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Any:
+        proba, (limits, _) = proba_of(evidence), self.limits(assignment, significance)
+        if sparse.issparse(proba) and limits.max() >= 1:
+            least = assignment.calibrators[int(limits.argmax())].p_values(np.ones(1))[0]
+            message = (
+                f"At significance={significance}, even labels with no score are undecided: these "
+                f"calibration rows and their stored scores allow no level below {least:.3g}. Raise "
+                "significance or tolerance, or keep more scores per row."
+            )
+            if not may_be_dense(proba):
+                raise BeyondStoredError(message)
+            warn(message, GuaranteeWarning)
+        verdicts = decide(self._rule, proba, assignment.index, limits, limits)
+        is_telling = proba.shape[1] >= _FEWEST_LABELS_TO_ADVISE and limits.max() < np.inf
+        may_help = is_telling and not self.is_recalibrated and not sparse.issparse(verdicts)
+        if may_help and 2 * np.count_nonzero(verdicts < 0) > verdicts.size:
+            warn(
+                "Most labels are undecided. If 0.5 is not this model's boundary between absent "
+                f"and present, recalibrator={RECALIBRATOR!r} (--recalibrator {RECALIBRATOR}) "
+                "may decide far more.",
+                LabelsureWarning,
+            )
+        return verdicts
+
+    def obstacle_to_control(self) -> None:
+        return None
+
+    def extreme(self, evidence: Evidence, assignment: Assignment[Any], is_safe: bool) -> Any:
+        limit = np.inf if is_safe else 0.5
+        return decide_stored(self._rule, proba_of(evidence), limit, limit)
+
+    def promises(self, answer: Any, rows: Rows, significance: float) -> list[Promise]:
+        def n_true(cells: Any) -> Any:
+            return (cells * rows.Y).sum(axis=1)
+
+        present = without(answer > 0, rows.unknown)
+        wrong = present.sum(axis=1) - 2 * n_true(present) + rows.Y.sum(axis=1) - n_true(answer < 0)
+        return [Promise(1.0 * (wrong > self.tolerance), significance, by_rank=True)]
+
+    def statement(self, significance: float) -> str:
+        wrong = f"at most {self.tolerance} wrong" if self.tolerance else "no wrong label"
+        return (
+            f"On average, at least {percent(1 - significance)} of rows have {wrong} among the "
+            "labels that are called present or absent. Undecided labels go to a person."
+        )
+
+
+class LabelVerdicts(Verdicts):
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> LabelErrors:
+        return LabelErrors.of(proba_of(evidence), rows.Y, rows.unknown, float32)
+
+    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+        levels = read_level_pairs(significance, self.label_names)
+        limits = np.array([own.thresholds(levels) for own in assignment.calibrators])
+        if len(short := np.flatnonzero(limits == np.inf)):
+            firsts = (divmod(cell, levels.size) for cell in short[:_SHORTAGES_SHOWN].tolist())
+            shortages = [
+                f"{self.label_names[label]!r} is never called {_WORDS[1 - value]}"
+                + ("" if assignment.strata[i] is None else f" in stratum {assignment.strata[i]!r}")
+                + f": it has {assignment.calibrators[i].counts[label, value]} calibration "
+                f"{_CLASSES[value]} and needs {rows_needed(levels.item(label, value))}"
+                for i, label, value in ((i, *divmod(cell, 2)) for i, cell in firsts)
+            ]
+            more = len(short) - _SHORTAGES_SHOWN
+            ending = f"; and {more} more like these." if more > 0 else "."
+            warn("; ".join(shortages) + ending, GuaranteeWarning)
+        return limits[..., 0], limits[..., 1]
+
+    def promises(self, answer: Ints, rows: Rows, significance: Any) -> Iterator[Promise]:
+        def promise(label: int, value: int) -> Promise:
+            counts = rows.Y[:, label] == value
+            counts = counts if rows.unknown is None else counts & ~rows.unknown[:, label]
+            losses = np.where(counts, answer[:, label] == 1 - value, np.nan)
+            about, level = (
+                f"{self.label_names[label]}, {_CLASSES[value]}",
+                levels.item(label, value),
+            )
+            return Promise(losses, level, True, lambda own: own.counts[label, value], about)
+
+        levels = read_level_pairs(significance, self.label_names)
+        return (promise(label, value) for label in range(len(levels)) for value in (1, 0))
+
+    def statement(self, significance: Any) -> str:
+        alarms, misses = map(percents, read_level_pairs(significance, self.label_names).T)
+        return (
+            f"For each label, on average at most {misses} of the rows that have it are called "
+            f"absent, and at most {alarms} of those that lack it are called present."
+        )
+
+
+def _least_with_error(limits: Floats) -> Floats:
+    """The least p with `1 - p <= limit` as floats compute it, by bisection on p's bits."""
+    failing = np.zeros(limits.shape, dtype=np.int64)
+    for bit in reversed(range(62)):
+        trial = failing + (1 << bit)
+        failing = np.where(1 - trial.view(np.float64) <= limits, failing, trial)
+    return np.where(limits >= 1, -np.inf, (failing + 1).view(np.float64))

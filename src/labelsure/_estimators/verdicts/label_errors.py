@@ -1,0 +1,68 @@
+"""A quantile of the errors |y - p| for each label's negatives, and for its positives."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.remembering import remembering
+from labelsure._calibration.scores import misses_allowed, tie_ceiling, with_float32_margin
+from labelsure._runtime.stored import stored
+from labelsure._tables.cells import cut, in_blocks, packed, row_blocks, without
+from labelsure._tables.shapes import Bools, Floats, Ints
+
+_MOST_DOUBLES = 1 << 23  # Past it, errors are rounded up to single precision.
+
+
+def kth_errors(proba: Any, Y: Any, unknown: Any, k: int) -> Floats:
+    """Each row's largest error once k are forgiven, among its known labels."""
+
+    def of_block(p: Any, y: Any, hidden: Any) -> Any:
+        errors = packed(without(abs(y - p), hidden))
+        if k >= errors.shape[1]:
+            return np.zeros(len(errors))
+        return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
+
+    return np.asarray(in_blocks(of_block, proba, Y, unknown))
+
+
+@stored("label-errors", "errors", "counts")
+@attrs.frozen(eq=False)
+class LabelErrors:
+    """`errors` has an ascending run for each cell of `counts`: (d, 2), by label and true value."""
+
+    errors: Any
+    counts: Ints
+
+    @classmethod
+    def of(cls, proba: Any, Y: Ints, unknown: Bools | None, float32: bool) -> "LabelErrors":
+        known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
+        counts = np.column_stack([known - Y.sum(axis=0), Y.sum(axis=0)])
+        errors = np.empty(counts.sum(), np.float32 if Y.size > _MOST_DOUBLES else np.float64)
+        start = 0
+        for labels in row_blocks(Y.T):
+            p, y, hidden = cut(labels, proba.T, Y.T, None if unknown is None else unknown.T)
+            own = with_float32_margin(np.abs(y - p), float32)
+            own = own if hidden is None else np.where(hidden, np.inf, own)
+            runs = np.hstack([np.sort(np.where(y == value, own, np.inf)) for value in (0, 1)])
+            runs = runs[runs < np.inf]
+            kept = runs.astype(errors.dtype)
+            kept[kept < runs] = np.nextafter(kept[kept < runs], np.inf)
+            errors[start : (start := start + len(kept))] = kept
+        return cls(errors, counts)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts[0].sum())
+
+    def without_rows(self) -> "LabelErrors":
+        return LabelErrors(np.empty(0), 0 * self.counts)
+
+    @remembering
+    def thresholds(self, levels: Floats) -> Floats:
+        """(d, 2): the largest error that conforms. It is infinite where the rows are too few."""
+        ranks = misses_allowed(self.counts, levels)
+        positions = self.counts.cumsum().reshape(-1, 2) - ranks
+        thresholds = np.full(ranks.shape, np.inf)
+        thresholds[ranks > 0] = tie_ceiling(self.errors[positions[ranks > 0]].astype(np.float64))
+        return thresholds

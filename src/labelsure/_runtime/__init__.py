@@ -1,0 +1,1 @@
+"""How labelsure meets its process: warnings, progress, files and optional libraries."""

@@ -1,0 +1,107 @@
+"""Tables of rows by labels, dense or sparse, worked on in blocks so that memory stays bounded.
+
+A sparse table is a CSR array, in which a cell that is not stored is 0.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from labelsure._tables.shapes import Ints
+
+_BLOCK_CELLS = 1 << 20
+WORKS_SPARSE = (
+    "Sparse scores of any size work in RiskController, SelectiveClassifier and joint verdicts, "
+    'with estimator="precomputed" and no recalibrator.'
+)
+
+
+class BeyondStoredError(ValueError):
+    """An answer would need the labels that have no score, and they are too many."""
+
+
+def row_blocks(table: Any, least_width: int = 1) -> Iterator[slice]:
+    """Halves of the rows, and of those, until they are small even when padded to their longest."""
+    lengths = np.diff(table.indptr) if sparse.issparse(table) else None
+    waiting = [(0, table.shape[0])]
+    while waiting:
+        start, stop = waiting.pop()
+        width = table.shape[1] if lengths is None else int(lengths[start:stop].max(initial=0))
+        if stop - start <= 1 or (stop - start) * max(width, least_width) <= _BLOCK_CELLS:
+            yield slice(start, stop)
+        else:
+            waiting += [(middle := (start + stop) // 2, stop), (start, middle)]
+
+
+def in_blocks(function: Callable[..., Any], *tables: Any) -> Any:
+    """`function(*tables)`, which gives a result per row. A table may be None."""
+    return np.concatenate([function(*cut(rows, *tables)) for rows in row_blocks(tables[0])])
+
+
+def cut(rows: Any, *tables: Any) -> list[Any]:
+    """Some rows of each table, with probabilities in double precision."""
+    parts = [None if table is None else table[rows] for table in tables]
+    return [
+        part.astype(np.float64, copy=False) if part is not None and part.dtype.kind == "f" else part
+        for part in parts
+    ]
+
+
+def packed(table: Any, values: Any = None) -> Any:
+    """A sparse table's stored cells, or one value for each, moved left and padded with 0."""
+    if not sparse.issparse(table):
+        return table if values is None else values
+    values, lengths = table.data if values is None else values, np.diff(table.indptr)
+    rows = np.zeros((len(lengths), lengths.max(initial=1)), dtype=values.dtype)
+    rows[np.arange(rows.shape[1]) < lengths[:, None]] = values
+    return rows
+
+
+def row_of_cells(table: Any) -> Ints:
+    return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
+
+
+def values_at(table: Any, cells: Any) -> Any:
+    """What `table` holds at each stored cell of the sparse `cells`."""
+    if not cells.nnz:
+        return np.empty(0, dtype=table.dtype)
+    return np.asarray(table[row_of_cells(cells), cells.indices]).ravel()
+
+
+def as_sparse(table: Any) -> Any:
+    """As `csr_array`, which is several times slower."""
+    if sparse.issparse(table):
+        return table
+    rows, columns = np.divmod(np.flatnonzero(table != 0), table.shape[1])
+    starts = np.searchsorted(rows, np.arange(len(table) + 1))
+    return sparse.csr_array((table[rows, columns], columns, starts), table.shape)
+
+
+def without(table: Any, unknown: Any) -> Any:
+    """With 0 in the unknown cells."""
+    if unknown is None:
+        return table
+    if not sparse.issparse(table):
+        return table * ~unknown
+    table = table.copy()
+    table.data[values_at(unknown, table)] = 0
+    table.eliminate_zeros()
+    return table
+
+
+def may_be_dense(table: Any) -> bool:
+    n_rows, n_labels = table.shape
+    return bool(n_rows * n_labels <= (1 << 27 if n_labels <= 4096 else 1 << 24))
+
+
+def densified(table: Any, needed_by: str, cure: str = WORKS_SPARSE) -> Any:
+    if not sparse.issparse(table):
+        return table
+    if not may_be_dense(table):
+        raise ValueError(
+            f"{needed_by} needs every cell, and {table.shape[0]:,} rows of {table.shape[1]:,} "
+            f"labels are too many to make dense. {cure}"
+        )
+    return table.toarray()

@@ -1,0 +1,23 @@
+"""Counting and selecting the rows of any container, without converting it."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from labelsure._tables.shapes import Positions
+
+
+def count_rows(data: Any) -> int:
+    return int(data.shape[0]) if hasattr(data, "shape") else len(data)
+
+
+def take_rows(data: Any, rows: Positions) -> Any:
+    """Select by position, whatever the container's own index says."""
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
+    if hasattr(data, "shape") or isinstance(rows, slice):
+        return data[rows]
+    return [data[row] for row in np.asarray(rows).tolist()]

@@ -1,0 +1,27 @@
+"""Names for the shapes that data takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Bools: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Positions: TypeAlias = slice | Ints
+
+# One level, or one per label, in order or by name. Per-label verdicts take two of those by name.
+Levels: TypeAlias = float | Sequence[float] | Floats | Mapping[str, "Levels"]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+# These are told apart by the methods that they have, which a type checker cannot follow.
+Data: TypeAlias = Any  # Rows as a user gives them: a list, an array, a tensor, a frame and so on.
+Cells: TypeAlias = Any  # Rows by labels, once checked: an array, or a CSR array of SciPy.
+Component: TypeAlias = Any  # A plugin or classifier with its optional methods, or its name.
+
+
+def read_only(values: ArrayLike) -> Floats:
+    view = np.asarray(values, dtype=np.float64).view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,1 @@
+"""Training a classifier, and getting probabilities from it."""

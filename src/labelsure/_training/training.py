@@ -1,0 +1,215 @@
+"""The training rows, and the steps that learn from them."""
+
+import copy
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import attrs
+import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+
+from labelsure._calibration.splits import folds
+from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.feature_types import holds_words
+from labelsure._inputs.pairing import column_names
+from labelsure._inputs.probabilities import probability_columns, read_probabilities
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._registry.components import describe, make_component, option_of, seeded
+from labelsure._registry.guards import plugin_copy
+from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
+from labelsure._runtime.progress import report
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import in_blocks
+from labelsure._tables.containers import take_rows
+from labelsure._tables.shapes import Floats, Ints
+from labelsure._training.classifier import fit_known_labels
+from labelsure._training.outputs import gives_absence, probabilities, require_binary_classes
+
+
+@attrs.frozen(eq=False)
+class Training(Rows):
+    """Rows that components may learn from. The calibration rows are never among them."""
+
+    seed: int = attrs.field(kw_only=True)
+
+    @classmethod
+    def of(cls, rows: Rows, seed: int) -> "Training":
+        fields = attrs.fields(Rows)
+        return cls(*(getattr(rows, field.name) for field in fields), seed=seed)
+
+    def usable_by(self, kind: Kind, component: Any) -> Ints:
+        """The rows that it can learn from: partly known ones only if it offers to."""
+        if kind != "aggregator" and not option_of(component, "needs_rows", True):
+            return np.arange(0)
+        takes_partial = kind == "measure" and option_of(component, "fit_known")
+        most = len(self.label_names) - 1 if takes_partial else 0
+        if not len(rows := np.flatnonzero(self.n_unknown(1) <= most)):
+            raise ValueError(
+                f"{describe(kind, component)} cannot learn from rows with unknown labels, and no "
+                "training row is complete. ConformalClassifier with its defaults can."
+            )
+        return rows
+
+    def component(self, kind: Kind, spec: object) -> Any:
+        return seeded(kind, make_component(kind, spec), self.seed)
+
+    def can_split(self) -> bool:
+        return bool(self.group_numbers.max() > 0)
+
+    def folds(self, cv: Any) -> list[tuple[Ints, Ints]]:
+        if isinstance(cv, Integral):
+            return folds(self.group_numbers, int(cv), np.random.default_rng(self.seed))
+        if getattr(cv := copy.copy(cv), "shuffle", False) and cv.random_state is None:
+            cv.random_state = self.seed
+        groups = self.groups and self.groups.index
+        splits = list(cv.split(np.zeros((len(self.Y), 1)), self.Y, groups))
+        if sorted(np.concatenate([unseen for _, unseen in splits])) != list(range(len(self.Y))):
+            raise ValueError(f"cv must test each row once, as KFold does, and {cv!r} does not.")
+        return splits
+
+
+def read_cv(cv: Any) -> Any:
+    if not (
+        cv is None or hasattr(cv, "get_n_splits") or (isinstance(cv, Integral) and int(cv) > 1)
+    ):
+        raise ValueError(
+            f"cv must be None or an integer of at least 2, or a splitter such as KFold, got {cv!r}."
+        )
+    return cv
+
+
+def is_precomputed(estimator: object) -> bool:
+    return isinstance(estimator, str) and estimator == PRECOMPUTED
+
+
+def is_pretrained(estimator: object) -> bool:
+    return is_precomputed(estimator) or isinstance(estimator, FrozenEstimator)
+
+
+def has_pretrained_part(estimator: Any) -> bool:
+    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
+    return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
+
+
+def warn_of_lost_training(estimator: Any, training: Training) -> None:
+    if is_pretrained(estimator) and training.weights is not None:
+        warn("sample_weight is for training a classifier, and none is trained.", LabelsureWarning)
+    while isinstance(estimator, Pipeline):
+        estimator = estimator[-1]
+    held = getattr(estimator, "__dict__", {})
+    if any(name.endswith("_") and not name.startswith("_") for name in held):
+        warn(
+            f"This {type(estimator).__name__} is already trained, and a fresh copy is trained in "
+            "its place. To use it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
+            LabelsureWarning,
+        )
+
+
+@stored("source", "classifier", "label_names", "columns", "inverted", "recalibrator")
+@attrs.frozen(eq=False)
+class Source:
+    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
+
+    A `recalibrator` is a second source, whose X is what the first one gives.
+    """
+
+    classifier: Any
+    label_names: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    inverted: bool = False
+    recalibrator: "Source | None" = None
+
+    @classmethod
+    def fit(cls, estimator: object, training: Training) -> "Source":
+        names = training.label_names
+        if is_precomputed(estimator):
+            columns = column_names(training.take(np.arange(1)).X)
+            return cls(None, names, probability_columns(columns, names))
+        if is_pretrained(estimator):
+            require_binary_classes(frozen := make_component("classifier", estimator), names)
+            some = training.take(np.arange(min(100, training.n_rows))).X
+            return cls(frozen, names, inverted=gives_absence(frozen, some, len(names)))
+        if estimator is None and holds_words(training.X):
+            estimator = TEXT_CLASSIFIER
+        template = training.component("classifier", estimator)
+        return cls(fit_known_labels(template, training), names)
+
+    @classmethod
+    def fit_and_report(cls, estimator: object, training: Training) -> "Source":
+        """Unlike a fold's, the whole fit says which rows and labels it can learn nothing from."""
+        is_trained = not is_pretrained(estimator)
+        report("training the classifier")
+        return cls.fit(
+            estimator, with_known_labels(training, "training") if is_trained else training
+        )
+
+    def proba(self, X: Any) -> Any:
+        if self.classifier is None:
+            proba = read_probabilities(X, self.columns)
+        else:
+            proba = probabilities(self.classifier, X, len(self.label_names))
+            proba = 1 - proba if self.inverted else proba
+        if self.recalibrator is None:
+            return proba
+        return in_blocks(self.recalibrator.proba, proba)
+
+    def evidence(self, X: Any, n_jobs: int | None = None) -> Evidence:
+        return Evidence(self.proba(X), X, self.label_names, self.classifier)
+
+
+def out_of_fold(
+    predict: Callable[[Training, Any], Floats], training: Training, cv: Any, n_jobs: int | None
+) -> Floats:
+    """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
+
+    def of_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
+        report(f"training on fold {number} of {len(splits)}")
+        return predict(training.take(seen), take_rows(training.X, unseen))
+
+    splits = training.folds(cv)
+    parts = Parallel(n_jobs, prefer="threads")(
+        delayed(of_fold)(number, *split) for number, split in enumerate(splits, 1)
+    )
+    report("learning from out-of-fold probabilities")
+    order = np.argsort(np.concatenate([unseen for _, unseen in splits]))
+    return np.concatenate(parts)[order]
+
+
+def training_evidence(
+    estimator: object, source: Source, training: Training, cv: Any, n_jobs: int | None
+) -> Evidence:
+    """Evidence whose probabilities are as wrong as they will be on new rows."""
+
+    def proba() -> Floats:
+        if cv is None or is_pretrained(estimator) or not training.can_split():
+            return np.array(source.proba(training.X), dtype=np.float64)
+        return out_of_fold(
+            lambda seen, X: Source.fit(estimator, seen).proba(X), training, cv, n_jobs
+        )
+
+    return Evidence(
+        proba, training.X, training.label_names, source.classifier, groups=training.group_numbers
+    )
+
+
+def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Any:
+    """`evidence` gives that of all the training rows, and is called only if it is needed."""
+    measure = training.component("measure", spec)
+    if not option_of(measure, "needs_rows", True):
+        nothing = np.empty((0, len(training.label_names)), dtype=np.int64)
+        measure.fit(Evidence(nothing, None, training.label_names), nothing)
+    elif training.unknown is None:
+        measure.fit(evidence(), plugin_copy(training.Y))
+    else:
+        rows = training.usable_by("measure", measure)
+        own, Y = evidence().take(rows), plugin_copy(training.Y[rows])
+        if option_of(measure, "fit_known"):
+            measure.fit_known(own, Y, ~training.unknown[rows])
+        else:
+            measure.fit(own, Y)
+    return measure
