@@ -110,11 +110,26 @@ def online_control():
         yield title, *(in_time_order(make, method, *way) for way in ways)
 
 
+def after_an_easy_spell(batch_size):
+    """Joint verdicts: 55,000 rows that the model gets right, and then 5,000 ordinary ones."""
+    rows = np.random.default_rng(0).permutation(len(CHEST["Y"]))
+    P, Y = CHEST["P"][rows], CHEST["Y"][rows]
+    model = VerdictClassifier("precomputed", calibration_size=0).fit(P[:2000], Y[:2000])
+    online = OnlineController(model.calibrate(P[:2000], Y[:2000]))
+    easy = np.resize(np.flatnonzero(((P > 0.5) == Y).all(axis=1)), 55_000)
+    lost = []
+    for batch in np.r_[easy, 2000:7000].reshape(-1, batch_size):
+        online.update(answer := online.answer(P[batch]), Y[batch])
+        lost += (answer == 1 - Y[batch]).any(axis=1).tolist()
+    return f"{np.mean(lost[-5000:]):.3f}"
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", GuaranteeWarning)
     print_table(
         ["Answer", "Fixed", "Window", "Online, 20", "Online, 100", "Online, 250"], online_control()
     )
+    print("\nAfter an easy spell:", *map(after_an_easy_spell, [20, 100, 1000]))
     print_table(["Change", "Median delay", "Range"], delays())
     stream = CHEST["P"][np.random.default_rng(0).integers(len(CHEST["P"]), size=1_000_000)]
     watching = monitor(CHEST["P"], CHEST["Y"], False)

@@ -1,7 +1,9 @@
 """The rules that keep the core and its plugins apart."""
 
 import ast
+import graphlib
 import importlib
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import pytest
 import labelsure
 import labelsure_plugins
 from labelsure._contracts.hooks import Hooks
+from labelsure._estimators.kind import AnswerKind
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KINDS
 
@@ -103,3 +106,42 @@ def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_metho
             assert not node.attr.startswith("_"), path
         if isinstance(node, ast.Call) and ast.unparse(node).startswith("isinstance(model"):
             assert ast.unparse(node.args[1]) == "CalibratedEstimator", path
+
+
+def test_no_modules_import_each_other():
+    graph = {}
+    for path, module, name in imports(CORE):
+        own = ".".join(path.relative_to(CORE.parent).with_suffix("").parts)
+        graph.setdefault(own.removesuffix(".__init__"), set()).update([module, f"{module}.{name}"])
+    assert "labelsure._estimators.base" in graph["labelsure._estimators.access"]
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+@pytest.mark.parametrize(
+    "package", [path.parent for path in sorted(CORE.glob("*/__init__.py"))], ids=lambda p: p.name
+)
+def test_no_package_reads_the_private_attributes_of_another(package):
+    everything = [node for _, node in nodes(package)]
+    own = {
+        "_asdict",
+        "_fields",
+        "_make",
+        "_replace",
+        "_current_line",
+        "_exit",
+    }  # Those of libraries.
+    own |= {node.name for node in everything if isinstance(node, ast.FunctionDef)}
+    own |= {ast.unparse(node.target) for node in everything if isinstance(node, ast.AnnAssign)}
+    read = {
+        node.attr
+        for node in everything
+        if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr)
+        if ast.unparse(node.value) not in ("self", "super()", "labelsure")
+    }
+    assert read <= own
+
+
+def test_a_kind_of_answer_has_few_members():
+    members = {name for name in dir(AnswerKind) if not name.startswith("_")}
+    assert {"label_names", "answer"} < members
+    assert len(members) <= 8

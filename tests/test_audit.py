@@ -16,8 +16,8 @@ from labelsure import (
     VerdictClassifier,
     audit,
 )
-from labelsure._reports.sampling_error import ShortfallTest, covered_distribution
-from samples import problem
+from labelsure._reports.sampling_error import Margin, ShortfallTest, covered_distribution
+from samples import calibrated, fair_scores, problem
 
 _, Y, P = problem(3000)
 NAMES = ["<b>a</b>", "b", "c", "d"]
@@ -197,3 +197,75 @@ def test_a_report_outlives_its_rows_and_is_pickled_without_them():
     proba[:] = 0
     assert len(pickled := pickle.dumps(report)) < 6000
     assert pickle.loads(pickled).to_html() == expected
+
+
+SURE, SURE_Y = fair_scores(22_000)
+
+
+@pytest.mark.parametrize(
+    ("model", "power"),
+    [
+        (RiskController(guarantee="pac"), 1.9),
+        (RiskController(risk="detection", guarantee="pac"), 3),
+        (RiskController(guarantee="pac", per_label=True), 1.7),
+        (RiskController(risk="precision", guarantee="pac"), 0.3),
+        (SelectiveClassifier(), 0.45),
+    ],
+    ids=str,
+)
+def test_a_promise_with_a_confidence_gets_no_allowance_for_its_calibration_rows(model, power):
+    calibrated(model, SURE[:150], SURE_Y[:150])
+    reports = (
+        audit(model, SURE[2000:] ** p, SURE_Y[2000:], 0.2) for p in np.geomspace(1, power**4, 30)
+    )
+    report = next(own for own in reports if own.to_frame().dropna()["observed"].min() < 0.78)
+    assert report.to_frame().dropna()["observed"].min() > 0.72
+    assert report.outcome == "failed"
+
+
+def test_that_test_is_the_exact_binomial_one():
+    test = ShortfallTest([(150, 30), (9, 10)], 0.1, False, False, True, True)
+    assert list(map(test.p_value, range(41))) == pytest.approx(binom.cdf(range(41), 40, 0.9))
+
+
+@pytest.mark.parametrize("model", [*MODELS, SelectiveClassifier()], ids=str)
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_an_audit_that_could_not_have_failed_is_inconclusive(model, is_wrong):
+    model = clone(model).set_params(estimator="precomputed", random_state=0)
+    proba = np.array([[0.999, 0.001] * 2, [0.998, 0.002] * 2])
+    report = audit(model.fit(SURE[:3000], SURE_Y[:3000]), proba, (proba > 0.5) ^ is_wrong)
+    assert (report.outcome, report.passed) == ("inconclusive", False)
+    assert "could not have failed" in repr(report)
+    assert "Inconclusive" in report.to_html()
+
+
+@pytest.mark.parametrize("make", [RiskController, VerdictClassifier, SelectiveClassifier])
+def test_a_margin_must_be_shown_and_the_rows_that_it_names_settle_it(make):
+    model = calibrated(make(), SURE[:2000], SURE_Y[:2000])
+    few = audit(model, SURE[2000:2030], SURE_Y[2000:2030], margin=0.02)
+    assert few.outcome == "inconclusive"
+    needed = int(re.search(r"About ([\d,]+) test rows", repr(few))[1].replace(",", ""))
+    assert 1000 < needed < 10_000
+    for n_rows in needed, 20_000:
+        assert audit(model, SURE[-n_rows:], SURE_Y[-n_rows:], margin=0.02).outcome == "passed"
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_a_loss_just_past_the_margin_passes_at_most_once_in_twenty(is_binary):
+    draws = 1.0 * (np.random.default_rng(0).random((400, 300)) < 0.15)
+    assert 0 < np.mean([Margin.of(own, 0.1, 0.05, is_binary).is_within for own in draws]) <= 0.05
+
+
+def test_unlucky_calibration_rows_excuse_no_loss_beyond_the_margin():
+    model, proba = calibrated(VerdictClassifier(), SURE[:30], SURE_Y[:30]), SURE[2000:]
+    truth = SURE_Y[2000:].copy()
+    truth[:2500] = proba[:2500] < 0.5
+    assert audit(model, proba, truth).outcome == "passed"
+    assert audit(model, proba, truth, margin=0.01).outcome == "failed"
+
+
+def test_a_margin_needs_every_label_that_has_a_promise():
+    model = calibrated(RiskController(per_label=True), SURE[:2000], SURE_Y[:2000])
+    report = audit(model, SURE[2000:], SURE_Y[2000:] * [1, 1, 1, 0], margin=0.05)
+    assert report.outcome == "inconclusive"
+    assert "No test row has '3'" in report.findings[0]

@@ -17,10 +17,10 @@ from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
-from labelsure._search.regions import Regions
+from labelsure._search.regions import Regions, holds, read_truth
 from labelsure._search.walk import agreement
 from labelsure._tables.containers import count_rows, take_rows
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Component, Data, Floats
 
 __all__ = [
     "coverage",
@@ -40,7 +40,7 @@ _TABLE_ENTRIES_AT_ONCE = 1 << 24
 _MOST_FLOAT_BITS = 480  # A grid search squares its scores, and they must stay finite.
 
 
-def coverage(regions: Regions, Y: Any) -> float:
+def coverage(regions: Regions, Y: Data) -> float:
     """The share of regions that hold their true label-set. Wholly unknown rows are left out.
 
     Parameters
@@ -60,8 +60,8 @@ def coverage(regions: Regions, Y: Any) -> float:
     >>> round(coverage(model.predict_regions(P), Y), 1)
     0.9
     """
-    labels, unknown = regions._read_labels(Y)
-    held = regions._holds(labels, unknown)
+    labels, unknown = read_truth(regions, Y)
+    held = holds(regions, labels, unknown)
     return float((held if unknown is None else held[~unknown.all(axis=1)]).mean())
 
 
@@ -109,7 +109,7 @@ def n_criterion(regions: Regions) -> float:
     return float(regions.sizes.mean())
 
 
-def observed_excess(regions: Regions, Y: Any) -> float:
+def observed_excess(regions: Regions, Y: Data) -> float:
     """The mean number of false label-sets per region. It warns as `n_criterion` does.
 
     Parameters
@@ -118,7 +118,7 @@ def observed_excess(regions: Regions, Y: Any) -> float:
     Y : array-like of shape (n, d)
         The true labels.
     """
-    labels, unknown = regions._read_labels(Y)
+    labels, unknown = read_truth(regions, Y)
     if unknown is None:
         return max(n_criterion(regions) - coverage(regions, Y), 0.0)
     rows = zip(regions, labels, unknown, strict=True)
@@ -126,7 +126,9 @@ def observed_excess(regions: Regions, Y: Any) -> float:
     return n_criterion(regions) - float(np.mean(agreeing))
 
 
-def mean_loss(predicted: Any, Y: Any, loss: Any = None, *, missing_labels: str = "refuse") -> float:
+def mean_loss(
+    predicted: Data, Y: Data, loss: Component = None, *, missing_labels: str = "refuse"
+) -> float:
     """The mean loss of predicted labels, over the rows that count; NaN if none does.
 
     Parameters
@@ -150,7 +152,7 @@ def mean_loss(predicted: Any, Y: Any, loss: Any = None, *, missing_labels: str =
     return float(np.nanmean(losses)) if (losses == losses).any() else np.nan
 
 
-def s_criterion(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+def s_criterion(model: RegionEstimator, X: Data, *, strata: Data = None) -> float:
     """The mean sum of a row's p-values. It needs a label space small enough for a table.
 
     Parameters
@@ -163,7 +165,7 @@ def s_criterion(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
     return float(_p_value_sums(model, X, None, strata).mean())
 
 
-def observed_fuzziness(model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None) -> float:
+def observed_fuzziness(model: RegionEstimator, X: Data, Y: Data, *, strata: Data = None) -> float:
     """The mean sum of the p-values of a row's false label-sets.
 
     Parameters
@@ -178,7 +180,7 @@ def observed_fuzziness(model: RegionEstimator, X: Any, Y: Any, *, strata: Any = 
     return float(_p_value_sums(model, X, Y, strata).mean())
 
 
-def mean_confidence(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+def mean_confidence(model: RegionEstimator, X: Data, *, strata: Data = None) -> float:
     """The mean of 1 minus the second-largest p-value.
 
     Parameters
@@ -191,7 +193,7 @@ def mean_confidence(model: RegionEstimator, X: Any, *, strata: Any = None) -> fl
     return float(model.confidence(X, strata=strata).mean())
 
 
-def mean_credibility(model: RegionEstimator, X: Any, *, strata: Any = None) -> float:
+def mean_credibility(model: RegionEstimator, X: Data, *, strata: Data = None) -> float:
     """The mean of the largest p-value.
 
     Parameters
@@ -221,7 +223,7 @@ def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
     return partial(_negative_size, significance=read_level(significance))
 
 
-def _negative_size(model: Any, X: Any, Y: Any = None, *, significance: float) -> float:
+def _negative_size(model: Any, X: Data, Y: Data = None, *, significance: float) -> float:
     if isinstance(model, Pipeline):
         X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
     regions = model.predict_regions(X, significance)
@@ -229,7 +231,7 @@ def _negative_size(model: Any, X: Any, Y: Any = None, *, significance: float) ->
     return -float(np.where(regions.complete, regions.sizes, worst).mean())
 
 
-def _p_value_sums(model: RegionEstimator, X: Any, Y: Any, strata: Any) -> Floats:
+def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Floats:
     """Each row's sum of p-values, less those of the label-sets that agree with Y, if given."""
     truth = None if Y is None else labelled_rows(model, X, Y, strata)
     n_rows = count_rows(X := rows_of(model, X))

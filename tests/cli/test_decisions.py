@@ -211,3 +211,20 @@ def test_top_scores_are_written_as_they_came_even_for_labels_that_are_new(run, f
         assert written["label"].value_counts()["'=cow"] == expected[:, 2].sum()
         assert (written.index.nunique(), written["label"].count()) == (800, expected.sum())
         assert "passed" in run("audit m new.csv --labels truth.csv")
+
+
+def test_an_inconclusive_audit_ends_with_status_3(run, status):
+    run(f"{FIT} --kind risk")
+    FRAME[800:860].to_csv("few.csv")
+    assert status("audit m few.csv --labels truth.csv") == 0
+    assert status("audit m few.csv --labels truth.csv --margin 0.02 --json") == 3
+    assert json.loads(status.output)["outcome"] == "inconclusive"
+
+
+def test_fit_calibrates_once(run, monkeypatch):
+    calibrate, sizes = RiskController._calibrate, []
+    monkeypatch.setattr(
+        RiskController, "_calibrate", lambda *a: sizes.append(a[1].n_rows) or calibrate(*a)
+    )
+    run(f"{FIT} --kind risk --strata sex")
+    assert sizes == [800]

@@ -142,3 +142,18 @@ def test_huge_sparse_scores_get_every_stored_label_until_the_level_recovers(mode
         answer = online.answer(wide(NEW[:500]))
     assert answer.nnz == 1500
     assert online.update(answer, wide(NEW_Y[:500])).level_ > 0
+
+
+@pytest.mark.parametrize("name", ["verdicts", "recall"])
+@pytest.mark.parametrize(("batch", "rate"), [(100, None), (1000, None), (100, 0.01)])
+def test_an_easy_spell_does_not_pay_for_a_run_of_bad_answers(name, batch, rate):
+    online, (proba, truth) = OnlineController(MODELS[name], rate=rate), fair_scores(5000, 3, seed=2)
+    easy = np.tile([1, 0, 0], (batch, 1))
+    for _ in range(20_000 // batch):
+        online.update(online.answer(easy), easy)
+    before = online.totals_
+    for rows in np.split(np.arange(5000), 5000 // batch):
+        online.update(online.answer(proba[rows] ** 2), truth[rows])
+    after = online.totals_
+    assert (after.lost - before.lost) / (after.n_counted - before.n_counted) < 0.16
+    assert online.loss_ <= online.bound_

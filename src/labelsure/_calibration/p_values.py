@@ -14,7 +14,7 @@ from labelsure._tables.shapes import Floats, Ints
 
 @attrs.frozen(eq=False)
 class PValueFunction:
-    assignment: Assignment[Calibration]
+    assignment: Assignment
     _draws: Floats
 
     @cached_property
@@ -44,7 +44,7 @@ class PValueFunction:
                 )
 
     def p_values_of_row(self, row: int, scores: Floats) -> Floats:
-        return self.assignment.of_row(row).p_values(scores, self.draws[row])
+        return self.p_values_at(np.full(len(scores), row), scores)
 
     def p_values_at(self, rows: Ints, scores: Floats) -> Floats:
         """Of one score for each of these rows, which may repeat."""

@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import betaincinv
 from labelsure._calibration.remembering import remembering
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import row_blocks
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 # Far above the rounding that separates two computations of one score, far below real gaps.
 _RELATIVE_TIE = 1e-10
@@ -29,7 +29,7 @@ def tie_floor(scores: Floats) -> Floats:
     return -tie_ceiling(-scores)
 
 
-def is_single_precision(proba: Any) -> bool:
+def is_single_precision(proba: Cells) -> bool:
     """Whether these came from float32 arithmetic, which rounds differently in every batch."""
 
     def fit_in(dtype: type) -> bool:

@@ -10,7 +10,7 @@ from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import cut, packed, values_at, without
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Cells, Floats
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -21,14 +21,14 @@ _MOST_ROWS, _MOST_LABELS = 5000, 200
 _MOST_CELLS = 1 << 21
 
 
-def _sample(proba: Any, rows: Rows) -> list[Any]:
+def _sample(proba: Cells, rows: Rows) -> list[Any]:
     """Evenly spaced rows, few enough to hold several times over."""
     n_cells = proba.nnz if sparse.issparse(proba) else proba.size
     step = 1 + max(rows.n_rows // _MOST_ROWS, n_cells // _MOST_CELLS)
     return cut(slice(None, None, step), proba, rows.Y, rows.unknown)
 
 
-def warn_if_too_good(proba: Any, rows: Rows) -> None:
+def warn_if_too_good(proba: Cells, rows: Rows) -> None:
     proba, Y, unknown = _sample(proba, rows)
     proba = without(proba, unknown)
     if sparse.issparse(proba):
@@ -56,7 +56,7 @@ def warn_if_too_good(proba: Any, rows: Rows) -> None:
     )
 
 
-def warn_if_mispaired(proba: Any, rows: Rows) -> None:
+def warn_if_mispaired(proba: Cells, rows: Rows) -> None:
     (proba, Y, unknown), names = _sample(proba, rows), rows.label_names
     if sparse.issparse(proba):
         common = np.argsort(-Y.sum(axis=0), kind="stable")[:_MOST_LABELS]

@@ -1,7 +1,7 @@
 """One calibrator per stratum. Without strata there is one, under the key None."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -23,41 +23,38 @@ class Calibrator(Protocol):
         """The summary of no rows, which serves a stratum that was never seen."""
 
 
-C = TypeVar("C", bound=Calibrator)
+Summary: TypeAlias = Any  # A calibrator, of the class that its kind of answer knows.
 
 
 @attrs.frozen(eq=False)
-class Assignment(Generic[C]):
+class Assignment:
     """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves."""
 
     strata: Sequence[str | None]
     index: Ints
-    calibrators: Sequence[C]
+    calibrators: Sequence[Summary]
 
-    def __iter__(self) -> Iterator[tuple[str | None, Ints, C]]:
+    def __iter__(self) -> Iterator[tuple[str | None, Ints, Summary]]:
         return zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
 
-    def take(self, rows: Ints) -> "Assignment[C]":
+    def take(self, rows: Ints) -> "Assignment":
         used, index = np.unique(self.index[rows], return_inverse=True)
         return Assignment(
             [self.strata[i] for i in used], index, [self.calibrators[i] for i in used]
         )
 
-    def of_row(self, row: int) -> C:
-        return self.calibrators[int(self.index[row])]
-
 
 @stored("strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse")
 @attrs.frozen(eq=False)
-class Strata(Generic[C]):
+class Strata:
     """`settings` are the parameters that the calibrators were made for.
 
     Of `n_given` rows, `n_used` had a known label and stood for their group. Files of format
     version 1 hold neither these nor `seen`.
     """
 
-    calibrators: dict[str | None, C]
-    settings: dict[str, Any]
+    calibrators: dict[str | None, Summary]
+    settings: dict[str, object]
     seen: Seen | None = None
     n_given: int | None = None
     n_used: int | None = None
@@ -73,12 +70,12 @@ class Strata(Generic[C]):
             return f"{used:,} rows, one from each group, of {self.n_given:,} held out"
         return f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
 
-    def each_once(self) -> Assignment[C]:
+    def each_once(self) -> Assignment:
         """As for one row of each stratum."""
         names = sorted(self.calibrators, key=str)
         return Assignment(names, np.arange(len(names)), [self.calibrators[name] for name in names])
 
-    def assign(self, strata: Keys | None, n_rows: int) -> Assignment[C]:
+    def assign(self, strata: Keys | None, n_rows: int) -> Assignment:
         if strata is None and self.is_stratified:
             raise ValueError("This model was calibrated within strata, so pass strata= here too.")
         if strata is None:

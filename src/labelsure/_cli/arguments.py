@@ -147,12 +147,15 @@ def parser() -> Parser:
 
     add = command(
         "audit",
-        "Check a model on new labelled rows. The exit status is 3 if it fails.",
+        "Check a model on new labelled rows. The exit status is 3 unless it passes.",
         "labelsure audit model.labelsure test.csv --labels truth.csv --by sex --html report.html",
     )
     _labelled_options(add)
     _level_options(add)
     add("--by", action="append", default=[], metavar="COLUMN", help="subgroups; repeat to cross")
+    add(
+        "--margin", type=level, help="pass only if the loss is shown to be within this of the level"
+    )
     add("--html", metavar="FILE", help="write the full report as one page")
 
     add = command(

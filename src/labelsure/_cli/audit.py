@@ -4,18 +4,17 @@ import json
 import os
 from argparse import Namespace
 
-import attrs
-
 from labelsure._cli.labelled import labelled
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.writing import digest, require_new_output
-from labelsure._reports.audit import audit
+from labelsure._reports.audit import audit, of_files
+from labelsure._reports.result import as_json
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 from labelsure.datasets._load import is_file
 
-FAILED = 3
+NOT_PASSED = 3
 
 
 def run(arguments: Namespace) -> int:
@@ -27,16 +26,17 @@ def run(arguments: Namespace) -> int:
     require_strata(arguments, model := fitted(arguments), may_add=True)
     level = significance(arguments, model)
     with showing(f"auditing {arguments.data}"):
-        with listening(quiet=True) as notes:
+        with listening(quiet=True) as notes:  # The report holds them.
             model, X, Y, keys, reading = labelled(arguments, model)
-        with listening(quiet=True):  # The report holds them.
-            report = audit(model, X, Y, level, **keys)
-        report = attrs.evolve(report, warnings=(*map(str, notes), *report.warnings))
-        for role, path in paths.items():
-            report._survey.files[f"SHA-256 of the {role}, {os.path.basename(path)}"] = digest(path)
-        report._survey.files["How the files were read"] = " ".join(reading) or "As they are."
+            files = {
+                f"SHA-256 of the {role}, {os.path.basename(path)}": digest(path)
+                for role, path in paths.items()
+            }
+            files["How the files were read"] = " ".join(reading) or "As they are."
+            report = audit(model, X, Y, level, margin=arguments.margin, **keys)
+        report = of_files(report, files, notes)
         if arguments.html:
             report.to_html(arguments.html)
-        text = json.dumps(report._as_json(), allow_nan=False) if arguments.json else repr(report)
+        text = json.dumps(as_json(report), allow_nan=False) if arguments.json else repr(report)
     print(text)
-    return 0 if report.passed else FAILED
+    return 0 if report.passed else NOT_PASSED

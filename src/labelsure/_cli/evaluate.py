@@ -16,8 +16,9 @@ from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.kind import Sizes
 from labelsure._estimators.regions.conformal import ConformalClassifier
+from labelsure._estimators.wording import Wording, wording_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
 from labelsure._registry.kinds import COMPARED_MEASURES
@@ -25,7 +26,7 @@ from labelsure._runtime.progress import showing
 from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
 from labelsure._tables.containers import take_rows
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Data, Floats, Ints
 from labelsure._training.training import Training
 from labelsure.datasets import Dataset
 from labelsure.plots._curves import draw_sizes
@@ -95,7 +96,7 @@ def run(arguments: Namespace) -> None:
         status.text = f"0 of {n_fits} fits done"
         done = run_all([partial(run_fold, *split) for split in splits], arguments.jobs)
 
-    kind, example = done[0][0][1]
+    words, example = done[0][0][1]
     # The guarantee is for a random row of a group, so each group weighs the same.
     tested = np.concatenate([test for _, test in splits])
     weights = 1 / np.bincount(groups.index)[groups.index[tested]]
@@ -110,14 +111,14 @@ def run(arguments: Namespace) -> None:
                 {"stratum": stratum} if strata else {}
             )
             own = Tested(*(column[rows] for column in outcome))
-            results.append(result | _summary(own, weights[rows], kind.measure))
+            results.append(result | _summary(own, weights[rows], words.measure))
     overall = [result for result in results if result.get("stratum") is None]
     facts = {"rows": n_rows, "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
         by_stratum = [result for result in results if result.get("stratum") is not None]
         print(json.dumps(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
     else:
-        print(_table(facts, results, kind))
+        print(_table(facts, results, words))
         if example:
             print(f"The first fold, with {names[0]}:", example, sep="\n")
     if figure:
@@ -125,14 +126,14 @@ def run(arguments: Namespace) -> None:
             name: [(r["mean_size"], r["cut_share"]) for r in overall if r["measure"] == name]
             for name in names
         }
-        draw_sizes(curves, levels, figure.subplots(), None if example else f"{kind.unit} per row")
+        draw_sizes(curves, levels, figure.subplots(), None if example else f"{words.unit} per row")
         figure.savefig(arguments.plot)
 
 
 def _tested(
-    model: Any, data: Dataset, strata: Any, test: Ints, levels: list[float]
+    model: Any, data: Dataset, strata: Data, test: Ints, levels: list[float]
 ) -> tuple[list[Tested], Any]:
-    """The outcome at each level; and the kind of answer, with some regions by name."""
+    """The outcome at each level; and the answer's wording, with some regions by name."""
     strata = None if strata is None else take_rows(strata, test)
     kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
     evidence, assignment = (
@@ -149,35 +150,30 @@ def _tested(
             lost, counted = lost + share * np.nan_to_num(promise.losses), counted + share
         outcomes.append(Tested(lost, counted, *kind.sizes(answer)))
         example = example or (repr(answer) if isinstance(answer, Regions) else None)
-    return outcomes, (kind, example)
+    return outcomes, (wording_of(kind, levels[0]), example)
 
 
-def _summary(outcome: Tested, weights: Floats, measure: str) -> dict[str, Any]:
-    lost, counted, sizes, complete = outcome
-    return {
-        measure: float((counted - lost) @ weights / (counted @ weights)) if counted.any() else None,
-        "mean_size": float(sizes.mean()),
-        "median_size": float(np.median(sizes)),
-        "empty_share": float(((sizes == 0) & complete).mean()),
-        "cut_share": float(1 - complete.mean()),
-    }
+def _summary(outcome: Tested, weights: Floats, measure: str) -> dict[str, float | None]:
+    lost, counted, *sizes = outcome
+    kept = float((counted - lost) @ weights / (counted @ weights)) if counted.any() else None
+    return {measure: kept, **Sizes._make(sizes).summary()}
 
 
-def _table(facts: dict[str, Any], results: list[dict[str, Any]], kind: AnswerKind) -> str:
+def _table(facts: dict[str, Any], results: list[dict[str, Any]], words: Wording) -> str:
     names = [r["measure"] + (f" in {r['stratum']}" if r.get("stratum") else "") for r in results]
     width = max(len("measure"), *map(len, names))
     lines = [
         f"{facts['rows']:,} rows, {len(facts['labels'])} labels, {facts['folds']} folds. "
-        f"A size is the number of {kind.unit} that a row gets.\n",
-        f"{'measure':{width}}  significance  {kind.measure:>8}   mean size     median"
+        f"A size is the number of {words.unit} that a row gets.\n",
+        f"{'measure':{width}}  significance  {words.measure:>8}   mean size     median"
         "   empty     cut",
     ]
     layout = "{mean_size:10,.2f}  {median_size:9,.0f}  {empty_share:6.1%}  {cut_share:6.1%}"
     for name, r in sorted(
         zip(names, results, strict=True), key=lambda pair: pair[1]["significance"]
     ):
-        kept = "-" if r[kind.measure] is None else f"{r[kind.measure]:.3f}"
-        start = f"{name:{width}}  {r['significance']:12g}  {kept:>{max(8, len(kind.measure))}}"
+        kept = "-" if r[words.measure] is None else f"{r[words.measure]:.3f}"
+        start = f"{name:{width}}  {r['significance']:12g}  {kept:>{max(8, len(words.measure))}}"
         lines.append(f"{start}  {layout.format(**r)}")
     if any(result["cut_share"] for result in results):
         lines.append(

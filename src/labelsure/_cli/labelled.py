@@ -11,6 +11,7 @@ from labelsure._cli.queries import as_calibrated, for_top_scores, model_input, w
 from labelsure._cli.reading import crossed, request, say
 from labelsure._inputs.pairing import Header, shown, stems
 from labelsure._inputs.tables import numbered
+from labelsure._tables.shapes import Data
 from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._formats import read_tables
@@ -20,8 +21,8 @@ from labelsure.datasets._table import Matrix
 
 class Labelled(NamedTuple):
     model: Any
-    X: Any
-    Y: Any
+    X: Data
+    Y: Data
     keys: dict[str, Any]
     notes: list[str]
 

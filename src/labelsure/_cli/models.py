@@ -3,11 +3,12 @@
 from argparse import Namespace
 from typing import Any
 
+from labelsure._estimators.access import learns
 from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
-from labelsure._runtime.warning import listening, warn
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
+from labelsure._tables.shapes import Component, Data
 from labelsure._training.training import is_precomputed
 from labelsure.datasets import Dataset
 
@@ -40,7 +41,7 @@ def unfitted(arguments: Namespace, measure: str | None) -> Any:
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
 
 
-def suit_to_data(model: Any, estimator: Any, data: Dataset, measure: str | None) -> None:
+def suit_to_data(model: Any, estimator: Component, data: Dataset, measure: str | None) -> None:
     model.estimator = estimator
     is_forest = not hasattr(data.X, "columns") and not is_precomputed(estimator)
     if hasattr(model, "aggregator") and not is_forest:  # The members' own defaults need one.
@@ -49,16 +50,15 @@ def suit_to_data(model: Any, estimator: Any, data: Dataset, measure: str | None)
 
 
 def fit_to_all(
-    model: Any, X: Any, Y: Any, names: list[str], keys: dict[str, Any], arguments: Namespace
+    model: Any, X: Data, Y: Data, names: list[str], keys: dict[str, Any], arguments: Namespace
 ) -> None:
     """A model that learns nothing from its rows is calibrated on all of them."""
-    with listening(quiet=True) as notes:
+    if learns(model) or arguments.calibration_size is not None:
         model.fit(X, Y, label_names=names, **keys)
-    if not model.seen_.learnt and arguments.calibration_size is None:
-        model.calibrate(X, Y, **keys)
         return
-    for note in notes:
-        warn(str(note), type(note))
+    usual = model.calibration_size
+    model.set_params(calibration_size=0).fit(X, Y, label_names=names, groups=keys.get("groups"))
+    model.set_params(calibration_size=usual).calibrate(X, Y, **keys)
 
 
 def fitted(arguments: Namespace) -> Any:

@@ -10,6 +10,7 @@ from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import require_new_output, write_answer, writing
 from labelsure._estimators.access import ask, kind_of
+from labelsure._estimators.table_form import table_form_of
 from labelsure._runtime.progress import showing
 
 _OPTIONS = dict.fromkeys(["best", "limit", "keep_best", "search_budget"], "regions")
@@ -28,10 +29,10 @@ def run(arguments: Namespace) -> None:
         raise ValueError(f"--{name.replace('_', '-')} needs a model that gives {_OPTIONS[name]}.")
     live, done = arguments.output is not None or not sys.stdout.isatty(), 0
     with writing(arguments.output) as file, showing("predicting", live) as status:
-        for batch in batches(arguments, model, kind.depends_on_batch):
+        for batch in batches(arguments, model, table_form_of(kind).needs_whole_file):
             kind = attrs.evolve(kind_of(batch.model), **options)
             answer = ask(batch.model, batch.X, level, batch.strata, kind)
             form = "json" if arguments.json else batch.form
             # The header waits for the first answer, so an early error leaves no output.
-            write_answer(file, form, kind, answer, batch.ids, not done)
+            write_answer(file, form, table_form_of(kind), answer, batch.ids, not done)
             status.text = f"{(done := done + len(batch.ids)):,} rows predicted"

@@ -11,10 +11,12 @@ from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._estimators.access import kind_of, with_more_labels
+from labelsure._estimators.table_form import table_form_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Data
 from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._cells import is_words
@@ -34,8 +36,8 @@ from labelsure.datasets._table import Matrix, Table, find_columns
 
 class Queries(NamedTuple):
     ids: list[str]
-    X: Any
-    strata: Any
+    X: Data
+    strata: Data
     groups: list[str] | None
     model: Any
     form: str
@@ -122,12 +124,13 @@ def for_top_scores(
     scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
     new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}
     is_foreign = scored and all(find(name) is None for name in scored)
-    if may_widen and new and was_sparse and not is_foreign and kind_of(model).treats_labels_alike:
+    takes_new = table_form_of(kind_of(model)).takes_new_labels
+    if may_widen and new and was_sparse and not is_foreign and takes_new:
         return with_more_labels(model, list(new.values()))
     return model
 
 
-def as_calibrated(model: Any, strata: Any) -> Any:
+def as_calibrated(model: Any, strata: Data) -> Any:
     """Crossed strata by name or, if the model got them with no names, in its order."""
     if strata is None or not hasattr(model, "calibration_"):
         return strata

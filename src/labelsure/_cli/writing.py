@@ -11,7 +11,8 @@ from typing import IO, Any
 
 from scipy import sparse
 
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.kind import Answer
+from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.spreadsheets import as_text
@@ -28,15 +29,17 @@ def require_new_output(output: str | None, *inputs: str | None) -> None:
 
 
 def write_answer(
-    file: IO[str], form: str, kind: AnswerKind, answer: Any, ids: Sequence[str], is_first: bool
+    file: IO[str], form: str, table: TableForm, answer: Answer, ids: Sequence[str], is_first: bool
 ) -> None:
     if form == "json":
-        for key, record in zip(ids, kind.records(answer), strict=True):
+        for key, record in zip(ids, table.records(answer), strict=True):
             file.write(json.dumps({"id": key} | record, ensure_ascii=False) + "\n")
     elif (
-        form == "svmlight" and sparse.issparse(answer) and all(map(str.isdecimal, kind.label_names))
+        form == "svmlight"
+        and sparse.issparse(answer)
+        and all(map(str.isdecimal, table.label_names))
     ):
-        for row in kind.named_cells(answer):
+        for row in table.named_cells(answer):
             cells = sorted((int(label), value) for label, value in row.items())
             # A reader skips a blank line, so an empty row says that label 0 is absent.
             file.write(
@@ -44,11 +47,11 @@ def write_answer(
             )
     else:
         if is_first:
-            key, header = "id", kind.header(answer)
+            key, header = "id", table.header(answer)
             while key in map(str.casefold, header):  # A label may be called id.
                 key = f"row_{key}"
             file.write(",".join([key, *map(as_text, header)]) + "\r\n")
-        file.writelines(kind.text(answer, list(map(as_text, ids))))
+        file.writelines(table.text(answer, list(map(as_text, ids))))
 
 
 def writing(path: str | None) -> AbstractContextManager[IO[str]]:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from labelsure._tables.containers import count_rows, take_rows
-from labelsure._tables.shapes import Floats, Ints, Positions, read_only
+from labelsure._tables.shapes import Component, Data, Floats, Ints, Positions, read_only
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -37,9 +37,9 @@ class Evidence:
     """
 
     _proba: ArrayLike | Callable[[], ArrayLike]
-    _X: Any = None
+    _X: Data = None
     _label_names: Sequence[str] | None = None
-    classifier: Any = None
+    classifier: Component = None
     _groups: Ints | None = attrs.field(default=None, kw_only=True)
     # A scan repeats rows many times over, so X is indexed only if a measure reads it.
     _x_rows: Ints | None = attrs.field(default=None, kw_only=True, alias="_x_rows")

@@ -9,16 +9,16 @@ from typing import Any, Protocol
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
 
 class BaseClassifier(Protocol):
     """Gives each label a probability. Any scikit-learn classifier or pipeline is one."""
 
-    def fit(self, X: Any, Y: Ints, /) -> object:
+    def fit(self, X: Data, Y: Ints, /) -> object:
         """Learn from the training rows."""
 
-    def predict_proba(self, X: Any, /) -> Any:
+    def predict_proba(self, X: Data, /) -> Any:
         """An (n, d) array of probabilities, or a list of one (n, classes) array per label."""
 
 

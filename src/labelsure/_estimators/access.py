@@ -2,59 +2,59 @@
 
 import copy
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import attrs
 import numpy as np
-from sklearn.exceptions import NotFittedError
 
 from labelsure._calibration.strata import Assignment
-from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.kind import AnswerKind
-from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._estimators.base import CalibratedEstimator, require_fitted
+from labelsure._estimators.kind import AnswerKind, Scored
+from labelsure._estimators.verdicts.label_errors import kth_errors
 from labelsure._inputs.rows import Rows
-
-if TYPE_CHECKING:
-    from labelsure._estimators.base import CalibratedEstimator
+from labelsure._tables.shapes import Cells, Data, Floats, Levels
 
 
-def require_fitted(model: Any) -> None:
-    if not model.__sklearn_is_fitted__():
-        raise NotFittedError(f"This {type(model).__name__} is not fitted. Call fit(X, Y) first.")
-
-
-def kind_of(model: "CalibratedEstimator") -> AnswerKind:
+def kind_of(model: CalibratedEstimator) -> AnswerKind:
     require_fitted(model)
     return model._kind()
 
 
-def rows_of(model: "CalibratedEstimator", X: Any) -> Any:
+def rows_of(model: CalibratedEstimator, X: Data) -> Any:
     """X in a form that can be sliced by row."""
     return model._read_rows(X)
 
 
 def labelled_rows(
-    model: "CalibratedEstimator", X: Any, Y: Any, strata: Any = None, groups: Any = None
+    model: CalibratedEstimator, X: Data, Y: Data, strata: Data = None, groups: Data = None
 ) -> Rows:
     """New rows, as this model reads them."""
-    read = model._read_rows(X)
-    require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
-    return model._read_labelled(read, Y, strata, groups)
+    return model._labelled_rows(X, Y, strata, groups)
 
 
-def bare_evidence_of(model: "CalibratedEstimator", X: Any) -> Any:
+def bare_evidence_of(model: CalibratedEstimator, X: Data) -> Any:
     """As `evidence_of`, without the probabilities, for which RAkEL asks its classifiers again."""
     return model._evidence(X)
 
 
-def evidence_of(model: "CalibratedEstimator", X: Any) -> tuple[Any, Any]:
+def evidence_of(model: CalibratedEstimator, X: Data) -> tuple[Any, Any]:
     """What the model's answers are made from, and the label probabilities behind that."""
-    if isinstance(evidence := model._evidence(X), Evidence):
-        return evidence, proba_of(evidence)
-    return evidence, model.source_.proba(model._read_rows(X))
+    return model._evidence_and_proba(X)
 
 
-def with_more_labels(model: "CalibratedEstimator", names: Sequence[str]) -> "CalibratedEstimator":
+def scores_of(model: CalibratedEstimator, evidence: Any, proba: Cells, rows: Rows) -> Floats:
+    """How strange each labelled row is, whatever the calibration."""
+    if isinstance(kind := kind_of(model), Scored):
+        return kind.scores(evidence, rows)
+    return kth_errors(proba, rows.Y, rows.unknown, 0)
+
+
+def learns(model: CalibratedEstimator) -> bool:
+    """Whether `fit` would learn anything from its rows."""
+    return model._learns()
+
+
+def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:
     """A copy that also answers for these labels, which no row that it has seen had a score for."""
     wider = copy.copy(model)
     wider.label_names_ = (*model.label_names_, *names)
@@ -66,19 +66,17 @@ def with_more_labels(model: "CalibratedEstimator", names: Sequence[str]) -> "Cal
     return wider
 
 
-def has_groups(model: "CalibratedEstimator") -> bool:
+def has_groups(model: CalibratedEstimator) -> bool:
     seen = model.calibration_.seen if hasattr(model, "calibration_") else None
     return len((seen or model.seen_).groups) > 0
 
 
-def assignment_of(
-    model: "CalibratedEstimator", X: Any, strata: Any, n_rows: int
-) -> Assignment[Any]:
+def assignment_of(model: CalibratedEstimator, X: Data, strata: Data, n_rows: int) -> Assignment:
     return model._assign(X, strata, n_rows, kind_of(model))
 
 
 def ask(
-    model: "CalibratedEstimator", X: Any, significance: Any, strata: Any, kind: Any = None
+    model: CalibratedEstimator, X: Data, significance: Levels, strata: Data, kind: Any = None
 ) -> Any:
     """Any model's answer. `kind` is its own, or a copy of that with other options."""
     evidence, kind = model._evidence(X), kind or model._kind()

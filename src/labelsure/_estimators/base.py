@@ -14,11 +14,12 @@ from sklearn.utils import check_random_state
 
 from labelsure._calibration import leaks, signs
 from labelsure._calibration.scores import is_single_precision
+from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, rows_by_index
+from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.access import evidence_of, kind_of, labelled_rows, require_fitted
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.kind import AnswerKind, Thresholded
 from labelsure._inputs.feature_types import feature_types
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.labels import read_label_names
@@ -29,6 +30,7 @@ from labelsure._inputs.pairing import (
     require_same_order,
     row_index,
 )
+from labelsure._inputs.precision import before_rounding
 from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._inputs.tables import read_rows
@@ -38,7 +40,7 @@ from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import densified, without
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Cells, Data, Ints, Levels, Seed
 from labelsure._training.training import (
     Source,
     Training,
@@ -64,7 +66,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     seed_: int = attrs.field(init=False)
     rng_: np.random.Generator = attrs.field(init=False)
     seen_: leaks.Seen = attrs.field(init=False)
-    calibration_: Strata[Any] = attrs.field(init=False)
+    calibration_: Strata = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
     feature_types_: list[str] = attrs.field(init=False)
@@ -72,14 +74,14 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def fit(
         self,
-        X: Any,
-        Y: Any = None,
+        X: Data,
+        Y: Data = None,
         *,
         label_names: Sequence[str] | None = None,
-        strata: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
-        y: Any = None,
+        strata: Data = None,
+        groups: Data = None,
+        sample_weight: Data = None,
+        y: Data = None,
     ) -> Self:
         """Train, and calibrate on a random share `calibration_size` of the rows, held out.
 
@@ -111,7 +113,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self.__dict__ = fresh.__dict__
         return self
 
-    def _fit(self, X: Any, Y: Any, names: Sequence[str] | None, *beside: Any) -> None:
+    def _fit(self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data) -> None:
         self.label_names_ = read_label_names(Y, names)
         if is_precomputed(self.estimator):
             X = self._read_scores(X)
@@ -138,7 +140,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if rows.strata and not len(held):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
-        learnt = self._train(training)
+        self._train(training)
+        learnt = self._learns()
         digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
         self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
         if not is_pretrained(self.estimator):
@@ -148,12 +151,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if len(held):
             self._calibrate(rows.take(held), has_pretrained_part(self.estimator))
 
-    def calibrate(self, X: Any, Y: Any, *, strata: Any = None, groups: Any = None) -> Self:
+    def calibrate(self, X: Data, Y: Data, *, strata: Data = None, groups: Data = None) -> Self:
         """Replace the calibration, without refitting. The rows must be new to the model.
 
         The arguments are those of `fit`.
         """
-        rows = labelled_rows(self, X, Y, strata, groups)
+        rows = self._labelled_rows(X, Y, strata, groups)
         if reused := self.seen_.trained_on(rows):
             warn(
                 f"calibrate was given {reused} that fit trained on, so the guarantee does not "
@@ -172,10 +175,15 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _calibrate(self, rows: Rows, may_leak: bool) -> None:
         kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
         rows = one_per_group(with_known_labels(rows, "calibration"), rng)
-        if not hasattr(self, "calibration_") or self.calibration_.settings != kind.settings:
+        if not hasattr(self, "calibration_") or not is_same(
+            self.calibration_.settings, kind.settings
+        ):
             kind.verify()
         report(f"calibrating on {rows.n_rows:,} rows")
-        evidence, proba = evidence_of(self, rows.X)
+        fresh = copy.copy(self)  # A failure must leave the old calibration with its own source.
+        if is_precomputed(self.estimator):
+            fresh.source_ = self.source_.as_precise_as(self._read_rows(rows.X))
+        evidence, proba = fresh._evidence_and_proba(rows.X)
         if may_leak:
             signs.warn_if_too_good(proba, rows)
         signs.warn_if_mispaired(proba, rows)
@@ -188,9 +196,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         seen = leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False)
         facts = seen, n_given, rows.n_rows, sparse.issparse(proba)
         report("")
-        self.calibration_ = Strata(calibrators, kind.settings, *facts)
+        self.calibration_ = Strata(calibrators, copy.deepcopy(kind.settings), *facts)
+        self.source_ = fresh.source_
 
-    def thresholds(self, significance: Any = 0.1) -> Any:
+    def thresholds(self, significance: Levels = 0.1) -> Any:
         """A table such that comparing `predict_proba` with it gives the answers, exactly.
 
         Parameters
@@ -204,16 +213,29 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             A line per label, or per stratum and label. For `RiskController`, a label is predicted
             if its probability is at least `threshold`. For `VerdictClassifier`, it is absent up
             to `absent_at_most`, present from `present_at_least`, and undecided between, where
-            `between` says whether both values conform or neither.
+            `between` says whether both values conform or neither. With a recalibrator, they do not
+            apply to your own scores, and a column `applies_to` says so.
 
         Raises
         ------
         ValueError
             For regions and selection, which no threshold per label can give.
         """
-        kind = kind_of(self)
-        assignment = self._calibration(kind).each_once()
+        require_fitted(self)
+        assignment = self._calibration(kind := self._kind()).each_once()
+        if not isinstance(kind, Thresholded):
+            raise ValueError(
+                "No table of thresholds gives these answers: they depend on all of a row's "
+                "probabilities together. Ship the model file, or use RiskController or "
+                "VerdictClassifier."
+            )
         columns = kind.table(assignment, significance)
+        if self.source_.recalibrator is not None:
+            columns["applies_to"] = np.array("predict_proba, not the raw scores")
+        else:
+            for name in columns.keys() - {"between"}:
+                is_floor = name != "absent_at_most"
+                columns[name] = before_rounding(columns[name], self.source_.precision, is_floor)
         shape = len(assignment.strata), len(self.label_names_)
         index = pd.Index(self.label_names_, name="label")
         if self.calibration_.is_stratified:
@@ -228,49 +250,61 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         """The kind of answer that the parameters ask for. It refuses bad ones."""
         raise NotImplementedError
 
-    def _train(self, training: Training) -> bool:
-        """Set `source_`, and say whether anything was learnt from the rows."""
+    def _train(self, training: Training) -> None:
+        """Set `source_`, and whatever else is learnt."""
         self._kind().verify()
         self.source_ = Source.fit_and_report(self.estimator, training)
+
+    def _learns(self) -> bool:
         return not is_pretrained(self.estimator)
 
     def _takes_sparse(self) -> bool:
         """Whether sparse scores stay sparse."""
         return False
 
-    def _calibration(self, kind: AnswerKind) -> Strata[Any]:
+    def _calibration(self, kind: AnswerKind) -> Strata:
         if not hasattr(self, "calibration_"):
             raise NotFittedError(
                 f"This {type(self).__name__} is not calibrated, since calibration_size is 0. "
                 "Call calibrate(X, Y) first, on rows that it has never seen."
             )
-        if kind.settings != self.calibration_.settings:
+        if not is_same(kind.settings, self.calibration_.settings):
             raise NotFittedError(
                 f"This {type(self).__name__} was calibrated for {self.calibration_.settings}. "
                 "Call calibrate or fit again after changing these."
             )
         return self.calibration_
 
-    def _assign(self, X: Any, strata: Any, n_rows: int, kind: AnswerKind) -> Assignment[Any]:
+    def _assign(self, X: Data, strata: Data, n_rows: int, kind: AnswerKind) -> Assignment:
         require_same_order(row_index(X), strata=strata)
         return self._calibration(kind).assign(read_keys(strata, n_rows, "strata"), n_rows)
 
-    def _read_scores(self, X: Any) -> Any:
+    def _read_scores(self, X: Data) -> Any:
         X = as_probability_table(X, self.label_names_)
         if isinstance(X, np.ndarray) or self._takes_sparse():
             return X
         return densified(X, f"This {type(self).__name__}")
 
-    def _read_labelled(self, X: Any, Y: Any, *beside: Any) -> Rows:
+    def _read_labelled(self, X: Data, Y: Data, *beside: Data) -> Rows:
         missing = self.missing_labels
         is_sparse = is_precomputed(self.estimator) and sparse.issparse(X)
         return Rows.read(X, Y, self.label_names_, *beside, missing=missing, is_sparse=is_sparse)
 
-    def _evidence(self, X: Any) -> Any:
+    def _labelled_rows(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Rows:
+        read = self._read_rows(X)
+        require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
+        return self._read_labelled(read, Y, strata, groups)
+
+    def _evidence_and_proba(self, X: Data) -> tuple[Any, Cells]:
+        if isinstance(evidence := self._evidence(X), Evidence):
+            return evidence, proba_of(evidence)
+        return evidence, self.source_.proba(self._read_rows(X))
+
+    def _evidence(self, X: Data) -> Any:
         X = self._read_rows(X)
         return self.source_.evidence(X, getattr(self, "n_jobs", None))
 
-    def _read_rows(self, X: Any) -> Any:
+    def _read_rows(self, X: Data) -> Any:
         require_fitted(self)
         if is_scores := is_precomputed(self.estimator):
             X = self._read_scores(X)
@@ -283,7 +317,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             refuse_unnamed(self.feature_names_in_, self.label_names_)
         return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))[0]
 
-    def _labelled(self, values: Any, X: Any, as_frame: bool) -> Any:
+    def _labelled(self, values: Any, X: Data, as_frame: bool) -> Any:
         if not as_frame:
             return values
         if sparse.issparse(values):
@@ -296,9 +330,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         """The label columns, as scikit-learn's multi-label classifiers give them."""
         return np.arange(len(self.label_names_))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows for which `predict` has every known label right."""
-        rows = labelled_rows(self, X, y)
+        rows = self._labelled_rows(X, y)
         right = (without(self.predict(rows.X), rows.unknown) != rows.Y).sum(axis=1) == 0
         weights = np.asarray(1 if sample_weight is None else sample_weight)
         return float(np.average(right, weights=weights * rows.has_label))
@@ -330,13 +364,18 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return tags
 
 
+def require_fitted(model: BaseEstimator) -> None:
+    if not model.__sklearn_is_fitted__():
+        raise NotFittedError(f"This {type(model).__name__} is not fitted. Call fit(X, Y) first.")
+
+
 def require_model(model: object, user: str) -> None:
     if not isinstance(model, CalibratedEstimator):
         raise TypeError(f"{user} takes a labelsure estimator, got {type(model).__name__}.")
     require_fitted(model)
 
 
-def seed_from(random_state: Any) -> int:
+def seed_from(random_state: Seed) -> int:
     if random_state is None or isinstance(random_state, np.random.Generator):
         return int(np.random.default_rng(random_state).integers(2**31))
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,7 +1,6 @@
 """Comparing every probability with the thresholds of its row and label."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -9,10 +8,10 @@ from scipy import sparse
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import densified, may_be_dense, row_blocks
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 
-def decide(rule: Callable[..., Any], proba: Any, strata: Ints, *thresholds: Floats) -> Any:
+def decide(rule: Callable[..., Cells], proba: Cells, strata: Ints, *thresholds: Floats) -> Cells:
     """`rule(probability, *thresholds)` for each cell, as integers in a table like `proba`.
 
     Each threshold is (strata, d) or (strata, 1), and `strata` gives each row's line of it.
@@ -36,7 +35,7 @@ def decide(rule: Callable[..., Any], proba: Any, strata: Ints, *thresholds: Floa
     return sparse.csr_array(parts, proba.shape)
 
 
-def decide_stored(rule: Callable[..., Any], proba: Any, *thresholds: float) -> Any:
+def decide_stored(rule: Callable[..., Cells], proba: Cells, *thresholds: float) -> Cells:
     """As `decide` but, where that would need every cell of a huge table, for the stored ones."""
     strata, limits = np.zeros(proba.shape[0], dtype=int), np.reshape(thresholds, (-1, 1, 1))
     if (

@@ -1,37 +1,59 @@
-"""How a kind of answer is calibrated and given, and how it describes itself."""
+"""A kind of answer, and the small protocols that it may offer as well."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from labelsure._calibration.strata import Assignment, Calibrator
-from labelsure._estimators.verdicts.label_errors import kth_errors
-from labelsure._inputs.labels import read_answers
 from labelsure._inputs.rows import Rows
-from labelsure._runtime.spreadsheets import as_text
 from labelsure._tables.cells import as_sparse, row_of_cells
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
+
+Answer: TypeAlias = Any  # Each kind has its own: a table of cells, regions or a selection.
 
 
 @attrs.frozen(eq=False)
 class Promise:
     """That the mean of `losses`, one per row and NaN if it does not count, is at most the level.
 
-    `by_rank`: a loss is 1 if the row's score passes a quantile of the calibration scores.
+    With a `confidence`, it is about this one model. Without, it is on average over calibration
+    sets, of which `calibration_rows` gives the size.
     """
 
     losses: Floats
     significance: float
-    by_rank: bool = False
+    by_rank: bool = False  # A loss is 1 if the row's score passes a quantile of the calibration's.
     calibration_rows: Callable[[Any], float] = attrgetter("n_rows")
-    about: str | None = None  # None if it is about whole rows
+    about: str | None = None  # None if it is about whole rows.
+    confidence: float | None = None
+    is_binary: bool = False
+    is_smoothed: bool = False
     sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
+    # What a label's line of an audit shows, and a sparse table of 1 + the losses in it.
+    by_label: Callable[[], tuple[str, Cells]] | None = None
+
+
+class Sizes(NamedTuple):
+    """The size of each row's answer, and whether that is exact or only a lower bound."""
+
+    counts: Ints
+    complete: Bools
+
+    @classmethod
+    def exactly(cls, counts: Ints) -> "Sizes":
+        return cls(counts, np.ones(len(counts), dtype=bool))
+
+    def summary(self) -> dict[str, float]:
+        return {
+            "mean_size": float(self.counts.mean()),
+            "median_size": float(np.median(self.counts)),
+            "empty_share": float(((self.counts == 0) & self.complete).mean()),
+            "cut_share": float((~self.complete).mean()),
+        }
 
 
 @attrs.frozen(eq=False)
@@ -40,18 +62,8 @@ class AnswerKind(ABC):
 
     label_names: tuple[str, ...]
 
-    measure = "coverage"  # What 1 minus the mean loss is called.
-    meaning = "Coverage is the share of rows for which that holds."
-    unit = "predicted labels"  # What `sizes` counts.
-    most_rows_to_size = 1 << 62  # For a curve over many levels.
-    is_smoothed = False
-    depends_on_batch = False
-    treats_labels_alike = False  # If so, it can answer for labels that it has never met.
-    # What to use if single labels must be protected.
-    label_cure = 'VerdictClassifier(guarantee="per-label") bounds the misses of each label'
-
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The parameters on which `calibrate` depends."""
         return {}
 
@@ -63,96 +75,59 @@ class AnswerKind(ABC):
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
 
     @abstractmethod
-    def answer(self, evidence: Any, assignment: Assignment[Any], significance: Any) -> Any:
+    def answer(self, evidence: Any, assignment: Assignment, significance: Levels) -> Answer:
         """What the user gets."""
 
     @abstractmethod
-    def promises(self, answer: Any, rows: Rows, significance: Any) -> Iterable[Promise]:
+    def promises(self, answer: Answer, rows: Rows, significance: Levels) -> Iterable[Promise]:
         """What became of each guarantee on labelled rows."""
 
-    def statement(self, significance: Any) -> str:
-        """The guarantee in plain words."""
-        return f"On average, {self.measure} is at least {share_kept(significance)}."
+    def sizes(self, answer: Answer) -> Sizes:
+        return Sizes.exactly(answer.sum(axis=1))
 
-    def sizes(self, answer: Any) -> tuple[Ints, Bools]:
-        """Each row's size, and whether that is exact or only a lower bound."""
-        return answer.sum(axis=1), np.ones(answer.shape[0], dtype=bool)
 
-    def describe_sizes(self, sizes: Ints, complete: Bools) -> str:
-        return (
-            f"{self.unit.capitalize()} per row: mean {sizes.mean():,.1f}, median "
-            f"{np.median(sizes):,g}; none in {((sizes == 0) & complete).mean():.1%} of rows"
-        )
+@runtime_checkable
+class Thresholded(Protocol):
+    """A table of thresholds gives its answers."""
 
-    def briefly(self, answer: Any) -> Any:
-        """The same answer, with `sizes` that are quick to find at any level, if only as bounds."""
-        return answer
-
-    def by_label(self, answer: Any, rows: Rows, losses: Floats) -> tuple[str, Any]:
-        """What a label's line of an audit shows, and a sparse table of 1 + the losses in it."""
-        cells = as_sparse(rows.Y).astype(np.float64)
-        cells.data += losses[row_of_cells(cells)]
-        return f"{self.measure} among the rows that have it", cells
-
-    def table(self, assignment: Assignment[Any], significance: Any) -> dict[str, Any]:
+    def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
         """The columns of `thresholds`, each (strata, d) or (strata, 1)."""
-        raise ValueError(
-            "No table of thresholds gives these answers: they depend on all of a row's "
-            "probabilities together. Ship the model file, or use RiskController or "
-            "VerdictClassifier."
-        )
 
-    def scores(self, evidence: Any, proba: Any, rows: Rows) -> Floats:
-        """How strange each labelled row is, whatever the calibration. The monitor watches it."""
-        return kth_errors(proba, rows.Y, rows.unknown, 0)
+
+@runtime_checkable
+class Steerable(Protocol):
+    """Its level can be steered online."""
 
     def obstacle_to_control(self) -> str | None:
-        """Why the level cannot be steered online; None if `extreme` gives a loss of 0."""
-        return "it has no single loss per row that a safe answer brings to 0"
+        """Why it cannot after all; None if the safe answer has a loss of 0."""
 
-    def extreme(self, evidence: Any, assignment: Assignment[Any], is_safe: bool) -> Any:
+    def extreme(self, evidence: Any, assignment: Assignment, is_safe: bool) -> Answer:
         """The answer at a level of 0 or less if `is_safe`, and else at one of 1 or more."""
-        raise NotImplementedError
 
-    def read_answer(self, answer: Any) -> Any:
+    def read_answer(self, answer: Answer) -> Answer:
         """An answer as the user hands it back."""
-        return read_answers(answer, self.label_names, (0, 1))
-
-    def header(self, answer: Any) -> list[str]:
-        return ["label"] if sparse.issparse(answer) else list(self.label_names)
-
-    def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
-        """For each row, its lines of CSV cells: if it is sparse, one per label."""
-        if not sparse.issparse(answer):
-            return ([row] for row in answer.tolist())
-        return ([[as_text(name)] for name in row or [""]] for row in self.named_cells(answer))
-
-    def text(self, answer: Any, keys: Sequence[str]) -> Iterator[str]:
-        """The lines as CSV, each after its row's key."""
-        for key, lines in zip(keys, self.lines(answer), strict=True):
-            yield "".join(f"{key},{','.join(map(str, line))}\r\n" for line in lines)
-
-    def records(self, answer: Any) -> Iterator[dict[str, Any]]:
-        """For each row, its JSON object."""
-        return ({"labels": list(row)} for row in self.named_cells(answer))
-
-    def named_cells(self, answer: Any) -> Iterator[dict[str, int]]:
-        """For each row, its values other than 0."""
-        cells = as_sparse(answer)
-        names, values = [self.label_names[j] for j in cells.indices.tolist()], cells.data.tolist()
-        for start, end in pairwise(cells.indptr.tolist()):
-            yield dict(zip(names[start:end], values[start:end], strict=True))
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.6g}%"
+@runtime_checkable
+class Scored(Protocol):
+    def scores(self, evidence: Any, rows: Rows) -> Floats:
+        """How strange each labelled row is, whatever the calibration. The monitor watches it."""
 
 
-def percents(shares: Floats) -> str:
-    low, high = percent(shares.min()), percent(shares.max())
-    return low if low == high else f"a set share, from {low} to {high},"
+@runtime_checkable
+class Searched(Protocol):
+    """Its sizes take a search, which may be long."""
+
+    def briefly(self, answer: Answer) -> Answer:
+        """The same answer, with sizes that are quick to find, if only as bounds."""
 
 
-def share_kept(significance: Any) -> str:
-    """Of one level, or of an array with one per label."""
-    return percents(1 - np.asarray(significance))
+def losses_by_label(rows: Rows, losses: Floats) -> Cells:
+    """Sparse: 1 + the row's loss, under each of its true labels."""
+    cells = as_sparse(rows.Y).astype(np.float64)
+    cells.data += losses[row_of_cells(cells)]
+    return cells
+
+
+def brief_sizes(kind: AnswerKind, answer: Answer) -> Sizes:
+    return kind.sizes(kind.briefly(answer) if isinstance(kind, Searched) else answer)

@@ -10,35 +10,36 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.deciding import decide
 from labelsure._inputs.rows import with_known_labels
 from labelsure._runtime.progress import report
+from labelsure._tables.shapes import Cells, Component, Data
 from labelsure._training.training import Source, Training, is_pretrained, training_evidence
 
 _FOLDS = 5
 
 
-def likelier_labels(proba: Any) -> Any:
+def likelier_labels(proba: Cells) -> Any:
     return decide(np.greater, proba, np.zeros(proba.shape[0], dtype=int), np.array([[0.5]]))
 
 
 class LabelEstimator(CalibratedEstimator):
     # For a subclass whose own __init__ lacks them.
-    recalibrator: Any = None
+    recalibrator: Component = None
     guarantee: Any = None
     per_label = False
 
-    def predict(self, X: Any, *, as_frame: bool = False) -> Any:
+    def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
         return self._labelled(likelier_labels(evidence_of(self, X)[1]), X, as_frame)
 
-    def predict_proba(self, X: Any, *, as_frame: bool = False) -> Any:
+    def predict_proba(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) probabilities that the answers use: after the recalibrator, if any."""
         return self._labelled(evidence_of(self, X)[1].astype(np.float64), X, as_frame)
 
     @property
-    def classifier_(self) -> Any:
+    def classifier_(self) -> Component:
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> bool:
+    def _train(self, training: Training) -> None:
         if self.recalibrator is None:
             return super()._train(training)
         recalibrator = training.component("classifier", self.recalibrator)
@@ -49,7 +50,9 @@ class LabelEstimator(CalibratedEstimator):
         report("training the recalibrator")
         second = attrs.evolve(training, X=np.array(proba), x_rows=None, weights=None)
         self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, second))
-        return True
+
+    def _learns(self) -> bool:
+        return self.recalibrator is not None or super()._learns()
 
     def _takes_sparse(self) -> bool:
         fitted = self.source_.recalibrator if hasattr(self, "source_") else self.recalibrator

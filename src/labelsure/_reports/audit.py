@@ -1,12 +1,14 @@
 """The audit: does the guarantee show on test rows?"""
 
 import copy
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+import attrs
 import numpy as np
 
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
+from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import (
@@ -17,25 +19,31 @@ from labelsure._estimators.access import (
     labelled_rows,
 )
 from labelsure._estimators.base import CalibratedEstimator, require_model
+from labelsure._estimators.kind import losses_by_label
+from labelsure._estimators.risk.kind import UnreachedLevelWarning
+from labelsure._estimators.wording import wording_of
 from labelsure._inputs.keys import read_keys
+from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._reports import findings
-from labelsure._reports.lines import Auditor
+from labelsure._reports.lines import LABEL, STRATUM, Auditor, Line, Tested
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
 from labelsure._runtime.warning import listening, warn
+from labelsure._tables.shapes import Data, Ints, Levels
 
 
 def audit(
     model: CalibratedEstimator,
-    X: Any,
-    Y: Any,
-    significance: Any = 0.1,
+    X: Data,
+    Y: Data,
+    significance: Levels = 0.1,
     *,
-    strata: Any = None,
-    groups: Any = None,
-    by: Any = None,
+    strata: Data = None,
+    groups: Data = None,
+    by: Data = None,
+    margin: float | None = None,
 ) -> Audit:
     """Check any calibrated estimator on test rows that it has never seen.
 
@@ -55,6 +63,9 @@ def audit(
         Checks one random row of each group, which is what the guarantee is about.
     by : array-like of shape (n,) or (n, k), optional
         Subgroups to report on, for which nothing is promised. Several columns are crossed.
+    margin : float, optional
+        Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
+        this. Without it, an audit passes unless they show that the promise is broken.
 
     Returns
     -------
@@ -75,66 +86,88 @@ def audit(
     kind, given = kind_of(model), labelled_rows(model, X, Y, strata, groups)
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
+    margin = None if margin is None else read_level(margin, "margin")
     stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
-    with listening(quiet=True) as notes:
+    with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
         evidence, proba = evidence_of(model, rows.X)
         assignment = assignment_of(model, None, rows.strata if stratified else None, rows.n_rows)
-        answer = kind.answer(evidence, assignment, significance)
-        out_of_reach = any(str(note).startswith("No threshold") for note in notes)
-        sizes, complete = kind.sizes(answer)
-        subgroups = subgroups and subgroups.take(rows.positions)
-        auditor = Auditor(rows, subgroups, sizes, complete, assignment, kind.is_smoothed)
-        tested, by_label, label_measure = list[Any](), [], kind.measure
+        answer, words = (
+            kind.answer(evidence, assignment, significance),
+            wording_of(kind, significance),
+        )
+        sizes, subgroups = kind.sizes(answer), subgroups and subgroups.take(rows.positions)
+        auditor = Auditor(rows, subgroups, *sizes, assignment, margin)
+        pairs, by_label = list[tuple[Line, Tested | None]](), []
+        label_measure = words.measure
         for promise in kind.promises(answer, rows, significance):
-            tested += auditor.lines(promise)
+            pairs += auditor.lines(promise)
             if promise.about is None:
-                label_measure, cells = kind.by_label(answer, rows, promise.losses)
+                usual = f"{words.measure} among the rows that have it"
+                label_measure, cells = (
+                    promise.by_label()
+                    if promise.by_label
+                    else (usual, losses_by_label(rows, promise.losses))
+                )
                 by_label += auditor.label_lines(cells, 1 - promise.significance)
-        digests = score_digests(proba, rows.Y)
-        flaws = _flaws(model, rows, digests)
-    for note in [*notes, *map(GuaranteeWarning, flaws)]:
-        warn(str(note), type(note))
+        if has_groups(model) and not rows.groups:
+            warn(
+                "The model was calibrated with groups, and this audit has none. If a group has "
+                "several test rows, the intervals are too narrow and large groups weigh too much: "
+                "pass groups.",
+                GuaranteeWarning,
+            )
+    digests, tested = score_digests(proba, rows.Y), [own for _, own in pairs if own]
+    is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
+    found = list(_flaws(model, rows, digests, assignment))
+    found += findings.shortfalls(words.measure, tested, stratified, is_unreached)
+    if margin and findings.FAILED not in (finding.outcome for finding in found):
+        promised = [own for own in tested if stratified or own.line.by != STRATUM]
+        found += findings.margins(words.measure, promised, margin, given.n_rows)
+        absent = [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
+        if absent and any(own.line.by == LABEL for own in tested):
+            found.append(findings.UntestedLabels(absent))
+    lines, summary = (*(line for line, _ in pairs), *by_label), sizes.summary()
     is_partial = model.missing_labels == "ignore"
-    flaws += findings.unseen_strata(model.calibration_, assignment)
-    broken, unpromised, power = findings.shortfalls(kind.measure, tested, stratified, out_of_reach)
-    lines = (*(line for line, _ in tested), *by_label)
     survey = Survey(
         copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
     )
+    outcomes = [findings.PASSED, *(finding.outcome for finding in found)]
     return Audit(
-        measure=kind.measure,
-        unit=kind.unit,
+        measure=words.measure,
+        unit=words.unit,
         lines=lines,
-        findings=(*flaws, *broken, *unpromised),
-        n_rows=len(sizes),
-        mean_size=float(sizes.mean()),
-        median_size=float(np.median(sizes)),
-        empty_share=float(((sizes == 0) & complete).mean()),
-        cut_share=float((~complete).mean()),
-        passed=bool(tested) and not flaws and not broken,
-        promise=kind.statement(significance) + (" Only tested labels count." if is_partial else ""),
-        cautions=tuple(findings.cautions(kind, lines, label_measure)),
+        findings=tuple(map(str, found)),
+        n_rows=rows.n_rows,
+        **summary,
+        outcome=max(outcomes, key=findings.OUTCOMES.index),
+        promise=words.statement + (" Only tested labels count." if is_partial else ""),
+        cautions=tuple(findings.cautions(words, lines, label_measure)),
         warnings=tuple(dict.fromkeys(map(str, notes))),
-        power=power,
-        cost=kind.describe_sizes(sizes, complete),
+        power=findings.power(words.measure, tested),
+        cost=words.cost.format(unit=words.unit.capitalize(), **summary),
         label_measure=label_measure,
+        margin=margin,
         survey=survey,
     )
 
 
-def _flaws(model: CalibratedEstimator, rows: Rows, digests: Any) -> list[str]:
+def of_files(report: Audit, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
+    """The audit with the files that it came from, and every warning since they were opened."""
+    report._survey.files.update(files)
+    return attrs.evolve(report, warnings=tuple(dict.fromkeys(map(str, notes))))
+
+
+def _flaws(
+    model: CalibratedEstimator, rows: Rows, digests: Ints, assignment: Assignment
+) -> Iterator[findings.Finding]:
     """What makes the audit itself worthless."""
-    flaws, seen = [], model.calibration_.seen
-    if reused := seen and seen.reused(digests, rows.groups):
-        flaws.append(f"The test rows are {reused} that calibrated the model")
-    elif reused := model.seen_.trained_on(rows):
-        flaws.append(f"The test rows are {reused} that fit was given")
-    flaws = [f"{flaw}, so this audit shows nothing. Use rows that are new to it." for flaw in flaws]
-    if has_groups(model) and not rows.groups:
-        warn(
-            "The model was calibrated with groups, and this audit has none. If a group has several "
-            "test rows, the intervals are too narrow and large groups weigh too much: pass groups.",
-            GuaranteeWarning,
-        )
-    return flaws
+    calibration, use = model.calibration_, "calibrated the model"
+    if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
+        reused, use = model.seen_.trained_on(rows), "fit was given"
+    if reused:
+        warn(str(flaw := findings.ReusedRows(reused, use)), GuaranteeWarning)
+        yield flaw
+    known = calibration.calibrators
+    if unseen := {name: len(own) for name, own, _ in assignment if name not in known}:
+        yield findings.UnseenStrata(unseen)

@@ -1,63 +1,173 @@
-"""What an audit's lines mean, in sentences."""
+"""What an audit found, as values that word themselves."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from labelsure._calibration.strata import Assignment, Strata, among
-from labelsure._estimators.kind import AnswerKind
-from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line
+import attrs
+
+from labelsure._calibration.strata import among
+from labelsure._estimators.wording import Wording
+from labelsure._inputs.pairing import shown
+from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
 from labelsure._reports.sampling_error import ShortfallTest
 from labelsure._reports.tables import weakest
+
+OUTCOMES = PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
 
 # Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
 _MAIN_RATE, _STRATA_RATE = 0.008, 0.002
 _NAMED = 12
 _NOTABLE_GAP = 0.03
+_SHIFTED = "These rows differ from the calibration rows, or the model was trained on those."
+_UNLUCKY = "Or this model is among the few whose calibration rows flattered it."
+_UNREACHED = "No threshold could be shown to reach this level on the calibration rows."
+_POOLED = "The model was calibrated without strata, so it promises nothing within one."
 
 
-def unseen_strata(calibration: Strata[Any], assignment: Assignment[Any]) -> list[str]:
-    unseen = {
-        name: len(rows) for name, rows, _ in assignment if name not in calibration.calibrators
-    }
-    sentence = (
-        "The model has never seen the stratum of some test rows: {}. They get the safe answer, "
-        "which says nothing and flatters the figures. Calibrate on rows from those strata."
+class Finding:
+    """An audit's outcome is the worst of its findings'."""
+
+    outcome = INCONCLUSIVE
+
+
+@attrs.frozen
+class ReusedRows(Finding):
+    how_much: str
+    use: str
+
+    def __str__(self) -> str:
+        return (
+            f"The test rows are {self.how_much} that {self.use}, so this audit shows nothing. Use "
+            "rows that are new to it."
+        )
+
+
+@attrs.frozen
+class UnseenStrata(Finding):
+    counts: dict[str | None, int]
+
+    def __str__(self) -> str:
+        return (
+            f"The model has never seen the stratum of some test rows: {among(self.counts)}. They "
+            "get the safe answer, which says nothing and flatters the figures. Calibrate on rows "
+            "from those strata."
+        )
+
+
+@attrs.frozen
+class TooFewRows(Finding):
+    measure: str
+    n_rows: int
+
+    def __str__(self) -> str:
+        if not self.n_rows:
+            return f"No row counts toward the {self.measure}, so nothing could be tested."
+        return (
+            f"At most {self.n_rows:,} test rows count toward the {self.measure}. The audit could "
+            "not have failed even if all of them were wrong, so test on more rows."
+        )
+
+
+@attrs.frozen
+class UntestedLabels(Finding):
+    names: list[str]
+
+    def __str__(self) -> str:
+        return (
+            f"No test row has {shown(self.names)}, so the promise for those labels is not shown. "
+            "Test on rows that have them."
+        )
+
+
+@attrs.frozen
+class Shortfall(Finding):
+    measure: str
+    line: Line
+    cause: str
+    outcome: str = FAILED
+
+    def __str__(self) -> str:
+        return (
+            f"{_observed(self.measure, self.line)}: lower than the sizes of the calibration and "
+            f"test sets can explain. {self.cause}"
+        )
+
+
+@attrs.frozen
+class BeyondMargin(Finding):
+    measure: str
+    line: Line
+    margin: float
+
+    outcome = FAILED
+
+    def __str__(self) -> str:
+        return (
+            f"{_observed(self.measure, self.line)}, which is surely short by more than the margin "
+            f"of {self.margin:g}. Calibrate on more rows, and on rows like these."
+        )
+
+
+@attrs.frozen
+class OpenMargin(Finding):
+    measure: str
+    line: Line
+    margin: float
+    rows_needed: int
+
+    def __str__(self) -> str:
+        return (
+            f"{_observed(self.measure, self.line)}. These rows are too few to show that it is "
+            f"within the margin of {self.margin:g}. About {float(f'{self.rows_needed:.2g}'):,.0f} "
+            "test rows would settle it."
+        )
+
+
+def _observed(measure: str, line: Line) -> str:
+    where = "" if line.by == OVERALL else f" for {line.by} {line.value!r}"
+    return (
+        f"{measure[0].upper()}{measure[1:]}{where} is {line.observed:.3f} against a target of "
+        f"{line.target:g}"
     )
-    return [sentence.format(among(unseen))] if unseen else []
 
 
 def shortfalls(
-    measure: str,
-    lines: Sequence[tuple[Line, ShortfallTest | None]],
-    stratified: bool,
-    out_of_reach: bool,
-) -> tuple[list[str], list[str], str]:
-    """The broken promises, the failing strata that had none, and how sharp the test was."""
-    main = [(line, test) for line, test in lines if test and line.by != STRATUM]
-    strata = [line for line, _ in lines if line.by == STRATUM]
+    measure: str, tested: Sequence[Tested], is_stratified: bool, is_unreached: bool
+) -> Iterator[Finding]:
+    """The broken promises, and the failing strata that had none."""
+    for is_stratum, rate in (False, _MAIN_RATE), (True, _STRATA_RATE):
+        own = [each for each in tested if (each.line.by == STRATUM) == is_stratum]
+        if not is_stratum and not any(each.least_chance < rate / len(own) for each in own):
+            yield TooFewRows(measure, max((each.line.rows for each in own), default=0))
+        for line, test, *_ in own:
+            if line.chance is None or line.chance >= rate / len(own):
+                continue
+            if is_stratum and not is_stratified:
+                yield Shortfall(measure, line, _POOLED, PASSED)
+            else:
+                shifted = f"{_SHIFTED} {_UNLUCKY}" if test.this_model else _SHIFTED
+                yield Shortfall(measure, line, _UNREACHED if is_unreached else shifted)
 
-    def failing(tested: list[Line], rate: float, cause: str) -> list[str]:
-        return [
-            f"{measure[0].upper()}{measure[1:]}"
-            + ("" if line.by == OVERALL else f" for {line.by} {line.value!r}")
-            + f" is {line.observed:.3f} against a target of {line.target:g}: lower than the sizes "
-            f"of the calibration and test sets can explain. {cause}"
-            for line in tested
-            if line.chance is not None and line.chance < rate / len(tested)
-        ]
 
-    shifted = "These rows differ from the calibration rows, or the model was trained on those."
-    if out_of_reach:
-        shifted = "No threshold could be shown to reach this level on the calibration rows."
-    pooled = "The model was calibrated without strata, so it promises nothing within one."
-    broken = failing([line for line, _ in main], _MAIN_RATE, shifted)
-    within = failing(strata, _STRATA_RATE, shifted if stratified else pooled)
+def margins(
+    measure: str, promised: Sequence[Tested], margin: float, n_rows: int
+) -> Iterator[Finding]:
+    """Every promise must be shown, so their 95% needs no sharing."""
+    unshown = [(line, own) for line, _, _, own in promised if own and not own.is_within]
+    for line, own in sorted(unshown, key=lambda pair: -pair[1].rows_needed / pair[0].rows):
+        if own.chance_if_within < _MAIN_RATE / len(promised):
+            yield BeyondMargin(measure, line, margin)
+        else:
+            yield OpenMargin(measure, line, margin, own.rows_needed * n_rows // line.rows)
+
+
+def power(measure: str, tested: Sequence[Tested]) -> str:
+    """How sharp the test was, for the promises with the fewest and the most rows."""
+    main = sorted((own for own in tested if own.line.by != STRATUM), key=lambda own: own.line.rows)
     if not main:
-        return [], [], "No test row counts toward the promise, so nothing could be tested."
-    ranked = sorted(main, key=lambda pair: pair[0].rows)
-    power = [_power(measure, *ranked[i], len(main)) for i in dict.fromkeys([0, len(main) - 1])]
-    text = " ".join([*power, "A smaller shortfall may go unseen."])
-    return (broken + within, [], text) if stratified else (broken, within, text)
+        return "No test row counts toward the promise, so nothing could be tested."
+    ends = (main[i] for i in dict.fromkeys([0, len(main) - 1]))
+    sentences = [_power(measure, own.line, own.test, len(main)) for own in ends]
+    return " ".join([*sentences, "A smaller shortfall may go unseen."])
 
 
 def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
@@ -67,10 +177,10 @@ def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
     return f"{start}, a true {measure} of {least:.3f} would be found in four audits of five."
 
 
-def cautions(kind: AnswerKind, lines: Sequence[Line], label_measure: str) -> Iterator[str]:
+def cautions(words: Wording, lines: Sequence[Line], label_measure: str) -> Iterator[str]:
     """Labels and subgroups that surely fare worse than the level, which promised them nothing."""
-    cures = {LABEL: kind.label_cure, SUBGROUP: "calibrating with them as strata protects each"}
-    for by, measure in (LABEL, label_measure), (SUBGROUP, kind.measure):
+    cures = {LABEL: words.label_cure, SUBGROUP: "calibrating with them as strata protects each"}
+    for by, measure in (LABEL, label_measure), (SUBGROUP, words.measure):
         weak = [
             line
             for line in lines

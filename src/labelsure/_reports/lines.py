@@ -1,7 +1,7 @@
 """An audit's lines: what became of each promise in each subset of the rows."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -10,8 +10,8 @@ from labelsure._calibration.strata import Assignment, rows_by_index
 from labelsure._estimators.kind import Promise
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
-from labelsure._reports.sampling_error import ShortfallTest, interval
-from labelsure._tables.shapes import Bools, Ints
+from labelsure._reports.sampling_error import Margin, ShortfallTest, interval
+from labelsure._tables.shapes import Bools, Cells, Ints
 
 SUBSETS = OVERALL, STRATUM, SUBGROUP, COUNT, LABEL = (
     "overall", "stratum", "subgroup", "number of labels", "label"
@@ -32,16 +32,25 @@ class Line(NamedTuple):
     chance: float | None
 
 
+class Tested(NamedTuple):
+    """A line that has a promise. `least_chance` is its `chance` had every row been lost."""
+
+    line: Line
+    test: ShortfallTest
+    least_chance: float
+    margin: Margin | None
+
+
 @attrs.frozen(eq=False)
 class Auditor:
     rows: Rows
     subgroups: Keys | None
     sizes: Ints
     complete: Bools
-    assignment: Assignment[Any]
-    smoothed: bool
+    assignment: Assignment
+    margin: float | None
 
-    def lines(self, promise: Promise) -> Iterator[tuple[Line, ShortfallTest | None]]:
+    def lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
         about = promise.about
         everything: Ints = np.arange(self.rows.n_rows)
         subsets = [(LABEL if about else OVERALL, about or "all", everything)]
@@ -62,7 +71,14 @@ class Auditor:
                     1 - promise.significance, float(sizes.mean()), float(np.median(sizes)),
                     float((~self.complete[rows]).mean()), test.p_value(successes) if test else None,
                 )  # fmt: skip
-                yield line, test and attrs.evolve(test)  # Without its table, which is large.
+                yield line, self._tested(line, test, promise, rows) if test else None
+
+    def _tested(self, line: Line, test: ShortfallTest, promise: Promise, rows: Ints) -> Tested:
+        is_binary, margin = promise.is_binary or promise.by_rank, None
+        if self.margin is not None:
+            margin = Margin.of(promise.losses[rows], promise.significance, self.margin, is_binary)
+        # The copy of the test lacks its table, which is large.
+        return Tested(line, attrs.evolve(test), test.p_value(0), margin)
 
     def _test(self, promise: Promise, rows: Ints) -> ShortfallTest:
         counts = np.bincount(self.assignment.index[rows])
@@ -70,9 +86,10 @@ class Auditor:
             (promise.calibration_rows(self.assignment.calibrators[i]), int(counts[i]))
             for i in np.flatnonzero(counts).tolist()
         ]
-        return ShortfallTest(parts, promise.significance, promise.by_rank, self.smoothed)
+        facts = promise.by_rank, promise.is_smoothed, bool(promise.confidence), promise.is_binary
+        return ShortfallTest(parts, promise.significance, *facts)
 
-    def label_lines(self, cells: Any, target: float) -> list[Line]:
+    def label_lines(self, cells: Cells, target: float) -> list[Line]:
         """From a sparse table of 1 + the loss in each cell that counts, for all labels at once."""
         cells = cells.tocoo()
         counts = ~np.isnan(cells.data)

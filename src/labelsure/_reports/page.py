@@ -4,21 +4,19 @@ import datetime
 import html
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
-from typing import TYPE_CHECKING
 
 from labelsure._reports.chart import cost_curve, figure
+from labelsure._reports.findings import FAILED
 from labelsure._reports.lines import COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line
+from labelsure._reports.result import Result
 from labelsure._reports.tables import cells, weakest
-
-if TYPE_CHECKING:
-    from labelsure._reports.report import Audit
 
 _WEAKEST_SHOWN = 15
 _THRESHOLDS_SHOWN = 200
 _LONGEST_TEXT = 4000
 
 
-def document(audit: "Audit") -> str:
+def document(audit: Result) -> str:
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -28,7 +26,7 @@ def document(audit: "Audit") -> str:
     )
 
 
-def body(audit: "Audit") -> str:
+def body(audit: Result) -> str:
     sections = {
         "What is promised": _promise,
         "Whether the test rows agree": _agreement,
@@ -65,7 +63,7 @@ def _table(header: Sequence[str], rows: Iterable[str]) -> str:
     return f"<table>{head}<tbody>{''.join(rows)}</tbody></table>"
 
 
-def _lines(audit: "Audit", title: str, lines: Sequence[Line], measure: str = "") -> Iterator[str]:
+def _lines(audit: Result, title: str, lines: Sequence[Line], measure: str = "") -> Iterator[str]:
     def picture(line: Line) -> str:
         low, high, dot, target = (
             f"{5 + 100 * share:.1f}" for share in (line.low, line.high, line.observed, line.target)
@@ -99,19 +97,19 @@ def _lines(audit: "Audit", title: str, lines: Sequence[Line], measure: str = "")
     yield _table(header, map(_row, rows, [False] * len(shown), map(picture, shown)))
 
 
-def _summary(audit: "Audit") -> Iterator[str]:
+def _summary(audit: Result) -> Iterator[str]:
     if audit.passed:
         style, title = "passed", "Passed: the test rows agree with the promise."
-    elif audit.findings:
+    elif audit.outcome == FAILED:
         style, title = "failed", "Failed: do not rely on the promise."
     else:
-        style, title = "caution", "Not tested: no row counts toward the promise."
+        style, title = "caution", "Inconclusive: these rows cannot show that the promise holds."
     seen = [
         f"The tested {audit.measure} is {line.observed:.3f}, for a target of {line.target:g}."
         for line in audit.lines
         if line.by == OVERALL
     ]
-    outcome = [" ".join([*seen, *audit._outcome()])] if audit.passed else audit._outcome()
+    outcome = [" ".join([*seen, *audit._verdict()])] if audit.passed else audit._verdict()
     yield _box(style, title, [audit.promise, *outcome, f"{audit._cost}."])
     if audit.cautions:
         yield _box("caution", "Not everything is protected.", audit.cautions)
@@ -119,14 +117,14 @@ def _summary(audit: "Audit") -> Iterator[str]:
         yield _box("caution", "The model warned.", audit.warnings)
 
 
-def _promise(audit: "Audit") -> Iterator[str]:
+def _promise(audit: Result) -> Iterator[str]:
     yield _tag("p", f"{audit.promise} {audit._survey.meaning}")
     yield _tag("p", "It rests on these assumptions:")
     yield f"<ul>{''.join(_tag('li', text) for text in audit._survey.assumptions)}</ul>"
 
 
-def _agreement(audit: "Audit") -> Iterator[str]:
-    yield _tag("p", f"The test has {audit._survey.counts}. {' '.join(audit._outcome())}")
+def _agreement(audit: Result) -> Iterator[str]:
+    yield _tag("p", f"The test has {audit._survey.counts}. {' '.join(audit._verdict())}")
     tested = [line for line in audit.lines if line.chance is not None]
     for by, title in (OVERALL, ""), (LABEL, "Labels"), (STRATUM, "Strata"):
         yield from _lines(audit, title, [line for line in tested if line.by == by])
@@ -138,7 +136,7 @@ def _agreement(audit: "Audit") -> Iterator[str]:
     )
 
 
-def _costs(audit: "Audit") -> Iterator[str]:
+def _costs(audit: Result) -> Iterator[str]:
     costs, chosen = audit._survey.costs, audit._survey.significance
     yield _tag("p", f"{audit._cost}.")
     if not costs:
@@ -171,7 +169,7 @@ def _costs(audit: "Audit") -> Iterator[str]:
         yield _tag("p", f"Sizes on the curve are from {n_sized} random rows, and a short search.")
 
 
-def _weakest(audit: "Audit") -> Iterator[str]:
+def _weakest(audit: Result) -> Iterator[str]:
     untested = [line for line in audit.lines if line.chance is None]
     labels, subgroups = ([line for line in untested if line.by == by] for by in (LABEL, SUBGROUP))
     if labels or subgroups:
@@ -189,7 +187,7 @@ def _weakest(audit: "Audit") -> Iterator[str]:
         yield _tag("p", "No subgroups were examined.")
 
 
-def _thresholds(audit: "Audit") -> Iterator[str]:
+def _thresholds(audit: Result) -> Iterator[str]:
     if isinstance(table := audit._survey.thresholds, str):
         yield _tag("p", table)
         return
@@ -218,7 +216,7 @@ def _thresholds(audit: "Audit") -> Iterator[str]:
         )
 
 
-def _record(audit: "Audit") -> Iterator[str]:
+def _record(audit: Result) -> Iterator[str]:
     facts = {"Date": datetime.date.today().isoformat(), **audit._survey.record}
     yield f'<table class="words">{"".join(map(_row, facts.items()))}</table>'
     blanks = "".join(_tag("span", blank) for blank in ("Approved by", "Signature", "Date"))

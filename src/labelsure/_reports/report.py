@@ -1,36 +1,35 @@
 """The result of an audit, as text, a page and a data frame."""
 
 import os
-from typing import Any
 
-import attrs
 import pandas as pd
 
 from labelsure._reports import page
 from labelsure._reports.lines import LABEL, SUBSETS, Line
-from labelsure._reports.survey import Survey
+from labelsure._reports.result import Result
 from labelsure._reports.tables import cells, weakest
 from labelsure._runtime.atomic import replacing, require_writable
 
 _LINES_SHOWN = 12
 
 
-@attrs.frozen(repr=False, kw_only=True)
-class Audit:
+class Audit(Result):
     """How a model did on test rows. Made by `audit`; it prints as a table.
 
     A notebook shows the page of `to_html`.
 
     Attributes
     ----------
+    outcome : {"passed", "failed", "inconclusive"}
+        It fails if the rows show that a promise is broken. It is inconclusive if they cannot tell:
+        they are too few, are not new to the model, or are in strata that it has never seen.
     passed : bool
-        False if a promise is broken, or the audit cannot tell: the rows are not new to the model,
-        are in strata that it has never seen, or do not count toward the promise.
+        Whether `outcome` is "passed".
     promise : str
         What the model guarantees, in plain words.
     findings : tuple of str
-        A sentence for each such fault, and each shortfall that chance cannot explain. On
-        exchangeable rows, there is one in at most 1% of audits.
+        A sentence for each such fault, and for each shortfall that chance cannot explain. A model
+        that keeps its promise shows a shortfall in at most 1% of audits.
     cautions : tuple of str
         The labels and subgroups that fare worse than the level, which promised them nothing.
     warnings : tuple of str
@@ -50,24 +49,6 @@ class Audit:
     cut_share : float
         The share of rows that the search budget cut.
     """
-
-    measure: str
-    unit: str
-    lines: tuple[Line, ...]
-    findings: tuple[str, ...]
-    n_rows: int
-    mean_size: float
-    median_size: float
-    empty_share: float
-    cut_share: float
-    passed: bool
-    promise: str
-    cautions: tuple[str, ...]
-    warnings: tuple[str, ...]
-    _power: str
-    _cost: str
-    _label_measure: str
-    _survey: Survey = attrs.field(eq=False)
 
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
@@ -97,35 +78,6 @@ class Audit:
     def _repr_html_(self) -> str:
         return page.body(self)
 
-    @property
-    def _is_tested(self) -> bool:
-        return any(line.chance is not None for line in self.lines)
-
-    def _outcome(self) -> list[str]:
-        findings = list(self.findings[:_LINES_SHOWN])
-        if len(self.findings) > _LINES_SHOWN:
-            findings.append(f"{len(self.findings) - _LINES_SHOWN} more findings are not shown.")
-        fine = f"{self.measure[0].upper()}{self.measure[1:]} is no lower than chance can explain."
-        return findings or [
-            fine if self._is_tested else f"No row counts toward the {self.measure}."
-        ]
-
-    def _as_json(self) -> dict[str, Any]:
-        survey, thresholds = self._survey, self._survey.thresholds
-        fields = (field.name for field in attrs.fields(Audit) if field.name[0] != "_")
-        table = None if isinstance(thresholds, str) else thresholds.reset_index()
-        return {name: getattr(self, name) for name in fields} | {
-            "lines": [line._asdict() for line in self.lines],
-            "assumptions": survey.assumptions,
-            "power": self._power,
-            "costs": [cost._asdict() for cost in survey.costs],
-            # JSON has no infinity, and a probability is never beyond these.
-            "thresholds": None
-            if table is None
-            else table.replace({-float("inf"): -1, float("inf"): 2}).to_dict("records"),
-            "record": survey.record,
-        }
-
     def __repr__(self) -> str:
         table = [["by", "value", "rows", self.measure, "95% interval", "target", "mean size"]]
         notes = []
@@ -145,11 +97,11 @@ class Audit:
         layout = "  ".join(
             f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
         )
-        result = "passed" if self.passed else "FAILED" if self.findings else "NOT TESTED"
+        result = self.outcome if self.passed else self.outcome.upper()
         heading = [
             f"Audit of {self._survey.counts}: {result}.",
             f"Promise: {self.promise}",
-            *self._outcome(),
+            *self._verdict(),
             *(f"Caution: {caution}" for caution in self.cautions),
             *(f"Warning: {warning}" for warning in self.warnings),
             f"{self._cost}.",

@@ -13,15 +13,18 @@ import numpy as np
 
 from labelsure._calibration.strata import Assignment, among
 from labelsure._estimators.access import has_groups, kind_of
+from labelsure._estimators.kind import Searched, brief_sizes
+from labelsure._estimators.wording import wording_of
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import listening
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Ints, Levels
 
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _RESULTS = (
     "significance", "costs", "n_sized", "thresholds", "meaning", "is_recalibrated", "assumptions",
     "counts", "record",
 )  # fmt: skip
+_MOST_ROWS_TO_SEARCH = 300
 _LIBRARIES = ("labelsure", "scikit-learn", "numpy")
 
 
@@ -37,9 +40,9 @@ class Cost(NamedTuple):
 @attrs.frozen(eq=False)
 class Survey:
     model: Any
-    significance: Any
+    significance: Levels
     evidence: Any
-    assignment: Assignment[Any]
+    assignment: Assignment
     n_given: int
     rows: Rows
     digests: Ints
@@ -53,7 +56,8 @@ class Survey:
 
     @property
     def n_sized(self) -> int:
-        return min(kind_of(self.model).most_rows_to_size, self.rows.n_rows)
+        is_slow = isinstance(kind_of(self.model), Searched)
+        return min(_MOST_ROWS_TO_SEARCH, self.rows.n_rows) if is_slow else self.rows.n_rows
 
     def _cost(self, level: float) -> Cost | None:
         kind = kind_of(self.model)
@@ -66,13 +70,11 @@ class Survey:
             if self.n_sized < self.rows.n_rows:
                 some = np.random.default_rng(0).permutation(self.rows.n_rows)[: self.n_sized]
                 answer = kind.answer(self.evidence.take(some), self.assignment.take(some), level)
-            sizes, complete = kind.sizes(kind.briefly(answer))
+            sizes = brief_sizes(kind, answer).summary()
         losses = np.empty(0) if promise is None or promise.about else promise.losses
         observed = 1 - float(np.nanmean(losses)) if (losses == losses).any() else None
-        shares = ((sizes == 0) & complete).mean(), (~complete).mean()
-        return Cost(
-            level, observed, float(sizes.mean()), float(shares[0]), float(shares[1]), warned
-        )
+        del sizes["median_size"]
+        return Cost(level, observed, **sizes, warned=warned)
 
     @cached_property
     def thresholds(self) -> Any:
@@ -89,7 +91,7 @@ class Survey:
 
     @property
     def meaning(self) -> str:
-        return kind_of(self.model).meaning
+        return wording_of(kind_of(self.model), self.significance).meaning
 
     @property
     def is_recalibrated(self) -> bool:

@@ -17,7 +17,7 @@ from labelsure._search.completions import least_scores
 from labelsure._search.results import Found, Page
 from labelsure._search.searcher import Searcher
 from labelsure._search.summary import RegionSummary, summarise
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
 _LINES_PER_PAGE = 1 << 16
 _ROWS_SHOWN = 5
@@ -53,7 +53,7 @@ class Regions:
     _thresholds: Floats
     _missing_labels: str
     _budget: int
-    _index: Any = None
+    _index: "pd.Index | None" = None
     _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
 
     @property
@@ -61,25 +61,12 @@ class Regions:
         """The name of each column."""
         return self._searcher.space.codec.names
 
-    def contains(self, Y: Any) -> Bools:
+    def contains(self, Y: Data) -> Bools:
         """Whether each row's region holds its label-set in Y. Exact, even for a cut row.
 
         With `missing_labels="ignore"`, whether it holds one that agrees with the known labels.
         """
-        return self._holds(*self._read_labels(Y))
-
-    def _read_labels(self, Y: Any) -> tuple[Ints, Bools | None]:
-        require_same_order(self._index, Y=Y)
-        return read_partial_labels(Y, self.label_names, len(self), self._missing_labels)
-
-    def _holds(self, Y: Ints, unknown: Bools | None) -> Bools:
-        scorer, space, batch = (
-            self._searcher.method.scorer,
-            self._searcher.space,
-            self._searcher.batch,
-        )
-        scores, inside = least_scores(scorer, space, batch, Y, unknown, self._budget)
-        return (scores <= self._thresholds) & inside
+        return holds(self, *read_truth(self, Y))
 
     @cached_property
     def _counts(self) -> Ints:
@@ -119,7 +106,7 @@ class Regions:
         if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
             raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
         lines: list[tuple[Any, ...]] = []
-        for page in self._pages(limit):
+        for page in pages(self, limit):
             names, start = self._searcher.space.codec.to_names(page.labelsets), 0
             for row, count, complete in zip(
                 page.rows, page.counts.tolist(), page.complete.tolist(), strict=True
@@ -132,20 +119,6 @@ class Regions:
                 start += count
         frame = pd.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
-
-    def _pages(self, limit: int | None) -> Iterator[Page]:
-        """In one pass, each row's best label-sets with their p-values, a few rows at a time."""
-        held, n_held, first = [], 0, 0
-        for row, listed in enumerate(self._searcher.leading(self._thresholds, limit), 1):
-            held.append(listed)
-            if (n_held := n_held + len(listed.scores) + 1) >= _LINES_PER_PAGE or row == len(self):
-                labelsets, scores, sizes, complete = zip(*held, strict=True)
-                counts = np.array(list(map(len, scores)))
-                rows = np.repeat(np.arange(first, row), counts)
-                p_values = self._p_value_function.p_values_at(rows, np.concatenate(scores))
-                facts = counts, np.array(sizes), np.array(complete)
-                yield Page(range(first, row), np.concatenate(labelsets), p_values, *facts)
-                held, n_held, first = [], 0, row
 
     def __len__(self) -> int:
         return len(self._thresholds)
@@ -193,3 +166,39 @@ class Regions:
         if len(self) > len(shown):
             lines.append(f"  ... and {len(self) - len(shown):,} more")
         return "\n".join(lines)
+
+
+def index_of(regions: Regions) -> "pd.Index | None":
+    return regions._index
+
+
+def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
+    require_same_order(regions._index, Y=Y)
+    return read_partial_labels(Y, regions.label_names, len(regions), regions._missing_labels)
+
+
+def holds(regions: Regions, Y: Ints, unknown: Bools | None) -> Bools:
+    searcher, scorer = regions._searcher, regions._searcher.method.scorer
+    least, inside = least_scores(
+        scorer, searcher.space, searcher.batch, Y, unknown, regions._budget
+    )
+    return (least <= regions._thresholds) & inside
+
+
+def within_budget(regions: Regions, budget: int) -> Regions:
+    return attrs.evolve(regions, searcher=regions._searcher.within(budget))
+
+
+def pages(regions: Regions, limit: int | None) -> Iterator[Page]:
+    """In one pass, each row's best label-sets with their p-values, a few rows at a time."""
+    held, n_held, first = [], 0, 0
+    for row, listed in enumerate(regions._searcher.leading(regions._thresholds, limit), 1):
+        held.append(listed)
+        if (n_held := n_held + len(listed.scores) + 1) >= _LINES_PER_PAGE or row == len(regions):
+            labelsets, scores, sizes, complete = zip(*held, strict=True)
+            counts = np.array(list(map(len, scores)))
+            rows = np.repeat(np.arange(first, row), counts)
+            p_values = regions._p_value_function.p_values_at(rows, np.concatenate(scores))
+            facts = counts, np.array(sizes), np.array(complete)
+            yield Page(range(first, row), np.concatenate(labelsets), p_values, *facts)
+            held, n_held, first = [], 0, row

@@ -1,6 +1,6 @@
 """A fitted measure or joint aggregator, behind the checks that the core relies on."""
 
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import attrs
 import numpy as np
@@ -13,7 +13,7 @@ from labelsure._registry.kinds import Kind
 from labelsure._runtime.warning import warn
 from labelsure._search.stage_checks import fault_in_stages
 from labelsure._tables.cells import row_blocks
-from labelsure._tables.shapes import Floats, Ints, Positions
+from labelsure._tables.shapes import Component, Floats, Ints, Positions
 
 BLOCK_CELLS = 1 << 20
 _ROWS_TO_VERIFY = 64
@@ -29,7 +29,7 @@ class Batch(Protocol):
 
 @attrs.frozen(eq=False)
 class Scorer:
-    component: Any
+    component: Component
     kind: Kind = "measure"
 
     def __str__(self) -> str:

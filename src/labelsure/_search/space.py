@@ -1,7 +1,7 @@
 """A fitted label space behind the checks that the core relies on."""
 
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import attrs
 import numpy as np
@@ -15,7 +15,7 @@ from labelsure._search.kernels.launch import run_walk
 from labelsure._search.kernels.plan import COUNT, LIST
 from labelsure._search.planning import make_plan, pack
 from labelsure._tables.cells import in_blocks
-from labelsure._tables.shapes import Bools, Ints
+from labelsure._tables.shapes import Bools, Component, Ints
 
 MOST_LABELS_TO_LIST = 22
 _MOST_CELLS = MOST_LABELS_TO_LIST << MOST_LABELS_TO_LIST
@@ -33,7 +33,7 @@ def by_code(labelsets: Ints) -> Ints:
 
 @attrs.frozen(eq=False)
 class Space:
-    component: Any
+    component: Component
 
     def __str__(self) -> str:
         return describe("label_space", self.component)

@@ -11,15 +11,8 @@ from sklearn.base import BaseEstimator
 from labelsure._calibration.leaks import feature_digests, group_digests, score_digests
 from labelsure._calibration.strata import among
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.access import (
-    evidence_of,
-    has_groups,
-    kind_of,
-    labelled_rows,
-    require_fitted,
-    rows_of,
-)
-from labelsure._estimators.base import require_model, seed_from
+from labelsure._estimators.access import evidence_of, has_groups, labelled_rows, rows_of, scores_of
+from labelsure._estimators.base import require_fitted, require_model, seed_from
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
@@ -208,9 +201,7 @@ class DriftMonitor(BaseEstimator):
             if (rows := rows.labelled()).n_rows or is_reference:
                 own = proba[known := rows.positions]
                 scores = (
-                    kind_of(model).scores(evidence.take(known), own, rows)
-                    if len(known)
-                    else np.empty(0)
+                    scores_of(model, evidence.take(known), own, rows) if len(known) else np.empty(0)
                 )
                 streams[_LABELS] = Summaries(
                     summaries.of_labels(scores, own, rows.Y), rows.Y, rows.strata, known

@@ -11,28 +11,35 @@ from sklearn.base import BaseEstimator
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of
 from labelsure._estimators.base import require_model
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.kind import Answer, Steerable, brief_sizes
+from labelsure._estimators.wording import wording_of
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening, warn
-from labelsure._search.regions import Regions
+from labelsure._search.regions import Regions, index_of
 from labelsure._tables.cells import BeyondStoredError
 from labelsure._tables.containers import count_rows
+from labelsure._tables.shapes import Data
 
 _RATE_PER_LEVEL = 0.07
 _LEAST_FACTOR = 0.02
+_MOST_FACTOR = 5
+_NO_STEERING = "it has no single loss per row, or that loss is not monotone in the level"
 
 
 @stored(
     "online-state", "n_answered", "n_labelled", "n_counted", "lost", "sizes", "delay",
-    "most_waiting",
+    "most_waiting", "forfeited",
 )  # fmt: skip
 @attrs.frozen
 class Totals:
-    """`delay` is the usual number of rows from an answer to its labels."""
+    """`delay` is the usual number of rows from an answer to its labels.
+
+    Losses below the target earn credit, of which `forfeited` was past the cap.
+    """
 
     n_answered: int = 0
     n_labelled: int = 0
@@ -41,6 +48,7 @@ class Totals:
     sizes: int = 0
     delay: int = 1
     most_waiting: int = 0
+    forfeited: float = 0.0
 
 
 @stored("online", "totals_")
@@ -98,7 +106,7 @@ class OnlineController(BaseEstimator):
 
     totals_: Totals = attrs.field(init=False)
 
-    def answer(self, X: Any, *, strata: Any = None) -> Any:
+    def answer(self, X: Data, *, strata: Data = None) -> Any:
         """The model's own answer at the current level. Keep it until the labels arrive.
 
         Parameters
@@ -116,10 +124,8 @@ class OnlineController(BaseEstimator):
         assignment, answer = assignment_of(self.model, X, strata, len(evidence)), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
-            with listening(quiet=True) as notes, suppress(BeyondStoredError):
+            with listening(quiet=level < self.significance), suppress(BeyondStoredError):
                 answer = kind.answer(evidence, assignment, level)
-            for note in notes if level >= self.significance else ():
-                warn(str(note), type(note))
         if answer is None:
             answer = kind.extreme(evidence, assignment, level < 1)
         if isinstance(answer, Regions):
@@ -127,7 +133,7 @@ class OnlineController(BaseEstimator):
         self.totals_ = attrs.evolve(totals, n_answered=totals.n_answered + len(evidence))
         return answer
 
-    def update(self, answer: Any, Y: Any) -> Self:
+    def update(self, answer: Answer, Y: Data) -> Self:
         """Judge an answer that was given, at any later time. A bad batch changes nothing.
 
         Parameters
@@ -138,7 +144,9 @@ class OnlineController(BaseEstimator):
             The labels. A row of NaN is one whose labels have not come, and is skipped.
         """
         kind, totals = self._kind(), self._totals
-        require_same_order(answer._index if isinstance(answer, Regions) else row_index(answer), Y=Y)
+        require_same_order(
+            index_of(answer) if isinstance(answer, Regions) else row_index(answer), Y=Y
+        )
         answer, names = kind.read_answer(answer), kind.label_names
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
         labels, unknown = read_partial_labels(Y, names, n_rows, "ignore", is_sparse)
@@ -151,7 +159,7 @@ class OnlineController(BaseEstimator):
         [promise] = kind.promises(answer, rows, self.significance)
         losses, sizes = (
             promise.losses[has_label & ~np.isnan(promise.losses)],
-            kind.sizes(kind.briefly(answer))[0],
+            brief_sizes(kind, answer).counts,
         )
         waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
         if 0 < totals.n_answered < totals.n_labelled + n_new:
@@ -169,6 +177,7 @@ class OnlineController(BaseEstimator):
             # Later, rows that will never get labels would look like a growing delay.
             delay=max(totals.delay, n_new if totals.n_labelled else waiting),
             most_waiting=max(totals.most_waiting, waiting),
+            forfeited=totals.forfeited + max(0.0, self._credit - self._most_credit),
         )
         if self.loss_ > self.bound_ + 1e-9:
             warn(
@@ -178,9 +187,11 @@ class OnlineController(BaseEstimator):
             )
         return self
 
-    def _kind(self) -> AnswerKind:
+    def _kind(self) -> Any:
+        """An `AnswerKind` that is `Steerable` too."""
         require_model(self.model, "OnlineController")
-        if obstacle := (kind := kind_of(self.model)).obstacle_to_control():
+        kind = kind_of(self.model)
+        if obstacle := kind.obstacle_to_control() if isinstance(kind, Steerable) else _NO_STEERING:
             raise ValueError(
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
                 "regions, joint verdicts, or RiskController with a monotone loss."
@@ -198,9 +209,24 @@ class OnlineController(BaseEstimator):
         return min(_RATE_PER_LEVEL * read_level(self.significance), 1 / self._totals.delay)
 
     @property
+    def _credit(self) -> float:
+        """How much less than its target has been lost."""
+        totals = self._totals
+        return read_level(self.significance) * totals.n_counted - totals.lost - totals.forfeited
+
+    @property
+    def _most_credit(self) -> float:
+        """An easy spell must not pay for a long run of bad answers.
+
+        To forfeit credit only lowers the level, so the bound holds as it would without.
+        """
+        if self.rate is not None:
+            return (1 - self.significance) / self._rate + self.significance
+        return (min(1 / self.significance, _MOST_FACTOR) - 1) / _RATE_PER_LEVEL
+
+    @property
     def level_(self) -> float:
-        surplus = read_level(self.significance) * self._totals.n_counted - self._totals.lost
-        change = self._rate * surplus / self.significance
+        change = self._rate * min(self._credit, self._most_credit) / self.significance
         if self.rate is None and change < 0:
             # A shift multiplies the rate of errors, and answers grow fast near a level of 0.
             change = math.expm1(change) / (1 - _LEAST_FACTOR)
@@ -230,9 +256,10 @@ class OnlineController(BaseEstimator):
         text += f"{totals.n_labelled:,} of them with labels."
         if not totals.n_counted:
             return text
+        unit = wording_of(self._kind(), self.significance).unit
         return (
             f"{text}\nMean loss {self.loss_:.4f}: the target is {self.significance:g}, and the "
-            f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {self._kind().unit}."
+            f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {unit}."
         )
 
     def __attrs_post_init__(self) -> None:

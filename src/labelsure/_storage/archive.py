@@ -10,7 +10,7 @@ from typing import Any
 import sklearn
 
 from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._estimators.access import require_fitted
+from labelsure._estimators.base import require_fitted
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.warning import warn
 from labelsure._storage.decoding import Decoder

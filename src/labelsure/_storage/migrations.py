@@ -1,10 +1,13 @@
 """Each step rewrites the tree of one format version as the next. It may put arrays in the tree."""
 
+import hashlib
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
 
 Decode = Callable[[Any], Any]
@@ -38,4 +41,26 @@ def _from_version_1(model: dict[str, Any], decode: Decode) -> None:
     state["calibration_"] = _record("strata", calibrators=state["calibration_"], settings=settings)
 
 
-MIGRATIONS = [_from_version_1]
+def _from_version_2(model: dict[str, Any], decode: Decode) -> None:
+    """A calibration held a description of its loss, and now holds the loss."""
+    model = model["params"].get("model", model)
+    if isinstance(risk := model["params"].get("risk"), str) or "calibration_" not in model["state"]:
+        return
+    for item in model["state"]["calibration_"]["params"]["settings"]["items"]:
+        if item == ["risk", _described(decode(risk))]:
+            item[1] = risk
+
+
+def _described(thing: Any) -> str:
+    if hasattr(thing, "loss") or callable(thing):
+        parts = (f"{name}={_described(value)}" for name, value in parameters_of(thing).items())
+        return f"{type(thing).__name__}({', '.join(parts)})"
+    if hasattr(thing, "items"):
+        thing = {str(key): np.asarray(value).tolist() for key, value in thing.items()}
+    elif isinstance(thing, np.ndarray | list | tuple):
+        thing = list(map(str, thing.ravel() if isinstance(thing, np.ndarray) else thing))
+    text = re.sub(r" at 0x\w+", "", str(thing))
+    return text if len(text) < 80 else hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+MIGRATIONS = [_from_version_1, _from_version_2]

@@ -16,7 +16,7 @@ from labelsure._registry.components import describe, option_of
 from labelsure._registry.guards import plugin_copy
 from labelsure._runtime.stored import stored
 from labelsure._tables.containers import count_rows, take_rows
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Data, Floats, Ints
 from labelsure._training.outputs import is_stacking, probabilities
 
 _REFUSALS = (ValueError, NotImplementedError, IndexError, AttributeError)
@@ -35,14 +35,14 @@ class Columnwise:
     columns: list[list[int]]
     constants: Floats
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         proba = np.tile(self.constants, (count_rows(X), 1))
         for classifier, columns in zip(self.classifiers, self.columns, strict=True):
             proba[:, columns] = probabilities(classifier, X, len(columns))
         return proba
 
 
-def _classifier_tags(classifier: Any) -> Any:
+def _classifier_tags(classifier: Component) -> Any:
     while isinstance(classifier, Pipeline):
         classifier = classifier[-1]
     if hasattr(classifier, "__sklearn_tags__") and (tags := get_tags(classifier)).classifier_tags:
@@ -50,7 +50,7 @@ def _classifier_tags(classifier: Any) -> Any:
     return None
 
 
-def _fit_copy(template: Any, X: Any, Y: Ints, weights: Floats | None) -> Any:
+def _fit_copy(template: Component, X: Data, Y: Ints, weights: Floats | None) -> Any:
     tags = _classifier_tags(template)
     flat = Y.shape[1] == 1 and tags is not None and tags.target_tags.single_output
     classifier = last = clone(template, safe=False)
@@ -68,7 +68,7 @@ def _fit_copy(template: Any, X: Any, Y: Ints, weights: Floats | None) -> Any:
     return classifier
 
 
-def fit_known_labels(template: Any, rows: Rows) -> Any:
+def fit_known_labels(template: Component, rows: Rows) -> Any:
     """Each label learns from the rows in which it is known."""
     if rows.unknown is None:
         return fit_classifier(template, rows.X, rows.Y, rows.label_names, rows.weights)
@@ -88,7 +88,7 @@ def fit_known_labels(template: Any, rows: Rows) -> Any:
 
 
 def fit_classifier(
-    template: Any, X: Any, Y: Ints, names: Sequence[str] = (), weights: Floats | None = None
+    template: Component, X: Data, Y: Ints, names: Sequence[str] = (), weights: Floats | None = None
 ) -> Any:
     """Fit a copy to all labels or, if it refuses, to the varying ones, together or one by one."""
     n_labels, names = Y.shape[1], names or numbered(Y.shape[1])

@@ -16,13 +16,13 @@ from labelsure._inputs.tables import plain
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_numbers
 from labelsure._tables.containers import count_rows
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Component, Data, Floats
 
 _PRESENT = {"1", "1_0", "true", "yes", "t", "y", "positive", "present"}
 _ABSENT = {"0", "0_0", "false", "no", "f", "n", "negative", "absent"}
 
 
-def probabilities(classifier: Any, X: Any, n_labels: int) -> Floats:
+def probabilities(classifier: Component, X: Data, n_labels: int) -> Floats:
     output = _output(classifier, X)
     classes = getattr(classifier, "classes_", None)
     if isinstance(output, list) and output and np.ndim(output[0]) == 2:
@@ -40,7 +40,7 @@ def probabilities(classifier: Any, X: Any, n_labels: int) -> Floats:
     return np.clip(proba, 0, 1)
 
 
-def _output(classifier: Any, X: Any) -> Any:
+def _output(classifier: Component, X: Data) -> Any:
     if hasattr(classifier, "predict_proba"):
         output = classifier.predict_proba(X)
         return output.toarray() if sparse.issparse(output) else plain(output)
@@ -76,7 +76,7 @@ def _positive_column(class_proba: Any, classes: Any) -> Floats:
     return np.asarray(class_proba, dtype=np.float64)[:, -1]
 
 
-def innermost(classifier: Any) -> Any:
+def innermost(classifier: Component) -> Any:
     """What does the predicting inside pipelines, searches and a `FrozenEstimator`."""
     if isinstance(classifier, Pipeline):
         return innermost(classifier[-1])
@@ -87,11 +87,11 @@ def innermost(classifier: Any) -> Any:
     return classifier
 
 
-def is_stacking(classifier: Any) -> bool:
+def is_stacking(classifier: Component) -> bool:
     return _is_a(innermost(classifier), "sklearn.ensemble", "StackingClassifier")
 
 
-def gives_absence(classifier: Any, X: Any, n_labels: int) -> bool:
+def gives_absence(classifier: Component, X: Data, n_labels: int) -> bool:
     """On several labels, scikit-learn's `StackingClassifier` returns the probability of 0."""
     if n_labels == 1 or not is_stacking(classifier):
         return False
@@ -99,7 +99,7 @@ def gives_absence(classifier: Any, X: Any, n_labels: int) -> bool:
     return bool(agreement.sum() < 0)
 
 
-def require_binary_classes(classifier: Any, labels: tuple[str, ...]) -> None:
+def require_binary_classes(classifier: Component, labels: tuple[str, ...]) -> None:
     """Refuse a trained classifier of which it is unclear what a column is the probability of."""
     classes: Any = getattr(classifier, "classes_", None)
     is_nested = isinstance(classes, list) and all(np.ndim(own) == 1 for own in classes)

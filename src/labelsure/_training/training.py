@@ -16,6 +16,7 @@ from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
+from labelsure._inputs.precision import in_precision, precision_of
 from labelsure._inputs.probabilities import probability_columns, read_probabilities
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._registry.components import describe, make_component, option_of, seeded
@@ -26,7 +27,7 @@ from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.containers import take_rows
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Data, Floats, Ints
 from labelsure._training.classifier import fit_known_labels
 from labelsure._training.outputs import gives_absence, probabilities, require_binary_classes
 
@@ -42,7 +43,7 @@ class Training(Rows):
         fields = attrs.fields(Rows)
         return cls(*(getattr(rows, field.name) for field in fields), seed=seed)
 
-    def usable_by(self, kind: Kind, component: Any) -> Ints:
+    def usable_by(self, kind: Kind, component: Component) -> Ints:
         """The rows that it can learn from: partly known ones only if it offers to."""
         if kind != "aggregator" and not option_of(component, "needs_rows", True):
             return np.arange(0)
@@ -91,12 +92,12 @@ def is_pretrained(estimator: object) -> bool:
     return is_precomputed(estimator) or isinstance(estimator, FrozenEstimator)
 
 
-def has_pretrained_part(estimator: Any) -> bool:
+def has_pretrained_part(estimator: Component) -> bool:
     parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
     return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
 
 
-def warn_of_lost_training(estimator: Any, training: Training) -> None:
+def warn_of_lost_training(estimator: Component, training: Training) -> None:
     if is_pretrained(estimator) and training.weights is not None:
         warn("sample_weight is for training a classifier, and none is trained.", LabelsureWarning)
     while isinstance(estimator, Pipeline):
@@ -110,7 +111,15 @@ def warn_of_lost_training(estimator: Any, training: Training) -> None:
         )
 
 
-@stored("source", "classifier", "label_names", "columns", "inverted", "recalibrator")
+@stored(
+    "source",
+    "classifier",
+    "label_names",
+    "columns",
+    "inverted",
+    "recalibrator",
+    rounding="precision",
+)
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
@@ -118,11 +127,12 @@ class Source:
     A `recalibrator` is a second source, whose X is what the first one gives.
     """
 
-    classifier: Any
+    classifier: Component
     label_names: tuple[str, ...]
     columns: tuple[str, ...] = ()
     inverted: bool = False
     recalibrator: "Source | None" = None
+    precision: str | None = None  # That of the calibration scores, if they were precomputed.
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
@@ -148,9 +158,9 @@ class Source:
             estimator, with_known_labels(training, "training") if is_trained else training
         )
 
-    def proba(self, X: Any) -> Any:
+    def proba(self, X: Data) -> Any:
         if self.classifier is None:
-            proba = read_probabilities(X, self.columns)
+            proba = in_precision(read_probabilities(X, self.columns), self.precision)
         else:
             proba = probabilities(self.classifier, X, len(self.label_names))
             proba = 1 - proba if self.inverted else proba
@@ -158,7 +168,10 @@ class Source:
             return proba
         return in_blocks(self.recalibrator.proba, proba)
 
-    def evidence(self, X: Any, n_jobs: int | None = None) -> Evidence:
+    def as_precise_as(self, X: Data) -> "Source":
+        return attrs.evolve(self, precision=precision_of(read_probabilities(X, self.columns)))
+
+    def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         return Evidence(self.proba(X), X, self.label_names, self.classifier)
 
 

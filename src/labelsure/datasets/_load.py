@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._inputs.pairing import shown
+from labelsure._tables.shapes import Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._features import feature_types, read_features
 from labelsure.datasets._formats import SUFFIXES, read_table
@@ -53,7 +54,7 @@ class Labelled:
     rest: list[int]
     texts: dict[str, list[str]]
 
-    def dataset(self, X: Any, names: list[str], labels: Matrix, used: str) -> Dataset:
+    def dataset(self, X: Data, names: list[str], labels: Matrix, used: str) -> Dataset:
         table, Y = self.table, labels.values
         if not (sparse.issparse(X) and used == "Probabilities"):
             if np.prod(Y.shape) > _MOST_LABEL_CELLS:

@@ -1,8 +1,8 @@
 """The record that every loader returns."""
 
-from typing import Any
-
 import attrs
+
+from labelsure._tables.shapes import Data
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -28,8 +28,8 @@ class Dataset:
         What was taken for what, how rows were paired, and what was left out.
     """
 
-    X: Any
-    Y: Any
+    X: Data
+    Y: Data
     label_names: list[str]
     feature_names: list[str]
     ids: list[str] | None = None

@@ -16,7 +16,7 @@ from labelsure._runtime.stored import stored
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import powerset
 from labelsure._tables.containers import count_rows
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Component, Data, Floats
 from labelsure._training.training import (
     Source,
     Training,
@@ -39,15 +39,15 @@ class Member:
 
     subset: tuple[int, ...]
     source: Source | None
-    measure: Any
+    measure: Component
 
-    def evidence(self, X: Any, shared: Evidence | None) -> Evidence:
+    def evidence(self, X: Data, shared: Evidence | None) -> Evidence:
         if self.source is not None:
             return self.source.evidence(X)
         assert shared is not None
         return _narrowed(shared, self.subset)
 
-    def table(self, X: Any, shared: Evidence | None) -> Floats:
+    def table(self, X: Data, shared: Evidence | None) -> Floats:
         return Scorer(self.measure).table(self.evidence(X, shared), powerset(len(self.subset)))
 
     def training_scores(self, training: Training, shared: Evidence | None) -> Floats:
@@ -67,17 +67,17 @@ class Ensemble:
     members: list[Member]
     shared: Source | None
 
-    def tables(self, X: Any, n_jobs: int | None) -> list[Floats]:
+    def tables(self, X: Data, n_jobs: int | None) -> list[Floats]:
         shared = self.shared.evidence(X) if self.shared else None
         if shared:  # Such members are too quick to gain from threads.
             return [member.table(X, shared) for member in self.members]
         tasks = (delayed(member.table)(X, shared) for member in self.members)
         return list(Parallel(n_jobs, prefer="threads")(tasks))
 
-    def evidence(self, X: Any, n_jobs: int | None = None) -> Members:
+    def evidence(self, X: Data, n_jobs: int | None = None) -> Members:
         return Members([member.subset for member in self.members], self.tables(X, n_jobs))
 
-    def proba(self, X: Any) -> Floats:
+    def proba(self, X: Data) -> Floats:
         """Each label's probability, from one of the members that saw it."""
         if self.shared:
             return np.asarray(self.shared.proba(X))
@@ -88,6 +88,9 @@ class Ensemble:
                 proba[:, member.subset] = member.evidence(X, None).proba
         return proba
 
+    def as_precise_as(self, X: Data) -> "Ensemble":
+        return attrs.evolve(self, shared=self.shared and self.shared.as_precise_as(X))
+
     def training_scores(self, training: Training) -> list[Floats]:
         shared = self.shared.evidence(training.X) if self.shared else None
         return [member.training_scores(training, shared) for member in self.members]
@@ -97,8 +100,8 @@ class Ensemble:
 class Recipe:
     """How to train the members."""
 
-    estimator: Any
-    measure: Any
+    estimator: Component
+    measure: Component
     subsets: list[tuple[int, ...]]
     cv: Any
     n_jobs: int | None
@@ -135,7 +138,7 @@ class Recipe:
     def training_members(self, ensemble: Ensemble, training: Training) -> Members:
         """Scores that are as wrong as they will be on new rows, if an aggregator reads them."""
 
-        def of_fold(seen: Training, X: Any) -> Floats:
+        def of_fold(seen: Training, X: Data) -> Floats:
             return np.hstack(self.fit(seen).tables(X, self.n_jobs))
 
         def scores() -> list[Floats]:

@@ -24,7 +24,7 @@ from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.walk import DEFAULT_BUDGET
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Component, Data, Floats, Seed
 from labelsure._training.training import Training, is_precomputed, read_cv
 
 
@@ -100,24 +100,24 @@ class RakelClassifier(RegionEstimator):
     array([2])
     """
 
-    estimator: Any = None
-    measure: Any = MEMBER_DEFAULTS["measure"]
-    aggregator: Any = KINDS["aggregator"].default
+    estimator: Component = None
+    measure: Component = MEMBER_DEFAULTS["measure"]
+    aggregator: Component = KINDS["aggregator"].default
     labelset_size: int = 2
     n_models: int | None = None
     disjoint: bool = attrs.field(default=False, kw_only=True)
-    label_space: Any = attrs.field(default=KINDS["label_space"].default, kw_only=True)
+    label_space: Component = attrs.field(default=KINDS["label_space"].default, kw_only=True)
     calibration_size: float = attrs.field(default=0.25, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
     cv: Any = attrs.field(default=2, kw_only=True)
     smoothing: bool = attrs.field(default=False, kw_only=True)
     n_jobs: int | None = attrs.field(default=None, kw_only=True)
-    random_state: Any = attrs.field(default=None, kw_only=True)
+    random_state: Seed = attrs.field(default=None, kw_only=True)
     search_budget: int = attrs.field(default=DEFAULT_BUDGET, kw_only=True)
     verbose: int = attrs.field(default=0, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
-    aggregator_: Any = attrs.field(init=False)
+    aggregator_: Component = attrs.field(init=False)
 
     @property
     def subsets_(self) -> list[tuple[int, ...]]:
@@ -129,7 +129,7 @@ class RakelClassifier(RegionEstimator):
         """The fitted classifier of each member, unless they share a pretrained one."""
         return [member.source.classifier for member in self.source_.members if member.source]
 
-    def predict(self, X: Any, *, as_frame: bool = False) -> Any:
+    def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) lowest-scoring label-sets or, with a voting aggregator, Algorithm 3's votes.
 
         It needs no calibration and carries no guarantee.
@@ -138,7 +138,7 @@ class RakelClassifier(RegionEstimator):
             return self._labelled(kind.predict(self._evidence(X)).astype(np.int64), X, as_frame)
         return super().predict(X, as_frame=as_frame)
 
-    def member_p_values(self, X: Any, *, strata: Any = None) -> list[Floats]:
+    def member_p_values(self, X: Data, *, strata: Data = None) -> list[Floats]:
         """With a voting aggregator, each member's (n, 2**k) p-values for its own labels.
 
         Each member's are valid alone, unless it was calibrated on its training rows.
@@ -146,14 +146,14 @@ class RakelClassifier(RegionEstimator):
         votes, members = self._votes(), self._evidence(X)
         return votes.p_values(members, self._assign(X, strata, len(members), votes))
 
-    def label_p_values(self, X: Any, *, strata: Any = None) -> Floats:
+    def label_p_values(self, X: Data, *, strata: Data = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
         votes, members = self._votes(), self._evidence(X)
         return votes.averages(members, self._assign(X, strata, len(members), votes))
 
     def predict_labels(
-        self, X: Any, significance: float = 0.1, *, strata: Any = None, as_frame: bool = False
-    ) -> Any:
+        self, X: Data, significance: float = 0.1, *, strata: Data = None, as_frame: bool = False
+    ) -> Data:
         """Algorithm 4's (n, d) output: labels whose average passes the level. No guarantee."""
         significance = read_level(significance)
         passing = self.label_p_values(X, strata=strata) > significance
@@ -182,7 +182,7 @@ class RakelClassifier(RegionEstimator):
         spec = getattr(self, parameter)
         return MEMBER_DEFAULTS.get(parameter) if spec is None else spec
 
-    def _train(self, training: Training) -> bool:
+    def _train(self, training: Training) -> None:
         self.aggregator_ = training.component("aggregator", self.aggregator)
         self._fit_label_space(training)
         votes = isinstance(kind := self._kind(), Votes)
@@ -219,4 +219,3 @@ class RakelClassifier(RegionEstimator):
             )
             members = list(map(Calibration, self.source_.training_scores(training)))
             self.calibration_ = Strata({None: MemberCalibrations(members)}, kind.settings)
-        return True

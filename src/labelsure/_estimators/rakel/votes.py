@@ -17,7 +17,7 @@ from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Floats, Ints
 
 _JOINT = f"aggregator={KINDS['aggregator'].default!r}"
 
@@ -37,12 +37,12 @@ class MemberCalibrations:
 
 @attrs.frozen(eq=False)
 class Votes(AnswerKind):
-    aggregator: Any
+    aggregator: Component
     on_training: bool
     smoothing: np.random.Generator | None
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"calibrate_on_training": self.on_training}
 
     def calibrate(self, evidence: Members, rows: Rows, float32: bool) -> MemberCalibrations:
@@ -58,9 +58,6 @@ class Votes(AnswerKind):
             who = describe("aggregator", self.aggregator)
             raise ValueError(f"{who} cannot use rows with unknown labels. Use {_JOINT}.")
 
-    def statement(self, significance: Any) -> str:
-        return "Nothing is promised."
-
     def answer(self, *_: Any) -> NoReturn:
         raise ValueError(
             f"{describe('aggregator', self.aggregator)} gives no regions or p-values for "
@@ -74,7 +71,7 @@ class Votes(AnswerKind):
         votes, shape = self.aggregator.predict(members), (len(members), members.n_labels)
         return checked_binary(votes, shape, "aggregator", self.aggregator, "predict")
 
-    def p_values(self, members: Members, assignment: Assignment[Any]) -> list[Floats]:
+    def p_values(self, members: Members, assignment: Assignment) -> list[Floats]:
         draws = draws_for(members, self.smoothing)[:, None]
         p_values = [np.empty_like(table) for table in members.scores]
         for _, rows, calibrator in assignment:
@@ -84,7 +81,7 @@ class Votes(AnswerKind):
                     out[rows] -= draws[rows] / own.steps.total
         return p_values
 
-    def averages(self, members: Members, assignment: Assignment[Any]) -> Floats:
+    def averages(self, members: Members, assignment: Assignment) -> Floats:
         members = Members(members.subsets, members.scores, self.p_values(members, assignment))
         warn(
             "Averaged p-values are not p-values: this output guarantees nothing. For a guarantee, "

@@ -7,14 +7,26 @@ from typing import Any
 import attrs
 
 from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.regions.kind import RegionAnswers
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.walk import DEFAULT_BUDGET
-from labelsure._training.training import Source, Training, fit_measure, read_cv, training_evidence
+from labelsure._tables.shapes import Component, Seed
+from labelsure._training.training import (
+    Source,
+    Training,
+    fit_measure,
+    is_pretrained,
+    read_cv,
+    training_evidence,
+)
+
+_USUAL_FOLDS = 5
 
 
 @stored("regions", "measure_")
@@ -39,7 +51,7 @@ class ConformalClassifier(RegionEstimator):
         The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate` yourself.
     cv : int, splitter or None, default=5
         The measure learns from out-of-fold probabilities over this many folds, or those of a
-        splitter; None for in-sample ones. Ignored for a frozen or precomputed classifier.
+        splitter; None for in-sample ones. A frozen or precomputed classifier needs none.
     smoothing : bool, default=False
         Break ties at random, which makes coverage exact and answers unrepeatable.
     n_jobs : int, optional
@@ -77,33 +89,38 @@ class ConformalClassifier(RegionEstimator):
     [('a', 'b'), ('a',)]
     """
 
-    estimator: Any = None
-    measure: Any = None
-    label_space: Any = KINDS["label_space"].default
+    estimator: Component = None
+    measure: Component = None
+    label_space: Component = KINDS["label_space"].default
     calibration_size: float = 0.25
-    cv: Any = 5
+    cv: Any = _USUAL_FOLDS
     smoothing: bool = False
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     search_budget: int = DEFAULT_BUDGET
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
-    measure_: Any = attrs.field(init=False)
+    measure_: Component = attrs.field(init=False)
 
     @property
-    def classifier_(self) -> Any:
+    def classifier_(self) -> Component:
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> bool:
+    def _train(self, training: Training) -> None:
         # Everything quick to refuse comes before the classifier, which may take hours.
         cv, measure = read_cv(self.cv), training.component("measure", self.measure)
         self._fit_label_space(training)
         training.usable_by("measure", measure)
+        if is_pretrained(self.estimator) and cv not in (None, _USUAL_FOLDS):
+            warn(
+                f"cv={cv!r} has no effect, since no classifier is trained. It needs an estimator "
+                "that is neither frozen nor precomputed.",
+                LabelsureWarning,
+            )
         self.source_, evidence = self._train_source(training, cv)
         report("fitting the measure")
         self.measure_ = fit_measure(measure, evidence, training)
-        return True
 
     def _train_source(self, training: Training, cv: Any) -> tuple[Source, Callable[[], Evidence]]:
         source = Source.fit_and_report(self.estimator, training)

@@ -1,12 +1,12 @@
 """The methods of an estimator that calibrates one score per label-set."""
 
-from typing import Any, cast
+from typing import cast
 
 import attrs
 import numpy as np
 
-from labelsure._estimators.access import ask, kind_of, labelled_rows, require_fitted
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.access import ask, kind_of, labelled_rows
+from labelsure._estimators.base import CalibratedEstimator, require_fitted
 from labelsure._estimators.regions.kind import RegionAnswers
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
@@ -18,16 +18,16 @@ from labelsure._search.regions import Regions
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.table import p_value_table, table_columns
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Data, Floats, Ints
 from labelsure._training.training import Training
 
 
 @stored(None, "label_space_")
 @attrs.define(slots=False, eq=False, repr=False)
 class RegionEstimator(CalibratedEstimator):
-    label_space_: Any = attrs.field(init=False)
+    label_space_: Component = attrs.field(init=False)
 
-    def predict(self, X: Any, *, as_frame: bool = False) -> Any:
+    def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) forced prediction: each row's lowest-scoring label-set.
 
         It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
@@ -36,7 +36,7 @@ class RegionEstimator(CalibratedEstimator):
         labelsets, _, _ = best_labelsets(self._regions().searcher(self._evidence(X)), 1)
         return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
 
-    def p_value(self, X: Any, Y: Any, *, strata: Any = None) -> Floats:
+    def p_value(self, X: Data, Y: Data, *, strata: Data = None) -> Floats:
         """The (n,) p-values of the label-sets in Y, at any number of labels.
 
         For the true label-set, P(p-value <= significance) <= significance.
@@ -60,7 +60,7 @@ class RegionEstimator(CalibratedEstimator):
         scores, inside = kind.least_scores(evidence, rows)
         return np.where(inside, function.p_values(scores), 0.0)
 
-    def p_value_table(self, X: Any, *, strata: Any = None) -> Floats:
+    def p_value_table(self, X: Data, *, strata: Data = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
         kind, evidence = self._regions(), self._evidence(X)
         function = kind.p_values(evidence, self._assign(X, strata, len(evidence), kind))
@@ -72,7 +72,7 @@ class RegionEstimator(CalibratedEstimator):
         return table_columns(Space(self.label_space_), 1).copy()
 
     def predict_regions(
-        self, X: Any, significance: float = 0.1, *, strata: Any = None, keep_best: bool = False
+        self, X: Data, significance: float = 0.1, *, strata: Data = None, keep_best: bool = False
     ) -> Regions:
         """For each row, the label-sets whose p-value exceeds `significance`.
 
@@ -98,7 +98,7 @@ class RegionEstimator(CalibratedEstimator):
         regions: Regions = ask(self, X, significance, strata, kind)
         return attrs.evolve(regions, index=row_index(X))
 
-    def predict_best(self, X: Any, k: int = 5, *, strata: Any = None) -> Ranking:
+    def predict_best(self, X: Data, k: int = 5, *, strata: Data = None) -> Ranking:
         """Each row's k lowest-scoring label-sets with their p-values, at any number of labels.
 
         Parameters
@@ -114,20 +114,23 @@ class RegionEstimator(CalibratedEstimator):
         Ranking
         """
         kind = attrs.evolve(self._regions(), best=read_count(k, "k"))
-        return cast(Ranking, ask(self, X, None, strata, kind))
+        return cast(Ranking, ask(self, X, np.nan, strata, kind))
 
-    def credibility(self, X: Any, *, strata: Any = None) -> Floats:
+    def credibility(self, X: Data, *, strata: Data = None) -> Floats:
         """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
 
         Where the budget cuts the search, it is a lower bound.
         """
         return self.predict_best(X, 1, strata=strata).p_values[:, 0]
 
-    def confidence(self, X: Any, *, strata: Any = None) -> Floats:
+    def confidence(self, X: Data, *, strata: Data = None) -> Floats:
         """1 minus each row's second-largest p-value. It is 0 where the budget cuts the search."""
         ranking = self.predict_best(X, 2, strata=strata)
         second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
         return np.where(ranking.proved, 1 - second, 0.0)
+
+    def _learns(self) -> bool:
+        return True
 
     def _regions(self) -> RegionAnswers:
         return cast(RegionAnswers, kind_of(self))

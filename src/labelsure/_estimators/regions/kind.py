@@ -1,10 +1,5 @@
 """Regions of label-sets, as a kind of answer."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import compress, islice
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -13,20 +8,19 @@ from labelsure._calibration.scores import Calibration, tie_ceiling
 from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import own_copy
-from labelsure._contracts.exceptions import SearchWarning
-from labelsure._estimators.kind import AnswerKind, Promise, percent
-from labelsure._estimators.regions.table_form import page_text
+from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
+from labelsure._estimators.regions.table_form import RegionTable
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.wording import Wording, share_kept
 from labelsure._inputs.numbers import read_count, read_level
 from labelsure._inputs.rows import Rows
-from labelsure._runtime.warning import warn
 from labelsure._search.completions import least_scores
 from labelsure._search.ranking import Ranking, best_labelsets
-from labelsure._search.regions import Regions
-from labelsure._search.results import Page
+from labelsure._search.regions import Regions, holds, within_budget
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Floats, Levels
 
 _BRIEF_BUDGET = 10**6
 
@@ -45,13 +39,6 @@ class RegionAnswers(AnswerKind):
     best: int | None = None
     limit: int | None = None
 
-    unit = "label-sets"
-    most_rows_to_size = 300
-
-    @property
-    def is_smoothed(self) -> bool:  # type: ignore[override]
-        return self.smoothing is not None
-
     def calibrate(self, evidence: Batch, rows: Rows, float32: bool) -> Calibration:
         scores, inside = self.least_scores(evidence, rows)
         self.scorer.verify(evidence, rows.Y)
@@ -65,16 +52,16 @@ class RegionAnswers(AnswerKind):
     def least_scores(self, evidence: Batch, rows: Rows) -> tuple[Floats, Bools]:
         return least_scores(self.scorer, self.space, evidence, rows.Y, rows.unknown, self.budget)
 
-    def scores(self, evidence: Batch, proba: Any, rows: Rows) -> Floats:
+    def scores(self, evidence: Batch, rows: Rows) -> Floats:
         return self.least_scores(evidence, rows)[0]
 
     def searcher(self, evidence: Batch) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, self.budget, self.n_jobs)
 
-    def p_values(self, evidence: Batch, assignment: Assignment[Calibration]) -> PValueFunction:
+    def p_values(self, evidence: Batch, assignment: Assignment) -> PValueFunction:
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
-    def answer(self, evidence: Batch, assignment: Assignment[Any], significance: Any) -> Any:
+    def answer(self, evidence: Batch, assignment: Assignment, significance: Levels) -> Answer:
         searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
@@ -88,7 +75,7 @@ class RegionAnswers(AnswerKind):
             significance, searcher, function, thresholds, self.missing_labels, self.budget
         )
 
-    def extreme(self, evidence: Batch, assignment: Assignment[Any], is_safe: bool) -> Regions:
+    def extreme(self, evidence: Batch, assignment: Assignment, is_safe: bool) -> Regions:
         parts = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
         return Regions(float(not is_safe), *parts, thresholds, self.missing_labels, self.budget)
@@ -96,67 +83,29 @@ class RegionAnswers(AnswerKind):
     def obstacle_to_control(self) -> str | None:
         return None if self.space.is_powerset else "a restricted label space has no safe answer"
 
-    def read_answer(self, answer: Any) -> Regions:
+    def read_answer(self, answer: Answer) -> Regions:
         if not isinstance(answer, Regions) or answer.label_names != self.label_names:
             raise ValueError("answer must be the Regions that this model gave.")
         return answer
 
-    def statement(self, significance: float) -> str:
-        return (
-            f"On average, at least {percent(1 - significance)} of rows have their true label-set "
+    def wording(self, significance: Levels) -> Wording:
+        statement = (
+            f"On average, at least {share_kept(significance)} of rows have their true label-set "
             "in their region, the list of label-sets that the model cannot rule out."
         )
+        wording = Wording(statement, unit="label-sets")
+        return attrs.evolve(wording, cost=wording.cost + "; {cut_share:.1%} of rows cut")
 
-    def promises(self, answer: Regions, rows: Rows, significance: float) -> list[Promise]:
-        return [
-            Promise(
-                np.where(answer._holds(rows.Y, rows.unknown), 0.0, 1.0), significance, by_rank=True
-            )
-        ]
+    def promises(self, answer: Regions, rows: Rows, significance: Levels) -> list[Promise]:
+        losses = np.where(holds(answer, rows.Y, rows.unknown), 0.0, 1.0)
+        is_smoothed = self.smoothing is not None
+        return [Promise(losses, read_level(significance), by_rank=True, is_smoothed=is_smoothed)]
 
-    def sizes(self, answer: Regions) -> tuple[Ints, Bools]:
-        return answer.sizes, answer.complete
-
-    def describe_sizes(self, sizes: Ints, complete: Bools) -> str:
-        return f"{super().describe_sizes(sizes, complete)}; {(~complete).mean():.1%} of rows cut"
+    def sizes(self, answer: Regions) -> Sizes:
+        return Sizes(answer.sizes, answer.complete)
 
     def briefly(self, answer: Regions) -> Regions:
-        searcher = answer._searcher.within(_BRIEF_BUDGET)
-        return attrs.evolve(answer, searcher=searcher)
+        return within_budget(answer, _BRIEF_BUDGET)
 
-    def header(self, answer: Any) -> list[str]:
-        return [*(["proved"] if self.best else ["size", "complete"]), "rank", "labels", "p_value"]
-
-    def text(self, answer: Any, keys: Sequence[str]) -> Iterator[str]:
-        for page in self._pages(answer):
-            yield from page_text(page, keys, self.label_names, with_sizes=not self.best)
-
-    def records(self, answer: Any) -> Iterator[dict[str, Any]]:
-        named = lru_cache(1 << 14)(lambda row: list(compress(self.label_names, row)))
-        for page in self._pages(answer):
-            lines = zip(
-                map(np.ndarray.tobytes, page.labelsets), page.p_values.tolist(), strict=True
-            )
-            for count, size, whole in zip(
-                page.counts.tolist(), page.sizes.tolist(), page.complete.tolist(), strict=True
-            ):
-                facts = {"proved": whole} if self.best else {"size": size, "complete": whole}
-                listed = [{"labels": named(y), "p_value": p} for y, p in islice(lines, count)]
-                yield facts | {"labelsets": listed}
-
-    def _pages(self, answer: Any) -> Iterator[Page]:
-        if self.best:
-            n_rows, k, n_labels = answer.labelsets.shape
-            lines, counts = (
-                (answer.labelsets.reshape(-1, n_labels), answer.p_values.ravel()),
-                np.full(n_rows, k),
-            )
-            yield Page(range(n_rows), *lines, counts, counts, answer.proved)
-            return
-        cut = False
-        for page in answer._pages(self.limit):
-            cut |= not page.complete.all()
-            yield page
-        if cut:
-            cure = "see 'complete'. Raise --search-budget."
-            warn(f"The search budget cut some regions; {cure}", SearchWarning)
+    def table_form(self) -> TableForm:
+        return RegionTable(self.label_names, is_ranking=bool(self.best), limit=self.limit)

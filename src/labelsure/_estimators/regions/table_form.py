@@ -1,20 +1,70 @@
 """Regions as CSV. Lines are many and their parts few, so each distinct part is formatted once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import compress
+from functools import lru_cache
+from itertools import compress, islice
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
+from labelsure._contracts.exceptions import SearchWarning
+from labelsure._estimators.kind import Answer
+from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.spreadsheets import quoted
+from labelsure._runtime.warning import warn
 from labelsure._search.planning import pack
+from labelsure._search.regions import pages
 from labelsure._search.results import Page
 
 _LINES_AT_ONCE = 1 << 16
 
 
-def page_text(
+@attrs.frozen(eq=False)
+class RegionTable(TableForm):
+    """A line per label-set. `limit` keeps only the best few of a region."""
+
+    is_ranking: bool = False
+    limit: int | None = None
+
+    def header(self, answer: Answer) -> list[str]:
+        facts = ["proved"] if self.is_ranking else ["size", "complete"]
+        return [*facts, "rank", "labels", "p_value"]
+
+    def text(self, answer: Answer, keys: Sequence[str]) -> Iterator[str]:
+        for page in self._pages(answer):
+            yield from _page_text(page, keys, self.label_names, with_sizes=not self.is_ranking)
+
+    def records(self, answer: Answer) -> Iterator[dict[str, object]]:
+        named = lru_cache(1 << 14)(lambda row: list(compress(self.label_names, row)))
+        for page in self._pages(answer):
+            labelsets = map(np.ndarray.tobytes, page.labelsets)
+            lines = zip(labelsets, page.p_values.tolist(), strict=True)
+            columns = page.counts.tolist(), page.sizes.tolist(), page.complete.tolist()
+            for count, size, whole in zip(*columns, strict=True):
+                facts = {"proved": whole} if self.is_ranking else {"size": size, "complete": whole}
+                listed = [{"labels": named(y), "p_value": p} for y, p in islice(lines, count)]
+                yield {**facts, "labelsets": listed}
+
+    def _pages(self, answer: Answer) -> Iterator[Page]:
+        if self.is_ranking:
+            n_rows, k, n_labels = answer.labelsets.shape
+            labelsets, counts = answer.labelsets.reshape(-1, n_labels), np.full(n_rows, k)
+            yield Page(
+                range(n_rows), labelsets, answer.p_values.ravel(), counts, counts, answer.proved
+            )
+            return
+        cut = False
+        for page in pages(answer, self.limit):
+            cut |= not page.complete.all()
+            yield page
+        if cut:
+            cure = "see 'complete'. Raise --search-budget."
+            warn(f"The search budget cut some regions; {cure}", SearchWarning)
+
+
+def _page_text(
     page: Page, keys: Sequence[str], names: Sequence[str], with_sizes: bool
 ) -> Iterator[str]:
     escaped = [name.replace("\\", "\\\\").replace("|", "\\|") for name in names]

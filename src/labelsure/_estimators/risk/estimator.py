@@ -1,15 +1,14 @@
 """One label-set per row, with a loss under control."""
 
-from typing import Any
-
 import attrs
 
 from labelsure._estimators.access import ask
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._estimators.risk.kind import ControlledLabels, LabelRisks, RowRisk
+from labelsure._estimators.risk.kind import USUAL_CONFIDENCE, ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Component, Data, Levels, Seed
 
 
 @stored("risk")
@@ -63,19 +62,19 @@ class RiskController(LabelEstimator):
     array([[1, 1, 0]])
     """
 
-    estimator: Any = None
-    risk: Any = KINDS["loss"].default
-    confidence: float = 0.9
+    estimator: Component = None
+    risk: Component = KINDS["loss"].default
+    confidence: float = USUAL_CONFIDENCE
     calibration_size: float = 0.25
-    random_state: Any = None
+    random_state: Seed = None
     guarantee: str | None = attrs.field(default=None, kw_only=True)
     per_label: bool = attrs.field(default=False, kw_only=True)
-    recalibrator: Any = attrs.field(default=None, kw_only=True)
+    recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
     def predict_labels(
-        self, X: Any, significance: Any = 0.1, *, strata: Any = None, as_frame: bool = False
-    ) -> Any:
+        self, X: Data, significance: Levels = 0.1, *, strata: Data = None, as_frame: bool = False
+    ) -> Data:
         """The labels that reach the threshold.
 
         If no threshold keeps the level, a warning says so, and the answer is the safe one: every

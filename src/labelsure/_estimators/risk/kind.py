@@ -1,12 +1,8 @@
 """Labels under risk control, as a kind of answer: with one threshold, or one for each label."""
 
-import hashlib
-import inspect
-import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, partial
-from numbers import Number
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -19,18 +15,20 @@ from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.deciding import decide, decide_stored
-from labelsure._estimators.kind import AnswerKind, Promise, percent, share_kept
+from labelsure._estimators.kind import Answer, AnswerKind, Promise
 from labelsure._estimators.risk.label_risks import LabelPrecisions, LabelRecalls
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.risk.monotone import MonotoneCurve
 from labelsure._estimators.risk.tested import TestedCurve
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.wording import Wording, share_kept, sureness
+from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_levels
 from labelsure._inputs.rows import Rows
-from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import BeyondStoredError, as_sparse, may_be_dense, values_at, without
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Cells, Component, Data, Floats, Levels
 
 _RECALL, _PRECISION = LABEL_MEASURES
 _ON_ONE_LABEL: dict[str, Any] = {
@@ -38,46 +36,53 @@ _ON_ONE_LABEL: dict[str, Any] = {
     _PRECISION: [[np.nan, np.nan], [1, 0]],
 }
 _LABELS_SHOWN = 20
+USUAL_CONFIDENCE = 0.9
+
+
+class UnreachedLevelWarning(GuaranteeWarning):
+    """No threshold keeps the level, so the answer is the safe one."""
 
 
 @attrs.frozen(eq=False)
 class ControlledLabels(AnswerKind):
-    risk: Any
+    risk: Component
     guarantee: str | None
     confidence: float
-
-    meaning = ""  # The statement says it.
 
     @cached_property
     def loss(self) -> RowLoss:
         return RowLoss.make(self.risk, self.label_names)
 
     @property
-    def settings(self) -> dict[str, Any]:
-        settings = {"risk": self.risk if isinstance(self.risk, str) else _described(self.risk)}
-        return settings | ({"guarantee": "pac"} if self.guarantee == "pac" else {})
+    def settings(self) -> dict[str, object]:
+        return {"risk": self.risk} | ({"guarantee": "pac"} if self.guarantee == "pac" else {})
 
     def verify(self) -> None:
         self.loss.verify_claim()
         self.loss.verify_fast_paths()
-        self._require_provable(self.loss.is_monotone)
+        self._confidence(self.loss.is_monotone)
 
-    def _require_provable(self, is_monotone: bool) -> None:
+    def _confidence(self, is_monotone: bool) -> float | None:
+        """None for a guarantee in expectation."""
         if self.guarantee == "expected" and not is_monotone:
             raise ValueError(
                 f'{self.loss} is not monotone, so guarantee="expected" cannot be given. Use "pac".'
             )
-
-    def _confidence(self, is_monotone: bool) -> float | None:
-        """None for a guarantee in expectation."""
-        self._require_provable(is_monotone)
-        return None if is_monotone and self.guarantee != "pac" else self.confidence
+        if not is_monotone or self.guarantee == "pac":
+            return self.confidence
+        if self.confidence != USUAL_CONFIDENCE:
+            warn(
+                f"confidence={self.confidence} has no effect, since this loss is kept on average. "
+                'To keep it with that confidence, set guarantee="pac".',
+                GuaranteeWarning,
+            )
+        return None
 
     @abstractmethod
-    def thresholds(self, assignment: Assignment[Any], significance: Any) -> Floats:
+    def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
         """(strata, d) or (strata, 1)."""
 
-    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Any:
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         proba, thresholds = proba_of(evidence), self.thresholds(assignment, significance)
         if sparse.issparse(proba) and thresholds.min() <= 0:
             message = self._beyond_stored(assignment, thresholds)
@@ -87,43 +92,30 @@ class ControlledLabels(AnswerKind):
         return decide(np.greater_equal, proba, assignment.index, thresholds)
 
     @abstractmethod
-    def _beyond_stored(self, assignment: Assignment[Any], thresholds: Floats) -> str: ...
+    def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str: ...
 
-    def table(self, assignment: Assignment[Any], significance: Any) -> dict[str, Any]:
+    def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
         return {"threshold": self.thresholds(assignment, significance)}
-
-    def _sureness(self, is_monotone: bool) -> str:
-        confidence = self._confidence(is_monotone)
-        return f"With {percent(confidence)} confidence" if confidence else "On average"
 
 
 class RowRisk(ControlledLabels):
     @property
-    def measure(self) -> str:  # type: ignore[override]
+    def measure(self) -> str:
         return str(getattr(self.loss.component, "measure", "score (1 - loss)"))
 
-    @property
-    def label_cure(self) -> str:  # type: ignore[override]
-        own = LABEL_MEASURES[self.loss.rises]
-        return f'RiskController(risk="{own}", per_label=True) keeps the {own} of each label'
-
-    @property
-    def treats_labels_alike(self) -> bool:  # type: ignore[override]
-        return hasattr(self.loss.component, "from_counts")
-
-    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Any:
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Answer:
         tables, by_row = (proba_of(evidence), rows.Y, rows.unknown), self.guarantee == "pac"
         if self.loss.is_monotone:
             return MonotoneCurve.of(self.loss, *tables, float32, by_row)
         return TestedCurve.of(self.loss, *tables, by_row)
 
-    def thresholds(self, assignment: Assignment[Any], significance: Any) -> Floats:
+    def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
         level, curves = read_level(significance), assignment.calibrators
         confidence = self._confidence(isinstance(curves[0], MonotoneCurve))
         found = [curve.threshold(level, confidence) for curve in curves]
         parts = zip(assignment.strata, curves, found, strict=True)
         if failed := {name: curve for name, curve, threshold in parts if threshold is None}:
-            warn(self._unreached(level, confidence, failed), GuaranteeWarning)
+            warn(self._unreached(level, confidence, failed), UnreachedLevelWarning)
         return np.array([[curves[0].safe_threshold if t is None else t] for t in found])
 
     def _unreached(self, level: float, confidence: float | None, failed: dict[Any, Any]) -> str:
@@ -138,7 +130,7 @@ class RowRisk(ControlledLabels):
             + f". {'No' if first.safe_threshold > 0 else 'Every'} label is predicted."
         )
 
-    def _beyond_stored(self, assignment: Assignment[Any], thresholds: Floats) -> str:
+    def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str:
         curve = assignment.calibrators[lowest := int(thresholds.argmin())]
         rows = among({assignment.strata[lowest]: curve.n_rows})
         return (
@@ -152,30 +144,43 @@ class RowRisk(ControlledLabels):
             return "its loss is not monotone"
         return None if self.loss.has_safe_answer else "no answer brings its loss to 0"
 
-    def extreme(self, evidence: Evidence, assignment: Assignment[Any], is_safe: bool) -> Any:
+    def read_answer(self, answer: Data) -> Cells:
+        return read_answers(answer, self.label_names, (0, 1))
+
+    def extreme(self, evidence: Evidence, assignment: Assignment, is_safe: bool) -> Answer:
         threshold = assignment.calibrators[0].safe_threshold * (1 if is_safe else -1)
         return decide_stored(np.greater_equal, proba_of(evidence), threshold)
 
-    def promises(self, answer: Any, rows: Rows, significance: float) -> list[Promise]:
+    def promises(self, answer: Answer, rows: Rows, significance: Levels) -> list[Promise]:
         losses = self.loss.of(answer, rows.Y, rows.unknown)
         share = 1 if self.loss.is_monotone else float(np.mean(losses == losses))
-        return [Promise(losses, significance, False, lambda curve: share * curve.n_rows)]
-
-    def by_label(self, answer: Any, rows: Rows, losses: Floats) -> tuple[str, Any]:
         own = LABEL_MEASURES[self.loss.rises]
-        return f"own {own}", _label_losses(own, answer, rows)
-
-    def statement(self, significance: float) -> str:
-        meaning = getattr(self.loss.component, "meaning", None)
-        return (
-            f"{self._sureness(self.loss.is_monotone)}, the {self.measure} of the predicted labels "
-            f"is at least {share_kept(significance)}." + (f" {meaning}" if meaning else "")
+        promise = Promise(
+            losses,
+            read_level(significance),
+            calibration_rows=lambda curve: share * curve.n_rows,
+            confidence=self._confidence(self.loss.is_monotone),
+            is_binary=self.loss.is_binary,
+            by_label=lambda: (f"own {own}", _label_losses(own, answer, rows)),
         )
+        return [promise]
+
+    def wording(self, significance: Levels) -> Wording:
+        meaning, own = getattr(self.loss.component, "meaning", ""), LABEL_MEASURES[self.loss.rises]
+        statement = (
+            f"{sureness(self._confidence(self.loss.is_monotone))}, the {self.measure} of the "
+            f"predicted labels is at least {share_kept(significance)}. {meaning or ''}"
+        )
+        cure = f'RiskController(risk="{own}", per_label=True) keeps the {own} of each label'
+        return Wording(statement.rstrip(), self.measure, meaning="", label_cure=cure)
+
+    def table_form(self) -> TableForm:
+        return TableForm(self.label_names, hasattr(self.loss.component, "from_counts"))
 
 
 class LabelRisks(ControlledLabels):
     @cached_property
-    def measure(self) -> str:  # type: ignore[override]
+    def measure(self) -> str:
         for name, table in _ON_ONE_LABEL.items():
             if np.array_equal(self.loss.on_one_label(), table, equal_nan=True):
                 return name
@@ -185,18 +190,18 @@ class LabelRisks(ControlledLabels):
         )
 
     @property
-    def settings(self) -> dict[str, Any]:
-        return {"risk": super().settings["risk"], "per_label": True}
+    def settings(self) -> dict[str, object]:
+        return {"risk": self.risk, "per_label": True}
 
     def verify(self) -> None:
-        self._require_provable(self.measure == _RECALL)
+        self._confidence(self.measure == _RECALL)
 
-    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Any:
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Answer:
         if self.measure == _RECALL:
             return LabelRecalls.of(proba_of(evidence), rows.Y, float32)
         return LabelPrecisions.of(proba_of(evidence), rows.Y, rows.unknown)
 
-    def thresholds(self, assignment: Assignment[Any], significance: Any) -> Floats:
+    def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
         levels, first = read_levels(significance, self.label_names), assignment.calibrators[0]
         confidence = self._confidence(isinstance(first, LabelRecalls))
         found = np.array([own.thresholds(levels, confidence) for own in assignment.calibrators])
@@ -221,39 +226,43 @@ class LabelRisks(ControlledLabels):
             )
         return np.where(np.isnan(found), first.safe_threshold, found)
 
-    def _beyond_stored(self, assignment: Assignment[Any], thresholds: Floats) -> str:
+    def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str:
         return (
             f"To keep their recall, {(thresholds <= 0).any(axis=0).sum():,} labels must be "
             "predicted even where they have no score. With sparse scores, use per_label=False."
         )
 
-    def promises(self, answer: Any, rows: Rows, significance: Any) -> Iterator[Promise]:
+    def promises(self, answer: Answer, rows: Rows, significance: Levels) -> Iterator[Promise]:
         levels = read_levels(significance, self.label_names)
         cells = _label_losses(self.measure, answer, rows).tocsc()
-        is_exact = self.measure == _RECALL and self.guarantee != "pac"
+        confidence = self._confidence(self.measure == _RECALL)
 
         def promise(label: int) -> Promise:
             span, losses = slice(*cells.indptr[label : label + 2]), np.full(rows.n_rows, np.nan)
             losses[cells.indices[span]] = cells.data[span] - 1
-            share = (span.stop - span.start) / rows.n_rows
-
-            def counted(own: Any) -> float:
-                return float(own.counts[label] if is_exact else share * own.n_rows)
-
-            return Promise(losses, levels.item(label), is_exact, counted, self.label_names[label])
+            return Promise(
+                losses,
+                levels.item(label),
+                by_rank=confidence is None,
+                calibration_rows=lambda own: own.counts[label],
+                about=self.label_names[label],
+                confidence=confidence,
+                is_binary=True,
+            )
 
         return map(promise, np.flatnonzero(np.diff(cells.indptr)).tolist())
 
-    def statement(self, significance: Any) -> str:
+    def wording(self, significance: Levels) -> Wording:
         kept = share_kept(read_levels(significance, self.label_names))
         meaning = "have it get it" if self.measure == _RECALL else "get it have it"
-        return (
-            f"{self._sureness(self.measure == _RECALL)}, for each label taken alone, at least "
-            f"{kept} of the rows that {meaning}: its {self.measure}."
+        statement = (
+            f"{sureness(self._confidence(self.measure == _RECALL))}, for each label taken alone, "
+            f"at least {kept} of the rows that {meaning}: its {self.measure}."
         )
+        return Wording(statement, self.measure, meaning="")
 
 
-def _label_losses(measure: str, answer: Any, rows: Rows) -> Any:
+def _label_losses(measure: str, answer: Answer, rows: Rows) -> Answer:
     """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
     counted, other = rows.Y, answer
     if measure == _PRECISION:
@@ -261,21 +270,3 @@ def _label_losses(measure: str, answer: Any, rows: Rows) -> Any:
     cells = as_sparse(counted).astype(np.float64)
     cells.data = 2.0 - values_at(other, cells)
     return cells
-
-
-def _described(thing: Any, depth: int = 3) -> str:
-    """The same after cloning, pickling or saving, and different once a parameter is."""
-    if inspect.isfunction(thing):
-        held = [*(thing.__defaults__ or ()), *inspect.getclosurevars(thing).nonlocals.values()]
-        fixed = [value for value in held if isinstance(value, Number | str | tuple | np.ndarray)]
-        code = thing.__code__.co_code, thing.__code__.co_consts, thing.__code__.co_names
-        return f"{thing.__qualname__} {_described([*code, *fixed], 0)}"
-    if (hasattr(thing, "loss") or callable(thing)) and depth and not isinstance(thing, partial):
-        parts = (f"{k}={_described(v, depth - 1)}" for k, v in parameters_of(thing).items())
-        return f"{type(thing).__name__}({', '.join(parts)})"
-    if hasattr(thing, "items"):
-        thing = {str(key): np.asarray(value).tolist() for key, value in thing.items()}
-    elif isinstance(thing, np.ndarray | list | tuple):
-        thing = list(map(str, thing.ravel() if isinstance(thing, np.ndarray) else thing))
-    text = re.sub(r" at 0x\w+", "", str(thing))
-    return text if len(text) < 80 else hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,7 +1,5 @@
 """A threshold for each label's own recall or precision. It is NaN where none can be shown."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy import sparse
@@ -12,7 +10,7 @@ from labelsure._calibration.scores import misses_allowed, tie_floor, with_float3
 from labelsure._estimators.risk.tested import GRID
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, cut, row_blocks, values_at, without
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 _GRID = GRID[:-1]
 
@@ -29,7 +27,7 @@ class LabelRecalls:
     safe_threshold = -np.inf
 
     @classmethod
-    def of(cls, proba: Any, Y: Any, float32: bool) -> "LabelRecalls":
+    def of(cls, proba: Cells, Y: Cells, float32: bool) -> "LabelRecalls":
         scores = values_at(proba, Y := as_sparse(Y)).astype(np.float64)
         scores = -with_float32_margin(-scores[np.lexsort((scores, Y.indices))], float32)
         return cls(scores, np.bincount(Y.indices, minlength=Y.shape[1]), Y.shape[0])
@@ -59,14 +57,14 @@ class LabelRecalls:
 class LabelPrecisions:
     """Sparse (d, thresholds): the cells that each threshold is the first to predict."""
 
-    predicted: Any
-    wrong: Any
+    predicted: Cells
+    wrong: Cells
     n_rows: int
 
     safe_threshold = np.inf
 
     @classmethod
-    def of(cls, proba: Any, Y: Any, unknown: Any) -> "LabelPrecisions":
+    def of(cls, proba: Cells, Y: Cells, unknown: Cells) -> "LabelPrecisions":
         grid, shape = tie_floor(_GRID), (Y.shape[1], len(_GRID))
         predicted = wrong = sparse.csr_array(shape, dtype=np.int64)
         for rows in row_blocks(proba):

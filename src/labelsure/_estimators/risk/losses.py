@@ -23,7 +23,7 @@ from labelsure._tables.cells import (
     values_at,
     without,
 )
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Component, Floats, Ints
 
 _NOISE = 1e-9
 _PROBE_CELLS = 1 << 12
@@ -40,7 +40,7 @@ class Ranked(NamedTuple):
 
 @attrs.frozen(eq=False)
 class RowLoss:
-    component: Any
+    component: Component
     n_labels: int
 
     @classmethod
@@ -61,7 +61,7 @@ class RowLoss:
     def is_binary(self) -> bool:
         return bool(getattr(self.component, "binary", False))
 
-    def of(self, predicted: Any, Y: Any, unknown: Any = None) -> Floats:
+    def of(self, predicted: Cells, Y: Cells, unknown: Cells = None) -> Floats:
         """Each row's loss. An unknown cell counts as absent and not predicted."""
         if not sparse.issparse(predicted):
             return np.asarray(
@@ -82,10 +82,10 @@ class RowLoss:
     def method(self) -> Any:
         return getattr(self.component, "loss", self.component)
 
-    def plain(self, predicted: Any, Y: Ints) -> Floats:
+    def plain(self, predicted: Cells, Y: Ints) -> Floats:
         return self._checked(self.method(plugin_copy(predicted), plugin_copy(Y)), (len(Y),), "loss")
 
-    def miss_costs(self, Y: Any) -> Floats:
+    def miss_costs(self, Y: Cells) -> Floats:
         """What it costs to miss each stored cell of a sparse Y."""
         costs = self.component.miss_costs(Y.astype(np.int64))
         return self._checked(costs, (Y.nnz,), "miss_costs")
@@ -106,7 +106,7 @@ class RowLoss:
             return np.clip(losses, 0, 1)
         raise PluginError(f"{self} returned {fault} from {method}.")
 
-    def ranked(self, proba: Any, Y: Any, unknown: Any, grid: Any = None) -> Iterator[Ranked]:
+    def ranked(self, proba: Cells, Y: Cells, unknown: Cells, grid: Any = None) -> Iterator[Ranked]:
         """By blocks of rows: at each threshold of a falling `grid`, or else at every k from 0."""
         is_counted = hasattr(self.component, "from_counts")
         if not is_counted:
@@ -140,7 +140,7 @@ class RowLoss:
     def _probes(self) -> tuple[Any, Floats, Floats]:
         """Made-up rows, since how a loss is used must not depend on the calibration rows."""
         rng, n_rows = np.random.default_rng(0), max(2, _PROBE_CELLS // self.n_labels)
-        Y: Any = rng.random((n_rows, self.n_labels)) < np.linspace(0.02, 0.7, n_rows)[:, None]
+        Y: Cells = rng.random((n_rows, self.n_labels)) < np.linspace(0.02, 0.7, n_rows)[:, None]
         return Y, self.plain(np.zeros_like(Y), Y), self.plain(np.ones_like(Y), Y)
 
     @property

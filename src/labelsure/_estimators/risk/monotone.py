@@ -14,7 +14,7 @@ from labelsure._calibration.scores import tie_floor, with_float32_margin
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, row_of_cells, values_at
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 
 @stored("recall-curve", "lost", "n_rows", "rises", "floors", "rows", "is_binary", proba="steps")
@@ -37,7 +37,7 @@ class MonotoneCurve:
 
     @classmethod
     def of(
-        cls, loss: RowLoss, proba: Any, Y: Any, unknown: Any, float32: bool, by_row: bool
+        cls, loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells, float32: bool, by_row: bool
     ) -> "MonotoneCurve":
         if hasattr(loss.component, "miss_costs"):
             costs, rows = loss.miss_costs(Y := as_sparse(Y)), row_of_cells(Y)
@@ -100,7 +100,7 @@ class MonotoneCurve:
         return bisect_left(range(len(costs) + 1), True, key=fails) - 1
 
 
-def _steps(loss: RowLoss, proba: Any, Y: Any, unknown: Any) -> list[Any]:
+def _steps(loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells) -> list[Any]:
     """Where each row's loss changes, by how much, and in which row; and each row's least loss."""
     parts, top, sign = [], 0, 1 if loss.rises else -1
     for ranked in loss.ranked(proba, Y, unknown):

@@ -17,7 +17,7 @@ from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import tie_floor
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Cells, Floats
 
 # Fixed in advance, from strict to lenient: a grid drawn from the calibration rows would be a leak.
 GRID = np.concatenate([[0.9999, 0.999, 0.995], np.arange(99, -1, -1) / 100])
@@ -44,7 +44,9 @@ class TestedCurve:
     is_binary: bool = False
 
     @classmethod
-    def of(cls, loss: RowLoss, proba: Any, Y: Any, unknown: Any, by_row: bool) -> "TestedCurve":
+    def of(
+        cls, loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells, by_row: bool
+    ) -> "TestedCurve":
         counted, lost = np.zeros((2, len(GRID)))
         kept = []
         for ranked in loss.ranked(proba, Y, unknown, tie_floor(GRID)):

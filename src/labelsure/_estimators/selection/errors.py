@@ -1,7 +1,5 @@
 """Which rows are sure enough to accept, with the share of errors among them bounded."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 from scipy.special import expit
@@ -11,7 +9,7 @@ from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import tie_ceiling
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import packed
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 # Fixed in advance: log-odds of being wrong, closely spaced where they are moderate.
 _LOG_ODDS = np.sinh(np.linspace(-3.5, 6.5, 801))
@@ -19,7 +17,7 @@ _GRID = np.logaddexp(0, _LOG_ODDS)
 _FEWEST_ROWS_TO_QUOTE = 30
 
 
-def doubts(proba: Any, tolerance: int) -> Floats:
+def doubts(proba: Cells, tolerance: int) -> Floats:
     """Minus the log probability of at most `tolerance` wrong labels, were they independent."""
     proba = packed(proba)
     wrong = np.minimum(proba, 1 - proba)

@@ -1,14 +1,14 @@
 """Present, absent or undecided for each label."""
 
-from typing import Any
-
 import attrs
 
-from labelsure._estimators.access import ask, require_fitted
+from labelsure._estimators.access import ask
+from labelsure._estimators.base import require_fitted
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.verdicts.kind import JointVerdicts, LabelVerdicts, Verdicts
 from labelsure._inputs.numbers import read_tolerance
 from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Component, Data, Levels, Seed
 
 
 @stored("verdicts")
@@ -52,23 +52,23 @@ class VerdictClassifier(LabelEstimator):
     array([[ 1, -1,  0]])
     """
 
-    estimator: Any = None
+    estimator: Component = None
     guarantee: str = "joint"
     tolerance: int = 0
     calibration_size: float = 0.25
-    random_state: Any = None
-    recalibrator: Any = attrs.field(default=None, kw_only=True)
+    random_state: Seed = None
+    recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
 
     def predict_verdicts(
         self,
-        X: Any,
-        significance: Any = 0.1,
+        X: Data,
+        significance: Levels = 0.1,
         *,
-        strata: Any = None,
+        strata: Data = None,
         as_frame: bool = False,
         split_undecided: bool = False,
-    ) -> Any:
+    ) -> Data:
         """1 for present, 0 for absent and -1 for undecided.
 
         Parameters

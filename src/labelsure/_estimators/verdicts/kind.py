@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
 
 import attrs
 import numpy as np
@@ -14,20 +13,22 @@ from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._estimators.deciding import decide, decide_stored
-from labelsure._estimators.kind import AnswerKind, Promise, percent, percents
+from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
+from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.verdicts.label_errors import LabelErrors, kth_errors
+from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
+from labelsure._estimators.wording import Wording, percents, share_kept
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import RECALIBRATOR
-from labelsure._runtime.spreadsheets import as_text
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import BeyondStoredError, may_be_dense, without
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Cells, Data, Floats, Ints, Levels
 
 _SHORTAGES_SHOWN = 5
 _FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
-_WORDS = {1: "present", 0: "absent", -1: "undecided", -2: "neither"}
+_UNIT = "undecided labels"
 _CLASSES = ("negatives", "positives")
 
 
@@ -38,25 +39,23 @@ class Verdicts(AnswerKind):
     is_recalibrated: bool
     split_undecided: bool
 
-    unit = "undecided labels"
-
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         return {"guarantee": self.guarantee, "tolerance": self.tolerance}
 
     @abstractmethod
-    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+    def limits(self, assignment: Assignment, significance: Levels) -> tuple[Floats, Floats]:
         """For each stratum, the largest errors at which absent and present conform."""
 
-    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Any:
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         limits = self.limits(assignment, significance)
         return decide(self._rule, proba_of(evidence), assignment.index, *limits)
 
-    def _rule(self, proba: Floats, absent_limit: Floats, present_limit: Floats) -> Any:
+    def _rule(self, proba: Floats, absent_limit: Floats, present_limit: Floats) -> Answer:
         conforming = (proba <= absent_limit) + 2 * (1 - proba <= present_limit).astype(np.int8)
         return np.array([-2 if self.split_undecided else -1, 0, 1, -1])[conforming]
 
-    def table(self, assignment: Assignment[Any], significance: Any) -> dict[str, Any]:
+    def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
         absent_to, present_limit = self.limits(assignment, significance)
         present_from = _least_with_error(present_limit)
         return {
@@ -65,27 +64,12 @@ class Verdicts(AnswerKind):
             "between": np.where(present_from <= absent_to, "both", "neither"),
         }
 
-    def sizes(self, answer: Any) -> tuple[Ints, Bools]:
+    def sizes(self, answer: Cells) -> Sizes:
         return super().sizes(answer < 0)
 
-    def read_answer(self, answer: Any) -> Any:
-        return read_answers(answer, self.label_names, tuple(_WORDS))
-
-    def header(self, answer: Any) -> list[str]:
-        return ["label", "verdict"] if sparse.issparse(answer) else list(self.label_names)
-
-    def lines(self, answer: Any) -> Iterator[list[list[Any]]]:
-        if not sparse.issparse(answer):
-            return ([list(map(_WORDS.get, row))] for row in answer.tolist())
-        rows = self.named_cells(answer)
-        return ([[as_text(k), _WORDS[v]] for k, v in row.items()] or [["", ""]] for row in rows)
-
-    def records(self, answer: Any) -> Iterator[dict[str, Any]]:
-        """A sparse answer does not list its absent labels."""
-        shown = [1, *[0] * (not sparse.issparse(answer)), -1, *[-2] * self.split_undecided]
-        for row in self.named_cells(answer):
-            names = row if sparse.issparse(answer) else self.label_names
-            yield {_WORDS[v]: [name for name in names if row.get(name, 0) == v] for v in shown}
+    def table_form(self) -> TableForm:
+        is_joint = self.guarantee == "joint"
+        return VerdictTable(self.label_names, is_joint, split_undecided=self.split_undecided)
 
 
 class JointVerdicts(Verdicts):
@@ -93,22 +77,19 @@ class JointVerdicts(Verdicts):
     or tolerance never leaves more undecided.
     """
 
-    treats_labels_alike = True
-
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Calibration:
-        errors = self.scores(evidence, proba_of(evidence), rows)
-        return Calibration.of(np.maximum(errors, 0.5), float32)
+        return Calibration.of(np.maximum(self.scores(evidence, rows), 0.5), float32)
 
-    def scores(self, evidence: Evidence, proba: Any, rows: Rows) -> Floats:
-        return kth_errors(proba, rows.Y, rows.unknown, self.tolerance)
+    def scores(self, evidence: Evidence, rows: Rows) -> Floats:
+        return kth_errors(proba_of(evidence), rows.Y, rows.unknown, self.tolerance)
 
-    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+    def limits(self, assignment: Assignment, significance: Levels) -> tuple[Floats, Floats]:
         each = attrs.evolve(assignment, index=np.arange(len(assignment.strata)))
         function = PValueFunction(each, np.ones(len(each.index)))
         limits = function.thresholds(read_level(significance), "their labels are all undecided")
         return limits[:, None], limits[:, None]
 
-    def answer(self, evidence: Evidence, assignment: Assignment[Any], significance: Any) -> Any:
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         proba, (limits, _) = proba_of(evidence), self.limits(assignment, significance)
         if sparse.issparse(proba) and limits.max() >= 1:
             least = assignment.calibrators[int(limits.argmax())].p_values(np.ones(1))[0]
@@ -135,23 +116,27 @@ class JointVerdicts(Verdicts):
     def obstacle_to_control(self) -> None:
         return None
 
-    def extreme(self, evidence: Evidence, assignment: Assignment[Any], is_safe: bool) -> Any:
+    def read_answer(self, answer: Data) -> Cells:
+        return read_answers(answer, self.label_names, tuple(WORDS))
+
+    def extreme(self, evidence: Evidence, assignment: Assignment, is_safe: bool) -> Answer:
         limit = np.inf if is_safe else 0.5
         return decide_stored(self._rule, proba_of(evidence), limit, limit)
 
-    def promises(self, answer: Any, rows: Rows, significance: float) -> list[Promise]:
-        def n_true(cells: Any) -> Any:
+    def promises(self, answer: Answer, rows: Rows, significance: Levels) -> list[Promise]:
+        def n_true(cells: Cells) -> Answer:
             return (cells * rows.Y).sum(axis=1)
 
         present = without(answer > 0, rows.unknown)
         wrong = present.sum(axis=1) - 2 * n_true(present) + rows.Y.sum(axis=1) - n_true(answer < 0)
-        return [Promise(1.0 * (wrong > self.tolerance), significance, by_rank=True)]
+        return [Promise(1.0 * (wrong > self.tolerance), read_level(significance), by_rank=True)]
 
-    def statement(self, significance: float) -> str:
+    def wording(self, significance: Levels) -> Wording:
         wrong = f"at most {self.tolerance} wrong" if self.tolerance else "no wrong label"
-        return (
-            f"On average, at least {percent(1 - significance)} of rows have {wrong} among the "
-            "labels that are called present or absent. Undecided labels go to a person."
+        return Wording(
+            f"On average, at least {share_kept(significance)} of rows have {wrong} among the "
+            "labels that are called present or absent. Undecided labels go to a person.",
+            unit=_UNIT,
         )
 
 
@@ -159,13 +144,13 @@ class LabelVerdicts(Verdicts):
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> LabelErrors:
         return LabelErrors.of(proba_of(evidence), rows.Y, rows.unknown, float32)
 
-    def limits(self, assignment: Assignment[Any], significance: Any) -> tuple[Floats, Floats]:
+    def limits(self, assignment: Assignment, significance: Levels) -> tuple[Floats, Floats]:
         levels = read_level_pairs(significance, self.label_names)
         limits = np.array([own.thresholds(levels) for own in assignment.calibrators])
         if len(short := np.flatnonzero(limits == np.inf)):
             firsts = (divmod(cell, levels.size) for cell in short[:_SHORTAGES_SHOWN].tolist())
             shortages = [
-                f"{self.label_names[label]!r} is never called {_WORDS[1 - value]}"
+                f"{self.label_names[label]!r} is never called {WORDS[1 - value]}"
                 + ("" if assignment.strata[i] is None else f" in stratum {assignment.strata[i]!r}")
                 + f": it has {assignment.calibrators[i].counts[label, value]} calibration "
                 f"{_CLASSES[value]} and needs {rows_needed(levels.item(label, value))}"
@@ -176,7 +161,7 @@ class LabelVerdicts(Verdicts):
             warn("; ".join(shortages) + ending, GuaranteeWarning)
         return limits[..., 0], limits[..., 1]
 
-    def promises(self, answer: Ints, rows: Rows, significance: Any) -> Iterator[Promise]:
+    def promises(self, answer: Ints, rows: Rows, significance: Levels) -> Iterator[Promise]:
         def promise(label: int, value: int) -> Promise:
             counts = rows.Y[:, label] == value
             counts = counts if rows.unknown is None else counts & ~rows.unknown[:, label]
@@ -190,11 +175,12 @@ class LabelVerdicts(Verdicts):
         levels = read_level_pairs(significance, self.label_names)
         return (promise(label, value) for label in range(len(levels)) for value in (1, 0))
 
-    def statement(self, significance: Any) -> str:
+    def wording(self, significance: Levels) -> Wording:
         alarms, misses = map(percents, read_level_pairs(significance, self.label_names).T)
-        return (
+        return Wording(
             f"For each label, on average at most {misses} of the rows that have it are called "
-            f"absent, and at most {alarms} of those that lack it are called present."
+            f"absent, and at most {alarms} of those that lack it are called present.",
+            unit=_UNIT,
         )
 
 

@@ -9,15 +9,15 @@ from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import misses_allowed, tie_ceiling, with_float32_margin
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import cut, in_blocks, packed, row_blocks, without
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _MOST_DOUBLES = 1 << 23  # Past it, errors are rounded up to single precision.
 
 
-def kth_errors(proba: Any, Y: Any, unknown: Any, k: int) -> Floats:
+def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
     """Each row's largest error once k are forgiven, among its known labels."""
 
-    def of_block(p: Any, y: Any, hidden: Any) -> Any:
+    def of_block(p: Cells, y: Cells, hidden: Cells) -> Any:
         errors = packed(without(abs(y - p), hidden))
         if k >= errors.shape[1]:
             return np.zeros(len(errors))
@@ -35,7 +35,7 @@ class LabelErrors:
     counts: Ints
 
     @classmethod
-    def of(cls, proba: Any, Y: Ints, unknown: Bools | None, float32: bool) -> "LabelErrors":
+    def of(cls, proba: Cells, Y: Ints, unknown: Bools | None, float32: bool) -> "LabelErrors":
         known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
         counts = np.column_stack([known - Y.sum(axis=0), Y.sum(axis=0)])
         errors = np.empty(counts.sum(), np.float32 if Y.size > _MOST_DOUBLES else np.float64)

@@ -1,0 +1,154 @@
+"""Selection, as a kind of answer."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.scores import with_float32_margin
+from labelsure._calibration.strata import Assignment
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes, losses_by_label
+from labelsure._estimators.label_estimator import likelier_labels
+from labelsure._estimators.selection.errors import SelectionErrors, doubts
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.wording import Wording, percents, sureness
+from labelsure._inputs.numbers import read_level
+from labelsure._inputs.rows import Rows
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import in_blocks, packed, without
+from labelsure._tables.shapes import Bools, Cells, Floats, Levels
+
+_STRATA_SHOWN = 5
+_ERRORS_IN_A_LARGE_BATCH = 5
+
+
+class Selection(NamedTuple):
+    selected: Bools
+    proba: Cells
+
+    @property
+    def labels(self) -> Answer:
+        return likelier_labels(self.proba)
+
+
+@attrs.frozen(eq=False)
+class Selections(AnswerKind):
+    tolerance: int
+    confidence: float | None
+    empty_only: bool
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"tolerance": self.tolerance, "empty_only": self.empty_only}
+
+    def _doubts(self, proba: Cells) -> Floats:
+        is_barred = self.empty_only and (packed(proba) > 0.5).any(axis=1)
+        return np.where(is_barred, np.inf, doubts(proba, self.tolerance))
+
+    def _is_wrong(self, proba: Cells, rows: Rows) -> Bools:
+        def of_block(p: Cells, y: Cells, unknown: Cells) -> Answer:
+            return (without(p > 0.5, unknown) != y).sum(axis=1) > self.tolerance
+
+        return np.asarray(in_blocks(of_block, proba, rows.Y, rows.unknown))
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> SelectionErrors:
+        own = in_blocks(self._doubts, proba := proba_of(evidence))
+        return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(proba, rows))
+
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
+        level, own = read_level(significance), in_blocks(self._doubts, proba_of(evidence))
+        selected, reasons = np.zeros(len(own), dtype=bool), []
+        for stratum, rows, errors in assignment:
+            if self.confidence is None:
+                selected[rows] = errors.select_from_batch(own[rows], level)
+                if selected[rows].any():
+                    continue
+            elif (threshold := errors.threshold(level, self.confidence)) is not None:
+                selected[rows] = own[rows] <= threshold
+                continue
+            if reason := errors.obstacle(level, self.confidence):
+                where = "" if stratum is None else f" in stratum {stratum!r}"
+                reasons.append(f"No row can be selected{where} at significance={level}: {reason}.")
+        if reasons:
+            more = len(reasons) - _STRATA_SHOWN
+            ending = f" Nor can one in {more} more strata." if more > 0 else ""
+            warn(" ".join(reasons[:_STRATA_SHOWN]) + ending, GuaranteeWarning)
+        if self.confidence is None:
+            _warn_of_small_batches(selected, assignment, level)
+        return Selection(selected, proba_of(evidence))
+
+    def promises(self, answer: Selection, rows: Rows, significance: Levels) -> list[Promise]:
+        losses = np.where(answer.selected, self._is_wrong(answer.proba, rows), np.nan)
+        share = float(answer.selected.mean())
+        measure = "share of rows that are reviewed or right"
+        promise = Promise(
+            losses,
+            read_level(significance),
+            calibration_rows=lambda errors: share * errors.n_rows,
+            confidence=self.confidence,
+            is_binary=True,
+            sizes_of_all=True,
+            by_label=lambda: (measure, losses_by_label(rows, np.nan_to_num(losses))),
+        )
+        return [promise]
+
+    def sizes(self, answer: Selection) -> Sizes:
+        return Sizes.exactly(1 - answer.selected)
+
+    def wording(self, significance: Levels) -> Wording:
+        errors = "label" if self.empty_only else "wrong label"
+        errors = (
+            f"more than {self.tolerance} {errors}" + "s" * (self.tolerance > 1)
+            if self.tolerance
+            else f"any {errors}"
+        )
+        rows = "cleared as having no label" if self.empty_only else "accepted without review"
+        share = percents(significance)
+        statement = (
+            f"{sureness(self.confidence)}, at most {share} of the rows that are {rows} have "
+            f"{errors}."
+            if self.confidence
+            else f"Of a batch's rows that are {rows}, the share that have {errors} is at most "
+            f"{share}, on average over batches. A batch with no such row counts as 0%, so with "
+            f"small batches the share among all such rows can be well above {share}."
+        )
+        return Wording(
+            f"{statement} The other rows go to a person.",
+            measure="accuracy",
+            meaning="Accuracy is the share of the accepted rows that keep within that.",
+            unit="reviews",
+            cost="{empty_share:.1%} of rows are accepted, and {mean_size:.1%} need a review",
+        )
+
+    def table_form(self) -> TableForm:
+        return SelectionTable(self.label_names, True, self.confidence is None)
+
+
+def _warn_of_small_batches(selected: Bools, assignment: Assignment, level: float) -> None:
+    """The average counts a batch with nothing selected as free of errors."""
+    sizes, counts = np.bincount(assignment.index), np.bincount(assignment.index, selected)
+    is_small = (level * sizes < _ERRORS_IN_A_LARGE_BATCH) | ((counts > 0) & (level * counts < 1))
+    if is_small.any():
+        warn(
+            "With confidence=None, the level holds on average over batches. This batch, or a "
+            "stratum in it, is small or has few rows selected. Over many like it, the share of "
+            f"wrong rows among all the selected can be well above {level:g}. Give larger batches, "
+            "or set confidence=0.9, which judges each row by itself.",
+            GuaranteeWarning,
+        )
+
+
+class SelectionTable(TableForm):
+    def header(self, answer: Selection) -> list[str]:
+        return ["selected", *super().header(answer.proba)]
+
+    def lines(self, answer: Selection) -> Iterator[Sequence[Sequence[object]]]:
+        rows = zip(answer.selected.tolist(), super().lines(answer.labels), strict=True)
+        return ([[int(selected), *line] for line in lines] for selected, lines in rows)
+
+    def records(self, answer: Selection) -> Iterator[dict[str, object]]:
+        rows = zip(answer.selected.tolist(), super().records(answer.labels), strict=True)
+        return ({"selected": selected} | record for selected, record in rows)
