@@ -240,14 +240,21 @@ def test_an_audit_that_could_not_have_failed_is_inconclusive(model, is_wrong):
 
 
 @pytest.mark.parametrize("make", [RiskController, VerdictClassifier, SelectiveClassifier])
-def test_a_margin_must_be_shown_and_the_rows_that_it_names_settle_it(make):
+def test_a_margin_must_be_shown(make):
     model = calibrated(make(), SURE[:2000], SURE_Y[:2000])
     few = audit(model, SURE[2000:2030], SURE_Y[2000:2030], margin=0.02)
     assert few.outcome == "inconclusive"
     needed = int(re.search(r"About ([\d,]+) test rows", repr(few))[1].replace(",", ""))
     assert 1000 < needed < 10_000
-    for n_rows in needed, 20_000:
-        assert audit(model, SURE[-n_rows:], SURE_Y[-n_rows:], margin=0.02).outcome == "passed"
+    assert audit(model, SURE[2000:], SURE_Y[2000:], margin=0.02).outcome == "passed"
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_the_rows_that_it_asks_for_usually_settle_it(is_binary):
+    draws = 1.0 * (np.random.default_rng(0).random((200, 5000)) < 0.1)
+    needed = Margin.of(draws[0, :60], 0.1, 0.02, is_binary).rows_needed
+    settled = [Margin.of(own[:needed], 0.1, 0.02, is_binary).is_within for own in draws]
+    assert 0.65 < np.mean(settled) < 0.95
 
 
 @pytest.mark.parametrize("is_binary", [False, True])

@@ -1,7 +1,5 @@
 """Signs in the calibration rows that the probabilities are too good, or too bad, to be true."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
@@ -21,7 +19,7 @@ _MOST_ROWS, _MOST_LABELS = 5000, 200
 _MOST_CELLS = 1 << 21
 
 
-def _sample(proba: Cells, rows: Rows) -> list[Any]:
+def _sample(proba: Cells, rows: Rows) -> list[Cells]:
     """Evenly spaced rows, few enough to hold several times over."""
     n_cells = proba.nnz if sparse.issparse(proba) else proba.size
     step = 1 + max(rows.n_rows // _MOST_ROWS, n_cells // _MOST_CELLS)

@@ -5,7 +5,6 @@
 
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Ints
 
 
-def hold_out(groups: Ints, share: Any, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def hold_out(groups: Ints, share: object, rng: np.random.Generator) -> tuple[Ints, Ints]:
     """The training rows and the calibration rows."""
     if not isinstance(share, Real) or not 0 <= float(share) < 1:
         raise ValueError(f"calibration_size must be a share from 0 to below 1, got {share!r}.")

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
@@ -84,7 +85,7 @@ def parser() -> Parser:
     )
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str, example: str) -> Any:
+    def command(name: str, summary: str, example: str) -> Callable[..., object]:
         sub = commands.add_parser(
             name,
             help=summary,
@@ -198,7 +199,7 @@ def parser() -> Parser:
     return root
 
 
-def _model_options(add: Any) -> None:
+def _model_options(add: Callable[..., object]) -> None:
     kinds = "regions (default), rakel, verdicts, risk or selective"
     add("--kind", type=kind, default="regions", help=kinds)
     add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
@@ -223,7 +224,7 @@ def _model_options(add: Any) -> None:
     add("--calibration-size", type=level, metavar="SHARE", help="of the rows (default: 0.25)")
 
 
-def _level_options(add: Any) -> None:
+def _level_options(add: Callable[..., object]) -> None:
     add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
     add(
         "--false-alarms",
@@ -238,7 +239,7 @@ def _level_options(add: Any) -> None:
     )
 
 
-def _labelled_options(add: Any, with_state: bool = False) -> None:
+def _labelled_options(add: Callable[..., object], with_state: bool = False) -> None:
     add("model", metavar="MODEL", help="a file from labelsure fit")
     if with_state:
         add("state", metavar="STATE", help="the monitor's file, which each run rewrites")
@@ -247,7 +248,7 @@ def _labelled_options(add: Any, with_state: bool = False) -> None:
     _reading_options(add)
 
 
-def _training_options(add: Any) -> None:
+def _training_options(add: Callable[..., object]) -> None:
     add(
         "data",
         metavar="DATA",
@@ -269,7 +270,7 @@ def _training_options(add: Any) -> None:
     _reading_options(add)
 
 
-def _label_options(add: Any) -> None:
+def _label_options(add: Callable[..., object]) -> None:
     add(
         "--labels",
         help="a file of labels, label columns as a,b,c, or one column of tags; for ARFF also an "
@@ -282,7 +283,7 @@ def _label_options(add: Any) -> None:
     add("--groups", metavar="COLUMN", help="rows that belong together, such as one patient's")
 
 
-def _reading_options(add: Any) -> None:
+def _reading_options(add: Callable[..., object]) -> None:
     add(
         "--strata",
         action="append",

@@ -16,6 +16,7 @@ from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.kind import Sizes
 from labelsure._estimators.regions.conformal import ConformalClassifier
 from labelsure._estimators.wording import Wording, wording_of
@@ -27,7 +28,7 @@ from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
 from labelsure._tables.containers import take_rows
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
-from labelsure._training.training import Training
+from labelsure._training.training import Folds, Training
 from labelsure.datasets import Dataset
 from labelsure.plots._curves import draw_sizes
 
@@ -50,7 +51,7 @@ class Sharing(ConformalClassifier):
 
     trained: Any = None
 
-    def _train_source(self, training: Training, cv: Any) -> Any:
+    def _train_source(self, training: Training, cv: Folds) -> Any:
         if not self.trained:
             self.trained += super()._train_source(training, cv)
         return tuple(self.trained)
@@ -131,7 +132,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _tested(
-    model: Any, data: Dataset, strata: Data, test: Ints, levels: list[float]
+    model: CalibratedEstimator, data: Dataset, strata: Data, test: Ints, levels: list[float]
 ) -> tuple[list[Tested], Any]:
     """The outcome at each level; and the answer's wording, with some regions by name."""
     strata = None if strata is None else take_rows(strata, test)

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from labelsure._cli.queries import as_calibrated, for_top_scores, model_input, wanted_columns
 from labelsure._cli.reading import crossed, request, say
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._inputs.pairing import Header, shown, stems
 from labelsure._inputs.tables import numbered
 from labelsure._tables.shapes import Data
@@ -20,14 +21,14 @@ from labelsure.datasets._table import Matrix
 
 
 class Labelled(NamedTuple):
-    model: Any
+    model: CalibratedEstimator
     X: Data
     Y: Data
-    keys: dict[str, Any]
+    keys: dict[str, Data]
     notes: list[str]
 
 
-def labelled(arguments: Namespace, model: Any, may_widen: bool = True) -> Labelled:
+def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True) -> Labelled:
     """`keys` has the strata, groups and subgroups that were asked for."""
     is_scores = is_precomputed(model.estimator)
     arguments.missing_labels = getattr(model, "missing_labels", None)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
 from labelsure.datasets._formats import read_table
@@ -13,7 +14,7 @@ from labelsure.datasets._formats import read_table
 _FALSE_ALARMS, _MISSES = ERROR_KINDS
 
 
-def significance(arguments: Namespace, model: Any) -> Any:
+def significance(arguments: Namespace, model: CalibratedEstimator) -> Any:
     levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
     if arguments.levels:
         levels |= _from_file(arguments, model.label_names_)

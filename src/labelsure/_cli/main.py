@@ -7,7 +7,6 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from labelsure._cli.arguments import parser
 
@@ -18,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label's name may not fit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    def show_once(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show_once(message: Warning | str, *_: object, **__: object) -> None:
         if (text := _one_line(message)) not in shown:
             shown.add(text)
             print(f"labelsure: warning: {text}", file=sys.stderr)

@@ -1,9 +1,9 @@
 """From flags to an unfitted model, and from a file to a fitted one."""
 
 from argparse import Namespace
-from typing import Any
 
 from labelsure._estimators.access import learns
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
@@ -18,7 +18,7 @@ _PARAMETERS = (
 )  # fmt: skip
 
 
-def unfitted(arguments: Namespace, measure: str | None) -> Any:
+def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
     model = estimators()[arguments.kind](random_state=arguments.seed)
     accepted = model.get_params(deep=False)
     given = {name: getattr(arguments, name, None) for name in _PARAMETERS} | {"measure": measure}
@@ -41,7 +41,9 @@ def unfitted(arguments: Namespace, measure: str | None) -> Any:
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
 
 
-def suit_to_data(model: Any, estimator: Component, data: Dataset, measure: str | None) -> None:
+def suit_to_data(
+    model: CalibratedEstimator, estimator: Component, data: Dataset, measure: str | None
+) -> None:
     model.estimator = estimator
     is_forest = not hasattr(data.X, "columns") and not is_precomputed(estimator)
     if hasattr(model, "aggregator") and not is_forest:  # The members' own defaults need one.
@@ -50,7 +52,12 @@ def suit_to_data(model: Any, estimator: Component, data: Dataset, measure: str |
 
 
 def fit_to_all(
-    model: Any, X: Data, Y: Data, names: list[str], keys: dict[str, Any], arguments: Namespace
+    model: CalibratedEstimator,
+    X: Data,
+    Y: Data,
+    names: list[str],
+    keys: dict[str, Data],
+    arguments: Namespace,
 ) -> None:
     """A model that learns nothing from its rows is calibrated on all of them."""
     if learns(model) or arguments.calibration_size is not None:
@@ -61,7 +68,7 @@ def fit_to_all(
     model.set_params(calibration_size=usual).calibrate(X, Y, **keys)
 
 
-def fitted(arguments: Namespace) -> Any:
+def fitted(arguments: Namespace) -> CalibratedEstimator:
     model = load(arguments.model)
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
@@ -72,7 +79,7 @@ def fitted(arguments: Namespace) -> Any:
     return model
 
 
-def require_strata(arguments: Namespace, model: Any, may_add: bool = False) -> None:
+def require_strata(arguments: Namespace, model: CalibratedEstimator, may_add: bool = False) -> None:
     if not hasattr(model, "calibration_"):
         return
     if model.calibration_.is_stratified and not arguments.strata:

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._estimators.access import kind_of, with_more_labels
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.table_form import table_form_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import Header, in_label_order, loosely, shown
@@ -39,12 +40,12 @@ class Queries(NamedTuple):
     X: Data
     strata: Data
     groups: list[str] | None
-    model: Any
+    model: CalibratedEstimator
     form: str
 
 
 def batches(
-    arguments: Namespace, model: Any, at_once: bool = False, may_widen: bool = True
+    arguments: Namespace, model: CalibratedEstimator, at_once: bool = False, may_widen: bool = True
 ) -> Iterator[Queries]:
     blocks = _blocks(arguments, model)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
@@ -86,7 +87,7 @@ def batches(
         )
 
 
-def _blocks(arguments: Namespace, model: Any) -> Iterator[Table]:
+def _blocks(arguments: Namespace, model: CalibratedEstimator) -> Iterator[Table]:
     is_scores = is_precomputed(model.estimator)
     if is_arff(arguments.data):
         has_types = hasattr(model, "feature_types_")
@@ -104,7 +105,7 @@ def _blocks(arguments: Namespace, model: Any) -> Iterator[Table]:
 
 
 def for_top_scores(
-    model: Any, table: Table, may_widen: bool, true_labels: Sequence[str] = ()
+    model: CalibratedEstimator, table: Table, may_widen: bool, true_labels: Sequence[str] = ()
 ) -> Any:
     """The model for a file that has only each row's top scores, perhaps of labels new to it."""
     if not (matrix := table.matrix) or not is_precomputed(model.estimator):
@@ -130,7 +131,7 @@ def for_top_scores(
     return model
 
 
-def as_calibrated(model: Any, strata: Data) -> Any:
+def as_calibrated(model: CalibratedEstimator, strata: Data) -> Any:
     """Crossed strata by name or, if the model got them with no names, in its order."""
     if strata is None or not hasattr(model, "calibration_"):
         return strata
@@ -143,7 +144,7 @@ def as_calibrated(model: Any, strata: Data) -> Any:
     return max([strata, *(strata.to_numpy()[:, order] for order in orders)], key=known)
 
 
-def wanted_columns(model: Any, table: Table, rest: list[int]) -> list[str]:
+def wanted_columns(model: CalibratedEstimator, table: Table, rest: list[int]) -> list[str]:
     known, labels = list(getattr(model, "feature_names_in_", ())), list(model.label_names_)
     matrix, is_scores = table.matrix, is_precomputed(model.estimator)
     available = matrix.shown_names if matrix else [table.names[j] for j in rest]
@@ -179,7 +180,7 @@ def wanted_columns(model: Any, table: Table, rest: list[int]) -> list[str]:
     return others
 
 
-def model_input(model: Any, table: Table, names: list[str]) -> Any:
+def model_input(model: CalibratedEstimator, table: Table, names: list[str]) -> Any:
     is_scores = is_precomputed(model.estimator)
     if table.matrix:
         X = _from_matrix(table, table.matrix, names, is_scores)

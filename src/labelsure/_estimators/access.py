@@ -2,14 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
 import numpy as np
 
 from labelsure._calibration.strata import Assignment
 from labelsure._estimators.base import CalibratedEstimator, require_fitted
-from labelsure._estimators.kind import AnswerKind, Scored
+from labelsure._estimators.kind import Answer, AnswerKind, Said, Scored
 from labelsure._estimators.verdicts.label_errors import kth_errors
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Cells, Data, Floats, Levels
@@ -20,7 +19,7 @@ def kind_of(model: CalibratedEstimator) -> AnswerKind:
     return model._kind()
 
 
-def rows_of(model: CalibratedEstimator, X: Data) -> Any:
+def rows_of(model: CalibratedEstimator, X: Data) -> Data:
     """X in a form that can be sliced by row."""
     return model._read_rows(X)
 
@@ -32,17 +31,17 @@ def labelled_rows(
     return model._labelled_rows(X, Y, strata, groups)
 
 
-def bare_evidence_of(model: CalibratedEstimator, X: Data) -> Any:
+def bare_evidence_of(model: CalibratedEstimator, X: Data) -> Said:
     """As `evidence_of`, without the probabilities, for which RAkEL asks its classifiers again."""
     return model._evidence(X)
 
 
-def evidence_of(model: CalibratedEstimator, X: Data) -> tuple[Any, Any]:
+def evidence_of(model: CalibratedEstimator, X: Data) -> tuple[Said, Cells]:
     """What the model's answers are made from, and the label probabilities behind that."""
     return model._evidence_and_proba(X)
 
 
-def scores_of(model: CalibratedEstimator, evidence: Any, proba: Cells, rows: Rows) -> Floats:
+def scores_of(model: CalibratedEstimator, evidence: Said, proba: Cells, rows: Rows) -> Floats:
     """How strange each labelled row is, whatever the calibration."""
     if isinstance(kind := kind_of(model), Scored):
         return kind.scores(evidence, rows)
@@ -76,8 +75,12 @@ def assignment_of(model: CalibratedEstimator, X: Data, strata: Data, n_rows: int
 
 
 def ask(
-    model: CalibratedEstimator, X: Data, significance: Levels, strata: Data, kind: Any = None
-) -> Any:
+    model: CalibratedEstimator,
+    X: Data,
+    significance: Levels,
+    strata: Data,
+    kind: AnswerKind | None = None,
+) -> Answer:
     """Any model's answer. `kind` is its own, or a copy of that with other options."""
     evidence, kind = model._evidence(X), kind or model._kind()
     return kind.answer(evidence, model._assign(X, strata, len(evidence), kind), significance)

@@ -19,7 +19,7 @@ from labelsure._calibration.splits import hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, rows_by_index
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.kind import AnswerKind, Thresholded
+from labelsure._estimators.kind import AnswerKind, Said, Thresholded
 from labelsure._inputs.feature_types import feature_types
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.labels import read_label_names
@@ -199,7 +199,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self.calibration_ = Strata(calibrators, copy.deepcopy(kind.settings), *facts)
         self.source_ = fresh.source_
 
-    def thresholds(self, significance: Levels = 0.1) -> Any:
+    def thresholds(self, significance: Levels = 0.1) -> pd.DataFrame:
         """A table such that comparing `predict_proba` with it gives the answers, exactly.
 
         Parameters
@@ -279,7 +279,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         require_same_order(row_index(X), strata=strata)
         return self._calibration(kind).assign(read_keys(strata, n_rows, "strata"), n_rows)
 
-    def _read_scores(self, X: Data) -> Any:
+    def _read_scores(self, X: Data) -> Data:
         X = as_probability_table(X, self.label_names_)
         if isinstance(X, np.ndarray) or self._takes_sparse():
             return X
@@ -295,16 +295,16 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
         return self._read_labelled(read, Y, strata, groups)
 
-    def _evidence_and_proba(self, X: Data) -> tuple[Any, Cells]:
+    def _evidence_and_proba(self, X: Data) -> tuple[Said, Cells]:
         if isinstance(evidence := self._evidence(X), Evidence):
             return evidence, proba_of(evidence)
         return evidence, self.source_.proba(self._read_rows(X))
 
-    def _evidence(self, X: Data) -> Any:
+    def _evidence(self, X: Data) -> Said:
         X = self._read_rows(X)
         return self.source_.evidence(X, getattr(self, "n_jobs", None))
 
-    def _read_rows(self, X: Data) -> Any:
+    def _read_rows(self, X: Data) -> Data:
         require_fitted(self)
         if is_scores := is_precomputed(self.estimator):
             X = self._read_scores(X)
@@ -317,7 +317,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             refuse_unnamed(self.feature_names_in_, self.label_names_)
         return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))[0]
 
-    def _labelled(self, values: Any, X: Data, as_frame: bool) -> Any:
+    def _labelled(self, values: Cells, X: Data, as_frame: bool) -> Data:
         if not as_frame:
             return values
         if sparse.issparse(values):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 import attrs
 import numpy as np
 
-from labelsure._calibration.strata import Assignment, Calibrator
+from labelsure._calibration.strata import Assignment, Calibrator, Summary
 from labelsure._inputs.rows import Rows
 from labelsure._tables.cells import as_sparse, row_of_cells
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
+Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's `Members`.
 Answer: TypeAlias = Any  # Each kind has its own: a table of cells, regions or a selection.
 
 
@@ -27,7 +28,7 @@ class Promise:
     losses: Floats
     significance: float
     by_rank: bool = False  # A loss is 1 if the row's score passes a quantile of the calibration's.
-    calibration_rows: Callable[[Any], float] = attrgetter("n_rows")
+    calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
     about: str | None = None  # None if it is about whole rows.
     confidence: float | None = None
     is_binary: bool = False
@@ -71,11 +72,11 @@ class AnswerKind(ABC):
         """Refuse, before the training, what `calibrate` would refuse after it."""
 
     @abstractmethod
-    def calibrate(self, evidence: Any, rows: Rows, float32: bool) -> Calibrator:
+    def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
 
     @abstractmethod
-    def answer(self, evidence: Any, assignment: Assignment, significance: Levels) -> Answer:
+    def answer(self, evidence: Said, assignment: Assignment, significance: Levels) -> Answer:
         """What the user gets."""
 
     @abstractmethod
@@ -101,7 +102,7 @@ class Steerable(Protocol):
     def obstacle_to_control(self) -> str | None:
         """Why it cannot after all; None if the safe answer has a loss of 0."""
 
-    def extreme(self, evidence: Any, assignment: Assignment, is_safe: bool) -> Answer:
+    def extreme(self, evidence: Said, assignment: Assignment, is_safe: bool) -> Answer:
         """The answer at a level of 0 or less if `is_safe`, and else at one of 1 or more."""
 
     def read_answer(self, answer: Answer) -> Answer:
@@ -110,7 +111,7 @@ class Steerable(Protocol):
 
 @runtime_checkable
 class Scored(Protocol):
-    def scores(self, evidence: Any, rows: Rows) -> Floats:
+    def scores(self, evidence: Said, rows: Rows) -> Floats:
         """How strange each labelled row is, whatever the calibration. The monitor watches it."""
 
 

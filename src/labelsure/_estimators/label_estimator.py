@@ -1,7 +1,5 @@
 """What the estimators that answer label by label share."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -16,14 +14,14 @@ from labelsure._training.training import Source, Training, is_pretrained, traini
 _FOLDS = 5
 
 
-def likelier_labels(proba: Cells) -> Any:
+def likelier_labels(proba: Cells) -> Cells:
     return decide(np.greater, proba, np.zeros(proba.shape[0], dtype=int), np.array([[0.5]]))
 
 
 class LabelEstimator(CalibratedEstimator):
     # For a subclass whose own __init__ lacks them.
     recalibrator: Component = None
-    guarantee: Any = None
+    guarantee: str | None = None
     per_label = False
 
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:

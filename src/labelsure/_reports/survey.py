@@ -13,7 +13,8 @@ import numpy as np
 
 from labelsure._calibration.strata import Assignment, among
 from labelsure._estimators.access import has_groups, kind_of
-from labelsure._estimators.kind import Searched, brief_sizes
+from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.kind import Said, Searched, brief_sizes
 from labelsure._estimators.wording import wording_of
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import listening
@@ -39,9 +40,9 @@ class Cost(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Survey:
-    model: Any
+    model: CalibratedEstimator
     significance: Levels
-    evidence: Any
+    evidence: Said
     assignment: Assignment
     n_given: int
     rows: Rows
@@ -85,7 +86,7 @@ class Survey:
             except ValueError as error:
                 return str(error)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         """A pickled audit holds the results, and neither the model nor the test rows."""
         return SimpleNamespace, (), {name: getattr(self, name) for name in _RESULTS}
 

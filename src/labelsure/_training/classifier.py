@@ -31,7 +31,7 @@ class Columnwise:
     keep their value in `constants`.
     """
 
-    classifiers: list[Any]
+    classifiers: list[Component]
     columns: list[list[int]]
     constants: Floats
 
@@ -50,7 +50,7 @@ def _classifier_tags(classifier: Component) -> Any:
     return None
 
 
-def _fit_copy(template: Component, X: Data, Y: Ints, weights: Floats | None) -> Any:
+def _fit_copy(template: Component, X: Data, Y: Ints, weights: Floats | None) -> Component:
     tags = _classifier_tags(template)
     flat = Y.shape[1] == 1 and tags is not None and tags.target_tags.single_output
     classifier = last = clone(template, safe=False)
@@ -68,7 +68,7 @@ def _fit_copy(template: Component, X: Data, Y: Ints, weights: Floats | None) -> 
     return classifier
 
 
-def fit_known_labels(template: Component, rows: Rows) -> Any:
+def fit_known_labels(template: Component, rows: Rows) -> Component:
     """Each label learns from the rows in which it is known."""
     if rows.unknown is None:
         return fit_classifier(template, rows.X, rows.Y, rows.label_names, rows.weights)
@@ -89,7 +89,7 @@ def fit_known_labels(template: Component, rows: Rows) -> Any:
 
 def fit_classifier(
     template: Component, X: Data, Y: Ints, names: Sequence[str] = (), weights: Floats | None = None
-) -> Any:
+) -> Component:
     """Fit a copy to all labels or, if it refuses, to the varying ones, together or one by one."""
     n_labels, names = Y.shape[1], names or numbered(Y.shape[1])
     varying = np.flatnonzero(Y.min(axis=0) != Y.max(axis=0)).tolist()
@@ -118,7 +118,7 @@ def fit_classifier(
             is_whole = len(labels) == n_labels
             return classifier if is_whole else Columnwise([classifier], [labels], constants)
 
-    def fit_one(label: int) -> Any:
+    def fit_one(label: int) -> Component:
         try:
             return _fit_copy(template, X, Y[:, [label]], weights)
         except ValueError as error:

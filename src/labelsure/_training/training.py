@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -27,9 +27,11 @@ from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.containers import take_rows
-from labelsure._tables.shapes import Component, Data, Floats, Ints
+from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
 from labelsure._training.classifier import fit_known_labels
 from labelsure._training.outputs import gives_absence, probabilities, require_binary_classes
+
+Folds: TypeAlias = Any  # Their number, a splitter of scikit-learn, or None for none.
 
 
 @attrs.frozen(eq=False)
@@ -56,13 +58,13 @@ class Training(Rows):
             )
         return rows
 
-    def component(self, kind: Kind, spec: object) -> Any:
+    def component(self, kind: Kind, spec: object) -> Component:
         return seeded(kind, make_component(kind, spec), self.seed)
 
     def can_split(self) -> bool:
         return bool(self.group_numbers.max() > 0)
 
-    def folds(self, cv: Any) -> list[tuple[Ints, Ints]]:
+    def folds(self, cv: Folds) -> list[tuple[Ints, Ints]]:
         if isinstance(cv, Integral):
             return folds(self.group_numbers, int(cv), np.random.default_rng(self.seed))
         if getattr(cv := copy.copy(cv), "shuffle", False) and cv.random_state is None:
@@ -74,7 +76,7 @@ class Training(Rows):
         return splits
 
 
-def read_cv(cv: Any) -> Any:
+def read_cv(cv: Folds) -> Folds:
     if not (
         cv is None or hasattr(cv, "get_n_splits") or (isinstance(cv, Integral) and int(cv) > 1)
     ):
@@ -158,7 +160,7 @@ class Source:
             estimator, with_known_labels(training, "training") if is_trained else training
         )
 
-    def proba(self, X: Data) -> Any:
+    def proba(self, X: Data) -> Cells:
         if self.classifier is None:
             proba = in_precision(read_probabilities(X, self.columns), self.precision)
         else:
@@ -176,7 +178,7 @@ class Source:
 
 
 def out_of_fold(
-    predict: Callable[[Training, Any], Floats], training: Training, cv: Any, n_jobs: int | None
+    predict: Callable[[Training, Data], Floats], training: Training, cv: Folds, n_jobs: int | None
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
 
@@ -194,7 +196,7 @@ def out_of_fold(
 
 
 def training_evidence(
-    estimator: object, source: Source, training: Training, cv: Any, n_jobs: int | None
+    estimator: object, source: Source, training: Training, cv: Folds, n_jobs: int | None
 ) -> Evidence:
     """Evidence whose probabilities are as wrong as they will be on new rows."""
 
@@ -210,7 +212,7 @@ def training_evidence(
     )
 
 
-def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Any:
+def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Component:
     """`evidence` gives that of all the training rows, and is called only if it is needed."""
     measure = training.component("measure", spec)
     if not option_of(measure, "needs_rows", True):

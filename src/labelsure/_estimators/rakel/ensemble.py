@@ -1,7 +1,6 @@
 """The members of RAkEL: the usual flow from classifier to scores, once per label subset."""
 
 from functools import partial
-from typing import Any
 
 import attrs
 import numpy as np
@@ -18,6 +17,7 @@ from labelsure._search.space import powerset
 from labelsure._tables.containers import count_rows
 from labelsure._tables.shapes import Component, Data, Floats
 from labelsure._training.training import (
+    Folds,
     Source,
     Training,
     fit_measure,
@@ -103,7 +103,7 @@ class Recipe:
     estimator: Component
     measure: Component
     subsets: list[tuple[int, ...]]
-    cv: Any
+    cv: Folds
     n_jobs: int | None
     verbose: int
 

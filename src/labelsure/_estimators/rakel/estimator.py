@@ -1,7 +1,5 @@
 """Conformal prediction with random k-labelsets."""
 
-from typing import Any
-
 import attrs
 import numpy as np
 
@@ -25,7 +23,7 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.walk import DEFAULT_BUDGET
 from labelsure._tables.shapes import Component, Data, Floats, Seed
-from labelsure._training.training import Training, is_precomputed, read_cv
+from labelsure._training.training import Folds, Training, is_precomputed, read_cv
 
 
 @stored("rakel", "aggregator_")
@@ -109,7 +107,7 @@ class RakelClassifier(RegionEstimator):
     label_space: Component = attrs.field(default=KINDS["label_space"].default, kw_only=True)
     calibration_size: float = attrs.field(default=0.25, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
-    cv: Any = attrs.field(default=2, kw_only=True)
+    cv: Folds = attrs.field(default=2, kw_only=True)
     smoothing: bool = attrs.field(default=False, kw_only=True)
     n_jobs: int | None = attrs.field(default=None, kw_only=True)
     random_state: Seed = attrs.field(default=None, kw_only=True)
@@ -125,7 +123,7 @@ class RakelClassifier(RegionEstimator):
         return [member.subset for member in self.source_.members]
 
     @property
-    def classifiers_(self) -> list[Any]:
+    def classifiers_(self) -> list[Component]:
         """The fitted classifier of each member, unless they share a pretrained one."""
         return [member.source.classifier for member in self.source_.members if member.source]
 

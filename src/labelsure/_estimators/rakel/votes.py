@@ -1,6 +1,6 @@
 """RAkEL's voting half, in which each member is calibrated alone. It guarantees nothing."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import attrs
 import numpy as np
@@ -10,7 +10,7 @@ from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._contracts.members import Members
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.kind import AnswerKind, Promise
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_binary, checked_numbers
@@ -58,13 +58,13 @@ class Votes(AnswerKind):
             who = describe("aggregator", self.aggregator)
             raise ValueError(f"{who} cannot use rows with unknown labels. Use {_JOINT}.")
 
-    def answer(self, *_: Any) -> NoReturn:
+    def answer(self, *_: object) -> NoReturn:
         raise ValueError(
             f"{describe('aggregator', self.aggregator)} gives no regions or p-values for "
             f"label-sets, and guarantees nothing. Use {_JOINT}."
         )
 
-    def promises(self, *_: Any) -> list[Any]:
+    def promises(self, *_: object) -> list[Promise]:
         return []
 
     def predict(self, members: Members) -> Ints:

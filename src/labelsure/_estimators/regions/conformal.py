@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import attrs
 
@@ -18,6 +17,7 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.walk import DEFAULT_BUDGET
 from labelsure._tables.shapes import Component, Seed
 from labelsure._training.training import (
+    Folds,
     Source,
     Training,
     fit_measure,
@@ -93,7 +93,7 @@ class ConformalClassifier(RegionEstimator):
     measure: Component = None
     label_space: Component = KINDS["label_space"].default
     calibration_size: float = 0.25
-    cv: Any = _USUAL_FOLDS
+    cv: Folds = _USUAL_FOLDS
     smoothing: bool = False
     n_jobs: int | None = None
     random_state: Seed = None
@@ -122,7 +122,7 @@ class ConformalClassifier(RegionEstimator):
         report("fitting the measure")
         self.measure_ = fit_measure(measure, evidence, training)
 
-    def _train_source(self, training: Training, cv: Any) -> tuple[Source, Callable[[], Evidence]]:
+    def _train_source(self, training: Training, cv: Folds) -> tuple[Source, Callable[[], Evidence]]:
         source = Source.fit_and_report(self.estimator, training)
         return source, cache(
             partial(training_evidence, self.estimator, source, training, cv, self.n_jobs)

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
 
 import attrs
 import numpy as np
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from labelsure._calibration.bounds import rows_for_confidence
 from labelsure._calibration.scores import rows_needed
-from labelsure._calibration.strata import Assignment, among
+from labelsure._calibration.strata import Assignment, Summary, among
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.deciding import decide, decide_stored
@@ -31,7 +30,7 @@ from labelsure._tables.cells import BeyondStoredError, as_sparse, may_be_dense, 
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Levels
 
 _RECALL, _PRECISION = LABEL_MEASURES
-_ON_ONE_LABEL: dict[str, Any] = {
+_ON_ONE_LABEL: dict[str, list[list[float]]] = {
     _RECALL: [[np.nan, 1], [np.nan, 0]],
     _PRECISION: [[np.nan, np.nan], [1, 0]],
 }
@@ -118,7 +117,9 @@ class RowRisk(ControlledLabels):
             warn(self._unreached(level, confidence, failed), UnreachedLevelWarning)
         return np.array([[curves[0].safe_threshold if t is None else t] for t in found])
 
-    def _unreached(self, level: float, confidence: float | None, failed: dict[Any, Any]) -> str:
+    def _unreached(
+        self, level: float, confidence: float | None, failed: dict[str | None, Summary]
+    ) -> str:
         needed = rows_for_confidence(level, 1 - confidence) if confidence else rows_needed(level)
         first = next(iter(failed.values()))
         return (

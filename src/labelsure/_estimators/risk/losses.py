@@ -94,7 +94,7 @@ class RowLoss:
         losses = self.component.from_counts(hits, predicted - hits, true - hits)
         return self._checked(losses, hits.shape, "from_counts")
 
-    def _checked(self, result: Any, shape: tuple[int, ...], method: str) -> Floats:
+    def _checked(self, result: object, shape: tuple[int, ...], method: str) -> Floats:
         losses = np.asarray(result, dtype=np.float64)
         if result is None or losses.shape != shape:
             fault = "None" if result is None else f"shape {losses.shape} instead of {shape}"
@@ -106,7 +106,9 @@ class RowLoss:
             return np.clip(losses, 0, 1)
         raise PluginError(f"{self} returned {fault} from {method}.")
 
-    def ranked(self, proba: Cells, Y: Cells, unknown: Cells, grid: Any = None) -> Iterator[Ranked]:
+    def ranked(
+        self, proba: Cells, Y: Cells, unknown: Cells, grid: Floats | None = None
+    ) -> Iterator[Ranked]:
         """By blocks of rows: at each threshold of a falling `grid`, or else at every k from 0."""
         is_counted = hasattr(self.component, "from_counts")
         if not is_counted:
@@ -137,7 +139,7 @@ class RowLoss:
             yield Ranked(p, np.take_along_axis(losses, k, 1) if asked is every else losses)
 
     @cached_property
-    def _probes(self) -> tuple[Any, Floats, Floats]:
+    def _probes(self) -> tuple[Cells, Floats, Floats]:
         """Made-up rows, since how a loss is used must not depend on the calibration rows."""
         rng, n_rows = np.random.default_rng(0), max(2, _PROBE_CELLS // self.n_labels)
         Y: Cells = rng.random((n_rows, self.n_labels)) < np.linspace(0.02, 0.7, n_rows)[:, None]
