@@ -19,15 +19,17 @@ _MOST_ROWS, _MOST_LABELS = 5000, 200
 _MOST_CELLS = 1 << 21
 
 
-def _sample(proba: Cells, rows: Rows) -> list[Cells]:
-    """Evenly spaced rows, few enough to hold several times over."""
+def warn_of_signs(proba: Cells, rows: Rows, may_leak: bool) -> None:
+    """It looks at evenly spaced rows, few enough to hold several times over."""
     n_cells = proba.nnz if sparse.issparse(proba) else proba.size
     step = 1 + max(rows.n_rows // _MOST_ROWS, n_cells // _MOST_CELLS)
-    return cut(slice(None, None, step), proba, rows.Y, rows.unknown)
+    proba, Y, unknown = cut(slice(None, None, step), proba, rows.Y, rows.unknown)
+    if may_leak:
+        _warn_if_too_good(proba, Y, unknown)
+    _warn_if_mispaired(proba, Y, unknown, rows.label_names)
 
 
-def warn_if_too_good(proba: Cells, rows: Rows) -> None:
-    proba, Y, unknown = _sample(proba, rows)
+def _warn_if_too_good(proba: Cells, Y: Cells, unknown: Cells) -> None:
     proba = without(proba, unknown)
     if sparse.issparse(proba):
         either = proba + Y
@@ -54,8 +56,7 @@ def warn_if_too_good(proba: Cells, rows: Rows) -> None:
     )
 
 
-def warn_if_mispaired(proba: Cells, rows: Rows) -> None:
-    (proba, Y, unknown), names = _sample(proba, rows), rows.label_names
+def _warn_if_mispaired(proba: Cells, Y: Cells, unknown: Cells, names: tuple[str, ...]) -> None:
     if sparse.issparse(proba):
         common = np.argsort(-Y.sum(axis=0), kind="stable")[:_MOST_LABELS]
         proba, Y, unknown = (

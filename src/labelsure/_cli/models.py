@@ -19,7 +19,7 @@ _PARAMETERS = (
 
 
 def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
-    model = estimators()[arguments.kind](random_state=arguments.seed)
+    model: CalibratedEstimator = estimators()[arguments.kind](random_state=arguments.seed)
     accepted = model.get_params(deep=False)
     given = {name: getattr(arguments, name, None) for name in _PARAMETERS} | {"measure": measure}
     given |= {f"risk__{name}": value for name, value in arguments.risk_option or ()}
@@ -69,7 +69,7 @@ def fit_to_all(
 
 
 def fitted(arguments: Namespace) -> CalibratedEstimator:
-    model = load(arguments.model)
+    model: CalibratedEstimator = load(arguments.model)
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
     if getattr(arguments, "missing_labels", None):

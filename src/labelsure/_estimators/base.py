@@ -184,9 +184,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if is_precomputed(self.estimator):
             fresh.source_ = self.source_.as_precise_as(self._read_rows(rows.X))
         evidence, proba = fresh._evidence_and_proba(rows.X)
-        if may_leak:
-            signs.warn_if_too_good(proba, rows)
-        signs.warn_if_mispaired(proba, rows)
+        signs.warn_of_signs(proba, rows, may_leak)
         float32 = not is_precomputed(self.estimator) and is_single_precision(proba)
         parts: Any = [(None, evidence, rows)]
         if strata := rows.strata:
