@@ -2,13 +2,16 @@
 
 import os
 import shutil
-import signal
-import threading
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+_DRAFT = ".labelsure-{}.part"
+_OPEN_FILES = "/proc/self/fd"
+_DAY = 24 * 60 * 60
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
@@ -26,26 +29,20 @@ def require_writable(path: str | os.PathLike[str]) -> None:
             raise PermissionError(f"Cannot write {path}: {what} is read-only.")
 
 
-@contextmanager
-def _removed_at_the_end(draft: Path) -> Iterator[None]:
-    """Also if a signal ends the process, which skips `finally`."""
+def _sweep(folder: Path) -> None:
+    """Remove the drafts of killed runs. A younger one may still be in use."""
+    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 32)):
+        with suppress(OSError):  # It may be another user's, or gone already.
+            if draft.stat().st_mtime < time.time() - _DAY:
+                draft.unlink()
 
-    def end(number: int, _: object) -> None:
-        draft.unlink(missing_ok=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
 
-    is_main = threading.current_thread() is threading.main_thread()
-    fatal = [s for s in signal.Signals if is_main and s.name in ("SIGTERM", "SIGHUP")]
-    fatal = [number for number in fatal if signal.getsignal(number) is signal.SIG_DFL]
-    try:
-        for number in fatal:
-            signal.signal(number, end)
-        yield
-    finally:
-        draft.unlink(missing_ok=True)
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)
+def _open_unnamed(folder: Path) -> int | None:
+    """A file that ends with the process unless it gets a name. Most of Linux's disks offer one."""
+    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None
 
 
 @contextmanager
@@ -55,15 +52,22 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             yield file
         return
     target = Path(path).resolve()
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
-    with _removed_at_the_end(draft):
-        with open(draft, mode, **options) as file:
+    _sweep(target.parent)
+    draft, unnamed = target.with_name(_DRAFT.format(uuid.uuid4().hex)), _open_unnamed(target.parent)
+    written = draft if unnamed is None else f"{_OPEN_FILES}/{unnamed}"
+    try:
+        with open(draft if unnamed is None else unnamed, mode, **options) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, written)
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if unnamed is not None:
+                # A link cannot replace a file. Without a dir_fd, Python may not follow `written`.
+                os.link(written, draft, src_dir_fd=unnamed)
         os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager
