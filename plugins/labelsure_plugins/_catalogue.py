@@ -123,20 +123,16 @@ def fit_correction(contests: list[tuple[Contest, Ints]], n_labels: int) -> Float
     def loss(theta: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros(len(theta))
         for contest, winner in contests:
-            weights, listed = (
-                contest.log_weights(theta.astype(np.float32)),
-                np.flatnonzero(winner >= 0),
-            )
+            weights = contest.log_weights(theta.astype(np.float32))
+            listed = np.flatnonzero(winner >= 0)
             residuals, total = contest.normalised(weights)
             value += float(total.sum() - weights[listed, winner[listed]].sum())
             residuals[listed, winner[listed]] -= 1
             gradient += contest.moments(residuals)
         return value, gradient
 
-    ridge, curvature = (
-        np.repeat([2.0, 30.0], [2 + N_TRAITS, n_labels]),
-        np.zeros(2 + N_TRAITS + n_labels),
-    )
+    ridge = np.repeat([2.0, 30.0], [2 + N_TRAITS, n_labels])
+    curvature = np.zeros(len(ridge))
     for contest, _ in contests:
         shares = contest.normalised(-contest.costs)[0]
         curvature += contest.moments(shares * (1 - shares), 2)

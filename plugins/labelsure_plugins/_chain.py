@@ -25,21 +25,19 @@ class Inputs(NamedTuple):
 
     @classmethod
     def fit(cls, proba: Floats, Y: Ints, known: Bools) -> "Inputs":
-        # A forest's 0 means "under one vote", so it is put just below the smallest value seen.
-        margins = np.minimum(proba, 1 - proba)
-        clip = max(float(margins.min(initial=0.02, where=margins > 0)) / 2, 1e-5)
+        clip = clip_for(proba, floor=1e-5)
         roots = np.sqrt(proba)
         projection = np.diag(1 / np.maximum(roots.std(axis=0), 1e-3))
         if proba.shape[1] > _MOST_CONTEXT:
             standard = (roots - roots.mean(axis=0)) @ projection
             projection = projection @ np.linalg.eigh(standard.T @ standard)[1][:, -_MOST_CONTEXT:]
         prior = logit((Y.sum(axis=0) + 0.5) / (known.sum(axis=0) + 1))
-        mean_logit = logit(np.clip(proba, clip, 1 - clip)).mean(axis=0)
+        mean_logit = clipped_logit(proba, clip).mean(axis=0)
         return cls(clip, prior, mean_logit, roots.mean(axis=0), projection)
 
     def lift(self, proba: Floats) -> Floats:
         """Half of how far each logit is above its usual value."""
-        return np.asarray((logit(np.clip(proba, self.clip, 1 - self.clip)) - self.mean_logit) / 2)
+        return (clipped_logit(proba, self.clip) - self.mean_logit) / 2
 
     def own(self, proba: Floats, lift: Floats) -> list[Floats]:
         """Features of each label alone, whose coefficients the labels largely share."""
@@ -71,6 +69,16 @@ class Chain(NamedTuple):
 
     def cost_table(self, intercepts: Floats, labelsets: Ints) -> Floats:
         return CostTable(self.parents, labelsets).of(intercepts)
+
+
+def clip_for(proba: Floats, floor: float) -> float:
+    """A forest's 0 means "under one vote", so it is put just below the smallest value seen."""
+    margins = np.minimum(proba, 1 - proba)
+    return max(float(margins.min(initial=0.02, where=margins > 0)) / 2, floor)
+
+
+def clipped_logit(proba: Floats, clip: float) -> Floats:
+    return np.asarray(logit(np.clip(proba, clip, 1 - clip)))
 
 
 def product(rows: Floats, matrix: Floats) -> Floats:

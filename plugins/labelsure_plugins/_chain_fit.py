@@ -30,20 +30,16 @@ class ChainProblem(NamedTuple):
     curvature: Floats  # per row
 
     @classmethod
-    def of(cls, inputs: Inputs, proba: Floats, Y: Ints, known: Bools) -> "ChainProblem":
-        guesses, lift, context = (
-            np.where(known, Y, proba),
-            inputs.lift(proba),
-            inputs.context(proba),
-        )
+    def of(
+        cls, inputs: Inputs, proba: Floats, lift: Floats, Y: Ints, known: Bools
+    ) -> "ChainProblem":
+        guesses, context = np.where(known, Y, proba), inputs.context(proba)
         surprises = guesses - SURPRISE * proba
         parts = np.broadcast_arrays(
             *inputs.own(proba, lift), np.cumsum(surprises, axis=1) - surprises
         )
-        own, features = (
-            np.stack([_single(table) for table in parts], axis=1),
-            _single(np.hstack([context, surprises])),
-        )
+        own = np.stack([_single(table) for table in parts], axis=1)
+        features = _single(np.hstack([context, surprises]))
         free = np.hstack(
             [np.ones((Y.shape[1], context.shape[1]), bool), _parents(guesses - proba).T]
         )

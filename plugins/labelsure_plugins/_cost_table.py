@@ -61,10 +61,8 @@ class CostTable:
 def _expanded(terms: Floats, size: int, padding: int) -> Floats:
     """From (d, n) terms, (groups, 2**size, n): the product of each subset of each group."""
     terms = np.pad(terms, ((0, -len(terms) % size), (0, 0)), constant_values=padding)
-    terms, products = (
-        terms.reshape(-1, size, terms.shape[1]),
-        np.ones((len(terms) // size, 1 << size, terms.shape[1])),
-    )
+    terms = terms.reshape(-1, size, terms.shape[1])
+    products = np.ones((len(terms), 1 << size, terms.shape[2]))
     for bit in range(size):
         np.multiply(
             products[:, : 1 << bit], terms[:, bit, None], out=products[:, 1 << bit : 2 << bit]

@@ -1,6 +1,6 @@
 """The `likelihood` measure."""
 
-import weakref
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import attrs
@@ -65,34 +65,31 @@ class Likelihood(BaseEstimator):
         rows = np.random.default_rng(0).permutation(len(Y))[: _MOST_TRAINING_CELLS // Y.shape[1]]
         cells = np.ix_(rows, self.order_)
         proba, Y, known = evidence.proba[cells], Y[cells], known[cells]
+
+        def catalogue_of(chain: Chain, seen: Ints) -> Catalogue:
+            some = seen[:ROWS_FOR_EXPECTATIONS]
+            return Catalogue.of(chain, chain.intercepts(inputs, proba[some], lift[some]), Y[seen])
+
         with one_blas_thread():
             inputs = Inputs.fit(proba, Y, known)
-            problem, lift = ChainProblem.of(inputs, proba, Y, known), inputs.lift(proba)
+            problem = ChainProblem.of(inputs, proba, lift := inputs.lift(proba), Y, known)
             splits = _splits(evidence.groups[rows], Y.shape[1])
             ridges, thetas = _cross_validate(problem, splits)
             chain = problem.chain(problem.solve(ridges, thetas[0] if thetas else None, _ITERATIONS))
             # Counts of label-sets need complete rows, and say little if those are a select few.
             is_complete, contests = np.asarray(known.all(axis=1)), []
             for theta, (seen, unseen) in zip(thetas, splits, strict=True):
-                seen, unseen, own = (
-                    seen[is_complete[seen]],
-                    unseen[is_complete[unseen]],
-                    problem.chain(theta),
-                )
+                seen, unseen = seen[is_complete[seen]], unseen[is_complete[unseen]]
                 if is_complete.mean() >= 0.5 and len(seen) and len(unseen):
-                    some = seen[:ROWS_FOR_EXPECTATIONS]
-                    catalogue = Catalogue.of(
-                        own, own.intercepts(inputs, proba[some], lift[some]), Y[seen]
-                    )
+                    catalogue = catalogue_of(own := problem.chain(theta), seen)
                     intercepts = own.intercepts(inputs, proba[unseen], lift[unseen])
                     contest = Weigher(catalogue, own).contest(intercepts, lift[unseen])
                     contests.append((contest, locate(catalogue.labelsets, Y[unseen])))
             self.correction_ = fit_correction(contests, Y.shape[1])
-            seen = np.flatnonzero(is_complete) if contests else np.arange(1)
-            some = seen[:ROWS_FOR_EXPECTATIONS]
-            catalogue = Catalogue.of(
-                chain, chain.intercepts(inputs, proba[some], lift[some]), Y[seen]
+            catalogue = catalogue_of(
+                chain, np.flatnonzero(is_complete) if contests else np.arange(1)
             )
+        vars(self).pop("_ready", None)
         self.inputs_, self.chain_ = inputs._asdict(), chain._asdict()
         self.catalogue_ = catalogue._asdict()
         return self
@@ -123,7 +120,7 @@ class Likelihood(BaseEstimator):
         return table
 
     def stages(self, evidence: Evidence) -> Stages:
-        ready, (intercepts, weights, total) = self._made_ready(), self._weigh(evidence.proba)
+        ready, (intercepts, weights, total) = self._ready, self._weigh(evidence.proba)
         stages = Stages(
             chain=Logits(intercepts[:, ready.back], ready.weights),
             order=self.order_,
@@ -138,35 +135,29 @@ class Likelihood(BaseEstimator):
         """The chain's intercepts, the catalogue's log weights, and the log of all weight."""
         inputs, proba = Inputs(**self.inputs_), np.ascontiguousarray(proba[:, self.order_])
         intercepts = Chain(**self.chain_).intercepts(inputs, proba, lift := inputs.lift(proba))
-        contest = self._made_ready().weigher.contest(intercepts, lift)
+        contest = self._ready.weigher.contest(intercepts, lift)
         weights = contest.log_weights(self.correction_)
         return intercepts, weights, contest.normalised(weights)[1]
 
-    def _made_ready(self) -> "_Ready":
-        key = id(parents := self.chain_["parents"])
-        if (ready := _ready.get(key)) is None:
-            weakref.finalize(parents, _ready.pop, key, None)
-            back, catalogue = np.argsort(self.order_), Catalogue(**self.catalogue_)
-            fixed = (
-                self.chain_["parents"].T[back][:, back].copy(),
-                catalogue.labelsets[:, back].copy(),
-            )
-            for array in fixed:
-                array.flags.writeable = False
-            ready = _ready[key] = _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
-        return ready
+    @cached_property
+    def _ready(self) -> "_Ready":
+        back, catalogue = np.argsort(self.order_), Catalogue(**self.catalogue_)
+        fixed = self.chain_["parents"].T[back][:, back].copy(), catalogue.labelsets[:, back].copy()
+        for array in fixed:
+            array.flags.writeable = False
+        return _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_ready"}
 
 
 class _Ready(NamedTuple):
-    """What follows from a fitted measure alone. It is kept beside it, and so out of its file."""
+    """What follows from a fitted measure alone. It is in neither its file nor its pickle."""
 
     weigher: Weigher
     back: Ints
     weights: Floats
     exceptions: Ints
-
-
-_ready: dict[int, _Ready] = {}  # By the identity of the chain's weights, while those live.
 
 
 def _splits(groups: Ints, n_labels: int) -> list[tuple[Ints, Ints]]:

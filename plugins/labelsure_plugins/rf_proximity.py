@@ -145,10 +145,8 @@ def _leaves(classifier: Any, X: Any) -> Ints:
         if isinstance(classifier, FrozenEstimator):
             classifier = classifier.estimator
         else:
-            X, classifier = (
-                classifier[:-1].transform(X) if len(classifier) > 1 else X,
-                classifier[-1],
-            )
+            X = classifier[:-1].transform(X) if len(classifier) > 1 else X
+            classifier = classifier[-1]
     if not hasattr(classifier, "apply"):
         raise ValueError(
             "rf-proximity reads the leaves of a forest, so estimator must take all labels at once "

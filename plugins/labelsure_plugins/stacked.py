@@ -4,13 +4,13 @@ from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils.extmath import randomized_svd
 
 from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._blas import one_blas_thread
-from labelsure_plugins._chain import product, softplus
+from labelsure_plugins._chain import clip_for, clipped_logit, product, softplus
 from labelsure_plugins._ridge import log_loss, minimise
 
 _MOST_CONTEXT = 200
@@ -54,11 +54,8 @@ class Stacked(BaseEstimator):
         most = max(_MOST_TRAINING_CELLS // Y.shape[1], 500)
         rows = np.random.default_rng(0).permutation(len(Y))[:most]
         X, Y, known = X[rows], Y[rows], known[rows]
-        self.clip_ = None
-        if X.shape == Y.shape and X.min() >= 0 and X.max() <= 1:
-            # A forest's 0 means "under one vote", so it is put just below the smallest value seen.
-            margins = np.minimum(X, 1 - X)
-            self.clip_ = max(float(margins.min(initial=0.02, where=margins > 0)) / 2, 1e-7)
+        is_proba = X.shape == Y.shape and X.min() >= 0 and X.max() <= 1
+        self.clip_ = clip_for(X, floor=1e-7) if is_proba else None
         logits = self._logits(X)
         self.centre_, scale = logits.mean(axis=0), np.maximum(logits.std(axis=0), 1e-3)
         with one_blas_thread():
@@ -69,12 +66,8 @@ class Stacked(BaseEstimator):
                     (logits - self.centre_) / scale, _MOST_CONTEXT // 2, random_state=0
                 )[2]
                 self.projection_ = axes.T / scale[:, None]
-            problem = _Problem(
-                *(
-                    table.astype(np.float32)
-                    for table in (*self._features(logits, Y.shape[1]), Y, known)
-                )
-            )
+            tables = *self._features(logits, Y.shape[1]), Y, known
+            problem = _Problem(*(table.astype(np.float32) for table in tables))
             ridge = problem.best_ridge(must_gain=self.clip_ is not None)
             self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
         return self
@@ -91,9 +84,7 @@ class Stacked(BaseEstimator):
         )
 
     def _logits(self, X: Floats) -> Floats:
-        return (
-            X if self.clip_ is None else np.asarray(logit(np.clip(X, self.clip_, 1 - self.clip_)))
-        )
+        return X if self.clip_ is None else clipped_logit(X, self.clip_)
 
     def _features(self, logits: Floats, n_labels: int) -> tuple[Floats, Floats]:
         """(3, n, d) of each label alone, and (n, c) of the whole row."""

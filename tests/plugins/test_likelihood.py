@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.optimize import check_grad
@@ -20,10 +22,21 @@ def test_scores_are_minus_the_log_of_a_distribution(n_rows):
     assert measure.score(repeated, every_labelset(9)) == pytest.approx(table[-1], rel=1e-12)
 
 
+def test_what_scoring_prepares_is_not_pickled_and_does_not_outlive_the_fit():
+    _, Y, P = problem(60, 4)
+    measure = Likelihood().fit(Evidence(P[:30]), Y[:30])
+    before = pickle.dumps(measure)
+    measure.score(Evidence(P), Y)
+    assert pickle.dumps(measure) == before
+    again, fresh = (m.fit(Evidence(P), Y).score(Evidence(P), Y) for m in (measure, Likelihood()))
+    assert np.array_equal(again, fresh)
+
+
 def test_the_chains_gradient_matches_its_loss():
     _, Y, P = problem(30, 3)
     known = np.random.default_rng(0).random(Y.shape) < 0.8
-    chain = ChainProblem.of(Inputs.fit(P, Y * known, known), P, Y * known, known)
+    inputs = Inputs.fit(P, Y * known, known)
+    chain = ChainProblem.of(inputs, P, inputs.lift(P), Y * known, known)
     chain = chain._replace(base=chain.base.astype(float))
     theta = np.random.default_rng(0).normal(scale=0.1, size=len(chain.curvature))
     assert check_grad(lambda t: chain.loss(t)[0], lambda t: chain.loss(t)[1], theta) < 1e-4

@@ -2,6 +2,7 @@
 
 import io
 import math
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -85,6 +86,8 @@ class Encoder:
         contents = {"params": self._fields(params, where), "state": self._fields(state, where)}
         rebuilt = type(component)(**params)
         for name in held.keys() - params.keys() - state.keys():
+            if isinstance(getattr(type(component), name, None), cached_property):
+                continue  # It is worked out again when it is next read.
             if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(held[name]):
                 raise ModelFileError(
                     f"Cannot save {where}: {type(component).__name__}.{name} would be lost. "
