@@ -168,7 +168,73 @@ class WrongCounts(Recall):
         return super().loss(predicted, Y) / 2
 
 
+class TakesKnown(Sound):
+    def fit_known(self, evidence, Y, known):
+        self.shift_ = 1.0
+
+
+class FillsKnown(TakesKnown):
+    def fit_known(self, evidence, Y, known):
+        self.shift_, known[:] = 1.0, True
+
+
+class NeedsEveryLabel(TakesKnown):
+    def fit_known(self, evidence, Y, known):
+        self.shift_ = np.mean(known.sum(axis=0) / known.sum(axis=0))
+
+
+class LearnsOtherwise(TakesKnown):
+    def fit_known(self, evidence, Y, known):
+        self.shift_ = 2.0
+
+
+class StaleStages(TakesKnown):
+    def fit_known(self, evidence, Y, known):
+        self.shift_ = known.mean()
+
+    def stages(self, evidence):
+        return Stages(label_costs=np.abs(evidence.proba[..., None] - [0, 1]), offset=1.0)
+
+
+class Rates:
+    def fit(self, X, Y):
+        self.rates_ = Y.mean(axis=0)
+
+    def fit_known(self, X, Y, known):
+        self.rates_ = Y.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+
+    def predict_proba(self, X):
+        return np.tile(self.rates_, (len(X), 1))
+
+
+class SmoothsIfUnknown(Rates):
+    def fit_known(self, X, Y, known):
+        self.rates_ = (Y.sum(axis=0) + 1) / (known.sum(axis=0) + 2)
+
+
+class KeepsKnown(Rates):
+    def fit_known(self, X, Y, known):
+        super().fit_known(X, Y, known)
+        self.known = known
+
+
+class ImputesInPlace(Rates):
+    def fit_known(self, X, Y, known):
+        super().fit_known(X, Y, known)
+        Y[~known] = 1
+
+
+BROKEN_IF_UNKNOWN = [
+    ("measure", FillsKnown(), "input"),
+    ("measure", NeedsEveryLabel(), "nan"),
+    ("measure", LearnsOtherwise(), "known"),
+    ("measure", StaleStages(), "stages"),
+    ("classifier", SmoothsIfUnknown(), "known"),
+    ("classifier", KeepsKnown(), "saving"),
+    ("classifier", ImputesInPlace(), "input"),
+]
 BROKEN = [
+    *BROKEN_IF_UNKNOWN,
     ("loss", SaysMonotone(), "monotone"),
     ("loss", WrongCounts(), "stages"),
     ("loss", lambda predicted, Y: (predicted != Y).sum(axis=1) + 2, "shape"),
@@ -206,6 +272,16 @@ def test_a_broken_plugin_fails_by_the_rule_it_breaks(kind, component, rule):
     with pytest.raises(AssertionError, match=f"breaks the rule '{rule}'") as failure:
         getattr(testing, f"check_{kind}")(component)
     assert len(str(failure.value)) < 1000
+    assert ("fit_known," in str(failure.value)) == ((kind, component, rule) in BROKEN_IF_UNKNOWN)
+
+
+def test_a_sound_fit_known_conforms_and_one_that_is_never_called_is_not_checked():
+    class OwnFit(FillsKnown):
+        fit = Sound.fit
+
+    testing.check_measure(TakesKnown())
+    testing.check_classifier(Rates())
+    testing.check_measure(OwnFit())
 
 
 def test_every_rule_has_a_broken_plugin():

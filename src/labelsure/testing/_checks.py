@@ -3,6 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import attrs
@@ -104,7 +105,8 @@ def check_classifier(classifier: object, *, label_names: Sequence[str] | None = 
         return probabilities(fitted, case.X, len(case.label_names))
 
     subject = Subject("classifier", unfitted("classifier", classifier), fit, answer)
-    _for_all_cases(subject.check, label_names, wide=False)
+    check = partial(subject.check_each_fit, batch_of=lambda case: case.X)
+    _for_all_cases(check, label_names, wide=False)
 
 
 def check_label_space(
@@ -132,9 +134,7 @@ def check_label_space(
 
     def contains(space: Any, case: Case) -> Floats:
         inside = space.contains(case.Y)
-        return checked_binary(inside, (len(case.Y),), "label_space", space, "contains").astype(
-            float
-        )
+        return 1.0 * checked_binary(inside, (len(case.Y),), "label_space", space, "contains")
 
     subject = Subject("label_space", unfitted("label_space", label_space), fit, contains)
 
@@ -251,16 +251,18 @@ def _check_scorer(
         scores = fitted.score(batch_of(case), case.Y)
         return checked_numbers(scores, (len(case.Y),), kind, fitted, "score").copy()
 
-    subject = Subject(kind, component, _fitter(batch_of), score)
-    fitted = subject.check(training, query)
+    fits = Subject(kind, component, _fitter(batch_of), score).check_each_fit(
+        training, query, batch_of
+    )
     # The search scores false label-sets too.
     trials = _trial_labelsets(training)
     crossed = query.take(np.repeat(np.arange(len(query.Y)), len(trials)))
     crossed = attrs.evolve(crossed, Y=np.tile(trials, (len(query.Y), 1)))
-    with subject.blaming("runs", query):
-        score(fitted, crossed)
-    with subject.blaming("stages", query):
-        Scorer(fitted, kind).verify_shortcuts(batch_of(crossed), crossed.Y)
+    for subject, fitted in fits:
+        with subject.blaming("runs", query):
+            score(fitted, crossed)
+        with subject.blaming("stages", query):
+            Scorer(fitted, kind).verify_shortcuts(batch_of(crossed), crossed.Y)
 
 
 def _trial_labelsets(training: Case) -> Ints:

@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -13,11 +14,17 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.exceptions import PluginError
-from labelsure._registry.components import FunctionMeasure, describe, make_component, seeded
+from labelsure._registry.components import (
+    FunctionMeasure,
+    describe,
+    make_component,
+    option_of,
+    seeded,
+)
 from labelsure._registry.kinds import Kind
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Bools, Floats
 from labelsure.testing._strategies import Case
 
 RULES = {
@@ -29,6 +36,7 @@ RULES = {
     "repeatable": "asking twice gives the same answer",
     "batch": "a row's answer does not depend on the rest of its batch",
     "stages": "its fast paths agree with its plain method",
+    "known": "with every label known, fit_known gives the same answers as fit",
     "monotone": "if it claims to be monotone, adding labels only lowers it, or only raises it",
     "bijection": "names, multi-hot rows and codes are in bijection",
     "cloning": "a clone, fitted to the same rows, gives the same answers",
@@ -45,9 +53,10 @@ class Subject:
     component: Any
     fit: Callable[[Any, Case], Any]
     answer: Callable[[Any, Case], Floats]
+    context: str = ""
 
     def broken(self, rule: str, detail: str, case: Case | None = None) -> AssertionError:
-        return broken(describe(self.kind, self.component), rule, detail, case)
+        return broken(describe(self.kind, self.component) + self.context, rule, detail, case)
 
     @contextmanager
     def blaming(self, rule: str, case: Case) -> Iterator[None]:
@@ -69,13 +78,7 @@ class Subject:
             fitted = self._untouched(self.fit, copy.deepcopy(self.component), training, query)
             expected = self._untouched(self.answer, fitted, query, query)
 
-        def same(rule: str, answer: Callable[[], Floats]) -> None:
-            with self.blaming(rule, query):
-                got = answer()
-            if not np.allclose(got, expected, rtol=1e-6, atol=1e-9):
-                detail = f"{got.round(6).tolist()} instead of {expected.round(6).tolist()}"
-                raise self.broken(rule, detail, query)
-
+        same = partial(self._require_same, expected, query)
         same("repeatable", lambda: self.answer(fitted, query))
         alone = [query.take(np.array([row])) for row in range(len(query.Y))]
         same("batch", lambda: np.concatenate([self.answer(fitted, row) for row in alone]))
@@ -87,6 +90,42 @@ class Subject:
         if not isinstance(self.component, FunctionMeasure | FunctionType):
             same("saving", lambda: self.answer(_saved(fitted), query))
         return fitted
+
+    def check_each_fit(
+        self, training: Case, query: Case, batch_of: Callable[[Case], object]
+    ) -> list[tuple["Subject", Any]]:
+        """Check after `fit`, and after any `fit_known`, which takes `batch_of` the rows."""
+        fitted = self.check(training, query)
+        if self.kind == "aggregator" or not option_of(self.component, "fit_known"):
+            return [(self, fitted)]
+
+        def knowing(known: Bools) -> Subject:
+            def fit(component: Any, case: Case) -> Any:
+                component.fit_known(batch_of(case), case.Y, given := known.copy())
+                if not np.array_equal(given, known):
+                    raise subject.broken("input", "known was changed", query)
+                return component
+
+            subject = attrs.evolve(self, fit=fit, context=", fitted with fit_known,")
+            return subject
+
+        known = _some_cells(training)
+        partly, wholly = knowing(known), knowing(np.ones_like(known))
+        partly_fitted = partly.check(attrs.evolve(training, Y=training.Y * known), query)
+        with wholly.blaming("runs", query):
+            twin = wholly.fit(self._clone(), training.take(slice(None)))
+        expected = self.answer(fitted, query)
+        wholly._require_same(expected, query, "known", lambda: self.answer(twin, query))
+        return [(self, fitted), (partly, partly_fitted)]
+
+    def _require_same(
+        self, expected: Floats, query: Case, rule: str, answer: Callable[[], Floats]
+    ) -> None:
+        with self.blaming(rule, query):
+            got = answer()
+        if not np.allclose(got, expected, rtol=1e-6, atol=1e-9):
+            detail = f"{got.round(6).tolist()} instead of {expected.round(6).tolist()}"
+            raise self.broken(rule, detail, query)
 
     def _clone(self) -> Any:
         return make_component(self.kind, self.component)
@@ -116,6 +155,15 @@ def unfitted(kind: Kind, spec: object) -> Any:
     if type(component) is type(spec):
         component = spec
     return seeded(kind, component, 0)
+
+
+def _some_cells(case: Case) -> Bools:
+    """Few or most cells are known, and perhaps none of one label. Each row has one, as in `fit`."""
+    rng = np.random.default_rng(case.X.view(np.uint64)[0])
+    known = rng.random(case.Y.shape) < rng.choice([0.3, 0.9])
+    known[:, -1] &= rng.random() < 0.7
+    known[~known.any(axis=1), 0] = True
+    return known
 
 
 def _joined(first: Case, second: Case) -> Case:
