@@ -2,14 +2,13 @@
 
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
 _controller = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """NumPy and SciPy each bring a pool. When calls alternate, the two spin against each other,
     and a fit on a busy machine takes tens of times longer.
     """

@@ -1,6 +1,6 @@
 """Correcting a chain's probabilities for the label-sets that training says something about."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,19 +84,21 @@ class Weigher:
 
 
 class Contest(NamedTuple):
-    present: Any  # (d, m): the catalogue
-    traits: Any  # (m, traits)
-    costs: Any  # (n, m): the chain's
-    lift: Any  # (n, d)
-    log_rest: Any  # (n,): the chain's probability outside the catalogue
+    """While the correction is learnt, these are in single precision."""
 
-    def log_weights(self, theta: Any) -> Any:
-        weights = (self.lift * (theta[1] + theta[2 + N_TRAITS :])) @ self.present
+    present: Floats  # (d, m): the catalogue
+    traits: Floats  # (m, traits)
+    costs: Floats  # (n, m): the chain's
+    lift: Floats  # (n, d)
+    log_rest: Floats  # (n,): the chain's probability outside the catalogue
+
+    def log_weights(self, theta: Floats) -> Floats:
+        weights: Floats = (self.lift * (theta[1] + theta[2 + N_TRAITS :])) @ self.present
         weights += self.traits @ theta[2 : 2 + N_TRAITS]
         weights -= (1 + theta[0]) * self.costs
         return weights
 
-    def normalised(self, log_weights: Any) -> tuple[Any, Any]:
+    def normalised(self, log_weights: Floats) -> tuple[Floats, Floats]:
         """The catalogue's (n, m) probabilities, and the log of all weight."""
         top = np.maximum(log_weights.max(axis=1), self.log_rest)
         shares = log_weights - top[:, None]
@@ -105,7 +107,7 @@ class Contest(NamedTuple):
         shares /= total[:, None]
         return shares, top + np.log(total)
 
-    def moments(self, shares: Any, power: int = 1) -> Floats:
+    def moments(self, shares: Floats, power: int = 1) -> Floats:
         """The sum, weighed by `shares`, of this power of what each part of theta multiplies."""
         by_label = ((shares @ self.present.T) * self.lift**power).sum(axis=0)
         costs = -np.vdot(shares, self.costs) if power == 1 else np.vdot(shares, self.costs**2)
@@ -118,7 +120,7 @@ def fit_correction(contests: list[tuple[Contest, Ints]], n_labels: int) -> Float
 
     Each contest comes with the place of each row's true label-set in the catalogue, or -1.
     """
-    contests = [(Contest(*(t.astype(np.float32) for t in own)), won) for own, won in contests]
+    contests = [(Contest._make(t.astype(np.float32) for t in own), won) for own, won in contests]
 
     def loss(theta: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros(len(theta))

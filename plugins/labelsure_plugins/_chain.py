@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._cost_table import LARGEST_INTERCEPT, CostTable
+from labelsure_plugins._shapes import Reals
 
 _MOST_CONTEXT = 64
 # A label tells later ones something both by being there and by being a surprise.
@@ -86,5 +87,5 @@ def product(rows: Floats, matrix: Floats) -> Floats:
     return np.asarray(np.einsum("nj,jk->nk", np.ascontiguousarray(rows), matrix))
 
 
-def softplus(z: Floats) -> Floats:
+def softplus(z: Reals) -> Reals:
     return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))

@@ -8,6 +8,7 @@ from scipy.special import expit
 from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._chain import SURPRISE, Chain, Inputs
 from labelsure_plugins._ridge import log_loss, minimise
+from labelsure_plugins._shapes import Reals
 
 _MOST_PARENTS = 200
 
@@ -21,11 +22,11 @@ class Ridges(NamedTuple):
 class ChainProblem(NamedTuple):
     """The rows that a chain learns from. An unknown label has no loss, and surprises nobody."""
 
-    own: Any  # (d, features, n)
-    features: Any  # (c + d, n)
-    base: Any  # (d, n)
-    Y: Any  # (d, n)
-    known: Any  # (d, n), or None
+    own: Reals  # (d, features, n)
+    features: Reals  # (c + d, n)
+    base: Reals  # (d, n)
+    Y: Reals  # (d, n)
+    known: Reals | None  # (d, n)
     free: Bools  # (d, c + d): which features each label may use
     curvature: Floats  # per row
 
@@ -63,7 +64,9 @@ class ChainProblem(NamedTuple):
         return minimise(self.loss, ridge, n_rows * self.curvature, start, iterations)
 
     def chain(self, theta: Floats) -> Chain:
-        own, matrix = (np.ascontiguousarray(part.T) for part in self._unflattened(theta))
+        own, matrix = (
+            np.ascontiguousarray(part.T, np.float64) for part in self._unflattened(theta)
+        )
         d = len(self.free)
         return Chain(own[:-1], matrix[:-d], np.triu(matrix[-d:] + own[-1], 1))
 
@@ -76,7 +79,7 @@ class ChainProblem(NamedTuple):
         gradients = (self.own @ residuals[..., None])[..., 0], residuals @ self.features.T
         return value, _flattened(*gradients, self.free)
 
-    def _unflattened(self, theta: Any) -> tuple[Any, Any]:
+    def _unflattened(self, theta: Reals) -> tuple[Reals, Reals]:
         d, n_own, _ = self.own.shape
         shared, departures, rest = np.split(theta, [n_own, n_own * (1 + d)])
         matrix = np.zeros(self.free.shape, dtype=theta.dtype)
@@ -84,11 +87,11 @@ class ChainProblem(NamedTuple):
         return shared + departures.reshape(d, n_own), matrix
 
 
-def _single(table: Any) -> Any:
+def _single(table: Reals | Ints | Bools) -> Reals:
     return np.ascontiguousarray(table.T, dtype=np.float32)
 
 
-def _flattened(own: Any, matrix: Any, free: Bools) -> Floats:
+def _flattened(own: Reals, matrix: Reals, free: Bools) -> Floats:
     """The shared coefficients, each label's departures from them, and the rest."""
     return np.concatenate([own.sum(axis=0), own.ravel(), matrix[free]], dtype=np.float64)
 

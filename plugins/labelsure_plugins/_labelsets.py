@@ -1,13 +1,12 @@
 """Counting distinct label-sets, and finding rows among them."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import NDArray
 
 from labelsure.typing import Ints
 
 
-def _keys(Y: Ints) -> Any:
+def _keys(Y: Ints) -> NDArray[np.void]:
     packed = np.ascontiguousarray(np.packbits(Y != 0, axis=1))
     return packed.view(f"V{packed.shape[1]}").ravel()
 

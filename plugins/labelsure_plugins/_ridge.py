@@ -1,12 +1,12 @@
 """Minimising a smooth loss with a ridge penalty."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from labelsure.typing import Floats
+from labelsure_plugins._shapes import Reals
 
 _LARGEST_LOGIT = 40  # Products of smaller odds would be subnormal, and very slow.
 
@@ -33,7 +33,7 @@ def minimise(
     return np.asarray(result.x * unit)
 
 
-def log_loss(logits: Any, Y: Any, known: Any = None) -> tuple[float, Any]:
+def log_loss(logits: Reals, Y: Reals, known: Reals | None = None) -> tuple[float, Reals]:
     """Its sum, and its derivative in each logit. It works in place, and in single precision too."""
     np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=logits)
     odds = np.exp(logits)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -101,7 +101,7 @@ class Constrained(BaseEstimator):
                 f"max_labels={self.max_labels} and {len(self.codec_.names)} labels."
             )
 
-    def _needs(self) -> Any:
+    def _needs(self) -> sparse.csr_array:
         """Sparse (d, d): 1 where a label needs another, directly or not. Each needs itself."""
         if not isinstance(implies := self.implies or {}, Mapping):
             raise ValueError(
@@ -112,13 +112,15 @@ class Constrained(BaseEstimator):
         direct = sparse.csr_array(children).T @ sparse.csr_array(parents)
         return sparse.csr_array(np.isfinite(shortest_path(direct)), dtype=np.int64)
 
-    def _groups(self) -> Any:
+    def _groups(self) -> sparse.csr_array:
         for group in self.excludes or ():
             if isinstance(group, str):
                 raise ValueError(f"excludes must hold groups, such as [['a', 'b']], got {group!r}.")
         return sparse.csr_array(self.codec_.from_names(self.excludes or ()))
 
-    def _check_each_label_is_possible(self, needs: Any, excludes: Any, own_clashes: Ints) -> None:
+    def _check_each_label_is_possible(
+        self, needs: sparse.csr_array, excludes: sparse.csr_array, own_clashes: Ints
+    ) -> None:
         for label in np.flatnonzero((own_clashes > 0) | (needs.sum(axis=1) > self._most())):
             named = needs[[label]].toarray()[0]
             reason = f"which is more than max_labels={self.max_labels}"

@@ -1,5 +1,6 @@
 """The `likelihood` measure."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -47,7 +48,7 @@ class Likelihood(BaseEstimator):
 
     order_: Ints = attrs.field(init=False)
     inputs_: dict[str, Any] = attrs.field(init=False)
-    chain_: dict[str, Any] = attrs.field(init=False)
+    chain_: dict[str, Floats] = attrs.field(init=False)
     catalogue_: dict[str, Any] = attrs.field(init=False)
     correction_: Floats = attrs.field(init=False)
 
@@ -89,7 +90,7 @@ class Likelihood(BaseEstimator):
             catalogue = catalogue_of(
                 chain, np.flatnonzero(is_complete) if contests else np.arange(1)
             )
-        vars(self).pop("_ready", None)
+        self.__dict__.pop("_ready", None)
         self.inputs_, self.chain_ = inputs._asdict(), chain._asdict()
         self.catalogue_ = catalogue._asdict()
         return self
@@ -180,7 +181,9 @@ def _cross_validate(
     n_tuning = -(-_FOLDS * _ENOUGH_CELLS_TO_TUNE // (n_rows * n_labels))
     folds = [(problem.take(seen), problem.take(unseen)) for seen, unseen in splits[:n_tuning]]
 
-    def attempt(ridges: Ridges, starts: list[Any], iterations: int) -> tuple[float, Ridges, Any]:
+    def attempt(
+        ridges: Ridges, starts: Sequence[Floats | None], iterations: int
+    ) -> tuple[float, Ridges, list[Floats]]:
         thetas = [
             own.solve(ridges, s, iterations) for (own, _), s in zip(folds, starts, strict=True)
         ]

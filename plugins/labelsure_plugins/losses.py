@@ -6,12 +6,13 @@ from typing import Any
 
 import attrs
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from labelsure.typing import Floats, Ints
 
 
-def _share(part: Any, whole: Any) -> Floats:
+def _share(part: Ints | Floats, whole: Ints | Floats) -> Floats:
     return np.asarray(part / np.where(whole > 0, whole, np.nan))
 
 
@@ -42,7 +43,7 @@ class Recall(_Counted):
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         return _share(misses, hits + misses)
 
-    def miss_costs(self, Y: Any) -> Floats:
+    def miss_costs(self, Y: sparse.csr_array) -> Floats:
         counts = np.diff(Y.indptr)
         return np.asarray(1 / np.repeat(counts, counts))
 
@@ -161,7 +162,7 @@ class WeightedRecall(BaseEstimator):
         costs = self._costs(Y.shape[1])
         return _share((predicted < Y) @ costs, Y @ costs)
 
-    def miss_costs(self, Y: Any) -> Floats:
+    def miss_costs(self, Y: sparse.csr_array) -> Floats:
         costs = self._costs(Y.shape[1])
         totals = np.repeat(Y @ costs, np.diff(Y.indptr))
         return np.nan_to_num(_share(costs[Y.indices], totals))

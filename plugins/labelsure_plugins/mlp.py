@@ -1,6 +1,6 @@
 """The `mlp` classifier."""
 
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from labelsure.typing import Floats, Ints
+from labelsure_plugins._shapes import Data
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -39,14 +40,14 @@ class Mlp(BaseEstimator):
     validation_fraction: float = 0.2
     patience: int = 8
     max_epochs: int = 200
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
 
     centre_: Floats = attrs.field(init=False)
     spread_: Floats = attrs.field(init=False)
     weights_: list[Floats] = attrs.field(init=False)
     biases_: list[Floats] = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Ints) -> Self:
+    def fit(self, X: Data, Y: Ints) -> Self:
         if not 0 < self.validation_fraction < 1 or self.max_epochs < 1:
             raise ValueError(
                 "validation_fraction must be between 0 and 1 and max_epochs at least 1, got "
@@ -78,18 +79,18 @@ class Mlp(BaseEstimator):
                 break
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return np.asarray(expit(_logits(self._scaled(X), self.weights_, self.biases_)))
 
-    def _scaled(self, X: Any) -> Any:
+    def _scaled(self, X: Data) -> Data:
         if not sparse.issparse(X):
             return (X - self.centre_) / self.spread_
         centres = sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array([self.centre_])
         return (sparse.csr_array(X) - centres) @ sparse.diags_array(1 / self.spread_)
 
 
-def _centre_and_spread(X: Any) -> tuple[Floats, Floats]:
+def _centre_and_spread(X: sparse.csr_array) -> tuple[Floats, Floats]:
     """Standardise the mostly filled columns. The others are only shrunk, and so stay sparse."""
     filled = (X != 0).sum(axis=0) > X.shape[0] / 2
     centre, spread = np.zeros(X.shape[1]), abs(X).max(axis=0).toarray().ravel()
@@ -98,7 +99,7 @@ def _centre_and_spread(X: Any) -> tuple[Floats, Floats]:
     return centre, np.where(spread > 1e-12 * np.abs(centre), spread, 1.0)
 
 
-def _logits(X: Any, weights: list[Floats], biases: list[Floats]) -> Floats:
+def _logits(X: Data, weights: list[Floats], biases: list[Floats]) -> Floats:
     for layer_weights, layer_biases in zip(weights[:-1], biases[:-1], strict=True):
         X = np.maximum(X @ layer_weights + layer_biases, 0)
     return np.asarray(X @ weights[-1] + biases[-1])

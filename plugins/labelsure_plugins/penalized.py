@@ -1,16 +1,18 @@
 """The `penalized` measure."""
 
 from numbers import Real
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from labelsure import Evidence, make_component
 from labelsure.stages import Penalty, Stages
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct
+from labelsure_plugins._shapes import Component
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -36,11 +38,11 @@ class Penalized(BaseEstimator):
     array([1.])
     """
 
-    measure: Any = "mahalanobis"
+    measure: Component = "mahalanobis"
     weight_hamming: float = 1.0
     weight_cardinality: float = 0.0
 
-    measure_: Any = attrs.field(init=False)
+    measure_: Component = attrs.field(init=False)
     labelsets_: Ints = attrs.field(init=False)
     rarity_: Floats = attrs.field(init=False)
 
@@ -78,7 +80,7 @@ class Penalized(BaseEstimator):
             exact=inner.exact and inner.penalty is None,
         )
 
-    def _normalised(self, scores: Any) -> Floats:
+    def _normalised(self, scores: ArrayLike) -> Floats:
         return np.asarray(scores, dtype=np.float64) / self._unit()
 
     def _unit(self) -> float:

@@ -1,6 +1,6 @@
 """The `powerset-forest` classifier."""
 
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct, locate
+from labelsure_plugins._shapes import Data
 
 # A tree has about as many nodes as rows, and each node stores a float per class.
 _MOST_STORED_VALUES = 1 << 29
@@ -22,14 +23,14 @@ class PowersetForest(BaseEstimator):
     """
 
     n_estimators: int = 100
-    max_features: Any = "sqrt"
+    max_features: str | float | None = "sqrt"
     min_samples_leaf: int = 1
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
 
     labelsets_: Ints = attrs.field(init=False)
-    forest_: Any = attrs.field(init=False)
+    forest_: RandomForestClassifier = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Ints, sample_weight: Floats | None = None) -> Self:
+    def fit(self, X: Data, Y: Ints, sample_weight: Floats | None = None) -> Self:
         self.labelsets_, _ = distinct(Y)
         stored = self.n_estimators * len(self.labelsets_) * len(Y) / self.min_samples_leaf
         if stored > _MOST_STORED_VALUES:
@@ -42,10 +43,10 @@ class PowersetForest(BaseEstimator):
         self.forest_.fit(X, locate(self.labelsets_, Y), sample_weight)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         """Each label's probability: that of the label-sets which hold it."""
         return np.asarray(self.forest_.predict_proba(X) @ self.labelsets_)
 
-    def apply(self, X: Any) -> Ints:
+    def apply(self, X: Data) -> Ints:
         """The (n, trees) leaf of each row in each tree."""
         return np.asarray(self.forest_.apply(X))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import attrs
 import numpy as np
@@ -15,6 +15,7 @@ from labelsure import Evidence
 from labelsure.stages import Stages
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct, locate
+from labelsure_plugins._shapes import Component, Data
 
 _PAIRS_PER_BLOCK = 1 << 20
 
@@ -86,7 +87,7 @@ class RfProximity(BaseEstimator):
             scores[rows] = np.take_along_axis(self._ratios(shared_leaves), classes[rows], axis=1)
         return scores
 
-    def _proximities(self, leaves: Ints) -> Iterator[tuple[slice, Any]]:
+    def _proximities(self, leaves: Ints) -> Iterator[tuple[slice, sparse.csr_array]]:
         """Block by block, in how many trees each row shares a leaf with each training row."""
         n_nodes = 1 + max(int(leaves.max()), int(self.leaves_.max()))
         queries, in_leaf = _one_hot(leaves, n_nodes), _one_hot(self.leaves_, n_nodes).T.tocsr()
@@ -96,7 +97,7 @@ class RfProximity(BaseEstimator):
         for rows in map(slice, starts, [*starts[1:], len(leaves)]):
             yield rows, queries[rows] @ in_leaf
 
-    def _ratios(self, shared_leaves: Any) -> Floats:
+    def _ratios(self, shared_leaves: sparse.csr_array) -> Floats:
         """(rows, classes + 1) scores; the last column is for a class with no rows."""
         k, n_trees = self.n_neighbors_, self.leaves_.shape[1]
         n_rows, width = shared_leaves.shape[0], len(self.labelsets_) + 1
@@ -133,14 +134,14 @@ def _ranks(sorted_keys: Ints, group_floors: Ints) -> Ints:
     return np.arange(len(sorted_keys)) - np.repeat(starts, np.diff(starts, append=len(sorted_keys)))
 
 
-def _one_hot(leaves: Ints, n_nodes: int) -> Any:
+def _one_hot(leaves: Ints, n_nodes: int) -> sparse.csr_array:
     n_rows, n_trees = leaves.shape
     columns = (leaves + np.arange(n_trees) * n_nodes).ravel()
     parts = np.ones(leaves.size, dtype=np.int32), columns, np.arange(n_rows + 1) * n_trees
     return sparse.csr_array(parts, shape=(n_rows, n_trees * n_nodes))
 
 
-def _leaves(classifier: Any, X: Any) -> Ints:
+def _leaves(classifier: Component, X: Data) -> Ints:
     while isinstance(classifier, FrozenEstimator | Pipeline):
         if isinstance(classifier, FrozenEstimator):
             classifier = classifier.estimator

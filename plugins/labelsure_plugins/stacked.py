@@ -1,6 +1,6 @@
 """The `stacked` recalibrator."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -12,6 +12,7 @@ from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._blas import one_blas_thread
 from labelsure_plugins._chain import clip_for, clipped_logit, product, softplus
 from labelsure_plugins._ridge import log_loss, minimise
+from labelsure_plugins._shapes import Data, Reals
 
 _MOST_CONTEXT = 200
 _MOST_TRAINING_CELLS = 1 << 21
@@ -46,10 +47,10 @@ class Stacked(BaseEstimator):
     own_: Floats = attrs.field(init=False)
     context_: Floats | None = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Ints) -> Self:
+    def fit(self, X: Data, Y: Ints) -> Self:
         return self.fit_known(X, Y, np.ones(np.shape(Y), dtype=bool))
 
-    def fit_known(self, X: Any, Y: Ints, known: Bools) -> Self:
+    def fit_known(self, X: Data, Y: Ints, known: Bools) -> Self:
         X, Y = np.asarray(X, dtype=np.float64), np.asarray(Y)
         most = max(_MOST_TRAINING_CELLS // Y.shape[1], 500)
         rows = np.random.default_rng(0).permutation(len(Y))[:most]
@@ -72,7 +73,7 @@ class Stacked(BaseEstimator):
             self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         X = np.array(X, dtype=np.float64)
         if X.shape[1:] != self.centre_.shape:
             raise ValueError(f"X has shape {X.shape}, and fit had {len(self.centre_)} columns.")
@@ -94,20 +95,21 @@ class Stacked(BaseEstimator):
 
 
 class _Problem(NamedTuple):
-    own: Any
-    context: Any
-    Y: Any
-    known: Any
+    own: Reals
+    context: Reals
+    Y: Reals
+    known: Reals
 
-    def take(self, rows: Any) -> "_Problem":
+    def take(self, rows: Bools) -> "_Problem":
         return _Problem(
             self.own[:, rows].copy(), self.context[rows], self.Y[rows], self.known[rows]
         )
 
-    def logits(self, own: Any, context: Any) -> Any:
-        return self.context @ context + own[0] + (1 + own[1]) * self.own[1] + own[2] * self.own[2]
+    def logits(self, own: Reals, context: Reals) -> Reals:
+        linear = self.context @ context + own[0] + (1 + own[1]) * self.own[1]
+        return np.asarray(linear + own[2] * self.own[2])
 
-    def losses(self, logits: Floats) -> Floats:
+    def losses(self, logits: Reals) -> Floats:
         return np.asarray(((softplus(logits) - self.Y * logits) * self.known).sum(axis=1))
 
     def best_ridge(self, must_gain: bool) -> float | None:

@@ -14,6 +14,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.preprocessing import normalize
 
 from labelsure.typing import Floats, Ints
+from labelsure_plugins._shapes import Data, Reals
 
 # Chinese, Japanese and Thai put no spaces between words, so there each character is one.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u9fff"
@@ -48,10 +49,10 @@ class Text(BaseEstimator):
 
     terms_: list[list[str] | None] = attrs.field(init=False)
     scales_: list[Floats] = attrs.field(init=False)
-    weights_: Any = attrs.field(init=False)
+    weights_: Reals = attrs.field(init=False)
     intercepts_: Floats = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Ints, sample_weight: Floats | None = None) -> Self:
+    def fit(self, X: Data, Y: Ints, sample_weight: Floats | None = None) -> Self:
         columns, Y = _columns(X), np.asarray(Y)
         n_texts = sum(column.dtype == object for column in columns)
         most = max(1, min(_MOST_TERMS, _MOST_WEIGHTS // Y.shape[1]) // max(1, n_texts))
@@ -87,7 +88,7 @@ class Text(BaseEstimator):
             self.weights_[:, label], self.intercepts_[label] = model.coef_[0], model.intercept_[0]
         return self
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Data) -> Floats:
         columns = _columns(X)
         if len(columns) != len(self.terms_):
             raise ValueError(f"X has {len(columns)} columns, and fit had {len(self.terms_)}.")
@@ -101,7 +102,7 @@ class Text(BaseEstimator):
         return np.asarray(expit(features @ self.weights_ + self.intercepts_))
 
 
-def _columns(X: Any) -> list[Any]:
+def _columns(X: Data) -> list[Any]:
     """Each as floats, or else as objects."""
     if not hasattr(X, "iloc"):
         X = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=object)
@@ -112,20 +113,20 @@ def _columns(X: Any) -> list[Any]:
     ]
 
 
-def _folded(cell: Any) -> str:
+def _folded(cell: object) -> str:
     return "" if pd.isna(cell) else unicodedata.normalize("NFKC", str(cell)).casefold()
 
 
-def _counter(**options: Any) -> Any:
+def _counter(**options: object) -> CountVectorizer:
     return CountVectorizer(ngram_range=(1, 2), token_pattern=_TOKEN, lowercase=False, **options)
 
 
-def _tf_idf(counts: Any, idf: Floats) -> Any:
+def _tf_idf(counts: sparse.csr_matrix, idf: Floats) -> sparse.csr_matrix:
     weighted = counts.astype(np.float64)
     weighted.data = (1 + np.log(weighted.data)) * idf[weighted.indices]
     return normalize(weighted, copy=False)
 
 
-def _standardised(column: Any, scale: Floats) -> Any:
+def _standardised(column: Floats, scale: Floats) -> sparse.csr_matrix:
     values = (column.astype(np.float64) - scale[0]) / scale[1]
     return sparse.csr_matrix(np.where(np.isfinite(values), values, 0)[:, None])

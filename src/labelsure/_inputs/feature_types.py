@@ -1,15 +1,15 @@
 """What the columns of X hold."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
+
+from labelsure._tables.shapes import Data
 
 _SAMPLE = 1000
 _TYPE_OF_KIND = {"f": "number", "i": "integer", "u": "integer", "b": "boolean", "M": "date"}
 
 
-def holds_words(X: Any) -> bool:
+def holds_words(X: Data) -> bool:
     if hasattr(X, "iloc"):
         X = pd.DataFrame(X).select_dtypes(exclude=["number", "bool"]).iloc[:_SAMPLE]
     elif not hasattr(X, "__array__") and not isinstance(X, list | tuple):
@@ -19,10 +19,10 @@ def holds_words(X: Any) -> bool:
     return bool(texts) and bool(pd.isna(pd.to_numeric(texts, errors="coerce")).any())
 
 
-def feature_types(frame: Any) -> list[str]:
+def feature_types(frame: Data) -> list[str]:
     """For each column, how the command line must read it for a model fitted on this frame."""
 
-    def type_of(values: Any) -> str:
+    def type_of(values: pd.Series | pd.Index) -> str:
         if isinstance(values.dtype, pd.CategoricalDtype):
             return f"{type_of(values.dtype.categories)} category"
         return _TYPE_OF_KIND.get(values.infer_objects().dtype.kind, "words")

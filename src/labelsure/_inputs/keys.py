@@ -1,15 +1,15 @@
 """Reading the stratum or group of each row."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import attrs
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from labelsure._inputs.pairing import column_names, loosely
 from labelsure._inputs.tables import plain, require_rows
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Data, Ints
 
 
 @attrs.frozen(eq=False)
@@ -24,7 +24,7 @@ class Keys:
         return Keys(tuple(self.names[i] for i in used), index)
 
 
-def read_keys(values: Any, n_rows: int, argument: str) -> Keys | None:
+def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
     """Keys are compared as text, so 7, 7.0, "7" and "7.0" are one. Columns are crossed."""
     if values is None or isinstance(values, Keys):
         return values
@@ -56,7 +56,7 @@ def _quoted(name: str, is_single: bool = True) -> str:
     return repr(name) if is_single and "," in name else name
 
 
-def _of_column(column: Any, argument: str) -> Keys:
+def _of_column(column: NDArray[np.object_], argument: str) -> Keys:
     if (missing := pd.isna(column)).any():
         row = int(missing.argmax())
         raise ValueError(
@@ -68,7 +68,7 @@ def _of_column(column: Any, argument: str) -> Keys:
     return Keys(tuple(names), index[codes])
 
 
-def _text(value: Any, text: str) -> str:
+def _text(value: object, text: str) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

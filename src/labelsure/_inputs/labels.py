@@ -21,14 +21,14 @@ from labelsure._inputs.tables import (
     require_rows,
 )
 from labelsure._tables.cells import as_sparse, densified
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Cells, Data, Ints
 
 _BINARY = "Y needs one column per label, holding only 0 and 1, or a list of tag names per row."
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore".'
 _MOST_CELLS = 1 << 30
 
 
-def _tag_lists(Y: Any, n_labels: int | None) -> list[list[Any]] | None:
+def _tag_lists(Y: Data, n_labels: int | None) -> list[list[Any]] | None:
     """None unless each row lists its labels, by name or by number."""
     cells = cells_of_column(Y)
     is_listed = cells and all(
@@ -48,7 +48,7 @@ def _tag_lists(Y: Any, n_labels: int | None) -> list[list[Any]] | None:
     return None if is_table and not isinstance(cells[0], set | frozenset) else rows
 
 
-def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> Any:
+def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> sparse.csr_array:
     tags, header = set(chain(*rows)), Header(names)
     columns = {tag: header.find(str(tag)) for tag in tags}
     if None in columns.values() and all(isinstance(tag, Integral) for tag in tags):
@@ -64,7 +64,7 @@ def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> Any:
     return sparse.csr_array(parts, shape=(len(rows), len(names)))
 
 
-def _stacked(Y: Any) -> Any:
+def _stacked(Y: Data) -> Data:
     """A list of batches, or a column of rows, as one table."""
     cells = cells_of_column(Y)
     if cells and all(getattr(cell, "ndim", 0) == 2 for cell in cells):
@@ -73,7 +73,7 @@ def _stacked(Y: Any) -> Any:
 
 
 def read_label_names(
-    Y: Any, given: Sequence[str] | None, scored: Sequence[str] | None = None
+    Y: Data, given: Sequence[str] | None, scored: Sequence[str] | None = None
 ) -> tuple[str, ...]:
     """Those given, or Y's own, or those of the `scored` columns, or numbers."""
     if given is not None:
@@ -96,14 +96,14 @@ def read_label_names(
     return LabelCodec(sorted(tags)).names
 
 
-def read_labels(Y: Any, names: tuple[str, ...], n_rows: int | None = None) -> Ints:
+def read_labels(Y: Data, names: tuple[str, ...], n_rows: int | None = None) -> Ints:
     """Labels with their columns in the order of `names`."""
     return np.asarray(read_partial_labels(Y, names, n_rows, "refuse")[0])
 
 
 def read_partial_labels(
-    Y: Any, names: tuple[str, ...], n_rows: int | None, missing: str, is_sparse: bool = False
-) -> tuple[Any, Any]:
+    Y: Data, names: tuple[str, ...], n_rows: int | None, missing: str, is_sparse: bool = False
+) -> tuple[Cells, Cells]:
     """The labels, with 0 where unknown, and a mask of those cells, or None if there is none."""
     if missing not in ("refuse", "ignore"):
         raise ValueError(f'missing_labels must be "refuse" or "ignore", got {missing!r}.')
@@ -111,8 +111,8 @@ def read_partial_labels(
     rows = _tag_lists(Y := plain(Y), len(names))
     Y = _stacked(Y) if rows is None else _from_tags(rows, names)
     given = column_names(Y)
-    table: Any = as_csr(Y) if sparse.issparse(Y) else as_table(Y, "Y", _BINARY)
-    cells: Any = table.data if sparse.issparse(table) else table
+    table: Cells = as_csr(Y) if sparse.issparse(Y) else as_table(Y, "Y", _BINARY)
+    cells: Cells = table.data if sparse.issparse(table) else table
     labels, bad = cells == 1, cells == 0
     np.equal(labels, bad, out=bad)
     unknown = None
@@ -123,7 +123,7 @@ def read_partial_labels(
     if n_rows is not None:
         require_rows(n_rows, table.shape[0], "Y")
 
-    def shaped(values: Any) -> Any:
+    def shaped(values: Cells) -> Cells:
         if not sparse.issparse(table):
             values = aligned(values, given, names, "Y")
             return as_sparse(values) if is_sparse else values
@@ -136,7 +136,7 @@ def read_partial_labels(
     return shaped(labels.view(np.int8)), None if unknown is None else shaped(unknown)
 
 
-def read_answers(answer: Any, names: tuple[str, ...], values: tuple[int, ...]) -> Any:
+def read_answers(answer: Data, names: tuple[str, ...], values: tuple[int, ...]) -> Cells:
     """A table of answers that a model gave, dense or sparse."""
     cure = f"It must be what the model gave: a column per label, holding {list(values)}."
     table = as_csr(answer) if sparse.issparse(answer) else as_table(plain(answer), "answer", cure)

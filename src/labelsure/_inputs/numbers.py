@@ -11,7 +11,7 @@ from labelsure._tables.shapes import Floats
 ERROR_KINDS = ("false_alarms", "misses")
 
 
-def read_level(value: Any, argument: str = "significance") -> float:
+def read_level(value: object, argument: str = "significance") -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(
             f"{argument} must be a number strictly between 0 and 1, got {value!r}. "
@@ -20,7 +20,7 @@ def read_level(value: Any, argument: str = "significance") -> float:
     return float(value)
 
 
-def read_count(value: Any, argument: str, minimum: int = 1) -> int:
+def read_count(value: object, argument: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{argument} must be an integer of at least {minimum}, got {value!r}.")
     return int(value)
@@ -49,7 +49,7 @@ def read_level_pairs(significance: Any, names: tuple[str, ...]) -> Floats:
     return np.column_stack([read_levels(significance[key], names) for key in ERROR_KINDS])
 
 
-def read_tolerance(value: Any, n_labels: int) -> int:
+def read_tolerance(value: object, n_labels: int) -> int:
     if (tolerance := read_count(value, "tolerance", 0)) >= n_labels:
         raise ValueError(f"tolerance must be below the {n_labels} labels, got {tolerance}.")
     return tolerance

@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from itertools import takewhile
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Data, Ints
 
 _MOST_COMPARISONS = 50_000
 
@@ -61,18 +60,20 @@ def joined_order(ids: list[str], keys: list[str]) -> Ints:
     return np.asarray(ours)
 
 
-def row_index(data: Any) -> Any:
+def row_index(data: Data) -> pd.Index | None:
     return data.index if hasattr(data, "iloc") else None
 
 
-def require_same_order(index: Any, **beside: Any) -> None:
+def require_same_order(index: pd.Index | None, **beside: Data) -> None:
     """Rows are paired by position, unless the pandas indexes of X and an argument deny it."""
-    for argument, data in beside.items() if index is not None else ():
+    if index is None:
+        return
+    for argument, data in beside.items():
         if hasattr(data, "iloc") and len(index) == len(data) and not index.equals(data.index):
             _refuse_other_order(index, data.index, argument)
 
 
-def _refuse_other_order(index: Any, other: Any, argument: str) -> None:
+def _refuse_other_order(index: pd.Index, other: pd.Index, argument: str) -> None:
     # A side that only counts its rows may have been made by position, unless it counts the same.
     is_count = any(np.array_equal(side, np.arange(len(side))) for side in (index, other))
     shared = index.isin(other) if index.nlevels == other.nlevels else np.zeros(len(index), bool)
@@ -86,7 +87,7 @@ def _refuse_other_order(index: Any, other: Any, argument: str) -> None:
             )
 
 
-def column_names(data: Any) -> tuple[str, ...] | None:
+def column_names(data: Data) -> tuple[str, ...] | None:
     """None for an array, and for a frame whose columns are only numbered in order."""
     columns = list(getattr(data, "columns", ()))
     if columns == list(range(len(columns))):
@@ -111,7 +112,7 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
     return [position[name] for name in expected]
 
 
-def in_order(X: Any, names: Sequence[str]) -> Any:
+def in_order(X: Data, names: Sequence[str]) -> Data:
     """A frame with just these columns, put in this order. Anything else is left as it is."""
     given = column_names(X)
     if not given or given == tuple(names) or sorted(given) != sorted(set(names)):

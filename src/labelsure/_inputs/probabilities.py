@@ -1,10 +1,10 @@
 """Reading a model's probabilities, in the shapes that libraries give them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from labelsure._contracts.codec import LabelCodec
@@ -18,6 +18,7 @@ from labelsure._inputs.tables import (
     plain,
     refuse,
 )
+from labelsure._tables.shapes import Cells, Data
 
 ROUNDING = 1e-4
 _SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
@@ -27,7 +28,7 @@ _RANGE = (
 )
 
 
-def as_probability_table(X: Any, labels: tuple[str, ...]) -> Any:
+def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
     """As an array or a frame with a row per sample and a column per label."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
         return X
@@ -54,7 +55,9 @@ def as_probability_table(X: Any, labels: tuple[str, ...]) -> Any:
     return np.concatenate(cells)
 
 
-def _from_records(cells: list[Any], index: Any, labels: tuple[str, ...]) -> Any:
+def _from_records(
+    cells: list[Data], index: pd.Index | None, labels: tuple[str, ...]
+) -> pd.DataFrame:
     """{label: score}, or a Hugging Face pipeline's [{"label": ..., "score": ...}, ...]."""
     rows = [
         [row] if isinstance(row, Mapping) and set(row) == {"label", "score"} else row
@@ -82,7 +85,7 @@ def _from_records(cells: list[Any], index: Any, labels: tuple[str, ...]) -> Any:
     return frame
 
 
-def _from_three_axes(X: Any, n_labels: int, is_list: bool) -> Any:
+def _from_three_axes(X: ArrayLike, n_labels: int, is_list: bool) -> Cells:
     """(rows, labels, 2), a forest's (labels, rows, 2), or (batches, rows, labels)."""
     X = np.asarray(X)
     first, second, last = X.shape
@@ -101,11 +104,11 @@ def _from_three_axes(X: Any, n_labels: int, is_list: bool) -> Any:
     )
 
 
-def read_probabilities(X: Any, names: tuple[str, ...]) -> Any:
+def read_probabilities(X: Data, names: tuple[str, ...]) -> Cells:
     """With their columns in the order of `names`. They may be sparse, float32, and X itself."""
     table, given = as_csr(X) if sparse.issparse(X) else as_table(X, "X", _SHAPE), column_names(X)
     table = table if table.dtype in (np.float32, np.float64) else table.astype(np.float64)
-    cells: Any = table.data if sparse.issparse(table) else table
+    cells: Cells = table.data if sparse.issparse(table) else table
     if not (cells.min(initial=0) >= 0 and cells.max(initial=0) <= 1):
         refuse(table, ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING)), given, "X", _RANGE)
         table = table.copy()

@@ -1,10 +1,11 @@
 """Labelled rows, checked once and then sliced as one."""
 
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._inputs.keys import Keys, read_keys
@@ -14,7 +15,7 @@ from labelsure._inputs.tables import read_rows, require_rows
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import cut
 from labelsure._tables.containers import take_rows
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 R = TypeVar("R", bound="Rows")
 
@@ -23,24 +24,24 @@ R = TypeVar("R", bound="Rows")
 class Rows:
     """Y is sparse beside sparse scores. It is 0 in the `unknown` cells, if there are any."""
 
-    _X: Any
-    Y: Any
+    _X: Data
+    Y: Cells
     label_names: tuple[str, ...]
     strata: Keys | None = None
     groups: Keys | None = None
-    unknown: Any = None
+    unknown: Cells | None = None
     weights: Floats | None = None  # For training only.
     _x_rows: Ints | None = None  # X may be huge, so it is sliced only when it is read.
 
     @classmethod
     def read(
         cls,
-        X: Any,
-        Y: Any,
+        X: Data,
+        Y: Data,
         names: tuple[str, ...],
-        strata: Any = None,
-        groups: Any = None,
-        weights: Any = None,
+        strata: Data = None,
+        groups: Data = None,
+        weights: Data = None,
         *,
         missing: str = "refuse",
         is_sparse: bool = False,
@@ -53,7 +54,7 @@ class Rows:
         return cls(X, Y, names, *keys, unknown, weights)
 
     @cached_property
-    def X(self) -> Any:
+    def X(self) -> Data:
         return self._X if self._x_rows is None else take_rows(self._X, self._x_rows)
 
     @property
@@ -121,7 +122,7 @@ def with_known_labels(rows: R, role: str) -> R:
     return kept
 
 
-def _read_weights(values: Any, n_rows: int) -> Floats:
+def _read_weights(values: ArrayLike, n_rows: int) -> Floats:
     weights = np.array(values, dtype=np.float64)
     if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
         raise ValueError("sample_weight must hold one number of at least 0 per row.")

@@ -9,10 +9,10 @@ from scipy import sparse
 
 from labelsure._inputs.pairing import column_names, match_columns, order_by_name
 from labelsure._tables.containers import count_rows
-from labelsure._tables.shapes import Bools
+from labelsure._tables.shapes import Bools, Cells, Data
 
 
-def plain(data: Any) -> Any:
+def plain(data: Data) -> Data:
     """Tensors as arrays, and Arrow data as pandas, by the methods that they have."""
     if type(data).__module__.startswith("pyarrow"):
         return data.to_pandas()
@@ -27,7 +27,7 @@ def plain(data: Any) -> Any:
     return data
 
 
-def cells_of_column(data: Any) -> list[Any] | None:
+def cells_of_column(data: Data) -> list[Data] | None:
     """The items of a list, or of one column that holds a collection in each cell."""
     if isinstance(data, list | tuple):
         return list(map(plain, data)) if data and not isinstance(data[0], list) else list(data)
@@ -40,7 +40,7 @@ def cells_of_column(data: Any) -> list[Any] | None:
     return cells if is_nested else None
 
 
-def as_table(data: Any, argument: str, cure: str) -> NDArray[Any]:
+def as_table(data: Data, argument: str, cure: str) -> NDArray[Any]:
     """A numeric array of two dimensions, with NaN where a cell is missing or masked."""
     if data is None:
         raise ValueError(
@@ -74,7 +74,7 @@ def is_missing(value: Any) -> bool:
     return value is None or not (same is True or same is np.True_ or np.ndim(same) > 0)
 
 
-def as_csr(table: Any) -> Any:
+def as_csr(table: Cells) -> sparse.csr_array:
     """With each cell once and in order. The user's own arrays are shared, and never changed."""
     table = sparse.csr_array(table if table.ndim == 2 else table.reshape(-1, 1))
     if not table.has_canonical_format:
@@ -83,7 +83,7 @@ def as_csr(table: Any) -> Any:
     return table
 
 
-def refuse(table: Any, bad: Bools, names: Sequence[str] | None, argument: str, cure: str) -> None:
+def refuse(table: Cells, bad: Bools, names: Sequence[str] | None, argument: str, cure: str) -> None:
     """For a sparse table, `bad` is about its stored cells."""
     if not bad.any():
         return
@@ -102,7 +102,9 @@ def numbered(n_labels: int) -> tuple[str, ...]:
     return tuple(map(str, range(n_labels)))
 
 
-def aligned(table: Any, given: Sequence[str] | None, names: tuple[str, ...], argument: str) -> Any:
+def aligned(
+    table: Cells, given: Sequence[str] | None, names: tuple[str, ...], argument: str
+) -> Cells:
     """The columns in the order of `names`: by name where both sides have names."""
     if given == names:
         return table
@@ -118,7 +120,7 @@ def aligned(table: Any, given: Sequence[str] | None, names: tuple[str, ...], arg
     return table
 
 
-def read_rows(X: Any) -> tuple[Any, int]:
+def read_rows(X: Data) -> tuple[Data, int]:
     """X as something that can be indexed by row, and its number of rows."""
     if type(X).__module__.startswith("pyarrow"):
         X = plain(X)

@@ -14,7 +14,7 @@ from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KIND_OF_PARAMETER, KINDS, Kind
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Floats, Ints
 
 
 @attrs.frozen
@@ -81,13 +81,13 @@ def _has(component: object, method: str) -> bool:
     return is_hidden or callable(getattr(component, method, None))
 
 
-def seeded(kind: Kind, component: Any, seed: int) -> Any:
+def seeded(kind: Kind, component: Component, seed: int) -> Component:
     """Seed every unset `random_state`, to repeat results and spare the global generator."""
     unset = list(_unset_seeds(component))
     return make_component(kind, component, **dict.fromkeys(unset, seed)) if unset else component
 
 
-def _unset_seeds(component: Any) -> Iterator[str]:
+def _unset_seeds(component: Component) -> Iterator[str]:
     params = (
         component.get_params() if hasattr(component, "get_params") else parameters_of(component)
     )
@@ -106,7 +106,7 @@ def _is_opaque_measure(value: object) -> bool:
     return hasattr(value, "fit") and not hasattr(value, "get_params")
 
 
-def from_factory(kind: Kind, name: str) -> Any:
+def from_factory(kind: Kind, name: str) -> Component:
     entry = registry().lookup(kind, name)
     try:
         # Copied, since a factory that hands out one object would share it between models.
@@ -141,7 +141,7 @@ def group_nested(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict
     return own, nested
 
 
-def _with_parameters(component: Any, params: dict[str, Any]) -> Any:
+def _with_parameters(component: Component, params: dict[str, Any]) -> Component:
     current = parameters_of(component)
     own, nested = group_nested(params)
     for name in nested.keys() & KIND_OF_PARAMETER.keys() & current.keys():
@@ -176,8 +176,8 @@ def registered_name(kind: Kind, component: object) -> str | None:
     return None
 
 
-def _refers_to(thing: Any, cls: type, depth: int = 4) -> bool:
-    parts: list[Any] = []
+def _refers_to(thing: object, cls: type, depth: int = 4) -> bool:
+    parts: list[object] = []
     if isinstance(thing, partial):
         parts = [thing.func, *thing.args]
     elif inspect.ismethod(thing):

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from importlib import metadata
-from typing import Any
 
 import attrs
 import pluggy
@@ -31,7 +30,7 @@ class Origin:
 
 @attrs.frozen
 class Entry:
-    factory: Callable[[], Any]
+    factory: Callable[[], object]
     source: Origin
     made: set[type] = attrs.field(factory=set, eq=False)  # What the factory was seen to return.
 
@@ -85,13 +84,13 @@ def _source_of(point: metadata.EntryPoint) -> Origin:
     return Origin(point.name, point.dist.name, point.dist.version)
 
 
-def offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], Any]]:
+def offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], object]]:
     """Call one plugin's hooks, in a manager of its own so that its errors stay its own."""
     manager = pluggy.PluginManager(_GROUP)
     manager.add_hookspecs(Hooks)
     manager.register(plugin)
     manager.check_pending()
-    offered: dict[tuple[Kind, str], Callable[[], Any]] = {}
+    offered: dict[tuple[Kind, str], Callable[[], object]] = {}
     for kind in KINDS:
         hook = KINDS[kind].hook
         for factories in getattr(manager.hook, hook)():

@@ -1,7 +1,5 @@
 """Checks on what passes to and from a component, so that a fault is named where it starts."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,7 +15,7 @@ def plugin_copy(Y: Ints) -> Ints:
 
 
 def checked_numbers(
-    result: Any, shape: tuple[int, ...], kind: Kind, component: object, method: str
+    result: object, shape: tuple[int, ...], kind: Kind, component: object, method: str
 ) -> Floats:
     try:
         numbers = np.asarray(result, dtype=np.float64)
@@ -36,7 +34,7 @@ def checked_numbers(
 
 
 def checked_binary(
-    result: Any, shape: tuple[int, ...], kind: Kind, component: object, method: str
+    result: object, shape: tuple[int, ...], kind: Kind, component: object, method: str
 ) -> NDArray[np.int8]:
     numbers = checked_numbers(result, shape, kind, component, method)
     if (other := numbers[(numbers != 0) & (numbers != 1)]).size:

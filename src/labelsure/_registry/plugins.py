@@ -2,12 +2,12 @@
 
 import inspect
 from types import SimpleNamespace
-from typing import Any
 
 import attrs
 
 from labelsure._contracts.exceptions import PluginError
 from labelsure._registry.discovery import Entry, Origin, offered_by, registry
+from labelsure._registry.kinds import Kind
 
 
 @attrs.frozen
@@ -132,5 +132,5 @@ def _name_of(plugin: object) -> str:
     return str(getattr(plugin, "__name__", type(plugin).__name__))
 
 
-def _entries_without(source: Origin) -> dict[Any, Entry]:
+def _entries_without(source: Origin) -> dict[tuple[Kind, str], Entry]:
     return {key: entry for key, entry in registry().entries.items() if entry.source != source}

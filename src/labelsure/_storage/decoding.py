@@ -22,7 +22,7 @@ from labelsure._storage.trust import already_imported, is_known_part
 class Decoder:
     read: Callable[[str], bytes]
     trusted: set[str]
-    sklearn_parts: dict[str, Any] = attrs.Factory(dict)
+    sklearn_parts: dict[str, object] = attrs.Factory(dict)
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
@@ -44,9 +44,8 @@ class Decoder:
             case "generator":
                 return np.random.Generator(_bit_generator(self.decode(node["state"])))
             case "random-state":
-                generator = np.random.RandomState(
-                    _bit_generator(state := self.decode(node["state"]))
-                )
+                state = self.decode(node["state"])
+                generator = np.random.RandomState(_bit_generator(state))
                 generator.set_state(state)
                 return generator
             case "record" | "estimator":
@@ -61,7 +60,7 @@ class Decoder:
                 return self._through_skops(node["file"])
         return COLLECTIONS[node["type"]](self.decode(node["items"]))
 
-    def build(self, cls: Any, node: dict[str, Any]) -> Any:
+    def build(self, cls: type, node: dict[str, Any]) -> Any:
         names = ATTRIBUTES.get(cls, {})
         built = cls(**{names.get(k, k): self.decode(v) for k, v in node["params"].items()})
         for name, value in node.get("state", {}).items():
@@ -70,7 +69,7 @@ class Decoder:
             object.__setattr__(built, names.get(name, name), self.decode(value))
         return built
 
-    def _through_skops(self, file: str) -> Any:
+    def _through_skops(self, file: str) -> object:
         if file not in self.sklearn_parts:
             skops, data = import_extra("skops.io", "files"), self.read(file)
             names = skops.get_untrusted_types(data=data)
@@ -86,8 +85,9 @@ class Decoder:
         return self.sklearn_parts[file]
 
 
-def _bit_generator(state: dict[str, Any]) -> Any:
-    generator = getattr(np.random, BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])])(0)
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    name = BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])]
+    generator: np.random.BitGenerator = getattr(np.random, name)(0)
     generator.state = state
     return generator
 

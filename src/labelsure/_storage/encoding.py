@@ -2,8 +2,9 @@
 
 import io
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import attrs
 import joblib
@@ -20,9 +21,13 @@ from labelsure._runtime.stored import ATTRIBUTES, CLASSES
 from labelsure._storage.inspection import parts_of
 from labelsure._storage.schema import COLLECTIONS, ModelFileError
 from labelsure._storage.trust import already_imported, is_known_part
+from labelsure._tables.shapes import Cells
+
+Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
+Node: TypeAlias = dict[str, Json]
 
 
-def _name_in(table: dict[str, Any], value: object) -> str | None:
+def _name_in(table: dict[str, type], value: object) -> str | None:
     return next((name for name, cls in table.items() if type(value) is cls), None)
 
 
@@ -34,12 +39,12 @@ class Encoder:
     foreign: set[str] = attrs.Factory(set)
     _stored: dict[int, tuple[object, str]] = attrs.Factory(dict)
 
-    def encode(self, value: Any, where: str) -> Any:
+    def encode(self, value: Any, where: str) -> Json:
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             value = value.item()
         # Exact types, since a subclass such as a Counter or a masked array would come back changed.
         if value is None or type(value) in (bool, int, str):
-            return value
+            return cast(Json, value)
         if isinstance(value, float):
             return value if math.isfinite(value) else {"type": "float", "value": str(value)}
         if type(value) is list:
@@ -65,7 +70,7 @@ class Encoder:
             return {"type": name, "params": self._fields(parameters_of(value), where)}
         return self._component(value, where) or self._through_skops(value, where)
 
-    def _declared(self, value: Any, where: str) -> dict[str, Any]:
+    def _declared(self, value: object, where: str) -> Node:
         names = ATTRIBUTES[type(value)]
         held = {key: getattr(value, name) for key, name in names.items() if hasattr(value, name)}
         if not hasattr(value, "get_params"):
@@ -75,7 +80,7 @@ class Encoder:
         params = self._fields(parameters_of(value), where)
         return {"type": "estimator", "params": params, "state": self._fields(held, where)}
 
-    def contents(self, component: Any, where: str) -> dict[str, Any]:
+    def contents(self, component: object, where: str) -> Node:
         """Its parameters and its trailing-underscore attributes, which must be all there is."""
         params = parameters_of(component)
         held = dict(getattr(component, "__dict__", {}))
@@ -83,7 +88,10 @@ class Encoder:
             slots = (name for name in getattr(cls, "__slots__", ()) if not name.startswith("__"))
             held |= {name: getattr(component, name) for name in slots if hasattr(component, name)}
         state = {name: value for name, value in held.items() if name.endswith("_")}
-        contents = {"params": self._fields(params, where), "state": self._fields(state, where)}
+        contents: Node = {
+            "params": self._fields(params, where),
+            "state": self._fields(state, where),
+        }
         rebuilt = type(component)(**params)
         for name in held.keys() - params.keys() - state.keys():
             if isinstance(getattr(type(component), name, None), cached_property):
@@ -95,10 +103,10 @@ class Encoder:
                 )
         return contents
 
-    def _fields(self, fields: dict[str, Any], where: str) -> dict[str, Any]:
+    def _fields(self, fields: dict[str, object], where: str) -> Node:
         return {name: self.encode(value, f"{where}.{name}") for name, value in fields.items()}
 
-    def _array(self, array: Any, where: str) -> dict[str, Any]:
+    def _array(self, array: Cells, where: str) -> Node:
         if sparse.issparse(array):
             csr, is_matrix = array.tocsr(), sparse.isspmatrix(array)
             parts = self.encode([csr.data, csr.indices, csr.indptr], where)
@@ -110,7 +118,7 @@ class Encoder:
         np.save(buffer, array, allow_pickle=False)
         return {"type": "array", "file": self._add(buffer.getvalue(), "npy")}
 
-    def _component(self, value: object, where: str) -> dict[str, Any] | None:
+    def _component(self, value: object, where: str) -> Node | None:
         if type(value).__module__.startswith("sklearn."):
             return None
         for kind in KINDS:
@@ -120,7 +128,7 @@ class Encoder:
                 return header | self.contents(value, where)
         return None
 
-    def _through_skops(self, value: Any, where: str) -> dict[str, Any]:
+    def _through_skops(self, value: object, where: str) -> Node:
         role = KIND_OF_PARAMETER.get(where.rpartition(".")[2].rstrip("_"), "classifier")
         is_library_part = type(value).__module__.startswith("sklearn.")
         if not is_library_part and (role != "classifier" or not hasattr(value, "get_params")):
@@ -139,7 +147,7 @@ class Encoder:
             self._stored[id(value)] = value, self._add(data, "skops")
         return {"type": "skops", "file": self._stored[id(value)][1]}
 
-    def _dump(self, value: Any, where: str) -> bytes:
+    def _dump(self, value: object, where: str) -> bytes:
         skops = import_extra("skops.io", "files")
         try:
             data: bytes = skops.dumps(value)

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from labelsure._tables.shapes import Component
 
-def parts_of(value: Any, where: str) -> Iterator[tuple[Any, str]]:
+
+def parts_of(value: object, where: str) -> Iterator[tuple[Component, str]]:
     """Everything that an estimator holds, with its path: the innermost first, and itself last."""
     if isinstance(value, BaseEstimator):
         for name, part in vars(value).items():
@@ -20,7 +21,7 @@ def parts_of(value: Any, where: str) -> Iterator[tuple[Any, str]]:
     yield value, where
 
 
-def fault_in_running(estimator: Any) -> str | None:
+def fault_in_running(estimator: object) -> str | None:
     """A part from another scikit-learn may lack an attribute that this one's code reads."""
     for part, _ in parts_of(estimator, ""):
         if type(part).__module__.startswith("sklearn.") and hasattr(part, "n_features_in_"):

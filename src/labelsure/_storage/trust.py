@@ -3,7 +3,6 @@
 import importlib
 import sys
 from collections.abc import Collection, Iterable
-from typing import Any
 
 # The parts of common scikit-learn estimators, by module. None means every class defined there.
 _PARTS: dict[str, Collection[str] | None] = {
@@ -27,7 +26,7 @@ _PARTS: dict[str, Collection[str] | None] = {
 }
 
 
-def already_imported(name: str) -> Any:
+def already_imported(name: str) -> object:
     """What a dotted name stands for, or None. It never imports."""
     module, _, attribute = name.rpartition(".")
     return vars(sys.modules[module]).get(attribute) if module in sys.modules else None

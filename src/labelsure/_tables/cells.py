@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Bools, Cells, Ints, Positions
 
 _BLOCK_CELLS = 1 << 20
 WORKS_SPARSE = (
@@ -22,7 +23,7 @@ class BeyondStoredError(ValueError):
     """An answer would need the labels that have no score, and they are too many."""
 
 
-def row_blocks(table: Any, least_width: int = 1) -> Iterator[slice]:
+def row_blocks(table: Cells, least_width: int = 1) -> Iterator[slice]:
     """Halves of the rows, and of those, until they are small even when padded to their longest."""
     lengths = np.diff(table.indptr) if sparse.issparse(table) else None
     waiting = [(0, table.shape[0])]
@@ -35,12 +36,12 @@ def row_blocks(table: Any, least_width: int = 1) -> Iterator[slice]:
             waiting += [(middle := (start + stop) // 2, stop), (start, middle)]
 
 
-def in_blocks(function: Callable[..., Any], *tables: Any) -> Any:
+def in_blocks(function: Callable[..., Cells], *tables: Cells) -> Cells:
     """`function(*tables)`, which gives a result per row. A table may be None."""
     return np.concatenate([function(*cut(rows, *tables)) for rows in row_blocks(tables[0])])
 
 
-def cut(rows: Any, *tables: Any) -> list[Any]:
+def cut(rows: Positions | Bools, *tables: Cells) -> list[Cells]:
     """Some rows of each table, with probabilities in double precision."""
     parts = [None if table is None else table[rows] for table in tables]
     return [
@@ -49,7 +50,7 @@ def cut(rows: Any, *tables: Any) -> list[Any]:
     ]
 
 
-def packed(table: Any, values: Any = None) -> Any:
+def packed(table: Cells, values: Cells = None) -> Cells:
     """A sparse table's stored cells, or one value for each, moved left and padded with 0."""
     if not sparse.issparse(table):
         return table if values is None else values
@@ -59,18 +60,18 @@ def packed(table: Any, values: Any = None) -> Any:
     return rows
 
 
-def row_of_cells(table: Any) -> Ints:
+def row_of_cells(table: sparse.csr_array) -> Ints:
     return np.repeat(np.arange(table.shape[0]), np.diff(table.indptr))
 
 
-def values_at(table: Any, cells: Any) -> Any:
+def values_at(table: Cells, cells: sparse.csr_array) -> NDArray[Any]:
     """What `table` holds at each stored cell of the sparse `cells`."""
     if not cells.nnz:
         return np.empty(0, dtype=table.dtype)
     return np.asarray(table[row_of_cells(cells), cells.indices]).ravel()
 
 
-def as_sparse(table: Any) -> Any:
+def as_sparse(table: Cells) -> sparse.csr_array:
     """As `csr_array`, which is several times slower."""
     if sparse.issparse(table):
         return table
@@ -79,7 +80,7 @@ def as_sparse(table: Any) -> Any:
     return sparse.csr_array((table[rows, columns], columns, starts), table.shape)
 
 
-def without(table: Any, unknown: Any) -> Any:
+def without(table: Cells, unknown: Cells) -> Cells:
     """With 0 in the unknown cells."""
     if unknown is None:
         return table
@@ -91,12 +92,12 @@ def without(table: Any, unknown: Any) -> Any:
     return table
 
 
-def may_be_dense(table: Any) -> bool:
+def may_be_dense(table: Cells) -> bool:
     n_rows, n_labels = table.shape
     return bool(n_rows * n_labels <= (1 << 27 if n_labels <= 4096 else 1 << 24))
 
 
-def densified(table: Any, needed_by: str, cure: str = WORKS_SPARSE) -> Any:
+def densified(table: Cells, needed_by: str, cure: str = WORKS_SPARSE) -> Cells:
     if not sparse.issparse(table):
         return table
     if not may_be_dense(table):

@@ -1,18 +1,16 @@
 """Counting and selecting the rows of any container, without converting it."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from labelsure._tables.shapes import Positions
+from labelsure._tables.shapes import Data, Positions
 
 
-def count_rows(data: Any) -> int:
+def count_rows(data: Data) -> int:
     return int(data.shape[0]) if hasattr(data, "shape") else len(data)
 
 
-def take_rows(data: Any, rows: Positions) -> Any:
+def take_rows(data: Data, rows: Positions) -> Data:
     """Select by position, whatever the container's own index says."""
     if hasattr(data, "iloc"):
         return data.iloc[rows]

@@ -1,17 +1,20 @@
 """Getting axes to draw on."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from labelsure._runtime.extras import import_extra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LONGEST_NAME = 28
 
 
-def axes(ax: Any, width: float, height: float) -> Any:
-    if ax is not None:
-        return ax
-    pyplot = import_extra("matplotlib.pyplot", "plots")
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+def axes(ax: "Axes | None", width: float, height: float) -> "Axes":
+    if ax is None:
+        pyplot = import_extra("matplotlib.pyplot", "plots")
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+    return ax
 
 
 def literal(name: object) -> str:

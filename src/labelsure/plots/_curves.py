@@ -1,21 +1,25 @@
 """Plots against the significance level."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._inputs.keys import read_keys
 from labelsure._reports.sampling_error import covered_distribution
+from labelsure._tables.shapes import Data
 from labelsure.plots._axes import axes, literal, require_method
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
 
 
 def plot_error(
-    model: RegionEstimator, X: Any, Y: Any, *, strata: Any = None, ax: Any = None
-) -> Any:
+    model: RegionEstimator, X: Data, Y: Data, *, strata: Data = None, ax: "Axes | None" = None
+) -> "Axes":
     """Error against significance, over the band where a valid model falls 95% of the time.
 
     Parameters
@@ -66,12 +70,12 @@ def plot_error(
 
 def plot_region_sizes(
     models: Mapping[str, RegionEstimator],
-    X: Any,
+    X: Data,
     significance: Sequence[float] = LEVELS,
     *,
-    strata: Any = None,
-    ax: Any = None,
-) -> Any:
+    strata: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """Mean region size against significance, with a line for each named model.
 
     A point with cut rows is a lower bound, drawn as a triangle.
@@ -98,9 +102,9 @@ def plot_region_sizes(
 def draw_sizes(
     curves: Mapping[str, Sequence[tuple[float, float]]],
     levels: Sequence[float],
-    ax: Any,
+    ax: "Axes | None",
     unit: str | None = None,
-) -> Any:
+) -> "Axes":
     """`curves` holds the mean size and the share of cut rows at each level. No `unit`: regions."""
     ax = axes(ax, 6.4, 4.2)
     lines, names = [], []

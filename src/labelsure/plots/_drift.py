@@ -1,14 +1,17 @@
 """The monitor's evidence over time."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from labelsure._service.monitor import DriftMonitor
 from labelsure.plots._axes import axes
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _NAMES = {"output": "from the model's output", "labels": "from the labels"}
 
 
-def plot_drift(monitor: DriftMonitor, *, ax: Any = None) -> Any:
+def plot_drift(monitor: DriftMonitor, *, ax: "Axes | None" = None) -> "Axes":
     """The evidence of a change against the rows seen, with the height at which the alarm rings.
 
     Parameters

@@ -1,7 +1,7 @@
 """Plots with a column per label."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,8 +11,11 @@ from labelsure._estimators.verdicts.estimator import VerdictClassifier
 from labelsure._runtime.extras import import_extra
 from labelsure._tables.cells import densified
 from labelsure._tables.containers import count_rows, take_rows
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Data, Ints, Levels
 from labelsure.plots._axes import axes, literal, require_method
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_COLUMNS = 40
 _MOST_RULED_ROWS = 50
@@ -21,14 +24,14 @@ _COLOURS = {"undecided": "#f0b429", "absent": "#ececec", "present": "#1f5fa8"}
 
 def plot_best_labelsets(
     model: RegionEstimator,
-    X: Any,
+    X: Data,
     row: int = 0,
     k: int = 10,
     significance: float | None = None,
     *,
-    strata: Any = None,
-    ax: Any = None,
-) -> Any:
+    strata: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """One row's k best label-sets as a grid, with their p-values.
 
     With `significance`, a line marks where the region ends.
@@ -65,8 +68,13 @@ def plot_best_labelsets(
 
 
 def plot_verdicts(
-    model: VerdictClassifier, X: Any, significance: Any = 0.1, *, strata: Any = None, ax: Any = None
-) -> Any:
+    model: VerdictClassifier,
+    X: Data,
+    significance: Levels = 0.1,
+    *,
+    strata: Data = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
     """The verdicts for a batch of rows, as a grid.
 
     Parameters
@@ -93,7 +101,7 @@ def plot_verdicts(
     return ax
 
 
-def _grid(cells: Ints, names: Sequence[str], ax: Any, all_blank: str) -> Any:
+def _grid(cells: Ints, names: Sequence[str], ax: "Axes | None", all_blank: str) -> "Axes":
     """Past a legible number of labels, only the busiest get a column."""
     columns, note = np.arange(len(names)), ""
     if len(names) > _MOST_COLUMNS:

@@ -4,19 +4,21 @@ import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import attrs
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
+from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.members import Members
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._inputs.labels import read_label_names, read_labels
 from labelsure._registry.guards import checked_binary, checked_numbers
+from labelsure._registry.kinds import Kind
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Component, Floats, Ints
 from labelsure._training.classifier import fit_classifier
 from labelsure._training.outputs import probabilities
 from labelsure.testing._rules import Subject, unfitted
@@ -64,7 +66,7 @@ def check_aggregator(aggregator: object, *, label_names: Sequence[str] | None = 
     """
     component = unfitted("aggregator", aggregator)
 
-    def vote(fitted: Any, case: Case) -> Floats:
+    def vote(fitted: Component, case: Case) -> Floats:
         members, shape = case.members(), case.Y.shape
         votes = checked_binary(fitted.predict(members), shape, "aggregator", fitted, "predict")
         averages = fitted.label_p_values(members)
@@ -94,14 +96,14 @@ def check_classifier(classifier: object, *, label_names: Sequence[str] | None = 
     >>> check_classifier("stacked")
     """
 
-    def fit(template: Any, case: Case) -> Any:
+    def fit(template: Component, case: Case) -> Component:
         if len(case.label_names) > 1:
             with contextlib.suppress(ValueError):  # It may take only one label at a time.
                 template.fit(case.X, case.Y)
                 return template
         return fit_classifier(template, case.X, case.Y)
 
-    def answer(fitted: Any, case: Case) -> Floats:
+    def answer(fitted: Component, case: Case) -> Floats:
         return probabilities(fitted, case.X, len(case.label_names))
 
     subject = Subject("classifier", unfitted("classifier", classifier), fit, answer)
@@ -128,13 +130,13 @@ def check_label_space(
     if Y is not None:
         Y = read_labels(Y, label_names := read_label_names(Y, label_names))
 
-    def fit(space: Any, case: Case) -> Any:
+    def fit(space: Component, case: Case) -> Component:
         space.fit(case.Y if Y is None else np.array(Y, dtype=np.int64), case.label_names)
         return space
 
-    def contains(space: Any, case: Case) -> Floats:
-        inside = space.contains(case.Y)
-        return 1.0 * checked_binary(inside, (len(case.Y),), "label_space", space, "contains")
+    def contains(space: Component, case: Case) -> Floats:
+        inside, shape = space.contains(case.Y), (len(case.Y),)
+        return checked_binary(inside, shape, "label_space", space, "contains").astype(float)
 
     subject = Subject("label_space", unfitted("label_space", label_space), fit, contains)
 
@@ -174,7 +176,7 @@ def check_loss(loss: object, *, label_names: Sequence[str] | None = None) -> Non
     >>> check_loss(lambda predicted, Y: (predicted != Y).mean(axis=1))
     """
 
-    def answer(component: Any, case: Case) -> Floats:
+    def answer(component: Component, case: Case) -> Floats:
         checked = RowLoss.make(component, case.label_names)
         predicted, method = (case.proba > 0.4).astype(np.int64), checked.method
         method(given := predicted.copy(), case.Y)
@@ -236,8 +238,10 @@ def _run(check: Callable[[Case, Case], object], names: Sequence[str] | None, exa
         raise AssertionError(str(failures[-1])) from failures[-1].__cause__
 
 
-def _fitter(batch_of: Callable[[Case], Any]) -> Callable[[Any, Case], Any]:
-    def fit(component: Any, case: Case) -> Any:
+def _fitter(
+    batch_of: Callable[[Case], Evidence | Members],
+) -> Callable[[Component, Case], Component]:
+    def fit(component: Component, case: Case) -> Component:
         component.fit(batch_of(case), case.Y)
         return component
 
@@ -245,9 +249,13 @@ def _fitter(batch_of: Callable[[Case], Any]) -> Callable[[Any, Case], Any]:
 
 
 def _check_scorer(
-    kind: Any, component: Any, batch_of: Callable[[Case], Any], training: Case, query: Case
+    kind: Kind,
+    component: Component,
+    batch_of: Callable[[Case], Evidence | Members],
+    training: Case,
+    query: Case,
 ) -> None:
-    def score(fitted: Any, case: Case) -> Floats:
+    def score(fitted: Component, case: Case) -> Floats:
         scores = fitted.score(batch_of(case), case.Y)
         return checked_numbers(scores, (len(case.Y),), kind, fitted, "score").copy()
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
-from typing import Any
+from typing import TypeVar
 
 import attrs
 import numpy as np
@@ -24,8 +24,10 @@ from labelsure._registry.components import (
 from labelsure._registry.kinds import Kind
 from labelsure._storage.decoding import Decoder
 from labelsure._storage.encoding import Encoder
-from labelsure._tables.shapes import Bools, Floats
+from labelsure._tables.shapes import Bools, Component, Floats
 from labelsure.testing._strategies import Case
+
+T = TypeVar("T")
 
 RULES = {
     "methods": "it has the methods of its protocol",
@@ -50,9 +52,9 @@ class Subject:
     """A component under test. `fit` returns what `answer` takes; `answer` has a line per row."""
 
     kind: Kind
-    component: Any
-    fit: Callable[[Any, Case], Any]
-    answer: Callable[[Any, Case], Floats]
+    component: Component
+    fit: Callable[[Component, Case], Component]
+    answer: Callable[[Component, Case], Floats]
     context: str = ""
 
     def broken(self, rule: str, detail: str, case: Case | None = None) -> AssertionError:
@@ -72,7 +74,7 @@ class Subject:
                 rule = "nan" if "returned NaN" in str(error) else "shape"
             raise self.broken(rule, f"{type(error).__name__}: {error}", case) from error
 
-    def check(self, training: Case, query: Case) -> Any:
+    def check(self, training: Case, query: Case) -> Component:
         """Check the common rules, and return the fitted component."""
         with self.blaming("runs", query):
             fitted = self._untouched(self.fit, copy.deepcopy(self.component), training, query)
@@ -93,14 +95,14 @@ class Subject:
 
     def check_each_fit(
         self, training: Case, query: Case, batch_of: Callable[[Case], object]
-    ) -> list[tuple["Subject", Any]]:
+    ) -> list[tuple["Subject", Component]]:
         """Check after `fit`, and after any `fit_known`, which takes `batch_of` the rows."""
         fitted = self.check(training, query)
         if self.kind == "aggregator" or not option_of(self.component, "fit_known"):
             return [(self, fitted)]
 
         def knowing(known: Bools) -> Subject:
-            def fit(component: Any, case: Case) -> Any:
+            def fit(component: Component, case: Case) -> Component:
                 component.fit_known(batch_of(case), case.Y, given := known.copy())
                 if not np.array_equal(given, known):
                     raise subject.broken("input", "known was changed", query)
@@ -127,10 +129,12 @@ class Subject:
             detail = f"{got.round(6).tolist()} instead of {expected.round(6).tolist()}"
             raise self.broken(rule, detail, query)
 
-    def _clone(self) -> Any:
+    def _clone(self) -> Component:
         return make_component(self.kind, self.component)
 
-    def _untouched(self, call: Callable[[Any, Case], Any], on: Any, case: Case, shown: Case) -> Any:
+    def _untouched(
+        self, call: Callable[[Component, Case], T], on: Component, case: Case, shown: Case
+    ) -> T:
         given = case.take(slice(None))
         result = call(on, given)
         for name in "X", "proba", "Y":
@@ -144,7 +148,7 @@ def broken(who: str, rule: str, detail: str, case: Case | None = None) -> Assert
     return AssertionError(f"{who} breaks the rule {rule!r}: {RULES[rule]}.\n{detail}{example}")
 
 
-def unfitted(kind: Kind, spec: object) -> Any:
+def unfitted(kind: Kind, spec: object) -> Component:
     """The user's own object where possible, so that a clone can be compared with it."""
     try:
         component = make_component(kind, spec)
@@ -160,7 +164,7 @@ def unfitted(kind: Kind, spec: object) -> Any:
 def _some_cells(case: Case) -> Bools:
     """Few or most cells are known, and perhaps none of one label. Each row has one, as in `fit`."""
     rng = np.random.default_rng(case.X.view(np.uint64)[0])
-    known = rng.random(case.Y.shape) < rng.choice([0.3, 0.9])
+    known: Bools = rng.random(case.Y.shape) < rng.choice([0.3, 0.9])
     known[:, -1] &= rng.random() < 0.7
     known[~known.any(axis=1), 0] = True
     return known
@@ -171,7 +175,7 @@ def _joined(first: Case, second: Case) -> Case:
     return Case(X, proba, np.vstack([first.Y, second.Y]), first.label_names)
 
 
-def _pickled(fitted: Any) -> Any:
+def _pickled(fitted: Component) -> Component:
     """What is defined inside a function has no name to pickle by. deepcopy takes the same steps."""
     owner = fitted.function if isinstance(fitted, FunctionMeasure) else type(fitted)
     owner = fitted if isinstance(fitted, FunctionType) else owner
@@ -181,7 +185,7 @@ def _pickled(fitted: Any) -> Any:
     return pickle.loads(pickle.dumps(fitted))
 
 
-def _saved(fitted: Any) -> Any:
+def _saved(fitted: Component) -> Component:
     if type(fitted).__module__.startswith(("sklearn.", "labelsure.")):
         return fitted
     encoder = Encoder()
