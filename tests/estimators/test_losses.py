@@ -94,8 +94,8 @@ def test_pac_seldom_breaks_its_level_where_the_plain_estimate_often_does(loss):
     for seed in range(60):
         proba, truth = fair_scores(400, seed=2 + seed)
         answer = model.calibrate(proba, truth).predict_labels(world[0], level)
-        grid = np.linspace(0.02, 0.98, 49)[:: 1 if loss in ("recall", "detection") else -1]
-        estimate = [t for t in grid if mean_loss(proba >= t, truth, loss) <= level][-1]
+        grid = np.linspace(0.02, 0.98, 49)[:: -1 if loss in ("recall", "detection") else 1]
+        estimate = next(t for t in grid if mean_loss(proba >= t, truth, loss) <= level)
         broken.append(
             [mean_loss(a, world[1], loss) > level for a in (answer, world[0] >= estimate)]
         )

@@ -56,18 +56,12 @@ def test_leaving_each_row_out_misses_at_most_the_level(make, rows, level):
 
 @every_model
 @given(awkward_rows(45), levels, levels)
-def test_regions_nest_as_the_level_falls(make, rows, first, second):
-    model = calibrated(make(), *rows)
-    wide, narrow = (model.predict_regions(rows[0], level) for level in sorted([first, second]))
-    assert all(as_set(inner) <= as_set(outer) for inner, outer in zip(narrow, wide, strict=True))
-
-
-@every_model
-@given(awkward_rows(45), levels)
-def test_listing_counting_contains_and_p_values_agree(make, rows, level):
+def test_regions_nest_and_agree_with_counting_contains_and_p_values(make, rows, level, other):
     P, Y = rows  # The calibration rows are queried too, so exact ties occur.
     model = calibrated(make(), P, Y)
-    regions, table = model.predict_regions(P, level), model.p_value_table(P)
+    wide, narrow = (model.predict_regions(P, each) for each in sorted([level, other]))
+    assert all(as_set(inner) <= as_set(outer) for inner, outer in zip(narrow, wide, strict=True))
+    regions, table = wide if level <= other else narrow, model.p_value_table(P)
     candidates = every_labelset(Y.shape[1])
     assert [as_set(region) for region in regions] == [as_set(candidates[p > level]) for p in table]
     assert regions.sizes.tolist() == (table > level).sum(axis=1).tolist()
@@ -80,8 +74,10 @@ def test_listing_counting_contains_and_p_values_agree(make, rows, level):
 @given(awkward_rows(45, most_labels=7), levels)
 def test_the_walk_equals_the_scan(make, rows, level):
     P = rows[0][35:]
+    walk, scan = (calibrated(make(hide), *rows) for hide in (False, True))
     for smoothing in False, True:
-        walk, scan = (calibrated(make(hide, smoothing=smoothing), *rows) for hide in (False, True))
+        for model in walk, scan:
+            model.set_params(smoothing=smoothing)
         walked, scanned = walk.predict_regions(P, level), scan.predict_regions(P, level)
         for row in range(len(P)):
             assert as_set(walked[row]) == as_set(scanned[row])

@@ -258,7 +258,8 @@ def walk(
     numbers, codes = np.empty((5, width)), np.empty((2, width), dtype=np.int64)
     n_bytes = (d + 7) >> 3
     held_costs, held_sets = np.empty(0), np.empty((0, n_bytes), dtype=np.uint64)
-    row = held = 0
+    # A plain 0 is a type of its own, for which numba would compile each callee once more.
+    row = held = int(np.int64(0))
     while row < len(bounds) and held < enough:
         found, complete[row] = -1, True
         if sweeps and bounds[row] >= 0:
@@ -284,10 +285,8 @@ def walk(
                 if held:
                     break
                 capacity = max(found, min(enough, 4 * (found + 1000) * (len(bounds) - row)))
-                held_costs, held_sets = (
-                    np.empty(capacity),
-                    np.empty((capacity, n_bytes), dtype=np.uint64),
-                )
+                held_costs = np.empty(capacity)
+                held_sets = np.empty((capacity, n_bytes), dtype=np.uint64)
             sorted_costs, sorted_slots = sort_by_cost(costs[:found], slots[:found])
             for i in range(found):
                 held_costs[held + i] = sorted_costs[i]
