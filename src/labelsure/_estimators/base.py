@@ -233,7 +233,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         else:
             for name in columns.keys() - {"between"}:
                 is_floor = name != "absent_at_most"
-                columns[name] = before_rounding(columns[name], self.source_.precision, is_floor)
+                columns[name] = before_rounding(columns[name], self.source_.rounding, is_floor)
         shape = len(assignment.strata), len(self.label_names_)
         index = pd.Index(self.label_names_, name="label")
         if self.calibration_.is_stratified:

@@ -113,15 +113,7 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
         )
 
 
-@stored(
-    "source",
-    "classifier",
-    "label_names",
-    "columns",
-    "inverted",
-    "recalibrator",
-    rounding="precision",
-)
+@stored("source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding")
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
@@ -134,7 +126,9 @@ class Source:
     columns: tuple[str, ...] = ()
     inverted: bool = False
     recalibrator: "Source | None" = None
-    precision: str | None = None  # That of the calibration scores, if they were precomputed.
+    rounding: str | None = (
+        None  # The precision of the calibration scores, if they were precomputed.
+    )
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
@@ -162,7 +156,7 @@ class Source:
 
     def proba(self, X: Data) -> Cells:
         if self.classifier is None:
-            proba = in_precision(read_probabilities(X, self.columns), self.precision)
+            proba = in_precision(read_probabilities(X, self.columns), self.rounding)
         else:
             proba = probabilities(self.classifier, X, len(self.label_names))
             proba = 1 - proba if self.inverted else proba
@@ -171,7 +165,7 @@ class Source:
         return in_blocks(self.recalibrator.proba, proba)
 
     def as_precise_as(self, X: Data) -> "Source":
-        return attrs.evolve(self, precision=precision_of(read_probabilities(X, self.columns)))
+        return attrs.evolve(self, rounding=precision_of(read_probabilities(X, self.columns)))
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         return Evidence(self.proba(X), X, self.label_names, self.classifier)
