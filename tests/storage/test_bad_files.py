@@ -96,3 +96,10 @@ def test_a_classifier_that_this_scikit_learn_cannot_run_names_both(path, classif
     cause = f"from scikit-learn 1.6.1.*under {sklearn.__version__}.*Install scikit-learn==1.6.1"
     with pytest.raises(ModelFileError, match=cause):
         load(path)
+
+
+def test_a_classifier_that_cannot_give_probabilities_here_is_refused(path, monkeypatch):
+    monkeypatch.setattr(LogisticRegression, "predict_proba", lambda self, X: self.dropped_later)
+    edit(path, f'"sklearn_version": "{sklearn.__version__}"', '"sklearn_version": "99.0"')
+    with pytest.raises(ModelFileError, match=r"LogisticRegression cannot run.*dropped_later"):
+        load(path)

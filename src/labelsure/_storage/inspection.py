@@ -25,7 +25,8 @@ def fault_in_running(estimator: object) -> str | None:
     """A part from another scikit-learn may lack an attribute that this one's code reads."""
     for part, _ in parts_of(estimator, ""):
         if type(part).__module__.startswith("sklearn.") and hasattr(part, "n_features_in_"):
-            method = getattr(part, "predict", None) or getattr(part, "transform", len)
+            names = "predict_proba", "predict", "transform"
+            method = next((getattr(part, name) for name in names if hasattr(part, name)), len)
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
                 try:  # Any other error is the fault of this made-up row.
                     method(np.zeros((1, part.n_features_in_)))
