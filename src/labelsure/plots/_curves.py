@@ -113,7 +113,8 @@ def draw_sizes(
         lines += ax.plot(levels, sizes, marker="o", markersize=4)
         ax.plot(np.array(levels)[cuts > 0], sizes[cuts > 0], "^", color=lines[-1].get_color(), ms=9)
         names.append(literal(name) + (f" (▲ up to {cuts.max():.0%} cut)" if cuts.any() else ""))
-    ax.legend(lines, names)
+    for text, name in zip(ax.legend(lines, [""] * len(lines)).texts, names, strict=True):
+        text.set_text(name)  # An older matplotlib drops a label that starts with an underscore.
     ax.set(xlabel="significance", ylabel=unit or "label-sets per region")
     if unit:
         return ax
