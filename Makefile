@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := .venv-lowest
+PYTEST := -m pytest -q -n auto --maxprocesses 4
 
-.PHONY: demo test lint docs install-check
+.PHONY: demo test test-lowest lint docs install-check
 
 demo: $(VENV)/.has-all
 	$(BIN)/python examples/decide_and_report.py
 
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)
+
+test-lowest: $(LOWEST)/.has-test
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python $(PYTEST)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -26,4 +31,10 @@ $(BIN)/python:
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+$(LOWEST)/.has-test: pyproject.toml .ci/lowest.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python .ci/lowest.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install -q -c $(LOWEST)/pins.txt -e ".[test]"
 	touch $@

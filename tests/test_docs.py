@@ -13,6 +13,7 @@ from matplotlib.image import imread
 
 import labelsure
 import labelsure_plugins
+from versions import is_older
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
@@ -29,6 +30,8 @@ def test_the_page_shows_what_its_examples_print_and_draw(page, tmp_path):
         ours, theirs = (float(number.replace(",", "")) for number in (ours, theirs))
         assert ours == pytest.approx(theirs, rel=0.03, abs=0.01)
     for picture in tmp_path.iterdir():
+        if is_older("matplotlib", "3.11"):
+            pytest.skip("The text agrees, but the kept pictures are those of matplotlib 3.11.")
         drawn, kept = imread(picture), imread(ROOT / "docs" / "images" / picture.name)
         assert abs(drawn - kept).mean() < 0.5 * abs(1 - kept).mean()
 

@@ -12,6 +12,7 @@ from labelsure import (
     VerdictClassifier,
 )
 from labelsure_plugins import PowersetForest
+from versions import needs
 
 NOT_MULTI_HOT = "its targets are classes such as 1 and 2, and Y holds only 0 and 1"
 FLAT = "it expects predictions of shape (n,), and one label gives (n, 1)"
@@ -54,6 +55,7 @@ def cannot_pass(model):
     return CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS | own
 
 
+@needs("scikit-learn", "1.9", "the checks of 1.6 fit on the classes 1 and 2, not on 0 and 1")
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=cannot_pass)
 def test_estimator_check(estimator, check):
     check(estimator)

@@ -9,6 +9,7 @@ import pytest
 
 from labelsure import load, save
 from release import cases
+from versions import needs
 
 FOLDER = Path(__file__).with_name("5f4d086")
 KEPT = json.loads((FOLDER / "answers.json").read_text())
@@ -23,7 +24,9 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 def files(origin):
-    return sorted(path.stem for path in (FOLDER / origin).iterdir())
+    newer = needs("scikit-learn", "1.9", "the file holds a classifier of that version")
+    names = sorted(path.stem for path in (FOLDER / origin).iterdir())
+    return [pytest.param(name, marks=[newer] if "features" in name else []) for name in names]
 
 
 def fits(origin):

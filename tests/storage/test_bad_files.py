@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from labelsure import LabelsureWarning, ModelFileError, VerdictClassifier, load, save
 from labelsure._storage.schema import VERSION
 from samples import problem
+from versions import needs
 
 X, Y, _ = problem(80, 2)
 
@@ -82,6 +83,7 @@ def test_a_pickled_array_is_never_read(path):
         load(path)
 
 
+@needs("scikit-learn", "1.9", "it turns a file of that version into one of 1.6")
 @pytest.mark.parametrize(
     ("classifier", "now", "then"),
     [

@@ -8,9 +8,15 @@ import pytest
 
 from labelsure import load, save
 from labelsure._storage.schema import VERSION
+from versions import needs
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("version-*/*.labelsure"))
+NEWER = needs("scikit-learn", "1.9", "the file holds a classifier of that version")
+CASES = [
+    pytest.param(path, id=f"{path.parent.name}/{path.stem}", marks=[NEWER] * (path.stem == "joint"))
+    for path in FILES
+]
 
 
 def test_every_format_version_has_its_files():
@@ -18,7 +24,7 @@ def test_every_format_version_has_its_files():
 
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn", "ignore:Averaged p-values")
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", CASES)
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_a_released_file_gives_its_recorded_answers(path, saved_again, tmp_path):
     kept = json.loads(path.with_name("expected.json").read_text())
@@ -36,6 +42,8 @@ def test_a_released_file_gives_its_recorded_answers(path, saved_again, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")
-@pytest.mark.parametrize(("name", "learnt"), [("recall", False), ("joint", True), ("mlp", True)])
+@pytest.mark.parametrize(
+    ("name", "learnt"), [("recall", False), pytest.param("joint", True, marks=NEWER), ("mlp", True)]
+)
 def test_a_version_1_model_knows_whether_its_rows_may_calibrate(name, learnt):
     assert load(HERE / "version-1" / f"{name}.labelsure").seen_.learnt is learnt

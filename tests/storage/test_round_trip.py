@@ -43,6 +43,7 @@ from labelsure import (
 from labelsure._runtime.stored import ATTRIBUTES, CLASSES, stored
 from labelsure_plugins import Constrained, Mlp, Penalized, PowersetForest
 from samples import MEASURES, problem, standard_protocol
+from versions import needs
 
 X, Y, P = problem(160, 3)
 FOREST = RandomForestClassifier(3)
@@ -263,7 +264,11 @@ def test_a_smoothed_model_loaded_anew_for_each_row_does_not_repeat_one_draw(path
     ("step", "cause"),
     [
         (make_column_transformer((StandardScaler(), pd.Index(["a"]))), r"transformers.*as a list"),
-        (SplineTransformer(), r"bsplines_\[0\] \(BSpline\).*another step"),
+        pytest.param(
+            SplineTransformer(),
+            r"bsplines_\[0\] \(BSpline\).*another step",
+            marks=needs("scipy", "1.17", "the splines of 1.13 can be stored"),
+        ),
     ],
 )
 def test_a_part_that_cannot_be_stored_is_named_with_the_cure(step, cause, path):
