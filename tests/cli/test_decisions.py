@@ -150,17 +150,30 @@ def test_monitor_suits_a_nightly_job(run, status):
     before = Path("state").read_bytes()
     FRAME[800:1600].to_csv("again.csv", sep=";")
     FRAME[800:1700].to_csv("grown.csv")
-    for again in "new.csv", "again.csv", "grown.csv":
+    for again in "new.csv", "again.csv":
         assert status(f"monitor m state {again}") == 1
         assert "given before" in status.errors
     assert Path("state").read_bytes() == before
     assert "No alarm after 800" in run("monitor m state new.csv --labels truth.csv")
+    assert "No alarm after 900" in run("monitor m state grown.csv")
     assert status("monitor m state moved.csv --json --plot drift.png") == 4
-    assert 800 < json.loads(status.output)["alarm"] < 900
+    assert 900 < json.loads(status.output)["alarm"] < 1000
     assert status("monitor m state late.csv") == 4
     run("calibrate m late.csv --labels truth.csv -o m")
     assert status("monitor m state late.csv") == 1
     assert "watches another model" in status.errors
+
+
+def test_monitor_starts_from_the_file_that_fit_had_and_watches_unseen_late_rows(run, status):
+    run(f"{FIT} --kind selective --recalibrator stacked --calibration-size 0.5")
+    FRAME[:800][::-1].to_csv("reordered.csv")
+    assert status("monitor m state reordered.csv --labels truth.csv --start") == 0
+    assert "warning" not in status.errors
+    n_ranked = load("state").watches_["output"].ranks.counts[None][0].sum()
+    assert n_ranked == 400 - 64
+    assert status("monitor m state new.csv --labels truth.csv --late") == 0
+    assert "No alarm after 800" in status.output
+    assert "never given before" in status.errors
 
 
 @pytest.mark.parametrize("kind", ["verdicts", "risk", "selective", "rakel"])

@@ -1,12 +1,15 @@
 import itertools
 import pickle
+from pathlib import Path
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 
 from labelsure import (
     ConformalClassifier,
@@ -19,8 +22,10 @@ from labelsure import (
     plots,
     save,
 )
+from labelsure._calibration.splits import hold_out
 from labelsure._service.martingale import Martingales, payoffs, unspent
 from labelsure._service.ranks import Ranks
+from labelsure._service.repeats import Given
 from samples import calibrated, fair_scores
 
 P, Y = fair_scores(500)
@@ -111,8 +116,8 @@ def test_a_change_in_the_labels_alone_is_seen_even_if_they_come_late(model):
 
 
 @settings(max_examples=5)
-@given(st.sets(st.integers(1, 899), max_size=5))
-def test_any_split_and_any_restart_give_the_same_result(tmp_path_factory, cuts):
+@given(st.sets(st.integers(1, 449).map(lambda group: 2 * group), max_size=5))
+def test_any_split_between_groups_and_any_restart_give_the_same_result(tmp_path_factory, cuts):
     def keys(rows, first=0):
         return {"strata": rows % 3, "groups": first + rows // 2}
 
@@ -167,13 +172,169 @@ def test_a_repeated_batch_is_noticed_and_memory_stays_bounded():
     monitor = DriftMonitor(MODEL).fit(sparse.csr_array(P)).update(NEW)
     with pytest.warns(GuaranteeWarning, match="given before, from row 1"):
         monitor.update(NEW[::-1])
-    size = len(pickle.dumps(monitor))
+    assert monitor.n_seen_ == 900
+    size = len(pickle.dumps(monitor.update(fair_scores(900, seed=4)[0])))
     assert len(pickle.dumps(monitor.update(fair_scores(20_000, seed=5)[0]))) < size + 5000
 
 
-def test_training_rows_are_no_reference_and_tied_batches_are_recognised():
-    model = RiskController(LogisticRegression(), random_state=0).fit(P, Y)
-    with pytest.warns(GuaranteeWarning, match="does better on its training rows"):
-        DriftMonitor(model).fit(P)
+def test_tied_batches_are_recognised():
     monitor = DriftMonitor(MODEL).fit(P.round(), Y).update(NEW.round())
     assert monitor.update(NEW.round(), NEW_Y).n_seen_ == 900
+
+
+def patients(n_groups, seed):
+    """Rows in random order. Large groups have high scores, as sick patients have many visits."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([1, 12], n_groups, p=[0.8, 0.2])
+    groups = rng.permutation(np.repeat(np.arange(n_groups), sizes))
+    proba = rng.random((len(groups), 4)) * np.where(sizes[groups] > 1, 1, 0.3)[:, None]
+    return proba, groups + 10_000 * seed
+
+
+def test_interleaved_groups_in_one_batch_ring_only_for_a_change():
+    (reference, known), (proba, groups) = patients(300, 1), patients(700, 2)
+    monitor = DriftMonitor(MODEL).fit(reference, groups=known)
+    assert monitor.update(proba, groups=groups).alarm_ is None
+    assert monitor.evidence()["evidence"].max() < 100
+    proba, groups = patients(200, 3)
+    assert monitor.update(proba / 2, groups=groups).alarm_
+
+
+@pytest.mark.parametrize("is_apart", [False, True])
+def test_groups_that_come_back_get_a_warning_and_ring_only_for_a_change(is_apart):
+    proba, groups = patients(900, 2)
+    reference, known = patients(300, 1) if is_apart else (proba[:600], groups[:600])
+    monitor = DriftMonitor(MODEL).fit(reference, groups=known)
+    with pytest.warns(GuaranteeWarning, match="no exact rate"):  # noqa: PT031
+        for rows in np.array_split(np.arange(600, len(proba)), 6):
+            monitor.update(proba[rows], groups=groups[rows])
+    assert monitor.alarm_ is None
+    proba, groups = patients(200, 3)
+    assert monitor.update(proba / 2, groups=groups).alarm_
+
+
+def test_groups_that_batches_cut_get_a_warning_only_if_that_is_common():
+    monitor = DriftMonitor(MODEL).fit(P, groups=-1 - np.arange(500))
+    for rows in np.split(np.arange(400), [101, 201, 301]):
+        monitor.update(NEW[rows], groups=rows // 2)
+    with pytest.warns(GuaranteeWarning, match="no exact rate"):  # noqa: PT031
+        for row in range(400, 460):
+            monitor.update(NEW[[row]], groups=[row // 2])
+
+
+@pytest.mark.parametrize(("digits", "is_shuffled"), [(9, False), (9, True), (1, False), (0, False)])
+def test_overlapping_batches_count_each_row_once(digits, is_shuffled):
+    proba, rng = NEW.round(digits), np.random.default_rng(0)
+    monitor, plain = (DriftMonitor(MODEL).fit(P.round(digits), Y) for _ in range(2))
+    for end in range(100, 901, 100):
+        rows = np.arange(max(end - 700, 0), end)
+        rows = rng.permutation(rows) if is_shuffled else rows
+        monitor.update(proba[rows], NEW_Y[rows])
+        plain.update(proba[rows[rows >= end - 100]], NEW_Y[rows[rows >= end - 100]])
+    assert monitor.n_seen_ == 900
+    assert state(monitor) == state(plain)
+
+
+def test_an_overlap_that_ties_hide_gets_a_warning():
+    monitor = DriftMonitor(MODEL).fit(P.round(1)).update(NEW[:700].round(1))
+    with pytest.warns(GuaranteeWarning, match="in another order"):
+        monitor.update(np.random.default_rng(0).permutation(NEW).round(1))
+
+
+def test_a_stuck_pipeline_is_no_overlap():
+    stuck = np.tile(NEW[299], (200, 1))
+    monitor = DriftMonitor(MODEL).fit(P).update(NEW[:300]).update(np.vstack([NEW[:300], stuck]))
+    assert monitor.n_seen_ == 500
+    assert monitor.alarm_
+
+
+def test_a_batch_larger_than_the_memory_is_remembered_whole():
+    digests = np.random.default_rng(0).integers(2**62, size=80_000)
+    given = Given().after(digests[:70_000], np.zeros(70_000, dtype=bool))
+    assert np.array_equal(given.holds(digests), np.arange(80_000) < 70_000)
+
+
+@pytest.mark.parametrize("rows", [np.arange(500), np.random.default_rng(0).permutation(500)[:300]])
+@pytest.mark.parametrize("has_labels", [False, True])
+@pytest.mark.parametrize("learner", ["estimator", "recalibrator"])
+def test_the_rows_that_trained_are_left_out_of_the_reference(learner, has_labels, rows):
+    options = {"estimator": "precomputed", learner: KNeighborsClassifier(2, weights="distance")}
+    model = RiskController(**options, calibration_size=0.5, random_state=0).fit(P, Y)
+    _, held = hold_out(np.arange(500), 0.5, np.random.default_rng([model.seed_, 2]))
+    held = rows[np.isin(rows, held)]
+    monitor, plain = (
+        DriftMonitor(model).fit(P[own], Y[own] if has_labels else None) for own in (rows, held)
+    )
+    assert state(monitor.update(NEW)) == state(plain.update(NEW))
+    assert monitor.alarm_ is None
+
+
+def test_a_reference_of_training_rows_alone_is_refused_and_fresh_ties_are_kept():
+    model = RiskController(LogisticRegression(), calibration_size=0).fit(P.round(1), Y)
+    with pytest.raises(ValueError, match="500 rows that trained the model do not count"):
+        DriftMonitor(model).fit(P.round(1))
+    usual = DriftMonitor(model).fit(NEW.round(1)).watches_["output"].usual
+    assert usual == pytest.approx(model.predict_proba(NEW.round(1)).mean(axis=0))
+
+
+def test_a_model_that_does_not_know_its_training_rows_gets_a_warning():
+    model = RiskController(LogisticRegression(), random_state=0).fit(P, Y)
+    model.seen_ = attrs.evolve(model.seen_, trained=None)
+    with pytest.warns(GuaranteeWarning, match="does better on its training rows"):
+        DriftMonitor(model).fit(P, Y)
+
+
+def with_some_labels(monitor, is_labelled, truth, n_batches, is_late):
+    for rows in np.array_split(np.arange(900), n_batches):
+        if not is_late:
+            monitor.update(NEW[rows], np.where(is_labelled[rows, None], truth[rows], np.nan))
+        elif len(some := rows[is_labelled[rows]]):
+            monitor.update(NEW[rows]).update(NEW[some], truth[some], late=True)
+    return monitor
+
+
+@pytest.mark.parametrize(("n_batches", "is_late"), [(1, True), (60, True), (3, False)])
+def test_labels_of_the_hard_rows_are_no_drift_but_a_random_share_shows_one(n_batches, is_late):
+    model = calibrated(RiskController(missing_labels="ignore"), P, Y)
+    is_hard, is_drawn = (np.abs(NEW - 0.5) < 0.15).any(axis=1), np.arange(900) % 3 == 0
+    hard, fair, changed = (DriftMonitor(model).fit(P, Y) for _ in range(3))
+    with pytest.warns(GuaranteeWarning, match="no fair sample"):
+        assert with_some_labels(hard, is_hard, NEW_Y, n_batches, is_late).alarm_ is None
+    assert with_some_labels(fair, is_drawn, NEW_Y, n_batches, is_late).alarm_ is None
+    assert with_some_labels(changed, is_drawn, NEW_Y[::-1], n_batches, is_late).alarm_
+
+
+def test_labels_that_were_set_aside_count_when_all_the_others_come():
+    monitor, is_hard = DriftMonitor(MODEL).fit(P, Y), (np.abs(NEW - 0.5) < 0.15).any(axis=1)
+    with pytest.warns(GuaranteeWarning, match="no fair sample"):
+        with_some_labels(monitor, is_hard, NEW_Y, 1, is_late=True)
+    plain = DriftMonitor(MODEL).fit(P, Y).update(NEW).update(NEW, NEW_Y)
+    assert state(monitor.update(NEW, NEW_Y)) == state(plain)
+
+
+def test_labels_chosen_as_those_of_the_reference_were_are_fair():
+    model = calibrated(RiskController(missing_labels="ignore"), P, Y)
+    was_hard, is_hard = ((np.abs(own - 0.5) < 0.15).any(axis=1) for own in (P, NEW))
+    monitor = DriftMonitor(model).fit(P, np.where(was_hard[:, None], Y, np.nan))
+    evidence = with_some_labels(monitor, is_hard, NEW_Y, 3, is_late=False).evidence()
+    assert (evidence["stream"] == "labels").sum() == is_hard.sum()
+
+
+@pytest.mark.parametrize("n_given", [0, 300])
+def test_late_rows_that_were_never_given_are_watched(n_given):
+    monitor = DriftMonitor(MODEL).fit(P, Y)
+    if n_given:
+        monitor.update(MOVED[:n_given])
+    with pytest.warns(GuaranteeWarning, match=f"{900 - n_given} of these 900 late rows were never"):
+        monitor.update(MOVED, NEW_Y, late=True)
+    assert monitor.n_seen_ == 900
+    assert monitor.watches_["output"].alarm
+
+
+def test_a_released_state_goes_on_and_trusts_late_rows():
+    monitor = load(Path(__file__).parents[1] / "storage" / "version-2" / "monitor.labelsure")
+    proba, truth = fair_scores(100, len(monitor.model.label_names_), seed=7)
+    before = monitor.n_seen_
+    assert monitor.update(proba[:60]).update(proba[:80]).n_seen_ == before + 80
+    with pytest.warns(GuaranteeWarning, match="still remembers"):
+        assert monitor.update(proba[80:], truth[80:], late=True).n_seen_ == before + 80

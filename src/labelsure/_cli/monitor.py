@@ -3,26 +3,24 @@
 import json
 import os
 from argparse import Namespace
-from typing import Any
 
 import attrs
 
-from labelsure._calibration.leaks import score_digests
 from labelsure._cli.labelled import labelled
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import blank_figure, digest, require_new_output
-from labelsure._estimators.access import evidence_of
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
-from labelsure._runtime.warning import listening, warn
-from labelsure._service.monitor import DriftMonitor, RepeatWarning, batch_digest
+from labelsure._runtime.warning import listening
+from labelsure._service.monitor import DriftMonitor, deciding_watches
+from labelsure._service.repeats import RepeatWarning
 from labelsure._storage.archive import load, save
-from labelsure._tables.containers import take_rows
+from labelsure._tables.shapes import Data
 from labelsure.plots import plot_drift
 
 ALARM = 4
-_FIRST_ROWS = 30
 
 
 def run(arguments: Namespace) -> int:
@@ -35,23 +33,17 @@ def run(arguments: Namespace) -> int:
         files = {"model": digest(arguments.model)} if arguments.start else monitor.files_
         late = _note_file(arguments, files)
         X, Y, keys = _rows(arguments, model)
-        if not late:
-            _note_first_rows(
-                arguments, files, evidence_of(model, take_rows(X, slice(_FIRST_ROWS)))[1]
-            )
         if arguments.start:
             monitor.fit(X, Y, **keys)
         else:
-            with listening(quiet=True) as notes:
+            with listening() as notes:
                 monitor.update(X, Y, late=late, **keys)
-            for note in notes:
-                if isinstance(note, RepeatWarning):
-                    raise ValueError(f"The rows of {arguments.data} were given before.")
-                warn(str(note), type(note))
+            if any(isinstance(note, RepeatWarning) for note in notes):
+                raise ValueError(f"The rows of {arguments.data} were given before.")
         monitor.files_ = files
         save(monitor, arguments.state)
     if arguments.json:
-        alarms = {stream: w.alarm for stream, w in monitor.watches_.items() if w.alarm}
+        alarms = {stream: w.alarm for stream, w in deciding_watches(monitor).items() if w.alarm}
         facts = {"alarm": monitor.alarm_, "rows": monitor.n_seen_, "message": str(monitor)}
         causes = [
             attrs.asdict(alarm)
@@ -74,7 +66,7 @@ def run(arguments: Namespace) -> int:
     return 0 if monitor.alarm_ is None else ALARM
 
 
-def _monitor(arguments: Namespace, model: Any) -> DriftMonitor:
+def _monitor(arguments: Namespace, model: CalibratedEstimator) -> DriftMonitor:
     if arguments.start:
         if os.path.exists(arguments.state):
             raise ValueError(
@@ -115,18 +107,7 @@ def _note_file(arguments: Namespace, files: dict[str, str]) -> bool:
     return bool(is_late)
 
 
-def _note_first_rows(arguments: Namespace, files: dict[str, str], proba: Any) -> None:
-    """An export that grows from night to night starts as it did before."""
-    if start := batch_digest(score_digests(proba)):
-        if (key := f"start {start}") in files:
-            raise ValueError(
-                f"The first rows of {arguments.data} were given before, in {files[key]}. Give only "
-                "new rows."
-            )
-        files[key] = os.path.basename(arguments.data)
-
-
-def _rows(arguments: Namespace, model: Any) -> tuple[Any, Any, dict[str, Any]]:
+def _rows(arguments: Namespace, model: CalibratedEstimator) -> tuple[Data, Data, dict[str, Data]]:
     if arguments.labels is not None:
         return labelled(arguments, model, may_widen=False)[1:4]
     batch = next(batches(arguments, model, at_once=True, may_widen=False))

@@ -144,9 +144,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         learnt = self._learns()
         digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
         self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
-        if not is_pretrained(self.estimator):
-            unlabelled = leaks.Seen.of(leaks.feature_digests(training.X), None, True)
-            self.seen_ = attrs.evolve(self.seen_, unlabelled=unlabelled)
+        if learnt:
+            own = leaks.input_digests(training.X, self.label_names_, is_precomputed(self.estimator))
+            self.seen_ = attrs.evolve(self.seen_, trained=np.sort(own))
         del training
         if len(held):
             self._calibrate(rows.take(held), has_pretrained_part(self.estimator))

@@ -1,38 +1,37 @@
 """An alarm for when new rows stop being like the calibration rows."""
 
-import hashlib
-from typing import Any, Self
+import copy
+from typing import Self
 
 import attrs
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from labelsure._calibration.leaks import feature_digests, group_digests, score_digests
+from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.strata import among
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.access import evidence_of, has_groups, labelled_rows, rows_of, scores_of
-from labelsure._estimators.base import require_fitted, require_model, seed_from
-from labelsure._inputs.keys import Keys, read_keys
+from labelsure._estimators.access import has_groups
+from labelsure._estimators.base import CalibratedEstimator, require_fitted, require_model, seed_from
+from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_level
-from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._service import summaries
+from labelsure._service.fairness import Fairness
+from labelsure._service.groups import Grouping
+from labelsure._service.observing import LABELS, OUTPUT, reference_of, streams_of
+from labelsure._service.repeats import Given, RepeatWarning, batch_digest
 from labelsure._service.watch import Summaries, Watch
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Bools, Data, Ints, Seed
 
-_FEWEST_REFERENCE_ROWS = 20
-_FEWEST_ROWS_TO_RECOGNISE = 20
 _BATCHES_REMEMBERED = 4096
-_OUTPUT, _LABELS = "output", "labels"
 
 
-class RepeatWarning(GuaranteeWarning):
-    """A batch was given twice."""
-
-
-@stored("monitor", "watches_", "bar_", "n_seen_", "groups_", "batches_", "files_")
+@stored(
+    "monitor", "watches_", "bar_", "n_seen_", "groups_", "batches_", "files_",
+    "given_", "groupings_", "fairness_",
+)  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
 class DriftMonitor(BaseEstimator):
     """Watches a stream of rows, with labels or without, and rings when they have changed.
@@ -54,7 +53,7 @@ class DriftMonitor(BaseEstimator):
     alarm_ : int or None
         The number of new rows seen when it rang.
     n_seen_ : int
-        The number of new rows seen.
+        The number of new rows seen. A row that is given again counts once.
 
     References
     ----------
@@ -75,9 +74,9 @@ class DriftMonitor(BaseEstimator):
     True
     """
 
-    model: Any
+    model: CalibratedEstimator
     false_alarm: float = 0.01
-    random_state: Any = attrs.field(default=0, kw_only=True)
+    random_state: Seed = attrs.field(default=0, kw_only=True)
 
     watches_: dict[str, Watch] = attrs.field(init=False)
     bar_: float = attrs.field(init=False)
@@ -85,20 +84,24 @@ class DriftMonitor(BaseEstimator):
     groups_: dict[str, set[int]] | None = attrs.field(init=False)
     batches_: dict[int, tuple[int, bool]] = attrs.field(init=False)  # First row, and if labelled.
     files_: dict[str, str] = attrs.field(init=False)  # Digests, for the command line.
+    # States of format 2 lack these.
+    given_: dict[str, Given] = attrs.field(init=False)
+    groupings_: dict[str, Grouping] = attrs.field(init=False)
+    fairness_: Fairness = attrs.field(init=False)
 
-    def fit(self, X: Any, Y: Any = None, *, strata: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Data, Y: Data = None, *, strata: Data = None, groups: Data = None) -> Self:
         """Start afresh from reference rows: the calibration rows, or others like them.
 
         Parameters
         ----------
         X : n rows
-            At least 20, which the model's classifier was not trained on.
+            Rows that the model's `fit` trained on are left out, and at least 20 must remain.
         Y : array-like of shape (n, d), optional
             Their labels. Without them, `update` can take none either.
         strata : array-like of shape (n,), optional
             Needed for a model with strata. Each row is then compared with its own stratum.
         groups : array-like of shape (n,), optional
-            Needed for a model with groups. Only the first row of each is then watched.
+            Needed for a model with groups. A random row of each is then watched.
         """
         require_model(self.model, "DriftMonitor")
         bar, seed = 1 / read_level(self.false_alarm, "false_alarm"), seed_from(self.random_state)
@@ -106,42 +109,61 @@ class DriftMonitor(BaseEstimator):
             raise ValueError(
                 "The model has groups, and their rows are alike: pass groups= here too."
             )
-        streams, keys, _ = self._observed(X, Y, strata, groups, is_reference=True)
-        self._warn_of_training_rows(X, Y)
-        met = None if keys is None else {stream: set[int]() for stream in streams}
-        streams, new = _first_of_each_group(streams, keys, met)
-        if (n_rows := min(len(own.values) for own in streams.values())) < _FEWEST_REFERENCE_ROWS:
-            raise ValueError(
-                f"The monitor needs {_FEWEST_REFERENCE_ROWS} reference rows or groups, "
-                f"got {n_rows}."
+        given = streams_of(self.model, X, Y, strata, groups)
+        streams, digests = reference_of(self.model, X, Y, given), score_digests(given[OUTPUT].cells)
+        named = {OUTPUT: summaries.output_names(self.model.label_names_)}
+        named[LABELS] = list(summaries.OF_LABELS), [0.5, 0.5]
+
+        def watch(stream: str, rows: Summaries) -> Watch:
+            names, shares = named[stream]
+            return Watch.of(
+                rows, names, np.divide(shares, len(streams)), [seed, int(stream == LABELS)]
             )
-        named = {_OUTPUT: summaries.output_names(self.model.label_names_)}
-        named[_LABELS] = list(summaries.OF_LABELS), [0.5, 0.5]
-        self.watches_ = {
-            stream: Watch.of(
-                own, named[stream][0], np.divide(named[stream][1], len(streams)), [seed, i]
-            )
-            for i, (stream, own) in enumerate(streams.items())
+
+        self.watches_, self.groupings_, self.fairness_ = {}, {}, Fairness()
+        for stream, rows in streams.items():
+            output = given[OUTPUT].take(rows.numbers)
+            if groups is not None:
+                # No more rows than groups, lest the luck of a few large groups pass for a change.
+                some = np.random.default_rng(seed).permutation(len(rows.groups))
+                all_rows = watch(stream, rows.take(some[: len(np.unique(rows.groups))]))
+                self.groupings_[stream] = grouping = Grouping(seed, all_rows)
+                rows, output = grouping.sample(rows, set()), grouping.sample(output, set())
+            self.watches_[stream] = watch(stream, rows)
+            if len(given[stream].numbers) < len(digests):  # Only some rows have labels.
+                self.fairness_ = Fairness(watch(OUTPUT, output).ranks)
+        self.given_ = {
+            stream: Given().after(digests[own.numbers], np.zeros_like(own.numbers, dtype=bool))
+            for stream, own in given.items()
         }
         self.bar_, self.n_seen_, self.batches_, self.files_ = bar, 0, {}, {}
-        self.groups_ = met and new
+        met = {stream: set(own.groups.tolist()) for stream, own in streams.items()}
+        self.groups_ = None if groups is None else met
         return self
 
     def update(
-        self, X: Any, Y: Any = None, *, strata: Any = None, groups: Any = None, late: bool = False
+        self,
+        X: Data,
+        Y: Data = None,
+        *,
+        strata: Data = None,
+        groups: Data = None,
+        late: bool = False,
     ) -> Self:
         """Watch more rows, in the order in which they came. A bad batch changes nothing.
+
+        Rows that were given before count once, so batches may overlap.
 
         Parameters
         ----------
         X, Y, strata, groups
             As in `fit`. Y may be left out for any batch.
         late : bool, default=False
-            These rows were given before, and only their labels are new. A whole batch of 20 or
-            more distinct rows that comes back with its labels is recognised without this.
+            These rows were given before, and only their labels are new. Without this, they are
+            recognised if many come back together. Rows that were never given are watched as new.
         """
         require_fitted(self)
-        if Y is not None and _LABELS not in self.watches_:
+        if Y is not None and LABELS not in self.watches_:
             raise ValueError(
                 "The reference rows had no labels. To watch labels, pass Y to fit too."
             )
@@ -149,79 +171,93 @@ class DriftMonitor(BaseEstimator):
             raise ValueError("late=True is for the labels of rows that were given before: pass Y.")
         if (groups is None) != (self.groups_ is None):
             raise ValueError("Pass groups= to both fit and update, or to neither.")
-        streams, keys, digest = self._observed(X, Y, strata, groups)
-        n_rows, (first, was_labelled) = (
-            len(streams[_OUTPUT].values),
-            self.batches_.get(digest, (0, False)),
-        )
-        late = late or (first > 0 and Y is not None and not was_labelled)
-        if first and (was_labelled or not late):
-            warn(
-                f"These rows were given before, from row {first:,}. They count again, so an alarm "
-                "may now be false.",
-                RepeatWarning,
-            )
-        self._warn_of_new_strata(streams[_OUTPUT].strata)
-        streams, new = _first_of_each_group(streams, keys, self.groups_)
-        watches = dict(self.watches_)
-        for stream, own in streams.items():
-            if stream == _LABELS or not late:
-                numbers = (
-                    np.full_like(own.numbers, self.n_seen_)
-                    if late
-                    else self.n_seen_ + 1 + own.numbers
-                )
-                watches[stream] = watches[stream].after(own._replace(numbers=numbers), self.bar_)
-        if digest:
-            self.batches_[digest] = first or self.n_seen_ + 1, was_labelled or Y is not None
+        streams = streams_of(self.model, X, Y, strata, groups)
+        self._warn_of_new_strata(streams[OUTPUT].strata)
+        digests = score_digests(streams[OUTPUT].cells)
+        first, was_labelled = self.batches_.get(batch := batch_digest(digests), (0, False))
+        # Changed aside, so that an error or a warning that is raised leaves nothing half done.
+        state = copy.copy(self)
+        state.watches_, state.given_ = dict(self.watches_), dict(getattr(self, "given_", {}))
+        state.groupings_ = dict(getattr(self, "groupings_", {}))
+        is_old = np.ones(len(digests), dtype=bool) if first else self._given_before(digests, late)
+        numbers = self.n_seen_ + np.cumsum(~is_old)
+        output = streams[OUTPUT]._replace(numbers=numbers)
+        watched = {OUTPUT: output.take(np.flatnonzero(~is_old))}
+        state._remember(OUTPUT, digests, is_old)
+        state._watch(OUTPUT, watched[OUTPUT])
+        has_news = not is_old.all()
+        if labels := streams.get(LABELS):
+            own, was_seen = digests[labels.numbers], is_old[labels.numbers]
+            repeats = (state.given_.get(LABELS, Given()).holds(own) & was_seen) | was_labelled
+            labels = labels.take(np.flatnonzero(~repeats))
+            known, has_news = labels.numbers, has_news or not repeats.all()
+            is_sample = len(own) < len(digests) or (is_old[known].any() and not first)
+            labels = labels._replace(numbers=numbers[known])
+            if state._watch(LABELS, labels, output.take(known) if is_sample else None):
+                watched[LABELS] = labels
+                state._remember(LABELS, own, repeats)
+        if not has_news:
+            since = f", from row {first:,}" if first else ""
+            warn(f"These rows were given before{since}. They do not count again.", RepeatWarning)
+        if batch:
+            has_all_labels = LABELS in watched and len(streams[LABELS].numbers) == len(digests)
+            self.batches_[batch] = first or self.n_seen_ + 1, was_labelled or has_all_labels
             if len(self.batches_) > _BATCHES_REMEMBERED:
                 del self.batches_[next(iter(self.batches_))]
-        for stream, met in (self.groups_ or {}).items():
-            met |= new.get(stream, set())
-        self.watches_, self.n_seen_ = watches, self.n_seen_ + (0 if late else n_rows)
+        for stream in watched.keys() & (met := self.groups_ or {}):
+            met[stream].update(watched[stream].groups.tolist())
+        self.__dict__ = state.__dict__ | {"n_seen_": int(numbers[-1])}
         return self
 
-    def _observed(
-        self, X: Any, Y: Any, strata: Any, groups: Any, is_reference: bool = False
-    ) -> tuple[dict[str, Summaries], Keys | None, int]:
-        """Each stream, numbered from 0; the groups; and a digest, or 0 for a small batch."""
-        model, (evidence, proba) = self.model, evidence_of(self.model, X)
-        require_same_order(row_index(X), strata=strata, groups=groups)
-        strata, groups = (
-            read_keys(strata, len(evidence), "strata"),
-            read_keys(groups, len(evidence), "groups"),
+    def _given_before(self, digests: Ints, late: bool) -> Bools:
+        given: Given = getattr(self, "given_", {}).get(OUTPUT, Given())
+        is_old = given.holds(digests, is_late=late and self.n_seen_ > 0)
+        if is_old.all() or not late:
+            return is_old
+        has_forgotten = len(given.known) < max(given.n_rows, self.n_seen_)
+        warn(
+            f"{np.sum(~is_old):,} of these {len(is_old):,} late rows "
+            + (
+                "are not among those that the monitor still remembers, so only their labels are "
+                "watched. If they are new, do not give them as late."
+                if has_forgotten
+                else "were never given before, so they are watched as new rows."
+            ),
+            GuaranteeWarning,
         )
-        if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
-            model.calibration_.assign(strata, len(evidence))
-        streams = {
-            _OUTPUT: Summaries(summaries.of_output(proba), proba, strata, np.arange(len(evidence)))
-        }
-        if Y is not None:
-            rows = labelled_rows(model, X, Y, strata, groups)
-            if (rows := rows.labelled()).n_rows or is_reference:
-                own = proba[known := rows.positions]
-                scores = (
-                    scores_of(model, evidence.take(known), own, rows) if len(known) else np.empty(0)
-                )
-                streams[_LABELS] = Summaries(
-                    summaries.of_labels(scores, own, rows.Y), rows.Y, rows.strata, known
-                )
-        return streams, groups, batch_digest(score_digests(proba))
+        return is_old | has_forgotten
 
-    def _warn_of_training_rows(self, X: Any, Y: Any) -> None:
-        seen = self.model.seen_
-        reused = seen.unlabelled and seen.unlabelled.reused(
-            feature_digests(rows_of(self.model, X)), None
-        )
-        if reused := reused or (Y is not None and seen.trained_on(labelled_rows(self.model, X, Y))):
-            warn(
-                f"The reference rows are {reused} that the model's fit was given. It does better "
-                "on its training rows, so an alarm may be false. Use held-out rows.",
-                GuaranteeWarning,
+    def _remember(self, stream: str, digests: Ints, is_old: Bools) -> None:
+        self.given_[stream] = self.given_.get(stream, Given()).after(digests, is_old)
+
+    def _watch(self, stream: str, rows: Summaries, output: Summaries | None = None) -> bool:
+        """Say if the rows were watched. Labels that come with their `output` must prove fair."""
+        if not len(rows.numbers):
+            return False
+        watch, groupings = self.watches_[stream], {}
+        if self.groups_ is not None:
+            grouping, met = self.groupings_.get(stream, Grouping()), self.groups_[stream]
+            groupings[stream] = grouping.after(rows, met, watch, self.bar_)
+            rows, output = grouping.sample(rows, met), output and grouping.sample(output, met)
+        after = watch.after(rows, self.bar_)
+        if output and len(output.numbers) and not deciding_watches(self)[OUTPUT].alarm:
+            self.fairness_, is_fair = getattr(self, "fairness_", Fairness()).after(
+                output, self.watches_[OUTPUT].ranks, would_ring=after.alarm != watch.alarm
             )
+            if not is_fair:
+                warn(
+                    "The rows with labels are no fair sample: the model's output on them is "
+                    "unusual, as when only the rows that were reviewed get labels. These labels "
+                    "are not watched. Label a random share of all rows instead.",
+                    GuaranteeWarning,
+                )
+                return False
+        self.watches_[stream] = after
+        self.groupings_ |= groupings
+        return True
 
     def _warn_of_new_strata(self, strata: Keys | None) -> None:
-        known = self.watches_[_OUTPUT].ranks.counts
+        known = self.watches_[OUTPUT].ranks.counts
         counts = (
             zip(strata.names, np.bincount(strata.index).tolist(), strict=True) if strata else ()
         )
@@ -236,9 +272,8 @@ class DriftMonitor(BaseEstimator):
     @property
     def alarm_(self) -> int | None:
         require_fitted(self)
-        return min(
-            (watch.alarm.row for watch in self.watches_.values() if watch.alarm), default=None
-        )
+        watches = deciding_watches(self).values()
+        return min((watch.alarm.row for watch in watches if watch.alarm), default=None)
 
     def evidence(self) -> "pd.DataFrame":
         """The evidence of a change over time, at up to 2,000 rows. It rings at 1 / `false_alarm`.
@@ -251,7 +286,7 @@ class DriftMonitor(BaseEstimator):
         require_fitted(self)
         lines = [
             (stream, int(row), value)
-            for stream, watch in self.watches_.items()
+            for stream, watch in deciding_watches(self).items()
             for row, value in dict([*watch.points.tolist(), watch.latest]).items()
             if watch.martingales.n_rows
         ]
@@ -260,9 +295,10 @@ class DriftMonitor(BaseEstimator):
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)
-        alarms = [(w.alarm, stream) for stream, w in self.watches_.items() if w.alarm]
+        watches = deciding_watches(self)
+        alarms = [(w.alarm, stream) for stream, w in watches.items() if w.alarm]
         if not alarms:
-            evidence = max(watch.latest[1] for watch in self.watches_.values())
+            evidence = max(watch.latest[1] for watch in watches.values())
             return (
                 f"No alarm after {self.n_seen_:,} new rows. The evidence of a change is "
                 f"{evidence:.2g}, and the alarm rings at {self.bar_:g}."
@@ -275,7 +311,7 @@ class DriftMonitor(BaseEstimator):
             changes = ", ".join(
                 f"{names[j]!r} {old:.3f} to {new:.3f}" for j, old, new in alarm.changes
             )
-            rate = "true rate" if stream == _LABELS else "mean probability"
+            rate = "true rate" if stream == LABELS else "mean probability"
             lines += [f"The labels whose {rate} moved most: {changes}."] * bool(changes)
         advice = (
             "The guarantee may no longer hold. Look for a fault in the data. If there is none, "
@@ -287,24 +323,10 @@ class DriftMonitor(BaseEstimator):
         return hasattr(self, "groups_")
 
 
-def batch_digest(rows: Ints) -> int:
-    """0 for a batch that could recur by chance. If rows are often alike, their order counts."""
-    if len(np.unique(rows[:1000])) >= _FEWEST_ROWS_TO_RECOGNISE:
-        return int(rows.sum())
-    is_varied = np.count_nonzero(np.diff(rows)) >= 2 * _FEWEST_ROWS_TO_RECOGNISE
-    return int(is_varied) * int.from_bytes(hashlib.sha256(rows.tobytes()).digest()[:7])
-
-
-def _first_of_each_group(
-    streams: dict[str, Summaries], groups: Keys | None, met: dict[str, set[int]] | None
-) -> tuple[dict[str, Summaries], dict[str, set[int]]]:
-    """The rows that open a group which their stream has not met, and those groups."""
-    if groups is None or met is None:
-        return streams, {}
-    digests, kept, new = group_digests(groups)[groups.index], {}, {}
-    for stream, own in streams.items():
-        firsts = np.sort(np.unique(digests[own.numbers], return_index=True)[1])
-        opened = digests[own.numbers[firsts]].tolist()
-        kept[stream] = own.take(firsts[np.array([g not in met[stream] for g in opened], bool)])
-        new[stream] = set(opened)
-    return kept, new
+def deciding_watches(monitor: DriftMonitor) -> dict[str, Watch]:
+    """For each stream, the watch whose alarm is the monitor's."""
+    groupings = getattr(monitor, "groupings_", {})
+    return {
+        stream: groupings.get(stream, Grouping()).deciding(watch)
+        for stream, watch in monitor.watches_.items()
+    }

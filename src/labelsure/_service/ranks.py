@@ -42,6 +42,13 @@ class Ranks:
     def add(self, stratum: str | None, values: Floats) -> None:
         self.counts[stratum] = self.counts.get(stratum, 0) + self._tally(self._binned(values))
 
+    def mid_ranks(self, stratum: str | None, values: Floats) -> Floats:
+        """The share of counted values below each, with half of its ties. Nothing is added."""
+        if (counts := self.counts.get(stratum)) is None:
+            return np.full(values.shape, 0.5)
+        shares = (counts.cumsum(axis=1) - counts / 2) / counts[0].sum()
+        return np.asarray(shares[np.arange(len(shares)), self._binned(values)])
+
     def p_values(self, stratum: str | None, values: Floats, draws: Floats) -> Floats:
         """Add the values in turn. If all are exchangeable, these are independent and uniform."""
         bins, p_values = self._binned(values), np.empty(values.shape)

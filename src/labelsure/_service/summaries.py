@@ -1,13 +1,12 @@
 """The few numbers per row that the monitor watches. Each depends on its own row alone."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, values_at
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Cells, Floats
 
 _MOST_LABEL_SUMS = 16
 _OF_OUTPUT = (
@@ -20,13 +19,13 @@ MIX = "the mix of labels"
 OF_LABELS = ("the answer's nonconformity score", "the model's surprise at the true labels")
 
 
-def of_output(proba: Any) -> Floats:
+def of_output(proba: Cells) -> Floats:
     """Four of the whole row, and a sum for each few labels, which shows a change in their mix."""
     n_labels = proba.shape[1]
     labels = np.arange(n_labels)
     mix = sparse.csr_array((np.ones(n_labels), (labels, labels % _MOST_LABEL_SUMS)))
 
-    def of_block(block: Any) -> Floats:
+    def of_block(block: Cells) -> Floats:
         p, sums = np.ascontiguousarray(packed(block)), block @ mix
         odds = p.max(axis=1) / (1 + 1e-12 - p.max(axis=1))  # These tell 0.99999 from 1.
         whole = p.sum(axis=1), (p * (1 - p)).sum(axis=1), odds, np.sqrt(np.sqrt(p)).sum(axis=1)
@@ -45,7 +44,7 @@ def output_names(label_names: Sequence[str]) -> tuple[list[str], list[float]]:
     return [*_OF_OUTPUT, *names], shares
 
 
-def of_labels(scores: Floats, proba: Any, Y: Any) -> Floats:
+def of_labels(scores: Floats, proba: Cells, Y: Cells) -> Floats:
     true = as_sparse(Y)
     surprise = -np.log(np.maximum(values_at(proba, true).astype(np.float64), 1e-9))
     return np.column_stack([scores, np.bincount(row_of_cells(true), surprise, len(scores))])

@@ -1,7 +1,8 @@
 """One stream under watch: the model's output, or its errors once labels come."""
 
 import copy
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -12,7 +13,7 @@ from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
 from labelsure._service.martingale import IS_RISE, Martingales
 from labelsure._service.ranks import Ranks
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints, Positions
 
 _MOST_BIN_ROWS = 64
 _ROWS_AT_ONCE = 4096
@@ -23,18 +24,20 @@ _LABELS_NAMED = 3
 
 
 class Summaries(NamedTuple):
-    """Some rows' summaries, their probabilities or labels, their strata, and their row numbers."""
+    """Some rows' summaries, their probabilities or labels, their strata, row numbers and groups."""
 
     values: Floats
-    cells: Any
+    cells: Cells
     strata: Keys | None
     numbers: Ints
+    groups: Ints  # Without groups, each row is its own.
 
     def take(self, rows: Ints) -> "Summaries":
         strata = self.strata and self.strata.take(rows)
-        return Summaries(self.values[rows], self.cells[rows], strata, self.numbers[rows])
+        places = self.numbers[rows], self.groups[rows]
+        return Summaries(self.values[rows], self.cells[rows], strata, *places)
 
-    def by_stratum(self) -> Any:
+    def by_stratum(self) -> Iterable[tuple[str | None, Positions]]:
         if self.strata is None:
             return [(None, slice(None))]
         return zip(self.strata.names, rows_by_index(self.strata.index), strict=True)
@@ -70,7 +73,7 @@ class Watch:
     martingales: Martingales
     rng: np.random.Generator
     usual: Floats  # The mean of each label's cells in the reference rows.
-    recent: Any
+    recent: Cells
     recent_numbers: Ints
     points: Floats  # (row number, evidence) at every `stride`-th row.
     stride: int = 1
@@ -78,7 +81,7 @@ class Watch:
     alarm: Alarm | None = None
 
     @classmethod
-    def of(cls, reference: Summaries, names: list[str], shares: Any, seed: list[int]) -> "Watch":
+    def of(cls, reference: Summaries, names: list[str], shares: Floats, seed: list[int]) -> "Watch":
         rng, n_rows = np.random.default_rng(seed), len(reference.values)
         binning, ranked = np.split(rng.permutation(n_rows), [min(_MOST_BIN_ROWS, n_rows // 4)])
         ranks, counted = Ranks.spanning(reference.values[binning]), reference.take(ranked)
@@ -87,7 +90,7 @@ class Watch:
         usual = np.asarray(reference.cells.mean(axis=0), dtype=np.float64)
         recent = reference.cells[:0].astype(np.float32), reference.numbers[:0]
         martingales, points = Martingales.fresh(len(names)), np.empty((0, 2))
-        return cls(names, np.asarray(shares), ranks, martingales, rng, usual, *recent, points)
+        return cls(names, shares, ranks, martingales, rng, usual, *recent, points)
 
     def after(self, observed: Summaries, bar: float) -> "Watch":
         """A copy that has seen these rows too. It rings when the evidence reaches `bar`."""
@@ -115,7 +118,7 @@ class Watch:
             self.points, self.stride = self.points[::2], 2 * self.stride
         self.latest = int(numbers[-1]), float(evidence[-1])
 
-    def _with_recent(self, observed: Summaries) -> tuple[Any, Ints]:
+    def _with_recent(self, observed: Summaries) -> tuple[Cells, Ints]:
         most, new = _MOST_RECENT_ROWS, observed.cells[-_MOST_RECENT_ROWS:].astype(np.float32)
         if sparse.issparse(self.recent) or sparse.issparse(new):
             cells = sparse.vstack(list(map(sparse.csr_array, [self.recent, new])), format="csr")

@@ -1,0 +1,70 @@
+"""From the rows that a user gives to the streams that the monitor watches."""
+
+import numpy as np
+
+from labelsure._calibration import leaks
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._estimators.access import evidence_of, labelled_rows, rows_of, scores_of
+from labelsure._estimators.base import CalibratedEstimator
+from labelsure._inputs.keys import read_keys
+from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._runtime.warning import warn
+from labelsure._service import summaries
+from labelsure._service.watch import Summaries
+from labelsure._tables.shapes import Data
+from labelsure._training.training import is_precomputed
+
+OUTPUT, LABELS = "output", "labels"
+_FEWEST_REFERENCE_ROWS = 20
+
+
+def streams_of(
+    model: CalibratedEstimator, X: Data, Y: Data, strata: Data, groups: Data
+) -> dict[str, Summaries]:
+    """The output and, if some rows have them, the labels. Rows are numbered from 0."""
+    evidence, proba = evidence_of(model, X)
+    require_same_order(row_index(X), strata=strata, groups=groups)
+    every = np.arange(n_rows := len(evidence))
+    strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
+    if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
+        model.calibration_.assign(strata, n_rows)
+    group_of = leaks.group_digests(groups)[groups.index] if groups else every
+    streams = {OUTPUT: Summaries(summaries.of_output(proba), proba, strata, every, group_of)}
+    if Y is not None and (rows := labelled_rows(model, X, Y, strata, groups).labelled()).n_rows:
+        own = proba[known := rows.positions]
+        scores = scores_of(model, evidence.take(known), own, rows)
+        values = summaries.of_labels(scores, own, rows.Y)
+        streams[LABELS] = Summaries(values, rows.Y, rows.strata, known, group_of[known])
+    return streams
+
+
+def reference_of(
+    model: CalibratedEstimator, X: Data, Y: Data, streams: dict[str, Summaries]
+) -> dict[str, Summaries]:
+    """Without the rows that trained the model, on which it does better than on new ones."""
+    seen, groups, read = model.seen_, streams[OUTPUT].groups, rows_of(model, X)
+    trained = np.zeros(len(groups), dtype=bool)
+    if seen.trained is not None:
+        is_scores = is_precomputed(model.estimator)
+        digests = leaks.input_digests(read, model.label_names_, is_scores)
+        trained, shared = leaks.shared_rows(seen.trained, digests), np.isin(groups, seen.groups)
+        reused = "from groups" if shared.any() and not trained.any() else None
+        trained |= shared & trained.any()
+    else:  # Files of format 2 can tell that there are such rows, but not which.
+        reused = seen.unlabelled and seen.unlabelled.reused(leaks.feature_digests(read), None)
+        reused = reused or (Y is not None and seen.trained_on(labelled_rows(model, X, Y))) or None
+    if reused:
+        warn(
+            f"The reference rows are {reused} that the model's fit was given. It does better "
+            "on its training rows, so an alarm may be false. Use held-out rows.",
+            GuaranteeWarning,
+        )
+    kept = {name: own.take(np.flatnonzero(~trained[own.numbers])) for name, own in streams.items()}
+    n_left = min(len(np.unique(own.groups)) for own in kept.values())
+    if (n_left := n_left if Y is None or LABELS in kept else 0) < _FEWEST_REFERENCE_ROWS:
+        why = f" The {trained.sum():,} rows that trained the model do not count: give others."
+        raise ValueError(
+            f"The monitor needs {_FEWEST_REFERENCE_ROWS} reference rows or groups, got {n_left}."
+            + (why if trained.any() else "")
+        )
+    return kept
