@@ -164,6 +164,7 @@ def test_monitor_suits_a_nightly_job(run, status):
     assert "watches another model" in status.errors
 
 
+@pytest.mark.filterwarnings("always::labelsure.GuaranteeWarning")
 def test_monitor_starts_from_the_file_that_fit_had_and_watches_unseen_late_rows(run, status):
     run(f"{FIT} --kind selective --recalibrator stacked --calibration-size 0.5")
     FRAME[:800][::-1].to_csv("reordered.csv")

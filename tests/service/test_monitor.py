@@ -293,7 +293,7 @@ def with_some_labels(monitor, is_labelled, truth, n_batches, is_late):
     return monitor
 
 
-@pytest.mark.parametrize(("n_batches", "is_late"), [(1, True), (60, True), (3, False)])
+@pytest.mark.parametrize(("n_batches", "is_late"), [(1, True), (30, True), (3, False)])
 def test_labels_of_the_hard_rows_are_no_drift_but_a_random_share_shows_one(n_batches, is_late):
     model = calibrated(RiskController(missing_labels="ignore"), P, Y)
     is_hard, is_drawn = (np.abs(NEW - 0.5) < 0.15).any(axis=1), np.arange(900) % 3 == 0

@@ -18,7 +18,7 @@ from labelsure._inputs.numbers import read_level
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._service import summaries
-from labelsure._service.fairness import Fairness
+from labelsure._service.fairness import Fairness, with_doubt
 from labelsure._service.groups import Grouping
 from labelsure._service.observing import LABELS, OUTPUT, reference_of, streams_of
 from labelsure._service.repeats import Given, RepeatWarning, batch_digest
@@ -120,7 +120,7 @@ class DriftMonitor(BaseEstimator):
                 rows, names, np.divide(shares, len(streams)), [seed, int(stream == LABELS)]
             )
 
-        self.watches_, self.groupings_, self.fairness_ = {}, {}, Fairness()
+        self.watches_, self.groupings_ = {}, {}
         for stream, rows in streams.items():
             output = given[OUTPUT].take(rows.numbers)
             if groups is not None:
@@ -130,8 +130,8 @@ class DriftMonitor(BaseEstimator):
                 self.groupings_[stream] = grouping = Grouping(seed, all_rows)
                 rows, output = grouping.sample(rows, set()), grouping.sample(output, set())
             self.watches_[stream] = watch(stream, rows)
-            if len(given[stream].numbers) < len(digests):  # Only some rows have labels.
-                self.fairness_ = Fairness(watch(OUTPUT, output).ranks)
+            if stream == LABELS:
+                self.fairness_ = Fairness.of(watch(OUTPUT, with_doubt(output)).ranks)
         self.given_ = {
             stream: Given().after(digests[own.numbers], np.zeros_like(own.numbers, dtype=bool))
             for stream, own in given.items()
@@ -180,7 +180,7 @@ class DriftMonitor(BaseEstimator):
         state.watches_, state.given_ = dict(self.watches_), dict(getattr(self, "given_", {}))
         state.groupings_ = dict(getattr(self, "groupings_", {}))
         is_old = np.ones(len(digests), dtype=bool) if first else self._given_before(digests, late)
-        numbers = self.n_seen_ + np.cumsum(~is_old)
+        numbers = self.n_seen_ + np.cumsum(~is_old, dtype=np.int64)
         output = streams[OUTPUT]._replace(numbers=numbers)
         watched = {OUTPUT: output.take(np.flatnonzero(~is_old))}
         state._remember(OUTPUT, digests, is_old)
@@ -241,9 +241,8 @@ class DriftMonitor(BaseEstimator):
             rows, output = grouping.sample(rows, met), output and grouping.sample(output, met)
         after = watch.after(rows, self.bar_)
         if output and len(output.numbers) and not deciding_watches(self)[OUTPUT].alarm:
-            self.fairness_, is_fair = getattr(self, "fairness_", Fairness()).after(
-                output, self.watches_[OUTPUT].ranks, would_ring=after.alarm != watch.alarm
-            )
+            fairness = getattr(self, "fairness_", None) or Fairness.of(self.watches_[OUTPUT].ranks)
+            self.fairness_, is_fair = fairness.after(output, after.alarm != watch.alarm)
             if not is_fair:
                 warn(
                     "The rows with labels are no fair sample: the model's output on them is "

@@ -51,8 +51,11 @@ def reference_of(
         reused = "from groups" if shared.any() and not trained.any() else None
         trained |= shared & trained.any()
     else:  # Files of format 2 can tell that there are such rows, but not which.
-        reused = seen.unlabelled and seen.unlabelled.reused(leaks.feature_digests(read), None)
-        reused = reused or (Y is not None and seen.trained_on(labelled_rows(model, X, Y))) or None
+        reused = (
+            seen.unlabelled.reused(leaks.feature_digests(read), None) if seen.unlabelled else None
+        )
+        if not reused and Y is not None:
+            reused = seen.trained_on(labelled_rows(model, X, Y))
     if reused:
         warn(
             f"The reference rows are {reused} that the model's fit was given. It does better "

@@ -42,12 +42,12 @@ class Ranks:
     def add(self, stratum: str | None, values: Floats) -> None:
         self.counts[stratum] = self.counts.get(stratum, 0) + self._tally(self._binned(values))
 
-    def mid_ranks(self, stratum: str | None, values: Floats) -> Floats:
-        """The share of counted values below each, with half of its ties. Nothing is added."""
-        if (counts := self.counts.get(stratum)) is None:
-            return np.full(values.shape, 0.5)
-        shares = (counts.cumsum(axis=1) - counts / 2) / counts[0].sum()
-        return np.asarray(shares[np.arange(len(shares)), self._binned(values)])
+    def among(self, stratum: str | None, values: Floats, draws: Floats) -> Floats:
+        """The smoothed rank of each value among the counted ones. Nothing is added."""
+        bins, summaries = self._binned(values), np.arange(len(self.edges))
+        counts = self.counts.get(stratum, self._tally(bins[:0]))
+        below, tied = (counts.cumsum(axis=1) - counts)[summaries, bins], counts[summaries, bins]
+        return np.asarray((below + draws * (tied + 1)) / (counts[0].sum() + 1))
 
     def p_values(self, stratum: str | None, values: Floats, draws: Floats) -> Floats:
         """Add the values in turn. If all are exchangeable, these are independent and uniform."""
