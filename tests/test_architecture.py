@@ -24,6 +24,8 @@ LAYERS = [
     "_runtime",
     "_registry",
     "_inputs",
+    "datasets",
+    "_schema",
     "_calibration",
     "_search",
     "_training",

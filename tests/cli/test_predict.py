@@ -82,7 +82,8 @@ def test_strata_and_groups_come_from_columns(run):
     calibrations = load("model").calibration_.calibrators
     assert calibrations.keys() == {"north", "south"}
     assert sum(len(calibration.scores) for calibration in calibrations.values()) == 50
-    assert len(records(run("predict model scores.csv --strata ward --json"))) == 200
+    assert run("predict model scores.csv --strata ward") == run("predict model scores.csv")
+    scores.drop(columns="ward").to_csv("scores.csv", index=False)
     assert main(["predict", "model", "scores.csv"]) == 1
 
 
@@ -155,8 +156,8 @@ def test_in_python_a_model_from_the_command_line_matches_columns_by_name(run):
     run("fit table.csv --labels cat,dog,cow --kind risk -o model")
     model, frame = load("model"), pd.DataFrame(X).add_prefix("x").iloc[:, ::-1]
     assert np.array_equal(model.predict_labels(frame), model.predict_labels(X))
-    with pytest.raises(ValueError, match=r"unknown \['X4'"):
-        model.predict_labels(frame.rename(columns=str.upper))
+    with pytest.raises(ValueError, match="X has no column 'x4'"):
+        model.predict_labels(frame.rename(columns={"x4": "x9"}))
 
 
 @pytest.mark.filterwarnings("always::labelsure.LabelsureWarning")

@@ -75,7 +75,7 @@ def test_columns_are_matched_by_name(prefix):
     )
     with pytest.raises(ValueError, match=r"unknown \['cow'\]; missing \['cat'\]"):
         model.p_value(proba, labels.rename(columns={"cat": "cow"}))
-    with pytest.raises(ValueError, match=r"X do not match.*missing"):
+    with pytest.raises(ValueError, match=f"X has no column '{prefix}fox'"):
         model.predict(proba.iloc[:, :2])
 
 

@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> None:
     levels = sorted(set(arguments.significance or _LEVELS))
 
     with showing(f"reading {arguments.data}") as status:
-        data, estimator, keys = training_data(arguments)
+        data, estimator, keys, _ = training_data(arguments)
         for measure, model in models.items():
             suit_to_data(model, estimator, data, measure)
             if hasattr(model, "search_budget"):

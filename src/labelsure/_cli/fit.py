@@ -3,12 +3,14 @@
 import json
 from argparse import Namespace
 
+import attrs
 import numpy as np
 
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import require_new_output
 from labelsure._runtime.progress import showing
+from labelsure._schema.schema import ARRAY, FILE
 from labelsure._storage.archive import save
 
 
@@ -16,21 +18,21 @@ def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
     model = unfitted(arguments, arguments.measure)
     with showing(f"reading {arguments.data}") as status:
-        data, estimator, keys = training_data(arguments)
+        data, estimator, keys, facts = training_data(arguments)
         suit_to_data(model, estimator, data, arguments.measure)
         status.text = f"fitting {(n_rows := data.Y.shape[0]):,} rows"
         fit_to_all(model, data.X, data.Y, data.label_names, keys, arguments)
-        if not hasattr(data.X, "columns"):  # Its classifier saw no names, so the model keeps them.
-            model.feature_names_in_ = np.array(data.feature_names, dtype=object)
-            model.fitted_on_array_ = True
+        form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
+        model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
+        model.feature_names_in_ = np.array(columns, dtype=object)
         status.text = f"writing {arguments.output}"
         save(model, arguments.output)
     calibration = model.calibration_
     n_trained = n_rows - calibration.n_given if model.seen_.learnt else 0
     if arguments.json:
-        facts = {"rows": n_rows, "labels": data.label_names, "features": data.feature_names}
-        facts |= {"training_rows": n_trained, "calibration_rows": calibration.n_used}
-        print(json.dumps({"model": arguments.output, "kind": arguments.kind} | facts))
+        said = {"rows": n_rows, "labels": data.label_names, "features": data.feature_names}
+        said |= {"training_rows": n_trained, "calibration_rows": calibration.n_used}
+        print(json.dumps({"model": arguments.output, "kind": arguments.kind} | said))
     else:
         print(
             f"Saved {arguments.output}: {arguments.kind} for {len(data.label_names)} labels, from "

@@ -82,6 +82,7 @@ def fitted(arguments: Namespace) -> CalibratedEstimator:
 def require_strata(arguments: Namespace, model: CalibratedEstimator, may_add: bool = False) -> None:
     if not hasattr(model, "calibration_"):
         return
+    arguments.strata = arguments.strata or list(model.schema_.strata)
     if model.calibration_.is_stratified and not arguments.strata:
         raise ValueError("The model was calibrated within strata: name their column with --strata.")
     if arguments.strata and not model.calibration_.is_stratified and not may_add:

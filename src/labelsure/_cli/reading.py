@@ -9,10 +9,13 @@ import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA, names
 from labelsure._registry.kinds import PRECOMPUTED
+from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import request_for
 from labelsure.datasets._load import Request, is_file
+
+_REMEMBERED = ("label_separator", "unknown_value")
 
 
 def say(notes: list[str]) -> None:
@@ -61,17 +64,23 @@ def crossed(arguments: Namespace, texts: dict[str, list[str]]) -> dict[str, Any]
     return {key: pd.DataFrame(columns, dtype=object) for key, columns in keys.items() if columns}
 
 
-def training_data(arguments: Namespace) -> tuple[Dataset, Any, dict[str, Any]]:
-    """The data, the `estimator` to use on it, and its `strata` and `groups`."""
+def training_data(
+    arguments: Namespace,
+) -> tuple[Dataset, Component, dict[str, Data], dict[str, Any]]:
+    """The data, the `estimator` for it, its `strata` and `groups`, and what a schema keeps."""
     if arguments.probabilities and arguments.classifier:
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
     if arguments.data != BUILT_IN_DATA:
-        data = request(arguments, arguments.probabilities).dataset()
+        wanted = request(arguments, arguments.probabilities)
+        data = wanted.dataset(found := wanted.labelled())
+        reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED} | {"labels": found.truth}
+        key = None if found.identifier is None else found.table.names[found.identifier]
+        facts = {"identifier": key or None, "reading": reading}
     else:
         for option in "labels", "probabilities", "strata", "groups", "id", "features", "columns":
             if getattr(arguments, option):
                 raise ValueError(f"{BUILT_IN_DATA} is built in, so leave --{option} out.")
-        data = load_digit_segments()
+        data, facts = load_digit_segments(), {}
     say(data.notes)
     estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
-    return data, estimator, crossed(arguments, data.texts)
+    return data, estimator, crossed(arguments, data.texts), facts

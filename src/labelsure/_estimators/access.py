@@ -10,6 +10,7 @@ from labelsure._calibration.strata import Assignment
 from labelsure._estimators.base import CalibratedEstimator, require_fitted
 from labelsure._estimators.kind import Answer, AnswerKind, Said, Scored
 from labelsure._estimators.verdicts.label_errors import kth_errors
+from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Cells, Data, Floats, Levels
 
@@ -59,10 +60,16 @@ def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> Calibr
     wider.label_names_ = (*model.label_names_, *names)
     columns = (*model.source_.columns, *names)
     wider.source_ = attrs.evolve(model.source_, label_names=wider.label_names_, columns=columns)
+    own = (*model.schema_.columns, *names) if model.schema_.columns else ()
+    wider.schema_ = attrs.evolve(model.schema_, labels=wider.label_names_, columns=own)
     wider.n_features_in_ = len(columns)
     if hasattr(model, "feature_names_in_"):
         wider.feature_names_in_ = np.array([*model.feature_names_in_, *names], dtype=object)
     return wider
+
+
+def strata_of(model: CalibratedEstimator, X: Data, strata: Data, n_rows: int) -> Keys | None:
+    return model._read_strata(X, strata, n_rows)
 
 
 def has_groups(model: CalibratedEstimator) -> bool:

@@ -20,16 +20,9 @@ from labelsure._calibration.strata import Assignment, Strata, rows_by_index
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.kind import AnswerKind, Said, Thresholded
-from labelsure._inputs.feature_types import feature_types
-from labelsure._inputs.keys import read_keys
+from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.labels import read_label_names
-from labelsure._inputs.pairing import (
-    column_names,
-    in_order,
-    match_columns,
-    require_same_order,
-    row_index,
-)
+from labelsure._inputs.pairing import column_names, require_same_order, row_index
 from labelsure._inputs.precision import before_rounding
 from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
 from labelsure._inputs.rows import Rows, with_known_labels
@@ -39,7 +32,9 @@ from labelsure._registry.kinds import KIND_OF_PARAMETER
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
+from labelsure._schema.schema import FRAME, Schema
 from labelsure._tables.cells import densified, without
+from labelsure._tables.containers import count_rows
 from labelsure._tables.shapes import Cells, Data, Ints, Levels, Seed
 from labelsure._training.training import (
     Source,
@@ -53,7 +48,7 @@ from labelsure._training.training import (
 
 @stored(
     None, "label_names_", "source_", "seed_", "rng_", "seen_", "calibration_",
-    "n_features_in_", "feature_names_in_", "feature_types_", "fitted_on_array_",
+    "n_features_in_", "feature_names_in_", "schema_",
 )  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
 class CalibratedEstimator(ClassifierMixin, BaseEstimator):
@@ -69,8 +64,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     calibration_: Strata = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
-    feature_types_: list[str] = attrs.field(init=False)
-    fitted_on_array_: bool = attrs.field(init=False)
+    schema_: Schema = attrs.field(init=False)
 
     def fit(
         self,
@@ -127,8 +121,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
         if columns := column_names(X):
             self.feature_names_in_ = np.array(columns, dtype=object)
-            if not is_precomputed(self.estimator):
-                self.feature_types_ = feature_types(X)
+        schema = Schema.of(X, self.label_names_, is_precomputed(self.estimator))
+        self.schema_ = schema.with_keys(*beside[:2])
 
         training = Training.of(rows, self.seed_)
         warn_of_lost_training(self.estimator, training)
@@ -156,6 +150,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
         The arguments are those of `fit`.
         """
+        require_fitted(self)
+        strata = self.schema_.strata_in(X) if strata is None else strata
         rows = self._labelled_rows(X, Y, strata, groups)
         if reused := self.seen_.trained_on(rows):
             warn(
@@ -170,6 +166,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
                 GuaranteeWarning,
             )
         self._calibrate(rows, not reused)
+        self.schema_ = self.schema_.with_keys(strata, groups)
         return self
 
     def _calibrate(self, rows: Rows, may_leak: bool) -> None:
@@ -274,8 +271,15 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return self.calibration_
 
     def _assign(self, X: Data, strata: Data, n_rows: int, kind: AnswerKind) -> Assignment:
+        return self._calibration(kind).assign(self._read_strata(X, strata, n_rows), n_rows)
+
+    def _read_strata(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
+        """Those given, or else those in X's own columns, under the names that the model knows."""
+        if strata is None and (strata := self.schema_.strata_in(X)) is None:
+            return None
         require_same_order(row_index(X), strata=strata)
-        return self._calibration(kind).assign(read_keys(strata, n_rows, "strata"), n_rows)
+        known = self.calibration_.calibrators if hasattr(self, "calibration_") else {}
+        return known_keys(strata, n_rows, known.keys())
 
     def _read_scores(self, X: Data) -> Data:
         X = as_probability_table(X, self.label_names_)
@@ -291,7 +295,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _labelled_rows(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Rows:
         read = self._read_rows(X)
         require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
-        return self._read_labelled(read, Y, strata, groups)
+        return self._read_labelled(read, Y, self._read_strata(X, strata, count_rows(read)), groups)
 
     def _evidence_and_proba(self, X: Data) -> tuple[Said, Cells]:
         if isinstance(evidence := self._evidence(X), Evidence):
@@ -304,16 +308,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _read_rows(self, X: Data) -> Data:
         require_fitted(self)
-        if is_scores := is_precomputed(self.estimator):
+        if is_precomputed(self.estimator):
             X = self._read_scores(X)
-        if hasattr(self, "fitted_on_array_"):
-            if given := column_names(X):
-                return read_rows(
-                    np.asarray(X)[:, match_columns(given, self.feature_names_in_, "X")]
-                )[0]
-        elif is_scores and hasattr(self, "feature_names_in_") and not column_names(X):
-            refuse_unnamed(self.feature_names_in_, self.label_names_)
-        return read_rows(in_order(X, getattr(self, "feature_names_in_", ())))[0]
+            if self.schema_.form == FRAME and not column_names(X):
+                refuse_unnamed(self.feature_names_in_, self.schema_.columns, self.label_names_)
+        return self.schema_.read(read_rows(X)[0])
 
     def _labelled(self, values: Cells, X: Data, as_frame: bool) -> Data:
         if not as_frame:

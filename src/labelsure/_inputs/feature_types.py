@@ -19,7 +19,7 @@ def holds_words(X: Data) -> bool:
     return bool(texts) and bool(pd.isna(pd.to_numeric(texts, errors="coerce")).any())
 
 
-def feature_types(frame: Data) -> list[str]:
+def frame_types(frame: Data) -> list[str]:
     """For each column, how the command line must read it for a model fitted on this frame."""
 
     def type_of(values: pd.Series | pd.Index) -> str:

@@ -1,6 +1,11 @@
 """Reading the stratum or group of each row."""
 
-from collections.abc import Mapping
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Set
+from itertools import permutations
+from typing import Any, cast
 
 import attrs
 import numpy as np
@@ -10,6 +15,16 @@ from numpy.typing import NDArray
 from labelsure._inputs.pairing import column_names, loosely
 from labelsure._inputs.tables import plain, require_rows
 from labelsure._tables.shapes import Data, Ints
+
+_MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ Tt]00:00:00(\.0+)?(?![\d.+-])")
+_SPELLINGS = [
+    (r"\btrue\b", "1"),
+    (r"\bfalse\b", "0"),
+    (r"(?<=\d),(?=\d)", "."),
+    (_MIDNIGHT.pattern, ""),
+    (r"(\.\d*[1-9])0+\b|\.0+\b", r"\1"),
+    (r"(?<=\d\d)t(?=\d\d:)", " "),
+]
 
 
 @attrs.frozen(eq=False)
@@ -22,6 +37,35 @@ class Keys:
     def take(self, rows: Ints) -> "Keys":
         used, index = np.unique(self.index[rows], return_inverse=True)
         return Keys(tuple(self.names[i] for i in used), index)
+
+    def spelt_as(self, known: Collection[str | None]) -> "Keys":
+        """With the known name for each that another program wrote in another way."""
+        if all(name in known for name in self.names):
+            return self
+        spellings = defaultdict(list)
+        for name in filter(None, known):
+            spellings[_respelt(name)].append(name)
+        own = ([n] if n in known else spellings[_respelt(n)] for n in self.names)
+        matched = [
+            ways[0] if len(ways) == 1 else n for ways, n in zip(own, self.names, strict=True)
+        ]
+        index, names = pd.factorize(np.array(matched, dtype=object))
+        return Keys(tuple(names), index[self.index])
+
+
+def _respelt(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).casefold().replace("'", "")
+    for pattern, plain_form in _SPELLINGS:
+        name = re.sub(pattern, plain_form, name)
+    return name
+
+
+def key_names(values: Data) -> tuple[str, ...]:
+    """The names of the columns, if strata or groups were given with any."""
+    if isinstance(values, Mapping):
+        return tuple(map(str, values))
+    name = None if hasattr(values, "columns") else getattr(values, "name", None)
+    return (name,) if isinstance(name, str) and name else column_names(values) or ()
 
 
 def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
@@ -52,6 +96,17 @@ def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
     return keys
 
 
+def known_keys(strata: Data, n_rows: int, known: Set[str | None]) -> Keys:
+    """Named columns that a model got without names are crossed in its order."""
+    keys = cast(Keys, read_keys(strata, n_rows, "strata")).spelt_as(known)
+    if len(key_names(strata)) > 1 and None not in known and not known & set(keys.names):
+        table = pd.DataFrame(strata).to_numpy(dtype=object)
+        for order in permutations(range(table.shape[1])) if known and table.shape[1] < 5 else ():
+            if known & set((own := known_keys(table[:, order], n_rows, known)).names):
+                return own
+    return keys
+
+
 def _quoted(name: str, is_single: bool = True) -> str:
     return repr(name) if is_single and "," in name else name
 
@@ -71,4 +126,7 @@ def _of_column(column: NDArray[np.object_], argument: str) -> Keys:
 def _text(value: object, text: str) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if text.isalnum() and text.isascii():
+        return text.capitalize() if text.lower() in ("true", "false") else text
+    text = _MIDNIGHT.sub("", unicodedata.normalize("NFC", text))
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text

@@ -112,12 +112,10 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
     return [position[name] for name in expected]
 
 
-def in_order(X: Data, names: Sequence[str]) -> Data:
-    """A frame with just these columns, put in this order. Anything else is left as it is."""
-    given = column_names(X)
-    if not given or given == tuple(names) or sorted(given) != sorted(set(names)):
-        return X
-    return X[[X.columns[j] for j in match_columns(given, names, "X")]]
+def in_order(frame: Data, names: Sequence[str]) -> Data:
+    """With just these of its columns, in this order."""
+    columns = dict(zip(column_names(frame) or (), frame.columns, strict=True))
+    return frame[[columns[name] for name in names]]
 
 
 def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[str]]:

@@ -124,9 +124,11 @@ def probability_columns(given: Sequence[str] | None, labels: tuple[str, ...]) ->
     return LabelCodec(in_label_order(given, labels)).names
 
 
-def refuse_unnamed(fitted_on: Sequence[str], labels: tuple[str, ...]) -> None:
+def refuse_unnamed(
+    fitted_on: Sequence[str], columns: tuple[str, ...], labels: Sequence[str]
+) -> None:
     """An array has no names, and after such a fit it could be in either order."""
-    if tuple(fitted_on) != probability_columns(tuple(fitted_on), labels):
+    if tuple(fitted_on) != columns:
         raise ValueError(
             f"X has no column names, and could be in the order of the columns given to fit "
             f"({shown(fitted_on)}) or of the labels ({shown(labels)}). Pass a data frame."

@@ -30,7 +30,7 @@ from labelsure._reports import findings
 from labelsure._reports.lines import LABEL, STRATUM, Auditor, Line, Tested
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
-from labelsure._runtime.warning import listening, warn
+from labelsure._runtime.warning import DoubtfulRowsWarning, listening, warn
 from labelsure._tables.shapes import Data, Ints, Levels
 
 
@@ -155,7 +155,13 @@ def audit(
 def of_files(report: Audit, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
     """The audit with the files that it came from, and every warning since they were opened."""
     report._survey.files.update(files)
-    return attrs.evolve(report, warnings=tuple(dict.fromkeys(map(str, notes))))
+    doubts = [str(note) for note in notes if isinstance(note, DoubtfulRowsWarning)]
+    return attrs.evolve(
+        report,
+        outcome=findings.INCONCLUSIVE if doubts and report.passed else report.outcome,
+        findings=tuple(dict.fromkeys([*doubts, *report.findings])),
+        warnings=tuple(dict.fromkeys(map(str, notes))),
+    )
 
 
 def _flaws(

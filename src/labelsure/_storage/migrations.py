@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from labelsure._inputs.probabilities import probability_columns
 from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
+from labelsure._schema.schema import ARRAY, FRAME, OTHER
 
 Decode = Callable[[Any], Any]
 
@@ -42,13 +44,26 @@ def _from_version_1(model: dict[str, Any], decode: Decode) -> None:
 
 
 def _from_version_2(model: dict[str, Any], decode: Decode) -> None:
-    """A calibration held a description of its loss, and now holds the loss."""
     model = model["params"].get("model", model)
+    model["state"]["schema_"] = _schema(model, decode)
+    # A calibration held a description of its loss, and now holds the loss.
     if isinstance(risk := model["params"].get("risk"), str) or "calibration_" not in model["state"]:
         return
     for item in model["state"]["calibration_"]["params"]["settings"]["items"]:
         if item == ["risk", _described(decode(risk))]:
             item[1] = risk
+
+
+def _schema(model: dict[str, Any], decode: Decode) -> dict[str, Any]:
+    """As much of one as the model knew."""
+    state, is_scores = model["state"], model["params"]["estimator"] == PRECOMPUTED
+    labels, width = decode(state["label_names_"]), state.get("n_features_in_")
+    columns = tuple(decode(state.get("feature_names_in_", [])))
+    form = OTHER if width is None else ARRAY
+    if not state.pop("fitted_on_array_", False) and columns:
+        form, columns = FRAME, probability_columns(columns, labels) if is_scores else columns
+    named = {"labels": labels, "columns": columns, "types": tuple(state.pop("feature_types_", ()))}
+    return _record("schema", is_scores=is_scores, form=form, width=width, **named)
 
 
 def _described(thing: Any) -> str:

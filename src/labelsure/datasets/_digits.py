@@ -1,7 +1,5 @@
 """A multi-label problem that needs no download."""
 
-from sklearn.datasets import load_digits
-
 from labelsure._contracts.codec import LabelCodec
 from labelsure.datasets._record import Dataset
 
@@ -18,6 +16,8 @@ def load_digit_segments() -> Dataset:
     >>> load_digit_segments().Y.shape
     (1797, 7)
     """
+    from sklearn.datasets import load_digits  # Slow, and every model imports this package.
+
     digits = load_digits()
     Y = LabelCodec(list("abcdefg")).from_names(map(list, _LIT))[digits.target]
     return Dataset(digits.data, Y, list(_SEGMENTS), list(digits.feature_names))

@@ -23,11 +23,12 @@ class LabelReader:
     separator: str | None
     ignores_missing: bool
     unknown_values: Sequence[str]
+    usual_separator: str | None = None  # Used only if the labels turn out to be tags.
 
     def read(self, table: Table, columns: Sequence[int]) -> Matrix:
         """Tags come as a sparse matrix, and columns as a dense one."""
         if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
-            return read_tags(table, columns[0], self.separator)
+            return read_tags(table, columns[0], self.separator or self.usual_separator)
         if self.separator:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
         if all(map(table.is_plainly_binary, columns)) and not self.unknown_values:

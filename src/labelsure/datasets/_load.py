@@ -53,6 +53,7 @@ class Labelled:
     identifier: int | None
     rest: list[int]
     texts: dict[str, list[str]]
+    truth: list[str]  # The table's own columns that hold the labels.
 
     def dataset(self, X: Data, names: list[str], labels: Matrix, used: str) -> Dataset:
         table, Y = self.table, labels.values
@@ -91,9 +92,10 @@ class Request:
     reader: LabelReader
     encoding: str
     is_arff: bool = False
+    optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.
 
-    def dataset(self) -> Dataset:
-        found = self.labelled()
+    def dataset(self, found: Labelled | None = None) -> Dataset:
+        found = found or self.labelled()
         table, rest = found.table, found.rest
         if self.features is not None and table.matrix is None:
             rest = named_columns(table, self.features)
@@ -163,15 +165,17 @@ class Request:
         apart = {name: table.header.find(name) for name in self.text_columns}
         taken = {j for j in apart.values() if j is not None}
         texts = {name: table.texts(j) for name, j in apart.items() if j is not None}
+        columns: list[int] = []
         if is_file(labels):
             found, identifier = self._from_file(table, labels, texts)
         else:
             found, columns = self._from_table(table, wanted, taken)
             taken |= set(columns)
             identifier = identifier_of(table, self.id_column, columns)
-        for name in apart.keys() - texts.keys():
+        for name in apart.keys() - texts.keys() - set(self.optional_columns):
             table.find([name])
-        return Labelled(table, found, identifier, _filled(table, {identifier, *taken}), texts)
+        rest = _filled(table, {identifier, *taken})
+        return Labelled(table, found, identifier, rest, texts, [table.names[j] for j in columns])
 
     def _from_table(
         self, table: Table, wanted: list[str] | None, taken: set[int]

@@ -53,7 +53,7 @@ def is_graded(table: Table, column: int) -> bool:
     return (is_mostly or len(fitting) == len(cells)) and not table.is_binary(column)
 
 
-def _ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, str]]:
+def score_ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, str]]:
     """The fullest ways to find labels among names that share an affix, the bare names first."""
     header, ways = Header(labels), defaultdict[tuple[str, str], dict[int, str]](dict)
     ways["", ""] = {}
@@ -63,7 +63,8 @@ def _ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, str]]:
                 ways[loosely(before), loosely(after)].setdefault(label, name)
     found = [*ways.values(), *(dict(enumerate(way)) for way in affixed_columns(names, labels))]
     most = max(map(len, found))
-    return list({frozenset(w.items()): w for w in found if len(w) == most > 0}.values())
+    fullest = (dict(sorted(way.items())) for way in found if len(way) == most > 0)
+    return list({tuple(way.items()): way for way in fullest}.values())
 
 
 def probability_names(
@@ -73,7 +74,7 @@ def probability_names(
 
     Columns in `binary` hold only 0 and 1, so they are the truth or a prediction if others match.
     """
-    ways = _ways(names, labels)
+    ways = score_ways(names, labels)
     graded = [way for way in ways if any(name not in binary for name in way.values())] or ways
     if not graded:
         return {}
@@ -87,7 +88,14 @@ def probability_names(
     if graded[0] != ways[0]:
         chosen = shown(list(graded[0].values()))
         warn(f"{path}: the probabilities are read from {chosen}.", LabelsureWarning)
-    return dict(sorted(graded[0].items()))
+    return graded[0]
+
+
+def scores_alike(names: Sequence[str], column: str, label: str) -> dict[str, str]:
+    """The names that have the same affixes as this label's column, and the label in each."""
+    before, _, after = loosely(column).partition(loosely(label))
+    alike = (n for n in names if loosely(n).startswith(before) and loosely(n).endswith(after))
+    return {name: name[len(before) : len(name) - len(after)] for name in alike}
 
 
 def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) -> dict[int, str]:
@@ -95,7 +103,7 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
     graded = [table.names[j] for j in rest if is_graded(table, j)]
     binary = [table.names[j] for j in rest if table.is_binary(j)]
     for names in [labels] if labels else stems(graded) if graded else ():
-        ways = [way for way in _ways(binary, names) if len(way) == len(names)]
+        ways = [way for way in score_ways(binary, names) if len(way) == len(names)]
         marks = [loosely(way[0]).replace(loosely(names[0]), "") for way in ways]
         true = [way for way, affix in zip(ways, marks, strict=True) if _TRUTH_WORDS.search(affix)]
         if len(true) == 1:
@@ -136,9 +144,8 @@ def paired_scores(
         [*found.values()],
     )
     if is_tags and spare:  # A tag that no row has is still one of the model's labels.
-        before, _, after = loosely(chosen[0]).partition(loosely(label_names[0]))
-        spare = [n for n in spare if loosely(n).startswith(before) and loosely(n).endswith(after)]
-        label_names += [name[len(before) : len(name) - len(after)] for name in spare]
+        alike = scores_alike(spare, chosen[0], label_names[0])
+        spare, label_names = list(alike), [*label_names, *alike.values()]
         Y = sparse.hstack([Y, sparse.csr_array((len(table), len(spare)), dtype=np.int8)], "csr")
         chosen += spare
         table.notes += [f"No row has the tags of {shown(spare)}."] if spare else []

@@ -1,0 +1,1 @@
+"""What a model was given, and how every later table is matched to that."""
