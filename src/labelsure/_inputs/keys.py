@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Set
 from itertools import permutations
-from typing import Any, cast
+from typing import cast
 
 import attrs
 import numpy as np

@@ -22,7 +22,8 @@ def score_columns(
     wanted, find = fitted or labels, Header(names).find
     chosen = [names[j] for j in map(find, wanted) if j is not None]
     if len(chosen) < len(wanted) or are_binary(chosen):
-        ways = [list(way.values()) for way in score_ways(names, labels) if len(way) == len(labels)]
+        found = score_ways(names if table.matrix else table.names, labels)
+        ways = [list(way.values()) for way in found if len(way) == len(labels)]
         if not ways and (order := order_by_name(names, wanted) or order_by_name(names, labels)):
             ways = [[names[j] for j in order]]
         graded = [way for way in ways if not are_binary(way)]
