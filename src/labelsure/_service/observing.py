@@ -4,7 +4,7 @@ import numpy as np
 
 from labelsure._calibration import leaks
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.access import evidence_of, labelled_rows, rows_of, scores_of
+from labelsure._estimators.access import evidence_of, labelled_rows, rows_of, scores_of, strata_of
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import require_same_order, row_index
@@ -23,9 +23,9 @@ def streams_of(
 ) -> dict[str, Summaries]:
     """The output and, if some rows have them, the labels. Rows are numbered from 0."""
     evidence, proba = evidence_of(model, X)
-    require_same_order(row_index(X), strata=strata, groups=groups)
+    require_same_order(row_index(X), groups=groups)
     every = np.arange(n_rows := len(evidence))
-    strata, groups = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
+    strata, groups = strata_of(model, X, strata, n_rows), read_keys(groups, n_rows, "groups")
     if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
         model.calibration_.assign(strata, n_rows)
     group_of = leaks.group_digests(groups)[groups.index] if groups else every
