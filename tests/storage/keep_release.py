@@ -78,7 +78,7 @@ if __name__ == "__main__":
         )
         answers[name] = method, options, getattr(model, method)(P[:6], **options).tolist()
     recall = MODELS["recall"][0]
-    monitor = DriftMonitor(recall).fit(P[:100], Y[:100]).update(P[100:] / 2, Y[100:])
+    monitor = DriftMonitor(recall).fit(P[6:100], Y[6:100]).update(P[100:] / 2, Y[100:])
     online = OnlineController(recall)
     save(monitor, folder / "monitor.labelsure")
     save(online.update(online.answer(P / 2), Y), folder / "online.labelsure")

@@ -1,6 +1,7 @@
 """Whether the settings of a model are still those for which it was calibrated."""
 
 import inspect
+from types import FunctionType
 from typing import Any
 
 import joblib
@@ -8,13 +9,14 @@ import numpy as np
 
 
 def is_same(ours: Any, theirs: Any) -> bool:
-    """A function is the same only as itself, since nothing shows all that it depends on."""
     if ours is theirs:
         return True
     if np.isscalar(ours) and np.isscalar(theirs):
         return bool(ours == theirs)
-    if type(ours) is not type(theirs) or inspect.isfunction(ours) or inspect.isclass(ours):
+    if type(ours) is not type(theirs) or inspect.isclass(ours):
         return False
+    if inspect.isfunction(ours):
+        return _is_same_function(ours, theirs)
     if isinstance(ours, dict):
         return ours.keys() == theirs.keys() and all(is_same(ours[k], theirs[k]) for k in ours)
     if isinstance(ours, list | tuple):
@@ -22,3 +24,16 @@ def is_same(ours: Any, theirs: Any) -> bool:
     if hasattr(ours, "loss") or callable(ours):  # By what a copy would be made from.
         return is_same(ours.__reduce_ex__(4)[1:3], theirs.__reduce_ex__(4)[1:3])
     return bool(joblib.hash(ours) == joblib.hash(theirs))
+
+
+def _is_same_function(ours: FunctionType, theirs: FunctionType) -> bool:
+    """The same code on the same constants. Whatever else a function holds may have changed."""
+    if ours.__code__ is not theirs.__code__ or ours.__globals__ is not theirs.__globals__:
+        return False
+    pairs = zip(_held(ours), _held(theirs), strict=True)
+    return all(np.isscalar(a) and np.isscalar(b) and a == b for a, b in pairs)
+
+
+def _held(function: FunctionType) -> list[object]:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    return [*cells, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
