@@ -280,6 +280,11 @@ def _label_options(add: Callable[..., object]) -> None:
     add("--label-separator", metavar="TEXT", help="what parts the tags in a cell")
     add("--missing-labels", choices=["refuse", "ignore"], help="ignore: a blank label is unknown")
     add("--unknown-value", action="append", metavar="TEXT", help="also unknown (default: -1, -100)")
+    add(
+        "--unscored",
+        choices=["zero", "drop"],
+        help="rows of the truth with no score: give them 0 for every label, or leave them out",
+    )
     add("--groups", metavar="COLUMN", help="rows that belong together, such as one patient's")
 
 

@@ -12,16 +12,12 @@ from labelsure._reports.audit import audit, of_files
 from labelsure._reports.result import as_json
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
-from labelsure.datasets._load import is_file
 
 NOT_PASSED = 3
 
 
 def run(arguments: Namespace) -> int:
     paths = {name: getattr(arguments, name) for name in ("model", "data", "labels", "levels")}
-    paths = {
-        name: path for name, path in paths.items() if path and (name != "labels" or is_file(path))
-    }
     require_new_output(arguments.html, *paths.values())
     require_strata(arguments, model := fitted(arguments), may_add=True)
     level = significance(arguments, model)
@@ -31,6 +27,7 @@ def run(arguments: Namespace) -> int:
             files = {
                 f"SHA-256 of the {role}, {os.path.basename(path)}": digest(path)
                 for role, path in paths.items()
+                if getattr(arguments, role)  # The labels may have turned out to be columns.
             }
             files["How the files were read"] = " ".join(reading) or "As they are."
             report = audit(model, X, Y, level, margin=arguments.margin, **keys)

@@ -31,17 +31,24 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     schema, remembered = model.schema_, model.schema_.reading
     arguments.missing_labels = model.missing_labels
     arguments.unknown_value = arguments.unknown_value or remembered.get("unknown_value")
+    if arguments.unscored:  # A model that is calibrated again remembers the new choice.
+        reading = remembered | {"unscored": arguments.unscored}
+        model.schema_ = attrs.evolve(schema, reading=reading)
+    arguments.unscored = arguments.unscored or remembered.get("unscored")
+    is_cut = hasattr(model, "calibration_") and model.calibration_.is_sparse
     # The first file's groups are used wherever a later one has them too.
     optional = [] if arguments.groups or not schema.groups else [schema.groups]
     arguments.groups = arguments.groups or schema.groups
-    wanted = attrs.evolve(request(arguments, schema.is_scores), optional_columns=optional)
+    wanted = request(arguments, schema.is_scores)
+    wanted = attrs.evolve(wanted, optional_columns=optional, is_cut=is_cut)
     if not wanted.reader.separator and (separator := remembered.get("label_separator")):
         wanted = attrs.evolve(wanted, reader=attrs.evolve(wanted.reader, usual_separator=separator))
     if not is_arff(arguments.data) and os.path.isfile(arguments.data):
         wanted = _as_at_first(wanted, schema)
     found = wanted.labelled()
     table, labels = found.table, found.labels
-    if hasattr(model, "calibration_") and model.calibration_.is_sparse:
+    arguments.labels = arguments.labels if found.is_joined else None
+    if is_cut:
         labels = Matrix(sparse.csr_array(labels.values), labels.names)
     tags = labels.shown_names if sparse.issparse(labels.values) else ()
     model = for_top_scores(model, table, may_widen, tags)

@@ -15,7 +15,7 @@ from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import request_for
 from labelsure.datasets._load import Request, is_file
 
-_REMEMBERED = ("label_separator", "unknown_value")
+_REMEMBERED = ("label_separator", "unknown_value", "unscored")
 
 
 def say(notes: list[str]) -> None:
@@ -44,6 +44,7 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
         ],
         missing_labels=arguments.missing_labels or "refuse",
         unknown_values=arguments.unknown_value or [],
+        unscored=arguments.unscored,
         encoding=arguments.encoding,
     )
 

@@ -9,6 +9,7 @@ TRUTH_VALUES |= dict.fromkeys(["1", "1.0", "true", "yes", "t", "y"], 1.0)
 MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>"}
 NO_NUMBER = MISSING | {"none"}  # Among words, "none" is a word.
 
+_ZERO_OR_ONE = re.compile(r"(?:-?(0)|(1))(?:[.,]0+)?(?:e[+-]?0+)?")
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
 # Three digits after the only mark: 1,234 is a thousand in one country and about one in the next.
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -66,9 +67,15 @@ def to_number(cell: str, mark: str | None, doubtful: str) -> float:
     return float(text) / 100 if cell.strip().endswith("%") else float(text)
 
 
+def plainly(cell: str) -> str:
+    """In lower case, with 1.00 and 1E+00 as 1, and likewise for 0."""
+    number = _ZERO_OR_ONE.fullmatch(cell := cell.lower())
+    return number[1] or number[2] if number else cell
+
+
 def is_yes_or_no(cells: Iterable[str]) -> bool:
     """A single letter counts only beside its opposite: N and T could be anything."""
-    words = {cell.lower() for cell in cells} - MISSING
+    words = set(map(plainly, cells)) - MISSING
     if words.isdisjoint("ynft"):
         return words <= TRUTH_VALUES.keys()
     return words <= {"y", "n", "yes", "no"} or words <= {"t", "f", "true", "false"}

@@ -23,6 +23,7 @@ def load_file(
     text_columns: Sequence[str] = (),
     missing_labels: str = "refuse",
     unknown_values: Sequence[object] = (),
+    unscored: str | None = None,
     encoding: str = "utf-8",
 ) -> Dataset:
     """Read features or probabilities, and labels, from any supported file.
@@ -53,6 +54,10 @@ def load_file(
         With "ignore", a label that is unknown is NaN in Y.
     unknown_values : sequence
         What marks it, beside an empty cell. By default -1 and -100.
+    unscored : str, optional
+        What to do with rows of a file of labels that have no score. "zero" keeps them, with 0 for
+        every label, as is right for a detector that lists only the scores above a cut. "drop"
+        leaves them out. So does None, but with a `GuaranteeWarning` if the scores look cut.
     encoding : str, default="utf-8"
         Of both files.
 
@@ -75,6 +80,10 @@ def request_for(
 ) -> Request:
     if missing_labels not in ("refuse", "ignore"):
         raise ValueError(f"missing_labels must be 'refuse' or 'ignore', got {missing_labels!r}.")
+    if (unscored := options["unscored"]) not in (None, "zero", "drop"):
+        raise ValueError(f"unscored must be 'zero' or 'drop', got {unscored!r}.")
+    if unscored == "zero" and not options["probabilities"]:
+        raise ValueError('unscored="zero" (--unscored zero) is for probabilities, not features.')
     markers = unknown_values if isinstance(unknown_values, list | tuple) else [unknown_values]
     if markers and missing_labels != "ignore":
         raise ValueError('unknown_values needs missing_labels="ignore" (--missing-labels ignore).')

@@ -1,5 +1,6 @@
 """The labels of a table: columns of 0 and 1, or one column of tags."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -9,13 +10,17 @@ from scipy import sparse
 
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.pairing import loosely, shown
-from labelsure._runtime.warning import warn
-from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number
+from labelsure._runtime.warning import DoubtfulRowsWarning, warn
+from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags
 
 _USUAL_MARKERS = (-1.0, -100.0)
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore" (--missing-labels ignore)'
+_REJECTED = re.compile(r"reject(ed)?|incorrect|wrong", re.IGNORECASE)
+_ONLY_TRUE_TAGS = (
+    "Empty the tag in the rows that do not have it, and remove rows that nobody judged"
+)
 
 
 @attrs.frozen
@@ -28,7 +33,10 @@ class LabelReader:
     def read(self, table: Table, columns: Sequence[int]) -> Matrix:
         """Tags come as a sparse matrix, and columns as a dense one."""
         if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
-            return read_tags(table, columns[0], self.separator or self.usual_separator)
+            tags = read_tags(table, columns[0], self.separator or self.usual_separator)
+            if (tags.values.sum(axis=1) == 1).all():
+                doubt_proposed_tags(table, columns[0], tags)
+            return tags
         if self.separator:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
         if all(map(table.is_plainly_binary, columns)) and not self.unknown_values:
@@ -72,6 +80,28 @@ class LabelReader:
         return values, good | np.isnan(values), cure
 
 
+def refuse_one_tag(table: Table, labels: Matrix) -> None:
+    Y = labels.values
+    if sparse.issparse(Y) and Y.shape[1] == 1 and Y.nnz == len(table) > 1:
+        raise ValueError(
+            f"{table.path}: every row has the one tag {labels.shown_names[0]!r}, which is no "
+            f"labelling. Another column may say whether it is true. {_ONLY_TRUE_TAGS}."
+        )
+
+
+def doubt_proposed_tags(table: Table, column: int, tags: Matrix) -> None:
+    """A line with one tag may only propose it, while another column accepts or rejects it."""
+    for j, name in enumerate(table.names):
+        is_choice = j != column and not table.is_numeric(j) and len(set(table.sample(j))) <= 4
+        if is_choice and (rejected := sorted(filter(_REJECTED.fullmatch, table.distinct(j)))):
+            refuse_one_tag(table, tags)
+            warn(
+                f"{table.path}: the column {name!r} says {rejected[0]!r} in some rows, but their "
+                f"tags count as true. {_ONLY_TRUE_TAGS}.",
+                DoubtfulRowsWarning,
+            )
+
+
 def named_columns(table: Table, wanted: Sequence[str]) -> list[int]:
     """A name may also stand for the columns of a vector."""
     if len(wanted) == 1 and table.header.find(wanted[0]) is None:
@@ -82,10 +112,12 @@ def named_columns(table: Table, wanted: Sequence[str]) -> list[int]:
 
 def is_label(table: Table, column: int) -> bool:
     """Bad cells aside, which are then refused by their line."""
-    cells = [cell.lower() for cell in table.sample(column) if cell.lower() not in MISSING]
-    fitting = sum(c in TRUTH_VALUES and c not in "ynft" for c in cells) + cells.count("-1")
-    fitting += sum(map(cells.count, ["-100", "-1.0", "-100.0", "0,0", "1,0"]))
-    return 2 * fitting >= len(cells) or table.is_binary(column)
+    if table.is_binary(column):
+        return True
+    cells = [cell for cell in map(plainly, table.sample(column)) if cell not in MISSING]
+    fitting = sum(c in TRUTH_VALUES and c not in "ynft" for c in cells)
+    fitting += sum(bool(re.fullmatch(r"-1(00)?([.,]0+)?(e\+0[02])?", c)) for c in cells)
+    return 2 * fitting >= len(cells)
 
 
 def tag_columns(table: Table, columns: Collection[int]) -> list[int]:

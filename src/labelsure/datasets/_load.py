@@ -1,6 +1,7 @@
 """From files to a `Dataset`: the same steps, whatever the format."""
 
 import os
+import re
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -24,6 +25,7 @@ from labelsure.datasets._labels import (
     LabelReader,
     label_file_columns,
     named_columns,
+    refuse_one_tag,
     repeats_a_label,
     tag_columns,
 )
@@ -33,6 +35,7 @@ from labelsure.datasets._scores import paired_scores, truth_beside
 from labelsure.datasets._sheet import NoHeaderError
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike, uncompressed_name
+from labelsure.datasets._unscored import looks_cut, warn_of_unscored, with_zeros
 
 _MOST_LABEL_CELLS = 1 << 27
 
@@ -54,6 +57,7 @@ class Labelled:
     rest: list[int]
     texts: dict[str, list[str]]
     truth: list[str]  # The table's own columns that hold the labels.
+    is_joined: bool  # Whether the labels came from a file of their own.
 
     def dataset(self, X: Data, names: list[str], labels: Matrix, used: str) -> Dataset:
         table, Y = self.table, labels.values
@@ -93,6 +97,8 @@ class Request:
     encoding: str
     is_arff: bool = False
     optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.
+    unscored: str | None = None
+    is_cut: bool = False  # Whether earlier files showed that scores are left out.
 
     def dataset(self, found: Labelled | None = None) -> Dataset:
         found = found or self.labelled()
@@ -104,12 +110,12 @@ class Request:
                 raise ValueError(f"{shown(unkept)} cannot be both a feature and a label.")
             found.identifier = None if found.identifier in rest else found.identifier
         if self.probabilities:
-            all_wanted = not is_file(self.labels) and not sparse.issparse(found.labels.values)
+            all_wanted = not found.is_joined and not sparse.issparse(found.labels.values)
             X, labels = paired_scores(table, rest, found.labels, all_wanted)
             used = set(X.shown_names)
             left = [table.names[j] for j in found.rest if table.names[j] not in used]
         else:
-            labels = found.labels
+            refuse_one_tag(table, labels := found.labels)
             X, left = self._features(found, rest)
         table.notes += [f"Left out: the columns {shown(left)}."] if left else []
         kind = "Probabilities" if self.probabilities else "Features"
@@ -155,19 +161,25 @@ class Request:
             raise ValueError("A count of labels is for ARFF files. Name the columns instead.")
         else:
             table = read_table(self.data, self.encoding, self.columns, role)
-        wanted = None if labels is None or is_file(labels) else _listed(labels)
+        is_column = isinstance(labels, str) and table.header.find(labels) is not None
+        is_joined = is_file(labels) and not is_column
+        wanted = None if labels is None or is_joined else _listed(labels)
         if wanted and table.matrix and table.matrix.names and not table.labels:
             table = _as_columns(table, table.matrix)
         kept = [j for j in map(table.header.find, self.text_columns) if j is not None]
         own = [j for j in map(table.header.find, wanted or ()) if j is not None]
         if self.probabilities and (long := long_columns(table, self.id_column, kept + own)):
             table, wanted = widened(table, long, own, self.reader), None
+        if is_joined:
+            truth = self._truth(table, labels)
+            keys = shared_keys(table, truth, self.id_column)
+            table = self._with_unscored(table, truth, *keys)
         apart = {name: table.header.find(name) for name in self.text_columns}
         taken = {j for j in apart.values() if j is not None}
         texts = {name: table.texts(j) for name, j in apart.items() if j is not None}
         columns: list[int] = []
-        if is_file(labels):
-            found, identifier = self._from_file(table, labels, texts)
+        if is_joined:
+            found, identifier = self._from_file(table, truth, *keys, texts), keys.data
         else:
             found, columns = self._from_table(table, wanted, taken)
             taken |= set(columns)
@@ -175,7 +187,8 @@ class Request:
         for name in apart.keys() - texts.keys() - set(self.optional_columns):
             table.find([name])
         rest = _filled(table, {identifier, *taken})
-        return Labelled(table, found, identifier, rest, texts, [table.names[j] for j in columns])
+        names = [table.names[j] for j in columns]
+        return Labelled(table, found, identifier, rest, texts, names, is_joined)
 
     def _from_table(
         self, table: Table, wanted: list[str] | None, taken: set[int]
@@ -198,23 +211,56 @@ class Request:
             found = Matrix(found.values, wanted)
         return found, columns
 
-    def _from_file(
-        self, table: Table, path: PathLike, texts: dict[str, list[str]]
-    ) -> tuple[Matrix, int | None]:
+    def _truth(self, table: Table, path: PathLike) -> Table:
         try:
             truth = read_table(path, self.encoding, None, "labels")
         except NoHeaderError:
             if not self.columns:
                 raise
-            truth = read_table(path, self.encoding, self.columns, "labels")
+            return read_table(path, self.encoding, self.columns, "labels")
+        if not _lacks_header(truth, table, identifier_of(table, self.id_column) or 0):
+            return truth
+        if len(truth.names) != 2 or truth.is_binary(1):
+            raise ValueError(
+                f"{path} has no header: {truth.names[0]!r} is an identifier of {table.path}. Add a "
+                "first line that names the columns."
+            )
+        table.notes.append(f"{path} has no header, so it is read as identifiers and their labels.")
+        return read_table(path, self.encoding, ["id", "labels"], "labels")
+
+    def _with_unscored(self, table: Table, truth: Table, own: int | None, key: int | None) -> Table:
+        if own is None or key is None or not self.probabilities or self.unscored == "drop":
+            return table
+        if self.unscored == "zero":
+            return with_zeros(table, own, truth, key, self.text_columns)
+        if self.is_cut or looks_cut(table):
+            warn_of_unscored(table, own, truth, key)
+        return table
+
+    def _from_file(
+        self,
+        table: Table,
+        truth: Table,
+        own: int | None,
+        key: int | None,
+        texts: dict[str, list[str]],
+    ) -> Matrix:
+        path = truth.path
         table.notes += truth.notes
-        own, key = shared_keys(table, truth, self.id_column)
         rest = _filled(truth, {key, *map(truth.header.find, self.text_columns)})
         rest = named_columns(truth, self.label_columns) if self.label_columns else rest
         ids = None if own is None or key is None else table.texts(own)
         if ids and key is not None and (long := long_labels(truth, key, rest, ids, self.reader)):
-            table.notes.append(long[1])
-            return self.reader.of_matrix(truth, long[0]), own
+            table.notes += long.notes
+            for name in self.text_columns:
+                if name not in texts and truth.header.find(name) is not None:
+                    if (j := long.header.find(name)) is None:
+                        raise ValueError(
+                            f"{path}: {name!r} must be the same in each line of a row."
+                        )
+                    texts[name] = long.texts(j)
+            assert long.labels is not None
+            return self.reader.of_matrix(truth, long.labels)
         columns = []
         if matrix := truth.labels or truth.matrix:
             found = self.reader.of_matrix(truth, matrix)
@@ -244,7 +290,7 @@ class Request:
                 texts[name] = np.array(truth.texts(j), dtype=object)[order].tolist()
         found = found if matrix else self.reader.read(truth, columns)
         is_in_order = len(truth) == len(table) and not ids
-        return found if is_in_order else Matrix(found.values[order], found.names), own
+        return found if is_in_order else Matrix(found.values[order], found.names)
 
     def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
         if self.probabilities:  # The names of the probabilities show which columns matter.
@@ -255,6 +301,19 @@ class Request:
                 return tags
             rest = [j for j in rest if j not in tags] or rest
         return label_file_columns(truth, rest, self.probabilities)
+
+
+def _lacks_header(truth: Table, table: Table, own: int) -> bool:
+    """Whether its first line has an identifier of the data, or a tag that the others have too."""
+    if len(truth.names) < 2 or not (truth.names[0] and table.names) or truth.is_binary(0):
+        return False
+    if len(truth.names) == 2 and not truth.is_binary(1) and not tag_columns(truth, [1]):
+        first, later = (
+            re.split(" *[|;,] *", "|".join(c)) for c in (truth.names[1:], truth.sample(1))
+        )
+        if set(first) & set(later):
+            return True
+    return truth.names[0] in table.texts(own)
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

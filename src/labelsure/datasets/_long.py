@@ -7,15 +7,19 @@ from typing import Any
 import attrs
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._inputs.pairing import loosely
+from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.pairing import loosely, shown
+from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Ints
+from labelsure.datasets._cells import is_words
 from labelsure.datasets._identifiers import comparable, identifier_of
-from labelsure.datasets._labels import LabelReader, tag_columns
-from labelsure.datasets._scores import read_probabilities
+from labelsure.datasets._labels import LabelReader, doubt_proposed_tags, is_label, tag_columns
+from labelsure.datasets._scores import is_graded, read_probabilities
 from labelsure.datasets._table import Matrix, Table
-from labelsure.datasets._tags import indicator
+from labelsure.datasets._tags import TAG_COLUMN, indicator
 
 _SCORE_COLUMN = re.compile(
     r"(.*_)?(p|prob|proba|probability|score|confidence|pred|prediction|value)"
@@ -28,9 +32,13 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     scores = [j for j in rest if _SCORE_COLUMN.fullmatch(loosely(table.names[j]))]
     scores = [j for j in scores if not table.is_binary(j)] or scores
     others = [j for j in rest if j not in scores]
+    _refuse_ranks(table, rest)
     if len(scores) != 1 or len(others) < 2:
         return ()
     labels = tag_columns(table, others) or (others[1:] if len(others) == 2 else [])
+    if not labels and "_" not in loosely(table.names[scores[0]]):  # The score names no label.
+        key = others[0] if name is None else table.header.find(name)
+        labels = [j for j in others if j != key and is_words(table.sample(j))]
     if len(labels) != 1 or (table.is_binary(labels[0]) and len(others) > 2):
         return ()
     unnamed = [j for j, title in enumerate(table.names) if not title]
@@ -39,6 +47,22 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     return (
         () if table.is_binary(labels[0]) and _are_distinct(table, key) else (key, *labels, *scores)
     )
+
+
+def _refuse_ranks(table: Table, rest: list[int]) -> None:
+    """Columns such as label_1 and score_1 hold another label in each row."""
+    firsts = [j for j in rest if re.fullmatch(r"\D+0?1\D*", table.names[j])]
+    stems = {j: re.sub(r"_?\d+", "", loosely(table.names[j])) for j in firsts}
+    scores = [j for j in firsts if _SCORE_COLUMN.fullmatch(stems[j]) and is_graded(table, j)]
+    for j in firsts if len(scores) == 1 else ():
+        is_tag = TAG_COLUMN.fullmatch(stems[j]) and not is_label(table, j)
+        if is_tag or is_words(table.sample(j)):
+            line = ",".join(table.sample(k)[0] for k in (rest[0], j, *scores))
+            raise ValueError(
+                f"{table.path} ranks its labels in columns such as {table.names[j]!r} and "
+                f"{table.names[scores[0]]!r}. Write it in the long form, with a line per row and "
+                f"label: the header id,label,score and then lines such as {line}."
+            )
 
 
 def _are_distinct(table: Table, column: int) -> bool:
@@ -52,13 +76,23 @@ def _coded(table: Table, column: int) -> tuple[Ints, list[str]]:
     return codes, names.tolist()
 
 
-def _label_codes(table: Table, column: int, rows: Ints) -> tuple[Ints, list[str]]:
+def _label_codes(
+    table: Table, key: int, column: int, rows: Ints, cure: str
+) -> tuple[Ints, list[str]]:
     codes, spellings = _coded(table, column)
     tags = indicator([[spelling] for spelling in spellings])
     codes = tags.values.indices[codes]
     if (again := pd.Index(rows * len(spellings) + codes).duplicated()).any():
-        raise table.fault(int(again.argmax()), column, "is given twice for this row")
+        row = int(again.argmax())
+        raise table.fault(row, column, f"is given twice for {table.texts(key)[row]!r}. {cure}")
     return codes, tags.shown_names
+
+
+def _per_row(table: Table, columns: Collection[int], rows: Ints) -> dict[int, NDArray[np.object_]]:
+    """Of the columns that say the same in all the lines of a row, what they say."""
+    firsts = np.unique(rows, return_index=True)[1]
+    cells = {j: np.array(table.texts(j), dtype=object) for j in columns}
+    return {j: own[firsts] for j, own in cells.items() if (own == own[firsts][rows]).all()}
 
 
 def widened(
@@ -67,17 +101,17 @@ def widened(
     """One row per identifier. The scores are sparse unless every row has every label."""
     key, label, score = columns
     rows, ids = _coded(table, key)
-    codes, names = _label_codes(table, label, rows)
+    codes, names = _label_codes(table, key, label, rows, "Keep the highest score of each such pair")
     shape, firsts = (len(ids), len(names)), np.unique(rows, return_index=True)[1]
     scores = sparse.csr_array((read_probabilities(table, [score])[:, 0], (rows, codes)), shape)
     is_complete = len(table) == len(ids) * len(names)
     kept = [j for j in range(len(table.names)) if j not in (label, score, *truth)]
-    cells = {j: np.array(table.texts(j), dtype=object) for j in kept}
-    kept = [j for j in kept if (cells[j] == cells[j][firsts][rows]).all()]
+    cells = _per_row(table, kept, rows)
+    kept = list(cells)
     wide = attrs.evolve(
         table,
         names=[table.names[j] for j in kept],
-        columns=[[cells[j][firsts]] for j in kept],
+        columns=[[cells[j]] for j in kept],
         lines=table.lines[firsts],
         identifier=kept.index(key),
         form="long",
@@ -102,21 +136,21 @@ def _pivoted(values: Any, rows: Ints, codes: Ints, names: list[str], shape: Any)
 
 def long_labels(
     truth: Table, key: int, rest: list[int], ids: list[str], reader: LabelReader
-) -> tuple[Matrix, str] | None:
-    """The labels of `ids` and a note, if the file has a line for each label of a row."""
+) -> Table | None:
+    """The truth with one row for each of `ids`, if the file has a line for each label of a row."""
     binary = [j for j in rest if truth.is_binary(j)]
     words = [j for j in rest if j not in binary]
     words = tag_columns(truth, words) or words
     if len(words) != 1 or len(binary) > 1 or truth.texts(key) == ids or _are_distinct(truth, key):
         return None
     (rows, keys), cells = _coded(truth, key), truth.texts(words[0])
-    if not set(keys) & set(ids):
-        keys, ids = comparable(keys), comparable(ids)
+    if not set(ids) <= set(keys) and len(set(loose := comparable(keys))) == len(keys):
+        keys, ids = loose, comparable(ids)
     order = pd.Index(keys).get_indexer(ids)
     if len(set(ids)) < len(ids) or 2 * (order >= 0).sum() < min(len(ids), len(keys)):
         return None
     if binary:
-        codes, names = _label_codes(truth, words[0], rows)
+        codes, names = _label_codes(truth, key, words[0], rows, "Keep one line of each such pair")
         values = reader.read(truth, binary).values[:, 0]
         labels = _pivoted(values, rows, codes, names, (len(keys) + 1, len(names)))
     else:
@@ -124,9 +158,27 @@ def long_labels(
         for row, cell in zip(rows.tolist(), cells, strict=True):
             tags[row] += filter(None, map(str.strip, cell.split(reader.separator or "|")))
         labels = indicator(tags)
+        doubt_proposed_tags(truth, words[0], labels)
+    same = _per_row(truth, set(range(len(truth.names))) - {*words, *binary}, rows)
+    if differing := [truth.names[j] for j in rest if j not in (*same, *words, *binary)]:
+        warn(
+            f"{truth.path}: the lines of one identifier differ in {shown(differing)}, and their "
+            "labels are joined. If they come from different labellers, keep one opinion for each "
+            f"row. If joining is right, pass label_columns= (--label-columns) with "
+            f"{shown([truth.names[j] for j in words + binary])}.",
+            LabelsureWarning,
+        )
     note = f"{truth.path} has a line per row and label"
     if absent := int((order < 0).sum()):
         note += f"; {absent:,} rows are not in it, and so have no label"
     if unused := len(set(keys) - set(ids)):
         note += f"; {unused:,} of its rows have no data, and are left out"
-    return Matrix(labels.values[order], labels.names), f"{note}."
+    return Table(
+        truth.path,
+        [truth.names[j] for j in same],
+        [[np.append(cells, "")[order]] for cells in same.values()],
+        np.arange(1, len(ids) + 1),
+        "row",
+        labels=Matrix(labels.values[order], labels.names),
+        notes=[f"{note}."],
+    )
