@@ -219,7 +219,7 @@ def test_top_scores_are_written_as_they_came_even_for_labels_that_are_new(run, f
         )
         assert "passed" in run("audit m new.svm")
     else:
-        run(f"{FIT} --kind risk")
+        run(f"{FIT} --kind risk --unscored drop")
         written = table(run("predict m new.csv"))
         assert "fox" in set(written.loc[["r800"], "label"])
         assert written["label"].value_counts()["'=cow"] == expected[:, 2].sum()

@@ -174,3 +174,26 @@ def test_a_column_wins_over_a_file_of_its_name(write):
     write("cow,hen\n1,0\n0,1\n", "tags")
     assert load_file("rows.csv", "tags").label_names == ["cat", "dog"]
     assert load_file("rows.csv", "./tags", features="size").label_names == ["cow", "hen"]
+
+
+def test_long_scores_in_any_order_of_columns_and_beside_remarks(write):
+    write("species,clip,score\nwren,c1,0.8\nrobin,c1,0.3\nrobin,c3,0.6\n", "turned.csv")
+    write("clip,species,note,score\nc1,wren,,0.8\nc1,robin,far,0.3\nc3,robin,,0.6\n", "noted.csv")
+    write("clip,species,note\nc1,wren,loud\nc3,robin,\n", "t.csv")
+    for name in "turned.csv", "noted.csv":
+        data = scored(name, "t.csv")
+        assert (data.ids, column(data, data.X, "robin")) == (["c1", "c3"], [0.3, 0.6])
+
+
+def test_two_columns_that_could_be_the_label_are_refused_and_the_cure_works(write):
+    text = "clip,latin,common,score\nc1,troglodytes,wren,0.8\nc1,erithacus,robin,0.3\n"
+    with pytest.raises(ValueError, match="Call its column 'label'"):
+        scored(write(text, "s.csv"), "bird-truth.csv")
+    data = scored(write(text.replace("common", "label"), "s.csv"), "bird-truth.csv")
+    assert data.X.tolist() == [[0.8, 0.3]]
+
+
+def test_a_label_called_confidence_makes_no_long_table(write):
+    write("id,ward,joy,confidence\na,north,0.8,0.3\nb,south,0.1,0.6\n", "s.csv")
+    data = scored("s.csv", write("id,joy,confidence\na,1,0\nb,0,1\n", "t.csv"))
+    assert data.X.tolist() == [[0.8, 0.3], [0.1, 0.6]]

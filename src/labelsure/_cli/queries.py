@@ -94,7 +94,9 @@ def _blocks(arguments: Namespace, model: CalibratedEstimator) -> Iterator[Table]
     apart = [*arguments.strata, *filter(None, [getattr(arguments, "groups", None)])]
     strata = first.find(apart) if apart else []
     may_be_long = is_scores and len(model.label_names_) > 1
-    if may_be_long and (long := long_columns(first, arguments.id, strata)):
+    known = model.schema_.identifier
+    key = arguments.id or (known if known in first.names else None)
+    if may_be_long and (long := long_columns(first, key, strata)):
         return iter([widened(Table.joined([first, *blocks]), long, [], None)])
     return itertools.chain([first], blocks)
 

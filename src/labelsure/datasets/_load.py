@@ -168,17 +168,21 @@ class Request:
             table = _as_columns(table, table.matrix)
         kept = [j for j in map(table.header.find, self.text_columns) if j is not None]
         own = [j for j in map(table.header.find, wanted or ()) if j is not None]
+        truth = self._truth(table, labels) if is_joined else None
         if self.probabilities and (long := long_columns(table, self.id_column, kept + own)):
+            # Nothing else may tell a column of identifiers from one of labels.
+            key = identifier_of(truth, None) if truth and not self.id_column else None
+            if truth and key is not None and table.header.find(truth.names[key]) == long[1]:
+                long = long_columns(table, truth.names[key], kept + own) or long
             table, wanted = widened(table, long, own, self.reader), None
-        if is_joined:
-            truth = self._truth(table, labels)
+        if truth:
             keys = shared_keys(table, truth, self.id_column)
             table = self._with_unscored(table, truth, *keys)
         apart = {name: table.header.find(name) for name in self.text_columns}
         taken = {j for j in apart.values() if j is not None}
         texts = {name: table.texts(j) for name, j in apart.items() if j is not None}
         columns: list[int] = []
-        if is_joined:
+        if truth:
             found, identifier = self._from_file(table, truth, *keys, texts), keys.data
         else:
             found, columns = self._from_table(table, wanted, taken)
@@ -297,6 +301,8 @@ class Request:
             names = table.matrix.shown_names if table.matrix else table.names
             scored = {j for j in map(truth.header.find, names) if j in rest}
             tags = tag_columns(truth, rest)
+            if not tags and not any(map(truth.is_binary, rest)):
+                tags = [j for j in rest if not set(names).isdisjoint(truth.sample(j))]
             if len(tags) == 1 and not any(truth.is_binary(j) for j in scored if j is not None):
                 return tags
             rest = [j for j in rest if j not in tags] or rest
@@ -313,7 +319,8 @@ def _lacks_header(truth: Table, table: Table, own: int) -> bool:
         )
         if set(first) & set(later):
             return True
-    return truth.names[0] in table.texts(own)
+    name = truth.names[0]
+    return not {name, name.lower(), name.upper()}.isdisjoint(table.texts(own))
 
 
 def _listed(names: str | Sequence[str]) -> list[str]:

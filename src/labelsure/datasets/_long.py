@@ -35,10 +35,7 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     _refuse_ranks(table, rest)
     if len(scores) != 1 or len(others) < 2:
         return ()
-    labels = tag_columns(table, others) or (others[1:] if len(others) == 2 else [])
-    if not labels and "_" not in loosely(table.names[scores[0]]):  # The score names no label.
-        key = others[0] if name is None else table.header.find(name)
-        labels = [j for j in others if j != key and is_words(table.sample(j))]
+    labels = tag_columns(table, others) or _label_beside(table, name, scores[0], others)
     if len(labels) != 1 or (table.is_binary(labels[0]) and len(others) > 2):
         return ()
     unnamed = [j for j, title in enumerate(table.names) if not title]
@@ -47,6 +44,23 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     return (
         () if table.is_binary(labels[0]) and _are_distinct(table, key) else (key, *labels, *scores)
     )
+
+
+def _label_beside(table: Table, name: str | None, score: int, others: list[int]) -> list[int]:
+    """The column of labels, where its name does not give it away."""
+    key = table.header.find(name or "id")
+    rest = [j for j in others if j != (key if key in others else others[0])]
+    if len(rest) == 1:
+        return rest
+    if "_" in loosely(table.names[score]) or any(is_graded(table, j) for j in rest):
+        return []  # The score's own name may be a label.
+    words = [j for j in rest if all(table.sample(j)) and is_words(table.sample(j))]
+    if len(words) > 1 and not _are_distinct(table, others[0]):
+        raise ValueError(
+            f"{table.path} has a line per row and label, but the label could be in any of "
+            f"{shown([table.names[j] for j in words])}. Call its column 'label'."
+        )
+    return words
 
 
 def _refuse_ranks(table: Table, rest: list[int]) -> None:
