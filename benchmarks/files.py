@@ -1,4 +1,4 @@
-"""Reading a large CSV file against pandas, and fitting raw texts from the command line."""
+"""Reading long and wide CSV files against pandas, and fitting raw texts from the command line."""
 
 import resource
 import subprocess
@@ -11,27 +11,47 @@ import numpy as np
 import pandas as pd
 
 from labelsure.datasets import load_file
-from protocol import best_time, print_table
+from protocol import print_table
 
 rng = np.random.default_rng(0)
+TABLES = {
+    "1,000,000 x 20, no identifier": (1_000_000, 20, "", False, 6),
+    "1,000,000 x 20, joined": (1_000_000, 20, "", True, None),
+    "1,000 x 10,000, joined": (1000, 10_000, "", True, 6),
+    "1,000 x 10,000, joined, scores named p_...": (1000, 10_000, "p_", True, 6),
+}
+
+
+def write(folder, n_rows, n_labels, prefix, is_joined, digits):
+    """Scores and their truth, which has its rows shuffled if there are identifiers to join by."""
+    names = [f"label{j}" for j in range(n_labels)]
+    ids = pd.Index([f"row-{row}" for row in range(n_rows)], name="id")
+    P = rng.beta(0.3, 0.9, (n_rows, n_labels))
+    scores = pd.DataFrame(P, ids, names).add_prefix(prefix)
+    truth = pd.DataFrame(rng.random(P.shape) < P, ids, names).astype(int)
+    truth = truth.sample(frac=1, random_state=0) if is_joined else truth
+    paths = folder / "scores.csv", folder / "truth.csv"
+    (scores.round(digits) if digits else scores).to_csv(paths[0], index=is_joined)
+    truth.to_csv(paths[1], index=is_joined)
+    return paths
+
+
+def seconds(call):
+    """On the clock, and summed over the cores: pandas may read on several."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter(), time.process_time()
+        call()
+        times.append(np.subtract((time.perf_counter(), time.process_time()), start))
+    return np.min(times, axis=0)
 
 
 def reading(folder):
-    names = [f"label{j}" for j in range(20)]
-    P = rng.beta(0.3, 0.9, (1_000_000, 20))
-    scores, truth = (
-        pd.DataFrame(P, columns=names),
-        pd.DataFrame(rng.random(P.shape) < P, None, names),
-    )
-    ids = pd.Index([f"row-{row}" for row in range(len(P))], name="id")
-    for case, index, digits in ("no identifier", None, "%.6f"), ("joined by identifier", ids, None):
-        paths = folder / "scores.csv", folder / "truth.csv"
-        options = {"index": index is not None, "float_format": digits}
-        scores.set_axis(ids).to_csv(paths[0], **options)
-        truth.astype(int).set_axis(ids)[:: -1 if digits is None else 1].to_csv(paths[1], **options)
-        peer = best_time(lambda paths=paths: list(map(pd.read_csv, paths)), 3)
-        ours = best_time(lambda paths=paths: load_file(*paths, probabilities=True), 3)
-        yield case, f"{peer:.1f}", f"{ours:.1f}", f"{ours / peer:.2f}"
+    for case, shape in TABLES.items():
+        paths = write(folder, *shape)
+        peer = seconds(lambda paths=paths: list(map(pd.read_csv, paths)))
+        ours = seconds(lambda paths=paths: load_file(*paths, probabilities=True))
+        yield case, f"{peer[0]:.1f}", f"{ours[0]:.1f}", *(f"{ratio:.2f}" for ratio in ours / peer)
 
 
 def texts(folder):
@@ -57,5 +77,5 @@ def texts(folder):
 with tempfile.TemporaryDirectory() as name:
     print_table(["50,000 texts, 100 tags", "Seconds", "Peak MiB"], texts(Path(name)))
     print_table(
-        ["1,000,000 rows, 20 labels", "pandas, s", "load_file, s", "Ratio"], reading(Path(name))
+        ["Rows x labels", "pandas, s", "load_file, s", "Ratio", "CPU ratio"], reading(Path(name))
     )

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import takewhile
 
 import numpy as np
@@ -24,16 +24,18 @@ class Header:
     """Looks a name up exactly or, failing that, loosely. A loose match must be the only one."""
 
     def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
         self._exact = {name: column for column, name in enumerate(names)}
-        self._loose = defaultdict(list)
-        for column, name in enumerate(names):
-            self._loose[loosely(name)].append(column)
+
+    @cached_property
+    def _loose(self) -> dict[str, int | None]:
+        found: dict[str, int | None] = {}
+        for column, name in enumerate(map(loosely, self.names)):
+            found[name] = None if name in found else column
+        return found
 
     def find(self, name: str) -> int | None:
-        if name in self._exact:
-            return self._exact[name]
-        loose = self._loose.get(loosely(name), [])
-        return loose[0] if len(loose) == 1 else None
+        return self._exact[name] if name in self._exact else self._loose.get(loosely(name))
 
 
 def shown(names: Sequence[str]) -> str:
@@ -45,6 +47,8 @@ def joined_order(ids: list[str], keys: list[str]) -> Ints:
     """The position in `keys`, which may hold more, of each of `ids`."""
     if ids == keys:
         return np.arange(len(ids))
+    if (order := _order_by_hash(ids, keys)) is not None:
+        return order
     codes, names = pd.factorize(np.fromiter(keys + ids, dtype=object))
     theirs, ours = np.split(codes, [len(keys)])
     for side in theirs, ours:
@@ -58,6 +62,21 @@ def joined_order(ids: list[str], keys: list[str]) -> Ints:
         unmatched = shown(sorted(set(keys) ^ set(ids)))
         raise ValueError(f"These identifiers are in only one of the two files: {unmatched}.")
     return np.asarray(ours)
+
+
+def _order_by_hash(ids: list[str], keys: list[str]) -> Ints | None:
+    """Numbers sort much faster than texts are looked up. None unless all pair one to one.
+
+    An identifier that a million keys lack has the hash of one of them once in 10^13 times.
+    """
+    ours, theirs = (np.fromiter(map(hash, side), np.int64, len(side)) for side in (ids, keys))
+    rows, places = ours.argsort(), theirs.argsort()
+    ours, theirs, order = ours[rows], theirs[places], np.empty_like(rows)
+    found = theirs.searchsorted(ours)
+    if not (np.diff(ours).all() and np.diff(theirs).all() and (found < len(keys)).all()):
+        return None
+    order[rows] = places[found]
+    return order if np.array_equal(theirs[found], ours) else None
 
 
 def row_index(data: Data) -> pd.Index | None:
@@ -125,9 +144,9 @@ def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[st
     shared = [("", "")] + [name.partition(first)[::2] for name in loose if first in name]
     ways = []
     for before, after in dict.fromkeys(shared):
-        wanted = [before + label + after for label in labels]
-        way = [name if name in exact else loose.get(name.casefold(), "") for name in wanted]
-        if all(way) and len(set(way)) == len(way):
+        wanted = (before + label + after for label in labels)
+        found = (name if name in exact else loose.get(name.casefold(), "") for name in wanted)
+        if len(set(way := list(takewhile(bool, found)))) == len(labels):
             ways.append(way)
     return ways
 

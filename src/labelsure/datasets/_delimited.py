@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -12,17 +12,19 @@ from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from labelsure.datasets._cells import is_number
 from labelsure.datasets._sheet import Layout, Record, filled_records, first_full_row, refuse_totals
-from labelsure.datasets._table import Notation, Table
+from labelsure.datasets._table import Notation, Parsed, Table
 from labelsure.datasets._text import PathLike, uncompressed_name
 
 BLOCK_CHARACTERS = 1 << 22
 _SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 200
-# What can only be a number. Anything else may be a code, whose spelling must be kept.
-_SURELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d+[.,]\d{5,}|-?\d([.,]\d+)?[eE]-\d+")
+_BLANK = _SEPARATORS + '" \n'
+# Anything else is likely a code. It is read as text at once, which saves reading it again.
+_LIKELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d{1,6}[.,]\d{5,}|-?\d([.,]\d+)?[eE]-\d+")
 
 
 def read_blocks(
@@ -33,8 +35,8 @@ def read_blocks(
     separators = _SEPARATORS
     if hint := re.fullmatch(r'"?sep=([\t;,|])"?', start.rstrip("\n")):
         separators, start = hint[1], "\n"
-    top = [start, *islice(file, _SAMPLE_LINES)]
-    if not "".join(top).strip(_SEPARATORS + '" \n'):
+    top = [start, *islice(file, np.clip((1 << 20) // (len(start) + 1), 25, _SAMPLE_LINES))]
+    if not "".join(top).strip(_BLANK):
         raise ValueError(f"{path} is empty.")
     separator, sample = _sniff(top, separators, names)
     # Semicolons suggest a country that writes a thousand as 1.000.
@@ -44,7 +46,10 @@ def read_blocks(
     if at_once and (whole := _whole_file(file, separator, layout, sample[:-1])):
         text, last = "", whole
     while text:
-        is_large = done and len(text) >= size
+        is_large = done and (len(text) >= BLOCK_CHARACTERS or n_blocks > 1)
+        if last is not None and len(text) >= size and text.strip(_BLANK):
+            yield last  # The caller may want no more than the header.
+            last = None
         fast = is_large and _through_pandas(text.encode(), done, separator, layout, sample)
         if fast:
             block, done = fast, done + len(fast)
@@ -60,10 +65,11 @@ def read_blocks(
             if last is not None:
                 yield last
             last, n_blocks = block, n_blocks + 1
-    if last is None:
+    if last is not None:
+        refuse_totals(last, n_blocks <= 1)
+        yield last
+    elif not n_blocks:
         raise ValueError(f"{path} has a header but no rows.")
-    refuse_totals(last, n_blocks <= 1)
-    yield last
 
 
 def _sniff(
@@ -136,11 +142,24 @@ def _whole_file(file: IO[str], separator: str, layout: Layout, top: list[Record]
     return _through_pandas(path.resolve(), layout.header.line, separator, layout, sample)
 
 
-def _count(source: bytes | Path, character: str) -> int:
+def _counts(source: bytes | Path, characters: str) -> list[int]:
+    """The number of lines, and then of each character."""
+    counts, chunk = np.zeros(len(characters) + 1, int), b""
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
-        chunks = (np.frombuffer(c, np.uint8) for c in iter(partial(file.read, 1 << 18), b""))
-        counts = [(np.count_nonzero(c == ord(character)), c[-1]) for c in chunks]
-    return sum(int(n) for n, _ in counts) + int(character == "\n" and counts[-1][1] != ord("\n"))
+        for chunk in iter(partial(file.read, 1 << 18), b""):
+            codes = np.frombuffer(chunk, np.uint8)
+            counts += [
+                c in chunk and np.count_nonzero(codes == c) for c in f"\n{characters}".encode()
+            ]
+    return [int(counts[0]) + (not chunk.endswith(b"\n")), *counts[1:].tolist()]
+
+
+def _as_text(read: Callable[..., Any], known: dict[int, Any], column: int) -> NDArray[Any]:
+    """Columns are read again one by one or, once several have been asked for, all together."""
+    if column not in known:
+        wanted = [column] if len(known) < 8 else None
+        known.update(read(dtype=object, na_filter=False, usecols=wanted).items())
+    return np.asarray(known[column])
 
 
 def _through_pandas(
@@ -152,31 +171,39 @@ def _through_pandas(
     """
     width, is_block = len(layout.names), isinstance(source, bytes)
     columns = list(zip(*(cells for _, cells in sample[:_SAMPLE_LINES]), strict=False))[:width]
-    numeric = [j for j, c in enumerate(columns) if any(c) and all(map(_SURELY_NUMBER.fullmatch, c))]
+    numeric = [j for j, c in enumerate(columns) if any(c) and all(map(_LIKELY_NUMBER.fullmatch, c))]
     mark = "," if any("," in cell for j in numeric for cell in columns[j]) else "."
     texts = set(range(width)) - set(numeric)
-    options: dict[str, Any] = {"na_filter": False, "skiprows": done}
-    if is_block:
-        options = {"keep_default_na": False, "na_values": {j: [""] for j in numeric}}
+    skipped, (n_lines, n_quotes) = 0 if is_block else done, _counts(source, '"')
+
+    def read(**options: Any) -> pd.DataFrame:
+        # Saving memory, pandas would build each of many columns from many short pieces.
+        return pd.read_csv(
+            io.BytesIO(source) if isinstance(source, bytes) else source,
+            sep=separator, header=None, skiprows=skipped, decimal=mark, keep_default_na=False,
+            skipinitialspace=n_quotes > 0, low_memory=width < 1000, **options,
+        )  # fmt: skip
+
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            frame = pd.read_csv(
-                io.BytesIO(source) if isinstance(source, bytes) else source,
-                sep=separator, header=None, decimal=mark, dtype=dict.fromkeys(texts, object),
-                skipinitialspace=bool(texts) and _count(source, '"') > 0, **options,
-            )  # fmt: skip
+            blanks = {j: [""] for j in numeric} if is_block else None
+            frame = read(dtype=dict.fromkeys(texts, object), na_filter=is_block, na_values=blanks)
     except ValueError:
         return None
-    if frame.shape != (_count(source, "\n") - (0 if is_block else done), width):
+    if frame.shape != (n_lines - skipped, width):
         return None
-    parts = [frame[j].to_numpy() for j in range(width)]
+    parts = [column.to_numpy() for _, column in frame.items()]
     if any(parts[j].dtype.kind not in "iuf" for j in numeric) or layout.names[0] in parts[0][:]:
         return None
     blank = pd.isna(parts[-1]) if width - 1 in numeric else parts[-1] == ""
     if blank.any():
         is_empty = (frame[blank].isna() | (frame[blank] == "")).all(axis=1).any()
         n_separators = (len(frame) + (not is_block and done == 1)) * (width - 1)
-        if is_empty or _count(source, '"') or _count(source, separator) != n_separators:
+        if is_empty or n_quotes or _counts(source, separator)[1] != n_separators:
             return None
     lines = np.arange(done + 1, done + 1 + len(frame))
+    as_text = partial(_as_text, read, {})
+    for j in numeric:
+        parts[j] = parts[j].view(Parsed)
+        parts[j].written = partial(as_text, j)
     return Table(layout.path, layout.names, [[p] for p in parts], lines, notation=layout.notation)

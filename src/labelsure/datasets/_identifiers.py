@@ -12,6 +12,7 @@ from labelsure.datasets._cells import folded, is_free_text, is_words
 from labelsure.datasets._table import Table
 
 _OPTION = "id_column= (--id)"
+_GRADED = re.compile(r"-?\d*[.,]\d*[1-9]\d*%?|.*e-\d+")
 
 
 class Keys(NamedTuple):
@@ -37,7 +38,7 @@ def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -
         return 0 if any(first) else None
     is_name = is_words(first) and not is_free_text(first) and loosely(table.names[0]) != "text"
     looks_like_one = is_name or re.search(r"[_ ]id$", table.names[0], re.IGNORECASE)
-    return 0 if looks_like_one and len(table.distinct(0)) == len(table) else None
+    return 0 if looks_like_one and len(set(table.texts(0))) == len(table) else None
 
 
 def comparable(cells: list[str]) -> list[str]:
@@ -46,12 +47,13 @@ def comparable(cells: list[str]) -> list[str]:
 
 
 def _may_identify(table: Table) -> list[int]:
-    def is_candidate(column: int) -> bool:
-        cells = table.sample(column)[:20]
-        is_graded = any(re.fullmatch(r"-?\d*[.,]\d*[1-9]\d*%?|.*e-\d+", cell) for cell in cells)
-        return all(cells) and not (is_graded and column) and not table.is_binary(column)
+    def may_be(column: int, most: int) -> bool:
+        cells = table.sample(column, most)
+        return all(cells) and not (column and any(map(_GRADED.fullmatch, cells)))
 
-    return [j for j, name in enumerate(table.names) if name and is_candidate(j)]
+    named = (j for j, name in enumerate(table.names) if name and not table.is_plainly_binary(j))
+    # One cell settles most columns of a wide table.
+    return [j for j in named if may_be(j, 1) and may_be(j, 20) and not table.is_binary(j)]
 
 
 def shared_keys(data: Table, truth: Table, name: str | None) -> Keys:
@@ -59,13 +61,13 @@ def shared_keys(data: Table, truth: Table, name: str | None) -> Keys:
     own = identifier_of(data, name)
     if name is not None and (key := truth.header.find(name)) is not None:
         return Keys(own, key)
-    theirs, found = identifier_of(truth, None), []
+    theirs, keys, found = identifier_of(truth, None), _may_identify(truth), []
     candidates = _may_identify(data) if name is None else [data.find([name])[0]]
-    if (candidates, _may_identify(truth)) == ([own], [theirs]):
+    if (candidates, keys) == ([own], [theirs]):
         return Keys(own, theirs)
     for column in candidates:
         ids = data.texts(column) if len(set(s := data.sample(column))) == len(s) else []
-        for key in _may_identify(truth) if ids else ():
+        for key in keys if ids else ():
             same_name = loosely(data.names[column]) == loosely(truth.names[key])
             is_known = bool(name) or (column == own and key == theirs) or same_name
             if rank := _likeness(ids, truth.texts(key), is_known, column == key == 0, data.path):
@@ -107,11 +109,9 @@ def order_by_keys(ids: list[str], keys: list[str]) -> Ints:
 
 def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collection[int]) -> None:
     """Rows that are paired only by their place must agree in the columns that both files have."""
-    for key, name in enumerate(truth.names):
-        if not name or key in labels:
-            continue
+    for key in sorted({j for j, name in enumerate(truth.names) if name}.difference(labels)):
         theirs = comparable(np.array(truth.texts(key), dtype=object)[order].tolist())
-        namesake = data.header.find(name)
+        namesake = data.header.find(truth.names[key])
         for column in _may_identify(data) if namesake is None else [namesake]:
             ours = comparable(data.texts(column))
             if ours != theirs and (column == namesake or sorted(ours) == sorted(theirs)):

@@ -270,7 +270,7 @@ class Request:
             found = self.reader.of_matrix(truth, matrix)
         else:
             columns = rest if self.label_columns else self._label_columns(table, truth, rest)
-            if left := [truth.names[j] for j in rest if j not in columns]:
+            if left := [truth.names[j] for j in sorted(set(rest) - set(columns))]:
                 table.notes.append(f"Left out: the columns {shown(left)} of {path}.")
         is_named = (
             own is not None and key is not None and bool(table.names[own] or truth.names[key])
@@ -299,7 +299,7 @@ class Request:
     def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
         if self.probabilities:  # The names of the probabilities show which columns matter.
             names = table.matrix.shown_names if table.matrix else table.names
-            scored = {j for j in map(truth.header.find, names) if j in rest}
+            scored = set(map(truth.header.find, names)).intersection(rest)
             tags = tag_columns(truth, rest)
             if not tags and not any(map(truth.is_binary, rest)):
                 tags = [j for j in rest if not set(names).isdisjoint(truth.sample(j))]

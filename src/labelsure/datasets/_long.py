@@ -153,7 +153,7 @@ def long_labels(
 ) -> Table | None:
     """The truth with one row for each of `ids`, if the file has a line for each label of a row."""
     binary = [j for j in rest if truth.is_binary(j)]
-    words = [j for j in rest if j not in binary]
+    words = sorted(set(rest) - set(binary))
     words = tag_columns(truth, words) or words
     if len(words) != 1 or len(binary) > 1 or truth.texts(key) == ids or _are_distinct(truth, key):
         return None

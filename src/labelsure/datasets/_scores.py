@@ -45,7 +45,7 @@ def matrix_probabilities(table: Table, scores: Any) -> Any:
 
 def is_graded(table: Table, column: int) -> bool:
     """Whether it looks like probabilities, and not like 0 and 1 alone."""
-    cells = [cell for cell in table.sample(column)[:50] if cell.lower() not in NO_NUMBER]
+    cells = [cell for cell in table.sample(column, 50) if cell.lower() not in NO_NUMBER]
     small = r"0?[.,]\d+|[01]([.,]0*)?|\d([.,]\d+)?e-\d+|[\d.,]+\s?%"
     fitting = [cell for cell in cells if is_number(cell) and re.fullmatch(small, cell.lower())]
     # A few bad cells must not hide the column: they are to be refused.
@@ -124,25 +124,24 @@ def paired_scores(
     if matrix is not None and sparse.issparse(matrix.values):
         return _sparse_pair(table, matrix, labels)
     names = matrix.shown_names if matrix else [table.names[j] for j in rest]
-    graded = names if matrix else [table.names[j] for j in rest if is_graded(table, j)]
     binary = () if matrix else {table.names[j] for j in rest if table.is_binary(j)}
     trials = ((stem, probability_names(names, stem, table.path, binary)) for stem in stems(own))
     own, found = next(((stem, found) for stem, found in trials if found), (own, {}))
-    by_place = not found and not is_tags and len(graded) == len(own)
-    if by_place and any(side == list(numbered(len(own))) for side in (own, graded)):
-        found, own = dict(enumerate(graded)), graded if own[0] == "0" else own
+    used = set(found.values())
+    spare = [name for name in names if name not in used]
+    if not matrix:
+        spare = [table.names[j] for j in rest if table.names[j] not in used and is_graded(table, j)]
+    by_place = not found and not is_tags and len(spare) == len(own)
+    if by_place and any(side == list(numbered(len(own))) for side in (own, spare)):
+        found, own, spare = dict(enumerate(spare)), spare if own[0] == "0" else own, []
         table.notes.append("Probabilities and labels are paired by the order of their columns.")
     unscored = [name for j, name in enumerate(own) if j not in found]
-    spare = sorted(set(graded) - set(found.values()), key=Header(graded).find)  # type: ignore[arg-type]
     if not found or (unscored and (all_wanted or spare)):
         find_columns(spare or names, unscored, table.path)
     if unscored:
         table.notes.append(f"Left out: the labels {shown(unscored)}, which have no probabilities.")
-    Y, label_names, chosen = (
-        labels.values[:, list(found)],
-        [own[j] for j in found],
-        [*found.values()],
-    )
+    Y = labels.values[:, list(found)]
+    label_names, chosen = [own[j] for j in found], list(found.values())
     if is_tags and spare:  # A tag that no row has is still one of the model's labels.
         alike = scores_alike(spare, chosen[0], label_names[0])
         spare, label_names = list(alike), [*label_names, *alike.values()]

@@ -1,9 +1,9 @@
 """What every format is read into: named columns, and the place of each row in its file."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 import attrs
@@ -16,8 +16,6 @@ from labelsure._inputs.tables import numbered
 from labelsure._tables.shapes import Bools, Floats, Ints
 from labelsure.datasets._cells import TRUTH_VALUES, decimal_mark, folded, is_yes_or_no, to_number
 from labelsure.datasets._text import PathLike
-
-_SAMPLE = 1000
 
 
 @attrs.define
@@ -38,6 +36,12 @@ class Matrix:
     @cached_property
     def shown_names(self) -> list[str]:
         return self.names or list(numbered(self.values.shape[1]))
+
+
+class Parsed(np.ndarray[Any, Any]):
+    """Numbers that were made from text, which `written` fetches if they turn out to be codes."""
+
+    written: Callable[[], NDArray[Any]]
 
 
 @attrs.define(eq=False, slots=False)
@@ -74,41 +78,34 @@ class Table:
         return Header(self.names)
 
     def find(self, wanted: Sequence[str]) -> list[int]:
-        return find_columns(self.names, wanted, self.path)
+        return find_columns(self.header, wanted, self.path)
 
     def is_numeric(self, column: int) -> bool:
         return self.columns[column][0].dtype.kind in "iuf"
 
-    def _cells(self, column: int, most: int | None = None) -> Iterator[str]:
-        return chain.from_iterable(
-            map(str.strip if part.dtype == object else as_written, part[:most].tolist())
-            for part in self.columns[column]
-        )
-
     def texts(self, column: int) -> list[str]:
+        """As the file has them: 0.50 is not 0.5."""
         if column not in self._texts:
-            self._texts[column] = list(self._cells(column))
+            parts = (p.written() if isinstance(p, Parsed) else p for p in self.columns[column])
+            self._texts[column] = _as_texts(parts)
         return self._texts[column]
 
-    def sample(self, column: int) -> list[str]:
-        return list(islice(self._cells(column, _SAMPLE), _SAMPLE))
+    def sample(self, column: int, most: int = 1000) -> list[str]:
+        return _as_texts(part[:most] for part in self.columns[column])[:most]
 
     def distinct(self, column: int) -> set[str]:
         return {as_written(c).strip() for part in self.columns[column] for c in pd.unique(part)}
 
     def is_plainly_binary(self, column: int) -> bool:
-        parts = self.columns[column]
-        return all(
-            part.dtype.kind in "iu" and np.bitwise_or.reduce(part) in (0, 1) for part in parts
-        )
+        parts = map(np.asarray, self.columns[column])
+        return all(p.dtype.kind in "iu" and np.bitwise_or.reduce(p) in (0, 1) for p in parts)
 
     def is_binary(self, column: int) -> bool:
         """Whether it says only 0 and 1, in any words, or nothing."""
         if self.is_plainly_binary(column):
             return True
-        return is_yes_or_no(islice(self._cells(column, 20), 20)) and is_yes_or_no(
-            self.distinct(column)
-        )
+        may_be = all(is_yes_or_no(self.sample(column, most)) for most in (1, 20))
+        return may_be and is_yes_or_no(self.distinct(column))
 
     def numbers(
         self, columns: Sequence[int], words: bool = False, missing: Collection[str] = ()
@@ -169,12 +166,18 @@ def as_written(value: Any) -> str:
     return "" if value is None or value is pd.NA or value is pd.NaT else str(value)
 
 
-def find_columns(names: Sequence[str], wanted: Sequence[str], path: PathLike) -> list[int]:
-    found = list(map(Header(names).find, wanted))
+def _as_texts(parts: Iterable[NDArray[Any]]) -> list[str]:
+    cells = (map(str.strip if p.dtype == object else as_written, p.tolist()) for p in parts)
+    return list(chain.from_iterable(cells))
+
+
+def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: PathLike) -> list[int]:
+    header = names if isinstance(names, Header) else Header(names)
+    found = list(map(header.find, wanted))
     if missing := [name for name, column in zip(wanted, found, strict=True) if column is None]:
         raise ValueError(
-            f"{path} has no column {shown(missing)}. Its columns are {shown(names)}. If that is "
-            "no header, name them with columns= (--columns)."
+            f"{path} has no column {shown(missing)}. Its columns are {shown(header.names)}. If "
+            "that is no header, name them with columns= (--columns)."
         )
     if not wanted or len(set(found)) < len(found):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")
