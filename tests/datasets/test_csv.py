@@ -1,8 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from labelsure import LabelsureWarning
-from labelsure.datasets import load_csv, load_file
+from labelsure._inputs.pairing import joined_order
+from labelsure.datasets import _delimited, load_csv, load_file
+from labelsure.datasets._formats import read_table, read_tables
+from labelsure.datasets._table import Table
 
 CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -153,3 +157,78 @@ def test_a_full_stop_or_wide_letters_make_no_new_tag_or_category(tmp_path):
     data = load_file(path, "tags")
     assert data.label_names == ["food", "sport"]
     assert data.X.tolist() == data.Y.tolist() == [[1, 0]] * 3 + [[0, 1]] * 2
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """Makes a file of a few kilobytes large, and lists the calls that reach pandas."""
+    read_csv, calls = pd.read_csv, []
+    monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", 1500)
+    monkeypatch.setattr(pd, "read_csv", lambda *a, **k: calls.append(k) or read_csv(*a, **k))
+    return calls
+
+
+@pytest.mark.parametrize("row", [0, 450, 899])
+@pytest.mark.parametrize(
+    ("usual", "odd"),
+    [
+        ("1696000000.123456", "1696000000.000010"),
+        ("12.345678", "12.000010"),
+        ("0.25", "0.50"),
+        ("0,25", "0,50"),
+        ("0.25", ""),
+        ("1", "007"),
+        ("1", "1.0"),
+        ("0", "+1"),
+        ("0.5", "9007199254740993"),
+        ("1e-5", "1E5"),
+    ],
+)
+def test_codes_stay_as_written_wherever_they_stand_in_a_large_file(write, parsed, usual, odd, row):
+    codes = [usual] * row + [odd] + [usual] * (899 - row)
+    path = write("id;ward;cat\n" + "".join(f"{code};{code};1\n" for code in codes))
+    data = load_file(path, ["cat"], features=["id"], text_columns=["ward"])
+    assert data.texts["ward"] == read_table(path, "utf-8").texts(0) == codes
+    assert parsed
+    parsed.clear()
+    blocks = read_tables(path, "utf-8", None, "features")
+    assert [cell for block in blocks for cell in block.texts(1)] == codes
+    assert parsed
+
+
+def test_identifiers_that_are_one_number_but_two_texts_are_joined_apart(write, parsed):
+    ids = [f"0.{row}" for row in range(1, 900)]  # With 0.1, 0.10 and 0.100.
+    scores = write("id,cat\n" + "".join(f"{key},{row / 1000}\n" for row, key in enumerate(ids)))
+    lines = [f"{key},{row % 2}\n" for row, key in enumerate(ids)]
+    data = load_file(scores, write("id,cat\n" + "".join(lines[::-1]), "t.csv"), probabilities=True)
+    assert (data.ids, data.Y[:, 0].tolist()) == (ids, [row % 2 for row in range(899)])
+    assert parsed
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("odd", ["", "NA", "007", '"a,b"', " c "])
+def test_a_wide_file_gives_the_cells_that_were_written(write, parsed, monkeypatch, at_once, odd):
+    monkeypatch.setattr(_delimited, "_WIDE", 50)
+    P = np.random.default_rng(0).random((260, 60))
+    rows = [[f"r{row}", *(f"{p:.3f}" for p in P[row])] for row in range(len(P))]
+    rows[230][0] = odd
+    path = write("\n".join(map(",".join, [["id", *(f"p_{j}" for j in range(60))], *rows])))
+    table = Table.joined(list(read_tables(path, "utf-8", None, "features", at_once)))
+    rows[230][0] = odd.strip('" ')
+    assert table.numbers(range(1, 61)).tolist() == [list(map(float, row[1:])) for row in rows]
+    assert [table.texts(j) for j in range(61)] == list(map(list, zip(*rows, strict=True)))
+    assert any("converters" in call for call in parsed)
+
+
+def test_rows_are_joined_as_a_search_for_each_would_join_them():
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(500):
+        ids, keys = (rng.integers(7, size=rng.integers(1, n)).astype(str).tolist() for n in (4, 7))
+        pairs_up = len(set(ids)) == len(ids) and len({*ids, *keys}) == len(set(keys)) == len(keys)
+        if pairs_up:
+            assert joined_order(ids, keys).tolist() == list(map(keys.index, ids))
+        elif ids != keys:
+            with pytest.raises(ValueError, match=r"repeats|only one of"):
+                joined_order(ids, keys)
+        outcomes.add(pairs_up)
+    assert outcomes == {False, True}

@@ -22,6 +22,7 @@ from labelsure.datasets._text import PathLike, uncompressed_name
 BLOCK_CHARACTERS = 1 << 22
 _SEPARATORS = "\t;,|"
 _SAMPLE_LINES = 200
+_WIDE = 1000
 _BLANK = _SEPARATORS + '" \n'
 # Anything else is likely a code. It is read as text at once, which saves reading it again.
 _LIKELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d{1,6}[.,]\d{5,}|-?\d([.,]\d+)?[eE]-\d+")
@@ -181,18 +182,21 @@ def _through_pandas(
         return pd.read_csv(
             io.BytesIO(source) if isinstance(source, bytes) else source,
             sep=separator, header=None, skiprows=skipped, decimal=mark, keep_default_na=False,
-            skipinitialspace=n_quotes > 0, low_memory=width < 1000, **options,
+            skipinitialspace=n_quotes > 0, low_memory=width < _WIDE, **options,
         )  # fmt: skip
 
+    # Given types, pandas does more for every column. Given converters, it does more for every cell.
+    option, kind = (
+        ("converters", str) if width >= max(_WIDE, 50 * len(texts)) else ("dtype", object)
+    )
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            blanks = {j: [""] for j in numeric} if is_block else None
-            frame = read(dtype=dict.fromkeys(texts, object), na_filter=is_block, na_values=blanks)
+            frame = read(na_filter=is_block, na_values=[""], **{option: dict.fromkeys(texts, kind)})
     except ValueError:
         return None
     if frame.shape != (n_lines - skipped, width):
         return None
-    parts = [column.to_numpy() for _, column in frame.items()]
+    parts = [(c.fillna("") if is_block and j in texts else c).to_numpy() for j, c in frame.items()]
     if any(parts[j].dtype.kind not in "iuf" for j in numeric) or layout.names[0] in parts[0][:]:
         return None
     blank = pd.isna(parts[-1]) if width - 1 in numeric else parts[-1] == ""
