@@ -34,10 +34,11 @@ def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
         return X
     if sparse.issparse(X):
         return as_csr(X)
-    X, n_labels = plain(X), len(labels)
+    X, n_labels = [X] if isinstance(X, Mapping) and "scores" in X else plain(X), len(labels)
     if not (cells := cells_of_column(X)):
         return _from_three_axes(X, n_labels, False) if getattr(X, "ndim", 0) == 3 else X
-    first = next((cell[0] for cell in cells if isinstance(cell, list) and cell), cells[0])
+    listed = (cell for cell in cells if isinstance(cell, list | np.ndarray) and len(cell))
+    first = next((cell[0] for cell in listed), cells[0])
     if isinstance(first, Mapping):
         return _from_records(cells, row_index(X), labels)
     if all(isinstance(cell, pd.DataFrame) for cell in cells):
@@ -60,9 +61,16 @@ def _from_records(
 ) -> pd.DataFrame:
     """{label: score}, or a Hugging Face pipeline's [{"label": ..., "score": ...}, ...]."""
     rows = [
-        [row] if isinstance(row, Mapping) and set(row) == {"label", "score"} else row
+        dict(zip(row["labels"], row["scores"], strict=True))  # From a zero-shot pipeline.
+        if isinstance(row, Mapping) and {"labels", "scores"} <= set(row)
+        else row
         for row in cells
     ]
+    if all(isinstance(row, Mapping) and set(row) == {"label", "score"} for row in rows):
+        is_one_text = index is None and len({row["label"] for row in rows}) == len(rows) == len(
+            labels
+        )
+        rows = [rows] if is_one_text else [[row] for row in rows]
     try:
         rows = [r if isinstance(r, Mapping) else {p["label"]: p["score"] for p in r} for r in rows]
     except KeyError as error:

@@ -29,8 +29,9 @@ def plain(data: Data) -> Data:
 
 def cells_of_column(data: Data) -> list[Data] | None:
     """The items of a list, or of one column that holds a collection in each cell."""
-    if isinstance(data, list | tuple):
-        return list(map(plain, data)) if data and not isinstance(data[0], list) else list(data)
+    if isinstance(data, Sequence) and not isinstance(data, str):  # Also a Hugging Face column.
+        data = list(data)
+        return list(map(plain, data)) if data and not isinstance(data[0], list) else data
     shape = getattr(data, "shape", ())
     if sparse.issparse(data) or not shape or shape[1:] not in ((), (1,)):
         return None

@@ -19,8 +19,8 @@ from labelsure._runtime.warning import DoubtfulRowsWarning, warn
 from labelsure._schema.scores import score_columns
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._cells import is_words
+from labelsure.datasets._columns import from_columns
 from labelsure.datasets._features import read_features
-from labelsure.datasets._formats import from_columns
 from labelsure.datasets._scores import in_columns, matrix_probabilities, read_probabilities
 from labelsure.datasets._table import Matrix, Table, find_columns
 

@@ -4,7 +4,9 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +17,17 @@ from scipy import sparse
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.extras import import_extra
+from labelsure.datasets._columns import from_columns
 from labelsure.datasets._delimited import read_blocks
-from labelsure.datasets._sheet import Layout, Record, filled_records, refuse_totals
-from labelsure.datasets._table import Matrix, Notation, Table, as_written
+from labelsure.datasets._excel import read_sheet, visible_sheets
+from labelsure.datasets._table import Matrix, Table, as_written
 from labelsure.datasets._tags import indicator
 from labelsure.datasets._text import PathLike, lines_of, opened, uncompressed_name
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
-_SVMLIGHT_LINE = re.compile(r"(\d+(, ?\d+)*)?(\s*\d+:[-+.\de]+)+\s*(#.*)?|\d+ \d+ \d+")
+_SVMLIGHT_LINE = re.compile(r"(\d+(, ?\d+)*)?(\s*(\d+|qid):[-+.\deE]+)+\s*(#.*)?|\d+ \d+ \d+")
+_NO_FEATURES = re.compile(r"[\d,]*\s*(#.*)?\s*")
+_JSON_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}")
 # fmt: off
 _ARRAY_NAMES = {
     "probabilities": [
@@ -63,10 +68,18 @@ def read_tables(
         first = file.readline().lstrip("\ufeff")
         if "\0" in first:
             raise ValueError(f"{path} is not {encoding} text. If it is UTF-16, give that encoding.")
-        if suffix not in (".csv", ".tsv") and _FASTTEXT_LABEL.search(first):
-            yield _fasttext(path, [first, *file])
-        elif suffix in (".svm", ".libsvm", ".svmlight") or (
-            suffix not in (".csv", ".tsv") and _SVMLIGHT_LINE.fullmatch(first.strip())
+        # A pipe cannot be read twice. In fastText, only a line feed ends a row.
+        can_reopen = Path(path).is_file()
+        top = [] if suffix in (".csv", ".tsv") else [first]
+        top = list(islice(lines_of(path, encoding, "\n"), 200)) if top and can_reopen else top
+        telling = next(dropwhile(_NO_FEATURES.fullmatch, top), "").split("\r")[0]
+        if top and _FASTTEXT_LABEL.search(top[0]):
+            has_feeds = can_reopen and "\n" in top[0]
+            yield _fasttext(
+                path, [*lines_of(path, encoding, "\n")] if has_feeds else [first, *file]
+            )
+        elif suffix in (".svm", ".libsvm", ".svmlight") or _SVMLIGHT_LINE.fullmatch(
+            telling.strip()
         ):
             yield _svmlight(path, first, file.read())
         else:
@@ -80,8 +93,7 @@ def _binary(path: PathLike, suffix: str, names: Sequence[str] | None, role: str)
         if suffix.startswith(".np"):
             contents = _load_arrays(path)
         elif is_excel:
-            import_extra("openpyxl", "files")
-            contents = pd.read_excel(path, None, header=None, dtype=object, na_filter=False)
+            contents = visible_sheets(path)
         else:
             import_extra("pyarrow", "files")
             contents = pd.read_feather(path) if suffix == ".feather" else pd.read_parquet(path)
@@ -90,50 +102,13 @@ def _binary(path: PathLike, suffix: str, names: Sequence[str] | None, role: str)
     if suffix.startswith(".np"):
         return _arrays(path, contents, names, role)
     if is_excel:
-        return _workbook(path, contents, names)
+        return read_sheet(path, contents, names)
     if contents.index.names != [None] or not contents.index.equals(pd.RangeIndex(len(contents))):
-        contents = contents.reset_index(names=[name or "" for name in contents.index.names])
+        index = {
+            n or "": contents.index.get_level_values(j) for j, n in enumerate(contents.index.names)
+        }
+        contents = index | dict(contents.items())  # A column wins over its namesake.
     return from_columns(path, contents, "row")
-
-
-def from_columns(path: PathLike, columns: Any, unit: str, lines: Any = None) -> Table:
-    """A list of tags becomes its JSON. A vector or a mapping becomes columns called name.key."""
-    flat: dict[str, Any] = {}
-    for name, column in columns.items():
-        values = pd.Series(column, dtype=object if isinstance(column, list) else None)
-        values = values.astype(np.int8) if values.dtype == bool else values.to_numpy()
-        if values.dtype.kind in "iuf":
-            flat[str(name)] = np.asarray(values)
-            continue
-        cells = [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in values]
-        if (spread := _spread(cells)) is not None:
-            flat |= {f"{name}.{key}": part for key, part in spread.items()}
-        else:
-            texts = (json.dumps(c) if isinstance(c, list | dict) else as_written(c) for c in cells)
-            flat[str(name)] = np.fromiter(texts, dtype=object)
-    if lines is None:
-        lines = 1 + np.arange(len(next(iter(flat.values()), ())))
-    if not len(lines):
-        raise ValueError(f"{path} has no rows.")
-    parts = [[np.asarray(part)] for part in flat.values()]
-    return Table(path, list(flat), parts, np.asarray(lines), unit, Notation(doubtful=","))
-
-
-def _spread(cells: list[Any]) -> Any:
-    if not cells or not all(isinstance(cell, list | dict) and cell for cell in cells):
-        return None
-    if all(isinstance(cell, list) and isinstance(cell[0], dict) for cell in cells):
-        cells = [{pair.get("label"): pair.get("score") for pair in cell} for cell in cells]
-    if len(set(map(len, cells))) > 1 and not all(isinstance(cell, dict) for cell in cells):
-        return None
-    frame = pd.DataFrame(cells)
-    if any(dtype.kind not in "biuf" for dtype in frame.dtypes):
-        return None
-    values = frame.to_numpy(dtype=np.float64)
-    # Distinct whole numbers are the numbers of labels, and no vector.
-    is_vector = (values % 1 > 0).any() or any(len(set(cell)) < len(cell) for cell in cells)
-    is_vector |= frame.dtypes.iloc[0].kind != "i"
-    return frame.astype(float) if isinstance(cells[0], dict) or is_vector else None
 
 
 def _json(path: PathLike, encoding: str, suffix: str) -> Table:
@@ -150,22 +125,10 @@ def _json(path: PathLike, encoding: str, suffix: str) -> Table:
         raise ValueError(f"{path}, row {odd[0]}: each row must be a JSON object.")
     names = dict.fromkeys(name for record in records.values() for name in record)
     columns = {name: [record.get(name) for record in records.values()] for name in names}
+    for name, cells in columns.items():  # JSON has no dates, and pandas writes them like this.
+        if all(isinstance(c, str) and _JSON_TIME.fullmatch(c) for c in cells if c is not None):
+            columns[name] = [cell and datetime.fromisoformat(cell) for cell in cells]
     return from_columns(path, columns, "row" if is_array else "line", list(records))
-
-
-def _workbook(path: PathLike, sheets: Mapping[str, Any], names: Sequence[str] | None) -> Table:
-    filled = [name for name, sheet in sheets.items() if sheet.size]
-    if not filled:
-        raise ValueError(f"{path} is empty.")
-    cells = enumerate(sheets[filled[0]].to_numpy().tolist(), 1)
-    records = filled_records(Record(line, list(map(as_written, row))) for line, row in cells)
-    layout = Layout.of(path, records[:200], names, Notation())
-    if not len(table := layout.table(layout.rows(records))):
-        raise ValueError(f"{path} has a header but no rows.")
-    refuse_totals(table, True)
-    if filled[1:]:
-        table.notes.append(f"Left out: the sheets {shown(filled[1:])} of {path}.")
-    return table
 
 
 def _load_arrays(path: PathLike) -> dict[str, Any]:
@@ -208,10 +171,17 @@ def _svmlight(path: PathLike, first: str, rest: str) -> Table:
     from sklearn.datasets import load_svmlight_file
 
     sizes = list(map(int, first.split())) if re.fullmatch(r"\d+ \d+ \d+", first.strip()) else []
+    lines = (rest if sizes else first + rest).removesuffix("\n").split("\n")
+    lines = [line for line in lines if not line.lstrip().startswith("#")]
+    # scikit-learn writes a row with no label and no feature as a space, and skips it when reading.
+    while lines and not lines[-1] and not (sizes and len(lines) <= sizes[0]):
+        lines.pop()
+    if not sizes or len(lines) == sizes[0]:
+        lines = [line.strip() or "qid:0" for line in lines]
     try:
         # Numbers are kept as they are: guessing where they start could differ between two files.
         X, labels = load_svmlight_file(
-            io.BytesIO((rest if sizes else first + rest).encode()),
+            io.BytesIO("\n".join(lines).encode()),
             n_features=sizes[1] if sizes else None, multilabel=True, zero_based=True,
         )  # fmt: skip
     except ValueError as error:
@@ -220,6 +190,7 @@ def _svmlight(path: PathLike, first: str, rest: str) -> Table:
         raise ValueError(
             f"{path} has {X.shape[0]} rows, and its first line says {first.strip()!r}."
         )
+    X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)  # 32-bit indices, for liblinear.
     table = Table(path, [], [], 1 + np.arange(X.shape[0]), "row", matrix=Matrix(X), form="svmlight")
     declared = numbered(sizes[2]) if sizes else ()
     if declared or any(labels):

@@ -13,7 +13,7 @@ from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.warning import DoubtfulRowsWarning, warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly
 from labelsure.datasets._table import Matrix, Table
-from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags
+from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags, read_true_tags
 
 _USUAL_MARKERS = (-1.0, -100.0)
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore" (--missing-labels ignore)'
@@ -33,7 +33,7 @@ class LabelReader:
     def read(self, table: Table, columns: Sequence[int]) -> Matrix:
         """Tags come as a sparse matrix, and columns as a dense one."""
         if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
-            tags = read_tags(table, columns[0], self.separator or self.usual_separator)
+            tags = read_true_tags(table, columns[0], self.separator or self.usual_separator)
             if (tags.values.sum(axis=1) == 1).all():
                 doubt_proposed_tags(table, columns[0], tags)
             return tags

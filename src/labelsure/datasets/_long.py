@@ -19,7 +19,7 @@ from labelsure.datasets._identifiers import comparable, identifier_of
 from labelsure.datasets._labels import LabelReader, doubt_proposed_tags, is_label, tag_columns
 from labelsure.datasets._scores import is_graded, read_probabilities
 from labelsure.datasets._table import Matrix, Table
-from labelsure.datasets._tags import TAG_COLUMN, indicator
+from labelsure.datasets._tags import TAG_COLUMN, indicator, refuse_errors
 
 _SCORE_COLUMN = re.compile(
     r"(.*_)?(p|prob|proba|probability|score|confidence|pred|prediction|value)"
@@ -157,6 +157,7 @@ def long_labels(
     words = tag_columns(truth, words) or words
     if len(words) != 1 or len(binary) > 1 or truth.texts(key) == ids or _are_distinct(truth, key):
         return None
+    refuse_errors(truth, words[0])
     (rows, keys), cells = _coded(truth, key), truth.texts(words[0])
     if not set(ids) <= set(keys) and len(set(loose := comparable(keys))) == len(keys):
         keys, ids = loose, comparable(ids)

@@ -22,13 +22,17 @@ _NO_PROBABILITY = (
     "is not a probability from 0 to 1. If these are logits, write 1 / (1 + exp(-x)) to the file "
     "in place of each x, for instance with scipy.special.expit"
 )
+_UNSCORED = (
+    "is not a probability. Give each row all of them, or write a line per row and label, under "
+    "the header id,label,score"
+)
 _TRUTH_WORDS = re.compile(r"true|truth|label|target|actual|gold|gt|^y?_?$")
 
 
 def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
     values = table.numbers(columns)
     if not 0 <= values.min() <= values.max() <= 1:
-        table.require(columns, ~np.isnan(values), "is not a probability. Give each row all of them")
+        table.require(columns, ~np.isnan(values), _UNSCORED)
         table.require(columns, np.abs(values - 0.5) <= 0.5 + ROUNDING, _NO_PROBABILITY)
         np.clip(values, 0, 1, out=values)
     return values

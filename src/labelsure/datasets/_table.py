@@ -62,6 +62,7 @@ class Table:
     identifier: int | None = None
     notes: list[str] = attrs.Factory(list)
     form: str = "table"  # Or "long", with a line per row and label, or "svmlight".
+    errors: dict[int, tuple[int, str]] = attrs.Factory(dict)  # A column's first, read as empty.
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
 
     @staticmethod
@@ -81,7 +82,7 @@ class Table:
         return find_columns(self.header, wanted, self.path)
 
     def is_numeric(self, column: int) -> bool:
-        return self.columns[column][0].dtype.kind in "iuf"
+        return self.columns[column][0].dtype.kind in "biuf"
 
     def texts(self, column: int) -> list[str]:
         """As the file has them: 0.50 is not 0.5."""
@@ -98,7 +99,7 @@ class Table:
 
     def is_plainly_binary(self, column: int) -> bool:
         parts = map(np.asarray, self.columns[column])
-        return all(p.dtype.kind in "iu" and np.bitwise_or.reduce(p) in (0, 1) for p in parts)
+        return all(p.dtype.kind in "biu" and np.bitwise_or.reduce(p) in (0, 1) for p in parts)
 
     def is_binary(self, column: int) -> bool:
         """Whether it says only 0 and 1, in any words, or nothing."""

@@ -11,13 +11,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._inputs.pairing import loosely
+from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.pairing import loosely, shown
+from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, is_number
 from labelsure.datasets._table import Matrix, Table, as_written
 
 _OPTION = "label_separator= (--label-separator)"
 _LIST = re.compile(r"\[.*\]|\(.*\)|\{.*\}", re.DOTALL)
+_SURELY_LIST = re.compile(r"""\[\]|[\[{]\s*["'\[{].*[\]}]""", re.DOTALL)
+_FIELD = re.compile(r"""[{,]\s*["']([^"']+)["']\s*:""")
+_ONE_FIELD = re.compile(r"""\{\s*["'][^"']+["']\s*:\s*(\[[^\[\]]*\])\s*\}""")
 _ITEM = re.compile(r"""(?:np\.\w+\()?('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,|'"][^,|]*)\)?""")
+_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 _FEWEST_TAGS_TO_DOUBT = 200
 TAG_COLUMN = re.compile(
     r"(.*_)?(label|tag|genre|categor(y|ie)|class(e)?|finding|topic|code|term)s?(_names?|_ids?)?"
@@ -26,6 +32,12 @@ TAG_COLUMN = re.compile(
 
 def _items(cell: str) -> list[str]:
     """Of a list as JSON, Python, NumPy or a database prints it."""
+    listed = whole[1] if (whole := _ONE_FIELD.fullmatch(cell)) else cell
+    if re.match(r"""\[\s*[\[{]|\{\s*("[^"]*"|'[^']*')\s*:""", listed):
+        fields = shown(list(dict.fromkeys(_FIELD.findall(cell))))
+        fault = f"holds records with the fields {fields}" if fields else "holds lists in a list"
+        raise ValueError(f'{fault}. Keep only the name of each tag, as in ["cat", "dog"]', cell)
+    cell = listed
     if not re.search("[,'\"|]", cell) and all(map(is_number, cell[1:-1].split())):
         return cell[1:-1].split()
     try:
@@ -43,8 +55,13 @@ def split_cells(cells: Sequence[str], separator: str | None) -> list[list[str]]:
     elif filled and all(re.fullmatch(r"(<[^<>]+>)+", cell) for cell in filled):
         split = [re.findall(r"<([^<>]+)>", cell) for cell in cells]
     else:
-        separator = separator or _separator(filled)
-        split = [[] if cell.lower() in MISSING else cell.split(separator) for cell in cells]
+        lists = {cell: _items(cell) for cell in filter(_SURELY_LIST.fullmatch, filled)}
+        plain = [cell for cell in filled if cell not in lists]
+        separator = separator or _separator(plain)
+        # NA is a tag, and no missing value, if another cell has it beside a tag.
+        tags = {tag.strip() for cell in plain for tag in cell.split(separator)}
+        parted = {c: c.split(separator) for c in cells if c in tags or c.lower() not in MISSING}
+        split = [lists.get(cell, parted.get(cell, [])) for cell in cells]
     return [[t for t in map(str.strip, tags) if t.lower() not in ("", "nan")] for tags in split]
 
 
@@ -70,6 +87,26 @@ def holds_tags(table: Table, column: int) -> bool:
     filled = [cell.lower() for cell in table.sample(column) if cell]
     is_listed = any(re.search(r"[,|;\[]", cell) for cell in cells)
     return is_listed or 2 * sum(cell in TRUTH_VALUES for cell in filled) < len(filled)
+
+
+def read_true_tags(table: Table, column: int, separator: str | None) -> Matrix:
+    """With the doubts that do not matter in a column that merely might hold tags."""
+    refuse_errors(table, column)
+    tags = read_tags(table, column, separator)
+    if "NA" in table.texts(column) and not tags.values[[table.texts(column).index("NA")]].nnz:
+        doubt = 'is read as no label. If it is a tag, write it as ["NA"]. If not, empty the cell'
+        warn(str(table.fault(table.texts(column).index("NA"), column, doubt)), LabelsureWarning)
+    return tags
+
+
+def refuse_errors(table: Table, column: int) -> None:
+    """A spreadsheet's error is no tag, and does not say that the row has none."""
+    written = [(table.texts(column).index(e), e) for e in _ERRORS & table.distinct(column)]
+    if found := table.errors.get(column) or min(written, default=None):
+        raise ValueError(
+            f"{table.place(found[0])}, column {table.names[column]!r} holds {found[1]}. Open the "
+            "file in a spreadsheet program, correct any errors, and save it there."
+        )
 
 
 def read_tags(table: Table, column: int, separator: str | None) -> Matrix:

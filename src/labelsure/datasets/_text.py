@@ -15,9 +15,9 @@ OPENERS: dict[str, Any] = {".bz2": bz2.open, ".gz": gzip.open, ".xz": lzma.open}
 
 
 @contextmanager
-def opened(path: PathLike, encoding: str) -> Iterator[IO[str]]:
+def opened(path: PathLike, encoding: str, newline: str | None = None) -> Iterator[IO[str]]:
     opener = OPENERS.get(Path(path).suffix.lower(), open)
-    with opener(path, "rt", encoding=encoding) as file:
+    with opener(path, "rt", encoding=encoding, newline=newline) as file:
         try:
             yield file
         except UnicodeError as error:
@@ -29,8 +29,8 @@ def opened(path: PathLike, encoding: str) -> Iterator[IO[str]]:
             raise ValueError(f"{path} is damaged: {error}.") from error
 
 
-def lines_of(path: PathLike, encoding: str) -> Iterator[str]:
-    with opened(path, encoding) as file:
+def lines_of(path: PathLike, encoding: str, newline: str | None = None) -> Iterator[str]:
+    with opened(path, encoding, newline) as file:
         yield file.readline().lstrip("\ufeff")
         yield from file
 

@@ -1,0 +1,90 @@
+"""One table gives the same identifiers, strata, labels and answers, whatever holds it."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+from labelsure import VerdictClassifier, load
+from labelsure._cli.main import main
+from labelsure.datasets import _delimited, load_file
+from samples import fair_scores
+
+ROWS, LABELS = 260, ["cat", "big dog", "émeu"]  # More rows than the CSV reader takes as a sample.
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "parquet": lambda frame, path: frame.to_parquet(path),
+    "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+    "jsonl": lambda frame, path: frame.to_json(
+        path, orient="records", lines=True, date_format="iso"
+    ),
+}
+IDENTIFIERS = {
+    "words": [f"r{row}" for row in range(ROWS)],
+    "zeros": [f"{row:05}" for row in range(ROWS)],
+    "numbers": 10**14 + np.arange(ROWS),
+    "days": pd.date_range("2024-01-01", periods=ROWS),
+    "hours": pd.date_range("2024-01-01", periods=ROWS, freq="h"),
+}
+STRATA = {
+    "words": ["north, east", "NA"],
+    "booleans": [True, False],
+    "bits": [0, 1],
+    "decimals": [0.25, 0.5],
+    "decimals as text": ["0.50", "0.25"],
+    "dates": pd.to_datetime(["2024-01-31", "2024-02-01"]),
+    "times": pd.to_datetime(["2024-01-31 00:00", "2024-01-31 12:30"]),
+}
+TRUTHS = {
+    "bits": lambda Y: Y,
+    "booleans": lambda Y: Y == 1,
+    "floats": lambda Y: Y * 1.0,
+    "tags": lambda Y: pd.DataFrame({"tags": ["|".join(Y.columns[row == 1]) for row in Y.values]}),
+}
+
+
+@pytest.mark.parametrize("strata_as", STRATA)
+@pytest.mark.parametrize(
+    ("suffix", "block"), [*((suffix, None) for suffix in WRITERS), ("csv", 500), ("tsv", 500)]
+)
+@settings(max_examples=2, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
+@given(seed=st.integers(0, 2**32))
+def test_the_format_changes_nothing(suffix, block, strata_as, seed, monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng([seed, *f"{suffix}{block}{strata_as}".encode()])
+    P, Y = fair_scores(ROWS, 3)
+    P, ids = P.round(6), pd.Series(IDENTIFIERS[rng.choice(list(IDENTIFIERS))])
+    strata = pd.Series(STRATA[strata_as]).sample(ROWS, replace=True, random_state=rng)
+    scores = pd.DataFrame(P, columns=LABELS).assign(id=ids, ward=strata.to_numpy())
+    truth = TRUTHS[rng.choice(list(TRUTHS))](pd.DataFrame(Y, columns=LABELS)).assign(id=ids)
+    truth = truth.sample(frac=1, random_state=rng).reset_index(drop=True)
+    truth_as = rng.choice(list(WRITERS))
+    WRITERS[suffix](scores.sample(frac=1, axis=1, random_state=rng), f"scores.{suffix}")
+    WRITERS[truth_as](truth, f"truth.{truth_as}")
+    if block:  # load_file then reads the whole file through pandas, and predict reads blocks.
+        monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", block)
+
+    files = f"scores.{suffix}", f"truth.{truth_as}"
+    data = load_file(*files, probabilities=True, text_columns=["ward"])
+    order = [data.label_names.index(name) for name in LABELS]
+    assert (data.ids, data.texts) == (list(ids.astype(str)), {"ward": list(strata.astype(str))})
+    assert (data.X[:, order].tolist(), data.Y[:, order].tolist()) == (P.tolist(), Y.tolist())
+
+    options = ["--probabilities", "--kind", "verdicts", "--strata", "ward", "-o", "m"]
+    assert main(["fit", files[0], "--labels", files[1], *options]) == 0
+    assert main(["calibrate", "m", files[0], "--labels", files[1], "-o", "n"]) == 0
+    capsys.readouterr()
+    assert main(["predict", "n", files[0], "--significance", "0.3"]) == 0
+    printed = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype={"id": str})
+
+    model = VerdictClassifier("precomputed", calibration_size=0).fit(P, Y, label_names=LABELS)
+    model.calibrate(P, Y, strata=strata.to_numpy())
+    expected = model.predict_verdicts(P, 0.3, strata=strata.to_numpy(), as_frame=True)
+    assert load("n").predict_verdicts(scores, 0.3, as_frame=True)[LABELS].equals(expected)
+    # An apostrophe keeps a spreadsheet from rewriting an identifier.
+    assert list(printed["id"].str.removeprefix("'")) == data.ids
+    assert printed[LABELS].to_numpy().tolist() == expected.to_numpy().tolist()
