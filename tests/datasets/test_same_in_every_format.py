@@ -34,7 +34,7 @@ STRATA = {
     "words": ["north, east", "NA"],
     "booleans": [True, False],
     "bits": [0, 1],
-    "decimals": [0.25, 0.5],
+    "decimals": [2.25, 1.5],
     "decimals as text": ["0.50", "0.25"],
     "dates": pd.to_datetime(["2024-01-31", "2024-02-01"]),
     "times": pd.to_datetime(["2024-01-31 00:00", "2024-01-31 12:30"]),
@@ -47,19 +47,19 @@ TRUTHS = {
 }
 
 
-@pytest.mark.parametrize("strata_as", STRATA)
 @pytest.mark.parametrize(
     ("suffix", "block"), [*((suffix, None) for suffix in WRITERS), ("csv", 500), ("tsv", 500)]
 )
 @settings(max_examples=2, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
 @given(seed=st.integers(0, 2**32))
-def test_the_format_changes_nothing(suffix, block, strata_as, seed, monkeypatch, capsys, tmp_path):
+def test_the_format_changes_nothing(suffix, block, seed, monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
-    rng = np.random.default_rng([seed, *f"{suffix}{block}{strata_as}".encode()])
+    rng = np.random.default_rng([seed, *f"{suffix}{block}".encode()])
     P, Y = fair_scores(ROWS, 3)
     P, ids = P.round(6), pd.Series(IDENTIFIERS[rng.choice(list(IDENTIFIERS))])
-    strata = pd.Series(STRATA[strata_as]).sample(ROWS, replace=True, random_state=rng)
-    scores = pd.DataFrame(P, columns=LABELS).assign(id=ids, ward=strata.to_numpy())
+    keys = pd.DataFrame(STRATA).sample(ROWS, replace=True, random_state=rng, ignore_index=True)
+    strata = keys[rng.choice(list(STRATA))]
+    scores = pd.DataFrame(P, columns=LABELS).add_prefix("p_").assign(id=ids).join(keys)
     truth = TRUTHS[rng.choice(list(TRUTHS))](pd.DataFrame(Y, columns=LABELS)).assign(id=ids)
     truth = truth.sample(frac=1, random_state=rng).reset_index(drop=True)
     truth_as = rng.choice(list(WRITERS))
@@ -69,12 +69,12 @@ def test_the_format_changes_nothing(suffix, block, strata_as, seed, monkeypatch,
         monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", block)
 
     files = f"scores.{suffix}", f"truth.{truth_as}"
-    data = load_file(*files, probabilities=True, text_columns=["ward"])
+    data = load_file(*files, probabilities=True, text_columns=list(STRATA))
     order = [data.label_names.index(name) for name in LABELS]
-    assert (data.ids, data.texts) == (list(ids.astype(str)), {"ward": list(strata.astype(str))})
+    assert (data.ids, data.texts) == (list(ids.astype(str)), keys.astype(str).to_dict("list"))
     assert (data.X[:, order].tolist(), data.Y[:, order].tolist()) == (P.tolist(), Y.tolist())
 
-    options = ["--probabilities", "--kind", "verdicts", "--strata", "ward", "-o", "m"]
+    options = ["--probabilities", "--kind", "verdicts", "--strata", strata.name, "-o", "m"]
     assert main(["fit", files[0], "--labels", files[1], *options]) == 0
     assert main(["calibrate", "m", files[0], "--labels", files[1], "-o", "n"]) == 0
     capsys.readouterr()

@@ -13,6 +13,7 @@ from labelsure.datasets._table import Notation, Table, as_written
 from labelsure.datasets._text import PathLike
 
 _SCORES = re.compile(r"(.*_)?(score|prob|proba|probabilitie|confidence)s", re.IGNORECASE)
+_EXACT = 2**53  # Beyond it, a float would change the digits of an identifier.
 _MOST_BYTES = 256  # More than a name or a key takes.
 
 
@@ -43,9 +44,12 @@ def _cells(column: Any) -> Any:
 
 def column_parts(cells: list[Any]) -> list[NDArray[Any]]:
     """Numbers stay numbers, so that the decimal mark of a text beside them cannot change them."""
-    if (dates := pd.Series(cells)).dtype.kind == "M":
-        cells = dates.astype(str).where(dates.notna(), "").tolist()  # As in a CSV file.
-    runs = groupby(cells, lambda c: type(c) is float or (type(c) is int and abs(c) < 2**53))
+    values = pd.Series(cells)
+    if values.dtype.kind in "if" and values.abs().max() < _EXACT:
+        return [values.to_numpy()]
+    if values.dtype.kind == "M":
+        cells = values.astype(str).where(values.notna(), "").tolist()  # As in a CSV file.
+    runs = groupby(cells, lambda cell: type(cell) in (int, float) and abs(cell) < _EXACT)
     parts = [
         np.array(list(run)) if are_numbers else np.fromiter(map(_text, run), dtype=object)
         for are_numbers, run in runs

@@ -75,9 +75,8 @@ def read_tables(
         telling = next(dropwhile(_NO_FEATURES.fullmatch, top), "").split("\r")[0]
         if top and _FASTTEXT_LABEL.search(top[0]):
             has_feeds = can_reopen and "\n" in top[0]
-            yield _fasttext(
-                path, [*lines_of(path, encoding, "\n")] if has_feeds else [first, *file]
-            )
+            lines = lines_of(path, encoding, "\n") if has_feeds else [first, *file]
+            yield _fasttext(path, list(lines))
         elif suffix in (".svm", ".libsvm", ".svmlight") or _SVMLIGHT_LINE.fullmatch(
             telling.strip()
         ):
