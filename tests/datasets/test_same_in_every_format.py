@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from labelsure import VerdictClassifier, load
 from labelsure._cli.main import main
+from labelsure._estimators.verdicts.table_form import WORDS
 from labelsure.datasets import _delimited, load_file
 from samples import fair_scores
 
@@ -87,4 +88,4 @@ def test_the_format_changes_nothing(suffix, block, seed, monkeypatch, capsys, tm
     assert load("n").predict_verdicts(scores, 0.3, as_frame=True)[LABELS].equals(expected)
     # An apostrophe keeps a spreadsheet from rewriting an identifier.
     assert list(printed["id"].str.removeprefix("'")) == data.ids
-    assert printed[LABELS].to_numpy().tolist() == expected.to_numpy().tolist()
+    assert printed[LABELS].equals(expected.map(WORDS.get))
