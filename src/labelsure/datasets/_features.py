@@ -35,7 +35,7 @@ def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, st
         is_category = is_words(table.distinct(column))
     if not is_category:
         return {name: "number"}
-    spellings = set(map(folded, table.distinct(column)))
+    spellings = set(map(_level, table.distinct(column)))
     spellings = {_plainer(word) if _plainer(word) in spellings else word for word in spellings}
     levels = sorted(spellings - MISSING)
     has_letters = any(map(str.isalpha, "".join(levels)))
@@ -48,6 +48,11 @@ def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, st
             f"identifier, or {_LEAVE_OUT}. Named there, words are read as free text."
         )
     return {f"{name}={level}": "number" for level in levels} if len(spellings) > 1 else {}
+
+
+def _level(cell: str) -> str:
+    """Some programs write a date with its midnight, and so did older models' features."""
+    return folded(cell).removesuffix(" 00:00:00")
 
 
 def _plainer(word: str) -> str:
@@ -66,7 +71,7 @@ def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any
         if source is None or table.header.find(name) is not None:
             plain.append(j)
         else:
-            levels[source[0]][folded(source[1])] = j
+            levels[source[0]][_level(source[1])] = j
     for column, known in levels.items():
         X[:, list(known.values())] = _one_hot(table, column, list(known))
     columns = table.find([names[j] for j in plain]) if plain or not names else []
@@ -86,7 +91,7 @@ def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any
 
 def _one_hot(table: Table, column: int, levels: Sequence[str]) -> Any:
     codes, spellings = pd.factorize(np.array(table.texts(column), dtype=object))
-    words = [w if w in levels or w in MISSING else _plainer(w) for w in map(folded, spellings)]
+    words = [w if w in levels or w in MISSING else _plainer(w) for w in map(_level, spellings)]
     if set(words) - set(levels) - MISSING - {"none"}:
         warn(
             f"{table.path}: the column {table.names[column]!r} has values that the model was not "
