@@ -41,6 +41,10 @@ class Sound:
         return np.abs(Y - evidence.proba).sum(axis=1) + self.shift_
 
 
+class Improbable(Sound):
+    log_probability = True
+
+
 class NoScore:
     fit = Sound.fit
 
@@ -242,6 +246,7 @@ BROKEN = [
     ("loss", lambda predicted, Y: np.multiply(predicted, 0, out=predicted).mean(axis=1), "input"),
     ("measure", NoScore(), "methods"),
     ("measure", Singular(), "runs"),
+    ("measure", Improbable(), "selection"),
     ("measure", lambda evidence, Y: np.abs(Y - evidence.proba), "shape"),
     ("measure", lambda evidence, Y: -(Y * np.log(evidence.proba)).sum(axis=1), "nan"),
     ("measure", FlipsY(), "input"),

@@ -52,6 +52,8 @@ class Likelihood(BaseEstimator):
     catalogue_: dict[str, Any] = attrs.field(init=False)
     correction_: Floats = attrs.field(init=False)
 
+    log_probability = True
+
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         return self.fit_known(evidence, Y, np.ones(Y.shape, dtype=bool))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -34,6 +33,7 @@ __all__ = [
     "observed_fuzziness",
     "region_size_scorer",
     "s_criterion",
+    "selection_scorer",
 ]
 
 _TABLE_ENTRIES_AT_ONCE = 1 << 24
@@ -223,12 +223,40 @@ def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
     return partial(_negative_size, significance=read_level(significance))
 
 
-def _negative_size(model: Any, X: Data, Y: Data = None, *, significance: float) -> float:
-    if isinstance(model, Pipeline):
-        X, model = model[:-1].transform(X) if len(model) > 1 else X, model[-1]
+def _negative_size(model: Component, X: Data, Y: Data = None, *, significance: float) -> float:
+    model, X = _last_step(model, X)
     regions = model.predict_regions(X, significance)
     worst = 2.0 ** min(len(regions.label_names), _MOST_FLOAT_BITS)
     return -float(np.where(regions.complete, regions.sizes, worst).mean())
+
+
+def selection_scorer(significance: float = 0.1) -> Callable[..., float]:
+    """A `scoring=` for scikit-learn's searches: the share of rows that are selected.
+
+    The search looks at every row that it is given, so calibrate its winner on others.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import SelectiveClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> model = SelectiveClassifier("precomputed", random_state=0).fit(P, rng.random(P.shape) < P)
+    >>> selection_scorer(0.1)(model, [[0.99, 0.02, 0.01], [0.6, 0.4, 0.5]])
+    0.5
+    """
+    return partial(_share_selected, significance=read_level(significance))
+
+
+def _share_selected(model: Component, X: Data, Y: Data = None, *, significance: float) -> float:
+    model, X = _last_step(model, X)
+    return float(model.select(X, significance).mean())
+
+
+def _last_step(model: Component, X: Data) -> tuple[Component, Data]:
+    if not isinstance(model, Pipeline):
+        return model, X
+    return model[-1], model[:-1].transform(X) if len(model) > 1 else X
 
 
 def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Floats:

@@ -16,6 +16,7 @@ from labelsure import (
     GuaranteeWarning,
     LabelCodec,
     RakelClassifier,
+    SelectiveClassifier,
     VerdictClassifier,
 )
 from samples import problem
@@ -83,6 +84,18 @@ def test_no_fit_sees_a_calibration_row(cv, seed):
     assert len(seen["classifier"]) == 1 + (cv or 0)
     assert all(rows <= training for rows in seen["classifier"])
     assert seen["in sample"] == [{cv is None}]
+
+
+@pytest.mark.filterwarnings("ignore:The probabilities are far worse")
+@pytest.mark.parametrize("recalibrator", [None, "stacked"])
+def test_no_part_of_selection_sees_a_calibration_row(recalibrator):
+    parts = {"measure": SpyMeasure(), "label_space": SpySpace(), "recalibrator": recalibrator}
+    SelectiveClassifier(SpyClassifier(), random_state=0, **parts).fit(X, Y)
+    training = set(range(N_ROWS)) - set().union(*seen["scored"])
+    assert len(training) == 45
+    assert seen["measure"] == seen["space"] == seen["classifier"][:1] == [training]
+    assert all(rows <= training for rows in seen["classifier"])
+    assert seen["in sample"] == [{False}]
 
 
 class SpyAggregator:

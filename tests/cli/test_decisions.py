@@ -13,6 +13,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from labelsure import RiskController, SelectiveClassifier, VerdictClassifier, audit, load
 from labelsure._cli.main import main
+from labelsure._estimators.access import ask
 from labelsure._training import training
 from samples import fair_scores
 
@@ -242,3 +243,24 @@ def test_fit_calibrates_once(run, monkeypatch):
     )
     run(f"{FIT} --kind risk --strata sex")
     assert sizes == [800]
+
+
+def test_evaluate_compares_the_ways_to_select_on_rows_that_will_not_calibrate(run, monkeypatch):
+    fit, met = SelectiveClassifier.fit, set()
+    flags = "old.csv --labels truth.csv --probabilities --kind selective --measure euclidean"
+    run(f"fit {flags} -o m")
+    model = load("m")
+    doubts = ask(model, P[:800], 0.1, None).doubts
+    held = P[:800][
+        np.isclose(doubts[:, None], model.calibration_.calibrators[None].doubts, 1e-12, 0).any(
+            axis=1
+        )
+    ]
+    monkeypatch.setattr(
+        SelectiveClassifier, "fit", lambda *a, **k: met.update(a[1][:, 0]) or fit(*a, **k)
+    )
+    found = json.loads(run(f"evaluate {flags} --significance 0.3 --folds 2 --json"))
+    assert [own["measure"] for own in found["results"]] == ["as given", "stacked", "euclidean"]
+    assert len(met) == found["rows"] == 600
+    assert len(held) == 200
+    assert not np.isclose(held[:, :1], list(met), 1e-12, 0).any()

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from labelsure import GuaranteeWarning, SelectiveClassifier
-from labelsure._estimators.selection.errors import doubts
+from labelsure._estimators.selection.doubts import independent_doubts as doubts
+from labelsure._estimators.selection.errors import SelectionErrors
 from samples import awkward_rows, calibrated, every_labelset, fair_scores, levels
 
 quiet = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
@@ -38,16 +39,48 @@ def test_the_false_discovery_rate_is_kept_over_every_choice_of_batch(rows, level
     assert np.mean(shares) <= level + 1e-9
 
 
-@quiet
-@given(st.integers(5, 50), st.floats(0.1, 0.6), st.floats(0.5, 0.95))
-def test_rows_just_too_often_wrong_are_rarely_selected(n_rows, level, confidence):
-    proba = np.full((n_rows, 1), 0.99)
-    model = calibrated(SelectiveClassifier(confidence=confidence), proba, proba > 0)
+@pytest.mark.parametrize("ties", [1, 3, 10])
+@pytest.mark.parametrize(("level", "confidence"), [(0.3, 0.9), (0.5, 0.7), (0.6, 0.95), (0.9, 0.5)])
+def test_rows_just_too_often_wrong_are_rarely_selected(ties, level, confidence):
+    """Every outcome of 10 rows, each of which is wrong with a chance just above the level."""
+    outcomes = every_labelset(10)
+    chances = np.where(outcomes, level + 1e-9, 1 - level - 1e-9).prod(axis=1)
+    own = 1.0 + np.arange(10) // ties
     accepted = [
-        model.calibrate(proba, np.arange(n_rows) >= k).select(proba[:1], level)[0]
-        for k in range(n_rows + 1)
+        SelectionErrors.of(own, outcome).threshold(level, confidence) is not None
+        for outcome in outcomes
     ]
-    assert binom.pmf(range(n_rows + 1), n_rows, level + 1e-9) @ accepted <= 1 - confidence
+    assert 0 < chances @ accepted <= 1 - confidence
+
+
+@given(st.integers(0, 999), st.integers(1, 400), st.sampled_from([1, 2, 9]), levels)
+def test_the_threshold_is_that_of_testing_every_count_in_turn(seed, n_rows, digits, level):
+    rng = np.random.default_rng(seed)
+    own = rng.random(n_rows).round(digits)
+    errors = SelectionErrors.of(own, rng.random(n_rows) < 3 * level * own**2)
+    first = min(5 / level, n_rows)
+    n_starts = 1 + round(np.log(n_rows / first) / np.log(1.6))
+    starts = np.rint(first * (n_rows / first) ** np.linspace(0, 1, n_starts))
+    held, expected = 0, 0
+    for k in range(1, n_rows + 1):
+        held += 0.1 / n_starts * (starts == k).sum()
+        if not held or binom.cdf(errors.wrong[k], k, level) > held:
+            held = 0
+        elif k == n_rows or errors.doubts[k] > errors.doubts[k - 1]:
+            expected = k
+    threshold = errors.threshold(level, 0.9)
+    assert (0 if threshold is None else (own <= threshold).sum()) == expected
+
+
+@quiet
+def test_a_badly_scaled_model_selects_as_much_as_a_fair_one():
+    proba, truth = fair_scores(700, 1, seed=3)
+    squeezed = 0.5 + (proba - 0.5) / 100
+    fair, other = (
+        calibrated(SelectiveClassifier(), p, truth).select(p, 0.04) for p in (proba, squeezed)
+    )
+    assert np.array_equal(fair, other)
+    assert 0.5 < fair.mean() < 1
 
 
 def test_the_level_is_seldom_broken_where_the_plain_estimate_often_is():

@@ -16,7 +16,7 @@ KEPT = json.loads((FOLDER / "answers.json").read_text())
 ROWS, NEW = cases.read(FOLDER, "rows"), cases.read(FOLDER, "new")
 
 # Cases whose method has improved since. Only their files must still answer as they did.
-IMPROVED = set()
+IMPROVED = {"selective-confidence.scores"}
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore:.*It is from scikit-learn", "ignore::labelsure.GuaranteeWarning"

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from labelsure_example import WeightedLp
 
-from labelsure import ConformalClassifier, Evidence
+from labelsure import ConformalClassifier, Evidence, SelectiveClassifier
 from labelsure.testing import check_measure
 
 
@@ -24,3 +24,13 @@ def test_it_works_by_name_at_a_hundred_labels():
     regions = model.predict_regions(P[800:], significance=0.2)
     assert regions.complete.all()
     assert regions.contains(Y[800:]).mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_it_selects_the_rows_that_need_no_review():
+    rng = np.random.default_rng(0)
+    P = rng.beta(0.05, 0.2, (3000, 4))
+    Y = rng.random(P.shape) < P
+    model = SelectiveClassifier("precomputed", measure="weighted-lp", random_state=0)
+    selected = model.fit(P[:2000], Y[:2000]).select(P[2000:], significance=0.1)
+    assert selected.mean() > 0.4
+    assert (model.predict(P[2000:]) != Y[2000:]).any(axis=1)[selected].mean() < 0.12

@@ -12,7 +12,7 @@ from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Ints
 
 
-def hold_out(groups: Ints, share: object, rng: np.random.Generator) -> tuple[Ints, Ints]:
+def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:
     """The training rows and the calibration rows."""
     if not isinstance(share, Real) or not 0 <= float(share) < 1:
         raise ValueError(f"calibration_size must be a share from 0 to below 1, got {share!r}.")
@@ -24,7 +24,7 @@ def hold_out(groups: Ints, share: object, rng: np.random.Generator) -> tuple[Int
             f"calibration_size={share} leaves nothing to train on with {unit}={n_groups}. "
             "Lower it, or give more data."
         )
-    held = rng.permutation(n_groups)[groups] < n_held
+    held = np.random.default_rng([seed, 2]).permutation(n_groups)[groups] < n_held
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 

@@ -109,7 +109,8 @@ def parser() -> Parser:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"for regions and rakel (default for regions: {' '.join(COMPARED_MEASURES)})",
+        help=f"those to compare (default for regions: {' '.join(COMPARED_MEASURES)}); for "
+        "selective, the ways without a measure are shown beside them",
     )
     add(
         "--significance",
@@ -135,7 +136,7 @@ def parser() -> Parser:
     )
     _training_options(add)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--measure", metavar="NAME", help="for regions and rakel (default: the recommended one)")
+    add("--measure", metavar="NAME", help="for regions, rakel and selective")
     _model_options(add)
 
     add = command(
@@ -202,7 +203,7 @@ def parser() -> Parser:
 def _model_options(add: Callable[..., object]) -> None:
     kinds = "regions (default), rakel, verdicts, risk or selective"
     add("--kind", type=kind, default="regions", help=kinds)
-    add("--label-space", metavar="NAME", help="for regions and rakel (default: every label-set)")
+    add("--label-space", metavar="NAME", help="the candidates (default: every label-set)")
     add("--recalibrator", metavar="NAME", help=f"such as {RECALIBRATOR}; not for regions or rakel")
     add(
         "--guarantee",

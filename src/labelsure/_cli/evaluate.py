@@ -10,19 +10,19 @@ import attrs
 import numpy as np
 from sklearn.base import clone
 
-from labelsure._calibration.splits import folds
+from labelsure._calibration.splits import folds, hold_out
 from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import training_data
 from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.base import CalibratedEstimator, seed_from
 from labelsure._estimators.kind import Sizes
 from labelsure._estimators.regions.conformal import ConformalClassifier
 from labelsure._estimators.wording import Wording, wording_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
-from labelsure._registry.kinds import COMPARED_MEASURES
+from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
 from labelsure._runtime.progress import showing
 from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
@@ -62,6 +62,13 @@ def run(arguments: Namespace) -> None:
     figure = blank_figure(arguments.plot)
     usual = COMPARED_MEASURES if arguments.kind == "regions" else [None]
     models = {measure: unfitted(arguments, measure) for measure in arguments.measure or usual}
+    is_contest = arguments.kind == "selective" and bool(arguments.measure)
+    if is_contest:  # A measure does not always win, so the two ways without one take part.
+        plain, second = unfitted(arguments, None), arguments.recalibrator or RECALIBRATOR
+        models = {
+            "as given": clone(plain).set_params(recalibrator=None),
+            second: plain.set_params(recalibrator=second),
+        } | models
     levels = sorted(set(arguments.significance or _LEVELS))
 
     with showing(f"reading {arguments.data}") as status:
@@ -76,7 +83,10 @@ def run(arguments: Namespace) -> None:
         groups = read_keys(keys.get("groups", range(n_rows)), n_rows, "groups")
         assert groups is not None
         rng = np.random.default_rng(arguments.seed)
-        splits = folds(groups.index, read_count(arguments.folds, "--folds", 2), rng)
+        share = plain.calibration_size if is_contest else 0
+        used = hold_out(groups.index, share, seed_from(arguments.seed))[0]
+        parts = folds(groups.take(used).index, read_count(arguments.folds, "--folds", 2), rng)
+        splits = [(used[train], used[test]) for train, test in parts]
         if len(splits) < 2:
             raise ValueError("Cross-validation needs at least two rows, or two groups.")
         finished, n_fits = itertools.count(1), len(splits) * len(models)
@@ -114,12 +124,18 @@ def run(arguments: Namespace) -> None:
             own = Tested(*(column[rows] for column in outcome))
             results.append(result | _summary(own, weights[rows], words.measure))
     overall = [result for result in results if result.get("stratum") is None]
-    facts = {"rows": n_rows, "labels": data.label_names, "folds": len(splits)}
+    facts = {"rows": len(used), "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
         by_stratum = [result for result in results if result.get("stratum") is not None]
         print(json.dumps(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
     else:
         print(_table(facts, results, words))
+        if is_contest:
+            print(
+                'The column "empty" is the share of rows that need no review. The other '
+                f"{n_rows - len(used):,} rows took no part: they are those on which labelsure fit "
+                f"calibrates, given --seed {arguments.seed} --calibration-size {share:g}."
+            )
         if example:
             print(f"The first fold, with {names[0]}:", example, sep="\n")
     if figure:

@@ -27,6 +27,7 @@ class NonconformityMeasure(Protocol):
 
     Two optional methods make the search faster: `stages(evidence)` returns `Stages`, and
     `score_table(evidence, labelsets)` returns the (n, m) scores of m label-sets for every row.
+    With `log_probability = True`, the score is minus the log of the label-set's probability.
     """
 
     def fit(self, evidence: Evidence, Y: Ints, /) -> object:

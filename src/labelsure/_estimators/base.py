@@ -35,7 +35,7 @@ from labelsure._runtime.warning import warn
 from labelsure._schema.schema import FRAME, Schema
 from labelsure._tables.cells import densified, without
 from labelsure._tables.containers import count_rows
-from labelsure._tables.shapes import Cells, Data, Ints, Levels, Seed
+from labelsure._tables.shapes import Cells, Component, Data, Ints, Levels, Seed
 from labelsure._training.training import (
     Source,
     Training,
@@ -48,7 +48,7 @@ from labelsure._training.training import (
 
 @stored(
     None, "label_names_", "source_", "seed_", "rng_", "seen_", "calibration_",
-    "n_features_in_", "feature_names_in_", "schema_",
+    "n_features_in_", "feature_names_in_", "schema_", "label_space_",
 )  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
 class CalibratedEstimator(ClassifierMixin, BaseEstimator):
@@ -65,6 +65,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
     schema_: Schema = attrs.field(init=False)
+    label_space_: Component = attrs.field(init=False)
 
     def fit(
         self,
@@ -130,7 +131,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             # Checked before the split, so that an error gives the row as the user knows it.
             Source.fit(self.estimator, training).proba(X)
         share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
-        kept, held = hold_out(rows.group_numbers, share, np.random.default_rng([self.seed_, 2]))
+        kept, held = hold_out(rows.group_numbers, share, self.seed_)
         if rows.strata and not len(held):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training

@@ -1,8 +1,11 @@
 """What the estimators that answer label by label share."""
 
+from collections.abc import Callable
+
 import attrs
 import numpy as np
 
+from labelsure._contracts.evidence import Evidence
 from labelsure._estimators.access import evidence_of
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.deciding import decide
@@ -23,6 +26,8 @@ class LabelEstimator(CalibratedEstimator):
     recalibrator: Component = None
     guarantee: str | None = None
     per_label = False
+    measure: Component = None
+    label_space: Component = None
 
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
@@ -38,16 +43,22 @@ class LabelEstimator(CalibratedEstimator):
         return self.source_.classifier
 
     def _train(self, training: Training) -> None:
-        if self.recalibrator is None:
-            return super()._train(training)
-        recalibrator = training.component("classifier", self.recalibrator)
+        self._train_source(training)
+
+    def _train_source(self, training: Training) -> Callable[[], Evidence]:
+        """Set `source_`. The result gives the out-of-fold evidence of the training rows."""
+        if (recalibrator := self.recalibrator) is not None:
+            recalibrator = training.component("classifier", recalibrator)
         super()._train(training)
-        if is_pretrained(self.estimator):
-            training = with_known_labels(training, "training")
-        proba = training_evidence(self.estimator, self.source_, training, _FOLDS, None).proba
+        first = training_evidence(self.estimator, self.source_, training, _FOLDS, None)
+        if recalibrator is None:
+            return lambda: first
+        second = attrs.evolve(training, X=np.array(first.proba), x_rows=None, weights=None)
+        known = with_known_labels(second, "training") if is_pretrained(self.estimator) else second
         report("training the recalibrator")
-        second = attrs.evolve(training, X=np.array(proba), x_rows=None, weights=None)
-        self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, second))
+        self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, known))
+        own = training_evidence(recalibrator, self.source_.recalibrator, second, _FOLDS, None)
+        return lambda: attrs.evolve(first, proba=lambda: own.proba)
 
     def _learns(self) -> bool:
         return self.recalibrator is not None or super()._learns()

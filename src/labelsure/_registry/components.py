@@ -205,11 +205,11 @@ def describe(kind: Kind, component: object) -> str:
     return described
 
 
-def option_of(component: object, name: str, default: Any = None) -> Any:
-    """An optional attribute that speaks for `fit`, unless a subclass has since replaced `fit`."""
+def option_of(component: object, name: str, default: Any = None, method: str = "fit") -> Any:
+    """An optional attribute that speaks for a method, unless a subclass has since replaced that."""
     for owner in component, *type(component).__mro__:
         if name in (own := getattr(owner, "__dict__", {})):
             return getattr(component, name)
-        if "fit" in own:
+        if method in own:
             break
     return default

@@ -52,7 +52,7 @@ class Ranking:
         return f"Ranking(rows={n_rows}, k={k}, labels={n_labels}, proved={self.proved.sum()})"
 
 
-def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
+def search_best(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
     """The (n, k, d) label-sets, their (n, k) scores, and which rows are proved."""
     n_rows, n_labels = len(searcher.batch), searcher.space.n_labels
     k = min(k, 1 << n_labels)
@@ -73,10 +73,16 @@ def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
             f"The search found no candidate. {searcher.space} is empty, or search_budget is too "
             "small to reach one."
         )
+    return labelsets[:, :fewest], scores[:, :fewest], proved
+
+
+def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
+    """As `search_best`, with a warning of the rows that are not proved."""
+    labelsets, scores, proved = search_best(searcher, k)
     if not proved.all():
         warn(
-            f"The search budget ran out for {(~proved).sum()} of {n_rows} rows, so their "
+            f"The search budget ran out for {(~proved).sum()} of {len(proved)} rows, so their "
             "label-sets are the best found, not proved best. Raise search_budget to look on.",
             SearchWarning,
         )
-    return labelsets[:, :fewest], scores[:, :fewest], proved
+    return labelsets, scores, proved

@@ -7,7 +7,7 @@ import numpy as np
 
 from labelsure._contracts.exceptions import GuaranteeWarning, PluginError
 from labelsure._contracts.stages import Stages
-from labelsure._registry.components import describe
+from labelsure._registry.components import describe, option_of
 from labelsure._registry.guards import checked_numbers, plugin_copy
 from labelsure._registry.kinds import Kind
 from labelsure._runtime.warning import warn
@@ -34,6 +34,10 @@ class Scorer:
 
     def __str__(self) -> str:
         return describe(self.kind, self.component)
+
+    @property
+    def is_log_probability(self) -> bool:
+        return bool(option_of(self.component, "log_probability", method="score"))
 
     def score(self, batch: Batch, Y: Ints) -> Floats:
         """The score of one label-set per row."""

@@ -184,8 +184,12 @@ class Walk:
             limits = np.minimum(tie_ceiling(limits), thresholds[: len(limits)])
             again = self.find(prepared, limits, LIST, budget, stop)
             found = [_better(first, second, k) for first, second in zip(found, again, strict=False)]
+        # Copies, so that a row's best few do not keep all that tied with them.
         return [
-            Found(row.labelsets[:k].copy(), row.scores[:k].copy(), row.complete) for row in found
+            Found(row.labelsets[:k].copy(), row.scores[:k].copy(), row.complete)
+            if len(row.scores) > k
+            else row
+            for row in found
         ]
 
     def find(

@@ -25,6 +25,7 @@ from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
+from labelsure._search.space import Space
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.containers import take_rows
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
@@ -222,3 +223,13 @@ def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Traini
         else:
             measure.fit(own, Y)
     return measure
+
+
+def fit_label_space(spec: object, training: Training) -> Component:
+    space = training.component("label_space", spec)
+    is_used = (training.n_unknown(1) == 0) & option_of(space, "needs_rows", True)
+    if hasattr(space, "labelsets"):  # With no complete row, it might list nothing.
+        training.usable_by("label_space", space)
+    space.fit(plugin_copy(training.Y[is_used]), training.label_names)
+    Space(space).verify_names(training.label_names)
+    return space

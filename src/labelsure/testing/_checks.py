@@ -12,8 +12,11 @@ from numpy.typing import ArrayLike
 
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
+from labelsure._estimators.kind import Said
 from labelsure._estimators.risk.losses import RowLoss
+from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._inputs.labels import read_label_names, read_labels
+from labelsure._registry.components import FunctionMeasure, make_component
 from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._registry.kinds import Kind
 from labelsure._search.scorer import Scorer
@@ -26,6 +29,7 @@ from labelsure.testing._strategies import Case, cases
 
 _TRAINING_ROWS = 30
 _QUERY_ROWS = 3
+_MOST_LABELS_TO_LIST = 5
 _PAST_ONE_WORD = [f"label{j}" for j in range(70)]
 
 
@@ -156,6 +160,10 @@ def check_label_space(
                 trials = np.vstack([trials, space.labelsets[:1000]])
         with subject.blaming("stages", query):
             space.verify_shortcuts(trials)
+        if space.n_labels <= _MOST_LABELS_TO_LIST:
+            with subject.blaming("selection", query):
+                distance = FunctionMeasure(lambda said, Y: np.abs(Y - said.proba).sum(axis=1))
+                _check_selection(Scorer(distance), space, query.evidence())
 
     # First, since a codec of its own cannot be saved either, and that is the lesser fault.
     _for_all_cases(check_bijection, label_names)
@@ -271,11 +279,25 @@ def _check_scorer(
             score(fitted, crossed)
         with subject.blaming("stages", query):
             Scorer(fitted, kind).verify_shortcuts(batch_of(crossed), crossed.Y)
+        if kind == "measure" and len(training.label_names) <= _MOST_LABELS_TO_LIST:
+            with subject.blaming("selection", query):
+                space = make_component("label_space").fit(training.Y, training.label_names)
+                _check_selection(Scorer(fitted), Space(space), batch_of(query))
+
+
+def _check_selection(scorer: Scorer, space: Space, evidence: Said) -> None:
+    table = scorer.table(evidence, candidates := powerset(space.n_labels))
+    if scorer.is_log_probability and not np.allclose(np.exp(-table).sum(axis=1), 1, atol=1e-3):
+        raise ValueError("It claims log_probability, but those probabilities do not add up to 1.")
+    if (inside := space.contains(candidates)).any():
+        best = BestLabelsets(scorer, space).with_doubts(evidence, 0)[0]
+        if not np.allclose(scorer.score(evidence, best), table[:, inside].min(axis=1)):
+            raise ValueError(f"The search gives {best.tolist()}, and some others score lower.")
 
 
 def _trial_labelsets(training: Case) -> Ints:
     d = len(training.label_names)
-    if d <= 5:
+    if d <= _MOST_LABELS_TO_LIST:
         return powerset(d).astype(np.int64)
     some = training.Y[:10]
     return np.vstack([some, 1 - some, 0 * some[:1], 0 * some[:1] + 1, np.eye(d, dtype=int)[-8:]])

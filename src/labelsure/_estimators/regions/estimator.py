@@ -10,23 +10,16 @@ from labelsure._estimators.base import CalibratedEstimator, require_fitted
 from labelsure._estimators.regions.kind import RegionAnswers
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
-from labelsure._registry.components import option_of
-from labelsure._registry.guards import plugin_copy
-from labelsure._runtime.stored import stored
 from labelsure._search.ranking import Ranking, best_labelsets
 from labelsure._search.regions import Regions
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.table import p_value_table, table_columns
-from labelsure._tables.shapes import Component, Data, Floats, Ints
-from labelsure._training.training import Training
+from labelsure._tables.shapes import Data, Floats, Ints
+from labelsure._training.training import Training, fit_label_space
 
 
-@stored(None, "label_space_")
-@attrs.define(slots=False, eq=False, repr=False)
 class RegionEstimator(CalibratedEstimator):
-    label_space_: Component = attrs.field(init=False)
-
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) forced prediction: each row's lowest-scoring label-set.
 
@@ -142,9 +135,4 @@ class RegionEstimator(CalibratedEstimator):
 
     def _fit_label_space(self, training: Training) -> None:
         read_count(self.search_budget, "search_budget")
-        self.label_space_ = training.component("label_space", self.label_space)
-        is_used = (training.n_unknown(1) == 0) & option_of(self.label_space_, "needs_rows", True)
-        if hasattr(self.label_space_, "labelsets"):  # With no complete row, it might list nothing.
-            training.usable_by("label_space", self.label_space_)
-        self.label_space_.fit(plugin_copy(training.Y[is_used]), training.label_names)
-        Space(self.label_space_).verify_names(training.label_names)
+        self.label_space_ = fit_label_space(self.label_space, training)

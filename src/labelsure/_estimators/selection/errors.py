@@ -1,63 +1,83 @@
 """Which rows are sure enough to accept, with the share of errors among them bounded."""
 
+import math
+from itertools import pairwise
+
 import attrs
 import numpy as np
 from scipy.special import expit
 
 from labelsure._calibration.bounds import anchored_shares, binomial, fallback, rows_for_confidence
 from labelsure._calibration.remembering import remembering
-from labelsure._calibration.scores import tie_ceiling
+from labelsure._calibration.scores import tie_ceiling, tie_floor
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import packed
-from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+from labelsure._tables.shapes import Bools, Floats, Ints
 
-# Fixed in advance: log-odds of being wrong, closely spaced where they are moderate.
+# For files of format version 2: log-odds of being wrong, closely spaced where they are moderate.
 _LOG_ODDS = np.sinh(np.linspace(-3.5, 6.5, 801))
 _GRID = np.logaddexp(0, _LOG_ODDS)
 _FEWEST_ROWS_TO_QUOTE = 30
+_FIRST_START, _START_FACTOR = 5, 1.6  # The first has rows enough to expect so many errors.
 
 
-def doubts(proba: Cells, tolerance: int) -> Floats:
-    """Minus the log probability of at most `tolerance` wrong labels, were they independent."""
-    proba = packed(proba)
-    wrong = np.minimum(proba, 1 - proba)
-    odds, ways, total = wrong / (1 - wrong), np.ones_like(wrong), np.zeros(len(proba))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(tolerance):  # ways[:, j] sums the odds of so many errors before label j.
-            sums = np.cumsum(odds * ways, axis=1)
-            total += sums[:, -1]
-            ways = np.pad(sums[:, :-1], ((0, 0), (1, 0)))
-    # Running sums, so that the zeros which a sparse row leaves out change no bit.
-    return np.asarray(np.fmax(np.log1p(odds).cumsum(axis=1)[:, -1] - np.log1p(total), 0))
-
-
-@stored("selection-errors", "doubts", "wrong")
+@stored("selection-errors", "doubts", "wrong", "by_count")
 @attrs.frozen(eq=False)
 class SelectionErrors:
     """The calibration rows, surest first. `wrong[k]` of the first k are wrong."""
 
     doubts: Floats
     wrong: Ints
+    by_count: bool = False
 
     @classmethod
     def of(cls, doubts: Floats, is_wrong: Bools) -> "SelectionErrors":
-        order = np.argsort(doubts)
-        return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]))
+        # Ties come in random order, since the user's order may follow the labels.
+        shuffled = np.random.default_rng(0).permutation(len(doubts))
+        order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
+        return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]), True)
 
     @property
     def n_rows(self) -> int:
         return len(self.doubts)
 
     def without_rows(self) -> "SelectionErrors":
-        return SelectionErrors(self.doubts[:0], self.wrong[:1])
+        return SelectionErrors(self.doubts[:0], self.wrong[:1], True)
 
     @remembering
     def threshold(self, significance: float, confidence: float) -> float | None:
         """The largest doubt that learn then test accepts, or None."""
+        if self.by_count:
+            return self._threshold_by_count(significance, 1 - confidence)
         selected = np.searchsorted(self.doubts, _GRID, "right")
         shares = (1 - confidence) * anchored_shares(expit(_LOG_ODDS), significance)
         passed = fallback(binomial(self.wrong[selected], selected, significance), shares)
         return float(_GRID[passed][-1]) if passed.any() else None
+
+    def _threshold_by_count(self, risk: float, error_rate: float) -> float | None:
+        """Test the k surest rows for every k in turn, from each of a few starts until one fails.
+
+        Each start brings its share of the error rate, and a run that reaches the next keeps its
+        own. docs/guarantees.md has the proof.
+        """
+        if not (n_rows := int(np.searchsorted(self.doubts, np.inf))):
+            return None
+        first = min(_FIRST_START / risk, n_rows)
+        n_starts = 1 + round(math.log(n_rows / first, _START_FACTOR))
+        starts = np.rint(first * (n_rows / first) ** np.linspace(0, 1, n_starts)).astype(int)
+        # A right row only lowers the p-value, so a run can fail only at its start or a wrong row.
+        counts = np.union1d(starts, 1 + np.flatnonzero(np.diff(self.wrong[: n_rows + 1])))
+        p_values, edges = binomial(self.wrong[counts], counts, risk), counts.searchsorted(starts)
+        counts, held = np.append(counts, n_rows + 1), 0.0
+        passed = np.zeros(n_rows + 1, dtype=bool)
+        for start, end in pairwise([*edges.tolist(), len(p_values)]):
+            held += error_rate / n_starts
+            if (failing := p_values[start:end] > held).any():
+                end, held = start + int(failing.argmax()), 0.0
+            passed[counts[start] : counts[end]] = True
+        # The threshold lies just below the next doubt, and so never parts rows that tie.
+        cuts = np.append(tie_floor(self.doubts[1:n_rows]), np.finfo(float).max)
+        usable = cuts[passed[1:] & (cuts > self.doubts[:n_rows])]
+        return float(usable[-1]) if len(usable) else None
 
     def select_from_batch(self, doubts: Floats, significance: float) -> Bools:
         """Conformal p-values and Benjamini-Hochberg (Jin and Candès, 2023)."""

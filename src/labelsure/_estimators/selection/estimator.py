@@ -1,16 +1,25 @@
 """The rows whose predicted label-set can be accepted without review."""
 
-import attrs
+from typing import cast
 
-from labelsure._estimators.access import ask
+import attrs
+import numpy as np
+
+from labelsure._estimators.access import ask, kind_of
 from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.selection.kind import Selection, Selections
 from labelsure._inputs.numbers import read_level, read_tolerance
+from labelsure._registry.kinds import KINDS
+from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Component, Data, Seed
+from labelsure._training.training import Training, fit_label_space, fit_measure
 
 
-@stored("selective")
+@stored("selective", "measure_")
 @attrs.define(slots=False, eq=False, repr=False)
 class SelectiveClassifier(LabelEstimator):
     """Selects the rows whose `predict` can be accepted without review.
@@ -38,6 +47,11 @@ class SelectiveClassifier(LabelEstimator):
         built in. With one, `fit` learns from its rows, so they must not calibrate too.
     missing_labels : {"refuse", "ignore"}, default="refuse"
         With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+    measure : str, NonconformityMeasure or function, default=None
+        With one, such as "likelihood", `predict` is its best label-set, and so heeds how labels
+        depend on each other. It learns from the rows of `fit`, so they must not calibrate too.
+    label_space : str or LabelSpace, default=None
+        The label-sets among which the measure chooses. None allows all.
 
     Attributes
     ----------
@@ -68,6 +82,19 @@ class SelectiveClassifier(LabelEstimator):
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
+    measure: Component = attrs.field(default=None, kw_only=True)
+    label_space: Component = attrs.field(default=None, kw_only=True)
+
+    measure_: Component = attrs.field(init=False)
+
+    def predict(self, X: Data, *, as_frame: bool = False) -> Data:
+        """The (n, d) labels: the measure's best label-set, or else those likelier than not.
+
+        The guarantee is about these labels, in the rows that `select` accepts.
+        """
+        if (kind := cast(Selections, kind_of(self))).best is None:
+            return super().predict(X, as_frame=as_frame)
+        return self._labelled(kind.judged(self._evidence(X))[0].astype(np.int64), X, as_frame)
 
     def select(self, X: Data, significance: float = 0.1, *, strata: Data = None) -> Bools:
         """Which rows to accept. If the calibration rows allow none, a warning says why.
@@ -91,4 +118,33 @@ class SelectiveClassifier(LabelEstimator):
     def _kind(self) -> Selections:
         tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
-        return Selections(self.label_names_, tolerance, confidence, bool(self.empty_only))
+        best = None
+        if hasattr(self, "measure_"):
+            best = BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
+        return Selections(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
+
+    def _train(self, training: Training) -> None:
+        if self.measure is None and self.label_space is None:
+            return super()._train(training)
+        self.label_space_ = fit_label_space(self.label_space, training)
+        if self.measure is None:
+            if not Space(self.label_space_).is_powerset:
+                raise ValueError(
+                    "Without a measure, each label is decided by itself, which cannot keep to "
+                    f"this label_space. Pass a measure too, such as {KINDS['measure'].default!r}."
+                )
+            return super()._train(training)
+        training.usable_by("measure", measure := training.component("measure", self.measure))
+        evidence = self._train_source(training)
+        report("fitting the measure")
+        self.measure_ = fit_measure(measure, evidence, training)
+        # A search that is too large is refused now, even if calibration comes later.
+        first = self.source_.evidence(training.take(np.arange(1)).X)
+        BestLabelsets(Scorer(self.measure_), Space(self.label_space_)).searcher(first)
+
+    def _learns(self) -> bool:
+        return self.measure is not None or super()._learns()
+
+    def _takes_sparse(self) -> bool:
+        measure = getattr(self, "measure_", None) if hasattr(self, "seen_") else self.measure
+        return measure is None and super()._takes_sparse()

@@ -12,13 +12,14 @@ from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes, losses_by_label
 from labelsure._estimators.label_estimator import likelier_labels
-from labelsure._estimators.selection.errors import SelectionErrors, doubts
+from labelsure._estimators.selection.doubts import BestLabelsets, independent_doubts
+from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, percents, sureness
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import in_blocks, packed, without
+from labelsure._tables.cells import in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Levels
 
 _STRATA_SHOWN = 5
@@ -26,12 +27,15 @@ _ERRORS_IN_A_LARGE_BATCH = 5
 
 
 class Selection(NamedTuple):
+    """`cells` has the labels or, where those are the likelier ones, still their probabilities."""
+
     selected: Bools
-    proba: Cells
+    doubts: Floats
+    cells: Cells
 
     @property
-    def labels(self) -> Answer:
-        return likelier_labels(self.proba)
+    def labels(self) -> Cells:
+        return likelier_labels(self.cells)
 
 
 @attrs.frozen(eq=False)
@@ -39,14 +43,22 @@ class Selections(AnswerKind):
     tolerance: int
     confidence: float | None
     empty_only: bool
+    best: BestLabelsets | None
 
     @property
     def settings(self) -> dict[str, object]:
         return {"tolerance": self.tolerance, "empty_only": self.empty_only}
 
-    def _doubts(self, proba: Cells) -> Floats:
-        is_barred = self.empty_only and (packed(proba) > 0.5).any(axis=1)
-        return np.where(is_barred, np.inf, doubts(proba, self.tolerance))
+    def judged(self, evidence: Evidence) -> tuple[Cells, Floats]:
+        """The `cells` of a selection, and each row's doubt."""
+        if self.best:
+            cells, doubts = self.best.with_doubts(evidence, self.tolerance)
+        else:
+            cells = proba_of(evidence)
+            doubts = in_blocks(lambda block: independent_doubts(block, self.tolerance), cells)
+        if self.empty_only:
+            doubts[np.asarray((cells > 0.5).sum(axis=1)) > 0] = np.inf
+        return cells, doubts
 
     def _is_wrong(self, proba: Cells, rows: Rows) -> Bools:
         def of_block(p: Cells, y: Cells, unknown: Cells) -> Answer:
@@ -55,12 +67,15 @@ class Selections(AnswerKind):
         return np.asarray(in_blocks(of_block, proba, rows.Y, rows.unknown))
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> SelectionErrors:
-        own = in_blocks(self._doubts, proba := proba_of(evidence))
-        return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(proba, rows))
+        if self.best:
+            self.best.scorer.verify(evidence, rows.Y)
+            self.best.space.verify_shortcuts(rows.Y)
+        cells, own = self.judged(evidence)
+        return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(cells, rows))
 
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
-        level, own = read_level(significance), in_blocks(self._doubts, proba_of(evidence))
-        selected, reasons = np.zeros(len(own), dtype=bool), []
+        level, (cells, own) = read_level(significance), self.judged(evidence)
+        selected, reasons = np.zeros(len(own), dtype=bool), list[str]()
         for stratum, rows, errors in assignment:
             if self.confidence is None:
                 selected[rows] = errors.select_from_batch(own[rows], level)
@@ -69,7 +84,9 @@ class Selections(AnswerKind):
             elif (threshold := errors.threshold(level, self.confidence)) is not None:
                 selected[rows] = own[rows] <= threshold
                 continue
-            if reason := errors.obstacle(level, self.confidence):
+            if self.confidence and len(reasons) >= _STRATA_SHOWN:
+                reasons.append("")  # It is only counted.
+            elif reason := errors.obstacle(level, self.confidence):
                 where = "" if stratum is None else f" in stratum {stratum!r}"
                 reasons.append(f"No row can be selected{where} at significance={level}: {reason}.")
         if reasons:
@@ -78,10 +95,10 @@ class Selections(AnswerKind):
             warn(" ".join(reasons[:_STRATA_SHOWN]) + ending, GuaranteeWarning)
         if self.confidence is None:
             _warn_of_small_batches(selected, assignment, level)
-        return Selection(selected, proba_of(evidence))
+        return Selection(selected, own, cells)
 
     def promises(self, answer: Selection, rows: Rows, significance: Levels) -> list[Promise]:
-        losses = np.where(answer.selected, self._is_wrong(answer.proba, rows), np.nan)
+        losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)
         share = float(answer.selected.mean())
         measure = "share of rows that are reviewed or right"
         promise = Promise(
@@ -124,7 +141,7 @@ class Selections(AnswerKind):
         )
 
     def table_form(self) -> TableForm:
-        return SelectionTable(self.label_names, True, self.confidence is None)
+        return SelectionTable(self.label_names, self.best is None, self.confidence is None)
 
 
 def _warn_of_small_batches(selected: Bools, assignment: Assignment, level: float) -> None:
@@ -143,7 +160,7 @@ def _warn_of_small_batches(selected: Bools, assignment: Assignment, level: float
 
 class SelectionTable(TableForm):
     def header(self, answer: Selection) -> list[str]:
-        return ["selected", *super().header(answer.proba)]
+        return ["selected", *super().header(answer.cells)]
 
     def lines(self, answer: Selection) -> Iterator[Sequence[Sequence[object]]]:
         rows = zip(answer.selected.tolist(), super().lines(answer.labels), strict=True)

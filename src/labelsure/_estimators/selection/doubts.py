@@ -1,0 +1,56 @@
+"""How far a row's predicted labels are from sure. Any doubt is valid: only its ranking matters."""
+
+import attrs
+import numpy as np
+from scipy.special import logsumexp
+
+from labelsure._contracts.evidence import Evidence
+from labelsure._search.ranking import search_best
+from labelsure._search.scorer import Scorer
+from labelsure._search.searcher import Searcher
+from labelsure._search.space import Space
+from labelsure._tables.cells import packed
+from labelsure._tables.shapes import Cells, Floats, Ints
+
+# A row's search must be cut alike in calibration and in service, so these can never change.
+_BUDGET = 10**6
+_BEST_FEW = 12
+
+
+def independent_doubts(proba: Cells, tolerance: int) -> Floats:
+    """Minus the log probability of at most `tolerance` wrong labels, were they independent."""
+    proba = packed(proba)
+    wrong = np.minimum(proba, 1 - proba)
+    odds, ways, total = wrong / (1 - wrong), np.ones_like(wrong), np.zeros(len(proba))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(tolerance):  # ways[:, j] sums the odds of so many errors before label j.
+            sums = np.cumsum(odds * ways, axis=1)
+            total += sums[:, -1]
+            ways = np.pad(sums[:, :-1], ((0, 0), (1, 0)))
+    # Running sums, so that the zeros which a sparse row leaves out change no bit.
+    return np.asarray(np.fmax(np.log1p(odds).cumsum(axis=1)[:, -1] - np.log1p(total), 0))
+
+
+@attrs.frozen(eq=False)
+class BestLabelsets:
+    """Prediction through a measure: a row gets its lowest-scoring label-set in the space."""
+
+    scorer: Scorer
+    space: Space
+
+    def searcher(self, evidence: Evidence) -> Searcher:
+        return Searcher.choose(self.scorer, self.space, evidence, _BUDGET, None)
+
+    def with_doubts(self, evidence: Evidence, tolerance: int) -> tuple[Ints, Floats]:
+        """A row whose best label-sets are not proved has an infinite doubt."""
+        is_probability = self.scorer.is_log_probability
+        k = _BEST_FEW if tolerance else 1 if is_probability else 2
+        labelsets, scores, proved = search_best(self.searcher(evidence), k)
+        is_near = (labelsets != labelsets[:, :1]).sum(axis=2) <= tolerance
+        if is_probability:
+            doubts = -logsumexp(np.where(is_near, -scores, -np.inf), axis=1)
+        else:  # The lead of the best over the first that would make it wrong, or over the last.
+            rival = np.where(is_near, scores[:, -1:], scores).min(axis=1)
+            with np.errstate(invalid="ignore"):
+                doubts = np.maximum(scores[:, 0] - rival, np.finfo(float).min / 2)
+        return labelsets[:, 0], np.where(proved & ~np.isnan(doubts), doubts, np.inf)
