@@ -6,6 +6,7 @@ from labelsure import Aggregator, BaseClassifier, LabelSpace, Loss, Nonconformit
 from labelsure_plugins.constrained import Constrained
 from labelsure_plugins.euclidean import Euclidean
 from labelsure_plugins.frequency import Frequency
+from labelsure_plugins.hierarchy import Hierarchy
 from labelsure_plugins.likelihood import Likelihood
 from labelsure_plugins.losses import (
     F1,
@@ -35,6 +36,7 @@ __all__ = [
     "Euclidean",
     "FalsePositives",
     "Frequency",
+    "Hierarchy",
     "Likelihood",
     "Mahalanobis",
     "Mlp",
@@ -67,7 +69,12 @@ def labelsure_measures() -> dict[str, Callable[[], NonconformityMeasure]]:
 
 @hookimpl
 def labelsure_label_spaces() -> dict[str, Callable[[], LabelSpace]]:
-    return {"constrained": Constrained, "observed": Observed, "powerset": Powerset}
+    return {
+        "constrained": Constrained,
+        "hierarchy": Hierarchy,
+        "observed": Observed,
+        "powerset": Powerset,
+    }
 
 
 @hookimpl

@@ -118,7 +118,7 @@ def test_a_row_that_is_not_proved_is_never_selected(monkeypatch):
 
 
 def test_what_cannot_work_together_is_refused_in_fit():
-    with pytest.raises(ValueError, match="Pass a measure too"):
+    with pytest.raises(ValueError, match="SelectiveClassifier with a measure"):
         fitted(measure=None, label_space="observed")
     wide, truth = fair_scores(100, 30)
     with pytest.raises(ValueError, match="offers no stages"):

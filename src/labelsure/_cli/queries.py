@@ -122,7 +122,7 @@ def for_top_scores(
     scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
     new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}
     is_foreign = scored and all(find(name) is None for name in scored)
-    takes_new = table_form_of(kind_of(model)).takes_new_labels
+    takes_new = table_form_of(kind_of(model)).takes_new_labels and not model.schema_.ancestry
     if may_widen and new and was_sparse and not is_foreign and takes_new:
         return with_more_labels(model, list(new.values()))
     return model

@@ -42,6 +42,9 @@ class LabelSpace(Protocol):
 
     Either of two optional methods spares the search from trying all 2**d: `labelsets()` returns
     the candidates as an (m, d) array, and `constraints()` describes them as `Constraints`.
+
+    With a third, `hierarchy(label_names)`, it gives {label: list of its parents} for those labels
+    and all their ancestors. It is asked before `fit`, which then gets the ancestors as labels too.
     """
 
     @property

@@ -20,11 +20,12 @@ from labelsure._calibration.strata import Assignment, Strata, rows_by_index
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.kind import AnswerKind, Said, Thresholded
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.labels import read_label_names
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
 from labelsure._inputs.precision import before_rounding
-from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
+from labelsure._inputs.probabilities import as_probability_table, read_probabilities, refuse_unnamed
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._inputs.tables import read_rows
 from labelsure._registry.components import group_nested, make_component
@@ -36,6 +37,7 @@ from labelsure._schema.schema import FRAME, Schema
 from labelsure._tables.cells import densified, without
 from labelsure._tables.containers import count_rows
 from labelsure._tables.shapes import Cells, Component, Data, Ints, Levels, Seed
+from labelsure._training.hierarchy import ancestry_of
 from labelsure._training.training import (
     Source,
     Training,
@@ -109,12 +111,15 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data) -> None:
-        self.label_names_ = read_label_names(Y, names)
-        if is_precomputed(self.estimator):
-            X = self._read_scores(X)
+        truth = read_label_names(Y, names)
+        if is_scores := is_precomputed(self.estimator):
+            X = self._read_scores(X, truth)
             if scored := column_names(X):
-                self.label_names_ = read_label_names(Y, names, scored)
-        rows = self._read_labelled(X, Y, *beside)
+                truth = read_label_names(Y, names, scored)
+        ancestry = ancestry_of(getattr(self, "label_space", None), truth, X if is_scores else None)
+        given = ancestry.names[: ancestry.n_given] if ancestry else truth
+        self.label_names_ = ancestry.names if ancestry else truth
+        rows = self._read_labelled(X, Y, truth, ancestry, *beside)
         X = rows.X
         self.seed_ = seed_from(self.random_state)
         self.rng_ = np.random.default_rng([self.seed_, 1])
@@ -122,14 +127,13 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             self.n_features_in_ = X.shape[1]
         if columns := column_names(X):
             self.feature_names_in_ = np.array(columns, dtype=object)
-        schema = Schema.of(X, self.label_names_, is_precomputed(self.estimator))
-        self.schema_ = schema.with_keys(*beside[:2])
+        schema = Schema.of(X, given, is_scores).with_keys(*beside[:2])
+        self.schema_ = attrs.evolve(schema, ancestry=ancestry)
 
         training = Training.of(rows, self.seed_)
         warn_of_lost_training(self.estimator, training)
-        if is_precomputed(self.estimator):
-            # Checked before the split, so that an error gives the row as the user knows it.
-            Source.fit(self.estimator, training).proba(X)
+        if is_scores:  # Before the split, so that an error gives the row as the user knows it.
+            read_probabilities(X, self.schema_.columns or given)
         share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
         kept, held = hold_out(rows.group_numbers, share, self.seed_)
         if rows.strata and not len(held):
@@ -140,7 +144,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
         self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
         if learnt:
-            own = leaks.input_digests(training.X, self.label_names_, is_precomputed(self.estimator))
+            own = leaks.input_digests(training.X, given, is_scores)
             self.seen_ = attrs.evolve(self.seen_, trained=np.sort(own))
         del training
         if len(held):
@@ -209,8 +213,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             A line per label, or per stratum and label. For `RiskController`, a label is predicted
             if its probability is at least `threshold`. For `VerdictClassifier`, it is absent up
             to `absent_at_most`, present from `present_at_least`, and undecided between, where
-            `between` says whether both values conform or neither. With a recalibrator, they do not
-            apply to your own scores, and a column `applies_to` says so.
+            `between` says whether both values conform or neither. With a recalibrator or a
+            hierarchy, they do not apply to your own scores, and a column `applies_to` says so. A
+            column `then` names any step that must follow, to keep to the hierarchy.
 
         Raises
         ------
@@ -226,7 +231,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
                 "VerdictClassifier."
             )
         columns = kind.table(assignment, significance)
-        if self.source_.recalibrator is not None:
+        if self.source_.recalibrator or self.source_.ancestry:
             columns["applies_to"] = np.array("predict_proba, not the raw scores")
         else:
             for name in columns.keys() - {"between"}:
@@ -282,21 +287,29 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         known = self.calibration_.calibrators if hasattr(self, "calibration_") else {}
         return known_keys(strata, n_rows, known.keys())
 
-    def _read_scores(self, X: Data) -> Data:
-        X = as_probability_table(X, self.label_names_)
+    def _read_scores(self, X: Data, labels: tuple[str, ...]) -> Data:
+        X = as_probability_table(X, labels)
         if isinstance(X, np.ndarray) or self._takes_sparse():
             return X
         return densified(X, f"This {type(self).__name__}")
 
-    def _read_labelled(self, X: Data, Y: Data, *beside: Data) -> Rows:
-        missing = self.missing_labels
-        is_sparse = is_precomputed(self.estimator) and sparse.issparse(X)
-        return Rows.read(X, Y, self.label_names_, *beside, missing=missing, is_sparse=is_sparse)
+    def _read_labelled(
+        self, X: Data, Y: Data, names: tuple[str, ...], ancestry: Ancestry | None, *beside: Data
+    ) -> Rows:
+        missing, is_sparse = (
+            self.missing_labels,
+            is_precomputed(self.estimator) and sparse.issparse(X),
+        )
+        return Rows.read(
+            X, Y, names, *beside, missing=missing, is_sparse=is_sparse, ancestry=ancestry
+        )
 
     def _labelled_rows(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Rows:
         read = self._read_rows(X)
         require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
-        return self._read_labelled(read, Y, self._read_strata(X, strata, count_rows(read)), groups)
+        strata, ancestry = self._read_strata(X, strata, count_rows(read)), self.schema_.ancestry
+        names = () if ancestry else self.label_names_
+        return self._read_labelled(read, Y, names, ancestry, strata, groups)
 
     def _evidence_and_proba(self, X: Data) -> tuple[Said, Cells]:
         if isinstance(evidence := self._evidence(X), Evidence):
@@ -310,9 +323,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _read_rows(self, X: Data) -> Data:
         require_fitted(self)
         if is_precomputed(self.estimator):
-            X = self._read_scores(X)
+            X = self._read_scores(X, self.schema_.labels)
             if self.schema_.form == FRAME and not column_names(X):
-                refuse_unnamed(self.feature_names_in_, self.schema_.columns, self.label_names_)
+                refuse_unnamed(self.feature_names_in_, self.schema_.columns, self.schema_.labels)
         return self.schema_.read(read_rows(X)[0])
 
     def _labelled(self, values: Cells, X: Data, as_frame: bool) -> Data:

@@ -11,8 +11,15 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.deciding import decide
 from labelsure._inputs.rows import with_known_labels
 from labelsure._runtime.progress import report
+from labelsure._search.space import Space
 from labelsure._tables.shapes import Cells, Component, Data
-from labelsure._training.training import Source, Training, is_pretrained, training_evidence
+from labelsure._training.training import (
+    Source,
+    Training,
+    fit_label_space,
+    is_pretrained,
+    training_evidence,
+)
 
 _FOLDS = 5
 
@@ -43,6 +50,14 @@ class LabelEstimator(CalibratedEstimator):
         return self.source_.classifier
 
     def _train(self, training: Training) -> None:
+        if self.label_space is not None:
+            self.label_space_ = fit_label_space(self.label_space, training)
+            if not (training.ancestry or Space(self.label_space_).is_powerset):
+                raise ValueError(
+                    f"This {type(self).__name__} decides each label by itself, so the only "
+                    "label_space that it can keep to is a hierarchy. For other rules, use "
+                    "ConformalClassifier, or SelectiveClassifier with a measure."
+                )
         self._train_source(training)
 
     def _train_source(self, training: Training) -> Callable[[], Evidence]:

@@ -48,6 +48,10 @@ def _tag_lists(Y: Data, n_labels: int | None) -> list[list[Any]] | None:
     return None if is_table and not isinstance(cells[0], set | frozenset) else rows
 
 
+def is_table_of_labels(Y: Data, n_labels: int) -> bool:
+    return _tag_lists(plain(Y), n_labels) is None
+
+
 def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> sparse.csr_array:
     tags, header = set(chain(*rows)), Header(names)
     columns = {tag: header.find(str(tag)) for tag in tags}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.keys import Keys, read_keys
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.pairing import require_same_order, row_index, shown
@@ -31,6 +32,7 @@ class Rows:
     groups: Keys | None = None
     unknown: Cells | None = None
     weights: Floats | None = None  # For training only.
+    ancestry: Ancestry | None = None
     _x_rows: Ints | None = None  # X may be huge, so it is sliced only when it is read.
 
     @classmethod
@@ -45,13 +47,18 @@ class Rows:
         *,
         missing: str = "refuse",
         is_sparse: bool = False,
+        ancestry: Ancestry | None = None,
     ) -> Self:
+        """With an `ancestry`, `names` are those of Y's columns, and may be left empty."""
         X, n_rows = read_rows(X)
         require_same_order(row_index(X), Y=Y, strata=strata, groups=groups, sample_weight=weights)
         keys = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
         weights = None if weights is None else _read_weights(weights, n_rows)
-        Y, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
-        return cls(X, Y, names, *keys, unknown, weights)
+        if ancestry:
+            Y, unknown = ancestry.truth(Y, n_rows, missing, is_sparse, names)
+        else:
+            Y, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
+        return cls(X, Y, ancestry.names if ancestry else names, *keys, unknown, weights, ancestry)
 
     @cached_property
     def X(self) -> Data:

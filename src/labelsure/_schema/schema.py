@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.feature_types import frame_types
 from labelsure._inputs.keys import key_names
 from labelsure._inputs.pairing import Header, column_names, in_order, row_index, shown, stems
@@ -30,7 +31,7 @@ FRAME, FILE, ARRAY, OTHER = "frame", "file", "array", "other"
 
 @stored(
     "schema", "labels", "is_scores", "form", "width", "columns", "types", "identifier", "strata",
-    "groups", "reading",
+    "groups", "reading", "ancestry",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Schema:
@@ -46,6 +47,7 @@ class Schema:
     strata: tuple[str, ...] = ()
     groups: str | None = None
     reading: dict[str, Any] = attrs.Factory(dict)  # The flags with which the truth was read.
+    ancestry: Ancestry | None = None  # It adds parents to `labels`.
 
     @classmethod
     def of(cls, X: Data, labels: tuple[str, ...], is_scores: bool) -> "Schema":

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from labelsure._calibration.p_values import PValueFunction
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import require_same_order
@@ -52,6 +53,7 @@ class Regions:
     _p_value_function: PValueFunction
     _thresholds: Floats
     _missing_labels: str
+    _ancestry: Ancestry | None
     _budget: int
     _index: "pd.Index | None" = None
     _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
@@ -174,6 +176,8 @@ def index_of(regions: Regions) -> "pd.Index | None":
 
 def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
     require_same_order(regions._index, Y=Y)
+    if regions._ancestry:
+        return regions._ancestry.truth(Y, len(regions), regions._missing_labels, False)
     return read_partial_labels(Y, regions.label_names, len(regions), regions._missing_labels)
 
 

@@ -46,7 +46,7 @@ def reference_of(
     trained = np.zeros(len(groups), dtype=bool)
     if seen.trained is not None:
         is_scores = is_precomputed(model.estimator)
-        digests = leaks.input_digests(read, model.label_names_, is_scores)
+        digests = leaks.input_digests(read, model.schema_.labels, is_scores)
         trained, shared = leaks.shared_rows(seen.trained, digests), np.isin(groups, seen.groups)
         reused = "from groups" if shared.any() and not trained.any() else None
         trained |= shared & trained.any()

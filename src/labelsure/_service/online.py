@@ -13,7 +13,6 @@ from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_o
 from labelsure._estimators.base import require_model
 from labelsure._estimators.kind import Answer, Steerable, brief_sizes
 from labelsure._estimators.wording import wording_of
-from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
@@ -149,8 +148,9 @@ class OnlineController(BaseEstimator):
         )
         answer, names = kind.read_answer(answer), kind.label_names
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
-        labels, unknown = read_partial_labels(Y, names, n_rows, "ignore", is_sparse)
-        rows = Rows(None, labels, names, unknown=unknown)
+        ancestry = self.model.schema_.ancestry
+        options = {"missing": "ignore", "is_sparse": is_sparse, "ancestry": ancestry}
+        rows = Rows.read(range(n_rows), Y, () if ancestry else names, **options)
         has_label = rows.has_label
         if self.model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
             raise ValueError(

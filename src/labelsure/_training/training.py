@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
+from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
@@ -14,6 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from labelsure._calibration.splits import folds
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.precision import in_precision, precision_of
@@ -114,7 +116,10 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
         )
 
 
-@stored("source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding")
+@stored(
+    "source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding",
+    "ancestry",
+)  # fmt: skip
 @attrs.frozen(eq=False)
 class Source:
     """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
@@ -127,24 +132,25 @@ class Source:
     columns: tuple[str, ...] = ()
     inverted: bool = False
     recalibrator: "Source | None" = None
-    rounding: str | None = (
-        None  # The precision of the calibration scores, if they were precomputed.
-    )
+    rounding: str | None = None  # The precision of precomputed calibration scores.
+    ancestry: Ancestry | None = None
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
-        names = training.label_names
+        names, ancestry = training.label_names, training.ancestry
+        given = names[: ancestry.n_given] if ancestry else names
         if is_precomputed(estimator):
             columns = column_names(training.take(np.arange(1)).X)
-            return cls(None, names, probability_columns(columns, names))
+            return cls(None, names, probability_columns(columns, given), ancestry=ancestry)
         if is_pretrained(estimator):
-            require_binary_classes(frozen := make_component("classifier", estimator), names)
+            require_binary_classes(frozen := make_component("classifier", estimator), given)
             some = training.take(np.arange(min(100, training.n_rows))).X
-            return cls(frozen, names, inverted=gives_absence(frozen, some, len(names)))
+            inverted = gives_absence(frozen, some, len(given))
+            return cls(frozen, names, given if ancestry else (), inverted, ancestry=ancestry)
         if estimator is None and holds_words(training.X):
             estimator = TEXT_CLASSIFIER
         template = training.component("classifier", estimator)
-        return cls(fit_known_labels(template, training), names)
+        return cls(fit_known_labels(template, training), names, ancestry=ancestry)
 
     @classmethod
     def fit_and_report(cls, estimator: object, training: Training) -> "Source":
@@ -159,8 +165,10 @@ class Source:
         if self.classifier is None:
             proba = in_precision(read_probabilities(X, self.columns), self.rounding)
         else:
-            proba = probabilities(self.classifier, X, len(self.label_names))
+            proba = probabilities(self.classifier, X, len(self.columns or self.label_names))
             proba = 1 - proba if self.inverted else proba
+        if self.ancestry:
+            proba = self.ancestry.coherent(proba)
         if self.recalibrator is None:
             return proba
         return in_blocks(self.recalibrator.proba, proba)
@@ -230,6 +238,8 @@ def fit_label_space(spec: object, training: Training) -> Component:
     is_used = (training.n_unknown(1) == 0) & option_of(space, "needs_rows", True)
     if hasattr(space, "labelsets"):  # With no complete row, it might list nothing.
         training.usable_by("label_space", space)
-    space.fit(plugin_copy(training.Y[is_used]), training.label_names)
+    # Beside sparse scores, only its hierarchy is used.
+    Y = np.empty((0, training.Y.shape[1])) if sparse.issparse(training.Y) else training.Y[is_used]
+    space.fit(plugin_copy(Y), training.label_names)
     Space(space).verify_names(training.label_names)
     return space

@@ -122,7 +122,9 @@ class Recipe:
         names = tuple(training.label_names[label] for label in subset)
         Y, unknown = (t if t is None else t[:, subset] for t in (training.Y, training.unknown))
         seed = training.seed + number
-        own = attrs.evolve(training, Y=Y, unknown=unknown, label_names=names, seed=seed)
+        own = attrs.evolve(
+            training, Y=Y, unknown=unknown, label_names=names, ancestry=None, seed=seed
+        )
         if shared is not None:
             measure = fit_measure(self.measure, partial(_narrowed, shared, subset), own)
             return Member(subset, None, measure)

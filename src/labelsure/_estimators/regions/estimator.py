@@ -130,7 +130,7 @@ class RegionEstimator(CalibratedEstimator):
 
     def _scored_by(self, scorer: Scorer) -> RegionAnswers:
         space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
-        options = self.search_budget, self.n_jobs, rng, self.missing_labels
+        options = self.search_budget, self.n_jobs, rng, self.missing_labels, self.schema_.ancestry
         return RegionAnswers(self.label_names_, scorer, space, *options)
 
     def _fit_label_space(self, training: Training) -> None:

@@ -12,6 +12,7 @@ from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
 from labelsure._estimators.regions.table_form import RegionTable
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.numbers import read_count, read_level
 from labelsure._inputs.rows import Rows
 from labelsure._search.completions import least_scores
@@ -35,6 +36,7 @@ class RegionAnswers(AnswerKind):
     n_jobs: int | None
     smoothing: np.random.Generator | None
     missing_labels: str
+    ancestry: Ancestry | None
     keep_best: bool = False
     best: int | None = None
     limit: int | None = None
@@ -68,20 +70,26 @@ class RegionAnswers(AnswerKind):
             return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
         significance = read_level(significance)
         safe_answer = "those regions are the whole label space"
-        thresholds = function.thresholds(significance, safe_answer, not self.space.is_powerset)
+        # A hierarchy by itself holds every truth, since that is closed upward.
+        is_whole = self.ancestry and not any(own.n_outside for own in assignment.calibrators)
+        restricted = not (is_whole or self.space.is_powerset)
+        thresholds = function.thresholds(significance, safe_answer, restricted)
         if self.keep_best:
             thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
-        return Regions(
-            significance, searcher, function, thresholds, self.missing_labels, self.budget
-        )
+        return Regions(significance, searcher, function, thresholds, *self._for_truth)
+
+    @property
+    def _for_truth(self) -> tuple[str, Ancestry | None, int]:
+        return self.missing_labels, self.ancestry, self.budget
 
     def extreme(self, evidence: Batch, assignment: Assignment, is_safe: bool) -> Regions:
-        parts = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
+        searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
-        return Regions(float(not is_safe), *parts, thresholds, self.missing_labels, self.budget)
+        return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
 
     def obstacle_to_control(self) -> str | None:
-        return None if self.space.is_powerset else "a restricted label space has no safe answer"
+        is_whole = self.ancestry or self.space.is_powerset
+        return None if is_whole else "a restricted label space has no safe answer"
 
     def read_answer(self, answer: Answer) -> Regions:
         if not isinstance(answer, Regions) or answer.label_names != self.label_names:

@@ -40,6 +40,8 @@ class RiskController(LabelEstimator):
         built in. With one, `fit` learns from its rows, so they must not calibrate too.
     missing_labels : {"refuse", "ignore"}, default="refuse"
         With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+    label_space : LabelSpace, default=None
+        A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
 
     Attributes
     ----------
@@ -71,6 +73,7 @@ class RiskController(LabelEstimator):
     per_label: bool = attrs.field(default=False, kw_only=True)
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
+    label_space: Component = attrs.field(default=None, kw_only=True)
 
     def predict_labels(
         self, X: Data, significance: Levels = 0.1, *, strata: Data = None, as_frame: bool = False
@@ -102,4 +105,4 @@ class RiskController(LabelEstimator):
         self._require_choice("guarantee", None, "expected", "pac")
         confidence = read_level(self.confidence, "confidence")
         kind = LabelRisks if self.per_label else RowRisk
-        return kind(self.label_names_, self.risk, self.guarantee, confidence)
+        return kind(self.label_names_, self.risk, self.guarantee, confidence, self.schema_.ancestry)

@@ -21,6 +21,7 @@ from labelsure._estimators.risk.monotone import MonotoneCurve
 from labelsure._estimators.risk.tested import TestedCurve
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept, sureness
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_levels
 from labelsure._inputs.rows import Rows
@@ -47,6 +48,7 @@ class ControlledLabels(AnswerKind):
     risk: Component
     guarantee: str | None
     confidence: float
+    ancestry: Ancestry | None
 
     @cached_property
     def loss(self) -> RowLoss:
@@ -205,7 +207,11 @@ class LabelRisks(ControlledLabels):
     def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
         levels, first = read_levels(significance, self.label_names), assignment.calibrators[0]
         confidence = self._confidence(isinstance(first, LabelRecalls))
-        found = np.array([own.thresholds(levels, confidence) for own in assignment.calibrators])
+        if self.ancestry and not isinstance(first, LabelRecalls):
+            each = (own.rising(levels, confidence, self.ancestry) for own in assignment.calibrators)
+        else:
+            each = (own.thresholds(levels, confidence) for own in assignment.calibrators)
+        found = np.array(list(each))
         if len(short := np.argwhere(np.isnan(found))):
             counts = {i: assignment.calibrators[i].counts for i in short[:_LABELS_SHOWN, 0]}
             listed = ", ".join(
@@ -226,6 +232,17 @@ class LabelRisks(ControlledLabels):
                 GuaranteeWarning,
             )
         return np.where(np.isnan(found), first.safe_threshold, found)
+
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
+        labels = super().answer(evidence, assignment, significance)
+        # To add a label never lowers its recall. For precision, there is none to add.
+        return self.ancestry.lifted(labels) if self.ancestry else labels
+
+    def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
+        table = super().table(assignment, significance)
+        if self.ancestry and self.measure == _RECALL:
+            table["then"] = np.array("the ancestors of each predicted label are added")
+        return table
 
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str:
         return (

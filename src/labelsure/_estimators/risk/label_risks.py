@@ -8,9 +8,10 @@ from labelsure._calibration.bounds import anchored_shares, binomial, fallback
 from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import misses_allowed, tie_floor, with_float32_margin
 from labelsure._estimators.risk.tested import GRID
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, cut, row_blocks, values_at, without
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _GRID = GRID[:-1]
 
@@ -85,15 +86,35 @@ class LabelPrecisions:
         return np.asarray((self.predicted - self.wrong).sum(axis=1))
 
     @remembering
-    def thresholds(self, levels: Floats, confidence: float) -> Floats:
-        thresholds = np.full(len(levels), np.nan)
+    def _passing(self, levels: Floats, confidence: float) -> tuple[Ints, Bools]:
+        """The labels that might pass a test, and which thresholds of the grid each passed."""
         hopeful = np.flatnonzero((1 - levels) ** self.counts <= 1 - confidence)
+        passed = np.zeros((len(hopeful), len(_GRID)), dtype=bool)
         for block in row_blocks(hopeful[:, None], len(_GRID)):
             labels = hopeful[block]
             wrong, predicted = (t[labels].toarray().cumsum(1) for t in (self.wrong, self.predicted))
             risks = levels[labels, None]
             shares = (1 - confidence) * anchored_shares(1 - _GRID, risks)
-            passed = fallback(binomial(wrong, predicted, risks), shares)
-            lowest = np.where(passed, tie_floor(_GRID), np.inf).min(axis=1, initial=np.inf)
-            thresholds[labels] = np.where(passed.any(axis=1), lowest, np.nan)
+            passed[block] = fallback(binomial(wrong, predicted, risks), shares)
+        return hopeful, passed
+
+    @remembering
+    def thresholds(self, levels: Floats, confidence: float, floors: Floats | float = 0.0) -> Floats:
+        """The lowest that passed, of those that reach `floors`."""
+        (labels, passed), grid = self._passing(levels, confidence), tie_floor(_GRID)
+        is_usable = passed & (grid >= np.broadcast_to(floors, levels.shape)[labels, None])
+        thresholds = np.full(len(levels), np.nan)
+        thresholds[labels] = np.fmin.reduce(np.where(is_usable, grid, np.nan), axis=1)
         return thresholds
+
+    def rising(self, levels: Floats, confidence: float, ancestry: Ancestry) -> Floats:
+        """Thresholds of which none is below a parent's, so that no child is predicted alone.
+
+        To withdraw a child afterwards would leave rows whose precision was never tested.
+        """
+        floors = np.zeros(len(levels))
+        while True:
+            thresholds = self.thresholds(levels, confidence, floors)
+            own = np.nan_to_num(thresholds, nan=np.inf)
+            if np.array_equal(floors := ancestry.lowered(own[None])[0], own):
+                return thresholds

@@ -10,7 +10,6 @@ from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.selection.kind import Selection, Selections
 from labelsure._inputs.numbers import read_level, read_tolerance
-from labelsure._registry.kinds import KINDS
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._search.scorer import Scorer
@@ -51,7 +50,8 @@ class SelectiveClassifier(LabelEstimator):
         With one, such as "likelihood", `predict` is its best label-set, and so heeds how labels
         depend on each other. It learns from the rows of `fit`, so they must not calibrate too.
     label_space : str or LabelSpace, default=None
-        The label-sets among which the measure chooses. None allows all.
+        The label-sets among which the measure chooses. None allows all. Without a measure, it
+        can only be a hierarchy.
 
     Attributes
     ----------
@@ -124,16 +124,9 @@ class SelectiveClassifier(LabelEstimator):
         return Selections(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
 
     def _train(self, training: Training) -> None:
-        if self.measure is None and self.label_space is None:
+        if self.measure is None:
             return super()._train(training)
         self.label_space_ = fit_label_space(self.label_space, training)
-        if self.measure is None:
-            if not Space(self.label_space_).is_powerset:
-                raise ValueError(
-                    "Without a measure, each label is decided by itself, which cannot keep to "
-                    f"this label_space. Pass a measure too, such as {KINDS['measure'].default!r}."
-                )
-            return super()._train(training)
         training.usable_by("measure", measure := training.component("measure", self.measure))
         evidence = self._train_source(training)
         report("fitting the measure")

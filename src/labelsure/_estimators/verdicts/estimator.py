@@ -35,6 +35,8 @@ class VerdictClassifier(LabelEstimator):
         built in. With one, `fit` learns from its rows, so they must not calibrate too.
     missing_labels : {"refuse", "ignore"}, default="refuse"
         With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+    label_space : LabelSpace, default=None
+        A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
 
     Attributes
     ----------
@@ -59,6 +61,7 @@ class VerdictClassifier(LabelEstimator):
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
+    label_space: Component = attrs.field(default=None, kw_only=True)
 
     def predict_verdicts(
         self,
@@ -100,7 +103,7 @@ class VerdictClassifier(LabelEstimator):
         if tolerance and self.guarantee != "joint":
             raise ValueError(f"tolerance={tolerance} applies only to guarantee='joint'.")
         kind = JointVerdicts if self.guarantee == "joint" else LabelVerdicts
-        options = self.recalibrator is not None, split_undecided
+        options = self.recalibrator is not None, split_undecided, self.schema_.ancestry
         return kind(self.label_names_, self.guarantee, tolerance, *options)
 
     def _takes_sparse(self) -> bool:

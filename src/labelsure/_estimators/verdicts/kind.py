@@ -18,6 +18,7 @@ from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.verdicts.label_errors import LabelErrors, kth_errors
 from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
 from labelsure._estimators.wording import Wording, percents, share_kept
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
@@ -38,6 +39,7 @@ class Verdicts(AnswerKind):
     tolerance: int
     is_recalibrated: bool
     split_undecided: bool
+    ancestry: Ancestry | None
 
     @property
     def settings(self) -> dict[str, object]:
@@ -160,6 +162,20 @@ class LabelVerdicts(Verdicts):
             ending = f"; and {more} more like these." if more > 0 else "."
             warn("; ".join(shortages) + ending, GuaranteeWarning)
         return limits[..., 0], limits[..., 1]
+
+    def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
+        verdicts = super().answer(evidence, assignment, significance)
+        if self.ancestry:  # To withdraw a verdict adds neither a miss nor a false alarm.
+            present, absent = verdicts == 1, verdicts == 0
+            clashes = (present & self.ancestry.lowered(absent)) | (
+                absent & self.ancestry.lifted(present)
+            )
+            verdicts[clashes] = -1
+        return verdicts
+
+    def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
+        step = np.array("a present label and its absent ancestors become undecided")
+        return super().table(assignment, significance) | ({"then": step} if self.ancestry else {})
 
     def promises(self, answer: Ints, rows: Rows, significance: Levels) -> Iterator[Promise]:
         def promise(label: int, value: int) -> Promise:

@@ -38,7 +38,7 @@ def is_worth_compiling(n_scores: int) -> bool:
     """False while scoring every label-set has cost this process less than starting numba would."""
     global _scanned
     _scanned += n_scores
-    return _scanned > _MOST_TO_SCAN or "labelsure._search.kernels.compiling" in sys.modules
+    return _scanned > _MOST_TO_SCAN or "labelsure._runtime.compiling" in sys.modules
 
 
 def run_walk(plan: Plan, bounds: Floats, keep: int, budget: int, stop: Bools) -> Walked:

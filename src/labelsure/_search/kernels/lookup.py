@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labelsure._search.kernels.compiling import kernel
+from labelsure._runtime.compiling import kernel
 from labelsure._search.kernels.plan import Words
 from labelsure._tables.shapes import Bools
 

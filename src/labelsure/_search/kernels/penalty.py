@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from labelsure._search.kernels.compiling import kernel
+from labelsure._runtime.compiling import kernel
 from labelsure._search.kernels.plan import Distances, PenaltyPlan
 
 # numba reads a cache from an earlier release before it drops it, and that looks for the class here.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from labelsure._search.kernels.compiling import kernel
+from labelsure._runtime.compiling import kernel
 
 _PIECES_PER_UNIT = 8
 _LAST_PIECE = 38 * _PIECES_PER_UNIT  # Beyond it, log(1 + exp(-t)) is below 1e-16.

@@ -6,7 +6,7 @@ depends on a cost, which is where the depth-first walk spends its time.
 
 import numpy as np
 
-from labelsure._search.kernels.compiling import kernel
+from labelsure._runtime.compiling import kernel
 from labelsure._search.kernels.plan import LEAF_STEPS, LOGITS, NO_CHAIN, Plan
 from labelsure._search.kernels.softplus import log_losses
 from labelsure._tables.shapes import Floats, Ints

@@ -6,7 +6,7 @@ Level k of the walk decides label `order[k]`.
 import numpy as np
 from numpy.typing import NDArray
 
-from labelsure._search.kernels.compiling import kernel
+from labelsure._runtime.compiling import kernel
 from labelsure._search.kernels.lookup import hash_of, hashes_in_use, is_listed
 from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
 from labelsure._search.kernels.penalty import add_label, nearest, shifted

@@ -1,0 +1,115 @@
+"""The `hierarchy` label space."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+import attrs
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from labelsure import LabelCodec
+from labelsure.stages import Constraints
+from labelsure.typing import Bools, Ints
+
+_MOST_PAIRS = 20_000
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Hierarchy(BaseEstimator):
+    """The label-sets in which every label comes with its ancestors, in a tree or a graph.
+
+    The truth may name only its most specific labels. A parent that has no column of its own
+    becomes a label of the answers.
+
+    Parameters
+    ----------
+    parents : Mapping[str, str or sequence of str], optional
+        Maps each label to its parent, or its parents. A top label may map to None.
+    separator : str, optional
+        For labels whose names are paths, such as "/" in "animal/cat".
+
+    Examples
+    --------
+    >>> Hierarchy(separator="/").hierarchy(["animal/cat", "tree"])
+    {'animal/cat': ['animal'], 'tree': [], 'animal': []}
+    >>> space = Hierarchy({"cat": "animal"}).fit(np.array([[1, 1]]), ("cat", "animal"))
+    >>> space.contains(np.array([[1, 0], [0, 1]]))
+    array([False,  True])
+    """
+
+    parents: Mapping[str, str | Sequence[str] | None] | None = None
+    separator: str | None = None
+
+    codec_: LabelCodec = attrs.field(init=False)
+    links_: Ints = attrs.field(init=False)
+
+    needs_rows = False
+
+    def hierarchy(self, label_names: Sequence[str]) -> dict[str, list[str]]:
+        if self.separator is not None:
+            if self.parents is not None or not self.separator:
+                raise ValueError(
+                    "Hierarchy takes either parents, or a separator that is not empty."
+                )
+            return _of_paths(label_names, self.separator)
+        if self.parents is not None and not hasattr(self.parents, "items"):
+            raise ValueError(
+                f"parents must be a dict such as {{'cat': 'animal'}}, got {self.parents!r}. For a "
+                "file, use labelsure.datasets.load_hierarchy."
+            )
+        links = () if self.parents is None else self.parents.items()
+        return {str(label): _listed(own) for label, own in links}
+
+    def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
+        self.codec_, parents = LabelCodec(label_names), self.hierarchy(label_names)
+        column = {name: j for j, name in enumerate(label_names)}
+        links = [
+            (j, column[parent])
+            for j, name in enumerate(label_names)
+            for parent in parents.get(name, ())
+            if parent in column
+        ]
+        self.links_ = np.array(links, dtype=np.int64).reshape(-1, 2)
+        self.__dict__.pop("_constraints", None)
+        return self
+
+    def contains(self, Y: Ints) -> Bools:
+        return np.asarray((Y[:, self.links_[:, 0]] <= Y[:, self.links_[:, 1]]).all(axis=1))
+
+    def constraints(self) -> Constraints:
+        return self._constraints
+
+    @cached_property
+    def _constraints(self) -> Constraints:
+        """Far ancestors are named too while they are few, to spare the search its dead ends."""
+        shape = (len(self.codec_.names),) * 2
+        needs = sparse.csr_array((np.ones(len(self.links_), dtype=bool), self.links_.T), shape)
+        while needs.nnz < (more := needs + needs @ needs).nnz <= _MOST_PAIRS:
+            needs = more
+        pairs = np.transpose(needs.nonzero()).tolist()
+        return Constraints(forbidden=[{child: 1, ancestor: 0} for child, ancestor in pairs])
+
+    def __sklearn_clone__(self) -> Self:
+        """`parents` is never changed, and a copy of a large one would take longer than a fit."""
+        return type(self)(**self.get_params(deep=False))
+
+
+def _listed(parents: object) -> list[str]:
+    if isinstance(parents, list | tuple | set | frozenset | np.ndarray):
+        return (
+            sorted(map(str, parents))
+            if isinstance(parents, set | frozenset)
+            else [*map(str, parents)]
+        )
+    return [] if parents is None or parents == "" or parents != parents else [str(parents)]
+
+
+def _of_paths(names: Sequence[str], separator: str) -> dict[str, list[str]]:
+    parents: dict[str, list[str]] = {}
+    for name in (waiting := list(names)):
+        if name not in parents:
+            parents[name] = _listed(name.rpartition(separator)[0])
+            waiting += parents[name]
+    return parents if any(parents.values()) else {}

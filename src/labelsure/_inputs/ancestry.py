@@ -1,0 +1,162 @@
+"""Labels in a hierarchy, and making tables of them agree with it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from labelsure._inputs.labels import is_table_of_labels, read_label_names, read_partial_labels
+from labelsure._inputs.pairing import Header, column_names, shown
+from labelsure._inputs.tables import as_csr, plain
+from labelsure._runtime.stored import stored
+from labelsure._tables.cells import as_sparse, in_blocks, without
+from labelsure._tables.shapes import Bools, Cells, Data, Ints
+
+_MOST_CELLS_TO_DENSIFY = 1 << 20
+
+
+@stored("ancestry", "names", "edges", "n_given")
+@attrs.frozen(eq=False)
+class Ancestry:
+    """`edges` is (m, 2): a child's column and its parent's. The first `n_given` labels are those
+    that the user's model scores, and the rest are their ancestors.
+    """
+
+    names: tuple[str, ...]
+    edges: Ints
+    n_given: int
+
+    @classmethod
+    def of(cls, parents: Mapping[str, Sequence[str]], given: Sequence[str]) -> "Ancestry":
+        names, edges = list(given), []
+        column = {name: j for j, name in enumerate(names)}
+        for child, name in enumerate(names):  # The list grows as ancestors are found.
+            for parent in parents.get(name, ()):
+                if parent not in column:
+                    column[parent] = len(names)
+                    names.append(parent)
+                edges.append((child, column[parent]))
+        ancestry = cls(tuple(names), np.array(edges, dtype=np.int32).reshape(-1, 2), len(given))
+        _, part = connected_components(ancestry.parents, connection="strong")
+        if len(looped := ancestry.edges[np.equal(*part[ancestry.edges.T])]):
+            cycle = [names[j] for j in np.flatnonzero(part == part[looped[0, 0]])]
+            raise ValueError(
+                f"The hierarchy has a cycle: each of {shown(cycle)} is its own ancestor. Remove "
+                "the link that leads back."
+            )
+        return ancestry
+
+    @cached_property
+    def parents(self) -> sparse.csr_array:
+        links = np.ones(len(self.edges), dtype=bool)
+        return sparse.csr_array((links, self.edges.T), shape=(len(self.names),) * 2)
+
+    @cached_property
+    def is_parent(self) -> Bools:
+        return np.bincount(self.edges[:, 1], minlength=len(self.names)) > 0
+
+    @cached_property
+    def upward(self) -> list[tuple[Ints, Ints, Ints]]:
+        return _steps(self.edges, len(self.names))
+
+    @cached_property
+    def _downward(self) -> list[tuple[Ints, Ints, Ints]]:
+        return _steps(self.edges[:, ::-1], len(self.names))
+
+    @cached_property
+    def sources(self) -> sparse.csr_array:
+        """(given, added): the given labels from which each added one gets its probability."""
+        reached = step = self.parents[: self.n_given, self.n_given :]
+        while (step := step @ self.parents[self.n_given :, self.n_given :]).nnz:
+            reached = reached + step
+        return sparse.csr_array(reached, dtype=np.float64)
+
+    def lifted(self, table: Cells) -> Cells:
+        """Each cell raised to the largest below it in the hierarchy."""
+        if not sparse.issparse(table):
+            return in_blocks(lambda block: _spread(block, self.upward), table)
+        if np.prod(table.shape, dtype=float) <= _MOST_CELLS_TO_DENSIFY:
+            return as_sparse(_spread(table.toarray(), self.upward))
+        from labelsure._inputs.lifting import lift_rows  # It starts the compiler.
+
+        arrays = table.data, table.indices, table.indptr, self.parents.indices, self.parents.indptr
+        values, labels, ends = lift_rows(*arrays)
+        ends = ends.astype(labels.dtype) if ends[-1] <= np.iinfo(labels.dtype).max else ends
+        return sparse.csr_array((values, labels, ends), table.shape)
+
+    def lowered(self, table: Cells) -> Cells:
+        """Each cell of a dense table raised to the largest above it in the hierarchy."""
+        return _spread(table, self._downward)
+
+    def coherent(self, proba: Cells) -> Cells:
+        """With no child above its parent. An added label gets the chance of any of its children."""
+        if proba.shape[1] == len(self.names):
+            return self.lifted(proba)
+        with np.errstate(divide="ignore"):  # NumPy hands these functions on to a sparse table.
+            added = -np.expm1(np.log1p(-proba.astype(np.float64)) @ self.sources)
+        return self.lifted(_beside(proba, added))
+
+    def truth(
+        self, Y: Data, n_rows: int, missing: str, is_sparse: bool, own: Sequence[str] = ()
+    ) -> tuple[Cells, Cells]:
+        """As `read_partial_labels`, closed upward. Y, with the labels `own`, may lack parents."""
+        own = tuple(own) or self._labels_in(Y)
+        labels, unknown = read_partial_labels(Y, own, n_rows, missing, is_sparse)
+        has_column = np.ones(len(self.names), dtype=bool)
+        if own != self.names:
+            order = pd.Index(own).get_indexer(self.names)
+            if (lacking := ~(has_column := order >= 0) & ~self.is_parent).any():
+                raise ValueError(f"Y has no label {shown(np.array(self.names)[lacking].tolist())}.")
+            labels, unknown = (t if t is None else _columns(t, order) for t in (labels, unknown))
+        labels = self.lifted(labels)
+        if unknown is not None:  # Where a parent has no column, its children must tell.
+            inherited = self.lifted(unknown) * ~has_column
+            unknown = without(unknown + inherited, labels > 0)
+        return labels, unknown if unknown is not None and unknown.sum() else None
+
+    def _labels_in(self, Y: Data) -> tuple[str, ...]:
+        if not is_table_of_labels(Y, len(self.names)):
+            return self.names
+        own = read_label_names(Y, None)
+        found = list(map(Header(self.names).find, own)) if column_names(plain(Y)) else [None]
+        if None not in found:
+            return tuple(self.names[j or 0] for j in found)
+        return self.names[: self.n_given] if len(own) == self.n_given else self.names
+
+
+def _steps(edges: Ints, n_labels: int) -> list[tuple[Ints, Ints, Ints]]:
+    """In turn: labels whose values are final, where each run of them starts, and its target."""
+    steps: list[tuple[Ints, Ints, Ints]] = []
+    edges = edges[np.argsort(edges[:, 1], kind="stable")]
+    while len(edges):
+        is_ready = np.bincount(edges[:, 1], minlength=n_labels)[edges[:, 0]] == 0
+        targets, starts = np.unique(edges[is_ready, 1], return_index=True)
+        steps.append((edges[is_ready, 0], starts, targets))
+        edges = edges[~is_ready]
+    return steps
+
+
+def _spread(table: Cells, steps: list[tuple[Ints, Ints, Ints]]) -> Cells:
+    table = table.copy()
+    for sources, starts, targets in steps:
+        largest = np.maximum.reduceat(table[:, sources], starts, axis=1)
+        table[:, targets] = np.maximum(table[:, targets], largest)
+    return table
+
+
+def _beside(left: Cells, right: Cells) -> Cells:
+    if not sparse.issparse(left):
+        return np.hstack([left, right])
+    return as_csr(sparse.hstack([left, sparse.csr_array(right)], format="csr"))
+
+
+def _columns(table: Cells, order: Ints) -> Cells:
+    """The position -1 gives a column of zeros."""
+    shape = (table.shape[0], 1)
+    zeros = (sparse.csr_array if sparse.issparse(table) else np.zeros)(shape, dtype=table.dtype)
+    chosen = _beside(table, zeros)[:, order]
+    return as_csr(chosen) if sparse.issparse(chosen) else chosen

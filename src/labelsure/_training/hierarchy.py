@@ -1,0 +1,51 @@
+"""Learning of a hierarchy from a label space, and which labels the model then has."""
+
+from collections.abc import Mapping
+from itertools import chain
+
+from labelsure._contracts.exceptions import LabelsureWarning, PluginError
+from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.pairing import Header, column_names, shown, stems
+from labelsure._registry.components import describe, make_component
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Data
+
+
+def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry | None:
+    """None unless the space offers `hierarchy`. `scores` are the precomputed ones, or None."""
+    if spec is None or not hasattr(space := make_component("label_space", spec), "hierarchy"):
+        return None
+    scored = _scored_labels(scores, truth)
+    parents = space.hierarchy(scored)
+    if not isinstance(parents, Mapping) or any(isinstance(own, str) for own in parents.values()):
+        raise PluginError(
+            f"{describe('label_space', space)} must return {{label: list of its parents}} from "
+            "hierarchy."
+        )
+    ancestry = Ancestry.of(parents, scored)
+    if unscored := sorted(set(truth).difference(ancestry.names)):
+        raise ValueError(
+            f"The labels {shown(unscored)} have no probabilities, and nor has any label below "
+            "them in the hierarchy. Give them a column, or take them out of Y."
+        )
+    mentioned = {*parents, *chain.from_iterable(parents.values())}
+    if unplaced := [name for name in scored if name not in mentioned]:
+        warn(
+            f"The hierarchy never mentions the labels {shown(unplaced)}, so they have no parent. "
+            "Check their spelling. If they stand alone, list them with no parent.",
+            LabelsureWarning,
+        )
+    return ancestry
+
+
+def _scored_labels(X: Data, truth: tuple[str, ...]) -> tuple[str, ...]:
+    """The labels of precomputed scores, which in a hierarchy may be more or fewer than Y's."""
+    if not (columns := column_names(X)):
+        return truth[: X.shape[1]] if len(getattr(X, "shape", ())) == 2 else truth
+    header = Header(truth)
+    ways = ([(header.find(name), name) for name in own] for own in stems(columns))
+    best = max(ways, key=lambda way: sum(j is not None for j, _ in way))
+    n_found = sum(j is not None for j, _ in best)
+    if len(columns) == len(truth) and (n_found == len(truth) or not n_found):
+        return truth
+    return tuple(name if j is None else truth[j] for j, name in best)
