@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from itertools import chain, repeat
+from typing import Any, Self
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
@@ -59,19 +61,20 @@ class Hierarchy(BaseEstimator):
                 f"parents must be a dict such as {{'cat': 'animal'}}, got {self.parents!r}. For a "
                 "file, use labelsure.datasets.load_hierarchy."
             )
-        links = () if self.parents is None else self.parents.items()
-        return {str(label): _listed(own) for label, own in links}
+        parents: Any = {} if self.parents is None else dict(self.parents.items())
+        is_listed = set(map(type, parents.values())) <= {list}
+        if is_listed and set(map(type, chain(parents, *parents.values()))) <= {str}:
+            return dict(parents)  # As load_hierarchy gives it, perhaps with many thousand labels.
+        return {str(label): _listed(own) for label, own in parents.items()}
 
     def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
-        self.codec_, parents = LabelCodec(label_names), self.hierarchy(label_names)
-        column = {name: j for j, name in enumerate(label_names)}
-        links = [
-            (j, column[parent])
-            for j, name in enumerate(label_names)
-            for parent in parents.get(name, ())
-            if parent in column
-        ]
-        self.links_ = np.array(links, dtype=np.int64).reshape(-1, 2)
+        self.codec_ = LabelCodec(label_names)
+        above = list(map(self.hierarchy(label_names).get, label_names, repeat(())))
+        children = np.repeat(np.arange(len(above)), list(map(len, above)))
+        parents = pd.Index(label_names, dtype=object).get_indexer(
+            pd.Index(chain(*above), dtype=object)
+        )
+        self.links_ = np.column_stack([children, parents])[parents >= 0]
         self.__dict__.pop("_constraints", None)
         return self
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import chain, repeat
 
 import attrs
 import numpy as np
@@ -32,15 +33,15 @@ class Ancestry:
 
     @classmethod
     def of(cls, parents: Mapping[str, Sequence[str]], given: Sequence[str]) -> "Ancestry":
-        names, edges = list(given), []
-        column = {name: j for j, name in enumerate(names)}
-        for child, name in enumerate(names):  # The list grows as ancestors are found.
-            for parent in parents.get(name, ()):
-                if parent not in column:
-                    column[parent] = len(names)
-                    names.append(parent)
-                edges.append((child, column[parent]))
-        ancestry = cls(tuple(names), np.array(edges, dtype=np.int32).reshape(-1, 2), len(given))
+        names, above = pd.Index(given, dtype=object), list[Sequence[str]]()
+        while len(above) < len(names):  # Each round adds a generation of ancestors.
+            above += (more := list(map(parents.get, names[len(above) :].tolist(), repeat(()))))
+            names = names.append(pd.Index(chain(*more), dtype=object)).unique()
+        children = np.repeat(np.arange(len(names)), list(map(len, above)))
+        edges = np.column_stack(
+            [children, names.get_indexer(pd.Index(chain(*above), dtype=object))]
+        )
+        ancestry = cls(tuple(names.tolist()), edges.astype(np.int32), len(given))
         _, part = connected_components(ancestry.parents, connection="strong")
         if len(looped := ancestry.edges[np.equal(*part[ancestry.edges.T])]):
             cycle = [names[j] for j in np.flatnonzero(part == part[looped[0, 0]])]

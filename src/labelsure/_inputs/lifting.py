@@ -15,26 +15,29 @@ def lift_rows(
     row_values = np.zeros(n_labels, dtype=values.dtype)
     met, waiting = np.empty(n_labels, dtype=labels.dtype), np.empty(n_labels, dtype=labels.dtype)
     new_values, new_labels = np.empty_like(values), np.empty_like(labels)
+    is_due = np.zeros(n_labels, dtype=np.bool_)  # It will hand its value on later in any case.
     ends = np.zeros(len(starts), dtype=np.int64)
     for row in range(len(starts) - 1):
         n_met = 0
         for cell in range(starts[row], starts[row + 1]):
             if values[cell] > 0:
                 row_values[labels[cell]], met[n_met] = values[cell], labels[cell]
-                n_met += 1
+                is_due[labels[cell]], n_met = True, n_met + 1
         n_stored = n_met
-        for cell in range(starts[row], starts[row + 1]):
-            # A cell that was raised has already handed its value on.
-            waiting[0], n_waiting = labels[cell], int(row_values[labels[cell]] == values[cell])
-            while n_waiting:
-                child, n_waiting = waiting[n_waiting - 1], n_waiting - 1
+        for i in range(n_stored - 1, -1, -1):  # Children mostly come after their parents.
+            child, n_waiting = met[i], 0
+            is_due[child], value = False, row_values[child]
+            while True:
                 for link in range(parent_starts[child], parent_starts[child + 1]):
-                    parent = parents[link]
-                    if row_values[parent] < values[cell]:
-                        if row_values[parent] == 0:
+                    if (before := row_values[parent := parents[link]]) < value:
+                        row_values[parent] = value
+                        if before == 0:
                             met[n_met], n_met = parent, n_met + 1
-                        row_values[parent] = values[cell]
-                        waiting[n_waiting], n_waiting = parent, n_waiting + 1
+                        if not is_due[parent]:
+                            waiting[n_waiting], n_waiting = parent, n_waiting + 1
+                if not n_waiting:
+                    break
+                child, n_waiting = waiting[n_waiting - 1], n_waiting - 1
         if n_met > n_stored:
             met[:n_met].sort()
         top = ends[row]

@@ -1,7 +1,6 @@
 """Learning of a hierarchy from a label space, and which labels the model then has."""
 
 from collections.abc import Mapping
-from itertools import chain
 
 from labelsure._contracts.exceptions import LabelsureWarning, PluginError
 from labelsure._inputs.ancestry import Ancestry
@@ -17,7 +16,7 @@ def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry 
         return None
     scored = _scored_labels(scores, truth)
     parents = space.hierarchy(scored)
-    if not isinstance(parents, Mapping) or any(isinstance(own, str) for own in parents.values()):
+    if not isinstance(parents, Mapping) or str in set(map(type, parents.values())):
         raise PluginError(
             f"{describe('label_space', space)} must return {{label: list of its parents}} from "
             "hierarchy."
@@ -28,8 +27,9 @@ def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry 
             f"The labels {shown(unscored)} have no probabilities, and nor has any label below "
             "them in the hierarchy. Give them a column, or take them out of Y."
         )
-    mentioned = {*parents, *chain.from_iterable(parents.values())}
-    if unplaced := [name for name in scored if name not in mentioned]:
+    named = zip(scored, ancestry.is_parent.tolist(), strict=False)
+    unplaced = [name for name, is_parent in named if not is_parent and name not in parents]
+    if unplaced := sorted(unplaced and set(unplaced).difference(*parents.values())):
         warn(
             f"The hierarchy never mentions the labels {shown(unplaced)}, so they have no parent. "
             "Check their spelling. If they stand alone, list them with no parent.",
