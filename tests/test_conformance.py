@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from labelsure import LabelCodec, list_plugins, make_component, testing
 from labelsure.stages import Constraints, Stages
 from labelsure.testing._rules import RULES
-from labelsure_plugins import F1, Constrained, Powerset, RakelAverage, Recall
+from labelsure_plugins import F1, Constrained, Hierarchy, Powerset, RakelAverage, Recall
 
 
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
@@ -30,6 +30,7 @@ def make_small(info):
 def test_functions_binary_learners_and_named_rules_conform():
     testing.check_measure(lambda evidence, Y: np.abs(Y - evidence.proba).max(axis=1))
     testing.check_classifier(LogisticRegression())
+    testing.check_label_space(Hierarchy({"a": "b", "b": "top"}), label_names=["a", "b"])
     testing.check_label_space(Constrained(implies={"a": "b"}), label_names=["a", "b"], Y=[[1, 1]])
 
 
@@ -43,6 +44,11 @@ class Sound:
 
 class Improbable(Sound):
     log_probability = True
+
+
+class Orphaning(Powerset):
+    def hierarchy(self, label_names):
+        return {label_names[0]: ["parent"]}
 
 
 class NoScore:
@@ -246,6 +252,7 @@ BROKEN = [
     ("loss", lambda predicted, Y: np.multiply(predicted, 0, out=predicted).mean(axis=1), "input"),
     ("measure", NoScore(), "methods"),
     ("measure", Singular(), "runs"),
+    ("label_space", Orphaning(), "hierarchy"),
     ("measure", Improbable(), "selection"),
     ("measure", lambda evidence, Y: np.abs(Y - evidence.proba), "shape"),
     ("measure", lambda evidence, Y: -(Y * np.log(evidence.proba)).sum(axis=1), "nan"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, pairwise, repeat
 
 import attrs
 import numpy as np
@@ -75,6 +75,19 @@ class Ancestry:
         while (step := step @ self.parents[self.n_given :, self.n_given :]).nnz:
             reached = reached + step
         return sparse.csr_array(reached, dtype=np.float64)
+
+    def place(self, label: int) -> list[str]:
+        """The names on the way down to it, through each label's first parent."""
+        way, links = [label], self.parents
+        while len(above := links.indices[links.indptr[way[0]] : links.indptr[way[0] + 1]]):
+            way.insert(0, int(above[0]))
+        return [self.names[j] for j in way]
+
+    def shown(self, label: int) -> str:
+        """Its place in words, unless its name is already a path."""
+        way = self.place(label)
+        is_path = all(child.startswith(parent) for parent, child in pairwise(way))
+        return way[-1] if is_path else " > ".join(way if len(way) < 4 else ["...", *way[-3:]])
 
     def lifted(self, table: Cells) -> Cells:
         """Each cell raised to the largest below it in the hierarchy."""

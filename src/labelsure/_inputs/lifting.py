@@ -29,10 +29,11 @@ def lift_rows(
             is_due[child], value = False, row_values[child]
             while True:
                 for link in range(parent_starts[child], parent_starts[child + 1]):
-                    if (before := row_values[parent := parents[link]]) < value:
-                        row_values[parent] = value
-                        if before == 0:
+                    parent = parents[link]
+                    if row_values[parent] < value:
+                        if row_values[parent] == 0:
                             met[n_met], n_met = parent, n_met + 1
+                        row_values[parent] = value
                         if not is_due[parent]:
                             waiting[n_waiting], n_waiting = parent, n_waiting + 1
                 if not n_waiting:

@@ -90,7 +90,7 @@ def _lines(audit: Result, title: str, lines: Sequence[Line], measure: str = "") 
         audit.unit,
         "0 to 1",
     ]
-    rows = list(map(cells, shown))
+    rows = [cells(line, audit._survey.places) for line in shown]
     if not any(row[4] for row in rows):
         for row in header, *rows:
             del row[4]

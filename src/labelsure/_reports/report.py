@@ -88,7 +88,7 @@ class Audit(Result):
                     f"By {by}, the {_LINES_SHOWN} worst of {len(lines)}; to_frame() has all."
                 )
                 lines = weakest(lines, _LINES_SHOWN)
-            table += [[by, *cells(line)] for line in lines]
+            table += [[by, *cells(line, self._survey.places)] for line in lines]
         if self._label_measure != self.measure and any(line.by == LABEL for line in self.lines):
             notes.append(f"A label's line has its {self._label_measure}.")
         if any(line.chance is None for line in self.lines):

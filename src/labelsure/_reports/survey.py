@@ -23,7 +23,7 @@ from labelsure._tables.shapes import Ints, Levels
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _RESULTS = (
     "significance", "costs", "n_sized", "thresholds", "meaning", "is_recalibrated", "assumptions",
-    "counts", "record",
+    "counts", "record", "places",
 )  # fmt: skip
 _MOST_ROWS_TO_SEARCH = 300
 _LIBRARIES = ("labelsure", "scikit-learn", "numpy")
@@ -89,6 +89,12 @@ class Survey:
     def __reduce__(self) -> tuple[object, ...]:
         """A pickled audit holds the results, and neither the model nor the test rows."""
         return SimpleNamespace, (), {name: getattr(self, name) for name in _RESULTS}
+
+    @cached_property
+    def places(self) -> dict[str, str]:
+        """Each label by its place in the hierarchy, if there is one."""
+        own = self.rows.ancestry
+        return {name: own.shown(j) for j, name in enumerate(own.names)} if own else {}
 
     @property
     def meaning(self) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from labelsure._reports.lines import Line
+from labelsure._reports.lines import LABEL, Line
 
 
 def weakest(lines: Sequence[Line], most: int) -> list[Line]:
@@ -10,9 +10,9 @@ def weakest(lines: Sequence[Line], most: int) -> list[Line]:
     return sorted(lines, key=lambda line: line.high + line.observed - 2 * line.target)[:most]
 
 
-def cells(line: Line) -> list[str]:
+def cells(line: Line, places: dict[str, str]) -> list[str]:
     return [
-        line.value,
+        places.get(line.value, line.value) if line.by == LABEL else line.value,
         f"{line.rows:,}",
         f"{line.observed:.3f}",
         f"{line.low:.3f} to {line.high:.3f}",

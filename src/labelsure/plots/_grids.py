@@ -1,11 +1,11 @@
 """Plots with a column per label."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from labelsure._estimators.access import rows_of
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.verdicts.estimator import VerdictClassifier
 from labelsure._runtime.extras import import_extra
@@ -53,7 +53,7 @@ def plot_best_labelsets(
         take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
     )
     p_values = best.p_values[0]
-    ax = _grid(best.labelsets[0], best.label_names, ax, "are in none of these")
+    ax = _grid(best.labelsets[0], model, ax, "are in none of these")
     ax.set_yticks(range(len(p_values)), [f"{p_value:.3f}" for p_value in p_values])
     ax.set_ylabel("p-value")
     title = f"Best label-sets of row {row}" + ("" if best.proved[0] else " (not proved)")
@@ -90,7 +90,7 @@ def plot_verdicts(
     verdicts = densified(
         model.predict_verdicts(X, significance, strata=strata), "A plot", "Pass fewer rows."
     )
-    ax = _grid(verdicts, model.label_names_, ax, "are absent in every row")
+    ax = _grid(verdicts, model, ax, "are absent in every row")
     ax.set_ylabel("row")
     ax.locator_params(axis="y", integer=True)
     patch = import_extra("matplotlib.patches", "plots").Patch
@@ -101,8 +101,9 @@ def plot_verdicts(
     return ax
 
 
-def _grid(cells: Ints, names: Sequence[str], ax: "Axes | None", all_blank: str) -> "Axes":
+def _grid(cells: Ints, model: CalibratedEstimator, ax: "Axes | None", all_blank: str) -> "Axes":
     """Past a legible number of labels, only the busiest get a column."""
+    names, ancestry = model.label_names_, model.schema_.ancestry
     columns, note = np.arange(len(names)), ""
     if len(names) > _MOST_COLUMNS:
         activity = (cells == 1).sum(axis=0) + (cells == -1).mean(axis=0)
@@ -110,7 +111,9 @@ def _grid(cells: Ints, names: Sequence[str], ax: "Axes | None", all_blank: str) 
         columns = np.sort(np.argsort(-activity, kind="stable")[:shown])
         blank = np.count_nonzero(activity) <= shown
         note = f"{len(names) - shown} more labels {all_blank if blank else 'are not shown'}"
-    labels = [literal(names[j]) for j in columns.tolist()]
+    if ancestry:
+        columns = np.array(sorted(columns.tolist(), key=ancestry.place))
+    labels = [literal(ancestry.shown(j) if ancestry else names[j]) for j in columns.tolist()]
     longest = max(map(len, labels))
     height = 1.3 + 0.06 * longest + 0.24 * min(len(cells), 25)
     ax = axes(ax, max(4.5, 1.2 + 0.24 * len(columns)), height)

@@ -15,14 +15,17 @@ from labelsure._contracts.members import Members
 from labelsure._estimators.kind import Said
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.selection.doubts import BestLabelsets
+from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_label_names, read_labels
 from labelsure._registry.components import FunctionMeasure, make_component
 from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._registry.kinds import Kind
+from labelsure._runtime.warning import listening
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
 from labelsure._tables.shapes import Component, Floats, Ints
 from labelsure._training.classifier import fit_classifier
+from labelsure._training.hierarchy import ancestry_of
 from labelsure._training.outputs import probabilities
 from labelsure.testing._rules import Subject, unfitted
 from labelsure.testing._strategies import Case, cases
@@ -165,6 +168,19 @@ def check_label_space(
                 distance = FunctionMeasure(lambda said, Y: np.abs(Y - said.proba).sum(axis=1))
                 _check_selection(Scorer(distance), space, query.evidence())
 
+    def check_hierarchy(training: Case, query: Case) -> None:
+        with subject.blaming("hierarchy", query), listening(quiet=True):
+            if ancestry := ancestry_of(subject.component, training.label_names, None):
+                _check_hierarchy(copy.deepcopy(subject.component), ancestry)
+
+    if hasattr(subject.component, "hierarchy"):
+        _run(check_hierarchy, label_names, 3)
+        if label_names is not None:  # The other rules are checked as the core would fit it.
+            with listening(quiet=True):
+                ancestry = ancestry_of(subject.component, tuple(label_names), None)
+            if ancestry:
+                Y = Y if Y is None else ancestry.truth(Y, len(Y), "refuse", False)[0]
+                label_names = ancestry.names
     # First, since a codec of its own cannot be saved either, and that is the lesser fault.
     _for_all_cases(check_bijection, label_names)
     _for_all_cases(check, label_names)
@@ -293,6 +309,17 @@ def _check_selection(scorer: Scorer, space: Space, evidence: Said) -> None:
         best = BestLabelsets(scorer, space).with_doubts(evidence, 0)[0]
         if not np.allclose(scorer.score(evidence, best), table[:, inside].min(axis=1)):
             raise ValueError(f"The search gives {best.tolist()}, and some others score lower.")
+
+
+def _check_hierarchy(space: Component, ancestry: Ancestry) -> None:
+    shares = np.linspace(0, 1, 200)[:, None] ** 3
+    trials = 1 * (np.random.default_rng(0).random((200, len(ancestry.names))) < shares)
+    closed = ancestry.lifted(trials)
+    space.fit(closed.copy(), ancestry.names)
+    for Y in trials, closed:
+        is_closed = (closed == Y).all(axis=1)
+        for row in np.flatnonzero(Space(space).contains(Y) != is_closed):
+            raise ValueError(f"contains is at odds with hierarchy for {Y[row].tolist()}.")
 
 
 def _trial_labelsets(training: Case) -> Ints:

@@ -40,6 +40,7 @@ RULES = {
     "stages": "its fast paths agree with its plain method",
     "known": "with every label known, fit_known gives the same answers as fit",
     "selection": "the search finds its best label-set, and any probabilities add up to 1",
+    "hierarchy": "it holds just the label-sets in which each label has its ancestors",
     "monotone": "if it claims to be monotone, adding labels only lowers it, or only raises it",
     "bijection": "names, multi-hot rows and codes are in bijection",
     "cloning": "a clone, fitted to the same rows, gives the same answers",
