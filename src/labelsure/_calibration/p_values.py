@@ -6,6 +6,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import warn
@@ -21,15 +22,18 @@ class PValueFunction:
     def draws(self) -> Floats:
         """With no calibration rows, a smoothed p-value would be its draw, and exclude at random."""
         is_unseen = np.array([not own.n_rows for own in self.assignment.calibrators])
-        return np.where(is_unseen[self.assignment.index], 1.0, self._draws)
+        index, [is_unseen] = self.assignment.safest(np.maximum, 1.0 * is_unseen)
+        return np.where(is_unseen[index], 1.0, self._draws)
 
     def p_values(self, scores: Floats) -> Floats:
         """Of (n,) or (n, k) scores."""
         self.warn_for_any_level()
-        p_values = np.empty(scores.shape)
+        p_values = np.zeros(scores.shape)
         draws = self.draws.reshape((-1,) + (1,) * (scores.ndim - 1))
         for _, rows, calibration in self.assignment:
-            p_values[rows] = calibration.p_values(scores[rows], draws[rows])
+            p_values[rows] = np.maximum(
+                p_values[rows], calibration.p_values(scores[rows], draws[rows])
+            )
         return p_values
 
     def warn_for_any_level(self) -> None:
@@ -48,14 +52,14 @@ class PValueFunction:
 
     def p_values_at(self, rows: Ints, scores: Floats) -> Floats:
         """Of one score for each of these rows, which may repeat."""
-        p_values, draws = np.empty(len(rows)), self.draws[rows]
+        p_values, draws = np.zeros(len(rows)), self.draws[rows]
         for _, own, calibration in self.assignment.take(rows) if len(rows) else ():
-            p_values[own] = calibration.p_values(scores[own], draws[own])
+            p_values[own] = np.maximum(p_values[own], calibration.p_values(scores[own], draws[own]))
         return p_values
 
     def thresholds(self, significance: float, safe_answer: str, restricted: bool = False) -> Floats:
         """Per row, the largest score that conforms. `restricted`: the truth may be no candidate."""
-        thresholds = np.empty(len(self.draws))
+        thresholds = np.full(len(self.draws), np.nan)
         too_few = {}
         for stratum, rows, calibration in self.assignment:
             if calibration.lowest_level > significance:
@@ -66,15 +70,17 @@ class PValueFunction:
             if restricted and calibration.most_outside >= significance:
                 cure = f"If it is above {significance}, these regions cover too little."
                 _warn_of_outside(calibration, stratum, f"{cure} Use a larger label space.")
-            thresholds[rows] = (
+            own = (
                 calibration.threshold(significance)
                 if (draws := self.draws[rows]).min() == 1
                 else calibration.thresholds(significance, draws)
             )
+            thresholds[rows] = np.fmax(thresholds[rows], own)
         if too_few:
             warn(
                 f"significance={significance} needs at least {rows_needed(significance)} "
-                f"calibration rows, but there are {among(too_few)}, so {safe_answer}.",
+                f"calibration rows, but there are {among(too_few)}, so {safe_answer}. "
+                + OUT_OF_FOLD_CURE,
                 GuaranteeWarning,
             )
         return thresholds

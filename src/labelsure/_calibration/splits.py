@@ -11,11 +11,20 @@ import numpy as np
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Ints
 
+OUT_OF_FOLD = "out-of-fold"
+OUT_OF_FOLD_CURE = (
+    f'If labelled rows are scarce, calibration_size="{OUT_OF_FOLD}" lets all of them calibrate, '
+    "with an approximate guarantee."
+)
+
 
 def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:
     """The training rows and the calibration rows."""
     if not isinstance(share, Real) or not 0 <= float(share) < 1:
-        raise ValueError(f"calibration_size must be a share from 0 to below 1, got {share!r}.")
+        raise ValueError(
+            f'calibration_size must be a share from 0 to below 1, or "{OUT_OF_FOLD}", '
+            f"got {share!r}."
+        )
     n_groups = int(groups.max()) + 1
     n_held = math.ceil(round(float(share) * n_groups, 9))
     if n_held >= n_groups:

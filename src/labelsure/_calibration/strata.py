@@ -1,15 +1,21 @@
-"""One calibrator per stratum. Without strata there is one, under the key None."""
+"""The calibrators of a row: that of its stratum, or several, of whose answers it gets the safest.
+
+Without strata, the calibrator of all rows has the key None.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, Protocol, Self, TypeAlias
 
 import attrs
 import numpy as np
+import pandas as pd
 
+from labelsure._calibration.bands import bands_of
 from labelsure._calibration.leaks import Seen
 from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 
 class Calibrator(Protocol):
@@ -28,23 +34,53 @@ Summary: TypeAlias = Any  # A calibrator, of the class that its kind of answer k
 
 @attrs.frozen(eq=False)
 class Assignment:
-    """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves."""
+    """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves.
+
+    Each of `others` is like `index`, and puts the row in one more stratum.
+    """
 
     strata: Sequence[str | None]
     index: Ints
     calibrators: Sequence[Summary]
+    others: tuple[Ints, ...] = ()
 
     def __iter__(self) -> Iterator[tuple[str | None, Ints, Summary]]:
+        if self.others:
+            return chain.from_iterable(self.layers())
         return zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
 
+    def layers(self) -> list["Assignment"]:
+        """One for each way of parting the rows."""
+        ways = (attrs.evolve(self, index=own, others=()) for own in (self.index, *self.others))
+        return [way.take(np.arange(len(self.index))) for way in ways]
+
     def take(self, rows: Ints) -> "Assignment":
-        used, index = np.unique(self.index[rows], return_inverse=True)
-        return Assignment(
-            [self.strata[i] for i in used], index, [self.calibrators[i] for i in used]
-        )
+        chosen = np.concatenate([own[rows] for own in (self.index, *self.others)])
+        used, positions = np.unique(chosen, return_inverse=True)
+        index, *others = np.split(positions, 1 + len(self.others))
+        strata, calibrators = ([own[i] for i in used] for own in (self.strata, self.calibrators))
+        return Assignment(strata, index, calibrators, tuple(others))
+
+    def safest(self, choose: np.ufunc, *thresholds: Floats) -> tuple[Ints, list[Floats]]:
+        """From thresholds with a line per stratum: each row's line, and the combined lines."""
+        index, lines = self.index, list(thresholds)
+        for other in self.others:
+            index, pairs = pd.factorize(index * len(self.strata) + other)
+            ours, theirs = np.divmod(pairs, len(self.strata))
+            lines = [choose(a[ours], b[theirs]) for a, b in zip(lines, thresholds, strict=True)]
+        return index, lines
 
 
-@stored("strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse")
+def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[Keys | None]:
+    """Each way in which the rows are parted among calibrators. None leaves them together."""
+    ways = [strata] if is_crossed or not (strata and strata.parts) else list(strata.parts)
+    return [*ways, bands] if bands else [*ways]
+
+
+@stored(
+    "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
+    "edges", "is_approximate",
+)  # fmt: skip
 @attrs.frozen(eq=False)
 class Strata:
     """`settings` are the parameters that the calibrators were made for.
@@ -59,6 +95,9 @@ class Strata:
     n_given: int | None = None
     n_used: int | None = None
     is_sparse: bool = False
+    n_columns: int = 0  # Of strata that are not crossed.
+    edges: Floats | None = None  # Of the bands of difficulty.
+    is_approximate: bool = False  # The rows calibrated out of fold, and then trained too.
 
     @property
     def is_stratified(self) -> bool:
@@ -75,16 +114,24 @@ class Strata:
         names = sorted(self.calibrators, key=str)
         return Assignment(names, np.arange(len(names)), [self.calibrators[name] for name in names])
 
-    def assign(self, strata: Keys | None, n_rows: int) -> Assignment:
+    def assign(self, strata: Keys | None, n_rows: int, proba: Cells = None) -> Assignment:
+        """Without `proba`, any bands are left out."""
         if strata is None and self.is_stratified:
             raise ValueError("This model was calibrated within strata, so pass strata= here too.")
-        if strata is None:
-            return Assignment([None], np.zeros(n_rows, dtype=np.int64), [self.calibrators[None]])
-        if not self.is_stratified:
+        if strata and not self.is_stratified:
             raise ValueError("This model was calibrated without strata: pass them to calibrate.")
+        if strata and self.n_columns not in (0, len(strata.parts)):
+            raise ValueError(
+                f"This model's strata have {self.n_columns} columns, so pass them all."
+            )
+        bands = None if self.edges is None or proba is None else bands_of(proba, self.edges)
+        names, indices = list[str | None](), []
+        for keys in partings(strata, not self.n_columns, bands):
+            indices.append(len(names) + keys.index if keys else np.zeros(n_rows, dtype=np.int64))
+            names += keys.names if keys else [None]
         some = next(iter(self.calibrators.values()))
-        found = [self.calibrators.get(name) or some.without_rows() for name in strata.names]
-        return Assignment(strata.names, strata.index, found)
+        found = [self.calibrators.get(name) or some.without_rows() for name in names]
+        return Assignment(names, indices[0], found, tuple(indices[1:]))
 
 
 def rows_by_index(index: Ints) -> list[Ints]:

@@ -153,10 +153,8 @@ def _tested(
     """The outcome at each level; and the answer's wording, with some regions by name."""
     strata = None if strata is None else take_rows(strata, test)
     kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
-    evidence, assignment = (
-        bare_evidence_of(model, rows.X),
-        assignment_of(model, None, strata, len(test)),
-    )
+    evidence = bare_evidence_of(model, rows.X)
+    assignment = assignment_of(model, None, strata, evidence)
     has_label, outcomes, example = rows.has_label, [], None
     for level in levels:
         answer, (lost, counted) = kind.answer(evidence, assignment, level), np.zeros((2, len(test)))

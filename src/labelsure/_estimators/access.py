@@ -77,8 +77,8 @@ def has_groups(model: CalibratedEstimator) -> bool:
     return len((seen or model.seen_).groups) > 0
 
 
-def assignment_of(model: CalibratedEstimator, X: Data, strata: Data, n_rows: int) -> Assignment:
-    return model._assign(X, strata, n_rows, kind_of(model))
+def assignment_of(model: CalibratedEstimator, X: Data, strata: Data, evidence: Said) -> Assignment:
+    return model._assign(X, strata, evidence, kind_of(model))
 
 
 def ask(
@@ -90,4 +90,4 @@ def ask(
 ) -> Answer:
     """Any model's answer. `kind` is its own, or a copy of that with other options."""
     evidence, kind = model._evidence(X), kind or model._kind()
-    return kind.answer(evidence, model._assign(X, strata, len(evidence), kind), significance)
+    return kind.answer(evidence, model._assign(X, strata, evidence, kind), significance)

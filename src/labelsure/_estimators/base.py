@@ -1,8 +1,8 @@
 """What every estimator shares: the split, `fit`, `calibrate` and the handling of their input."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Self, cast
 
 import attrs
 import numpy as np
@@ -13,18 +13,20 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from labelsure._calibration import leaks, signs
+from labelsure._calibration.bands import band_edges, bands_of
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.settings import is_same
-from labelsure._calibration.splits import hold_out, one_per_group
-from labelsure._calibration.strata import Assignment, Strata, rows_by_index
+from labelsure._calibration.splits import OUT_OF_FOLD, hold_out, one_per_group
+from labelsure._calibration.strata import Assignment, Strata, partings
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.kind import AnswerKind, Said, Thresholded
+from labelsure._estimators.calibrating import Judged, calibrators_of, joined_proba, require_nested
+from labelsure._estimators.kind import AnswerKind, Said
+from labelsure._estimators.thresholds import threshold_table
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.labels import read_label_names
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
-from labelsure._inputs.precision import before_rounding
 from labelsure._inputs.probabilities import as_probability_table, read_probabilities, refuse_unnamed
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._inputs.tables import read_rows
@@ -36,7 +38,7 @@ from labelsure._runtime.warning import warn
 from labelsure._schema.schema import FRAME, Schema
 from labelsure._tables.cells import densified, without
 from labelsure._tables.containers import count_rows
-from labelsure._tables.shapes import Cells, Component, Data, Ints, Levels, Seed
+from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints, Levels, Seed
 from labelsure._training.hierarchy import ancestry_of
 from labelsure._training.training import (
     Source,
@@ -47,16 +49,21 @@ from labelsure._training.training import (
     warn_of_lost_training,
 )
 
+_CALIBRATION_FOLDS = 5
+
 
 @stored(
     None, "label_names_", "source_", "seed_", "rng_", "seen_", "calibration_",
-    "n_features_in_", "feature_names_in_", "schema_", "label_space_",
+    "n_features_in_", "feature_names_in_", "schema_", "label_space_", "band_edges_",
 )  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
 class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     """Trains on some rows and calibrates on others. A subclass gives `_kind`, and may `_train`."""
 
-    missing_labels = "refuse"  # For a subclass whose own __init__ lacks it.
+    # For a subclass whose own __init__ lacks them.
+    missing_labels = "refuse"
+    difficulty_bands = cast(int | None, None)
+    cross_strata = True
 
     label_names_: tuple[str, ...] = attrs.field(init=False)
     source_: Any = attrs.field(init=False)
@@ -68,6 +75,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     feature_names_in_: Any = attrs.field(init=False)
     schema_: Schema = attrs.field(init=False)
     label_space_: Component = attrs.field(init=False)
+    band_edges_: tuple[int, Floats] = attrs.field(init=False)  # With the number that was asked for.
 
     def fit(
         self,
@@ -135,20 +143,37 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if is_scores:  # Before the split, so that an error gives the row as the user knows it.
             read_probabilities(X, self.schema_.columns or given)
         share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
-        kept, held = hold_out(rows.group_numbers, share, self.seed_)
-        if rows.strata and not len(held):
+        is_out_of_fold = isinstance(share, str) and share == OUT_OF_FOLD
+        kept, held = hold_out(rows.group_numbers, 0 if is_out_of_fold else share, self.seed_)
+        if rows.strata and not (len(held) or is_out_of_fold):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
-        self._train(training)
+        untrained, evidence = copy.copy(self), self._train(training)
+        if self.difficulty_bands:
+            proba = evidence().proba if evidence else self.source_.proba(training.X)
+            self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
         learnt = self._learns()
         digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
         self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
         if learnt:
             own = leaks.input_digests(training.X, given, is_scores)
             self.seen_ = attrs.evolve(self.seen_, trained=np.sort(own))
-        del training
-        if len(held):
-            self._calibrate(rows.take(held), has_pretrained_part(self.estimator))
+        may_leak = has_pretrained_part(self.estimator)
+        if is_out_of_fold and learnt:
+            self._calibrate(rows, may_leak, untrained._fold_models(training))
+        elif is_out_of_fold or len(held):
+            del training, evidence
+            self._calibrate(rows.take(held) if len(held) else rows, may_leak)
+
+    def _fold_models(self, training: Training) -> Iterator[tuple[Ints, Self]]:
+        """The rows of each fold, and a copy that was trained on the others."""
+        if not training.can_split():
+            raise ValueError(f'calibration_size="{OUT_OF_FOLD}" needs two rows, or two groups.')
+        for seen, unseen in training.folds(_CALIBRATION_FOLDS):
+            model = copy.copy(self)
+            model.seen_ = leaks.Seen.of(np.arange(0), None, True)
+            model._train(training.take(seen))
+            yield unseen, model
 
     def calibrate(self, X: Data, Y: Data, *, strata: Data = None, groups: Data = None) -> Self:
         """Replace the calibration, without refitting. The rows must be new to the model.
@@ -174,30 +199,51 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self.schema_ = self.schema_.with_keys(strata, groups)
         return self
 
-    def _calibrate(self, rows: Rows, may_leak: bool) -> None:
+    def _calibrate(
+        self, rows: Rows, may_leak: bool, folds: Iterable[tuple[Ints, Self]] | None = None
+    ) -> None:
         kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
         rows = one_per_group(with_known_labels(rows, "calibration"), rng)
-        if not hasattr(self, "calibration_") or not is_same(
-            self.calibration_.settings, kind.settings
-        ):
-            kind.verify()
+        settings = self._settings(kind)
+        if not hasattr(self, "calibration_") or not is_same(self.calibration_.settings, settings):
+            self._verify(kind)
+        n_bands, edges = getattr(self, "band_edges_", (None, None))
+        if self.difficulty_bands not in (None, n_bands):
+            raise NotFittedError(
+                "The edges of the bands come from training rows, so call fit again."
+            )
+        edges = edges if self.difficulty_bands else None
         report(f"calibrating on {rows.n_rows:,} rows")
         fresh = copy.copy(self)  # A failure must leave the old calibration with its own source.
-        if is_precomputed(self.estimator):
+        if is_scores := is_precomputed(self.estimator):
             fresh.source_ = self.source_.as_precise_as(self._read_rows(rows.X))
-        evidence, proba = fresh._evidence_and_proba(rows.X)
-        signs.warn_of_signs(proba, rows, may_leak)
-        float32 = not is_precomputed(self.estimator) and is_single_precision(proba)
-        parts: Any = [(None, evidence, rows)]
-        if strata := rows.strata:
-            named = zip(strata.names, rows_by_index(strata.index), strict=True)
-            parts = ((name, evidence.take(own), rows.take(own)) for name, own in named)
-        calibrators = {name: kind.calibrate(said, own, float32) for name, said, own in parts}
-        seen = leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False)
-        facts = seen, n_given, rows.n_rows, sparse.issparse(proba)
-        report("")
-        self.calibration_ = Strata(calibrators, copy.deepcopy(kind.settings), *facts)
+        parts = (
+            []
+            if folds
+            else [Judged(np.arange(rows.n_rows), kind, *fresh._evidence_and_proba(rows.X))]
+        )
+        for unseen, model in folds or ():
+            if len(own := np.flatnonzero(np.isin(rows.positions, unseen))):
+                parts.append(
+                    Judged(own, model._kind(), *model._evidence_and_proba(rows.take(own).X))
+                )
+        signs.warn_of_signs(proba := joined_proba(parts), rows, may_leak)
+        ways = partings(
+            rows.strata, self.cross_strata, None if edges is None else bands_of(proba, edges)
+        )
+        self.calibration_ = Strata(
+            calibrators_of(parts, rows, ways, not is_scores and is_single_precision(proba)),
+            copy.deepcopy(settings),
+            seen=leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False),
+            n_given=n_given,
+            n_used=rows.n_rows,
+            is_sparse=sparse.issparse(proba),
+            n_columns=len(rows.strata.parts) if rows.strata and not self.cross_strata else 0,
+            edges=edges,
+            is_approximate=folds is not None,
+        )
         self.source_ = fresh.source_
+        report("")
 
     def thresholds(self, significance: Levels = 0.1) -> pd.DataFrame:
         """A table such that comparing `predict_proba` with it gives the answers, exactly.
@@ -223,41 +269,32 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             For regions and selection, which no threshold per label can give.
         """
         require_fitted(self)
-        assignment = self._calibration(kind := self._kind()).each_once()
-        if not isinstance(kind, Thresholded):
-            raise ValueError(
-                "No table of thresholds gives these answers: they depend on all of a row's "
-                "probabilities together. Ship the model file, or use RiskController or "
-                "VerdictClassifier."
-            )
-        columns = kind.table(assignment, significance)
-        if self.source_.recalibrator or self.source_.ancestry:
-            columns["applies_to"] = np.array("predict_proba, not the raw scores")
-        else:
-            for name in columns.keys() - {"between"}:
-                is_floor = name != "absent_at_most"
-                columns[name] = before_rounding(columns[name], self.source_.rounding, is_floor)
-        shape = len(assignment.strata), len(self.label_names_)
-        index = pd.Index(self.label_names_, name="label")
-        if self.calibration_.is_stratified:
-            index = pd.MultiIndex.from_product(
-                [assignment.strata, index], names=["stratum", "label"]
-            )
-        return pd.DataFrame(
-            {k: np.broadcast_to(v, shape).ravel() for k, v in columns.items()}, index
-        )
+        calibration = self._calibration(kind := self._kind())
+        return threshold_table(kind, calibration, self.source_, significance)
 
     def _kind(self) -> AnswerKind:
         """The kind of answer that the parameters ask for. It refuses bad ones."""
         raise NotImplementedError
 
-    def _train(self, training: Training) -> None:
-        """Set `source_`, and whatever else is learnt."""
-        self._kind().verify()
+    def _train(self, training: Training) -> Callable[[], Evidence] | None:
+        """Set `source_`, and whatever else is learnt.
+
+        The result gives the training rows' out-of-fold evidence. Without it, `source_` serves.
+        """
+        self._verify(self._kind())
         self.source_ = Source.fit_and_report(self.estimator, training)
+        return None
+
+    def _verify(self, kind: AnswerKind) -> None:
+        kind.verify()
+        require_nested(kind, self.difficulty_bands, self.cross_strata)
+
+    def _settings(self, kind: AnswerKind) -> dict[str, object]:
+        own = {"difficulty_bands": self.difficulty_bands, "cross_strata": self.cross_strata}
+        return kind.settings | (own if self.difficulty_bands or not self.cross_strata else {})
 
     def _learns(self) -> bool:
-        return not is_pretrained(self.estimator)
+        return bool(self.difficulty_bands) or not is_pretrained(self.estimator)
 
     def _takes_sparse(self) -> bool:
         """Whether sparse scores stay sparse."""
@@ -269,15 +306,17 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
                 f"This {type(self).__name__} is not calibrated, since calibration_size is 0. "
                 "Call calibrate(X, Y) first, on rows that it has never seen."
             )
-        if not is_same(kind.settings, self.calibration_.settings):
+        if not is_same(self._settings(kind), self.calibration_.settings):
             raise NotFittedError(
                 f"This {type(self).__name__} was calibrated for {self.calibration_.settings}. "
                 "Call calibrate or fit again after changing these."
             )
         return self.calibration_
 
-    def _assign(self, X: Data, strata: Data, n_rows: int, kind: AnswerKind) -> Assignment:
-        return self._calibration(kind).assign(self._read_strata(X, strata, n_rows), n_rows)
+    def _assign(self, X: Data, strata: Data, evidence: Said, kind: AnswerKind) -> Assignment:
+        calibration, n_rows = self._calibration(kind), len(evidence)
+        proba = None if calibration.edges is None else proba_of(evidence)
+        return calibration.assign(self._read_strata(X, strata, n_rows), n_rows, proba)
 
     def _read_strata(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
         """Those given, or else those in X's own columns, under the names that the model knows."""

@@ -110,6 +110,20 @@ class Steerable(Protocol):
 
 
 @runtime_checkable
+class Nested(Protocol):
+    """A stricter level never raises a row's loss, so the safest of several answers keeps each."""
+
+    def is_nested(self) -> bool: ...
+
+
+@runtime_checkable
+class Pooling(Protocol):
+    """It has learnt parts of its own, so each fold's must judge that fold's rows."""
+
+    def pooled(self, calibrators: list[Summary]) -> Calibrator: ...
+
+
+@runtime_checkable
 class Scored(Protocol):
     def scores(self, evidence: Said, rows: Rows) -> Floats:
         """How strange each labelled row is, whatever the calibration. The monitor watches it."""

@@ -49,7 +49,7 @@ class LabelEstimator(CalibratedEstimator):
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> None:
+    def _train(self, training: Training) -> Callable[[], Evidence] | None:
         if self.label_space is not None:
             self.label_space_ = fit_label_space(self.label_space, training)
             if not (training.ancestry or Space(self.label_space_).is_powerset):
@@ -58,7 +58,8 @@ class LabelEstimator(CalibratedEstimator):
                     "label_space that it can keep to is a hierarchy. For other rules, use "
                     "ConformalClassifier, or SelectiveClassifier with a measure."
                 )
-        self._train_source(training)
+        evidence = self._train_source(training)
+        return None if is_pretrained(self.estimator) and self.recalibrator is None else evidence
 
     def _train_source(self, training: Training) -> Callable[[], Evidence]:
         """Set `source_`. The result gives the out-of-fold evidence of the training rows."""

@@ -29,14 +29,24 @@ _SPELLINGS = [
 
 @attrs.frozen(eq=False)
 class Keys:
-    """Row i has the key `names[index[i]]`. Every name is in use."""
+    """Row i has the key `names[index[i]]`. Every name is in use.
+
+    Where several columns were crossed, `parts` has each by itself.
+    """
 
     names: tuple[str, ...]
     index: Ints
+    parts: tuple["Keys", ...] = ()
 
     def take(self, rows: Ints) -> "Keys":
         used, index = np.unique(self.index[rows], return_inverse=True)
-        return Keys(tuple(self.names[i] for i in used), index)
+        parts = tuple(part.take(rows) for part in self.parts)
+        return Keys(tuple(self.names[i] for i in used), index, parts)
+
+    def meet(self, known: Set[str | None]) -> bool:
+        """Whether some key is known, or some key of every part."""
+        has_parts = bool(self.parts) and all(part.meet(known) for part in self.parts)
+        return has_parts or not known.isdisjoint(self.names)
 
     def spelt_as(self, known: Collection[str | None]) -> "Keys":
         """With the known name for each that another program wrote in another way."""
@@ -50,7 +60,7 @@ class Keys:
             ways[0] if len(ways) == 1 else n for ways, n in zip(own, self.names, strict=True)
         ]
         index, names = pd.factorize(np.array(matched, dtype=object))
-        return Keys(tuple(names), index[self.index])
+        return Keys(tuple(names), index[self.index], tuple(p.spelt_as(known) for p in self.parts))
 
 
 def _respelt(name: str) -> str:
@@ -83,7 +93,7 @@ def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
     columns = [_of_column(column, argument) for column in table.reshape(n_rows, -1).T]
     if names and len(names) > 1:  # By name, so that their order does not matter.
         named = sorted(zip(map(loosely, names), columns, strict=True), key=lambda pair: pair[0])
-        columns = [Keys(tuple(f"{name} {v}" for v in own.names), own.index) for name, own in named]
+        columns = [_titled(name, own) for name, own in named]
     keys, *others = columns
     for other in others:
         index, pairs = pd.factorize(keys.index * len(other.names) + other.index)
@@ -93,16 +103,22 @@ def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
             for a, b in parts
         )
         keys = Keys(tuple(crossed), index)
-    return keys
+    if others and not names:
+        columns = [_titled(f"column {j + 1}", own) for j, own in enumerate(columns)]
+    return attrs.evolve(keys, parts=tuple(columns)) if others else keys
+
+
+def _titled(title: str, keys: Keys) -> Keys:
+    return Keys(tuple(f"{title} {name}" for name in keys.names), keys.index)
 
 
 def known_keys(strata: Data, n_rows: int, known: Set[str | None]) -> Keys:
     """Named columns that a model got without names are crossed in its order."""
     keys = cast(Keys, read_keys(strata, n_rows, "strata")).spelt_as(known)
-    if len(key_names(strata)) > 1 and None not in known and not known & set(keys.names):
+    if len(key_names(strata)) > 1 and None not in known and not keys.meet(known):
         table = pd.DataFrame(strata).to_numpy(dtype=object)
         for order in permutations(range(table.shape[1])) if known and table.shape[1] < 5 else ():
-            if known & set((own := known_keys(table[:, order], n_rows, known)).names):
+            if (own := known_keys(table[:, order], n_rows, known)).meet(known):
                 return own
     return keys
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import attrs
 import numpy as np
 
+from labelsure._calibration.bands import band_edges, band_names, bands_of
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.splits import one_per_group
-from labelsure._calibration.strata import Assignment
+from labelsure._calibration.strata import Assignment, partings
 from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import (
@@ -19,7 +20,7 @@ from labelsure._estimators.access import (
     labelled_rows,
 )
 from labelsure._estimators.base import CalibratedEstimator, require_model
-from labelsure._estimators.kind import losses_by_label
+from labelsure._estimators.kind import Nested, losses_by_label
 from labelsure._estimators.risk.kind import UnreachedLevelWarning
 from labelsure._estimators.wording import wording_of
 from labelsure._inputs.keys import read_keys
@@ -32,6 +33,12 @@ from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
 from labelsure._runtime.warning import DoubtfulRowsWarning, listening, warn
 from labelsure._tables.shapes import Data, Ints, Levels
+
+_BANDS_SHOWN = 5
+_APPROXIMATE = (
+    " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
+    "and there is no proof for that."
+)
 
 
 def audit(
@@ -91,17 +98,25 @@ def audit(
     with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
         evidence, proba = evidence_of(model, rows.X)
-        assignment = assignment_of(model, None, rows.strata if stratified else None, rows.n_rows)
+        assignment = assignment_of(model, None, rows.strata if stratified else None, evidence)
         answer, words = (
             kind.answer(evidence, assignment, significance),
             wording_of(kind, significance),
         )
         sizes, subgroups = kind.sizes(answer), subgroups and subgroups.take(rows.positions)
-        auditor = Auditor(rows, subgroups, *sizes, assignment, margin)
+        edges, is_crossed = model.calibration_.edges, not model.calibration_.n_columns
+        bands = bands_of(proba, band_edges(proba, _BANDS_SHOWN) if edges is None else edges)
+        ways = list(filter(None, partings(rows.strata, is_crossed, None)))
+        auditor = Auditor(
+            rows, subgroups, *sizes, assignment, margin, ways, bands, edges is not None
+        )
+        totals = np.zeros((3, rows.n_rows))
         pairs, by_label = list[tuple[Line, Tested | None]](), []
         label_measure = words.measure
         for promise in kind.promises(answer, rows, significance):
             pairs += auditor.lines(promise)
+            counts = ~np.isnan(promise.losses)
+            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
             if promise.about is None:
                 usual = f"{words.measure} among the rows that have it"
                 label_measure, cells = (
@@ -127,7 +142,12 @@ def audit(
         absent = [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
         if absent and any(own.line.by == LABEL for own in tested):
             found.append(findings.UntestedLabels(absent))
-    lines, summary = (*(line for line, _ in pairs), *by_label), sizes.summary()
+    by_band = auditor.band_lines(totals) if edges is None else []
+    lines, summary = (*(line for line, _ in pairs), *by_band, *by_label), sizes.summary()
+    band_cure = f"difficulty_bands={_BANDS_SHOWN} keeps the level within each band"
+    if not (isinstance(kind, Nested) and kind.is_nested()):
+        band_cure = f"on verdicts, recall or regions {band_cure}"
+    statement = words.statement + (_APPROXIMATE if model.calibration_.is_approximate else "")
     is_partial = model.missing_labels == "ignore"
     survey = Survey(
         copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
@@ -141,8 +161,8 @@ def audit(
         n_rows=rows.n_rows,
         **summary,
         outcome=max(outcomes, key=findings.OUTCOMES.index),
-        promise=words.statement + (" Only tested labels count." if is_partial else ""),
-        cautions=tuple(findings.cautions(words, lines, label_measure)),
+        promise=statement + (" Only tested labels count." if is_partial else ""),
+        cautions=tuple(findings.cautions(words, lines, label_measure, band_cure)),
         warnings=tuple(dict.fromkeys(map(str, notes))),
         power=findings.power(words.measure, tested),
         cost=words.cost.format(unit=words.unit.capitalize(), **summary),
@@ -174,6 +194,9 @@ def _flaws(
     if reused:
         warn(str(flaw := findings.ReusedRows(reused, use)), GuaranteeWarning)
         yield flaw
-    known = calibration.calibrators
-    if unseen := {name: len(own) for name, own, _ in assignment if name not in known}:
+    known, edges = calibration.calibrators, calibration.edges
+    bands = () if edges is None else band_names(edges)
+    if unseen := {
+        name: len(own) for name, own, _ in assignment if name not in known and name not in bands
+    }:
         yield findings.UnseenStrata(unseen)

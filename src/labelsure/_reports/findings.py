@@ -7,7 +7,7 @@ import attrs
 from labelsure._calibration.strata import among
 from labelsure._estimators.wording import Wording
 from labelsure._inputs.pairing import shown
-from labelsure._reports.lines import LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
+from labelsure._reports.lines import BAND, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
 from labelsure._reports.sampling_error import ShortfallTest
 from labelsure._reports.tables import weakest
 
@@ -135,13 +135,13 @@ def shortfalls(
 ) -> Iterator[Finding]:
     """The broken promises, and the failing strata that had none."""
     for is_stratum, rate in (False, _MAIN_RATE), (True, _STRATA_RATE):
-        own = [each for each in tested if (each.line.by == STRATUM) == is_stratum]
+        own = [each for each in tested if each.is_main != is_stratum]
         if not is_stratum and not any(each.least_chance < rate / len(own) for each in own):
             yield TooFewRows(measure, max((each.line.rows for each in own), default=0))
         for line, test, *_ in own:
             if line.chance is None or line.chance >= rate / len(own):
                 continue
-            if is_stratum and not is_stratified:
+            if line.by == STRATUM and not is_stratified:
                 yield Shortfall(measure, line, _POOLED, PASSED)
             else:
                 shifted = f"{_SHIFTED} {_UNLUCKY}" if test.this_model else _SHIFTED
@@ -162,7 +162,7 @@ def margins(
 
 def power(measure: str, tested: Sequence[Tested]) -> str:
     """How sharp the test was, for the promises with the fewest and the most rows."""
-    main = sorted((own for own in tested if own.line.by != STRATUM), key=lambda own: own.line.rows)
+    main = sorted((own for own in tested if own.is_main), key=lambda own: own.line.rows)
     if not main:
         return "No test row counts toward the promise, so nothing could be tested."
     ends = (main[i] for i in dict.fromkeys([0, len(main) - 1]))
@@ -177,10 +177,16 @@ def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
     return f"{start}, a true {measure} of {least:.3f} would be found in four audits of five."
 
 
-def cautions(words: Wording, lines: Sequence[Line], label_measure: str) -> Iterator[str]:
-    """Labels and subgroups that surely fare worse than the level, which promised them nothing."""
-    cures = {LABEL: words.label_cure, SUBGROUP: "calibrating with them as strata protects each"}
-    for by, measure in (LABEL, label_measure), (SUBGROUP, words.measure):
+def cautions(
+    words: Wording, lines: Sequence[Line], label_measure: str, band_cure: str
+) -> Iterator[str]:
+    """The rows that surely fare worse than the level, which promised them nothing."""
+    cures = {
+        LABEL: words.label_cure,
+        SUBGROUP: "calibrating with them as strata protects each",
+        BAND: band_cure,
+    }
+    for by, measure in (LABEL, label_measure), (SUBGROUP, words.measure), (BAND, words.measure):
         weak = [
             line
             for line in lines

@@ -1,6 +1,7 @@
 """An audit's lines: what became of each promise in each subset of the rows."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import attrs
@@ -11,10 +12,10 @@ from labelsure._estimators.kind import Promise
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import Margin, ShortfallTest, interval
-from labelsure._tables.shapes import Bools, Cells, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
-SUBSETS = OVERALL, STRATUM, SUBGROUP, COUNT, LABEL = (
-    "overall", "stratum", "subgroup", "number of labels", "label"
+SUBSETS = OVERALL, STRATUM, BAND, SUBGROUP, COUNT, LABEL = (
+    "overall", "stratum", "band", "subgroup", "number of labels", "label"
 )  # fmt: skip
 
 
@@ -40,6 +41,10 @@ class Tested(NamedTuple):
     least_chance: float
     margin: Margin | None
 
+    @property
+    def is_main(self) -> bool:
+        return self.line.by not in (STRATUM, BAND)
+
 
 @attrs.frozen(eq=False)
 class Auditor:
@@ -49,29 +54,60 @@ class Auditor:
     complete: Bools
     assignment: Assignment
     margin: float | None
+    strata: list[Keys]  # Each way in which strata part the rows.
+    bands: Keys
+    has_bands: bool  # Whether the model keeps its level within them.
+
+    @cached_property
+    def _subsets(self) -> list[tuple[str, str, Ints, Ints | None]]:
+        """Each with the index of the calibrators that promise it something, if any do."""
+        indices = self.assignment.index, *self.assignment.others
+        ways = [(STRATUM, keys, own) for keys, own in zip(self.strata, indices, strict=False)]
+        ways += [(BAND, self.bands, indices[-1])] * self.has_bands
+        return [
+            (by, name, rows, index)
+            for by, keys, index in [*ways, (SUBGROUP, self.subgroups, None)]
+            if keys
+            for name, rows in zip(keys.names, rows_by_index(keys.index), strict=True)
+        ]
 
     def lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
-        about = promise.about
-        everything: Ints = np.arange(self.rows.n_rows)
-        subsets = [(LABEL if about else OVERALL, about or "all", everything)]
-        for by, keys in (STRATUM, self.rows.strata), (SUBGROUP, self.subgroups):
-            named = zip(keys.names, rows_by_index(keys.index), strict=True) if keys else ()
-            subsets += [(by, f"{name}: {about}" if about else name, own) for name, own in named]
+        about, everything = promise.about, np.arange(self.rows.n_rows)
+        subsets: list[tuple[str, str, Ints, Ints | None]]
+        subsets = [(LABEL if about else OVERALL, about or "all", everything, self.assignment.index)]
+        for by, name, subset, index in self._subsets:
+            subsets.append((by, f"{name}: {about}" if about else name, subset, index))
         if about is None:
             counts = rows_by_index(self.rows.Y.sum(axis=1))
-            subsets += [(COUNT, str(count), own) for count, own in enumerate(counts)]
-        for by, value, subset in subsets:
+            subsets += [(COUNT, str(count), own, None) for count, own in enumerate(counts)]
+        for by, value, subset, index in subsets:
             if len(rows := subset[~np.isnan(promise.losses[subset])]):
-                test = None if by in (SUBGROUP, COUNT) else self._test(promise, rows)
+                test = None if index is None else self._test(promise, index[rows])
                 successes = float((1 - promise.losses[rows]).sum())
-                sizes = self.sizes[subset if promise.sizes_of_all else rows]
-                low, high = map(float, interval(successes, len(rows)))
-                line = Line(
-                    by, value, len(rows), successes / len(rows), low, high,
-                    1 - promise.significance, float(sizes.mean()), float(np.median(sizes)),
-                    float((~self.complete[rows]).mean()), test.p_value(successes) if test else None,
-                )  # fmt: skip
+                sized = subset if promise.sizes_of_all else rows
+                line = self._line(by, value, successes, len(rows), 1 - promise.significance, sized)
+                if test:
+                    line = line._replace(chance=test.p_value(successes))
                 yield line, self._tested(line, test, promise, rows) if test else None
+
+    def band_lines(self, totals: Floats) -> list[Line]:
+        """Where bands have no promise. `totals` has each row's count, successes and targets."""
+        lines = []
+        for name, rows in zip(self.bands.names, rows_by_index(self.bands.index), strict=True):
+            count, successes, targets = totals[:, rows].sum(axis=1).tolist()
+            if count:
+                lines.append(
+                    self._line(BAND, name, successes, int(count), round(targets / count, 9), rows)
+                )
+        return lines
+
+    def _line(
+        self, by: str, value: str, successes: float, count: int, target: float, sized: Ints
+    ) -> Line:
+        low, high = map(float, interval(successes, count))
+        sizes = self.sizes[sized]
+        facts = float(sizes.mean()), float(np.median(sizes)), float((~self.complete[sized]).mean())
+        return Line(by, value, count, successes / count, low, high, target, *facts, None)
 
     def _tested(self, line: Line, test: ShortfallTest, promise: Promise, rows: Ints) -> Tested:
         is_binary, margin = promise.is_binary or promise.by_rank, None
@@ -80,8 +116,8 @@ class Auditor:
         # The copy of the test lacks its table, which is large.
         return Tested(line, attrs.evolve(test), test.p_value(0), margin)
 
-    def _test(self, promise: Promise, rows: Ints) -> ShortfallTest:
-        counts = np.bincount(self.assignment.index[rows])
+    def _test(self, promise: Promise, index: Ints) -> ShortfallTest:
+        counts = np.bincount(index)
         parts = [
             (promise.calibration_rows(self.assignment.calibrators[i]), int(counts[i]))
             for i in np.flatnonzero(counts).tolist()

@@ -7,7 +7,7 @@ from importlib import resources
 
 from labelsure._reports.chart import cost_curve, figure
 from labelsure._reports.findings import FAILED
-from labelsure._reports.lines import COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line
+from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line
 from labelsure._reports.result import Result
 from labelsure._reports.tables import cells, weakest
 
@@ -126,7 +126,7 @@ def _promise(audit: Result) -> Iterator[str]:
 def _agreement(audit: Result) -> Iterator[str]:
     yield _tag("p", f"The test has {audit._survey.counts}. {' '.join(audit._verdict())}")
     tested = [line for line in audit.lines if line.chance is not None]
-    for by, title in (OVERALL, ""), (LABEL, "Labels"), (STRATUM, "Strata"):
+    for by, title in (OVERALL, ""), (LABEL, "Labels"), (STRATUM, "Strata"), (BAND, "Bands"):
         yield from _lines(audit, title, [line for line in tested if line.by == by])
     yield _tag("p", audit._power)
     yield _tag(
@@ -181,6 +181,7 @@ def _weakest(audit: Result) -> Iterator[str]:
     own = " ".join(audit._label_measure.split()[: 1 + audit._label_measure.startswith("own")])
     yield from _lines(audit, "Labels", labels, own)
     yield from _lines(audit, "Subgroups", subgroups)
+    yield from _lines(audit, "Rows by difficulty", [line for line in untested if line.by == BAND])
     counts = [line for line in untested if line.by == COUNT]
     yield from _lines(audit, "Rows by their number of true labels", counts)
     if not subgroups:

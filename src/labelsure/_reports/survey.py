@@ -113,8 +113,11 @@ class Survey:
             "New rows come from the same source as the calibration rows. If the source drifts, the "
             "promise lapses; a DriftMonitor watches for that."
         )
-        yield "The calibration rows played no part in training the model or choosing its settings."
-        if self.model.calibration_.is_stratified:
+        if self.model.calibration_.is_approximate:
+            yield "The model is about as good as the copies of it that each missed one fold."
+        else:
+            yield "The calibration rows played no part in training or in choosing the settings."
+        if len(self.model.calibration_.calibrators) > 1:
             n_strata = len(self.model.calibration_.calibrators)
             yield f"The promise holds within each of {n_strata:,} strata, and no finer subgroup."
         else:

@@ -1,6 +1,6 @@
 """The p-value of every candidate for every row."""
 
-from functools import partial
+from functools import partial, reduce
 
 import attrs
 import numpy as np
@@ -33,6 +33,10 @@ def table_columns(space: Space, n_rows: int) -> Ints:
 def p_value_table(
     scorer: Scorer, space: Space, batch: Batch, p_value_function: PValueFunction, n_jobs: int | None
 ) -> Floats:
+    if p_value_function.assignment.others:
+        layers = p_value_function.assignment.layers()
+        each = (PValueFunction(own, p_value_function.draws) for own in layers)
+        return reduce(np.maximum, (p_value_table(scorer, space, batch, f, n_jobs) for f in each))
     candidates = table_columns(space, len(batch))
     p_value_function.warn_for_any_level()
     table = np.empty((len(batch), len(candidates)))

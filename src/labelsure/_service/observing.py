@@ -28,13 +28,17 @@ def streams_of(
     strata, groups = strata_of(model, X, strata, n_rows), read_keys(groups, n_rows, "groups")
     if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
         model.calibration_.assign(strata, n_rows)
+        # Where strata overlap, a new mix of one column's changes the rows within the others'.
+        strata = None if model.calibration_.n_columns else strata
     group_of = leaks.group_digests(groups)[groups.index] if groups else every
     streams = {OUTPUT: Summaries(summaries.of_output(proba), proba, strata, every, group_of)}
-    if Y is not None and (rows := labelled_rows(model, X, Y, strata, groups).labelled()).n_rows:
+    if Y is not None and (rows := labelled_rows(model, X, Y, None, groups).labelled()).n_rows:
         own = proba[known := rows.positions]
         scores = scores_of(model, evidence.take(known), own, rows)
         values = summaries.of_labels(scores, own, rows.Y)
-        streams[LABELS] = Summaries(values, rows.Y, rows.strata, known, group_of[known])
+        streams[LABELS] = Summaries(
+            values, rows.Y, strata and strata.take(known), known, group_of[known]
+        )
     return streams
 
 

@@ -120,7 +120,7 @@ class OnlineController(BaseEstimator):
         """
         kind, level, totals = self._kind(), self.level_, self._totals
         evidence = bare_evidence_of(self.model, X)
-        assignment, answer = assignment_of(self.model, X, strata, len(evidence)), None
+        assignment, answer = assignment_of(self.model, X, strata, evidence), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
             with listening(quiet=level < self.significance), suppress(BeyondStoredError):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from labelsure._estimators.access import strata_of
 from labelsure._estimators.regions.estimator import RegionEstimator
-from labelsure._inputs.keys import read_keys
 from labelsure._reports.sampling_error import covered_distribution
 from labelsure._tables.shapes import Data
 from labelsure.plots._axes import axes, literal, require_method
@@ -45,9 +45,8 @@ def plot_error(
     """
     require_method(model, "p_value", "plot_error", "ConformalClassifier")
     p_values = model.p_value(X, Y, strata=strata)
-    assignment = model.calibration_.assign(
-        read_keys(strata, len(p_values), "strata"), len(p_values)
-    )
+    n_rows = len(p_values)
+    assignment = model.calibration_.assign(strata_of(model, X, strata, n_rows), n_rows).layers()[0]
     parts = [(calibrator.n_rows, len(rows)) for _, rows, calibrator in assignment]
     levels = np.linspace(0.005, 0.995, 100)
     covered = [

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.scores import Calibration
+from labelsure._calibration.splits import OUT_OF_FOLD
 from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import kind_of
@@ -52,8 +53,9 @@ class RakelClassifier(RegionEstimator):
         Split the labels into subsets that do not overlap.
     label_space : str or LabelSpace
         The candidates, for a joint aggregator.
-    calibration_size : float, default=0.25
+    calibration_size : float or "out-of-fold", default=0.25
         The share of rows that `fit` holds out to calibrate on.
+        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     calibrate_on_training : bool, default=False
         Algorithm 1 as printed, for a voting aggregator: nothing is held out, and members calibrate
         on their training rows, smoothed. Their p-values are then not valid, and `fit` warns.
@@ -105,7 +107,7 @@ class RakelClassifier(RegionEstimator):
     n_models: int | None = None
     disjoint: bool = attrs.field(default=False, kw_only=True)
     label_space: Component = attrs.field(default=KINDS["label_space"].default, kw_only=True)
-    calibration_size: float = attrs.field(default=0.25, kw_only=True)
+    calibration_size: float | str = attrs.field(default=0.25, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
     cv: Folds = attrs.field(default=2, kw_only=True)
     smoothing: bool = attrs.field(default=False, kw_only=True)
@@ -142,12 +144,12 @@ class RakelClassifier(RegionEstimator):
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
         votes, members = self._votes(), self._evidence(X)
-        return votes.p_values(members, self._assign(X, strata, len(members), votes))
+        return votes.p_values(members, self._assign(X, strata, members, votes))
 
     def label_p_values(self, X: Data, *, strata: Data = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
         votes, members = self._votes(), self._evidence(X)
-        return votes.averages(members, self._assign(X, strata, len(members), votes))
+        return votes.averages(members, self._assign(X, strata, members, votes))
 
     def predict_labels(
         self, X: Data, significance: float = 0.1, *, strata: Data = None, as_frame: bool = False
@@ -192,6 +194,10 @@ class RakelClassifier(RegionEstimator):
         if votes and not Space(self.label_space_).is_powerset:
             raise ValueError(
                 "Votes cannot keep to a restricted label_space. Use a joint aggregator."
+            )
+        if votes and self.calibration_size == OUT_OF_FOLD:
+            raise ValueError(
+                f'Votes promise nothing, so "{OUT_OF_FOLD}" is for a joint aggregator.'
             )
         if isinstance(kind, Votes):
             kind.require_complete(training)

@@ -9,6 +9,7 @@ from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._inputs.numbers import read_count
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
@@ -47,8 +48,9 @@ class ConformalClassifier(RegionEstimator):
         which may improve between releases.
     label_space : str or LabelSpace
         A plugin name or an object.
-    calibration_size : float, default=0.25
+    calibration_size : float or "out-of-fold", default=0.25
         The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate` yourself.
+        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     cv : int, splitter or None, default=5
         The measure learns from out-of-fold probabilities over this many folds, or those of a
         splitter; None for in-sample ones. A frozen or precomputed classifier needs none.
@@ -63,6 +65,12 @@ class ConformalClassifier(RegionEstimator):
     missing_labels : {"refuse", "ignore"}, default="refuse"
         With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
         with the known ones.
+    difficulty_bands : int, optional
+        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
+        edges are learnt from the rows of `fit`, so those must not calibrate too.
+    cross_strata : bool, default=True
+        With False, keep the level within each value of each column of `strata`, and not within
+        each combination of them.
 
     Attributes
     ----------
@@ -92,13 +100,15 @@ class ConformalClassifier(RegionEstimator):
     estimator: Component = None
     measure: Component = None
     label_space: Component = KINDS["label_space"].default
-    calibration_size: float = 0.25
+    calibration_size: float | str = 0.25
     cv: Folds = _USUAL_FOLDS
     smoothing: bool = False
     n_jobs: int | None = None
     random_state: Seed = None
     search_budget: int = DEFAULT_BUDGET
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
+    difficulty_bands: int | None = attrs.field(default=None, kw_only=True)
+    cross_strata: bool = attrs.field(default=True, kw_only=True)
 
     measure_: Component = attrs.field(init=False)
 
@@ -107,10 +117,12 @@ class ConformalClassifier(RegionEstimator):
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> None:
+    def _train(self, training: Training) -> Callable[[], Evidence]:
         # Everything quick to refuse comes before the classifier, which may take hours.
         cv, measure = read_cv(self.cv), training.component("measure", self.measure)
         self._fit_label_space(training)
+        if self.difficulty_bands is not None:
+            read_count(self.difficulty_bands, "difficulty_bands")
         training.usable_by("measure", measure)
         if is_pretrained(self.estimator) and cv not in (None, _USUAL_FOLDS):
             warn(
@@ -121,6 +133,7 @@ class ConformalClassifier(RegionEstimator):
         self.source_, evidence = self._train_source(training, cv)
         report("fitting the measure")
         self.measure_ = fit_measure(measure, evidence, training)
+        return evidence
 
     def _train_source(self, training: Training, cv: Folds) -> tuple[Source, Callable[[], Evidence]]:
         source = Source.fit_and_report(self.estimator, training)

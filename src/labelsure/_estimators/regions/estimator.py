@@ -49,14 +49,14 @@ class RegionEstimator(CalibratedEstimator):
         """
         kind, evidence = self._regions(), self._evidence(X)
         rows = labelled_rows(self, X, Y)
-        function = kind.p_values(evidence, self._assign(X, strata, rows.n_rows, kind))
+        function = kind.p_values(evidence, self._assign(X, strata, evidence, kind))
         scores, inside = kind.least_scores(evidence, rows)
         return np.where(inside, function.p_values(scores), 0.0)
 
     def p_value_table(self, X: Data, *, strata: Data = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
         kind, evidence = self._regions(), self._evidence(X)
-        function = kind.p_values(evidence, self._assign(X, strata, len(evidence), kind))
+        function = kind.p_values(evidence, self._assign(X, strata, evidence, kind))
         return p_value_table(kind.scorer, kind.space, evidence, function, self.n_jobs)
 
     def candidates(self) -> Ints:

@@ -87,6 +87,14 @@ class RegionAnswers(AnswerKind):
         thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
         return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
 
+    def is_nested(self) -> bool:
+        return True
+
+    def pooled(self, calibrators: list[Calibration]) -> Calibration:
+        scores = np.concatenate([own.scores for own in calibrators])
+        n_outside = sum(own.n_outside for own in calibrators)
+        return Calibration(scores, n_outside, calibrators[0].float32)
+
     def obstacle_to_control(self) -> str | None:
         is_whole = self.ancestry or self.space.is_powerset
         return None if is_whole else "a restricted label space has no safe answer"

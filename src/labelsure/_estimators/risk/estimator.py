@@ -25,8 +25,9 @@ class RiskController(LabelEstimator):
         "false-positives". For a share such as recall, the loss is 1 minus it.
     confidence : float, default=0.9
         For `guarantee="pac"`: the probability, over calibration sets, that the level is kept.
-    calibration_size : float, default=0.25
+    calibration_size : float or "out-of-fold", default=0.25
         The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
     guarantee : {"expected", "pac"} or None, default=None
@@ -42,6 +43,12 @@ class RiskController(LabelEstimator):
         With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
     label_space : LabelSpace, default=None
         A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
+    difficulty_bands : int, optional
+        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
+        edges are learnt from the rows of `fit`, so those must not calibrate too.
+    cross_strata : bool, default=True
+        With False, keep the level within each value of each column of `strata`, and not within
+        each combination of them.
 
     Attributes
     ----------
@@ -67,13 +74,15 @@ class RiskController(LabelEstimator):
     estimator: Component = None
     risk: Component = KINDS["loss"].default
     confidence: float = USUAL_CONFIDENCE
-    calibration_size: float = 0.25
+    calibration_size: float | str = 0.25
     random_state: Seed = None
     guarantee: str | None = attrs.field(default=None, kw_only=True)
     per_label: bool = attrs.field(default=False, kw_only=True)
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
     label_space: Component = attrs.field(default=None, kw_only=True)
+    difficulty_bands: int | None = attrs.field(default=None, kw_only=True)
+    cross_strata: bool = attrs.field(default=True, kw_only=True)
 
     def predict_labels(
         self, X: Data, significance: Levels = 0.1, *, strata: Data = None, as_frame: bool = False

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from labelsure._calibration.bounds import rows_for_confidence
 from labelsure._calibration.scores import rows_needed
+from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._calibration.strata import Assignment, Summary, among
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
@@ -90,7 +91,9 @@ class ControlledLabels(AnswerKind):
             if not may_be_dense(proba):
                 raise BeyondStoredError(message)
             warn(message, GuaranteeWarning)
-        return decide(np.greater_equal, proba, assignment.index, thresholds)
+        choose = np.maximum if assignment.calibrators[0].safe_threshold > 0 else np.minimum
+        index, [thresholds] = assignment.safest(choose, thresholds)
+        return decide(np.greater_equal, proba, index, thresholds)
 
     @abstractmethod
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str: ...
@@ -131,6 +134,7 @@ class RowRisk(ControlledLabels):
             + among({name: curve.n_rows for name, curve in failed.items()})
             + (f", and they reach {1 - first.least_loss:.3f}" if 0 < first.least_loss < 1 else "")
             + f". {'No' if first.safe_threshold > 0 else 'Every'} label is predicted."
+            + (f" {OUT_OF_FOLD_CURE}" if first.n_rows < needed else "")
         )
 
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str:
@@ -141,6 +145,9 @@ class RowRisk(ControlledLabels):
             f"{self.measure} of at most {1 - curve.least_loss:.3f} on the calibration rows, which "
             f"number {rows}. Raise significance, or keep more scores per row."
         )
+
+    def is_nested(self) -> bool:
+        return self.loss.is_monotone
 
     def obstacle_to_control(self) -> str | None:
         if not self.loss.is_monotone:
@@ -196,6 +203,9 @@ class LabelRisks(ControlledLabels):
     def settings(self) -> dict[str, object]:
         return {"risk": self.risk, "per_label": True}
 
+    def is_nested(self) -> bool:
+        return self.measure == _RECALL
+
     def verify(self) -> None:
         self._confidence(self.measure == _RECALL)
 
@@ -228,7 +238,8 @@ class LabelRisks(ControlledLabels):
                     ", and more: their thresholds() are infinite."
                     if len(short) > _LABELS_SHOWN
                     else "."
-                ),
+                )
+                + f" {OUT_OF_FOLD_CURE}",
                 GuaranteeWarning,
             )
         return np.where(np.isnan(found), first.safe_threshold, found)

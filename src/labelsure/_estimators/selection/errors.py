@@ -10,6 +10,7 @@ from scipy.special import expit
 from labelsure._calibration.bounds import anchored_shares, binomial, fallback, rows_for_confidence
 from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import tie_ceiling, tie_floor
+from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Floats, Ints
 
@@ -99,7 +100,10 @@ class SelectionErrors:
             else int(1 / significance)
         )
         if n_rows < needed:
-            return f"{n_rows} calibration rows could be selected, and at least {needed} are needed"
+            return (
+                f"{n_rows} calibration rows could be selected, and at least {needed} are needed. "
+                + OUT_OF_FOLD_CURE.removesuffix(".")
+            )
         ends = ends[ends >= min(n_rows, max(needed, _FEWEST_ROWS_TO_QUOTE))]
         best = ends[np.argmin((self.wrong[ends] + 1) / ends)]
         cure = (

@@ -1,10 +1,12 @@
 """The rows whose predicted label-set can be accepted without review."""
 
+from collections.abc import Callable
 from typing import cast
 
 import attrs
 import numpy as np
 
+from labelsure._contracts.evidence import Evidence
 from labelsure._estimators.access import ask, kind_of
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.selection.doubts import BestLabelsets
@@ -37,8 +39,9 @@ class SelectiveClassifier(LabelEstimator):
         discovery rate. That selects more, but a row's fate then depends on the rest of its batch.
     empty_only : bool, default=False
         Select only rows with no predicted label, and so clear them as having none.
-    calibration_size : float, default=0.25
+    calibration_size : float or "out-of-fold", default=0.25
         The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
     recalibrator : str or classifier, default=None
@@ -78,7 +81,7 @@ class SelectiveClassifier(LabelEstimator):
     tolerance: int = 0
     confidence: float | None = 0.9
     empty_only: bool = False
-    calibration_size: float = 0.25
+    calibration_size: float | str = 0.25
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
@@ -123,7 +126,7 @@ class SelectiveClassifier(LabelEstimator):
             best = BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
         return Selections(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
 
-    def _train(self, training: Training) -> None:
+    def _train(self, training: Training) -> Callable[[], Evidence] | None:
         if self.measure is None:
             return super()._train(training)
         self.label_space_ = fit_label_space(self.label_space, training)
@@ -134,6 +137,7 @@ class SelectiveClassifier(LabelEstimator):
         # A search that is too large is refused now, even if calibration comes later.
         first = self.source_.evidence(training.take(np.arange(1)).X)
         BestLabelsets(Scorer(self.measure_), Space(self.label_space_)).searcher(first)
+        return evidence
 
     def _learns(self) -> bool:
         return self.measure is not None or super()._learns()

@@ -73,6 +73,10 @@ class Selections(AnswerKind):
         cells, own = self.judged(evidence)
         return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(cells, rows))
 
+    def pooled(self, calibrators: list[SelectionErrors]) -> SelectionErrors:
+        doubts = np.concatenate([own.doubts for own in calibrators])
+        return SelectionErrors.of(doubts, np.hstack([np.diff(own.wrong) for own in calibrators]))
+
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         level, (cells, own) = read_level(significance), self.judged(evidence)
         selected, reasons = np.zeros(len(own), dtype=bool), list[str]()

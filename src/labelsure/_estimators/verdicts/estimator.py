@@ -26,8 +26,9 @@ class VerdictClassifier(LabelEstimator):
         and of its negatives called present, is at most its level.
     tolerance : int, default=0
         The wrong labels allowed per row, for "joint".
-    calibration_size : float, default=0.25
+    calibration_size : float or "out-of-fold", default=0.25
         The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
     recalibrator : str or classifier, default=None
@@ -37,6 +38,12 @@ class VerdictClassifier(LabelEstimator):
         With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
     label_space : LabelSpace, default=None
         A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
+    difficulty_bands : int, optional
+        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
+        edges are learnt from the rows of `fit`, so those must not calibrate too.
+    cross_strata : bool, default=True
+        With False, keep the level within each value of each column of `strata`, and not within
+        each combination of them.
 
     Attributes
     ----------
@@ -57,11 +64,13 @@ class VerdictClassifier(LabelEstimator):
     estimator: Component = None
     guarantee: str = "joint"
     tolerance: int = 0
-    calibration_size: float = 0.25
+    calibration_size: float | str = 0.25
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
     label_space: Component = attrs.field(default=None, kw_only=True)
+    difficulty_bands: int | None = attrs.field(default=None, kw_only=True)
+    cross_strata: bool = attrs.field(default=True, kw_only=True)
 
     def predict_verdicts(
         self,

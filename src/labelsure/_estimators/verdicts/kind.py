@@ -9,6 +9,7 @@ from scipy import sparse
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
@@ -50,8 +51,11 @@ class Verdicts(AnswerKind):
         """For each stratum, the largest errors at which absent and present conform."""
 
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
-        limits = self.limits(assignment, significance)
-        return decide(self._rule, proba_of(evidence), assignment.index, *limits)
+        index, limits = assignment.safest(np.maximum, *self.limits(assignment, significance))
+        return decide(self._rule, proba_of(evidence), index, *limits)
+
+    def is_nested(self) -> bool:
+        return True
 
     def _rule(self, proba: Floats, absent_limit: Floats, present_limit: Floats) -> Answer:
         conforming = (proba <= absent_limit) + 2 * (1 - proba <= present_limit).astype(np.int8)
@@ -86,7 +90,7 @@ class JointVerdicts(Verdicts):
         return kth_errors(proba_of(evidence), rows.Y, rows.unknown, self.tolerance)
 
     def limits(self, assignment: Assignment, significance: Levels) -> tuple[Floats, Floats]:
-        each = attrs.evolve(assignment, index=np.arange(len(assignment.strata)))
+        each = attrs.evolve(assignment, index=np.arange(len(assignment.strata)), others=())
         function = PValueFunction(each, np.ones(len(each.index)))
         limits = function.thresholds(read_level(significance), "their labels are all undecided")
         return limits[:, None], limits[:, None]
@@ -103,7 +107,8 @@ class JointVerdicts(Verdicts):
             if not may_be_dense(proba):
                 raise BeyondStoredError(message)
             warn(message, GuaranteeWarning)
-        verdicts = decide(self._rule, proba, assignment.index, limits, limits)
+        index, [limits] = assignment.safest(np.maximum, limits)
+        verdicts = decide(self._rule, proba, index, limits, limits)
         is_telling = proba.shape[1] >= _FEWEST_LABELS_TO_ADVISE and limits.max() < np.inf
         may_help = is_telling and not self.is_recalibrated and not sparse.issparse(verdicts)
         if may_help and 2 * np.count_nonzero(verdicts < 0) > verdicts.size:
@@ -160,7 +165,7 @@ class LabelVerdicts(Verdicts):
             ]
             more = len(short) - _SHORTAGES_SHOWN
             ending = f"; and {more} more like these." if more > 0 else "."
-            warn("; ".join(shortages) + ending, GuaranteeWarning)
+            warn("; ".join(shortages) + f"{ending} {OUT_OF_FOLD_CURE}", GuaranteeWarning)
         return limits[..., 0], limits[..., 1]
 
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
