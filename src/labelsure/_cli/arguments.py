@@ -204,6 +204,8 @@ def _model_options(add: Callable[..., object]) -> None:
     kinds = "regions (default), rakel, verdicts, risk or selective"
     add("--kind", type=kind, default="regions", help=kinds)
     add("--label-space", metavar="NAME", help="the candidates (default: every label-set)")
+    add("--hierarchy", metavar="FILE", help="labels' parents: a table, OBO, Mulan XML or ARFF")
+    add("--hierarchy-separator", metavar="TEXT", help="for labels that are paths: / in animal/cat")
     add("--recalibrator", metavar="NAME", help=f"such as {RECALIBRATOR}; not for regions or rakel")
     add(
         "--guarantee",

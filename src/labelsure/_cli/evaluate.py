@@ -13,7 +13,7 @@ from sklearn.base import clone
 from labelsure._calibration.splits import folds, hold_out
 from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
-from labelsure._cli.reading import training_data
+from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import blank_figure, require_new_output
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
 from labelsure._estimators.base import CalibratedEstimator, seed_from
@@ -58,7 +58,8 @@ class Sharing(ConformalClassifier):
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.plot, arguments.data, arguments.labels)
+    require_new_output(arguments.plot, arguments.data, arguments.labels, arguments.hierarchy)
+    read_hierarchy(arguments)
     figure = blank_figure(arguments.plot)
     usual = COMPARED_MEASURES if arguments.kind == "regions" else [None]
     models = {measure: unfitted(arguments, measure) for measure in arguments.measure or usual}

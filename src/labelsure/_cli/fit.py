@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
-from labelsure._cli.reading import training_data
+from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import require_new_output
 from labelsure._runtime.progress import showing
 from labelsure._schema.schema import ARRAY, FILE
@@ -15,7 +15,8 @@ from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.output, arguments.data, arguments.labels)
+    require_new_output(arguments.output, arguments.data, arguments.labels, arguments.hierarchy)
+    read_hierarchy(arguments)
     model = unfitted(arguments, arguments.measure)
     with showing(f"reading {arguments.data}") as status:
         data, estimator, keys, facts = training_data(arguments)

@@ -8,10 +8,11 @@ import attrs
 from scipy import sparse
 
 from labelsure._cli.queries import for_top_scores
-from labelsure._cli.reading import crossed, request, say
+from labelsure._cli.reading import crossed, hierarchy_of, request, say
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._schema.schema import Schema
 from labelsure._tables.shapes import Data
+from labelsure.datasets._ancestors import with_ancestors
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._formats import read_tables
 from labelsure.datasets._load import Request
@@ -46,7 +47,8 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     if not is_arff(arguments.data) and os.path.isfile(arguments.data):
         wanted = _as_at_first(wanted, schema)
     found = wanted.labelled()
-    table, labels = found.table, found.labels
+    hierarchy = hierarchy_of(getattr(model, "label_space", None))
+    table, labels = found.table, with_ancestors(found.labels, hierarchy)
     arguments.labels = arguments.labels if found.is_joined else None
     if is_cut:
         labels = Matrix(sparse.csr_array(labels.values), labels.names)

@@ -5,12 +5,15 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+import attrs
 import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA, names
-from labelsure._registry.kinds import PRECOMPUTED
+from labelsure._registry.components import make_component
+from labelsure._registry.kinds import HIERARCHY, PRECOMPUTED
 from labelsure._tables.shapes import Component, Data
-from labelsure.datasets import Dataset, load_digit_segments
+from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
+from labelsure.datasets._ancestors import ParentsOf
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import request_for
 from labelsure.datasets._load import Request, is_file
@@ -21,6 +24,22 @@ _REMEMBERED = ("label_separator", "unknown_value", "unscored")
 def say(notes: list[str]) -> None:
     for note in notes:
         print(f"labelsure: {note}", file=sys.stderr)
+
+
+def read_hierarchy(arguments: Namespace) -> None:
+    """Turn the two flags for a hierarchy into the label space."""
+    path, separator = arguments.hierarchy, arguments.hierarchy_separator
+    if path is None and separator is None:
+        return
+    if None not in (path, separator) or arguments.label_space not in (None, HIERARCHY):
+        raise ValueError("Give only one of --hierarchy, --hierarchy-separator and --label-space.")
+    parents = None if path is None else load_hierarchy(path, encoding=arguments.encoding)
+    space = make_component("label_space", HIERARCHY)
+    arguments.label_space = space.set_params(parents=parents, separator=separator)
+
+
+def hierarchy_of(space: Component) -> ParentsOf | None:
+    return getattr(make_component("label_space", space), "hierarchy", None) if space else None
 
 
 def request(arguments: Namespace, probabilities: bool) -> Request:
@@ -73,7 +92,14 @@ def training_data(
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
     if arguments.data != BUILT_IN_DATA:
         wanted = request(arguments, arguments.probabilities)
+        wanted = attrs.evolve(wanted, hierarchy=hierarchy_of(arguments.label_space))
         data = wanted.dataset(found := wanted.labelled())
+        if data.parents and not wanted.hierarchy:
+            source = arguments.labels if is_file(arguments.labels) else arguments.data
+            data.notes.append(
+                f"The hierarchy in {source} is not used, so answers may contradict it. To keep to "
+                f"it, add --hierarchy {source}."
+            )
         reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED} | {"labels": found.truth}
         key = None if found.identifier is None else found.table.names[found.identifier]
         facts = {"identifier": key or None, "reading": reading}

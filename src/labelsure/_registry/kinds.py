@@ -44,6 +44,7 @@ MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 VOTING_AGGREGATOR = "rakel-average"  # For error messages.
 RECALIBRATOR = "stacked"  # For error messages too.
 LABEL_MEASURES = ("recall", "precision")  # What a loss comes down to on one label.
+HIERARCHY = "hierarchy"  # The label space that --hierarchy makes.
 TEXT_CLASSIFIER = "text"
 PRECOMPUTED = "precomputed"
 COMPARED_MEASURES = ("likelihood", "mahalanobis", "euclidean", "frequency")  # by `evaluate`

@@ -140,8 +140,8 @@ class Schema:
         return pd.DataFrame(X, columns=self.columns) if is_named else X
 
     def truth(self, labels: Matrix, notes: list[str]) -> Cells:
-        """A file's labels, in the order of the model's."""
-        own, names = labels.shown_names, self.labels
+        """A file's labels, with their ancestors if they have any, in the order of the model's."""
+        own, names = labels.shown_names, self.ancestry.names if self.ancestry else self.labels
         if sparse.issparse(labels.values):  # A tag that no row has is simply absent.
             Y, left = in_columns(labels, names)
             unused = [names[j] for j in np.flatnonzero(Y.sum(axis=0) == 0)]
@@ -156,9 +156,9 @@ class Schema:
         else:
             ways = (list(map(Header(stem).find, names)) for stem in stems(own))
             order = min(ways, key=lambda way: way.count(None))
-            is_numbered = len(own) == len(names) and numbered(len(own)) in (names, tuple(own))
-            if set(order) == {None} and is_numbered:
-                order = list(range(len(own)))
+            is_numbered = numbered(len(own)) in (self.labels, tuple(own))
+            if set(order) == {None} and len(own) == len(self.labels) and is_numbered:
+                names, order = self.labels, list(range(len(own)))
                 notes.append(
                     "The labels are paired with the model's by the order of their columns."
                 )

@@ -1,4 +1,4 @@
-"""Mulan and MEKA files."""
+"""Mulan, MEKA and Clus files."""
 
 import os
 import re
@@ -14,7 +14,8 @@ from scipy import sparse
 from labelsure._tables.shapes import Floats
 from labelsure.datasets._arff_syntax import Contents, read_contents
 from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
-from labelsure.datasets._table import Matrix, Table, find_columns
+from labelsure.datasets._clus import read_classes
+from labelsure.datasets._table import Matrix, Parents, Table, find_columns
 from labelsure.datasets._text import PathLike, uncompressed_name
 
 _FEWEST_ROWS_TO_TELL_AN_ID = 20
@@ -42,12 +43,19 @@ def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> t
                 f"{path}: the date attribute {contents.names[column]!r} repeats, so it is no "
                 "identifier. Write it as a number, or remove it."
             )
-    are_features = (len(set(t)) < len(t) or is_free_text(t[:1000]) for t in contents.texts.values())
-    if as_columns or any(are_features):
-        cells = [[_cells(contents, column)] for column in range(len(contents.names))]
-        return Table(path, contents.names, cells, lines, "row"), names
-    table = _features(Table(path, [], [], lines, "row"), contents, set(columns))
-    if columns:
+    table = Table(path, [], [], lines, "row")
+    if len(columns) == 1 and (declared := contents.hierarchies.get(columns[0])) is not None:
+        table.labels, table.parents = read_classes(table, declared, contents.texts[columns[0]])
+    elif isinstance(labels, str | os.PathLike) and any((own := read_mulan_labels(labels)).values()):
+        table.parents = own
+    rest = [j for j in range(len(contents.names)) if j not in contents.hierarchies]
+    texts = (t for j, t in contents.texts.items() if j not in contents.hierarchies)
+    if as_columns or any(len(set(t)) < len(t) or is_free_text(t[:1000]) for t in texts):
+        table.names = [contents.names[j] for j in rest]
+        table.columns = [[_cells(contents, j)] for j in rest]
+        return table, None if table.labels else names
+    table = _features(table, contents, {*columns, *contents.hierarchies})
+    if columns and not table.labels:
         table.labels = Matrix(np.column_stack([_label(path, contents, j) for j in columns]), names)
     return table, None
 
@@ -61,8 +69,10 @@ def _cells(contents: Contents, column: int) -> Any:
     return np.array([*levels, ""], dtype=object)[np.nan_to_num(values, nan=-1).astype(int)]
 
 
-def _default_labels(path: PathLike, contents: Contents) -> Path | int:
+def _default_labels(path: PathLike, contents: Contents) -> Path | int | list[str]:
     """The XML file wins, because a relation name often outlives the layout that it describes."""
+    if contents.hierarchies:
+        return [contents.names[j] for j in contents.hierarchies]
     name = uncompressed_name(path)
     for stem in name.stem, re.sub(r"[-_](train|test)$", "", name.stem):
         if (xml := name.with_name(f"{stem}.xml")).exists():
@@ -85,14 +95,24 @@ def _label_columns(path: PathLike, contents: Contents, labels: Any) -> list[int]
         return columns[:count] if count > 0 else columns[count:]
     if not isinstance(labels, str | os.PathLike):
         return find_columns(contents.names, list(labels), path)
+    return sorted(find_columns(contents.names, list(read_mulan_labels(labels)), path))
+
+
+def read_mulan_labels(path: PathLike) -> Parents:
+    """A label's parents are those in whose element it lies."""
     try:
-        elements = ElementTree.parse(labels).iter()
+        elements = list(ElementTree.parse(path).iter())
     except ElementTree.ParseError as error:
-        raise ValueError(f"{labels} is not valid XML: {error}.") from error
-    names = [e.get("name", "") for e in elements if e.tag.rpartition("}")[2].lower() == "label"]
+        raise ValueError(f"{path} is not valid XML: {error}.") from error
+    names = {e: e.get("name", "") for e in elements if e.tag.rpartition("}")[2].lower() == "label"}
     if not names:
-        raise ValueError(f'{labels} has no <label name="..."> elements.')
-    return sorted(find_columns(contents.names, list(dict.fromkeys(names)), path))
+        raise ValueError(f'{path} has no <label name="..."> elements.')
+    parents: Parents = {name: [] for name in names.values()}
+    for child, parent in dict.fromkeys(
+        (names[c], names[e]) for e in names for c in e if c in names
+    ):
+        parents[child].append(parent)
+    return parents
 
 
 def _column(contents: Contents, column: int) -> Floats:

@@ -16,7 +16,7 @@ _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_OR_COMMENT = re.compile(rf"({_QUOTED})|%.*")
 _QUOTED_OR_TAB = re.compile(rf"({_QUOTED})|\t+")
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+.*)$", re.IGNORECASE)
-_PLAIN_TYPES = {"integer": "numeric", "real": "numeric", "date": "string"}
+_PLAIN_TYPES = {"integer": "numeric", "real": "numeric", "date": "string", "hierarchical": "string"}
 
 
 @attrs.frozen(eq=False)
@@ -30,12 +30,14 @@ class Contents:
     dates: list[int]
     values: Any
     is_sparse: bool
+    hierarchies: dict[int, str]  # What each hierarchical attribute declares.
 
 
 def read_contents(path: PathLike, encoding: str) -> Contents:
     arff = import_extra("arff", "files")
     relation, names, lines = [""], list[str](), list[str]()
     dates: list[int] = []
+    hierarchies: dict[int, str] = {}
     for line in map(str.strip, lines_of(path, encoding)):
         if "%" in line:
             line = _QUOTED_OR_COMMENT.sub(lambda match: match[1] or "", line).strip()
@@ -52,6 +54,8 @@ def read_contents(path: PathLike, encoding: str) -> Contents:
                     f"{path}, line {len(lines) + 1}: {names[-1]!r} is a relational attribute, "
                     "which holds many instances per row. Flatten it into plain attributes."
                 )
+            if kind == "hierarchical":
+                hierarchies[len(names) - 1] = match[2][len(kind) :]
             dates += [len(names) - 1] if kind == "date" else []
             # liac-arff neither unescapes a name nor copes with quotes in both name and type.
             line = f"@attribute a{len(names)} {_PLAIN_TYPES.get(kind, kind)}"
@@ -77,7 +81,7 @@ def read_contents(path: PathLike, encoding: str) -> Contents:
     if values.shape[0] == 0:
         raise ValueError(f"{path} has no rows after @data.")
     levels = [kind if isinstance(kind, list) else None for kind in kinds]
-    return Contents(relation[-1], names, levels, texts, dates, values, is_sparse)
+    return Contents(relation[-1], names, levels, texts, dates, values, is_sparse, hierarchies)
 
 
 def _check_row(row: str, place: str) -> None:

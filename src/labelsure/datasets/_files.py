@@ -116,7 +116,7 @@ def load_csv(
 def load_arff(
     path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
 ) -> Dataset:
-    """Read a Mulan or MEKA file: dense or sparse, and plain or .gz, .bz2 or .xz.
+    """Read a Mulan, MEKA or Clus file: dense or sparse, and plain or .gz, .bz2 or .xz.
 
     Parameters
     ----------
@@ -124,7 +124,8 @@ def load_arff(
         The ARFF file.
     labels : path-like, int or sequence of str, optional
         The path of a Mulan XML file; a count (n for the first n attributes, -n for the last); or
-        names. By default the XML file beside it, or else `-C n` in its relation.
+        names. By default its hierarchical attribute, the XML file beside it, or else `-C n` in its
+        relation.
     encoding : str, default="utf-8"
         Of its text.
     """

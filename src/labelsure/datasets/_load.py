@@ -12,6 +12,7 @@ from scipy import sparse
 
 from labelsure._inputs.pairing import shown
 from labelsure._tables.shapes import Data
+from labelsure.datasets._ancestors import ParentsOf, with_ancestors
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._features import feature_types, read_features
 from labelsure.datasets._formats import SUFFIXES, read_table
@@ -78,7 +79,8 @@ class Labelled:
             f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
         ]
         ids = None if self.identifier is None else table.texts(self.identifier)
-        return Dataset(X, Y, labels.shown_names, names, ids, self.texts, notes + table.notes)
+        notes += table.notes
+        return Dataset(X, Y, labels.shown_names, names, ids, self.texts, notes, table.parents)
 
 
 @attrs.frozen
@@ -99,6 +101,7 @@ class Request:
     optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.
     unscored: str | None = None
     is_cut: bool = False  # Whether earlier files showed that scores are left out.
+    hierarchy: ParentsOf | None = None
 
     def dataset(self, found: Labelled | None = None) -> Dataset:
         found = found or self.labelled()
@@ -111,11 +114,12 @@ class Request:
             found.identifier = None if found.identifier in rest else found.identifier
         if self.probabilities:
             all_wanted = not found.is_joined and not sparse.issparse(found.labels.values)
-            X, labels = paired_scores(table, rest, found.labels, all_wanted)
+            X, labels = paired_scores(table, rest, found.labels, all_wanted, self.hierarchy)
             used = set(X.shown_names)
             left = [table.names[j] for j in found.rest if table.names[j] not in used]
         else:
-            refuse_one_tag(table, labels := found.labels)
+            refuse_one_tag(table, found.labels)
+            labels = with_ancestors(found.labels, self.hierarchy)
             X, left = self._features(found, rest)
         table.notes += [f"Left out: the columns {shown(left)}."] if left else []
         kind = "Probabilities" if self.probabilities else "Features"

@@ -26,6 +26,8 @@ class Dataset:
         The columns that were asked for as `text_columns`.
     notes : list of str
         What was taken for what, how rows were paired, and what was left out.
+    parents : dict[str, list of str] or None
+        Each label's parents, if the file has a hierarchy: that of Clus, or nested Mulan XML.
     """
 
     X: Data
@@ -35,6 +37,7 @@ class Dataset:
     ids: list[str] | None = None
     texts: dict[str, list[str]] = attrs.Factory(dict)
     notes: list[str] = attrs.Factory(list)
+    parents: dict[str, list[str]] | None = None
 
     def __repr__(self) -> str:
         n_rows, n_labels = self.Y.shape

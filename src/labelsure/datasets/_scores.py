@@ -14,6 +14,7 @@ from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Floats
+from labelsure.datasets._ancestors import ParentsOf, ancestors, closed, with_ancestors
 from labelsure.datasets._cells import NO_NUMBER, is_number
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
@@ -121,12 +122,16 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
 
 
 def paired_scores(
-    table: Table, rest: list[int], labels: Matrix, all_wanted: bool
+    table: Table, rest: list[int], labels: Matrix, all_wanted: bool, hierarchy: ParentsOf | None
 ) -> tuple[Matrix, Matrix]:
-    """The probabilities and the labels, with one column each for the same labels."""
+    """The probabilities and the labels, with one column each for the same labels.
+
+    In a hierarchy, the labels go on with the ancestors that have no probabilities.
+    """
+    given, labels = labels.shown_names, with_ancestors(labels, hierarchy)
     own, matrix, is_tags = labels.shown_names, table.matrix, sparse.issparse(labels.values)
     if matrix is not None and sparse.issparse(matrix.values):
-        return _sparse_pair(table, matrix, labels)
+        return _sparse_pair(table, matrix, labels, hierarchy)
     names = matrix.shown_names if matrix else [table.names[j] for j in rest]
     binary = () if matrix else {table.names[j] for j in rest if table.is_binary(j)}
     trials = ((stem, probability_names(names, stem, table.path, binary)) for stem in stems(own))
@@ -135,15 +140,15 @@ def paired_scores(
     spare = [name for name in names if name not in used]
     if not matrix:
         spare = [table.names[j] for j in rest if table.names[j] not in used and is_graded(table, j)]
-    by_place = not found and not is_tags and len(spare) == len(own)
-    if by_place and any(side == list(numbered(len(own))) for side in (own, spare)):
+    by_place = not found and not is_tags and len(spare) == len(given)
+    if by_place and any(side == list(numbered(len(given))) for side in (given, spare)):
         found, own, spare = dict(enumerate(spare)), spare if own[0] == "0" else own, []
         table.notes.append("Probabilities and labels are paired by the order of their columns.")
-    unscored = [name for j, name in enumerate(own) if j not in found]
-    if not found or (unscored and (all_wanted or spare)):
-        find_columns(spare or names, unscored, table.path)
-    if unscored:
-        table.notes.append(f"Left out: the labels {shown(unscored)}, which have no probabilities.")
+    unscored = {name: j for j, name in enumerate(own) if j not in found}
+    parents = ancestors([*own, *spare], hierarchy) if found else set()
+    lacking = [name for name in unscored if name not in parents]
+    if not found or (lacking and (all_wanted or spare)):
+        find_columns(spare or names, lacking, table.path)
     Y = labels.values[:, list(found)]
     label_names, chosen = [own[j] for j in found], list(found.values())
     if is_tags and spare:  # A tag that no row has is still one of the model's labels.
@@ -156,7 +161,14 @@ def paired_scores(
         P = matrix_probabilities(table, matrix.values[:, find_columns(names, chosen, table.path)])
     else:
         P = read_probabilities(table, table.find(chosen))
-    return Matrix(P, chosen), Matrix(Y, label_names)
+    truth = Matrix(Y, label_names)
+    if hierarchy:
+        more = labels.values[:, list(unscored.values())]
+        Y = sparse.hstack([Y, more], "csr") if is_tags else np.hstack([Y, more])
+        truth = closed(Matrix(Y, [*label_names, *unscored]), label_names, hierarchy)
+    if left := sorted(unscored.keys() - set(truth.shown_names), key=unscored.__getitem__):
+        table.notes.append(f"Left out: the labels {shown(left)}, which have no probabilities.")
+    return Matrix(P, chosen), truth
 
 
 def in_columns(matrix: Matrix, names: Sequence[str]) -> tuple[Any, list[str]]:
@@ -169,12 +181,17 @@ def in_columns(matrix: Matrix, names: Sequence[str]) -> tuple[Any, list[str]]:
     return sparse.csr_array(parts, shape=(cells.shape[0], len(names))), lost
 
 
-def _sparse_pair(table: Table, scores: Matrix, labels: Matrix) -> tuple[Matrix, Matrix]:
+def _sparse_pair(
+    table: Table, scores: Matrix, labels: Matrix, hierarchy: ParentsOf | None
+) -> tuple[Matrix, Matrix]:
     """A true label that is never scored stays: it is missed at every threshold."""
     names, header = scores.shown_names, Header(scores.shown_names)
     unscored = [name for name in labels.shown_names if header.find(name) is None]
     if len(unscored) == len(labels.shown_names):
         find_columns(names, unscored, table.path)
-    names = names + unscored
+    parents = ancestors(names + unscored, hierarchy)
+    names = names + [name for name in unscored if name not in parents]
     P = matrix_probabilities(table, in_columns(scores, names)[0])
-    return Matrix(P, names), Matrix(in_columns(labels, names)[0], names)
+    every = names + [name for name in unscored if name in parents]
+    truth = Matrix(in_columns(labels, every)[0], every)
+    return Matrix(P, names), closed(truth, names, hierarchy) if hierarchy else truth

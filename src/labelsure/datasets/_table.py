@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -16,6 +16,8 @@ from labelsure._inputs.tables import numbered
 from labelsure._tables.shapes import Bools, Floats, Ints
 from labelsure.datasets._cells import TRUTH_VALUES, decimal_mark, folded, is_yes_or_no, to_number
 from labelsure.datasets._text import PathLike
+
+Parents: TypeAlias = dict[str, list[str]]
 
 
 @attrs.define
@@ -63,6 +65,7 @@ class Table:
     notes: list[str] = attrs.Factory(list)
     form: str = "table"  # Or "long", with a line per row and label, or "svmlight".
     errors: dict[int, tuple[int, str]] = attrs.Factory(dict)  # A column's first, read as empty.
+    parents: Parents | None = None
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
 
     @staticmethod
