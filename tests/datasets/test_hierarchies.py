@@ -87,6 +87,12 @@ def test_codes_stay_as_written_and_a_lone_top_label_is_kept():
     assert "oak" in load_hierarchy(written("h.csv", "oak,\ncat,animal\ndog,animal\n"))
 
 
+@pytest.mark.parametrize("spelling", ["PET", "pet.", "\uff50et"])
+def test_two_spellings_of_a_label_do_not_split_the_hierarchy_in_silence(spelling):
+    with pytest.warns(LabelsureWarning, match="count as two labels"):
+        load_hierarchy(written("h.csv", f"label,parent\npet,animal\ncat,{spelling}\n"))
+
+
 def test_a_first_line_that_may_be_data_is_not_dropped_in_silence():
     with pytest.warns(LabelsureWarning, match="'oak', 'tree' is taken for a header"):
         assert load_hierarchy(written("h.csv", "oak,tree\ncat,pet\n")) == {

@@ -2,6 +2,7 @@
 
 import io
 import re
+from itertools import chain
 
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.pairing import loosely, shown
@@ -123,4 +124,12 @@ def _links(table: Table, child: int, parent: int, rows: range) -> Parents:
             parents[children[row]] = list(dict.fromkeys(parents[children[row]] + own))
         elif own:
             raise table.fault(row, parent, "is a parent with no child beside it")
+    spellings: dict[str, str] = {}
+    for name in dict.fromkeys(chain(parents, *parents.values())):
+        if (first := spellings.setdefault(loosely(name.removesuffix(".")), name)) != name:
+            warn(
+                f"{table.path}: {first!r} and {name!r} count as two labels. If they are one, "
+                "spell them alike.",
+                LabelsureWarning,
+            )
     return parents
