@@ -264,3 +264,14 @@ def test_evaluate_compares_the_ways_to_select_on_rows_that_will_not_calibrate(ru
     assert len(met) == found["rows"] == 600
     assert len(held) == 200
     assert not np.isclose(held[:, :1], list(met), 1e-12, 0).any()
+
+
+def test_bands_strata_that_are_not_crossed_and_out_of_fold(run, status):
+    flags = "--difficulty-bands 2 --strata sex --strata ward --no-cross-strata"
+    assert "approximate" in run(f"{FIT} --kind risk {flags} --calibration-size out-of-fold")
+    lines = json.loads(run("audit m new.csv --labels truth.csv --json"))["lines"]
+    assert [line["value"] for line in lines if line["chance"] is not None] == [
+        "all", "sex F", "sex M", "ward b", "ward <a>", "difficulty 1 of 2", "difficulty 2 of 2"
+    ]  # fmt: skip
+    assert status(f"{FIT} --kind selective {flags}") == 1
+    assert "need not keep the level" in status.errors

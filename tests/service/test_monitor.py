@@ -260,7 +260,7 @@ def test_a_batch_larger_than_the_memory_is_remembered_whole():
 def test_the_rows_that_trained_are_left_out_of_the_reference(learner, has_labels, rows):
     options = {"estimator": "precomputed", learner: KNeighborsClassifier(2, weights="distance")}
     model = RiskController(**options, calibration_size=0.5, random_state=0).fit(P, Y)
-    _, held = hold_out(np.arange(500), 0.5, np.random.default_rng([model.seed_, 2]))
+    _, held = hold_out(np.arange(500), 0.5, model.seed_)
     held = rows[np.isin(rows, held)]
     monitor, plain = (
         DriftMonitor(model).fit(P[own], Y[own] if has_labels else None) for own in (rows, held)

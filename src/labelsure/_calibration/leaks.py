@@ -46,6 +46,8 @@ def _pickled(row: object) -> bytes:
 
 
 def row_digests(rows: Rows) -> Ints:
+    if sparse.issparse(rows.Y):
+        return score_digests(rows.X) + score_digests(rows.Y)
     return _digests(x + y.tobytes() for x, y in zip(_row_bytes(rows.X), rows.Y, strict=True))
 
 
@@ -135,5 +137,4 @@ class Seen:
         return f"{shared} of the groups" if shared else None
 
     def trained_on(self, rows: Rows) -> str | None:
-        is_comparable = self.learnt and not sparse.issparse(rows.Y)
-        return self.reused(row_digests(rows), rows.groups) if is_comparable else None
+        return self.reused(row_digests(rows), rows.groups) if self.learnt else None

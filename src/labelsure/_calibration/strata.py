@@ -105,9 +105,10 @@ class Strata:
 
     def describe_rows(self) -> str:
         used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
+        text = f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
         if self.seen and len(self.seen.groups):
-            return f"{used:,} rows, one from each group, of {self.n_given:,} held out"
-        return f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
+            text = f"{used:,} rows, one from each group, of {self.n_given:,} held out"
+        return text + ", out of fold, so that the guarantee is approximate" * self.is_approximate
 
     def each_once(self) -> Assignment:
         """As for one row of each stratum."""

@@ -56,6 +56,10 @@ def confidence(text: str) -> float | str:
     return "none" if text.lower() == "none" else level(text)
 
 
+def calibration_size(text: str) -> float | str:
+    return text if text == "out-of-fold" else level(text)
+
+
 def option(text: str) -> tuple[str, Any]:
     name, _, value = text.partition("=")
     try:
@@ -224,7 +228,14 @@ def _model_options(add: Callable[..., object]) -> None:
         type=confidence,
         help="default: 0.9; for selective, none bounds the false discovery rate of each file",
     )
-    add("--calibration-size", type=level, metavar="SHARE", help="of the rows (default: 0.25)")
+    add(
+        "--calibration-size",
+        type=calibration_size,
+        metavar="SHARE",
+        help="of the rows (default: 0.25), or out-of-fold for all, with an approximate guarantee",
+    )
+    add("--difficulty-bands", type=count, metavar="K", help="keep the level on hard rows too")
+    add("--no-cross-strata", action="store_true", help="take each column of strata by itself")
 
 
 def _level_options(add: Callable[..., object]) -> None:

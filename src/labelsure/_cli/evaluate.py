@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from sklearn.base import clone
 
-from labelsure._calibration.splits import folds, hold_out
+from labelsure._calibration.splits import OUT_OF_FOLD, folds, hold_out
 from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
@@ -84,7 +84,9 @@ def run(arguments: Namespace) -> None:
         groups = read_keys(keys.get("groups", range(n_rows)), n_rows, "groups")
         assert groups is not None
         rng = np.random.default_rng(arguments.seed)
-        share = plain.calibration_size if is_contest else 0
+        share = (
+            plain.calibration_size if is_contest and plain.calibration_size != OUT_OF_FOLD else 0
+        )
         used = hold_out(groups.index, share, seed_from(arguments.seed))[0]
         parts = folds(groups.take(used).index, read_count(arguments.folds, "--folds", 2), rng)
         splits = [(used[train], used[test]) for train, test in parts]
@@ -96,7 +98,11 @@ def run(arguments: Namespace) -> None:
             results, trained = [], list[Any]()
             own = {name: take_rows(values, train) for name, values in keys.items()}
             for model in map(clone, models.values()):
-                if len(models) > 1 and arguments.kind == "regions":
+                if (
+                    len(models) > 1
+                    and arguments.kind == "regions"
+                    and model.calibration_size != OUT_OF_FOLD
+                ):
                     model = Sharing(**model.get_params(deep=False), trained=trained)
                 fit_to_all(
                     model, take_rows(data.X, train), data.Y[train], data.label_names, own, arguments
@@ -131,7 +137,7 @@ def run(arguments: Namespace) -> None:
         print(json.dumps(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
     else:
         print(_table(facts, results, words))
-        if is_contest:
+        if share:
             print(
                 'The column "empty" is the share of rows that need no review. The other '
                 f"{n_rows - len(used):,} rows took no part: they are those on which labelsure fit "

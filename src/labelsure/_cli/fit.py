@@ -30,6 +30,7 @@ def run(arguments: Namespace) -> None:
         save(model, arguments.output)
     calibration = model.calibration_
     n_trained = n_rows - calibration.n_given if model.seen_.learnt else 0
+    n_trained = n_rows if calibration.is_approximate else n_trained
     if arguments.json:
         said = {"rows": n_rows, "labels": data.label_names, "features": data.feature_names}
         said |= {"training_rows": n_trained, "calibration_rows": calibration.n_used}

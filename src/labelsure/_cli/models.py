@@ -2,8 +2,10 @@
 
 from argparse import Namespace
 
+from labelsure._calibration.splits import OUT_OF_FOLD
 from labelsure._estimators.access import learns
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.calibrating import NOT_NESTED
 from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
@@ -14,7 +16,7 @@ from labelsure.datasets import Dataset
 
 _PARAMETERS = (
     "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
-    "confidence", "calibration_size", "missing_labels", "search_budget",
+    "confidence", "calibration_size", "missing_labels", "search_budget", "difficulty_bands",
 )  # fmt: skip
 
 
@@ -23,6 +25,13 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
     accepted = model.get_params(deep=False)
     given = {name: getattr(arguments, name, None) for name in _PARAMETERS} | {"measure": measure}
     given |= {f"risk__{name}": value for name, value in arguments.risk_option or ()}
+    if arguments.difficulty_bands or arguments.no_cross_strata:
+        if "cross_strata" not in accepted:
+            raise ValueError(
+                "--difficulty-bands and --no-cross-strata are for regions, verdicts and risk. "
+                + NOT_NESTED
+            )
+        model.set_params(cross_strata=not arguments.no_cross_strata)
     for name, value in given.items():
         if value is not None and value is not False:
             if name.partition("__")[0] not in accepted:
@@ -60,12 +69,10 @@ def fit_to_all(
     arguments: Namespace,
 ) -> None:
     """A model that learns nothing from its rows is calibrated on all of them."""
-    if learns(model) or arguments.calibration_size is not None:
-        model.fit(X, Y, label_names=names, **keys)
-        return
     usual = model.calibration_size
-    model.set_params(calibration_size=0).fit(X, Y, label_names=names, groups=keys.get("groups"))
-    model.set_params(calibration_size=usual).calibrate(X, Y, **keys)
+    if arguments.calibration_size is None and not learns(model):
+        model.calibration_size = OUT_OF_FOLD
+    model.fit(X, Y, label_names=names, **keys).calibration_size = usual
 
 
 def fitted(arguments: Namespace) -> CalibratedEstimator:
