@@ -26,6 +26,7 @@ from labelsure._estimators.regions.conformal import ConformalClassifier as Confo
 from labelsure._estimators.risk.estimator import RiskController as RiskController
 from labelsure._estimators.selection.estimator import SelectiveClassifier as SelectiveClassifier
 from labelsure._estimators.verdicts.estimator import VerdictClassifier as VerdictClassifier
+from labelsure._policy.policy import Policy as Policy
 from labelsure._registry.components import make_component as make_component
 from labelsure._registry.plugins import PluginList as PluginList
 from labelsure._registry.plugins import list_plugins as list_plugins

@@ -79,7 +79,7 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 
 @stored(
     "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
-    "edges", "is_approximate",
+    "edges", "is_approximate", "mix", "lacks",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Strata:
@@ -98,6 +98,8 @@ class Strata:
     n_columns: int = 0  # Of strata that are not crossed.
     edges: Floats | None = None  # Of the bands of difficulty.
     is_approximate: bool = False  # The rows calibrated out of fold, and then trained too.
+    mix: Floats | None = None  # Of the latest calibration rows that were taken for a fair sample.
+    lacks: str | None = None  # The rows that these plainly lack, if they are no such sample.
 
     @property
     def is_stratified(self) -> bool:

@@ -142,6 +142,7 @@ def parser() -> Parser:
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--measure", metavar="NAME", help="for regions, rakel and selective")
     _model_options(add)
+    _policy_options(add)
 
     add = command(
         "calibrate",
@@ -150,6 +151,16 @@ def parser() -> Parser:
     )
     _labelled_options(add)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    _policy_options(add)
+
+    add = command(
+        "tradeoff",
+        "For selection: the error that can be promised for each share of rows reviewed.",
+        "labelsure tradeoff model.labelsure --plot tradeoff.png",
+    )
+    add("model", metavar="MODEL", help="a file from labelsure fit --kind selective")
+    add("--review", nargs="+", action="extend", type=level, metavar="SHARE", help="those to show")
+    add("--plot", metavar="FILE", help="draw the table")
 
     add = command(
         "audit",
@@ -238,8 +249,15 @@ def _model_options(add: Callable[..., object]) -> None:
     add("--no-cross-strata", action="store_true", help="take each column of strata by itself")
 
 
+def _policy_options(add: Callable[..., object]) -> None:
+    """Any of these makes the file a policy."""
+    _level_options(add)
+    add("--review", type=level, metavar="SHARE", help="for selective, in place of a level")
+    add("--spot-check", type=level, metavar="SHARE", help="flag so many of all rows at random")
+
+
 def _level_options(add: Callable[..., object]) -> None:
-    add("--significance", type=level, default=0.1, metavar="LEVEL", help="default: 0.1")
+    add("--significance", type=level, metavar="LEVEL", help="default: a policy's own, or 0.1")
     add(
         "--false-alarms",
         type=level,

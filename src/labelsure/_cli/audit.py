@@ -6,8 +6,9 @@ from argparse import Namespace
 
 from labelsure._cli.labelled import labelled
 from labelsure._cli.levels import significance
-from labelsure._cli.models import fitted, require_strata
+from labelsure._cli.models import fitted, holding, require_strata
 from labelsure._cli.writing import digest, require_new_output
+from labelsure._policy.policy import served
 from labelsure._reports.audit import audit, of_files
 from labelsure._reports.result import as_json
 from labelsure._runtime.progress import showing
@@ -19,8 +20,9 @@ NOT_PASSED = 3
 def run(arguments: Namespace) -> int:
     paths = {name: getattr(arguments, name) for name in ("model", "data", "labels", "levels")}
     require_new_output(arguments.html, *paths.values())
-    require_strata(arguments, model := fitted(arguments), may_add=True)
-    level = significance(arguments, model)
+    held, model = fitted(arguments)
+    require_strata(arguments, model, may_add=True)
+    served(held, level := significance(arguments, model))
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
             model, X, Y, keys, reading = labelled(arguments, model)
@@ -30,7 +32,7 @@ def run(arguments: Namespace) -> int:
                 if getattr(arguments, role)  # The labels may have turned out to be columns.
             }
             files["How the files were read"] = " ".join(reading) or "As they are."
-            report = audit(model, X, Y, level, margin=arguments.margin, **keys)
+            report = audit(holding(held, model), X, Y, level, margin=arguments.margin, **keys)
         report = of_files(report, files, notes)
         if arguments.html:
             report.to_html(arguments.html)

@@ -4,20 +4,28 @@ import json
 from argparse import Namespace
 
 from labelsure._cli.labelled import labelled
-from labelsure._cli.models import fitted, require_strata
+from labelsure._cli.levels import promise_of, with_level
+from labelsure._cli.models import fitted, holding, require_strata
 from labelsure._cli.writing import require_new_output
+from labelsure._policy.policy import model_in
 from labelsure._runtime.progress import showing
 from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.data, arguments.labels)
-    require_strata(arguments, model := fitted(arguments), may_add=True)
+    held, model = fitted(arguments)
+    require_strata(arguments, model, may_add=True)
     with showing(f"calibrating on {arguments.data}"):
         model, X, Y, keys, _ = labelled(arguments, model)
-        save(model.calibrate(X, Y, **keys), arguments.output)
+        held = with_level(arguments, holding(held, model).calibrate(X, Y, **keys))
+        save(held, arguments.output)
+    model = model_in(held)
     if arguments.json:
         counts = {"rows": Y.shape[0], "calibration_rows": model.calibration_.n_used}
         print(json.dumps({"model": arguments.output} | counts))
     else:
-        print(f"Saved {arguments.output}. Calibrated on {model.calibration_.describe_rows()}.")
+        print(
+            f"Saved {arguments.output}. Calibrated on {model.calibration_.describe_rows()}."
+            + promise_of(held)
+        )

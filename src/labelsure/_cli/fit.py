@@ -6,6 +6,7 @@ from argparse import Namespace
 import attrs
 import numpy as np
 
+from labelsure._cli.levels import promise_of, with_level
 from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import require_new_output
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> None:
         model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
         model.feature_names_in_ = np.array(columns, dtype=object)
         status.text = f"writing {arguments.output}"
-        save(model, arguments.output)
+        save(held := with_level(arguments, model), arguments.output)
     calibration = model.calibration_
     n_trained = n_rows - calibration.n_given if model.seen_.learnt else 0
     n_trained = n_rows if calibration.is_approximate else n_trained
@@ -41,4 +42,5 @@ def run(arguments: Namespace) -> None:
             f"{n_rows:,} rows of {len(data.feature_names)} columns.\n"
             + (f"Trained on {n_trained:,} rows. " if n_trained else "")
             + f"Calibrated on {calibration.describe_rows()}."
+            + promise_of(held)
         )

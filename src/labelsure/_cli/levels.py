@@ -3,18 +3,27 @@
 from argparse import Namespace
 from typing import Any
 
+import attrs
 import numpy as np
 import pandas as pd
 
+from labelsure._estimators.access import kind_of
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.wording import wording_of
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
+from labelsure._policy.policy import USUAL_LEVEL, Policy, model_in, served
+from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 
 _FALSE_ALARMS, _MISSES = ERROR_KINDS
 
 
-def significance(arguments: Namespace, model: CalibratedEstimator) -> Any:
+def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels:
+    """`USUAL_LEVEL` if no flag gives one."""
+    if not (arguments.significance or arguments.false_alarms or arguments.levels):
+        return USUAL_LEVEL
+    arguments.significance = arguments.significance or 0.1
     levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
     if arguments.levels:
         levels |= _from_file(arguments, model.label_names_)
@@ -24,6 +33,30 @@ def significance(arguments: Namespace, model: CalibratedEstimator) -> Any:
     if arguments.levels and not (takes_pairs or getattr(model, "per_label", False)):
         raise ValueError("--levels needs a model fitted with --guarantee per-label or --per-label.")
     return levels[_MISSES] if levels[_FALSE_ALARMS] is None else levels
+
+
+def with_level(
+    arguments: Namespace, held: CalibratedEstimator | Policy
+) -> CalibratedEstimator | Policy:
+    """A policy, if any flag asks for one. What they leave open stays as it was."""
+    model, level = model_in(held), significance(arguments, model_in(held))
+    changes: dict[str, Any] = {"spot_check": arguments.spot_check} if arguments.spot_check else {}
+    if level is not USUAL_LEVEL or arguments.review:
+        changes |= {
+            "significance": None if level is USUAL_LEVEL else level,
+            "review": arguments.review,
+        }
+    if not changes:
+        return held
+    return attrs.evolve(held if isinstance(held, Policy) else Policy(model), **changes)
+
+
+def promise_of(held: CalibratedEstimator | Policy) -> str:
+    """For a policy, a line that says what it promises."""
+    if not isinstance(held, Policy):
+        return ""
+    model, level = served(held)
+    return f"\nIt is a policy. {wording_of(kind_of(model), level).statement}"
 
 
 def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:

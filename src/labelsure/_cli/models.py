@@ -2,10 +2,13 @@
 
 from argparse import Namespace
 
+import attrs
+
 from labelsure._calibration.splits import OUT_OF_FOLD
 from labelsure._estimators.access import learns
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import NOT_NESTED
+from labelsure._policy.policy import Policy, model_in
 from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
@@ -38,6 +41,10 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
                 flag = "risk-option" if "__" in name else name.replace("_", "-")
                 raise ValueError(f"--{flag} does not apply to --kind {arguments.kind}.")
             model.set_params(**{name: None if (name, value) == ("confidence", "none") else value})
+    if getattr(arguments, "review", None) and (
+        arguments.significance or "empty_only" not in accepted
+    ):
+        raise ValueError("--review is for --kind selective, in place of --significance.")
     if "risk" in accepted:
         is_monotone = getattr(make_component("loss", model.risk), "monotone", False)
         if arguments.confidence and is_monotone and model.guarantee != "pac":
@@ -75,15 +82,23 @@ def fit_to_all(
     model.fit(X, Y, label_names=names, **keys).calibration_size = usual
 
 
-def fitted(arguments: Namespace) -> CalibratedEstimator:
-    model: CalibratedEstimator = load(arguments.model)
+def fitted(arguments: Namespace) -> tuple[CalibratedEstimator | Policy, CalibratedEstimator]:
+    """What the file holds, and the model in that."""
+    model = model_in(held := load(arguments.model))
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
     if getattr(arguments, "missing_labels", None):
         model.set_params(missing_labels=arguments.missing_labels)
     if "n_jobs" in model.get_params(deep=False):
-        model.set_params(n_jobs=arguments.jobs)
-    return model
+        model.set_params(n_jobs=getattr(arguments, "jobs", None))
+    return held, model
+
+
+def holding(
+    held: CalibratedEstimator | Policy, model: CalibratedEstimator
+) -> CalibratedEstimator | Policy:
+    """The same, around a model that a file's new labels may have widened."""
+    return attrs.evolve(held, model=model) if isinstance(held, Policy) else model
 
 
 def require_strata(arguments: Namespace, model: CalibratedEstimator, may_add: bool = False) -> None:

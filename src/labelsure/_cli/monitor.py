@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> int:
     for output in arguments.state, arguments.plot:
         require_new_output(output, arguments.model, arguments.data, arguments.labels)
     figure = blank_figure(arguments.plot)
-    require_strata(arguments, model := fitted(arguments))
+    require_strata(arguments, model := fitted(arguments)[1])
     with locked(arguments.state), showing(f"watching {arguments.data}"):
         monitor = _monitor(arguments, model)
         files = {"model": digest(arguments.model)} if arguments.start else monitor.files_

@@ -4,13 +4,16 @@ import sys
 from argparse import Namespace
 
 import attrs
+import numpy as np
 
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
 from labelsure._cli.queries import batches
 from labelsure._cli.writing import require_new_output, write_answer, writing
 from labelsure._estimators.access import ask, kind_of
+from labelsure._estimators.selection.kind import Selection
 from labelsure._estimators.table_form import table_form_of
+from labelsure._policy.policy import Policy, served, spot_checks
 from labelsure._runtime.progress import showing
 
 _OPTIONS = dict.fromkeys(["best", "limit", "keep_best", "search_budget"], "regions")
@@ -19,11 +22,12 @@ _OPTIONS["split_undecided"] = "verdicts"
 
 def run(arguments: Namespace) -> None:
     require_new_output(arguments.output, arguments.model, arguments.data, arguments.levels)
-    model = fitted(arguments)
+    held, model = fitted(arguments)
     require_strata(arguments, model)
     if arguments.best and (arguments.limit or arguments.keep_best):
         raise ValueError("--limit and --keep-best are for regions, so they do not go with --best.")
-    level, kind = significance(arguments, model), kind_of(model)
+    model, level = served(held, significance(arguments, model))
+    kind = kind_of(model)
     options = {name: value for name in _OPTIONS if (value := getattr(arguments, name))}
     for name in (name for name in options if not hasattr(kind, name)):
         raise ValueError(f"--{name.replace('_', '-')} needs a model that gives {_OPTIONS[name]}.")
@@ -33,6 +37,12 @@ def run(arguments: Namespace) -> None:
             kind = attrs.evolve(kind_of(batch.model), **options)
             answer = ask(batch.model, batch.X, level, batch.strata, kind)
             form = "json" if arguments.json else batch.form
+            extras = {}
+            if isinstance(held, Policy) and isinstance(answer, Selection):
+                extras["doubt"] = np.minimum(answer.doubts, np.finfo(float).max).tolist()
+            if isinstance(held, Policy) and held.spot_check:
+                flags = spot_checks(held, len(batch.ids))
+                extras["spot_check"] = (flags if arguments.json else 1 * flags).tolist()
             # The header waits for the first answer, so an early error leaves no output.
-            write_answer(file, form, table_form_of(kind), answer, batch.ids, not done)
+            write_answer(file, form, table_form_of(kind), answer, batch.ids, extras, not done)
             status.text = f"{(done := done + len(batch.ids)):,} rows predicted"

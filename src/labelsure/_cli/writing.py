@@ -29,16 +29,21 @@ def require_new_output(output: str | None, *inputs: str | None) -> None:
 
 
 def write_answer(
-    file: IO[str], form: str, table: TableForm, answer: Answer, ids: Sequence[str], is_first: bool
+    file: IO[str],
+    form: str,
+    table: TableForm,
+    answer: Answer,
+    ids: Sequence[str],
+    extras: dict[str, list[float]],
+    is_first: bool,
 ) -> None:
+    """`extras` are columns that follow the identifier."""
+    is_numbered = sparse.issparse(answer) and all(map(str.isdecimal, table.label_names))
     if form == "json":
-        for key, record in zip(ids, table.records(answer), strict=True):
-            file.write(json.dumps({"id": key} | record, ensure_ascii=False) + "\n")
-    elif (
-        form == "svmlight"
-        and sparse.issparse(answer)
-        and all(map(str.isdecimal, table.label_names))
-    ):
+        for record, *own in zip(table.records(answer), ids, *extras.values(), strict=True):
+            first = dict(zip(["id", *extras], own, strict=True))
+            file.write(json.dumps(first | record, ensure_ascii=False) + "\n")
+    elif form == "svmlight" and is_numbered and not extras:
         for row in table.named_cells(answer):
             cells = sorted((int(label), value) for label, value in row.items())
             # A reader skips a blank line, so an empty row says that label 0 is absent.
@@ -47,11 +52,14 @@ def write_answer(
             )
     else:
         if is_first:
-            key, header = "id", table.header(answer)
+            key, header = "id", [*extras, *table.header(answer)]
             while key in map(str.casefold, header):  # A label may be called id.
                 key = f"row_{key}"
             file.write(",".join([key, *map(as_text, header)]) + "\r\n")
-        file.writelines(table.text(answer, list(map(as_text, ids))))
+        keys = list(map(as_text, ids))
+        for column in extras.values():
+            keys = [f"{key},{value}" for key, value in zip(keys, column, strict=True)]
+        file.writelines(table.text(answer, keys))
 
 
 def writing(path: str | None) -> AbstractContextManager[IO[str]]:

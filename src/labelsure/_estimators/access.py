@@ -72,6 +72,10 @@ def strata_of(model: CalibratedEstimator, X: Data, strata: Data, n_rows: int) ->
     return model._read_strata(X, strata, n_rows)
 
 
+def require_calibrated(model: CalibratedEstimator) -> None:
+    model._calibration(kind_of(model))
+
+
 def has_groups(model: CalibratedEstimator) -> bool:
     seen = model.calibration_.seen if hasattr(model, "calibration_") else None
     return len((seen or model.seen_).groups) > 0

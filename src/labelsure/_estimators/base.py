@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 
 from labelsure._calibration import leaks, signs
 from labelsure._calibration.bands import band_edges, bands_of
+from labelsure._calibration.mix import mix_of
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import OUT_OF_FOLD, hold_out, one_per_group
@@ -241,6 +242,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             n_columns=len(rows.strata.parts) if rows.strata and not self.cross_strata else 0,
             edges=edges,
             is_approximate=folds is not None,
+            mix=mix_of(proba),
         )
         self.source_ = fresh.source_
         report("")

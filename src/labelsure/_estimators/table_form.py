@@ -5,12 +5,15 @@ from itertools import pairwise
 from typing import Protocol, runtime_checkable
 
 import attrs
+import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from labelsure._estimators.kind import Answer, AnswerKind
+from labelsure._inputs.pairing import shown
 from labelsure._runtime.spreadsheets import as_text
 from labelsure._tables.cells import as_sparse
-from labelsure._tables.shapes import Cells
+from labelsure._tables.shapes import Cells, Data
 
 
 @attrs.frozen(eq=False)
@@ -39,6 +42,12 @@ class TableForm:
         """For each row, its JSON object."""
         return ({"labels": list(row)} for row in self.named_cells(answer))
 
+    def frame(self, answer: Answer) -> pd.DataFrame:
+        """A line per row: under each label its value or, if that would be huge, as in JSON."""
+        if isinstance(answer, np.ndarray):
+            return pd.DataFrame(answer, columns=list(self.label_names))
+        return pd.DataFrame(list(self.records(answer)))
+
     def named_cells(self, answer: Cells) -> Iterator[dict[str, int]]:
         """For each row, its values other than 0."""
         cells = as_sparse(answer)
@@ -54,3 +63,11 @@ class Tabled(Protocol):
 
 def table_form_of(kind: AnswerKind) -> TableForm:
     return kind.table_form() if isinstance(kind, Tabled) else TableForm(kind.label_names)
+
+
+def beside(frame: pd.DataFrame, **columns: Data) -> pd.DataFrame:
+    if clashes := sorted(columns.keys() & set(frame.columns)):
+        raise ValueError(
+            f"A label is called {shown(clashes)}, as a policy's own column is. Rename it."
+        )
+    return pd.concat([frame, pd.DataFrame(columns)], axis=1)

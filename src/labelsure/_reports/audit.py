@@ -8,6 +8,7 @@ import numpy as np
 
 from labelsure._calibration.bands import band_edges, band_names, bands_of
 from labelsure._calibration.leaks import score_digests
+from labelsure._calibration.mix import lacking, mix_of
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment, partings
 from labelsure._contracts.evidence import own_copy
@@ -27,6 +28,7 @@ from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._policy.policy import USUAL_LEVEL, Policy, UnfairSample, served
 from labelsure._reports import findings
 from labelsure._reports.lines import LABEL, STRATUM, Auditor, Line, Tested
 from labelsure._reports.report import Audit
@@ -42,10 +44,10 @@ _APPROXIMATE = (
 
 
 def audit(
-    model: CalibratedEstimator,
+    model: CalibratedEstimator | Policy,
     X: Data,
     Y: Data,
-    significance: Levels = 0.1,
+    significance: Levels = USUAL_LEVEL,
     *,
     strata: Data = None,
     groups: Data = None,
@@ -56,14 +58,14 @@ def audit(
 
     Parameters
     ----------
-    model : labelsure estimator
+    model : labelsure estimator or Policy
         A calibrated one.
     X : n rows
         The test rows.
     Y : array-like of shape (n, d)
         Their labels.
     significance : float, default=0.1
-        The level to check, in any form that the model's answers take.
+        The level to check, in any form that the model's answers take. A policy has its own.
     strata : array-like of shape (n,), optional
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
@@ -89,6 +91,8 @@ def audit(
     >>> audit(model, P[3000:], Y[3000:], significance=0.1).passed
     True
     """
+    policy = model if isinstance(model, Policy) else None
+    model, significance = served(model, significance)
     require_model(model, "audit")
     kind, given = kind_of(model), labelled_rows(model, X, Y, strata, groups)
     require_same_order(row_index(X), by=by)
@@ -135,6 +139,14 @@ def audit(
     digests, tested = score_digests(proba, rows.Y), [own for _, own in pairs if own]
     is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
     found = list(_flaws(model, rows, digests, assignment))
+    if lacks := model.calibration_.lacks:
+        found.append(findings.Unfair(UnfairSample("calibration", lacks)))
+    usual = model.calibration_.mix
+    if policy and usual is not None and (lacks := lacking(usual, mix_of(proba))):
+        found.append(findings.Unfair(UnfairSample("test", lacks)))
+    for finding in found:
+        if isinstance(finding, findings.Unfair):
+            warn(str(finding), GuaranteeWarning)
     found += findings.shortfalls(words.measure, tested, stratified, is_unreached)
     if margin and findings.FAILED not in (finding.outcome for finding in found):
         promised = [own for own in tested if stratified or own.line.by != STRATUM]

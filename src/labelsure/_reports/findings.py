@@ -7,6 +7,7 @@ import attrs
 from labelsure._calibration.strata import among
 from labelsure._estimators.wording import Wording
 from labelsure._inputs.pairing import shown
+from labelsure._policy.policy import UnfairSample
 from labelsure._reports.lines import BAND, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
 from labelsure._reports.sampling_error import ShortfallTest
 from labelsure._reports.tables import weakest
@@ -39,6 +40,14 @@ class ReusedRows(Finding):
             f"The test rows are {self.how_much} that {self.use}, so this audit shows nothing. Use "
             "rows that are new to it."
         )
+
+
+@attrs.frozen
+class Unfair(Finding):
+    sample: UnfairSample
+
+    def __str__(self) -> str:
+        return str(self.sample)
 
 
 @attrs.frozen

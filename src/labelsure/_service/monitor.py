@@ -15,6 +15,7 @@ from labelsure._estimators.access import has_groups
 from labelsure._estimators.base import CalibratedEstimator, require_fitted, require_model, seed_from
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_level
+from labelsure._policy.policy import Policy, model_in
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._service import summaries
@@ -41,7 +42,7 @@ class DriftMonitor(BaseEstimator):
 
     Parameters
     ----------
-    model : labelsure estimator
+    model : labelsure estimator or Policy
         A fitted one. It is never changed.
     false_alarm : float, default=0.01
         The chance of ever ringing on unchanged data.
@@ -74,7 +75,7 @@ class DriftMonitor(BaseEstimator):
     True
     """
 
-    model: CalibratedEstimator
+    model: CalibratedEstimator | Policy
     false_alarm: float = 0.01
     random_state: Seed = attrs.field(default=0, kw_only=True)
 
@@ -103,15 +104,18 @@ class DriftMonitor(BaseEstimator):
         groups : array-like of shape (n,), optional
             Needed for a model with groups. A random row of each is then watched.
         """
-        require_model(self.model, "DriftMonitor")
+        require_model(model_in(self.model), "DriftMonitor")
         bar, seed = 1 / read_level(self.false_alarm, "false_alarm"), seed_from(self.random_state)
-        if groups is None and has_groups(self.model):
+        if groups is None and has_groups(model_in(self.model)):
             raise ValueError(
                 "The model has groups, and their rows are alike: pass groups= here too."
             )
-        given = streams_of(self.model, X, Y, strata, groups)
-        streams, digests = reference_of(self.model, X, Y, given), score_digests(given[OUTPUT].cells)
-        named = {OUTPUT: summaries.output_names(self.model.label_names_)}
+        given = streams_of(model_in(self.model), X, Y, strata, groups)
+        streams, digests = (
+            reference_of(model_in(self.model), X, Y, given),
+            score_digests(given[OUTPUT].cells),
+        )
+        named = {OUTPUT: summaries.output_names(model_in(self.model).label_names_)}
         named[LABELS] = list(summaries.OF_LABELS), [0.5, 0.5]
 
         def watch(stream: str, rows: Summaries) -> Watch:
@@ -171,7 +175,7 @@ class DriftMonitor(BaseEstimator):
             raise ValueError("late=True is for the labels of rows that were given before: pass Y.")
         if (groups is None) != (self.groups_ is None):
             raise ValueError("Pass groups= to both fit and update, or to neither.")
-        streams = streams_of(self.model, X, Y, strata, groups)
+        streams = streams_of(model_in(self.model), X, Y, strata, groups)
         self._warn_of_new_strata(streams[OUTPUT].strata)
         digests = score_digests(streams[OUTPUT].cells)
         first, was_labelled = self.batches_.get(batch := batch_digest(digests), (0, False))
@@ -304,7 +308,7 @@ class DriftMonitor(BaseEstimator):
             )
         lines = [f"Alarm at row {self.alarm_:,} of {self.n_seen_:,}: the rows have changed."]
         for alarm, stream in sorted(alarms, key=lambda pair: pair[0].row):
-            names, moved = self.model.label_names_, "rose" if alarm.rose else "fell"
+            names, moved = model_in(self.model).label_names_, "rose" if alarm.rose else "fell"
             moved = "changed" if alarm.summary == summaries.MIX else moved
             lines.append(f"From about row {alarm.start:,}, {alarm.summary} {moved}.")
             changes = ", ".join(

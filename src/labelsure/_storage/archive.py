@@ -30,7 +30,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : labelsure estimator, DriftMonitor or OnlineController
+    model : labelsure estimator, Policy, DriftMonitor or OnlineController
     path : path-like
 
     Examples
@@ -74,7 +74,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any
 
     Returns
     -------
-    labelsure estimator, DriftMonitor or OnlineController
+    labelsure estimator, Policy, DriftMonitor or OnlineController
 
     Examples
     --------

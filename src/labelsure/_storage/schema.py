@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import labelsure._estimators
+import labelsure._policy
 import labelsure._service
 from labelsure._contracts.codec import LabelCodec
 from labelsure._estimators.base import CalibratedEstimator
@@ -27,7 +28,7 @@ class ModelFileError(ValueError):
 @cache
 def stored_classes() -> dict[str, Any]:
     """By their name in the file. A class enters when its module is imported."""
-    for folder in labelsure._estimators, labelsure._service:
+    for folder in labelsure._estimators, labelsure._policy, labelsure._service:
         for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
             importlib.import_module(module.name)
     return CLASSES

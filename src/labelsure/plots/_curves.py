@@ -7,6 +7,7 @@ import numpy as np
 
 from labelsure._estimators.access import strata_of
 from labelsure._estimators.regions.estimator import RegionEstimator
+from labelsure._estimators.selection.estimator import SelectiveClassifier
 from labelsure._reports.sampling_error import covered_distribution
 from labelsure._tables.shapes import Data
 from labelsure.plots._axes import axes, literal, require_method
@@ -96,6 +97,40 @@ def plot_region_sizes(
         regions = [model.predict_regions(X, level, strata=strata) for level in significance]
         curves[name] = [(region.sizes.mean(), (~region.complete).mean()) for region in regions]
     return draw_sizes(curves, significance, ax)
+
+
+def plot_tradeoff(
+    model: SelectiveClassifier, review: Sequence[float] | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The error that can be promised among the accepted rows, against the share reviewed.
+
+    Parameters
+    ----------
+    model : SelectiveClassifier
+    review : sequence of float, optional
+        As in its `tradeoff`.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> P = np.random.default_rng(0).random((400, 2))
+    >>> model = SelectiveClassifier("precomputed", random_state=0).fit(P, P > P[::-1])
+    >>> plot_tradeoff(model).get_xlabel()
+    'share of rows reviewed'
+    """
+    require_method(model, "tradeoff", "plot_tradeoff", "SelectiveClassifier")
+    table, ax = model.tradeoff(review).dropna().sort_values("review"), axes(ax, 6.4, 3.8)
+    ax.plot(table["review"], table["error_at_most"], marker="o")
+    for share, error in table.to_numpy().tolist():
+        ax.annotate(
+            f"{error:.1%}", (share, error), (4, 6), textcoords="offset points", size="small"
+        )
+    ax.set(xlabel="share of rows reviewed", ylabel="wrong among the other rows, at most")
+    ax.set(xlim=(0, 1), ylim=(0, 1.15 * ax.get_ylim()[1]))
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    return ax
 
 
 def draw_sizes(

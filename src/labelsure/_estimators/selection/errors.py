@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import attrs
 import numpy as np
-from scipy.special import expit
+from scipy.special import betaincinv, expit
 
 from labelsure._calibration.bounds import anchored_shares, binomial, fallback, rows_for_confidence
 from labelsure._calibration.remembering import remembering
@@ -79,6 +79,23 @@ class SelectionErrors:
         cuts = np.append(tie_floor(self.doubts[1:n_rows]), np.finfo(float).max)
         usable = cuts[passed[1:] & (cuts > self.doubts[:n_rows])]
         return float(usable[-1]) if len(usable) else None
+
+    @remembering
+    def within_budget(self, review: float, error_rate: float) -> tuple[float, float, float]:
+        """The threshold that leaves this share to review, the share that it does, and its error.
+
+        The threshold uses no label, so one Clopper-Pearson bound on the rows below it is exact.
+        """
+        rank = math.ceil(round((1 - review) * (self.n_rows + 1), 9))
+        edge = self.doubts[rank - 1] if rank <= self.n_rows else np.inf
+        threshold = min(float(tie_floor(np.array(edge))), np.finfo(float).max)
+        n_wrong = self.wrong[n_below := int(np.searchsorted(self.doubts, threshold, "right"))]
+        if not n_below:
+            return -np.inf, 1.0, np.nan
+        bound = (
+            betaincinv(n_wrong + 1, n_below - n_wrong, 1 - error_rate) if n_wrong < n_below else 1
+        )
+        return threshold, 1 - n_below / self.n_rows, float(bound)
 
     def select_from_batch(self, doubts: Floats, significance: float) -> Bools:
         """Conformal p-values and Benjamini-Hochberg (Jin and Candès, 2023)."""

@@ -1,12 +1,15 @@
 """The rows whose predicted label-set can be accepted without review."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Sequence
 from typing import cast
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.access import ask, kind_of
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.selection.doubts import BestLabelsets
@@ -14,10 +17,14 @@ from labelsure._estimators.selection.kind import Selection, Selections
 from labelsure._inputs.numbers import read_level, read_tolerance
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Component, Data, Seed
 from labelsure._training.training import Training, fit_label_space, fit_measure
+
+_USUAL_REVIEWS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
+_BUDGET_SLACK = 0.02
 
 
 @stored("selective", "measure_")
@@ -90,6 +97,8 @@ class SelectiveClassifier(LabelEstimator):
 
     measure_: Component = attrs.field(init=False)
 
+    _budget = cast(tuple[float, float] | None, None)  # Set on the copy that a policy serves.
+
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels: the measure's best label-set, or else those likelier than not.
 
@@ -118,13 +127,43 @@ class SelectiveClassifier(LabelEstimator):
         selection: Selection = ask(self, X, significance, strata)
         return selection.selected
 
+    def tradeoff(self, review: float | Sequence[float] | None = None) -> pd.DataFrame:
+        """For each share of rows that people can review, the error that can be promised in the rest.
+
+        With probability `confidence`, all its bounds hold together. So you may choose a line after
+        seeing the table, and give its `review` to `Policy`.
+
+        Parameters
+        ----------
+        review : float or sequence of float, optional
+            The shares to show. By default 0.05, and 0.1 to 0.9.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `review` and `error_at_most`. With strata, that is the largest bound of
+            any stratum. It is NaN where no row would be selected.
+        """
+        shares = _USUAL_REVIEWS if review is None else np.atleast_1d(review).tolist()
+        shares = [read_level(share, "review") for share in shares]
+        kind = cast(Selections, kind_of(self))
+        if kind.confidence is None:
+            raise ValueError("A review budget needs a confidence, and this model's is None.")
+        error_rate, bounds = (1 - kind.confidence) / max(len(shares), 1), []
+        for share in shares:
+            each = self._calibration(kind).calibrators.values()
+            bounds.append(np.fmax.reduce([own.within_budget(share, error_rate)[2] for own in each]))
+        return pd.DataFrame({"review": shares, "error_at_most": bounds})
+
     def _kind(self) -> Selections:
         tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
         best = None
         if hasattr(self, "measure_"):
             best = BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
-        return Selections(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
+        return Selections(
+            self.label_names_, tolerance, confidence, bool(self.empty_only), best, self._budget
+        )
 
     def _train(self, training: Training) -> Callable[[], Evidence] | None:
         if self.measure is None:
@@ -145,3 +184,25 @@ class SelectiveClassifier(LabelEstimator):
     def _takes_sparse(self) -> bool:
         measure = getattr(self, "measure_", None) if hasattr(self, "seen_") else self.measure
         return measure is None and super()._takes_sparse()
+
+
+def with_budget(model: object, review: float) -> tuple[SelectiveClassifier, float]:
+    """A copy that leaves this share of rows to review, and the level at which it does."""
+    if not isinstance(model, SelectiveClassifier):
+        raise ValueError(f"review is for a SelectiveClassifier, and not a {type(model).__name__}.")
+    if not (level := model.tradeoff(review)["error_at_most"].item()) < 1:
+        raise ValueError(
+            f"With review={review}, no calibration row is both selected and right, so nothing can "
+            "be promised. Calibrate on more rows, or choose another share from tradeoff()."
+        )
+    error_rate, each = 1 - cast(float, model.confidence), model.calibration_.calibrators.values()
+    reviewed = sum(own.within_budget(review, error_rate)[1] * own.n_rows for own in each)
+    if (share := reviewed / sum(own.n_rows for own in each)) > review + _BUDGET_SLACK:
+        warn(
+            f"review={review} cannot be met: about {share:.0%} of rows will need a review, since "
+            "many tie at the threshold, or can never be selected.",
+            LabelsureWarning,
+        )
+    served = copy.copy(model)
+    served._budget = review, level
+    return served, level

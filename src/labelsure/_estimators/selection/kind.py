@@ -1,10 +1,12 @@
 """Selection, as a kind of answer."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._calibration.scores import with_float32_margin
 from labelsure._calibration.strata import Assignment
@@ -14,7 +16,7 @@ from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes, losse
 from labelsure._estimators.label_estimator import likelier_labels
 from labelsure._estimators.selection.doubts import BestLabelsets, independent_doubts
 from labelsure._estimators.selection.errors import SelectionErrors
-from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.table_form import TableForm, beside
 from labelsure._estimators.wording import Wording, percents, sureness
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.rows import Rows
@@ -44,6 +46,7 @@ class Selections(AnswerKind):
     confidence: float | None
     empty_only: bool
     best: BestLabelsets | None
+    budget: tuple[float, float] | None = None  # A share to review, and the level that it keeps.
 
     @property
     def settings(self) -> dict[str, object]:
@@ -77,6 +80,14 @@ class Selections(AnswerKind):
         doubts = np.concatenate([own.doubts for own in calibrators])
         return SelectionErrors.of(doubts, np.hstack([np.diff(own.wrong) for own in calibrators]))
 
+    def threshold(self, errors: SelectionErrors, level: float) -> float | None:
+        """The largest doubt that is selected, or None. It needs a confidence."""
+        confidence = cast(float, self.confidence)
+        if self.budget and level == self.budget[1]:
+            threshold = errors.within_budget(self.budget[0], 1 - confidence)[0]
+            return None if threshold == -np.inf else threshold
+        return errors.threshold(level, confidence)
+
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         level, (cells, own) = read_level(significance), self.judged(evidence)
         selected, reasons = np.zeros(len(own), dtype=bool), list[str]()
@@ -85,7 +96,7 @@ class Selections(AnswerKind):
                 selected[rows] = errors.select_from_batch(own[rows], level)
                 if selected[rows].any():
                     continue
-            elif (threshold := errors.threshold(level, self.confidence)) is not None:
+            elif (threshold := self.threshold(errors, level)) is not None:
                 selected[rows] = own[rows] <= threshold
                 continue
             if self.confidence and len(reasons) >= _STRATA_SHOWN:
@@ -128,6 +139,8 @@ class Selections(AnswerKind):
         )
         rows = "cleared as having no label" if self.empty_only else "accepted without review"
         share = percents(significance)
+        if self.budget and significance == self.budget[1]:
+            share = percents(math.ceil(1000 * self.budget[1]) / 1000)
         statement = (
             f"{sureness(self.confidence)}, at most {share} of the rows that are {rows} have "
             f"{errors}."
@@ -163,6 +176,10 @@ def _warn_of_small_batches(selected: Bools, assignment: Assignment, level: float
 
 
 class SelectionTable(TableForm):
+    def frame(self, answer: Selection) -> pd.DataFrame:
+        frame = TableForm(self.label_names).frame(answer.labels)
+        return beside(frame, selected=answer.selected, doubt=answer.doubts)
+
     def header(self, answer: Selection) -> list[str]:
         return ["selected", *super().header(answer.cells)]
 

@@ -1,0 +1,1 @@
+"""A model with its level, as it goes into service."""
