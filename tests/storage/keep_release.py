@@ -14,6 +14,7 @@ from labelsure import (
     ConformalClassifier,
     DriftMonitor,
     OnlineController,
+    Policy,
     RakelClassifier,
     RiskController,
     SelectiveClassifier,
@@ -23,6 +24,7 @@ from labelsure import (
 from labelsure_plugins import (
     Constrained,
     FalsePositives,
+    Hierarchy,
     Mlp,
     Penalized,
     PowersetForest,
@@ -50,6 +52,16 @@ MODELS = {
     "per-label": (VerdictClassifier("precomputed", "per-label"), "predict_verdicts", {}),
     "recall": (RiskController("precomputed"), "predict_labels", {}),
     "selective": (SelectiveClassifier("precomputed", 1), "select", {"significance": 0.3}),
+    "by-measure": (
+        SelectiveClassifier("precomputed", measure="likelihood"),
+        "select",
+        {"significance": 0.6},
+    ),
+    "hierarchy": (
+        RiskController("precomputed", label_space=Hierarchy({"a": "b", "c": "b"})),
+        *LENIENT,
+    ),
+    "bands": (VerdictClassifier("precomputed", difficulty_bands=2), "predict_verdicts", {}),
     "recalibrated": (VerdictClassifier("text", recalibrator="stacked"), "predict_proba", {}),
     "label-recall": (RiskController("precomputed", per_label=True), "predict_labels", {}),
     "label-precision": (RiskController("precomputed", "precision", per_label=True), *LENIENT),
@@ -77,7 +89,9 @@ if __name__ == "__main__":
             folder / f"{name}.labelsure",
         )
         answers[name] = method, options, getattr(model, method)(P[:6], **options).tolist()
-    recall = MODELS["recall"][0]
+    recall, selective = MODELS["recall"][0], MODELS["selective"][0]
+    save(policy := Policy(selective, review=0.4), folder / "policy.labelsure")
+    answers["policy"] = "predict", {}, policy.predict(P[:6]).to_numpy(dtype=float).tolist()
     monitor = DriftMonitor(recall).fit(P[6:100], Y[6:100]).update(P[100:] / 2, Y[100:])
     online = OnlineController(recall)
     save(monitor, folder / "monitor.labelsure")

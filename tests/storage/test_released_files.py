@@ -38,7 +38,7 @@ def test_a_released_file_gives_its_recorded_answers(path, saved_again, tmp_path)
     if isinstance(expected, str):
         assert str(answer) == expected
     else:
-        np.testing.assert_allclose(answer, expected, rtol=1e-12)
+        np.testing.assert_allclose(np.asarray(answer, dtype=float), expected, rtol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")

@@ -13,7 +13,7 @@ from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.output, arguments.data, arguments.labels)
+    require_new_output(arguments.output, arguments.data, arguments.labels, arguments.levels)
     held, model = fitted(arguments)
     require_strata(arguments, model, may_add=True)
     with showing(f"calibrating on {arguments.data}"):

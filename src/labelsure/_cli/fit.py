@@ -16,7 +16,9 @@ from labelsure._storage.archive import save
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.output, arguments.data, arguments.labels, arguments.hierarchy)
+    require_new_output(
+        arguments.output, arguments.data, arguments.labels, arguments.hierarchy, arguments.levels
+    )
     read_hierarchy(arguments)
     model = unfitted(arguments, arguments.measure)
     with showing(f"reading {arguments.data}") as status:

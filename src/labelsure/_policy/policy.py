@@ -3,7 +3,7 @@
 import copy
 import os
 from numbers import Real
-from typing import Self
+from typing import Self, cast
 
 import attrs
 import numpy as np
@@ -22,7 +22,7 @@ from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import row_index
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening, warn
-from labelsure._tables.shapes import Bools, Data, Levels
+from labelsure._tables.shapes import Bools, Data, Floats, Levels
 
 
 class _Unset(float):
@@ -62,8 +62,9 @@ class Policy(BaseEstimator):
     >>> from labelsure import SelectiveClassifier
     >>> rng = np.random.default_rng(0)
     >>> P = rng.beta(0.1, 0.2, (4000, 2))
+    >>> Y = rng.random(P.shape) < P
     >>> model = SelectiveClassifier("precomputed", random_state=0)
-    >>> policy = Policy(model.fit(P, rng.random(P.shape) < P, label_names=["cat", "dog"]), review=0.3)
+    >>> policy = Policy(model.fit(P, Y, label_names=["cat", "dog"]), review=0.3)
     >>> policy.predict([[0.99, 0.02], [0.6, 0.4]]).round(2)
        cat  dog  selected  doubt
     0    1    0      True   0.03
@@ -116,7 +117,7 @@ class Policy(BaseEstimator):
                 "The guarantee needs a random sample of all rows, such as spot checks give.",
                 LabelsureWarning,
             )
-        elif rows := lacking(usual, model.calibration_.mix):
+        elif rows := lacking(usual, cast(Floats, model.calibration_.mix)):
             warn(str(UnfairSample("calibration", rows)), GuaranteeWarning)
             model.calibration_ = attrs.evolve(model.calibration_, mix=usual, lacks=rows)
         self.model = attrs.evolve(self, model=model).model  # A budget may be refused.

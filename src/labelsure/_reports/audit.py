@@ -10,7 +10,7 @@ from labelsure._calibration.bands import band_edges, band_names, bands_of
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.mix import lacking, mix_of
 from labelsure._calibration.splits import one_per_group
-from labelsure._calibration.strata import Assignment, partings
+from labelsure._calibration.strata import Assignment, Strata, partings
 from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import (
@@ -34,7 +34,7 @@ from labelsure._reports.lines import LABEL, STRATUM, Auditor, Line, Tested
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
 from labelsure._runtime.warning import DoubtfulRowsWarning, listening, warn
-from labelsure._tables.shapes import Data, Ints, Levels
+from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
 _BANDS_SHOWN = 5
 _APPROXIMATE = (
@@ -139,14 +139,7 @@ def audit(
     digests, tested = score_digests(proba, rows.Y), [own for _, own in pairs if own]
     is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
     found = list(_flaws(model, rows, digests, assignment))
-    if lacks := model.calibration_.lacks:
-        found.append(findings.Unfair(UnfairSample("calibration", lacks)))
-    usual = model.calibration_.mix
-    if policy and usual is not None and (lacks := lacking(usual, mix_of(proba))):
-        found.append(findings.Unfair(UnfairSample("test", lacks)))
-    for finding in found:
-        if isinstance(finding, findings.Unfair):
-            warn(str(finding), GuaranteeWarning)
+    found += _unfair_samples(model.calibration_, proba if policy else None)
     found += findings.shortfalls(words.measure, tested, stratified, is_unreached)
     if margin and findings.FAILED not in (finding.outcome for finding in found):
         promised = [own for own in tested if stratified or own.line.by != STRATUM]
@@ -212,3 +205,13 @@ def _flaws(
         name: len(own) for name, own, _ in assignment if name not in known and name not in bands
     }:
         yield findings.UnseenStrata(unseen)
+
+
+def _unfair_samples(calibration: Strata, proba: Cells) -> Iterator[findings.Finding]:
+    """Only a policy's test rows are compared, since another audit may be meant to show a shift."""
+    lacks = {"calibration": calibration.lacks}
+    if proba is not None and calibration.mix is not None:
+        lacks["test"] = lacking(calibration.mix, mix_of(proba))
+    for sample in (UnfairSample(role, rows) for role, rows in lacks.items() if rows):
+        warn(str(sample), GuaranteeWarning)
+        yield findings.Unfair(sample)

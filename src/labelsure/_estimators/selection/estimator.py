@@ -128,7 +128,7 @@ class SelectiveClassifier(LabelEstimator):
         return selection.selected
 
     def tradeoff(self, review: float | Sequence[float] | None = None) -> pd.DataFrame:
-        """For each share of rows that people can review, the error that can be promised in the rest.
+        """For each share of rows that people review, the error that can be promised in the rest.
 
         With probability `confidence`, all its bounds hold together. So you may choose a line after
         seeing the table, and give its `review` to `Policy`.
