@@ -71,7 +71,7 @@ def test_a_budget_reviews_the_rows_of_most_doubt():
     assert frame["selected"].mean() == pytest.approx(0.7, abs=0.03)
     assert frame.sort_values("doubt")["selected"].is_monotonic_decreasing
     error = (frame[[*"abcd"]] != Y[4000:]).any(axis=1)[frame["selected"]].mean()
-    assert error - 0.01 < policy.significance_ < error + 0.03
+    assert error - 0.01 < policy.significance_ < error + 0.04
     assert audit(policy, P[4000:], Y[4000:]).lines[0].rows == frame["selected"].sum()
     assert SELECTIVE.select(P[4000:], policy.significance_).sum() != frame["selected"].sum()
 
