@@ -38,7 +38,7 @@ class Recall(_Counted):
 
     monotone = True
     measure = "recall"
-    meaning = "Recall is the share of a row's true labels that are found, over rows that have any."
+    meaning = "Recall is the share of the true labels that are found, averaged over rows with any."
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         return _share(misses, hits + misses)
@@ -59,7 +59,7 @@ class Precision(_Counted):
 
     measure = "precision"
     meaning = (
-        "Precision is the share of a row's predicted labels that are true, over rows with any."
+        "Precision is the share of the predicted labels that are true, averaged over rows with any."
     )
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
@@ -76,7 +76,9 @@ class F1(_Counted):
     """
 
     measure = "F1"
-    meaning = "F1 is the harmonic mean of a row's precision and recall."
+    meaning = (
+        "F1 is high only if few labels are missed and few are wrong. It is averaged over rows."
+    )
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         wrong = false_positives + misses
@@ -149,7 +151,7 @@ class WeightedRecall(BaseEstimator):
 
     monotone = True
     measure = "weighted recall"
-    meaning = "That is the share of a row's true labels that are found, each weighed by its cost."
+    meaning = "That is the share of the true labels that are found, each weighed by its cost."
 
     def set_labels(self, label_names: tuple[str, ...]) -> None:
         if hasattr(self.costs, "items"):

@@ -173,6 +173,8 @@ def parser() -> Parser:
     add(
         "--margin", type=level, help="pass only if the loss is shown to be within this of the level"
     )
+    add("--title", metavar="TEXT", help="the heading of the report")
+    add("--row-name", metavar="WORD", help="what it calls the rows, such as studies")
     add("--html", metavar="FILE", help="write the full report as one page")
 
     add = command(

@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> int:
     held, model = fitted(arguments)
     require_strata(arguments, model, may_add=True)
     served(held, level := significance(arguments, model))
+    options = {name: getattr(arguments, name) for name in ("margin", "title", "row_name")}
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
             model, X, Y, keys, reading = labelled(arguments, model)
@@ -32,8 +33,11 @@ def run(arguments: Namespace) -> int:
                 if getattr(arguments, role)  # The labels may have turned out to be columns.
             }
             files["How the files were read"] = " ".join(reading) or "As they are."
-            report = audit(holding(held, model), X, Y, level, margin=arguments.margin, **keys)
-        report = of_files(report, files, notes)
+            report = audit(holding(held, model), X, Y, level, **options, **keys)
+        named = ", ".join(
+            f"{os.path.basename(path)} for the {role}" for role, path in paths.items()
+        )
+        report = of_files(report, f"The files were {named}.", files, notes)
         if arguments.html:
             report.to_html(arguments.html)
         text = json.dumps(as_json(report), allow_nan=False) if arguments.json else repr(report)

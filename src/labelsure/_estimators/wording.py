@@ -5,26 +5,55 @@ from typing import Protocol, runtime_checkable
 import attrs
 import numpy as np
 
-from labelsure._tables.shapes import Levels
+from labelsure._estimators.kind import Answer
+from labelsure._inputs.rows import Rows
+from labelsure._tables.cells import without
+from labelsure._tables.shapes import Cells, Levels
 
 
 @attrs.frozen
 class Wording:
+    """Its sentences say "rows" in the plural, so that an audit can use another word."""
+
     statement: str  # The guarantee in plain words.
     measure: str = "coverage"  # What 1 minus the mean loss is called.
     meaning: str = "Coverage is the share of rows for which that holds."
+    task: str = "It chooses labels for the rows."
     unit: str = "predicted labels"  # What a size counts.
+    size_title: str = "labels given"
+    size_format: str = "{:,.2f}"
     # What to use if single labels must be protected.
     label_cure: str = 'VerdictClassifier(guarantee="per-label") bounds the misses of each label'
-    cost: str = (  # A template for the summary of the sizes.
-        "{unit} per row: mean {mean_size:,.1f}, median {median_size:,g}; none in "
-        "{empty_share:.1%} of rows"
+    # Templates, for the counts that an audit knows of any answer.
+    tally: str = "Of {n_rows:,} rows, {n_lost:,.0f} got an answer that breaks the promise."
+    cost: str = (
+        "The {n_rows:,} rows get {total_size:,} labels in all, or {mean_size:,.2f} each on "
+        "average. {n_empty:,} of them get none."
     )
 
 
 @runtime_checkable
 class Worded(Protocol):
     def wording(self, significance: Levels) -> Wording: ...
+
+
+@runtime_checkable
+class Counted(Protocol):
+    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
+        """More numbers for the templates of its wording."""
+
+
+def label_counts(present: Cells, absent: Cells, rows: Rows) -> dict[str, int]:
+    """Of the known cells. `absent` is None if every other label is called so."""
+    present, n_true = without(present, rows.unknown), int(rows.Y.sum())
+    n_found = int((present * rows.Y).sum())
+    return {
+        "n_true": n_true,
+        "n_false": rows.n_rows * len(rows.label_names) - int(rows.n_unknown(1).sum()) - n_true,
+        "n_found": n_found,
+        "n_added": int(present.sum()) - n_found,
+        "n_missed": n_true - n_found if absent is None else int((absent * rows.Y).sum()),
+    }
 
 
 def wording_of(kind: object, significance: Levels) -> Wording:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import attrs
 import numpy as np
@@ -19,28 +20,33 @@ from labelsure._estimators.access import (
     has_groups,
     kind_of,
     labelled_rows,
+    require_calibrated,
 )
 from labelsure._estimators.base import CalibratedEstimator, require_model
-from labelsure._estimators.kind import Nested, losses_by_label
+from labelsure._estimators.kind import Nested, Sizes
 from labelsure._estimators.risk.kind import UnreachedLevelWarning
-from labelsure._estimators.wording import wording_of
+from labelsure._estimators.wording import Counted, wording_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import USUAL_LEVEL, Policy, UnfairSample, served
 from labelsure._reports import findings
-from labelsure._reports.lines import LABEL, STRATUM, Auditor, Line, Tested
+from labelsure._reports.account import (
+    USUAL_TITLE,
+    Account,
+    cost,
+    full_promise,
+    results,
+    what_was_checked,
+    with_row_name,
+)
+from labelsure._reports.findings import BANDS_SHOWN
+from labelsure._reports.lines import LABEL, STRATUM, Auditor, Measured
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
 from labelsure._runtime.warning import DoubtfulRowsWarning, listening, warn
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
-
-_BANDS_SHOWN = 5
-_APPROXIMATE = (
-    " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
-    "and there is no proof for that."
-)
 
 
 def audit(
@@ -53,6 +59,8 @@ def audit(
     groups: Data = None,
     by: Data = None,
     margin: float | None = None,
+    title: str | None = None,
+    row_name: str | None = None,
 ) -> Audit:
     """Check any calibrated estimator on test rows that it has never seen.
 
@@ -75,6 +83,10 @@ def audit(
     margin : float, optional
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
         this. Without it, an audit passes unless they show that the promise is broken.
+    title : str, optional
+        The heading of the report, such as the names of the model and the data.
+    row_name : str, optional
+        What the report calls the rows, in the plural, such as "studies".
 
     Returns
     -------
@@ -98,37 +110,26 @@ def audit(
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     margin = None if margin is None else read_level(margin, "margin")
-    stratified = hasattr(model, "calibration_") and model.calibration_.is_stratified
+    require_calibrated(model)
+    calibration, words = model.calibration_, wording_of(kind, significance)
     with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
         evidence, proba = evidence_of(model, rows.X)
-        assignment = assignment_of(model, None, rows.strata if stratified else None, evidence)
-        answer, words = (
-            kind.answer(evidence, assignment, significance),
-            wording_of(kind, significance),
-        )
-        sizes, subgroups = kind.sizes(answer), subgroups and subgroups.take(rows.positions)
-        edges, is_crossed = model.calibration_.edges, not model.calibration_.n_columns
-        bands = bands_of(proba, band_edges(proba, _BANDS_SHOWN) if edges is None else edges)
-        ways = list(filter(None, partings(rows.strata, is_crossed, None)))
+        strata = rows.strata if calibration.is_stratified else None
+        assignment = assignment_of(model, None, strata, evidence)
+        sizes = kind.sizes(answer := kind.answer(evidence, assignment, significance))
+        has_bands = (edges := calibration.edges) is not None
         auditor = Auditor(
-            rows, subgroups, *sizes, assignment, margin, ways, bands, edges is not None
+            rows,
+            subgroups and subgroups.take(rows.positions),
+            *sizes,
+            assignment,
+            margin,
+            strata=list(filter(None, partings(rows.strata, not calibration.n_columns, None))),
+            bands=bands_of(proba, band_edges(proba, BANDS_SHOWN) if edges is None else edges),
+            has_bands=has_bands,
         )
-        totals = np.zeros((3, rows.n_rows))
-        pairs, by_label = list[tuple[Line, Tested | None]](), []
-        label_measure = words.measure
-        for promise in kind.promises(answer, rows, significance):
-            pairs += auditor.lines(promise)
-            counts = ~np.isnan(promise.losses)
-            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
-            if promise.about is None:
-                usual = f"{words.measure} among the rows that have it"
-                label_measure, cells = (
-                    promise.by_label()
-                    if promise.by_label
-                    else (usual, losses_by_label(rows, promise.losses))
-                )
-                by_label += auditor.label_lines(cells, 1 - promise.significance)
+        measured = auditor.measure(kind.promises(answer, rows, significance), words.measure)
         if has_groups(model) and not rows.groups:
             warn(
                 "The model was calibrated with groups, and this audit has none. If a group has "
@@ -136,57 +137,84 @@ def audit(
                 "pass groups.",
                 GuaranteeWarning,
             )
-    digests, tested = score_digests(proba, rows.Y), [own for _, own in pairs if own]
+    digests, tested = score_digests(proba, rows.Y), measured.tested
     is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
-    found = list(_flaws(model, rows, digests, assignment))
-    found += _unfair_samples(model.calibration_, proba if policy else None)
-    found += findings.shortfalls(words.measure, tested, stratified, is_unreached)
+    found = [
+        *_flaws(model, rows, digests, assignment),
+        *_unfair_samples(calibration, proba if policy else None),
+        *findings.shortfalls(words.measure, tested, calibration.is_stratified, is_unreached),
+    ]
     if margin and findings.FAILED not in (finding.outcome for finding in found):
-        promised = [own for own in tested if stratified or own.line.by != STRATUM]
+        promised = [own for own in tested if calibration.is_stratified or own.line.by != STRATUM]
         found += findings.margins(words.measure, promised, margin, given.n_rows)
         absent = [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
         if absent and any(own.line.by == LABEL for own in tested):
             found.append(findings.UntestedLabels(absent))
-    by_band = auditor.band_lines(totals) if edges is None else []
-    lines, summary = (*(line for line, _ in pairs), *by_band, *by_label), sizes.summary()
-    band_cure = f"difficulty_bands={_BANDS_SHOWN} keeps the level within each band"
-    if not (isinstance(kind, Nested) and kind.is_nested()):
-        band_cure = f"on verdicts, recall or regions {band_cure}"
-    statement = words.statement + (_APPROXIMATE if model.calibration_.is_approximate else "")
-    is_partial = model.missing_labels == "ignore"
+    outcome = max([findings.PASSED, *(own.outcome for own in found)], key=findings.OUTCOMES.index)
     survey = Survey(
         copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
     )
-    outcomes = [findings.PASSED, *(finding.outcome for finding in found)]
+    counts = _counts(sizes, measured) | (
+        kind.counts(answer, rows) if isinstance(kind, Counted) else {}
+    )
+    named = partial(with_row_name, row_name or "rows")
+    account = Account(
+        title or USUAL_TITLE,
+        row_name or "rows",
+        words,
+        checked=list(map(named, what_was_checked(model, policy, words, survey.counts))),
+        results=list(map(named, results(words, counts, tested, outcome, margin))),
+        cost=named(cost(words, counts)),
+        power=named(findings.power(words.measure, tested)),
+        label_measure=named(measured.label_measure),
+    )
+    is_nested = isinstance(kind, Nested) and kind.is_nested()
     return Audit(
         measure=words.measure,
         unit=words.unit,
-        lines=lines,
-        findings=tuple(map(str, found)),
+        lines=measured.lines,
+        findings=tuple(named(str(finding)) for finding in found),
         n_rows=rows.n_rows,
-        **summary,
-        outcome=max(outcomes, key=findings.OUTCOMES.index),
-        promise=statement + (" Only tested labels count." if is_partial else ""),
-        cautions=tuple(findings.cautions(words, lines, label_measure, band_cure)),
-        warnings=tuple(dict.fromkeys(map(str, notes))),
-        power=findings.power(words.measure, tested),
-        cost=words.cost.format(unit=words.unit.capitalize(), **summary),
-        label_measure=label_measure,
-        margin=margin,
+        **sizes.summary(),
+        outcome=outcome,
+        promise=named(full_promise(model, words)),
+        cautions=tuple(map(named, findings.cautions(words, measured, is_nested))),
+        warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
+        account=account,
         survey=survey,
     )
 
 
-def of_files(report: Audit, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
+def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
     """The audit with the files that it came from, and every warning since they were opened."""
     report._survey.files.update(files)
-    doubts = [str(note) for note in notes if isinstance(note, DoubtfulRowsWarning)]
+    account, outcome = report._account, report.outcome
+    doubts = [account.named(str(note)) for note in notes if isinstance(note, DoubtfulRowsWarning)]
+    if doubts and report.passed:  # Its counts stand, but not the reasons why it passed.
+        account, outcome = account._replace(results=account.results[:1]), findings.INCONCLUSIVE
     return attrs.evolve(
         report,
-        outcome=findings.INCONCLUSIVE if doubts and report.passed else report.outcome,
+        outcome=outcome,
         findings=tuple(dict.fromkeys([*doubts, *report.findings])),
-        warnings=tuple(dict.fromkeys(map(str, notes))),
+        warnings=tuple(dict.fromkeys(account.named(str(note)) for note in notes)),
+        account=account._replace(checked=[*account.checked, names]),
     )
+
+
+def _counts(sizes: Sizes, measured: Measured) -> dict[str, float]:
+    """What the templates of any wording may use."""
+    n_filled = int(np.count_nonzero(sizes.counts))
+    return sizes.summary() | {
+        "n_rows": len(sizes.counts),
+        "n_counted": measured.n_counted,
+        "n_kept": measured.n_kept,
+        "n_lost": measured.n_counted - measured.n_kept,
+        "total_size": int(sizes.counts.sum()),
+        "n_empty": int(((sizes.counts == 0) & sizes.complete).sum()),
+        "n_filled": n_filled,
+        "filled_share": n_filled / len(sizes.counts),
+        "n_cut": int((~sizes.complete).sum()),
+    }
 
 
 def _flaws(

@@ -1,25 +1,37 @@
 """What an audit found, as values that word themselves."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import attrs
 
 from labelsure._calibration.strata import among
-from labelsure._estimators.wording import Wording
+from labelsure._estimators.wording import Wording, percents
 from labelsure._inputs.pairing import shown
 from labelsure._policy.policy import UnfairSample
-from labelsure._reports.lines import BAND, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
+from labelsure._reports.lines import (
+    BAND,
+    COUNT,
+    LABEL,
+    OVERALL,
+    STRATUM,
+    SUBGROUP,
+    Line,
+    Measured,
+    Tested,
+    weakest,
+)
 from labelsure._reports.sampling_error import ShortfallTest
-from labelsure._reports.tables import weakest
 
 OUTCOMES = PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
 
 # Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
 _MAIN_RATE, _STRATA_RATE = 0.008, 0.002
-_NAMED = 12
+BANDS_SHOWN = 5
+_NAMED = 6
 _NOTABLE_GAP = 0.03
-_SHIFTED = "These rows differ from the calibration rows, or the model was trained on those."
-_UNLUCKY = "Or this model is among the few whose calibration rows flattered it."
+_SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
+_UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
 _UNREACHED = "No threshold could be shown to reach this level on the calibration rows."
 _POOLED = "The model was calibrated without strata, so it promises nothing within one."
 
@@ -69,10 +81,10 @@ class TooFewRows(Finding):
 
     def __str__(self) -> str:
         if not self.n_rows:
-            return f"No row counts toward the {self.measure}, so nothing could be tested."
+            return f"No rows count toward the {self.measure}, so nothing could be tested."
         return (
-            f"At most {self.n_rows:,} test rows count toward the {self.measure}. The audit could "
-            "not have failed even if all of them were wrong, so test on more rows."
+            f"Too few test rows count toward the {self.measure}: at most {self.n_rows:,}. The "
+            "audit could not have failed even if all were wrong, so test on more rows."
         )
 
 
@@ -82,7 +94,7 @@ class UntestedLabels(Finding):
 
     def __str__(self) -> str:
         return (
-            f"No test row has {shown(self.names)}, so the promise for those labels is not shown. "
+            f"No test rows have {shown(self.names)}, so the promise for those labels is not shown. "
             "Test on rows that have them."
         )
 
@@ -95,10 +107,8 @@ class Shortfall(Finding):
     outcome: str = FAILED
 
     def __str__(self) -> str:
-        return (
-            f"{_observed(self.measure, self.line)}: lower than the sizes of the calibration and "
-            f"test sets can explain. {self.cause}"
-        )
+        observed = _observed(self.measure, self.line)
+        return f"{observed}. That gap is too large to be bad luck. {self.cause}"
 
 
 @attrs.frozen
@@ -131,11 +141,16 @@ class OpenMargin(Finding):
         )
 
 
+def as_target(share: float) -> str:
+    """Rounded down, as a review budget's promise is, so that it never claims more."""
+    return percents(share if share > 0.99 else math.floor(round(1000 * share, 6)) / 1000)
+
+
 def _observed(measure: str, line: Line) -> str:
     where = "" if line.by == OVERALL else f" for {line.by} {line.value!r}"
     return (
-        f"{measure[0].upper()}{measure[1:]}{where} is {line.observed:.3f} against a target of "
-        f"{line.target:g}"
+        f"{measure[0].upper()}{measure[1:]}{where} is {line.observed:.1%} against a target of "
+        f"{as_target(line.target)}"
     )
 
 
@@ -173,7 +188,7 @@ def power(measure: str, tested: Sequence[Tested]) -> str:
     """How sharp the test was, for the promises with the fewest and the most rows."""
     main = sorted((own for own in tested if own.is_main), key=lambda own: own.line.rows)
     if not main:
-        return "No test row counts toward the promise, so nothing could be tested."
+        return ""
     ends = (main[i] for i in dict.fromkeys([0, len(main) - 1]))
     sentences = [_power(measure, own.line, own.test, len(main)) for own in ends]
     return " ".join([*sentences, "A smaller shortfall may go unseen."])
@@ -182,32 +197,43 @@ def power(measure: str, tested: Sequence[Tested]) -> str:
 def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
     start = f"With {line.rows:,} rows that count" + (f", as for {line.value!r}" * (n_tests > 1))
     if not (least := test.detectable(_MAIN_RATE / n_tests)):
-        return f"{start}, no shortfall could have been found."
-    return f"{start}, a true {measure} of {least:.3f} would be found in four audits of five."
+        return f"{start}, the audit could not have caught a bad model."
+    return f"{start}, four audits of five would catch a model whose true {measure} is {least:.1%}."
 
 
-def cautions(
-    words: Wording, lines: Sequence[Line], label_measure: str, band_cure: str
-) -> Iterator[str]:
+def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[str]:
     """The rows that surely fare worse than the level, which promised them nothing."""
-    cures = {
-        LABEL: words.label_cure,
-        SUBGROUP: "calibrating with them as strata protects each",
-        BAND: band_cure,
+    bands = f"difficulty_bands={BANDS_SHOWN}" + ("" if is_nested else ", on verdicts or recall,")
+    groups = {
+        LABEL: ("label", measured.label_measure.removeprefix("own "), words.label_cure),
+        SUBGROUP: ("subgroup", words.measure, "calibrating with them as strata protects each"),
+        BAND: ("band of difficulty", words.measure, f"{bands} keeps the level within each band"),
+        COUNT: (
+            "number of true labels",
+            words.measure,
+            "choose a stricter level, since nobody knows that number in advance",
+        ),
     }
-    for by, measure in (LABEL, label_measure), (SUBGROUP, words.measure), (BAND, words.measure):
+    for by, (noun, measure, cure) in groups.items():
         weak = [
             line
-            for line in lines
-            if line.by == by and line.chance is None
+            for line in measured.lines
+            if line.by == by and line.chance is None and line.is_telling
             if line.high < line.target and line.observed < line.target - _NOTABLE_GAP
         ]
-        weak = weakest(weak, len(weak))
+        named = [
+            f"{line.observed:.0%} for {name_of(line) if by == COUNT else repr(line.value)}"
+            for line in weakest(weak)[:_NAMED]
+        ]
         if weak:
-            named = ", ".join(f"{line.value!r} {line.observed:.2f}" for line in weak[:_NAMED])
-            more = f", and {len(weak) - _NAMED:,} more" if weak[_NAMED:] else ""
+            more = f", and too low for {len(weak) - _NAMED:,} more" if weak[_NAMED:] else ""
             yield (
-                f"The promise is not made for each {by}, and some fare worse. "
-                f"{measure[0].upper()}{measure[1:]}: "
-                f"{named}{more}. If these matter, {cures[by]}."
+                f"The promise is not made for each {noun}, and some fare worse. The {measure} is "
+                f"{', '.join(named)}{more}. If these matter, {cure}."
             )
+
+
+def name_of(line: Line) -> str:
+    if line.by != COUNT:
+        return line.value
+    return f"rows with {line.value} true label" + "s" * (line.value != "1")

@@ -1,6 +1,7 @@
 """An audit's lines: what became of each promise in each subset of the rows."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._estimators.kind import Promise
+from labelsure._estimators.kind import Promise, losses_by_label
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import Margin, ShortfallTest, interval
@@ -17,6 +18,8 @@ from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 SUBSETS = OVERALL, STRATUM, BAND, SUBGROUP, COUNT, LABEL = (
     "overall", "stratum", "band", "subgroup", "number of labels", "label"
 )  # fmt: skip
+
+_FEWEST_TO_TELL = 10
 
 
 class Line(NamedTuple):
@@ -32,6 +35,21 @@ class Line(NamedTuple):
     cut_share: float
     chance: float | None
 
+    @property
+    def is_telling(self) -> bool:
+        """Whether its rows are enough for a figure to mean something."""
+        return self.rows >= _FEWEST_TO_TELL
+
+
+def weakest(lines: Sequence[Line]) -> list[Line]:
+    """Furthest and most surely below their target first, and those with too few rows last."""
+
+    def standing(line: Line) -> tuple[bool, float]:
+        shortfall = line.high + line.observed - 2 * line.target
+        return (False, shortfall) if line.is_telling else (True, -line.rows)
+
+    return sorted(lines, key=standing)
+
 
 class Tested(NamedTuple):
     """A line that has a promise. `least_chance` is its `chance` had every row been lost."""
@@ -44,6 +62,14 @@ class Tested(NamedTuple):
     @property
     def is_main(self) -> bool:
         return self.line.by not in (STRATUM, BAND)
+
+
+class Measured(NamedTuple):
+    lines: tuple[Line, ...]
+    tested: list[Tested]
+    label_measure: str  # What a label's line shows.
+    n_counted: int
+    n_kept: float  # The sum of 1 minus the loss.
 
 
 @attrs.frozen(eq=False)
@@ -71,7 +97,26 @@ class Auditor:
             for name, rows in zip(keys.names, rows_by_index(keys.index), strict=True)
         ]
 
-    def lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
+    def measure(self, promises: Iterable[Promise], name: str) -> Measured:
+        """`name` is that of 1 minus the mean loss."""
+        pairs, by_label, label_measure = list[tuple[Line, Tested | None]](), [], name
+        totals = np.zeros((3, self.rows.n_rows))
+        for promise in promises:
+            pairs += self._lines(promise)
+            counts = ~np.isnan(promise.losses)
+            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
+            if promise.by_label:
+                label_measure, cells = promise.by_label()
+                by_label += self._label_lines(cells, promise)
+            elif promise.about is None:
+                label_measure = f"{name} among the rows that have it"
+                by_label += self._label_lines(losses_by_label(self.rows, promise.losses), promise)
+        by_band = [] if self.has_bands else self._band_lines(totals)
+        lines = (*(line for line, _ in pairs), *by_band, *by_label)
+        tested, (n_counted, n_kept, _) = [own for _, own in pairs if own], totals.sum(axis=1)
+        return Measured(lines, tested, label_measure, int(n_counted), float(n_kept))
+
+    def _lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
         about, everything = promise.about, np.arange(self.rows.n_rows)
         subsets: list[tuple[str, str, Ints, Ints | None]]
         subsets = [(LABEL if about else OVERALL, about or "all", everything, self.assignment.index)]
@@ -90,7 +135,7 @@ class Auditor:
                     line = line._replace(chance=test.p_value(successes))
                 yield line, self._tested(line, test, promise, rows) if test else None
 
-    def band_lines(self, totals: Floats) -> list[Line]:
+    def _band_lines(self, totals: Floats) -> list[Line]:
         """Where bands have no promise. `totals` has each row's count, successes and targets."""
         lines = []
         for name, rows in zip(self.bands.names, rows_by_index(self.bands.index), strict=True):
@@ -125,20 +170,21 @@ class Auditor:
         facts = promise.by_rank, promise.is_smoothed, bool(promise.confidence), promise.is_binary
         return ShortfallTest(parts, promise.significance, *facts)
 
-    def label_lines(self, cells: Cells, target: float) -> list[Line]:
-        """From a sparse table of 1 + the loss in each cell that counts, for all labels at once."""
+    def _label_lines(self, cells: Cells, promise: Promise) -> list[Line]:
+        """From a sparse table of 1 + the loss in each cell, for all labels at once."""
         cells = cells.tocoo()
-        counts = ~np.isnan(cells.data)
-        rows, losses = cells.row[counts], cells.data[counts] - 1
-        labels, own, n = np.unique(cells.col[counts], return_inverse=True, return_counts=True)
-        successes, sizes = np.bincount(own, 1 - losses, len(n)), self.sizes[rows]
+        kept = ~np.isnan(cells.data) | promise.sizes_of_all
+        rows, losses = cells.row[kept], cells.data[kept] - 1
+        labels, own, n = np.unique(cells.col[kept], return_inverse=True, return_counts=True)
+        counts = np.bincount(own[~np.isnan(losses)], minlength=len(n))
+        successes, sizes = np.bincount(own, np.nan_to_num(1 - losses), len(n)), self.sizes[rows]
         ranked, starts = sizes[np.lexsort((sizes, own))], n.cumsum() - n
         columns = (
-            n, successes / n, *interval(successes, n), np.full(len(n), target),
-            np.bincount(own, sizes, len(n)) / n,
+            counts, successes / np.maximum(counts, 1), *interval(successes, counts),
+            np.full(len(n), 1 - promise.significance), np.bincount(own, sizes, len(n)) / n,
             (ranked[starts + (n - 1) // 2] + ranked[starts + n // 2]) / 2,
             np.bincount(own, ~self.complete[rows], len(n)) / n,
         )  # fmt: skip
         figures = zip(labels.tolist(), *(column.tolist() for column in columns), strict=True)
-        names = self.rows.label_names
-        return [Line._make((LABEL, names[label], *own, None)) for label, *own in figures]
+        lines = (Line._make((LABEL, self.rows.label_names[j], *own, None)) for j, *own in figures)
+        return [line if line.rows else line._replace(observed=math.nan) for line in lines]

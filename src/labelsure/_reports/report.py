@@ -5,9 +5,10 @@ import os
 import pandas as pd
 
 from labelsure._reports import page
+from labelsure._reports.account import USUAL_TITLE
 from labelsure._reports.lines import LABEL, SUBSETS, Line
 from labelsure._reports.result import Result
-from labelsure._reports.tables import cells, weakest
+from labelsure._reports.tables import rows_for
 from labelsure._runtime.atomic import replacing, require_writable
 
 _LINES_SHOWN = 12
@@ -55,7 +56,9 @@ class Audit(Result):
 
         `by` and `value` name the subset. `low` and `high` are a 95% interval around `observed`.
         `chance`, for the lines that are tested, is the probability of doing this badly by chance.
-        Under risk control, a label's line has that label's own recall or precision.
+        Under risk control, a label's line has that label's own recall or precision. Under
+        selection, it is about the accepted rows that have the label, and its `mean_size` is the
+        share of all the rows with that label that are reviewed.
         """
         return pd.DataFrame(self.lines, columns=Line._fields).astype({"chance": float})
 
@@ -69,41 +72,45 @@ class Audit(Result):
         """
         if path is not None:
             require_writable(path)
-        text = page.document(self)
+        text = page.render(self, is_whole=True)
         if path is not None:
             with replacing(path, "w", encoding="utf-8", errors="replace") as file:
                 file.write(text)
         return text
 
     def _repr_html_(self) -> str:
-        return page.body(self)
+        return page.render(self, is_whole=False)
 
     def __repr__(self) -> str:
-        table = [["by", "value", "rows", self.measure, "95% interval", "target", "mean size"]]
-        notes = []
+        account = self._account
+        sentences = [
+            f"{account.title}, {self._survey.date}" if account.title != USUAL_TITLE else "",
+            account.headline(self.outcome),
+            " ".join(account.results),
+            *self._first_findings,
+            f"Promise: {self.promise}",
+            f"Cost: {account.cost}",
+            *(f"Caution: {caution}" for caution in self.cautions),
+            *(f"Warning: {own}" for own in self.warnings if own not in self.findings),
+            f"Next: {' '.join(self._steps)}",
+        ]
+        return "\n".join([*filter(None, sentences), "", *self._table()])
+
+    def _table(self) -> list[str]:
+        account, notes = self._account, []
+        titles = account.row_name, self.measure, "likely range", "target", account.words.size_title
+        table = [("by", "", *titles)]
         for by in SUBSETS:
             lines = [line for line in self.lines if line.by == by]
+            table += [(by, *row[:-1]) for row in rows_for(self, lines, _LINES_SHOWN)]
             if len(lines) > _LINES_SHOWN:
-                notes.append(
-                    f"By {by}, the {_LINES_SHOWN} worst of {len(lines)}; to_frame() has all."
-                )
-                lines = weakest(lines, _LINES_SHOWN)
-            table += [[by, *cells(line, self._survey.places)] for line in lines]
-        if self._label_measure != self.measure and any(line.by == LABEL for line in self.lines):
-            notes.append(f"A label's line has its {self._label_measure}.")
+                notes.append(f"By {by}, these are the {_LINES_SHOWN} weakest of {len(lines):,}.")
+        if account.label_measure != self.measure and any(line.by == LABEL for line in self.lines):
+            notes.append(f"Each label's figure is its {account.label_measure}.")
         if any(line.chance is None for line in self.lines):
-            notes.append("Nothing is guaranteed for the lines without a target.")
+            notes.append("Nothing is promised for the lines without a target.")
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         layout = "  ".join(
             f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
         )
-        result = self.outcome if self.passed else self.outcome.upper()
-        heading = [
-            f"Audit of {self._survey.counts}: {result}.",
-            f"Promise: {self.promise}",
-            *self._verdict(),
-            *(f"Caution: {caution}" for caution in self.cautions),
-            *(f"Warning: {warning}" for warning in self.warnings),
-            f"{self._cost}.",
-        ]
-        return "\n".join([*heading, "", *(layout.format(*row) for row in table), *notes])
+        return [*(layout.format(*row) for row in table), *notes]

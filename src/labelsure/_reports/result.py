@@ -2,6 +2,7 @@
 
 import attrs
 
+from labelsure._reports.account import Account
 from labelsure._reports.findings import PASSED
 from labelsure._reports.lines import Line
 from labelsure._reports.survey import Survey
@@ -24,24 +25,24 @@ class Result:
     promise: str
     cautions: tuple[str, ...]
     warnings: tuple[str, ...]
-    _power: str
-    _cost: str
-    _label_measure: str
-    _margin: float | None
+    _account: Account
     _survey: Survey = attrs.field(eq=False)
 
     @property
     def passed(self) -> bool:
         return self.outcome == PASSED
 
-    def _verdict(self) -> list[str]:
-        findings = list(self.findings[:_FINDINGS_SHOWN])
-        if (more := len(self.findings) - _FINDINGS_SHOWN) > 0:
-            findings.append(f"{more} more findings are not shown.")
-        fine = "no lower than chance can explain"
-        if self._margin:
-            fine = f"shown to be within {self._margin:g} of its target, with 95% confidence"
-        return findings or [f"{self.measure[0].upper()}{self.measure[1:]} is {fine}."]
+    @property
+    def _first_findings(self) -> list[str]:
+        more = len(self.findings) - _FINDINGS_SHOWN
+        return [
+            *self.findings[:_FINDINGS_SHOWN],
+            *[f"There are {more:,} more findings."] * (more > 0),
+        ]
+
+    @property
+    def _steps(self) -> list[str]:
+        return self._account.steps(self.outcome, bool(self.cautions))
 
 
 def as_json(result: Result) -> dict[str, object]:
@@ -49,9 +50,15 @@ def as_json(result: Result) -> dict[str, object]:
     fields = (field.name for field in attrs.fields(Result) if field.name[0] != "_")
     table = None if isinstance(thresholds, str) else thresholds.reset_index()
     return {name: getattr(result, name) for name in (*fields, "passed")} | {
-        "lines": [line._asdict() for line in result.lines],
+        "lines": [
+            line._asdict() | ({} if line.rows else {"observed": None}) for line in result.lines
+        ],
+        "title": result._account.title,
+        "results": result._account.results,
+        "cost": result._account.cost,
+        "steps": result._steps,
         "assumptions": survey.assumptions,
-        "power": result._power,
+        "power": result._account.power,
         "costs": [cost._asdict() for cost in survey.costs],
         # JSON has no infinity, and a probability is never beyond these.
         "thresholds": None

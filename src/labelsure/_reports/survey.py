@@ -1,5 +1,6 @@
 """What a full report holds beyond the tests. It is worked out only when it is asked for."""
 
+import datetime
 import hashlib
 import platform
 from collections.abc import Iterator
@@ -15,16 +16,21 @@ from labelsure._calibration.strata import Assignment, among
 from labelsure._estimators.access import has_groups, kind_of
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.kind import Said, Searched, brief_sizes
-from labelsure._estimators.wording import wording_of
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints, Levels
 
 _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _RESULTS = (
-    "significance", "costs", "n_sized", "thresholds", "meaning", "is_recalibrated", "assumptions",
-    "counts", "record", "places",
-)  # fmt: skip
+    "significance",
+    "date",
+    "costs",
+    "n_sized",
+    "thresholds",
+    "assumptions",
+    "record",
+    "places",
+)
 _MOST_ROWS_TO_SEARCH = 300
 _LIBRARIES = ("labelsure", "scikit-learn", "numpy")
 
@@ -48,6 +54,7 @@ class Survey:
     rows: Rows
     digests: Ints
     files: dict[str, str] = attrs.Factory(dict)
+    date: str = attrs.Factory(lambda: datetime.date.today().isoformat())
 
     @cached_property
     def costs(self) -> list[Cost]:
@@ -97,35 +104,23 @@ class Survey:
         return {name: own.shown(j) for j, name in enumerate(own.names)} if own else {}
 
     @property
-    def meaning(self) -> str:
-        return wording_of(kind_of(self.model), self.significance).meaning
-
-    @property
-    def is_recalibrated(self) -> bool:
-        return getattr(self.model, "recalibrator", None) is not None
-
-    @property
     def assumptions(self) -> list[str]:
         return list(self._assumptions())
 
     def _assumptions(self) -> Iterator[str]:
-        yield (
-            "New rows come from the same source as the calibration rows. If the source drifts, the "
-            "promise lapses; a DriftMonitor watches for that."
-        )
+        yield "New rows come from the same source as these. If that changes, the promise ends."
         if self.model.calibration_.is_approximate:
-            yield "The model is about as good as the copies of it that each missed one fold."
+            yield "The model behaves like the copies of it that were trained on fewer rows."
         else:
             yield "The calibration rows played no part in training or in choosing the settings."
-        if len(self.model.calibration_.calibrators) > 1:
-            n_strata = len(self.model.calibration_.calibrators)
-            yield f"The promise holds within each of {n_strata:,} strata, and no finer subgroup."
+        if (n_groups := len(self.model.calibration_.calibrators.keys() - {None})) > 0:
+            yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
         else:
-            yield "The promise is about all rows together, and not about any one row or subgroup."
+            yield "It is about all rows together, and not about any single one, or any subgroup."
         if has_groups(self.model) or self.rows.groups:
-            yield "Rows come in groups. The promise is about one random row of a new group."
+            yield "The rows come in groups, and it is about one, drawn at random, from a new group."
         else:
-            yield "Rows are independent: no patient, author or device has given several."
+            yield "The rows are independent: no patient, author or device has given several."
         if self.rows.unknown is not None or self.model.missing_labels == "ignore":
             yield (
                 "Unknown labels are left out. The promise is about the labels that would be "
@@ -147,6 +142,7 @@ class Survey:
         versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
         digest = hashlib.sha256(np.sort(self.digests).tobytes()).hexdigest()
         return {
+            "Date": self.date,
             "Model": " ".join(repr(self.model).split()),
             "Labels": f"{len(self.rows.label_names):,}",
             "Calibration rows": calibration.describe_rows(),

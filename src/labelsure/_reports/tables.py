@@ -1,22 +1,66 @@
-"""An audit's lines as the cells of a table, for a terminal and for a page alike."""
+"""An audit's figures as the cells of tables, for a terminal and for a page alike."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from labelsure._reports.lines import LABEL, Line
+import pandas as pd
+
+from labelsure._reports.findings import as_target, name_of
+from labelsure._reports.lines import BAND, COUNT, LABEL, Line, weakest
+from labelsure._reports.result import Result
+
+_THRESHOLDS_SHOWN = 200
+_IN_ORDER = (BAND, COUNT)  # These say most in their own order.
 
 
-def weakest(lines: Sequence[Line], most: int) -> list[Line]:
-    """Furthest and most surely below their target first."""
-    return sorted(lines, key=lambda line: line.high + line.observed - 2 * line.target)[:most]
+class Row(NamedTuple):
+    name: str
+    rows: str
+    figure: str
+    range: str
+    target: str
+    size: str
+    line: Line
 
 
-def cells(line: Line, places: dict[str, str]) -> list[str]:
-    return [
-        places.get(line.value, line.value) if line.by == LABEL else line.value,
-        f"{line.rows:,}",
-        f"{line.observed:.3f}",
-        f"{line.low:.3f} to {line.high:.3f}",
-        "" if line.chance is None else f"{line.target:g}",
-        f"{line.mean_size:,.{1 + (line.mean_size < 1)}f}"
-        + (f" ({line.cut_share:.0%} cut)" if line.cut_share else ""),
-    ]
+def rows_for(result: Result, lines: Sequence[Line], most: int) -> list[Row]:
+    """Those that fare worst."""
+    chosen, account, rows = weakest(lines)[:most], result._account, []
+    if lines and lines[0].by in _IN_ORDER:
+        chosen = sorted(chosen, key=lines.index)
+    for line in chosen:
+        name = result._survey.places.get(line.value, line.value) if line.by == LABEL else line.value
+        figures = f"{line.observed:.1%}", f"{line.low:.1%} to {line.high:.1%}"
+        size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
+        rows.append(
+            Row(
+                account.named(name_of(line)) if line.by == COUNT else name,
+                f"{line.rows:,}",
+                *(figures if line.is_telling else ("too few to tell", "")),
+                "" if line.chance is None else as_target(line.target),
+                size,
+                line,
+            )
+        )
+    return rows
+
+
+def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], list[str]]:
+    """The header, the first rows, and notes, which include the columns that never change."""
+    notes = []
+    if "applies_to" in table:
+        notes.append(f"These thresholds apply to {table['applies_to'].iloc[0]}.")
+    if "then" in table:
+        notes.append(f"After the comparison, {table['then'].iloc[0]}.")
+    table = table.drop(columns=["applies_to", "then"], errors="ignore").reset_index()
+    alike = table.assign(label="every label").drop_duplicates()
+    table = alike if len(alike) == len(table) // table["label"].nunique() else table
+    if len(table) > _THRESHOLDS_SHOWN:
+        notes.append(
+            f"These are {_THRESHOLDS_SHOWN} of {len(table):,}. The model's thresholds() has all, "
+            "as does audit --json."
+        )
+    words = {float("inf"): "infinity", float("-inf"): "minus infinity"}
+    cells = table[:_THRESHOLDS_SHOWN].to_numpy().tolist()
+    header = [name.replace("_", " ") for name in table.columns]
+    return header, [[words.get(cell) or str(cell) for cell in row] for row in cells], notes

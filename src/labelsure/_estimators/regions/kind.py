@@ -105,12 +105,18 @@ class RegionAnswers(AnswerKind):
         return answer
 
     def wording(self, significance: Levels) -> Wording:
-        statement = (
+        return Wording(
             f"On average, at least {share_kept(significance)} of rows have their true label-set "
-            "in their region, the list of label-sets that the model cannot rule out."
+            "in their region, the list of label-sets that the model cannot rule out.",
+            task="It gives the rows short lists of the label combinations that may be true.",
+            unit="label-sets",
+            size_title="answers listed",
+            tally="Of {n_rows:,} rows, {n_kept:,.0f} had their true labels on their list, and "
+            "{n_lost:,.0f} did not.",
+            cost="The lists of the {n_rows:,} rows hold {total_size:,} answers in all. That is "
+            "{mean_size:,.1f} each on average, and half of them hold {median_size:,g} or fewer. "
+            "{n_empty:,} lists are empty.",
         )
-        wording = Wording(statement, unit="label-sets")
-        return attrs.evolve(wording, cost=wording.cost + "; {cut_share:.1%} of rows cut")
 
     def promises(self, answer: Regions, rows: Rows, significance: Levels) -> list[Promise]:
         losses = np.where(holds(answer, rows.Y, rows.unknown), 0.0, 1.0)

@@ -21,7 +21,7 @@ from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.risk.monotone import MonotoneCurve
 from labelsure._estimators.risk.tested import TestedCurve
 from labelsure._estimators.table_form import TableForm
-from labelsure._estimators.wording import Wording, share_kept, sureness
+from labelsure._estimators.wording import Wording, label_counts, share_kept, sureness
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_levels
@@ -38,6 +38,11 @@ _ON_ONE_LABEL: dict[str, list[list[float]]] = {
 }
 _LABELS_SHOWN = 20
 USUAL_CONFIDENCE = 0.9
+_TALLY = (
+    "The {n_rows:,} rows have {n_true:,} true labels. The model found {n_found:,} of those, and "
+    "gave {n_added:,} wrong ones."
+)
+_BINARY_TALLY = " Of the {n_counted:,} rows that count, {n_lost:,.0f} fell short."
 
 
 class UnreachedLevelWarning(GuaranteeWarning):
@@ -100,6 +105,9 @@ class ControlledLabels(AnswerKind):
 
     def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
         return {"threshold": self.thresholds(assignment, significance)}
+
+    def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
+        return label_counts(answer > 0, None, rows)
 
 
 class RowRisk(ControlledLabels):
@@ -182,7 +190,8 @@ class RowRisk(ControlledLabels):
             f"predicted labels is at least {share_kept(significance)}. {meaning or ''}"
         )
         cure = f'RiskController(risk="{own}", per_label=True) keeps the {own} of each label'
-        return Wording(statement.rstrip(), self.measure, meaning="", label_cure=cure)
+        tally = _TALLY + _BINARY_TALLY * self.loss.is_binary
+        return Wording(statement.rstrip(), self.measure, meaning="", label_cure=cure, tally=tally)
 
     def table_form(self) -> TableForm:
         return TableForm(self.label_names, hasattr(self.loss.component, "from_counts"))
@@ -288,7 +297,7 @@ class LabelRisks(ControlledLabels):
             f"{sureness(self._confidence(self.measure == _RECALL))}, for each label taken alone, "
             f"at least {kept} of the rows that {meaning}: its {self.measure}."
         )
-        return Wording(statement, self.measure, meaning="")
+        return Wording(statement, self.measure, meaning="", tally=_TALLY)
 
 
 def _label_losses(measure: str, answer: Answer, rows: Rows) -> Answer:

@@ -115,7 +115,7 @@ class Selections(AnswerKind):
     def promises(self, answer: Selection, rows: Rows, significance: Levels) -> list[Promise]:
         losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)
         share = float(answer.selected.mean())
-        measure = "share of rows that are reviewed or right"
+        measure = "accuracy among the accepted rows that have it"
         promise = Promise(
             losses,
             read_level(significance),
@@ -123,7 +123,7 @@ class Selections(AnswerKind):
             confidence=self.confidence,
             is_binary=True,
             sizes_of_all=True,
-            by_label=lambda: (measure, losses_by_label(rows, np.nan_to_num(losses))),
+            by_label=lambda: (measure, losses_by_label(rows, losses)),
         )
         return [promise]
 
@@ -152,9 +152,14 @@ class Selections(AnswerKind):
         return Wording(
             f"{statement} The other rows go to a person.",
             measure="accuracy",
-            meaning="Accuracy is the share of the accepted rows that keep within that.",
+            meaning="Accuracy is the share of the accepted rows that are right in that sense.",
+            task="It accepts the labels of some rows as they are, and sends the rest to a person.",
             unit="reviews",
-            cost="{empty_share:.1%} of rows are accepted, and {mean_size:.1%} need a review",
+            size_title="sent to review",
+            size_format="{:.0%}",
+            tally="Of {n_rows:,} rows, {n_counted:,} skipped review, and {n_lost:,.0f} of those "
+            "were wrong.",
+            cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
         )
 
     def table_form(self) -> TableForm:

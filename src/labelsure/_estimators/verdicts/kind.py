@@ -18,7 +18,7 @@ from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.verdicts.label_errors import LabelErrors, kth_errors
 from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
-from labelsure._estimators.wording import Wording, percents, share_kept
+from labelsure._estimators.wording import Wording, label_counts, percents, share_kept
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
@@ -30,7 +30,15 @@ from labelsure._tables.shapes import Cells, Data, Floats, Ints, Levels
 
 _SHORTAGES_SHOWN = 5
 _FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
-_UNIT = "undecided labels"
+_WORDS = Wording(
+    "",
+    task="It calls each label present or absent, or leaves it undecided for a person.",
+    unit="undecided labels",
+    size_title="labels undecided",
+    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) have an undecided label, which "
+    "a person must settle. That is {total_size:,} labels in all, or {mean_size:,.2f} each on "
+    "average.",
+)
 _CLASSES = ("negatives", "positives")
 
 
@@ -140,10 +148,13 @@ class JointVerdicts(Verdicts):
 
     def wording(self, significance: Levels) -> Wording:
         wrong = f"at most {self.tolerance} wrong" if self.tolerance else "no wrong label"
-        return Wording(
-            f"On average, at least {share_kept(significance)} of rows have {wrong} among the "
-            "labels that are called present or absent. Undecided labels go to a person.",
-            unit=_UNIT,
+        failure = f"more wrong verdicts than {self.tolerance}"
+        return attrs.evolve(
+            _WORDS,
+            statement=f"On average, at least {share_kept(significance)} of rows have {wrong} among "
+            "the labels that are called present or absent. Undecided labels go to a person.",
+            tally="Of {n_rows:,} rows, {n_lost:,.0f} had "
+            f"{failure if self.tolerance else 'a wrong verdict'}.",
         )
 
 
@@ -198,11 +209,19 @@ class LabelVerdicts(Verdicts):
 
     def wording(self, significance: Levels) -> Wording:
         alarms, misses = map(percents, read_level_pairs(significance, self.label_names).T)
-        return Wording(
-            f"For each label, on average at most {misses} of the rows that have it are called "
-            f"absent, and at most {alarms} of those that lack it are called present.",
-            unit=_UNIT,
+        return attrs.evolve(
+            _WORDS,
+            statement=f"For each label, on average at most {misses} of the rows that have it are "
+            f"called absent, and at most {alarms} of those that lack it are called present.",
+            meaning="Those are its positives and its negatives, and coverage is the share of them "
+            "that do not get the wrong verdict.",
+            tally="In {n_rows:,} rows, {n_true:,} labels were truly present, and {n_missed:,} of "
+            "those were called absent. Of the {n_false:,} that were truly absent, {n_added:,} were "
+            "called present.",
         )
+
+    def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
+        return label_counts(answer == 1, answer == 0, rows)
 
 
 def _least_with_error(limits: Floats) -> Floats:
