@@ -49,7 +49,7 @@ def test_the_law_of_coverage_is_that_of_all_orderings():
 def test_it_is_quiet_on_exchangeable_rows_and_speaks_up_on_others(model):
     assert not audit(fitted(model), P[TEST], Y[TEST], 0.2).findings
     report = audit(model, P[TEST][::-1], Y[TEST], 0.2)
-    assert "lower than the sizes of the calibration and test sets can explain" in repr(report)
+    assert "That gap is too large to be bad luck" in repr(report)
 
 
 def test_the_numbers_are_those_of_the_regions():
@@ -149,9 +149,9 @@ def test_a_label_or_subgroup_that_fares_badly_is_at_the_top_with_its_cure():
     report = audit(model, proba[TEST], truth[TEST], by=by)
     assert report.passed
     top = repr(report).partition("\n\n")[0]
-    assert "'d' 0.00" in top
+    assert "0% for 'd'" in top
     assert 'guarantee="per-label"' in top
-    assert "'hard True, odd False' 0.00" in top
+    assert "0% for 'hard True, odd False'" in top
     assert (report.to_frame()["by"] == "subgroup").sum() == 4
 
 
@@ -166,11 +166,17 @@ def test_the_page_is_whole_self_contained_and_keeps_names_as_text(model, tmp_pat
     report.to_html(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert report._repr_html_() in page
-    assert re.findall(r"<h2>\d. (\w+ \w+|\w+)", page) == [
-        "What is", "Whether the", "What it", "The weakest", "Thresholds", "Record"
-    ]  # fmt: skip
+    assert re.findall(r"<h2>(?:\d. )?(.*)</h2>", page) == [
+        "What was checked?",
+        "What is promised?",
+        "Did it hold?",
+        "What does it cost us?",
+        "Who fares worst?",
+        "What do we do now?",
+        "Method and record",
+    ]
     assert not re.search(r"<(script|img|b|link)\b|https?:", page)
-    assert re.search("four audits of five|no shortfall could|nothing could be tested", page)
+    assert re.search("four audits of five|could not have caught|nothing could be tested", page)
     assert page.count("<circle") > 7
 
 
@@ -275,4 +281,4 @@ def test_a_margin_needs_every_label_that_has_a_promise():
     model = calibrated(RiskController(per_label=True), SURE[:2000], SURE_Y[:2000])
     report = audit(model, SURE[2000:], SURE_Y[2000:] * [1, 1, 1, 0], margin=0.05)
     assert report.outcome == "inconclusive"
-    assert "No test row has '3'" in report.findings[0]
+    assert "No test rows have '3'" in report.findings[0]
