@@ -30,6 +30,7 @@ LAYERS = [
     "_search",
     "_training",
     "_estimators",
+    "_export",
     "_policy",
     "_reports",
     "_service",

@@ -12,7 +12,7 @@ from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._blas import one_blas_thread
 from labelsure_plugins._chain import clip_for, clipped_logit, product, softplus
 from labelsure_plugins._ridge import log_loss, minimise
-from labelsure_plugins._shapes import Data, Reals
+from labelsure_plugins._shapes import Data, Graph, Reals
 
 _MOST_CONTEXT = 200
 _MOST_TRAINING_CELLS = 1 << 21
@@ -83,6 +83,24 @@ class Stacked(BaseEstimator):
         return np.asarray(
             expit(own[1] + (own * self.own_[:, None]).sum(0) + product(context, self.context_))
         )
+
+    def onnx_proba(self, graph: Graph, proba: str) -> str:
+        """`predict_proba`, as the nodes of an ONNX graph."""
+        if self.context_ is None:
+            return proba
+        op, logits = graph.op, proba
+        if self.clip_ is not None:
+            clipped = op("Clip", proba, self.clip_, 1 - self.clip_)
+            logits = op("Log", op("Div", clipped, op("Sub", 1.0, clipped)))
+        context = op("MatMul", op("Sub", logits, self.centre_), self.projection_ @ self.context_)
+        total = op("Add", context, self.own_[0])
+        if self.clip_ is not None:
+            # Runtimes have no Asinh for doubles.
+            size, root = op("Abs", logits), op("Sqrt", op("Add", op("Mul", logits, logits), 1.0))
+            arcsinh = op("Mul", op("Sign", logits), op("Log", op("Add", size, root)))
+            own = op("Mul", logits, 1 + self.own_[1]), op("Mul", arcsinh, self.own_[2])
+            total = op("Sum", total, *own)
+        return str(op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", total)))))
 
     def _logits(self, X: Floats) -> Floats:
         return X if self.clip_ is None else clipped_logit(X, self.clip_)

@@ -163,6 +163,15 @@ def parser() -> Parser:
     add("--plot", metavar="FILE", help="draw the table")
 
     add = command(
+        "export",
+        "Write a policy as an ONNX graph, which runs without Python.",
+        "labelsure export policy.labelsure -o model.onnx",
+    )
+    add("model", metavar="POLICY", help="a policy, or a model if a flag gives the level")
+    add("-o", "--output", required=True, metavar="FILE", help="the ONNX file to write")
+    _policy_options(add)
+
+    add = command(
         "audit",
         "Check a model on new labelled rows. The exit status is 3 unless it passes.",
         "labelsure audit model.labelsure test.csv --labels truth.csv --by sex --html report.html",

@@ -65,7 +65,7 @@ class Ancestry:
         return _steps(self.edges, len(self.names))
 
     @cached_property
-    def _downward(self) -> list[tuple[Ints, Ints, Ints]]:
+    def downward(self) -> list[tuple[Ints, Ints, Ints]]:
         return _steps(self.edges[:, ::-1], len(self.names))
 
     @cached_property
@@ -104,7 +104,7 @@ class Ancestry:
 
     def lowered(self, table: Cells) -> Cells:
         """Each cell of a dense table raised to the largest above it in the hierarchy."""
-        return _spread(table, self._downward)
+        return _spread(table, self.downward)
 
     def coherent(self, proba: Cells) -> Cells:
         """With no child above its parent. An added label gets the chance of any of its children."""

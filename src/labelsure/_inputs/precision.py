@@ -13,7 +13,7 @@ from scipy import sparse
 from labelsure._tables.cells import row_blocks
 from labelsure._tables.shapes import Cells, Floats
 
-_DECIMAL, _DIGITS = "decimal", 7
+DECIMAL, DIGITS = "decimal", 7
 
 
 def precision_of(proba: Cells) -> str | None:
@@ -30,24 +30,24 @@ def precision_of(proba: Cells) -> str | None:
         if cells.dtype == name or holds(methodcaller("astype", name)):
             return name
     # pandas may read a decimal one bit off.
-    is_decimal = holds(lambda b: np.where(abs(b - b.round(_DIGITS)) < 1e-15, b, np.nan))
-    return _DECIMAL if is_decimal else None
+    is_decimal = holds(lambda b: np.where(abs(b - b.round(DIGITS)) < 1e-15, b, np.nan))
+    return DECIMAL if is_decimal else None
 
 
 def in_precision(proba: Cells, precision: str | None) -> Cells:
-    if precision in (None, proba.dtype.name) or (precision == _DECIMAL and proba.dtype == float):
+    if precision in (None, proba.dtype.name) or (precision == DECIMAL and proba.dtype == float):
         return proba
     if sparse.issparse(proba):
         parts = in_precision(proba.data, precision), proba.indices, proba.indptr
         return sparse.csr_array(parts, proba.shape)
-    if precision == _DECIMAL:
-        return proba.astype(np.float64).round(_DIGITS)
+    if precision == DECIMAL:
+        return proba.astype(np.float64).round(DIGITS)
     return proba.astype(precision).astype(np.float32, copy=False)
 
 
 def before_rounding(thresholds: Floats, precision: str | None, is_floor: bool) -> Floats:
     """Thresholds that give the same answers on scores that were not rounded first."""
-    if precision in (None, _DECIMAL):
+    if precision in (None, DECIMAL):
         return thresholds
     sign = 1 if is_floor else -1
     inside = np.clip(sign * thresholds, -2, 2).astype(precision)

@@ -129,9 +129,18 @@ class Policy(BaseEstimator):
         Parameters
         ----------
         path : path-like
-            The file to write.
+            The file to write. The graph takes the classifier's own `probabilities` in float32, and
+            any `strata` as text. It gives `labels` and, for selection, `selected` and `doubt`, but
+            no spot checks. Its metadata names the columns, the level and the promise.
+
+        Raises
+        ------
+        ValueError
+            For regions, a measure, `confidence=None`, or a recalibrator without `onnx_proba`.
         """
-        raise NotImplementedError
+        from labelsure._export.model import write_onnx
+
+        write_onnx(*served(self), self.spot_check, path)
 
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():

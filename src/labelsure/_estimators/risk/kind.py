@@ -20,6 +20,7 @@ from labelsure._estimators.risk.label_risks import LabelPrecisions, LabelRecalls
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.risk.monotone import MonotoneCurve
 from labelsure._estimators.risk.tested import TestedCurve
+from labelsure._estimators.rules import LabelRule
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, label_counts, share_kept, sureness
 from labelsure._inputs.ancestry import Ancestry
@@ -99,6 +100,11 @@ class ControlledLabels(AnswerKind):
         choose = np.maximum if assignment.calibrators[0].safe_threshold > 0 else np.minimum
         index, [thresholds] = assignment.safest(choose, thresholds)
         return decide(np.greater_equal, proba, index, thresholds)
+
+    def rule(self, assignment: Assignment, significance: Levels) -> LabelRule:
+        is_higher_safer = assignment.calibrators[0].safe_threshold > 0
+        mended = self.ancestry if isinstance(self, LabelRisks) else None
+        return LabelRule(self.thresholds(assignment, significance), is_higher_safer, mended)
 
     @abstractmethod
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str: ...

@@ -14,6 +14,7 @@ from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes, losses_by_label
 from labelsure._estimators.label_estimator import likelier_labels
+from labelsure._estimators.rules import SelectionRule
 from labelsure._estimators.selection.doubts import BestLabelsets, independent_doubts
 from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._estimators.table_form import TableForm, beside
@@ -111,6 +112,15 @@ class Selections(AnswerKind):
         if self.confidence is None:
             _warn_of_small_batches(selected, assignment, level)
         return Selection(selected, own, cells)
+
+    def rule(self, assignment: Assignment, significance: Levels) -> SelectionRule:
+        if self.best:
+            raise ValueError("Selection through a measure cannot be exported: it needs a search.")
+        if self.confidence is None:
+            raise ValueError("confidence=None cannot be exported: it judges a batch as a whole.")
+        found = (self.threshold(own, read_level(significance)) for own in assignment.calibrators)
+        largest = np.array([-np.inf if own is None else own for own in found])
+        return SelectionRule(largest, self.tolerance, self.empty_only)
 
     def promises(self, answer: Selection, rows: Rows, significance: Levels) -> list[Promise]:
         losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)

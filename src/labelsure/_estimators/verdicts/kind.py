@@ -15,6 +15,7 @@ from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._estimators.deciding import decide, decide_stored
 from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
+from labelsure._estimators.rules import VerdictRule
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.verdicts.label_errors import LabelErrors, kth_errors
 from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
@@ -61,6 +62,10 @@ class Verdicts(AnswerKind):
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         index, limits = assignment.safest(np.maximum, *self.limits(assignment, significance))
         return decide(self._rule, proba_of(evidence), index, *limits)
+
+    def rule(self, assignment: Assignment, significance: Levels) -> VerdictRule:
+        mended = None if self.guarantee == "joint" else self.ancestry
+        return VerdictRule(*self.limits(assignment, significance), mended)
 
     def is_nested(self) -> bool:
         return True

@@ -1,0 +1,1 @@
+"""Writing a calibrated model as an ONNX graph."""
