@@ -132,7 +132,7 @@ class Halved(Stacked):
 @pytest.mark.parametrize(
     ("model", "part"),
     [
-        (ConformalClassifier(), "regions"),
+        (ConformalClassifier(measure="euclidean"), "regions"),
         (SelectiveClassifier(measure="euclidean"), "measure"),
         (SelectiveClassifier(confidence=None), "confidence=None"),
         (RiskController(recalibrator=Halved()), "Halved"),
