@@ -27,10 +27,11 @@ def run(arguments: Namespace) -> int:
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
             model, X, Y, keys, reading = labelled(arguments, model)
+            # The labels may have turned out to be columns.
+            paths = {role: path for role, path in paths.items() if getattr(arguments, role)}
             files = {
                 f"SHA-256 of the {role}, {os.path.basename(path)}": digest(path)
                 for role, path in paths.items()
-                if getattr(arguments, role)  # The labels may have turned out to be columns.
             }
             files["How the files were read"] = " ".join(reading) or "As they are."
             report = audit(holding(held, model), X, Y, level, **options, **keys)
