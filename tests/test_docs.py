@@ -19,12 +19,14 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = runpy.run_path(str(ROOT / "docs" / "examples.py"))
 BLOCK = re.compile(r"(?<!-->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 NUMBER = re.compile(r" *(\d+(?:,\d{3})*(?:\.\d+)?)(?:e-\d+)?")
+DATE = re.compile(r", \d{4}-\d\d-\d\d$", re.MULTILINE)  # An audit's title has the day of its run.
 
 
 @pytest.mark.parametrize("page", EXAMPLES["PAGES"], ids=lambda page: page.name)
 def test_the_page_shows_what_its_examples_print_and_draw(page, tmp_path):
     """Training rounds differently on other machines, so numbers may differ a little."""
     shown, actual = page.read_text(), EXAMPLES["with_outputs"](page, tmp_path)
+    shown, actual = DATE.sub("", shown), DATE.sub("", actual)
     assert NUMBER.sub("#", actual) == NUMBER.sub("#", shown), "run python docs/examples.py"
     for ours, theirs in zip(NUMBER.findall(actual), NUMBER.findall(shown), strict=True):
         ours, theirs = (float(number.replace(",", "")) for number in (ours, theirs))
