@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from typing import Protocol
 
 import pytest
 from matplotlib.image import imread
@@ -68,9 +69,22 @@ def documented(module):
             yield thing
 
 
-@pytest.mark.parametrize(
-    "thing", [*documented(labelsure), *documented(labelsure_plugins)], ids=lambda t: t.__name__
-)
+def public(module):
+    return [getattr(module, name) for name in module.__all__]
+
+
+PROTOCOLS = [thing for thing in public(labelsure) if Protocol in getattr(thing, "__bases__", ())]
+BUILT_INS = [*public(labelsure_plugins), labelsure_plugins.random_forest]
+
+
+def test_every_protocol_metric_and_built_in_plugin_has_an_example_with_its_output():
+    assert labelsure.Loss in PROTOCOLS
+    for thing in [*PROTOCOLS, *public(labelsure.metrics), *BUILT_INS]:
+        examples = doctest.DocTestParser().get_examples(thing.__doc__)
+        assert any(example.want for example in examples), thing.__name__
+
+
+@pytest.mark.parametrize("thing", [*documented(labelsure), *BUILT_INS], ids=lambda t: t.__name__)
 def test_the_docstrings_example_prints_what_it_shows(thing, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = dict(vars(sys.modules[thing.__module__]))

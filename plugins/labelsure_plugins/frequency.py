@@ -18,6 +18,12 @@ class Frequency(BaseEstimator):
 
     The score is -log(count + q). Here q, the product of the labels' own frequencies, is below 1,
     so it only orders label-sets with equal counts, such as all those never seen.
+
+    Examples
+    --------
+    >>> evidence, Y = Evidence([[0.5, 0.5]] * 3), np.array([[1, 0], [1, 0], [0, 1]])
+    >>> Frequency().fit(evidence, Y).score(evidence, Y).round(2)
+    array([-0.87, -0.87, -0.13])
     """
 
     labelsets_: Ints = attrs.field(init=False)

@@ -34,6 +34,12 @@ class Mlp(BaseEstimator):
         Stop here in any case.
     random_state : int, Generator, optional
         Seeds the validation split, the first weights and the batches.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> Mlp(max_epochs=30, random_state=0).fit(X, 1 * (X > 0)).predict_proba([[2, -2]]) > 0.5
+    array([[ True, False]])
     """
 
     hidden_layer_sizes: tuple[int, ...] = (128, 128, 64, 64, 32)

@@ -13,7 +13,13 @@ from labelsure.typing import Bools, Ints
 
 @attrs.define(slots=False, eq=False, repr=False)
 class Powerset(BaseEstimator):
-    """Every label-set, the empty one included, at any number of labels."""
+    """Every label-set, the empty one included, at any number of labels.
+
+    Examples
+    --------
+    >>> Powerset().fit(np.array([[1, 0]]), ("cat", "dog")).contains(np.array([[0, 0], [1, 1]]))
+    array([ True,  True])
+    """
 
     codec_: LabelCodec = attrs.field(init=False)
 

@@ -20,6 +20,12 @@ class PowersetForest(BaseEstimator):
     """A random forest whose classes are the label-sets seen in training.
 
     The arguments are those of scikit-learn's `RandomForestClassifier`.
+
+    Examples
+    --------
+    >>> X, Y = [[0], [1]] * 9, np.array([[1, 0], [1, 1]] * 9)
+    >>> PowersetForest(10, random_state=0).fit(X, Y).predict_proba([[0]])
+    array([[1., 0.]])
     """
 
     n_estimators: int = 100

@@ -21,6 +21,12 @@ class RakelAverage(BaseEstimator):
     ----------
     Yang et al., 2017, "CP-RAkEL: improving random k-labelsets with conformal prediction for
     multi-label classification".
+
+    Examples
+    --------
+    >>> scores = np.array([[0.9, 0.1, 0.8, 0.7]])  # Of no label, the first, the second and both.
+    >>> RakelAverage().predict(Members([[0, 1]], [scores]))
+    array([[1, 0]])
     """
 
     def fit(self, members: Members, Y: Ints) -> Self:

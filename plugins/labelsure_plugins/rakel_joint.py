@@ -24,6 +24,12 @@ class RakelJoint(BaseEstimator):
     The score is a weight times the sum of the members' scores on a log-like scale, plus a cost
     for each label and for each of the most correlated pairs that the label-set holds. Weight and
     costs maximise the pseudo-likelihood of the training rows, given out-of-fold member scores.
+
+    Examples
+    --------
+    >>> members, Y = Members([[0]], [np.array([[0.9, 0.1], [0.2, 0.8]])]), np.array([[1], [0]])
+    >>> RakelJoint().fit(members, Y).score(members, np.array([[1], [1]])).round(1)
+    array([-1. ,  1.1])
     """
 
     centre_: float = attrs.field(init=False)

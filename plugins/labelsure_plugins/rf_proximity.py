@@ -38,6 +38,14 @@ class RfProximity(BaseEstimator):
     ----------
     Yang et al., 2017, "CP-RAkEL: improving random k-labelsets with conformal prediction for
     multi-label classification".
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> from labelsure_plugins import PowersetForest
+    >>> model = ConformalClassifier(PowersetForest(10), RfProximity(), random_state=0)
+    >>> model.fit([[0], [1]] * 30, [[1, 0], [0, 1]] * 30).predict([[0]])
+    array([[1, 0]])
     """
 
     n_neighbors: int | None = None

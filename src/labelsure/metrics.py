@@ -71,6 +71,14 @@ def cut_share(regions: Regions) -> float:
     Parameters
     ----------
     regions : Regions
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> cut_share(model.predict_regions(P))
+    0.0
     """
     return float((~regions.complete).mean())
 
@@ -81,6 +89,14 @@ def empty_share(regions: Regions) -> float:
     Parameters
     ----------
     regions : Regions
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> empty_share(model.predict_regions([[0.9, 0.1], [0.5, 0.5]], significance=0.5))
+    0.5
     """
     return float(((regions.sizes == 0) & regions.complete).mean())
 
@@ -117,6 +133,14 @@ def observed_excess(regions: Regions, Y: Data) -> float:
     regions : Regions
     Y : array-like of shape (n, d)
         The true labels.
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> observed_excess(model.predict_regions([[0.9, 0.5]]), [[1, 0]])
+    1.0
     """
     labels, unknown = read_truth(regions, Y)
     if unknown is None:
@@ -161,6 +185,14 @@ def s_criterion(model: RegionEstimator, X: Data, *, strata: Data = None) -> floa
     X : n rows
     strata : array-like of shape (n,), optional
         Needed if the model was calibrated within strata.
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> round(s_criterion(model, [[0.9, 0.5]]), 2)
+    0.98
     """
     return float(_p_value_sums(model, X, None, strata).mean())
 
@@ -176,6 +208,14 @@ def observed_fuzziness(model: RegionEstimator, X: Data, Y: Data, *, strata: Data
         The true labels.
     strata : array-like of shape (n,), optional
         Needed if the model was calibrated within strata.
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> round(observed_fuzziness(model, [[0.9, 0.5]], [[1, 0]]), 2)
+    0.51
     """
     return float(_p_value_sums(model, X, Y, strata).mean())
 
@@ -189,6 +229,14 @@ def mean_confidence(model: RegionEstimator, X: Data, *, strata: Data = None) -> 
     X : n rows
     strata : array-like of shape (n,), optional
         Needed if the model was calibrated within strata.
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> round(mean_confidence(model, [[0.9, 0.2]]), 2)
+    0.8
     """
     return float(model.confidence(X, strata=strata).mean())
 
@@ -202,6 +250,14 @@ def mean_credibility(model: RegionEstimator, X: Data, *, strata: Data = None) ->
     X : n rows
     strata : array-like of shape (n,), optional
         Needed if the model was calibrated within strata.
+
+    Examples
+    --------
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> round(mean_credibility(model, [[0.9, 0.1]]), 2)
+    0.92
     """
     return float(model.credibility(X, strata=strata).mean())
 

@@ -13,7 +13,14 @@ from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
 
 class BaseClassifier(Protocol):
-    """Gives each label a probability. Any scikit-learn classifier or pipeline is one."""
+    """Gives each label a probability. Any scikit-learn classifier or pipeline is one.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> DecisionTreeClassifier().fit([[0], [1]], [[1, 0], [0, 1]]).predict_proba([[0]])
+    [array([[0., 1.]]), array([[1., 0.]])]
+    """
 
     def fit(self, X: Data, Y: Ints, /) -> object:
         """Learn from the training rows."""
@@ -28,6 +35,14 @@ class NonconformityMeasure(Protocol):
     Two optional methods make the search faster: `stages(evidence)` returns `Stages`, and
     `score_table(evidence, labelsets)` returns the (n, m) scores of m label-sets for every row.
     With `log_probability = True`, the score is minus the log of the label-set's probability.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import make_component
+    >>> measure = make_component("measure", "euclidean")
+    >>> measure.score(Evidence([[0.7, 0.4]] * 2), np.array([[1, 0], [0, 1]])).round(2)
+    array([0.5 , 0.92])
     """
 
     def fit(self, evidence: Evidence, Y: Ints, /) -> object:
@@ -45,6 +60,14 @@ class LabelSpace(Protocol):
 
     With a third, `hierarchy(label_names)`, it gives {label: list of its parents} for those labels
     and all their ancestors. It is asked before `fit`, which then gets the ancestors as labels too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import make_component
+    >>> space = make_component("label_space", "observed").fit(np.array([[1, 0]]), ("cat", "dog"))
+    >>> space.contains(np.array([[1, 0], [1, 1]]))
+    array([ True, False])
     """
 
     @property
@@ -62,6 +85,12 @@ class Aggregator(Protocol):
     """Joins members that each saw a subset of the labels into one answer.
 
     It is a `JointAggregator` if it has `score`, and must be a `VotingAggregator` otherwise.
+
+    Examples
+    --------
+    >>> from labelsure import make_component
+    >>> hasattr(make_component("aggregator", "rakel-joint"), "score")  # So it is a joint one.
+    True
     """
 
     def fit(self, members: Members, Y: Ints, /) -> object:
@@ -72,6 +101,15 @@ class JointAggregator(Aggregator, Protocol):
     """Scores whole label-sets. The core calibrates that score, so its regions are valid.
 
     It may offer `stages` and `score_table`, as a measure does.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import make_component
+    >>> members, Y = Members([[0]], [np.array([[0.9, 0.1], [0.2, 0.8]])]), np.array([[1], [0]])
+    >>> joint = make_component("aggregator", "rakel-joint").fit(members, Y)
+    >>> joint.score(members, Y) < joint.score(members, 1 - Y)  # The truth is less strange.
+    array([ True,  True])
     """
 
     def score(self, members: Members, Y: Ints, /) -> Floats:
@@ -79,7 +117,16 @@ class JointAggregator(Aggregator, Protocol):
 
 
 class VotingAggregator(Aggregator, Protocol):
-    """Answers label by label. Nothing calibrates its answers, so they guarantee nothing."""
+    """Answers label by label. Nothing calibrates its answers, so they guarantee nothing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import make_component
+    >>> members = Members([[0], [1]], [np.array([[0.9, 0.1]]), np.array([[0.2, 0.8]])])
+    >>> make_component("aggregator", "rakel-average").predict(members)
+    array([[1, 0]])
+    """
 
     def predict(self, members: Members, /) -> Ints:
         """(n, d) of 0 and 1."""
@@ -94,6 +141,14 @@ class Loss(Protocol):
     Optional: `monotone = True` if adding labels only ever lowers it, or only ever raises it;
     `binary = True` if it is always 0 or 1; `set_labels(label_names)`; and either of the fast paths
     `from_counts(hits, false_positives, misses)` and `miss_costs(Y)`.
+
+    Examples
+    --------
+    >>> from labelsure.metrics import mean_loss
+    >>> def wrong_share(predicted, Y):
+    ...     return (predicted != Y).mean(axis=1)
+    >>> mean_loss([[1, 0, 0, 0]], [[1, 1, 0, 0]], wrong_share)
+    0.25
     """
 
     def loss(self, predicted: Ints, Y: Ints, /) -> Floats:
