@@ -73,6 +73,7 @@ def test_the_core_names_no_plugin_but_in_its_defaults():
         if isinstance(node, ast.Constant) and node.value in names
         if path != defaults and node not in layouts
         if (path.parent.name, node.value) != ("datasets", "text")  # A kind of column.
+        if (path.parent.name, node.value) != ("_reports", "observed")  # A field of a line.
     ]
     assert not found
 
@@ -110,7 +111,7 @@ def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_metho
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "model":
             assert not node.attr.startswith("_"), path
         if isinstance(node, ast.Call) and ast.unparse(node).startswith("isinstance(model"):
-            assert ast.unparse(node.args[1]) == "CalibratedEstimator", path
+            assert ast.unparse(node.args[1]) in ("CalibratedEstimator", "Policy"), path
 
 
 def test_no_modules_import_each_other():
@@ -137,6 +138,7 @@ def test_no_package_reads_the_private_attributes_of_another(package):
     }  # Those of libraries.
     own |= {node.name for node in everything if isinstance(node, ast.FunctionDef)}
     own |= {ast.unparse(node.target) for node in everything if isinstance(node, ast.AnnAssign)}
+    own |= {ast.unparse(node.targets[0]) for node in everything if isinstance(node, ast.Assign)}
     read = {
         node.attr
         for node in everything

@@ -92,14 +92,18 @@ class Stacked(BaseEstimator):
         if self.clip_ is not None:
             clipped = op("Clip", proba, self.clip_, 1 - self.clip_)
             logits = op("Log", op("Div", clipped, op("Sub", 1.0, clipped)))
-        context = op("MatMul", op("Sub", logits, self.centre_), self.projection_ @ self.context_)
-        total = op("Add", context, self.own_[0])
+        offset = self.own_[0] - self.centre_ @ self.projection_ @ self.context_
+        if len(self.centre_) <= _MOST_CONTEXT:
+            total = op("Gemm", logits, self.projection_ @ self.context_, offset)
+        else:  # The product of the two would have a cell for each pair of labels.
+            total = op("Gemm", op("MatMul", logits, self.projection_), self.context_, offset)
         if self.clip_ is not None:
             # Runtimes have no Asinh for doubles.
-            size, root = op("Abs", logits), op("Sqrt", op("Add", op("Mul", logits, logits), 1.0))
-            arcsinh = op("Mul", op("Sign", logits), op("Log", op("Add", size, root)))
+            root = op("Sqrt", op("Add", op("Mul", logits, logits), 1.0))
+            arcsinh = op("Log", op("Add", logits, root))
             own = op("Mul", logits, 1 + self.own_[1]), op("Mul", arcsinh, self.own_[2])
             total = op("Sum", total, *own)
+        # A runtime's Sigmoid loses the digits of a tiny probability.
         return str(op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", total)))))
 
     def _logits(self, X: Floats) -> Floats:

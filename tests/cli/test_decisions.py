@@ -130,7 +130,10 @@ def test_audit_gates_a_release(run, status):
     assert "sex F, ward &lt;a&gt;" in (page := Path("r.html").read_text())
     assert report["record"]["SHA-256 of the data, new.csv"] in page
     (FRAME[1600:] ** 3).to_csv("bad.csv")
-    for data, finding in ("bad.csv", "lower than the sizes"), ("old.csv", "calibrated the model"):
+    for data, finding in (
+        ("bad.csv", "too large to be bad luck"),
+        ("old.csv", "calibrated the model"),
+    ):
         assert status(f"audit m {data} --labels truth.csv") == 3
         assert finding in status.output
 
@@ -218,14 +221,14 @@ def test_top_scores_are_written_as_they_came_even_for_labels_that_are_new(run, f
         assert np.array_equal(
             load_svmlight_file("out.svm", multilabel=True, zero_based=True)[0].toarray(), expected
         )
-        assert "passed" in run("audit m new.svm")
+        assert "Passed" in run("audit m new.svm")
     else:
         run(f"{FIT} --kind risk --unscored drop")
         written = table(run("predict m new.csv"))
         assert "fox" in set(written.loc[["r800"], "label"])
         assert written["label"].value_counts()["'=cow"] == expected[:, 2].sum()
         assert (written.index.nunique(), written["label"].count()) == (800, expected.sum())
-        assert "passed" in run("audit m new.csv --labels truth.csv")
+        assert "Passed" in run("audit m new.csv --labels truth.csv")
 
 
 def test_an_inconclusive_audit_ends_with_status_3(run, status):

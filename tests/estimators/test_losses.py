@@ -196,7 +196,7 @@ def test_a_label_just_below_its_target_is_rarely_accepted(risk, n_rows, level, c
 def test_a_label_with_too_few_rows_gets_the_safe_answer_and_is_listed(risk, safe):
     rare = np.column_stack([Y[:, :3], np.arange(1500) < 3])
     proba = np.column_stack([P[:, :3], 0.001 + 0.9 * rare[:, 3]])
-    with pytest.warns(GuaranteeWarning, match=rf"{risk} of 1 labels.*'3' \(3\)\.$"):
+    with pytest.warns(GuaranteeWarning, match=rf"{risk} of 1 labels.*'3' \(3\)\. If"):
         answer = calibrated(RiskController(risk=risk, per_label=True), proba, rare).predict_labels(
             P
         )

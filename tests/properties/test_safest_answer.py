@@ -119,7 +119,7 @@ def test_the_audit_names_the_bands_where_hard_rows_fall_short_and_then_tests_the
     [caution] = [
         c for c in audit(fitted(VerdictClassifier()), P[4000:], Y[4000:]).cautions if "band" in c
     ]
-    assert "'difficulty 5 of 5' 0.8" in caution
+    assert "86% for 'difficulty 5 of 5'" in caution
     assert "difficulty_bands=5" in caution
     report = audit(fitted(VerdictClassifier(), difficulty_bands=5), P[4000:], Y[4000:])
     bands = report.to_frame().query("by == 'band'")

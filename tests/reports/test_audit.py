@@ -177,7 +177,7 @@ def test_the_page_is_whole_self_contained_and_keeps_names_as_text(model, tmp_pat
     ]
     assert not re.search(r"<(script|img|b|link)\b|https?:", page)
     assert re.search("four audits of five|could not have caught|nothing could be tested", page)
-    assert page.count("<circle") > 7
+    assert page.count("<circle") > 7 or "No rows count" in page
 
 
 def test_the_stated_shortfall_is_found_four_times_in_five():

@@ -133,6 +133,7 @@ def test_the_page_names_a_policy_a_budget_a_hierarchy_and_an_approximate_promise
     assert "approximate" not in page
     space = Hierarchy({"1": "0", "2": [], "3": []})
     model = RiskController("precomputed", label_space=space, calibration_size="out-of-fold")
+    model.set_params(recalibrator="stacked", random_state=0)
     page = audit(model.fit(*HELD), P, Y).to_html()
     assert "form a hierarchy" in page
     assert "This promise is approximate" in page

@@ -3,14 +3,17 @@
 import json
 
 import numpy as np
+import onnxruntime as runtime
 import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from labelsure import (
     ConformalClassifier,
+    GuaranteeWarning,
     Policy,
     RiskController,
     SelectiveClassifier,
@@ -21,7 +24,6 @@ from labelsure._cli.main import main
 from labelsure_plugins import Hierarchy, Stacked
 from samples import Lookup, fair_scores
 
-runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore::labelsure.LabelsureWarning")
 
 NAMES, PARENTS = list("abcd"), {"a": "b", "b": "top", "c": ["mid", "b"], "d": "mid", "mid": "top"}
@@ -122,6 +124,29 @@ def test_a_recalibrator_that_has_learnt_is_in_the_graph(path):
     model = fitted(SelectiveClassifier(recalibrator="stacked", label_space=Hierarchy(PARENTS)))
     assert model.source_.recalibrator.classifier.context_ is not None
     assert_same(Policy(model, 0.3), path, fair_scores(500, seed=1)[0] ** 0.2)
+
+
+def test_many_labels_need_no_table_of_all_pairs(path):
+    rng = np.random.default_rng(0)
+    P = rng.beta(0.2, 0.6, (500, 300)).astype(np.float32)
+    model = RiskController("precomputed", recalibrator="stacked", random_state=0)
+    assert_same(Policy(model.fit(P**0.2, rng.random(P.shape) < P)), path, P**0.2)
+    assert model.source_.recalibrator.classifier.context_ is not None
+    assert path.stat().st_size < 8 * 300**2
+
+
+def test_a_trained_classifier_in_a_hierarchy(path):
+    P, Y = fair_scores(900)
+    model = VerdictClassifier(LogisticRegression(), label_space=Hierarchy(PARENTS), random_state=0)
+    policy = Policy(model.fit(P, Y, label_names=NAMES), 0.2)
+    own = model.classifier_.predict_proba(P).astype(np.float32)
+    [labels] = exported(policy, path).run(None, {"probabilities": own})
+    assert np.array_equal(labels, policy.predict(P)[list(model.label_names_)])
+
+
+def test_a_graph_that_selects_no_row_comes_with_a_warning(path):
+    with pytest.warns(GuaranteeWarning, match="selects no row"):
+        Policy(fitted(SelectiveClassifier()), 0.001).to_onnx(path)
 
 
 class Halved(Stacked):

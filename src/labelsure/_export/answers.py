@@ -59,11 +59,13 @@ class Answers:
     def _doubts(self, tolerance: int) -> str:
         """As `independent_doubts`."""
         graph, op = self.graph, self.graph.op
-        wrong = op("Min", self.proba, op("Sub", 1.0, self.proba))
-        terms = odds = op("Div", wrong, op("Sub", 1.0, wrong))
-        doubts = row_sums(graph, graph.log1p(odds))
+        sides = self.proba, op("Sub", 1.0, self.proba)
+        wrong, right = op("Min", *sides), op("Max", *sides)
+        lost = op("Sub", wrong, op("Sub", 1.0, right))  # What rounding took from 1 - wrong.
+        doubts = row_sums(graph, op("Sub", lost, op("Log", right)))
         if not tolerance:
             return doubts
+        terms = odds = op("Div", wrong, right)
         totals = [row_sums(graph, terms)]
         for _ in range(1, tolerance):
             terms = op("Mul", odds, op("CumSum", terms, 1, exclusive=1))

@@ -49,7 +49,9 @@ class Graph:
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
-        self._graph.node.append(self._onnx.helper.make_node("Identity", [value], [name]))
+        for node in self._graph.node:
+            for names in node.input, node.output:
+                names[:] = [name if own == value else own for own in names]
         self._graph.output.append(self._declared(name, dtype, shape))
 
     def serialised(self, metadata: dict[str, str]) -> bytes:

@@ -23,7 +23,7 @@ def checked(graph: Graph, proba: str) -> str:
     """ONNX cannot raise, but an index out of range fails the run with the name of its node."""
     op = graph.op
     is_valid = op("LessOrEqual", op("Abs", op("Sub", proba, 0.5)), 0.5 + ROUNDING)
-    index = graph.cast(op("Not", is_valid), np.int64)
+    index = op("Where", is_valid, 0, 1)
     return op("Add", proba, op("Gather", [0.0], index, name="probabilities must be from 0 to 1"))
 
 

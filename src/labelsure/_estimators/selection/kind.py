@@ -120,6 +120,13 @@ class Selections(AnswerKind):
             raise ValueError("confidence=None cannot be exported: it judges a batch as a whole.")
         found = (self.threshold(own, read_level(significance)) for own in assignment.calibrators)
         largest = np.array([-np.inf if own is None else own for own in found])
+        if (n_without := int(np.isneginf(largest).sum())) > 0:
+            where = f" in {n_without:,} of its {len(largest):,} strata" * (len(largest) > 1)
+            warn(
+                f"At significance={significance}, this model selects no row{where}. Its select "
+                "says why.",
+                GuaranteeWarning,
+            )
         return SelectionRule(largest, self.tolerance, self.empty_only)
 
     def promises(self, answer: Selection, rows: Rows, significance: Levels) -> list[Promise]:

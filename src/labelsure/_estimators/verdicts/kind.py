@@ -31,6 +31,7 @@ from labelsure._tables.shapes import Cells, Data, Floats, Ints, Levels
 
 _SHORTAGES_SHOWN = 5
 _FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
+_FEWEST_ROWS_TO_ADVISE = 20  # A few hard rows say nothing about the model.
 _WORDS = Wording(
     "",
     task="It calls each label present or absent, or leaves it undecided for a person.",
@@ -123,6 +124,7 @@ class JointVerdicts(Verdicts):
         index, [limits] = assignment.safest(np.maximum, limits)
         verdicts = decide(self._rule, proba, index, limits, limits)
         is_telling = proba.shape[1] >= _FEWEST_LABELS_TO_ADVISE and limits.max() < np.inf
+        is_telling = is_telling and proba.shape[0] >= _FEWEST_ROWS_TO_ADVISE
         may_help = is_telling and not self.is_recalibrated and not sparse.issparse(verdicts)
         if may_help and 2 * np.count_nonzero(verdicts < 0) > verdicts.size:
             warn(
