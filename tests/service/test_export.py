@@ -61,16 +61,18 @@ def exported(policy, path):
 
 
 def assert_same(policy, path, P, strata=None, texts=None):
-    session, P = exported(policy, path), P.astype(np.float32)
-    feed = {"probabilities": P} | ({} if strata is None else {"strata": texts})
+    session, single = exported(policy, path), P.astype(np.float32)
+    feed = {"probabilities": single} | ({} if strata is None else {"strata": texts})
     found = dict(
         zip((own.name for own in session.get_outputs()), session.run(None, feed), strict=True)
     )
-    frame = policy.predict(P, strata=strata)
+    is_trained = policy.model.estimator != "precomputed"
+    frame = policy.predict(P if is_trained else single, strata=strata)
     assert np.array_equal(found["labels"], frame[list(policy.model.label_names_)])
     if "selected" in frame:
         assert np.array_equal(found["selected"], frame["selected"])
-        np.testing.assert_allclose(found["doubt"], frame["doubt"], rtol=1e-10, atol=1e-13)
+        rtol, atol = (1e-3, 1e-5) if is_trained else (1e-10, 1e-13)
+        np.testing.assert_allclose(found["doubt"], frame["doubt"], rtol=rtol, atol=atol)
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
@@ -124,6 +126,17 @@ def test_a_recalibrator_that_has_learnt_is_in_the_graph(path):
     model = fitted(SelectiveClassifier(recalibrator="stacked", label_space=Hierarchy(PARENTS)))
     assert model.source_.recalibrator.classifier.context_ is not None
     assert_same(Policy(model, 0.3), path, fair_scores(500, seed=1)[0] ** 0.2)
+
+
+@pytest.mark.parametrize("model", [*MODELS, RiskController(risk="false-positives")], ids=repr)
+@pytest.mark.parametrize("n_trees", [7, 10])
+def test_the_ties_of_a_trained_classifier_survive_float32(path, model, n_trees):
+    P, Y = fair_scores(1500)
+    votes = np.round(P * n_trees) / n_trees
+    model = clone(model).set_params(estimator=Lookup(), calibration_size=0.9, random_state=0)
+    model.fit(votes, Y)
+    for level in 0.1, 0.3:
+        assert_same(Policy(model, level), path, votes)
 
 
 def test_many_labels_need_no_table_of_all_pairs(path):

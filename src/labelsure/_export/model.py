@@ -20,6 +20,7 @@ from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Floats, Levels
 
+_FLOAT32_SLACK = 1e-5
 _ABOUT = (
     "The input probabilities is the classifier's own output, before any recalibrator, with the "
     "columns input_labels. The output labels has the columns label_names. If there is an input "
@@ -44,6 +45,8 @@ def write_onnx(
     kind.rule(calibration.each_once(), level)  # For the warnings about the strata that exist.
     with listening(quiet=True):
         rule = kind.rule(_with_unknown(calibration, [*strata, *bands]), level)
+    if model.source_.classifier is not None:  # Its doubles reach the graph as float32.
+        rule = rule.with_slack(_FLOAT32_SLACK)
 
     graph = Graph()
     given = graph.cast(graph.input("probabilities", np.float32, ["n", len(columns)]), float)

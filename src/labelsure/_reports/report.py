@@ -82,11 +82,12 @@ class Audit(Result):
         return page.render(self, is_whole=False)
 
     def __repr__(self) -> str:
-        account = self._account
+        account, survey = self._account, self._survey
         sentences = [
-            f"{account.title}, {self._survey.date}" if account.title != USUAL_TITLE else "",
+            f"{account.title}, {survey.date}" if account.title != USUAL_TITLE else "",
             account.headline(self.outcome),
             " ".join(account.results),
+            account.named(f"It tested {survey.counts}.") if survey.n_given > self.n_rows else "",
             *self._first_findings,
             f"Promise: {self.promise}",
             f"Cost: {account.cost}",

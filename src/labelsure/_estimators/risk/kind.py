@@ -102,9 +102,11 @@ class ControlledLabels(AnswerKind):
         return decide(np.greater_equal, proba, index, thresholds)
 
     def rule(self, assignment: Assignment, significance: Levels) -> LabelRule:
-        is_higher_safer = assignment.calibrators[0].safe_threshold > 0
+        is_higher_safer = (first := assignment.calibrators[0]).safe_threshold > 0
         mended = self.ancestry if isinstance(self, LabelRisks) else None
-        return LabelRule(self.thresholds(assignment, significance), is_higher_safer, mended)
+        is_above_ties = is_higher_safer and isinstance(first, MonotoneCurve)
+        thresholds = self.thresholds(assignment, significance)
+        return LabelRule(thresholds, is_higher_safer, mended, is_above_ties)
 
     @abstractmethod
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str: ...
