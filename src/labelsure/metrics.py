@@ -119,7 +119,8 @@ def n_criterion(regions: Regions) -> float:
     """
     if cut := cut_share(regions):
         warn(
-            f"The search budget cut {cut:.1%} of the rows, so the mean size is a lower bound.",
+            f"The search budget cut {cut:.1%} of the rows short, so the mean size is a lower "
+            "bound. Raise search_budget to count further.",
             SearchWarning,
         )
     return float(regions.sizes.mean())

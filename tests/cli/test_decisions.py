@@ -277,4 +277,4 @@ def test_bands_strata_that_are_not_crossed_and_out_of_fold(run, status):
         "all", "sex F", "sex M", "ward b", "ward <a>", "difficulty 1 of 2", "difficulty 2 of 2"
     ]  # fmt: skip
     assert status(f"{FIT} --kind selective {flags}") == 1
-    assert "need not keep the level" in status.errors
+    assert "can break the guarantee" in status.errors

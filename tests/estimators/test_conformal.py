@@ -149,7 +149,7 @@ def test_yeast_on_the_standard_protocol(data_folder, measure, size):
 def test_p_values_for_an_unseen_stratum_come_with_a_warning(method):
     _, Y, P = problem()
     model = ConformalClassifier("precomputed", "euclidean").fit(P, Y, strata=np.ones(len(Y)))
-    with pytest.warns(GuaranteeWarning, match="number 0 in stratum '2', so"):
+    with pytest.warns(GuaranteeWarning, match="are 0 in stratum '2', so"):
         getattr(model, method)(P[:2], strata=["1.0", "2.0"])
 
 

@@ -39,7 +39,10 @@ class PValueFunction:
     def warn_for_any_level(self) -> None:
         """With no level, nothing else would show them."""
         if unseen := {name: 0 for name, _, own in self.assignment if not own.n_rows}:
-            message = f"The calibration rows number {among(unseen)}, so those p-values say nothing."
+            message = (
+                f"Calibration rows are lacking: there are {among(unseen)}, so those p-values say "
+                "nothing. Calibrate on some such rows too."
+            )
             warn(message, GuaranteeWarning)
         for stratum, _, own in self.assignment:
             if own.n_outside:
@@ -68,7 +71,7 @@ class PValueFunction:
                 too_few[stratum], thresholds[rows] = len(calibration.scores), np.inf
                 continue
             if restricted and calibration.most_outside >= significance:
-                cure = f"If it is above {significance}, these regions cover too little."
+                cure = f"If it is above {significance}, these regions miss the truth too often."
                 _warn_of_outside(calibration, stratum, f"{cure} Use a larger label space.")
             own = (
                 calibration.threshold(significance)
@@ -89,8 +92,8 @@ class PValueFunction:
 def _warn_of_outside(calibration: Calibration, stratum: str | None, cure: str) -> None:
     warn(
         f"The label space leaves out the true label-set of {calibration.n_outside} calibration "
-        f"rows out of {among({stratum: calibration.n_rows})}, so its share of new rows may be as "
-        f"high as {calibration.most_outside:.3f}. {cure}",
+        f"rows out of {among({stratum: calibration.n_rows})}, so the share of new rows that it "
+        f"leaves out may be as high as {calibration.most_outside:.3f}. {cure}",
         GuaranteeWarning,
     )
 

@@ -91,8 +91,9 @@ def _warn_if_mispaired(proba: Cells, Y: Cells, unknown: Cells, names: tuple[str,
     else:
         return
     warn(
-        f"The probabilities are far worse than chance on the calibration rows. {fault}. They may "
-        "be inverted, or their rows or columns mispaired with the labels. Answers will be large.",
+        f"The probabilities are far worse than chance on the calibration rows. {fault}. Check "
+        "whether they are inverted, or their rows or columns mispaired with the labels. As they "
+        "are, answers will be large.",
         GuaranteeWarning,
     )
 

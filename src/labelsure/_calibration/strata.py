@@ -122,7 +122,10 @@ class Strata:
         if strata is None and self.is_stratified:
             raise ValueError("This model was calibrated within strata, so pass strata= here too.")
         if strata and not self.is_stratified:
-            raise ValueError("This model was calibrated without strata: pass them to calibrate.")
+            raise ValueError(
+                "This model was calibrated without strata. Leave strata= out, or first calibrate "
+                "it with them."
+            )
         if strata and self.n_columns not in (0, len(strata.parts)):
             raise ValueError(
                 f"This model's strata have {self.n_columns} columns, so pass them all."

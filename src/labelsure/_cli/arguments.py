@@ -65,7 +65,9 @@ def option(text: str) -> tuple[str, Any]:
     try:
         return name, json.loads(value)
     except ValueError:
-        raise argparse.ArgumentTypeError(f"must be NAME=VALUE in JSON, got {text}") from None
+        raise argparse.ArgumentTypeError(
+            f"must be NAME=VALUE, with the value in JSON, as in budget=2, got {text}"
+        ) from None
 
 
 def jobs(text: str) -> int:
@@ -103,7 +105,7 @@ def parser() -> Parser:
 
     add = command(
         "evaluate",
-        "Cross-validate any kind of answer: what it keeps, and how large it is.",
+        "Cross-validate any kind of answer: how often it is right, and how large it is.",
         "labelsure evaluate yeast.arff --measure likelihood mahalanobis --plot sizes.png",
     )
     _training_options(add)
@@ -113,8 +115,9 @@ def parser() -> Parser:
         nargs="+",
         action="extend",
         metavar="NAME",
-        help=f"those to compare (default for regions: {' '.join(COMPARED_MEASURES)}); for "
-        "selective, the ways without a measure are shown beside them",
+        help="the measures to compare, which score how odd a label-set is for a row (default for "
+        f"regions: {' '.join(COMPARED_MEASURES)}); for selective, selection without a measure is "
+        "shown too",
     )
     add(
         "--significance",
@@ -122,14 +125,14 @@ def parser() -> Parser:
         action="extend",
         type=level,
         metavar="LEVEL",
-        help="default: 0.05 0.1 0.2",
+        help="the error rates to allow (default: 0.05 0.1 0.2)",
     )
-    add("--folds", type=count, default=5, help="default: 5")
+    add("--folds", type=count, default=5, help="parts to split the rows into (default: 5)")
     add(
         "--search-budget",
         type=count,
         metavar="STEPS",
-        help="per row (default: 10000000)",
+        help="the most steps of search per row (default: 10000000)",
     )
     add("--plot", metavar="FILE", help="draw the size of answers against significance")
 
@@ -140,7 +143,11 @@ def parser() -> Parser:
     )
     _training_options(add)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
-    add("--measure", metavar="NAME", help="for regions, rakel and selective")
+    add(
+        "--measure",
+        metavar="NAME",
+        help="how to score a label-set, for regions, rakel and selective",
+    )
     _model_options(add)
     _policy_options(add)
 
@@ -155,11 +162,18 @@ def parser() -> Parser:
 
     add = command(
         "tradeoff",
-        "For selection: the error that can be promised for each share of rows reviewed.",
+        "Show the error rate that a selective model can promise for each share of rows reviewed.",
         "labelsure tradeoff model.labelsure --plot tradeoff.png",
     )
     add("model", metavar="MODEL", help="a file from labelsure fit --kind selective")
-    add("--review", nargs="+", action="extend", type=level, metavar="SHARE", help="those to show")
+    add(
+        "--review",
+        nargs="+",
+        action="extend",
+        type=level,
+        metavar="SHARE",
+        help="the shares of rows reviewed to show",
+    )
     add("--plot", metavar="FILE", help="draw the table")
 
     add = command(
@@ -178,12 +192,20 @@ def parser() -> Parser:
     )
     _labelled_options(add)
     _level_options(add)
-    add("--by", action="append", default=[], metavar="COLUMN", help="subgroups; repeat to cross")
     add(
-        "--margin", type=level, help="pass only if the loss is shown to be within this of the level"
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also report on each of its values; repeat to combine",
+    )
+    add(
+        "--margin",
+        type=level,
+        help="pass only if the rows show that the error rate is at most the significance plus this",
     )
     add("--title", metavar="TEXT", help="the heading of the report")
-    add("--row-name", metavar="WORD", help="what it calls the rows, such as studies")
+    add("--row-name", metavar="WORD", help="what the report calls the rows, such as studies")
     add("--html", metavar="FILE", help="write the full report as one page")
 
     add = command(
@@ -194,24 +216,39 @@ def parser() -> Parser:
     add("model", metavar="MODEL", help="a file from labelsure fit")
     add("data", metavar="DATA", help="a file with the model's columns; CSV is streamed")
     _reading_options(add)
-    add("-o", "--output", metavar="FILE", help="default: standard output")
+    add("-o", "--output", metavar="FILE", help="the file to write (default: standard output)")
     _level_options(add)
-    add("--split-undecided", action="store_true", help="write 'neither' if no value conforms")
+    add(
+        "--split-undecided",
+        action="store_true",
+        help="write 'neither' if both values are ruled out",
+    )
     add("--best", type=count, metavar="K", help="write the K best label-sets instead of the region")
     add("--limit", type=count, metavar="N", help="write only the N best label-sets of each region")
     add("--keep-best", action="store_true", help="never return an empty region")
-    add("--search-budget", type=count, metavar="STEPS", help="per row (default: the model's)")
+    add(
+        "--search-budget",
+        type=count,
+        metavar="STEPS",
+        help="the most steps of search per row (default: the model's)",
+    )
 
     add = command(
         "monitor",
-        "Watch new rows for drift. The exit status is 4 once the alarm has rung.",
+        "Watch new rows for drift, which is a change in the data. The exit status is 4 once the "
+        "alarm has rung.",
         "labelsure monitor model.labelsure state.labelsure tonight.csv",
     )
     _labelled_options(add, with_state=True)
     add("--start", action="store_true", help="begin a new STATE, with DATA as its reference rows")
-    add("--false-alarm", type=level, metavar="CHANCE", help="with --start (default: 0.01)")
+    add(
+        "--false-alarm",
+        type=level,
+        metavar="CHANCE",
+        help="with --start: the chance of a false alarm (default: 0.01)",
+    )
     add("--late", action="store_true", help="the rows were given before; their labels are new")
-    add("--plot", metavar="FILE", help="draw the evidence over time")
+    add("--plot", metavar="FILE", help="draw the evidence of a change over time")
 
     command(
         "compile",
@@ -227,16 +264,25 @@ def parser() -> Parser:
 
 
 def _model_options(add: Callable[..., object]) -> None:
-    kinds = "regions (default), rakel, verdicts, risk or selective"
+    kinds = (
+        "the kind of answer: regions (the default) or rakel list the label-sets that may be true; "
+        "verdicts calls each label present, absent or undecided; risk gives one label-set that "
+        "keeps a target such as recall; selective accepts a row or sends it to review"
+    )
     add("--kind", type=kind, default="regions", help=kinds)
-    add("--label-space", metavar="NAME", help="the candidates (default: every label-set)")
+    add("--label-space", metavar="NAME", help="the label-sets to consider (default: all of them)")
     add("--hierarchy", metavar="FILE", help="labels' parents: a table, OBO, Mulan XML or ARFF")
     add("--hierarchy-separator", metavar="TEXT", help="for labels that are paths: / in animal/cat")
-    add("--recalibrator", metavar="NAME", help=f"such as {RECALIBRATOR}; not for regions or rakel")
+    add(
+        "--recalibrator",
+        metavar="NAME",
+        help=f"adjusts the probabilities first, such as {RECALIBRATOR}; not for regions or rakel",
+    )
     add(
         "--guarantee",
         choices=["joint", "per-label", "expected", "pac"],
-        help="for verdicts, joint (default) or per-label; for risk, expected or pac",
+        help="for verdicts, joint (all of a row's labels at once, the default) or per-label; for "
+        "risk, expected (on average) or pac (with the chance in --confidence)",
     )
     add("--tolerance", type=int, metavar="N", help="wrong labels allowed per row (default: 0)")
     add(
@@ -248,37 +294,59 @@ def _model_options(add: Callable[..., object]) -> None:
     add(
         "--confidence",
         type=confidence,
-        help="default: 0.9; for selective, none bounds the false discovery rate of each file",
+        help="the chance that the guarantee holds (default: 0.9); for selective, none bounds the "
+        "average share of wrong rows among a file's accepted rows instead",
     )
     add(
         "--calibration-size",
         type=calibration_size,
         metavar="SHARE",
-        help="of the rows (default: 0.25), or out-of-fold for all, with an approximate guarantee",
+        help="the share of rows kept out of training to calibrate (default: 0.25), or out-of-fold "
+        "to use all rows for both, with an approximate guarantee",
     )
-    add("--difficulty-bands", type=count, metavar="K", help="keep the level on hard rows too")
-    add("--no-cross-strata", action="store_true", help="take each column of strata by itself")
+    add("--difficulty-bands", type=count, metavar="K", help="keep the guarantee on hard rows too")
+    add(
+        "--no-cross-strata",
+        action="store_true",
+        help="keep the guarantee per --strata column, not per combination",
+    )
 
 
 def _policy_options(add: Callable[..., object]) -> None:
     """Any of these makes the file a policy."""
     _level_options(add)
-    add("--review", type=level, metavar="SHARE", help="for selective, in place of a level")
-    add("--spot-check", type=level, metavar="SHARE", help="flag so many of all rows at random")
+    add(
+        "--review",
+        type=level,
+        metavar="SHARE",
+        help="for selective: the share of rows to review, in place of --significance",
+    )
+    add(
+        "--spot-check",
+        type=level,
+        metavar="SHARE",
+        help="flag this share of all rows at random, for a person to check",
+    )
 
 
 def _level_options(add: Callable[..., object]) -> None:
-    add("--significance", type=level, metavar="LEVEL", help="default: a policy's own, or 0.1")
+    add(
+        "--significance",
+        type=level,
+        metavar="LEVEL",
+        help="the error rate to allow (default: the one saved in the model file, or 0.1)",
+    )
     add(
         "--false-alarms",
         type=level,
         metavar="LEVEL",
-        help="their own level, for per-label verdicts",
+        help="for per-label verdicts: how often an absent label may be called present",
     )
     add(
         "--levels",
         metavar="FILE",
-        help="per label: label and significance, or misses and false_alarms",
+        help="a table of error rates per label, with the columns label and significance, or "
+        "label, misses and false_alarms",
     )
 
 
@@ -306,10 +374,11 @@ def _training_options(add: Callable[..., object]) -> None:
     add(
         "--classifier",
         metavar="NAME",
-        help="see labelsure plugins (default: a forest, or for free text TF-IDF)",
+        help="the classifier to train: see labelsure plugins (default: a forest, or for free text "
+        "TF-IDF)",
     )
     add("--features", **_NAMES, help="the columns to use (default: all the others)")
-    add("--seed", type=int, default=0, help="default: 0")
+    add("--seed", type=int, default=0, help="fixes the random choices (default: 0)")
     _reading_options(add)
 
 
@@ -320,9 +389,14 @@ def _label_options(add: Callable[..., object]) -> None:
         "XML file, or a count (n for the first n, -n for the last); by default what the file says",
     )
     add("--label-columns", **_NAMES, help="which columns of a file of labels hold them")
-    add("--label-separator", metavar="TEXT", help="what parts the tags in a cell")
+    add("--label-separator", metavar="TEXT", help="what separates the tags in a cell")
     add("--missing-labels", choices=["refuse", "ignore"], help="ignore: a blank label is unknown")
-    add("--unknown-value", action="append", metavar="TEXT", help="also unknown (default: -1, -100)")
+    add(
+        "--unknown-value",
+        action="append",
+        metavar="TEXT",
+        help="what marks an unknown label, beside a blank (default: -1, -100)",
+    )
     add(
         "--unscored",
         choices=["zero", "drop"],
@@ -337,9 +411,9 @@ def _reading_options(add: Callable[..., object]) -> None:
         action="append",
         default=[],
         metavar="COLUMN",
-        help="keep the guarantee within each of its values; repeat it to cross columns",
+        help="keep the guarantee for each value of this column; repeat it to combine columns",
     )
     add("--columns", **_NAMES, help="the names of all columns, if DATA has no header")
     add("--id", metavar="COLUMN", help="the identifier (default: 'id', or a first column of names)")
-    add("--encoding", default="utf-8", help="of the input files (default: utf-8)")
+    add("--encoding", default="utf-8", help="the input files' encoding (default: utf-8)")
     add("--jobs", type=jobs, default=-1, metavar="N", help="cores to use (default: all)")

@@ -199,6 +199,7 @@ def _table(facts: dict[str, Any], results: list[dict[str, Any]], words: Wording)
         lines.append(f"{start}  {layout.format(**r)}")
     if any(result["cut_share"] for result in results):
         lines.append(
-            "Where rows were cut, sizes are lower bounds. Raise --search-budget to count on."
+            "Where the search was cut short, sizes are lower bounds. Raise --search-budget to "
+            "count further."
         )
     return "\n".join(lines) + "\n"

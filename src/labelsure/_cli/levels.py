@@ -29,7 +29,10 @@ def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels:
         levels |= _from_file(arguments, model.label_names_)
     takes_pairs = getattr(model, "guarantee", None) == "per-label"
     if levels[_FALSE_ALARMS] is not None and not takes_pairs:
-        raise ValueError("A level for false alarms needs verdicts with --guarantee per-label.")
+        raise ValueError(
+            "A level for false alarms needs a model fitted with --kind verdicts --guarantee "
+            "per-label."
+        )
     if arguments.levels and not (takes_pairs or getattr(model, "per_label", False)):
         raise ValueError("--levels needs a model fitted with --guarantee per-label or --per-label.")
     return levels[_MISSES] if levels[_FALSE_ALARMS] is None else levels

@@ -10,7 +10,7 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import NOT_NESTED
 from labelsure._policy.policy import Policy, model_in
 from labelsure._registry.components import make_component
-from labelsure._registry.kinds import KINDS, LABEL_MEASURES, TEXT_CLASSIFIER
+from labelsure._registry.kinds import KINDS, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
 from labelsure._tables.shapes import Component, Data
@@ -49,8 +49,8 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
         is_monotone = getattr(make_component("loss", model.risk), "monotone", False)
         if arguments.confidence and is_monotone and model.guarantee != "pac":
             raise ValueError(
-                f"--confidence needs --risk {LABEL_MEASURES[1]}, another loss that is not "
-                "monotone, or --guarantee pac."
+                "--confidence needs --guarantee pac here. Without it, this loss is kept on "
+                "average, and a confidence has no effect."
             )
     if "measure" in accepted:
         make_component("measure", model.measure)

@@ -39,7 +39,9 @@ def run(arguments: Namespace) -> int:
             with listening() as notes:
                 monitor.update(X, Y, late=late, **keys)
             if any(isinstance(note, RepeatWarning) for note in notes):
-                raise ValueError(f"The rows of {arguments.data} were given before.")
+                raise ValueError(
+                    f"The rows of {arguments.data} were given before. Give only new rows."
+                )
         monitor.files_ = files
         save(monitor, arguments.state)
     if arguments.json:
@@ -79,9 +81,15 @@ def _monitor(arguments: Namespace, model: CalibratedEstimator) -> DriftMonitor:
             "or others like them as DATA."
         )
     if type(monitor := load(arguments.state)) is not DriftMonitor:
-        raise ValueError(f"{arguments.state} holds a {type(monitor).__name__}, and no monitor.")
+        raise ValueError(
+            f"{arguments.state} holds a {type(monitor).__name__}, and no monitor. Name the file "
+            "that --start made."
+        )
     if arguments.false_alarm not in (None, monitor.false_alarm):
-        raise ValueError(f"--false-alarm was set to {monitor.false_alarm} by --start.")
+        raise ValueError(
+            f"--false-alarm was set to {monitor.false_alarm} by --start. Leave it out, or begin a "
+            "new state."
+        )
     if monitor.files_.setdefault("model", own := digest(arguments.model)) != own:
         raise ValueError(
             f"{arguments.state} watches another model than {arguments.model}. After calibrating "

@@ -25,7 +25,7 @@ def require_new_output(output: str | None, *inputs: str | None) -> None:
     require_writable(output)
     for path in filter(None, inputs):
         if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
-            raise ValueError(f"{output} is an input, and would be overwritten.")
+            raise ValueError(f"{output} is an input, and would be overwritten. Name another file.")
 
 
 def write_answer(

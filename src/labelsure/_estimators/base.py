@@ -211,7 +211,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         n_bands, edges = getattr(self, "band_edges_", (None, None))
         if self.difficulty_bands not in (None, n_bands):
             raise NotFittedError(
-                "The edges of the bands come from training rows, so call fit again."
+                "difficulty_bands has changed, and the bands are set from the training rows, so "
+                "call fit again."
             )
         edges = edges if self.difficulty_bands else None
         report(f"calibrating on {rows.n_rows:,} rows")

@@ -15,7 +15,7 @@ from labelsure._inputs.numbers import read_count
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Cells, Ints
 
-NOT_NESTED = "For precision, F1 and selection, a more cautious answer need not keep the level."
+NOT_NESTED = "For precision, F1 and selection, a more cautious answer can break the guarantee."
 
 
 class Judged(NamedTuple):
@@ -33,7 +33,8 @@ def require_nested(kind: AnswerKind, n_bands: object, is_crossed: object) -> Non
     if (n_bands or not is_crossed) and not (isinstance(kind, Nested) and kind.is_nested()):
         raise ValueError(
             f"{'difficulty_bands' if n_bands else 'cross_strata=False'} gives a row the safest of "
-            f"several answers. {NOT_NESTED} Use a monotone loss such as recall, or verdicts."
+            f"several answers. {NOT_NESTED} Leave it out, or use verdicts or a monotone loss (one "
+            "that moves only one way as labels are added), such as recall."
         )
 
 

@@ -46,7 +46,8 @@ def decide_stored(rule: Callable[..., Cells], proba: Cells, *thresholds: float) 
         return decide(rule, proba, strata, *limits)
     warn(
         "This level needs even the labels that have no score, and they are too many. The answer "
-        "leaves them out, so the loss may pass its bound.",
+        "leaves them out, so the guarantee may not hold. Raise significance, or keep more scores "
+        "per row.",
         GuaranteeWarning,
     )
     return decide(lambda p, *own: rule(p, *own) * (p > 0), proba, strata, *limits)

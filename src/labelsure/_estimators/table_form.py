@@ -68,6 +68,7 @@ def table_form_of(kind: AnswerKind) -> TableForm:
 def beside(frame: pd.DataFrame, **columns: Data) -> pd.DataFrame:
     if clashes := sorted(columns.keys() & set(frame.columns)):
         raise ValueError(
-            f"A label is called {shown(clashes)}, as a policy's own column is. Rename it."
+            f"A label is called {shown(clashes)}, as is a column that the policy adds. Rename the "
+            "label."
         )
     return pd.concat([frame, pd.DataFrame(columns)], axis=1)

@@ -55,12 +55,16 @@ def joined_order(ids: list[str], keys: list[str]) -> Ints:
         if (repeated := np.bincount(side) > 1).any():
             name = names[repeated.argmax()]
             raise ValueError(
-                f"The files cannot be joined: the identifier {name!r} repeats. A file with a line "
-                "per row and label must list at least half of the other file's rows."
+                f"The files cannot be joined: the identifier {name!r} repeats. Give each row its "
+                "own. A file with a line per row and label may repeat them, but must list at "
+                "least half of the other file's rows."
             )
     if len(names) > len(keys):
         unmatched = shown(sorted(set(keys) ^ set(ids)))
-        raise ValueError(f"These identifiers are in only one of the two files: {unmatched}.")
+        raise ValueError(
+            f"These identifiers are in only one of the two files: {unmatched}. Give both the same "
+            "rows."
+        )
     return np.asarray(ours)
 
 

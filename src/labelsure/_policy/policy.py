@@ -182,7 +182,9 @@ def served(
     own, level = policy.model, 0.1 if policy.significance is None else policy.significance
     if policy.review is not None:
         if policy.significance is not None:
-            raise ValueError("A policy takes significance or review, since each sets the other.")
+            raise ValueError(
+                "A policy takes significance or review, not both: each sets the other."
+            )
         own, level = with_budget(own, policy.review)
     if asked is not USUAL_LEVEL and not is_same(asked, level):
         raise ValueError(

@@ -52,8 +52,9 @@ def _walked(walk: Walk, batch: Batch, Y: Ints, unknown: Bools) -> Floats:
             done, n_cut = done + 1, n_cut + (not found.complete)
     if n_cut:
         warn(
-            f"The search budget ran out for {n_cut} partly known rows, so they score their best "
-            "completion found, which may be too high. Raise search_budget to look on.",
+            f"The search budget ran out for {n_cut} partly known rows, so their scores use the "
+            "best guess found for the unknown labels, and may be too high. Raise search_budget to "
+            "search further.",
             SearchWarning,
         )
     return least
@@ -72,9 +73,10 @@ def _enumerated(scorer: Scorer, space: Space, batch: Batch, Y: Ints, unknown: Bo
     counts, least = unknown.sum(axis=1), np.empty(len(Y))
     if counts.max() > MOST_UNKNOWN_TO_ENUMERATE:
         raise ValueError(
-            f"{scorer} offers no stages, so every completion of a row must be scored. The limit "
-            f"is {MOST_UNKNOWN_TO_ENUMERATE} unknown labels per row, and one has {counts.max()}. "
-            "Use a measure that offers stages, such as the default."
+            f"{scorer} offers no stages (the fast way to search), so every way to fill in a row's "
+            f"unknown labels must be scored. The limit is {MOST_UNKNOWN_TO_ENUMERATE} unknown "
+            f"labels per row, and one has {counts.max()}. Use a measure that offers stages, such "
+            "as the default."
         )
     for count in np.unique(counts).tolist():
         values, alike = powerset(count), np.flatnonzero(counts == count)

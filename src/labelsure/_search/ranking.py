@@ -82,7 +82,8 @@ def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
     if not proved.all():
         warn(
             f"The search budget ran out for {(~proved).sum()} of {len(proved)} rows, so their "
-            "label-sets are the best found, not proved best. Raise search_budget to look on.",
+            "label-sets are the best found, not proved best. Raise search_budget to search "
+            "further.",
             SearchWarning,
         )
     return labelsets, scores, proved

@@ -102,9 +102,10 @@ def scannable(scorer: Scorer, space: Space, n_rows: int) -> Ints:
     candidates = space.labelsets
     if candidates is None or len(candidates) > MOST_LABELSETS:
         raise ValueError(
-            f"{scorer} offers no stages, so a search must scan {space.size_in_words()} label-sets "
-            f"per row, and the limit is {MOST_LABELSETS:,}. Use p_value(X, Y), which works at any "
-            "size, a measure that offers stages, or a smaller label_space."
+            f"{scorer} offers no stages (the fast way to search), so a search must scan "
+            f"{space.size_in_words()} label-sets per row, and the limit is {MOST_LABELSETS:,}. "
+            "Use p_value(X, Y), which works at any size, a measure that offers stages, such as "
+            "the default, or a smaller label_space."
         )
     if n_rows * len(candidates) > MOST_SCORES:
         raise ValueError(

@@ -57,7 +57,8 @@ def summarise(searcher: Searcher, thresholds: Floats) -> RegionSummary:
     if not complete.all():
         warn(
             f"The search budget ran out for {(~complete).sum()} of {len(spans)} rows, so their "
-            "summaries leave open the labels that were not proved. Raise search_budget to look on.",
+            "summaries leave open the labels that were not proved present or absent. Raise "
+            "search_budget to search further.",
             SearchWarning,
         )
     return RegionSummary(searcher.space.codec.names, on & ~off, off & ~on, complete)

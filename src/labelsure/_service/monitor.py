@@ -108,7 +108,8 @@ class DriftMonitor(BaseEstimator):
         bar, seed = 1 / read_level(self.false_alarm, "false_alarm"), seed_from(self.random_state)
         if groups is None and has_groups(model_in(self.model)):
             raise ValueError(
-                "The model has groups, and their rows are alike: pass groups= here too."
+                "The model has groups, whose rows are alike and so could ring a false alarm: pass "
+                "groups= here too."
             )
         given = streams_of(model_in(self.model), X, Y, strata, groups)
         streams, digests = (

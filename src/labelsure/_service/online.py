@@ -26,7 +26,10 @@ from labelsure._tables.shapes import Data
 _RATE_PER_LEVEL = 0.07
 _LEAST_FACTOR = 0.02
 _MOST_FACTOR = 5
-_NO_STEERING = "it has no single loss per row, or that loss is not monotone in the level"
+_NO_STEERING = (
+    "it has no single loss per row, or that loss is not monotone (a more cautious answer can "
+    "raise it)"
+)
 
 
 @stored(
@@ -181,8 +184,9 @@ class OnlineController(BaseEstimator):
         )
         if self.loss_ > self.bound_ + 1e-9:
             warn(
-                f"The loss, {self.loss_:.3f}, is past its bound. Some answers were judged twice, "
-                "with other rows' labels, or did not come from this controller.",
+                f"The loss, {self.loss_:.3f}, is past its bound. Check whether some answers were "
+                "judged twice, were judged with other rows' labels, or did not come from this "
+                "controller.",
                 GuaranteeWarning,
             )
         return self
@@ -194,7 +198,7 @@ class OnlineController(BaseEstimator):
         if obstacle := kind.obstacle_to_control() if isinstance(kind, Steerable) else _NO_STEERING:
             raise ValueError(
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
-                "regions, joint verdicts, or RiskController with a monotone loss."
+                "regions, joint verdicts, or RiskController with a monotone loss, such as recall."
             )
         return kind
 

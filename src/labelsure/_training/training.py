@@ -57,7 +57,8 @@ class Training(Rows):
         if not len(rows := np.flatnonzero(self.n_unknown(1) <= most)):
             raise ValueError(
                 f"{describe(kind, component)} cannot learn from rows with unknown labels, and no "
-                "training row is complete. ConformalClassifier with its defaults can."
+                "training row is complete. Add complete rows, or use ConformalClassifier with its "
+                "defaults."
             )
         return rows
 

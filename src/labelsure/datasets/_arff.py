@@ -40,8 +40,8 @@ def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> t
     for column in contents.dates:
         if len(set(contents.texts[column])) < len(lines):
             raise ValueError(
-                f"{path}: the date attribute {contents.names[column]!r} repeats, so it is no "
-                "identifier. Write it as a number, or remove it."
+                f"{path}: the date attribute {contents.names[column]!r} repeats, so it cannot "
+                "identify the rows. Write it as a number to use it as a feature, or remove it."
             )
     table = Table(path, [], [], lines, "row")
     if len(columns) == 1 and (declared := contents.hierarchies.get(columns[0])) is not None:

@@ -44,8 +44,9 @@ def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, st
             return {name: "text"}
         raise ValueError(
             f"{table.path}: the column {name!r} has {len(levels):,} different texts such as "
-            f"{levels[0][:40]!r}, and may have {most}. Write it as plain numbers, name it as the "
-            f"identifier, or {_LEAVE_OUT}. Named there, words are read as free text."
+            f"{levels[0][:40]!r}, and the limit is {most}. Write it as plain numbers, name it as "
+            f"the identifier, or {_LEAVE_OUT}. If features= names a column of words, it is read "
+            "as free text."
         )
     return {f"{name}={level}": "number" for level in levels} if len(spellings) > 1 else {}
 

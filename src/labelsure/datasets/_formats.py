@@ -187,7 +187,8 @@ def _svmlight(path: PathLike, first: str, rest: str) -> Table:
         raise ValueError(f"{path} is not valid svmlight: {error}.") from error
     if not X.shape[0] or (sizes and sizes[0] != X.shape[0]):
         raise ValueError(
-            f"{path} has {X.shape[0]} rows, and its first line says {first.strip()!r}."
+            f"{path} has {X.shape[0]} rows, and its first line says {first.strip()!r}. Check that "
+            "the file is complete."
         )
     X = sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape)  # 32-bit indices, for liblinear.
     table = Table(path, [], [], 1 + np.arange(X.shape[0]), "row", matrix=Matrix(X), form="svmlight")

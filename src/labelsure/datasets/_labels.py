@@ -84,8 +84,8 @@ def refuse_one_tag(table: Table, labels: Matrix) -> None:
     Y = labels.values
     if sparse.issparse(Y) and Y.shape[1] == 1 and Y.nnz == len(table) > 1:
         raise ValueError(
-            f"{table.path}: every row has the one tag {labels.shown_names[0]!r}, which is no "
-            f"labelling. Another column may say whether it is true. {_ONLY_TRUE_TAGS}."
+            f"{table.path}: every row has the one tag {labels.shown_names[0]!r}, so there is "
+            f"nothing to predict. Another column may say whether it is true. {_ONLY_TRUE_TAGS}."
         )
 
 

@@ -135,7 +135,10 @@ class Request:
         if leaks := [j for j in rest if repeats_a_label(table, j, found.labels)]:
             names = shown([table.names[j] for j in leaks])
             if self.features is not None:
-                raise ValueError(f"{table.path}: {names} repeats the labels, so it is no feature.")
+                raise ValueError(
+                    f"{table.path}: {names} repeats the labels, so it would give them away. Take "
+                    "it out of features= (--features)."
+                )
             table.notes.append(f"Left out: {names}, which would give the labels away.")
         by_column = {
             j: feature_types(table, j, bool(self.features)) for j in rest if j not in leaks

@@ -65,8 +65,8 @@ class Layout:
             set(repeated) & set(numbers) or any(map(decimal_mark, numbers))
         ):
             raise NoHeaderError(
-                f"{path}, line {header.line}: this is data. Add a header of column names, or give "
-                "them with columns= (--columns)."
+                f"{path}, line {header.line}: this is data, and not a header. Add a header of "
+                "column names, or give them with columns= (--columns)."
             )
         if repeated:
             raise ValueError(

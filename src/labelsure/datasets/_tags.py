@@ -73,7 +73,9 @@ def _separator(cells: list[str]) -> str:
     parted = (m for m in "/+&:" for cell in cells if m in cell and whole & set(cell.split(m)))
     doubtful = " " if " " in everything else next(parted, "")
     if mark := found[1] if found else doubtful:
-        fault = f"may be one tag, or several parted by {mark!r}. Say what parts tags with {_OPTION}"
+        fault = (
+            f"may be one tag, or several separated by {mark!r}. Name the separator with {_OPTION}"
+        )
         raise ValueError(fault, next(cell for cell in cells if mark in cell))
     return "|"
 

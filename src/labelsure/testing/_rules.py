@@ -42,7 +42,7 @@ RULES = {
     "selection": "the search finds its best label-set, and any probabilities add up to 1",
     "hierarchy": "it holds just the label-sets in which each label has its ancestors",
     "monotone": "if it claims to be monotone, adding labels only lowers it, or only raises it",
-    "bijection": "names, multi-hot rows and codes are in bijection",
+    "bijection": "names, rows of 0 and 1, and codes convert to each other with nothing lost",
     "cloning": "a clone, fitted to the same rows, gives the same answers",
     "pickling": "it gives the same answers after pickling",
     "saving": "its whole state is storable parameters and trailing-underscore attributes",

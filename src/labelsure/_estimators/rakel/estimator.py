@@ -174,7 +174,7 @@ class RakelClassifier(RegionEstimator):
             return kind
         raise ValueError(
             f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
-            "predict_regions or p_value. Algorithm 4 needs a voting aggregator, such as "
+            "predict_regions or p_value. This method needs a voting aggregator, such as "
             f"{VOTING_AGGREGATOR!r}."
         )
 
@@ -193,11 +193,13 @@ class RakelClassifier(RegionEstimator):
             )
         if votes and not Space(self.label_space_).is_powerset:
             raise ValueError(
-                "Votes cannot keep to a restricted label_space. Use a joint aggregator."
+                "Votes decide each label by itself, so they cannot keep to a restricted "
+                "label_space. Use a joint aggregator, such as the default."
             )
         if votes and self.calibration_size == OUT_OF_FOLD:
             raise ValueError(
-                f'Votes promise nothing, so "{OUT_OF_FOLD}" is for a joint aggregator.'
+                f'Votes promise nothing, so "{OUT_OF_FOLD}" is of no use to them. Give '
+                "calibration_size a share, or use a joint aggregator, such as the default."
             )
         if isinstance(kind, Votes):
             kind.require_complete(training)

@@ -60,7 +60,7 @@ class RegionTable(TableForm):
             cut |= not page.complete.all()
             yield page
         if cut:
-            cure = "see 'complete'. Raise --search-budget."
+            cure = "the field 'complete' says which. Raise --search-budget."
             warn(f"The search budget cut some regions; {cure}", SearchWarning)
 
 

@@ -74,7 +74,9 @@ class ControlledLabels(AnswerKind):
         """None for a guarantee in expectation."""
         if self.guarantee == "expected" and not is_monotone:
             raise ValueError(
-                f'{self.loss} is not monotone, so guarantee="expected" cannot be given. Use "pac".'
+                f'{self.loss} is not monotone, so guarantee="expected" cannot be given: that '
+                'needs a loss that moves only one way as labels are added. Use "pac", which holds '
+                "with a set confidence."
             )
         if not is_monotone or self.guarantee == "pac":
             return self.confidence
@@ -213,7 +215,7 @@ class LabelRisks(ControlledLabels):
                 return name
         raise ValueError(
             f"per_label=True controls each label's own {_RECALL} or {_PRECISION}. {self.loss} is "
-            "neither on a single label."
+            "neither on a single label. Use one of those two, or per_label=False."
         )
 
     @property
@@ -248,9 +250,9 @@ class LabelRisks(ControlledLabels):
                 for i, label in short[:_LABELS_SHOWN]
             )
             warn(
-                f"The calibration rows cannot show the {self.measure} of {len(short):,} labels, so "
-                f"those are {'never' if first.safe_threshold > 0 else 'always'} predicted. With "
-                f"their positives: {listed}"
+                f"The calibration rows cannot show the promised {self.measure} of {len(short):,} "
+                f"labels, so those are {'never' if first.safe_threshold > 0 else 'always'} "
+                f"predicted. Each is listed with its number of positive rows: {listed}"
                 + (
                     ", and more: their thresholds() are infinite."
                     if len(short) > _LABELS_SHOWN

@@ -189,7 +189,9 @@ class RowLoss:
                 offered = SimpleNamespace(**{method: getattr(self.component, method)})
                 fast = RowLoss(offered, self.n_labels).of(as_sparse(predicted), as_sparse(Y))
                 if not np.allclose(fast, self.plain(predicted, Y), equal_nan=True):
-                    raise PluginError(f"{self} returned {method} at odds with loss.")
+                    raise PluginError(
+                        f"{self} returned {method} at odds with loss. Make the two methods agree."
+                    )
 
     def on_one_label(self) -> list[list[float]]:
         """The loss of [predicted][true], if the first label is the only one in play."""

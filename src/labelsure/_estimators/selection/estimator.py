@@ -148,7 +148,10 @@ class SelectiveClassifier(LabelEstimator):
         shares = [read_level(share, "review") for share in shares]
         kind = cast(Selections, kind_of(self))
         if kind.confidence is None:
-            raise ValueError("A review budget needs a confidence, and this model's is None.")
+            raise ValueError(
+                "A review budget needs a confidence, and this model's is None. Set one, such as "
+                "confidence=0.9."
+            )
         error_rate, bounds = (1 - kind.confidence) / max(len(shares), 1), []
         for share in shares:
             each = self._calibration(kind).calibrators.values()
