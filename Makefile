@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := .venv-lowest
-PYTEST := -m pytest -q -n auto --maxprocesses 4
+PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-lowest lint docs install-check
 

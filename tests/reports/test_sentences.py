@@ -137,3 +137,13 @@ def test_the_page_names_a_policy_a_budget_a_hierarchy_and_an_approximate_promise
     page = audit(model.fit(*HELD), P, Y).to_html()
     assert "form a hierarchy" in page
     assert "This promise is approximate" in page
+
+
+@pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
+def test_a_label_that_gets_the_safe_answer_says_nothing_of_the_audits_power():
+    truth = ALL_Y.copy()
+    truth[:-20, 0] = 0
+    model = calibrated(VerdictClassifier(guarantee="per-label"), HELD[0], truth[:2000])
+    page = audit(model, P, truth[2000:]).to_html()
+    assert "true coverage is 8" in page
+    assert "true coverage is 100" not in page

@@ -104,14 +104,16 @@ def results(
     margin: float | None,
 ) -> Iterator[str]:
     yield words.tally.format(**counts)
-    for line in (own.line for own in tested if own.line.by == OVERALL and own.line.is_telling):
-        target = as_target(line.target)
-        yield f"The {words.measure} is {line.observed:.1%}, and the target is {target}."
+    telling = [own.line for own in tested if own.line.is_telling]
+    below = [line for line in telling if round(line.observed, 3) < line.target]
+    for line in (line for line in telling if line.by == OVERALL):
+        if outcome != FAILED or line not in below:  # Or else a finding gives it.
+            target = as_target(line.target)
+            yield f"The {words.measure} is {line.observed:.1%}, and the target is {target}."
     if outcome != PASSED:
         return
     if margin:
         yield f"With 95% confidence, it is at most {100 * margin:g} points below its target."
-    below = [own.line for own in tested if own.line.observed < own.line.target]
     if below and below[0].by == OVERALL:
         yield (
             "That is below the target, but a test on a sample always strays a little. A model that "

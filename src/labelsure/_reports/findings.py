@@ -190,15 +190,20 @@ def power(measure: str, tested: Sequence[Tested]) -> str:
     if not main:
         return ""
     ends = (main[i] for i in dict.fromkeys([0, len(main) - 1]))
-    sentences = [_power(measure, own.line, own.test, len(main)) for own in ends]
-    return " ".join([*sentences, "A smaller shortfall may go unseen."])
+    sentences = (_power(measure, own.line, own.test, len(main)) for own in ends)
+    return " ".join(filter(None, sentences))
 
 
 def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
     start = f"With {line.rows:,} rows that count" + (f", as for {line.value!r}" * (n_tests > 1))
     if not (least := test.detectable(_MAIN_RATE / n_tests)):
         return f"{start}, the audit could not have caught a bad model."
-    return f"{start}, four audits of five would catch a model whose true {measure} is {least:.1%}."
+    if least >= line.target:  # These rows get the safe answer, which is never wrong.
+        return ""
+    return (
+        f"{start}, four audits of five would catch a model whose true {measure} is {least:.1%}, "
+        "but a smaller shortfall may go unseen."
+    )
 
 
 def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[str]:
