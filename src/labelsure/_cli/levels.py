@@ -13,6 +13,7 @@ from labelsure._estimators.wording import wording_of
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
 from labelsure._policy.policy import USUAL_LEVEL, Policy, model_in, served
+from labelsure._reports.account import full_promise
 from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 
@@ -59,7 +60,7 @@ def promise_of(held: CalibratedEstimator | Policy) -> str:
     if not isinstance(held, Policy):
         return ""
     model, level = served(held)
-    return f"\nIt is a policy. {wording_of(kind_of(model), level).statement}"
+    return f"\nIt is a policy. {full_promise(model, wording_of(kind_of(model), level))}"
 
 
 def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from labelsure._calibration.mix import lacking
 from labelsure._calibration.settings import is_same
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
-from labelsure._estimators.access import ask, kind_of, require_calibrated
+from labelsure._estimators.access import ask, has_groups, kind_of, require_calibrated
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.kind import Thresholded
 from labelsure._estimators.selection.estimator import with_budget
@@ -151,6 +151,14 @@ class Policy(BaseEstimator):
                     model.thresholds(level)
             else:
                 read_level(level)
+            calibration = model.calibration_
+            if self.review and has_groups(model) and calibration.n_used != calibration.n_given:
+                warn(
+                    f"The review budget of {self.review:.0%} counts each group once. If large "
+                    "groups have harder rows, a far larger share of all rows goes to review. An "
+                    "audit with groups shows that share: lower the budget if it is too large.",
+                    LabelsureWarning,
+                )
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self.model.__sklearn_is_fitted__())

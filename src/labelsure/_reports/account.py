@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from labelsure._estimators.access import has_groups
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.wording import Wording, percents
 from labelsure._policy.policy import Policy
@@ -18,6 +19,7 @@ _APPROXIMATE = (
     " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
     "and there is no proof for that."
 )
+_GROUPED = " Each group counts once, however many rows it has."
 _HEADLINES = {
     PASSED: "Passed: the results agree with the promise.",
     FAILED: "Failed: the promise does not hold on these rows.",
@@ -73,7 +75,16 @@ def with_row_name(row_name: str, sentence: str) -> str:
 def full_promise(model: CalibratedEstimator, words: Wording) -> str:
     approximate = _APPROXIMATE * model.calibration_.is_approximate
     partial = " Only tested labels count." * (model.missing_labels == "ignore")
-    return words.statement + approximate + partial
+    return words.statement + _GROUPED * has_groups(model) + approximate + partial
+
+
+def with_all_rows(sampled: Account, whole: Account) -> Account:
+    """Large groups may have the harder rows, and people must then deal with every one of those."""
+    lead = "That counts one from each group. Counting all rows, for which nothing is promised:"
+    tally, cost = (
+        sampled.named(f"{lead} {own[0].lower()}{own[1:]}") for own in (whole.results[0], whole.cost)
+    )
+    return sampled._replace(results=[*sampled.results, tally], cost=f"{sampled.cost} {cost}")
 
 
 def what_was_checked(
@@ -91,7 +102,10 @@ def what_was_checked(
     if policy:
         yield "It is a policy: its file fixes the level, so the service uses the one checked here."
     if policy and policy.review:
-        yield f"Its level follows from a budget: about {percents(policy.review)} go to review."
+        share = percents(policy.review)
+        yield f"Its level follows from a budget: about {share} go to review." + (
+            _GROUPED * has_groups(model)
+        )
     if policy and policy.spot_check:
         yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."
 

@@ -39,6 +39,7 @@ from labelsure._reports.account import (
     full_promise,
     results,
     what_was_checked,
+    with_all_rows,
     with_row_name,
 )
 from labelsure._reports.findings import BANDS_SHOWN
@@ -77,7 +78,8 @@ def audit(
     strata : array-like of shape (n,), optional
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
-        Checks one random row of each group, which is what the guarantee is about.
+        Checks one random row of each group, which is what the guarantee is about. The report
+        also counts the errors and the cost over all rows.
     by : array-like of shape (n,) or (n, k), optional
         Subgroups to report on, for which nothing is promised. Several columns are crossed.
     margin : float, optional
@@ -115,8 +117,8 @@ def audit(
     with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
         evidence, proba = evidence_of(model, rows.X)
-        strata = rows.strata if calibration.is_stratified else None
-        assignment = assignment_of(model, None, strata, evidence)
+        own_strata = rows.strata if calibration.is_stratified else None
+        assignment = assignment_of(model, None, own_strata, evidence)
         sizes = kind.sizes(answer := kind.answer(evidence, assignment, significance))
         has_bands = (edges := calibration.edges) is not None
         auditor = Auditor(
@@ -168,6 +170,10 @@ def audit(
         power=named(findings.power(words.measure, tested)),
         label_measure=named(measured.label_measure),
     )
+    if rows.groups and rows.n_rows < given.n_rows:
+        with listening(quiet=True):
+            whole = audit(model, X, Y, significance, strata=strata)
+        account = with_all_rows(account, whole._account)
     is_nested = isinstance(kind, Nested) and kind.is_nested()
     return Audit(
         measure=words.measure,

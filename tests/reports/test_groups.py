@@ -1,0 +1,61 @@
+"""With groups, a figure for one row of each must not pass for a figure about all the rows."""
+
+import numpy as np
+import pytest
+
+import labelsure
+from labelsure import LabelsureWarning, Policy, RiskController, SelectiveClassifier, audit
+from labelsure._cli.levels import promise_of
+
+
+def patients(seed):
+    """Of 500 patients, 400 have one easy row, and 100 have six hard ones."""
+    rng = np.random.default_rng(seed)
+    groups = 500 * seed + np.r_[np.arange(400), np.repeat(np.arange(400, 500), 6)]
+    P = np.r_[rng.beta(0.05, 0.05, (400, 3)), rng.beta(2, 2, (600, 3))]
+    return P, rng.random(P.shape) < P, groups
+
+
+def fitted(estimator, grouped=True):
+    P, Y, groups = patients(0)
+    model = estimator("precomputed", random_state=0).fit(P, Y)
+    return model.calibrate(P, Y, groups=groups if grouped else np.arange(len(P)))
+
+
+def test_a_budget_says_that_it_counts_groups_and_the_audit_shows_the_real_workload():
+    with pytest.warns(LabelsureWarning, match="counts each group once"):
+        policy = Policy(fitted(SelectiveClassifier), review=0.2)
+    P, Y, groups = patients(1)
+    answers = policy.predict(P)
+    accepted = answers["selected"].to_numpy()
+    n_wrong = (answers.to_numpy()[:, :3] != Y).any(axis=1)[accepted].sum()
+    report = audit(policy, P, Y, groups=groups, row_name="scans")
+    assert report.mean_size < 0.25
+    assert (~accepted).mean() > 0.5
+    for text in str(report), report.to_html():
+        assert f"{(~accepted).sum()} of the 1,000 scans" in text
+        assert f"of 1,000 scans, {accepted.sum()} skipped review, and {n_wrong} of those" in text
+
+
+@pytest.mark.parametrize(
+    "estimator", [RiskController, SelectiveClassifier, labelsure.VerdictClassifier]
+)
+def test_every_kind_says_what_its_promise_counts_and_what_all_the_rows_cost(estimator):
+    model, (P, Y, groups) = fitted(estimator), patients(1)
+    report = audit(model, P, Y, groups=groups)
+    assert "Each group counts once" in report.promise
+    [cost] = [line for line in str(report).splitlines() if line.startswith("Cost")]
+    assert "500 rows" in cost
+    assert "1,000 rows" in cost
+
+
+def test_the_command_line_states_the_same_promise_as_the_audit():
+    policy, (P, Y, groups) = Policy(fitted(SelectiveClassifier)), patients(1)
+    assert "Each group counts once" in promise_of(policy)
+    assert audit(policy, P, Y, groups=groups).promise in promise_of(policy)
+
+
+def test_groups_of_one_row_add_nothing():
+    policy = Policy(fitted(SelectiveClassifier, grouped=False), review=0.2)
+    P, Y, _ = patients(1)
+    assert "Counting all" not in str(audit(policy, P, Y, groups=1000 + np.arange(1000)))
