@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -31,3 +32,9 @@ def data_folder():
 def _walk_even_small_jobs():
     """Or the tests of the walk would get the scan that spares a new process the compiler."""
     launch._MOST_TO_SCAN = -1
+
+
+def pytest_collection_finish():
+    """The collector would otherwise walk the imported libraries thousands of times."""
+    gc.freeze()
+    gc.set_threshold(20_000)

@@ -127,7 +127,7 @@ def test_groups_are_used_where_a_later_file_has_them(command):
     OLD.assign(patient=OLD.index // 2).to_csv("old.csv", index=False)
     command(f"{FIT} --groups patient")
     command("audit m new.csv", NEW.assign(patient=NEW.index // 4))
-    assert "100 rows, one from each group" in command.output
+    assert "That counts one from each group" in command.output
     command("audit m new.csv")
     assert "this audit has none" in command.output
 

@@ -30,6 +30,7 @@ def test_the_recalibrator_decides_more_and_a_warning_names_it():
     model = VerdictClassifier("precomputed", random_state=0).fit(SKEWED[:1500], Y[:1500])
     with pytest.warns(LabelsureWarning, match="recalibrator='stacked'"):
         before = model.predict_verdicts(SKEWED[1500:])
+    assert np.array_equal(model.predict_verdicts(SKEWED[1500:1501]), before[:1])  # No advice.
     model.set_params(recalibrator="stacked").fit(SKEWED[:1500], Y[:1500])
     after = model.predict_verdicts(SKEWED[1500:])
     assert (after < 0).mean() < 0.6 * (before < 0).mean()

@@ -195,6 +195,15 @@ def test_the_metadata_has_a_level_per_label(path):
     assert json.loads(session.get_modelmeta().custom_metadata_map["significance"]) == dict(levels)
 
 
+def test_the_promise_in_the_metadata_has_its_conditions(path):
+    P, Y = fair_scores(600)
+    model = RiskController("precomputed", recalibrator="stacked", calibration_size="out-of-fold")
+    session = exported(Policy(model.fit(P, Y, groups=np.arange(600) // 2)), path)
+    promise = session.get_modelmeta().custom_metadata_map["promise"]
+    assert "approximate" in promise
+    assert "Each group counts once" in promise
+
+
 def test_the_command_needs_one_level(tmp_path, path, capsys):
     model, file = fitted(RiskController(label_space=Hierarchy(PARENTS))), tmp_path / "m.labelsure"
     command = ["export", str(file), "-o", str(path)]

@@ -7,13 +7,11 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._estimators.access import kind_of
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.wording import wording_of
+from labelsure._estimators.full_promise import full_promise
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
 from labelsure._policy.policy import USUAL_LEVEL, Policy, model_in, served
-from labelsure._reports.account import full_promise
 from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 
@@ -59,8 +57,7 @@ def promise_of(held: CalibratedEstimator | Policy) -> str:
     """For a policy, a line that says what it promises."""
     if not isinstance(held, Policy):
         return ""
-    model, level = served(held)
-    return f"\nIt is a policy. {full_promise(model, wording_of(kind_of(model), level))}"
+    return f"\nIt is a policy. {full_promise(*served(held))}"
 
 
 def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:

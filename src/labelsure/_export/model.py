@@ -11,8 +11,8 @@ from labelsure._calibration.bands import band_names
 from labelsure._calibration.strata import Assignment, Strata
 from labelsure._estimators.access import kind_of, require_calibrated
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.full_promise import full_promise
 from labelsure._estimators.rules import Exportable
-from labelsure._estimators.wording import wording_of
 from labelsure._export.answers import Answers, row_sums
 from labelsure._export.graph import Graph
 from labelsure._export.probabilities import checked, input_labels, proba_after
@@ -64,7 +64,7 @@ def write_onnx(
         "strata": strata if calibration.is_stratified else [],
     }
     metadata = {name: json.dumps(own, default=_plain) for name, own in facts.items()}
-    metadata |= {"promise": wording_of(kind, level).statement, "about": _ABOUT}
+    metadata |= {"promise": full_promise(model, level), "about": _ABOUT}
     with replacing(path, "wb") as file:
         file.write(graph.serialised(metadata))
 

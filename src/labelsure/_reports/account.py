@@ -9,17 +9,13 @@ from typing import NamedTuple
 
 from labelsure._estimators.access import has_groups
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.full_promise import GROUPED
 from labelsure._estimators.wording import Wording, percents
 from labelsure._policy.policy import Policy
 from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target
 from labelsure._reports.lines import OVERALL, Tested
 
 USUAL_TITLE = "Audit of a multi-label model"
-_APPROXIMATE = (
-    " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
-    "and there is no proof for that."
-)
-_GROUPED = " Each group counts once, however many rows it has."
 _HEADLINES = {
     PASSED: "Passed: the results agree with the promise.",
     FAILED: "Failed: the promise does not hold on these rows.",
@@ -72,12 +68,6 @@ def with_row_name(row_name: str, sentence: str) -> str:
     return _QUOTED_OR_ROWS.sub(lambda match: row_name if match[1] else match[0], sentence)
 
 
-def full_promise(model: CalibratedEstimator, words: Wording) -> str:
-    approximate = _APPROXIMATE * model.calibration_.is_approximate
-    partial = " Only tested labels count." * (model.missing_labels == "ignore")
-    return words.statement + _GROUPED * has_groups(model) + approximate + partial
-
-
 def with_all_rows(sampled: Account, whole: Account) -> Account:
     """Large groups may have the harder rows, and people must then deal with every one of those."""
     lead = "That counts one from each group. Counting all rows, for which nothing is promised:"
@@ -104,7 +94,7 @@ def what_was_checked(
     if policy and policy.review:
         share = percents(policy.review)
         yield f"Its level follows from a budget: about {share} go to review." + (
-            _GROUPED * has_groups(model)
+            GROUPED * has_groups(model)
         )
     if policy and policy.spot_check:
         yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."

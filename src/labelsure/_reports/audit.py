@@ -23,6 +23,7 @@ from labelsure._estimators.access import (
     require_calibrated,
 )
 from labelsure._estimators.base import CalibratedEstimator, require_model
+from labelsure._estimators.full_promise import full_promise
 from labelsure._estimators.kind import Nested, Sizes
 from labelsure._estimators.risk.kind import UnreachedLevelWarning
 from labelsure._estimators.wording import Counted, wording_of
@@ -36,7 +37,6 @@ from labelsure._reports.account import (
     USUAL_TITLE,
     Account,
     cost,
-    full_promise,
     results,
     what_was_checked,
     with_all_rows,
@@ -183,7 +183,7 @@ def audit(
         n_rows=rows.n_rows,
         **sizes.summary(),
         outcome=outcome,
-        promise=named(full_promise(model, words)),
+        promise=named(full_promise(model, significance)),
         cautions=tuple(map(named, findings.cautions(words, measured, is_nested))),
         warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
         account=account,

@@ -216,7 +216,7 @@ def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[st
         COUNT: (
             "number of true labels",
             words.measure,
-            "choose a stricter level, since nobody knows that number in advance",
+            "only a stricter target helps, since nobody knows that number in advance",
         ),
     }
     for by, (noun, measure, cure) in groups.items():
@@ -234,7 +234,8 @@ def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[st
             more = f", and too low for {len(weak) - _NAMED:,} more" if weak[_NAMED:] else ""
             yield (
                 f"The promise is not made for each {noun}, and some fare worse. The {measure} is "
-                f"{', '.join(named)}{more}. If these matter, {cure}."
+                f"{', '.join(named)}{more}. If these matter, tell whoever builds the model that "
+                f"{cure}."
             )
 
 

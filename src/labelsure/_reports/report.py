@@ -87,7 +87,6 @@ class Audit(Result):
             f"{account.title}, {survey.date}" if account.title != USUAL_TITLE else "",
             account.headline(self.outcome),
             " ".join(account.results),
-            account.named(f"It tested {survey.counts}.") if survey.n_given > self.n_rows else "",
             *self._first_findings,
             f"Promise: {self.promise}",
             f"Cost: {account.cost}",
