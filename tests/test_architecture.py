@@ -1,6 +1,7 @@
 """The rules that keep the core and its plugins apart."""
 
 import ast
+import functools
 import graphlib
 import importlib
 import re
@@ -38,6 +39,7 @@ LAYERS = [
 ]
 
 
+@functools.cache
 def nodes(folder):
     paths = sorted(folder.rglob("*.py"))
     assert paths

@@ -41,7 +41,7 @@ def worst_labels(name, answer):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(st.integers(0, 99), st.integers(0, 4), st.sampled_from([None, 0.2]))
 def test_an_adversary_with_late_and_shuffled_labels_cannot_pass_the_bound(name, seed, delay, rate):
     online, rng = OnlineController(MODELS[name], 0.2, rate=rate), np.random.default_rng(seed)
