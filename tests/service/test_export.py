@@ -220,3 +220,27 @@ def test_the_command_needs_one_level(tmp_path, path, capsys):
     assert main(command) == 0
     assert main([*command, "--significance", "0.1"]) == 1
     assert "its own level" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "caveat"),
+    [
+        ({"calibration_size": "out-of-fold", "difficulty_bands": 2}, "approximate"),
+        ({"missing_labels": "ignore"}, "Only tested labels count"),
+    ],
+)
+def test_the_promise_ships_with_its_caveats(tmp_path, path, capsys, options, caveat):
+    P = np.random.default_rng(0).random((200, 3))
+    save(Policy(RiskController("precomputed", **options).fit(P, P > 0.4)), tmp_path / "m")
+    assert main(["export", str(tmp_path / "m"), "-o", str(path)]) == 0
+    assert caveat in capsys.readouterr().out
+    assert caveat in runtime.InferenceSession(path).get_modelmeta().custom_metadata_map["promise"]
+
+
+def test_a_policy_renewed_on_hard_rows_is_not_exported_in_silence(path):
+    rng = np.random.default_rng(0)
+    P, hard = rng.beta(0.1, 0.2, (2000, 3)), rng.uniform(0.3, 0.7, (300, 3))
+    policy = Policy(RiskController("precomputed").fit(P, rng.random(P.shape) < P))
+    policy.calibrate(hard, rng.random(hard.shape) < hard)
+    with pytest.warns(GuaranteeWarning, match="no fair sample"):
+        policy.to_onnx(path)

@@ -190,3 +190,21 @@ def test_the_commands_write_a_policy_and_keep_to_it(tmp_path, monkeypatch, capsy
     assert (load("m").review, load("m").spot_check) == (0.3, 0.1)
     run("calibrate m new.csv --labels truth.csv --significance 0.05 -o m")
     assert (load("m").significance_, load("m").spot_check) == (0.05, 0.1)
+
+
+def test_a_renewal_that_drops_the_strata_says_so():
+    rng = np.random.default_rng(0)
+    P = rng.random((800, 3))
+    Y, sites = rng.random(P.shape) < P, np.arange(400) % 2
+    model = RiskController("precomputed", random_state=0).fit(P[:400], Y[:400], strata=sites)
+    with pytest.warns(GuaranteeWarning, match="only over all rows together"):
+        Policy(model).calibrate(P[400:], Y[400:])
+
+
+def test_groups_that_calibrate_out_of_fold_are_not_called_held_out():
+    P, draws = np.random.default_rng(0).random((2, 200, 3))
+    model = RiskController(
+        "precomputed", calibration_size="out-of-fold", difficulty_bands=2, random_state=0
+    )
+    model.fit(P, draws < P, groups=np.arange(200) // 2)
+    assert "one from each group, of 200, out of fold" in model.calibration_.describe_rows()

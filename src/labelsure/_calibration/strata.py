@@ -109,7 +109,8 @@ class Strata:
         used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
         text = f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
         if self.seen and len(self.seen.groups):
-            text = f"{used:,} rows, one from each group, of {self.n_given:,} held out"
+            text = f"{used:,} rows, one from each group, of {self.n_given:,}"
+            text += "" if self.is_approximate else " held out"
         return text + ", out of fold, so that the guarantee is approximate" * self.is_approximate
 
     def each_once(self) -> Assignment:

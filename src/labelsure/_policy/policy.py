@@ -111,6 +111,12 @@ class Policy(BaseEstimator):
         """
         usual = self.model.calibration_.mix
         model = copy.copy(self.model).calibrate(X, Y, strata=strata, groups=groups)
+        if self.model.calibration_.is_stratified and not model.calibration_.is_stratified:
+            warn(
+                "This policy kept its level within each stratum, and these rows have no strata, so "
+                "it now holds only over all rows together. Pass strata= to keep it within each.",
+                GuaranteeWarning,
+            )
         if usual is None:
             warn(
                 "This model is from an older file, so these rows cannot be compared with its own. "
@@ -140,6 +146,9 @@ class Policy(BaseEstimator):
         """
         from labelsure._export.model import write_onnx
 
+        require_calibrated(self.model)
+        if rows := self.model.calibration_.lacks:
+            warn(str(UnfairSample("calibration", rows)), GuaranteeWarning)
         write_onnx(*served(self), self.spot_check, path)
 
     def __attrs_post_init__(self) -> None:
