@@ -243,4 +243,5 @@ def test_a_policy_renewed_on_hard_rows_is_not_exported_in_silence(path):
     policy = Policy(RiskController("precomputed").fit(P, rng.random(P.shape) < P))
     policy.calibrate(hard, rng.random(hard.shape) < hard)
     with pytest.warns(GuaranteeWarning, match="no fair sample"):
-        policy.to_onnx(path)
+        session = exported(policy, path)
+    assert "may not hold" in session.get_modelmeta().custom_metadata_map["promise"]
