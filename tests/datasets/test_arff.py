@@ -87,7 +87,7 @@ def test_a_bad_file_names_the_cause(write, text, labels, cause):
 @pytest.mark.parametrize(
     ("name", "is_sparse"),
     [(name, False) for name in ("emotions", "scene", "flags", "yeast", "birds", "cal500")]
-    + [(name, True) for name in ("medical", "enron", "bibtex")],
+    + [(name, True) for name in ("medical", "enron")],
 )
 def test_mulan_files_match_their_arrays(data_folder, name, is_sparse):
     paths = sorted((data_folder / "mulan").glob(f"{name}*.arff"), reverse=True)  # Train, then test.

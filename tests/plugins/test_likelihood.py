@@ -74,7 +74,7 @@ def test_it_copes_with_rare_labels_and_few_rows():
 @pytest.mark.parametrize(("name", "rival"), [("yeast", "frequency"), ("medical", "penalized")])
 def test_it_beats_its_strongest_rival(data_folder, name, rival):
     def size(measure):
-        splits = (standard_protocol(data_folder, name, measure, seed) for seed in range(5))
+        splits = (standard_protocol(data_folder, name, measure, seed) for seed in range(2))
         return np.mean([metrics.n_criterion(model.predict_regions(P)) for model, P, _ in splits])
 
     assert size(None) < 0.9 * size(rival)

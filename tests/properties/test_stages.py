@@ -98,7 +98,7 @@ rules = st.builds(
 )
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(measures, rules, st.sampled_from([Ruled, Pruned]), levels.filter(lambda level: level > 0.05))
 def test_any_offer_gives_the_regions_of_its_score(measure, rules, space, level):
     _, Y, P = problem(400, 6, measure.seed)

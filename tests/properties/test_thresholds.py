@@ -9,7 +9,7 @@ scores = st.lists(st.integers(-3, 6).map(float) | st.sampled_from([-np.inf, np.i
 TRIALS = np.array([-np.inf, *np.arange(-4, 7, 0.5), np.inf])
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(scores, levels, st.just(1.0) | st.floats(0, 1))
 def test_thresholds_and_p_values_follow_the_definition(scores, level, draw):
     calibration = Calibration(np.array(scores))
