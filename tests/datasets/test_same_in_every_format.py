@@ -72,7 +72,8 @@ def test_the_format_changes_nothing(suffix, block, seed, monkeypatch, capsys, tm
     files = f"scores.{suffix}", f"truth.{truth_as}"
     data = load_file(*files, probabilities=True, text_columns=list(STRATA))
     order = [data.label_names.index(name) for name in LABELS]
-    assert (data.ids, data.texts) == (list(ids.astype(str)), keys.astype(str).to_dict("list"))
+    texts = {name: list(keys[name].astype(str)) for name in keys}
+    assert (data.ids, data.texts) == (list(ids.astype(str)), texts)
     assert (data.X[:, order].tolist(), data.Y[:, order].tolist()) == (P.tolist(), Y.tolist())
 
     options = ["--probabilities", "--kind", "verdicts", "--strata", strata.name, "-o", "m"]

@@ -331,6 +331,7 @@ def test_late_rows_that_were_never_given_are_watched(n_given):
     assert monitor.watches_["output"].alarm
 
 
+@pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")
 def test_a_released_state_goes_on_and_trusts_late_rows():
     monitor = load(Path(__file__).parents[1] / "storage" / "version-2" / "monitor.labelsure")
     proba, truth = fair_scores(100, len(monitor.model.label_names_), seed=7)
