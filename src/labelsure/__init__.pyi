@@ -7,6 +7,7 @@ from labelsure import testing as testing
 from labelsure import typing as typing
 from labelsure._contracts.codec import LabelCodec as LabelCodec
 from labelsure._contracts.evidence import Evidence as Evidence
+from labelsure._contracts.exceptions import GuaranteeError as GuaranteeError
 from labelsure._contracts.exceptions import GuaranteeWarning as GuaranteeWarning
 from labelsure._contracts.exceptions import LabelsureWarning as LabelsureWarning
 from labelsure._contracts.exceptions import PluginError as PluginError

@@ -125,6 +125,19 @@ class Seen:
         sampled = len(sample) / max(len(distinct), 1)
         return cls(int(digests.sum()), sample, sampled, group_digests(groups), learnt)
 
+    @classmethod
+    def of_training(
+        cls, rows: Rows, label_names: tuple[str, ...], is_scores: bool, learnt: bool
+    ) -> "Seen":
+        if not learnt:
+            return cls.of(np.empty(0, dtype=np.int64), rows.groups, learnt)
+        trained = np.sort(input_digests(rows.X, label_names, is_scores))
+        return attrs.evolve(cls.of(row_digests(rows), rows.groups, learnt), trained=trained)
+
+    @property
+    def has_groups(self) -> bool:
+        return len(self.groups) > 0
+
     def reused(self, digests: Ints, groups: Keys | None) -> str | None:
         """In words, how much of these rows was seen."""
         matches = np.isin(self.sample, digests).sum()

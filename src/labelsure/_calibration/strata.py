@@ -108,7 +108,7 @@ class Strata:
     def describe_rows(self) -> str:
         used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
         text = f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
-        if self.seen and len(self.seen.groups):
+        if self.seen and self.seen.has_groups:
             text = f"{used:,} rows, one from each group, of {self.n_given:,}"
             text += "" if self.is_approximate else " held out"
         return text + ", out of fold, so that the guarantee is approximate" * self.is_approximate

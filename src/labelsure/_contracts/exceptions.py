@@ -1,12 +1,16 @@
 """The warnings and errors that labelsure raises, beyond Python's and scikit-learn's."""
 
 
+class GuaranteeError(ValueError):
+    """The data shows that a promise would be void, so nothing was changed."""
+
+
 class LabelsureWarning(UserWarning):
     """The base of every labelsure warning."""
 
 
 class GuaranteeWarning(LabelsureWarning):
-    """The guarantee may not hold, or holds only because the answer says nothing."""
+    """The guarantee holds only because the answer says little, or a weak sign speaks against it."""
 
 
 class SearchWarning(LabelsureWarning):

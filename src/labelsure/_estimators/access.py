@@ -78,7 +78,7 @@ def require_calibrated(model: CalibratedEstimator) -> None:
 
 def has_groups(model: CalibratedEstimator) -> bool:
     seen = model.calibration_.seen if hasattr(model, "calibration_") else None
-    return len((seen or model.seen_).groups) > 0
+    return (seen or model.seen_).has_groups
 
 
 def assignment_of(model: CalibratedEstimator, X: Data, strata: Data, evidence: Said) -> Assignment:

@@ -154,11 +154,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             proba = evidence().proba if evidence else self.source_.proba(training.X)
             self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
         learnt = self._learns()
-        digests = leaks.row_digests(rows) if learnt else np.empty(0, dtype=np.int64)
-        self.seen_ = leaks.Seen.of(digests, training.groups, learnt)
-        if learnt:
-            own = leaks.input_digests(training.X, given, is_scores)
-            self.seen_ = attrs.evolve(self.seen_, trained=np.sort(own))
+        self.seen_ = leaks.Seen.of_training(training, given, is_scores, learnt)
         may_leak = has_pretrained_part(self.estimator)
         if is_out_of_fold and learnt:
             self._calibrate(rows, may_leak, untrained._fold_models(training))
@@ -190,7 +186,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
                 "hold. Calibrate on rows that the model has never seen.",
                 GuaranteeWarning,
             )
-        if len(self.seen_.groups) and not rows.groups:
+        if self.seen_.has_groups and not rows.groups:
             warn(
                 "fit had groups, and calibrate has none. If a group has several of these rows, the "
                 "guarantee does not hold: pass groups= here too.",
