@@ -78,4 +78,8 @@ def _described(thing: Any) -> str:
     return text if len(text) < 80 else hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-MIGRATIONS = [_from_version_1, _from_version_2]
+def _from_version_3(model: dict[str, Any], decode: Decode) -> None:
+    pass
+
+
+MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]
