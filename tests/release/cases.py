@@ -1,4 +1,4 @@
-"""The seeded models whose answers are pinned at a release, and what they are asked."""
+"""What kept files are asked, both when a release is recorded and in every later one."""
 
 import contextlib
 import io
@@ -7,14 +7,12 @@ import json
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
 
 from labelsure import (
     ConformalClassifier,
+    DriftMonitor,
+    OnlineController,
+    Policy,
     RakelClassifier,
     RiskController,
     SelectiveClassifier,
@@ -25,61 +23,6 @@ from labelsure._cli.main import main
 LABELS = ["cat", "dog", "cow"]
 LEVEL = 0.2
 COLUMNS = {"scores": ["p_cow", "p_cat", "p_dog"], "features": ["x", "y", "colour"], "text": "text"}
-KINDS = {
-    "regions": ConformalClassifier(),
-    "rakel": RakelClassifier(measure="euclidean", disjoint=True),
-    "verdicts": VerdictClassifier(),
-    "risk": RiskController(),
-    "selective": SelectiveClassifier(confidence=None),
-}
-VARIANTS = {
-    "regions-mahalanobis": ConformalClassifier(measure="mahalanobis", smoothing=True),
-    "verdicts-per-label": VerdictClassifier(guarantee="per-label"),
-    "risk-per-label": RiskController(per_label=True),
-    "risk-pac": RiskController(guarantee="pac"),
-    "risk-precision": RiskController(risk="precision"),
-    "selective-tolerance": SelectiveClassifier(tolerance=1, confidence=None),
-    "selective-empty": SelectiveClassifier(empty_only=True, confidence=None),
-    "selective-confidence": SelectiveClassifier(),
-}
-
-# A case is named MODEL.INPUT. These are kept as files too.
-SAVED = [
-    *(f"{kind}.{form}" for kind in KINDS for form in ("strata-groups", "features", "text")),
-    *(f"{variant}.scores" for variant in VARIANTS),
-    "verdicts.recalibrator",
-    "risk.unknown",
-    "risk.sparse",
-]
-FITTED = sorted(
-    {
-        *SAVED,
-        *(f"{kind}.{form}" for kind in KINDS for form in ("scores", "strata", "groups", "unknown")),
-        *(f"{kind}.sparse" for kind in ("regions", "verdicts", "risk", "selective")),
-        *(f"{kind}.recalibrator" for kind in ("verdicts", "risk", "selective")),
-    }
-)
-
-_SCORES = "--probabilities --features p_cow,p_cat,p_dog"
-_FEATURES = "--features x,y,colour"
-COMMANDS = {
-    "regions.scores": _SCORES,
-    "rakel.scores": f"{_SCORES} --kind rakel --measure euclidean",
-    "verdicts.scores": f"{_SCORES} --kind verdicts --guarantee per-label",
-    "risk.scores": f"{_SCORES} --kind risk",
-    "selective.scores": f"{_SCORES} --kind selective --confidence none",
-    "selective-confidence.scores": f"{_SCORES} --kind selective",
-    "risk.groups": f"{_SCORES} --kind risk --groups patient",
-    "regions.strata-groups": f"{_SCORES} --strata site --groups patient --calibration-size 0.5",
-    "verdicts.recalibrator": f"{_SCORES} --kind verdicts --recalibrator stacked",
-    "risk.features": f"{_FEATURES} --kind risk --calibration-size 0.9",
-    "regions.text": "--features text",
-    "verdicts.text": "--features text --kind verdicts",
-}
-
-
-def trains_a_classifier(case):
-    return case.endswith(("features", "text", "recalibrator"))
 
 
 def read(folder, name):
@@ -96,32 +39,17 @@ def inputs(case, rows):
         X = sparse.csr_array(scores * (scores > 0.05))
     if form == "recalibrator":
         X = X**0.3  # Sound probabilities would be left as they came.
+    if form.startswith("float"):
+        X = X.astype(form)
     return X, {"strata": rows["site"]} if "strata" in form else {}
-
-
-def fit(case, rows):
-    name, _, form = case.partition(".")
-    encoder = make_column_transformer((OneHotEncoder(), ["colour"]), remainder="passthrough")
-    settings = {
-        "features": {"estimator": make_pipeline(encoder, LogisticRegression(tol=1e-8))},
-        "text": {"estimator": "text"},
-        "recalibrator": {"recalibrator": "stacked"},
-        "unknown": {"missing_labels": "ignore"},
-    }
-    shared = {"estimator": "precomputed", "calibration_size": 0.5, "random_state": 0}
-    model = clone((KINDS | VARIANTS)[name]).set_params(**shared | settings.get(form, {}))
-    (X, keys), Y = inputs(case, rows), rows[LABELS]
-    if form == "unknown":
-        Y = Y.mask(np.arange(Y.size).reshape(Y.shape) % 7 == 0)
-    if "groups" in form:
-        keys["groups"] = rows["patient"]
-    return model.fit(X, Y, **keys)
 
 
 def answers(case, model, rows):
     """What the model says about the rows, as flat lists by name."""
     X, keys = inputs(case, rows)
-    found = {"predict": model.predict(X)}
+    # Up to format 3, a risk controller's `predict` ignored the risk and cut at a half.
+    is_risk = isinstance(model, RiskController)
+    found = {"predict": dense(model.predict_proba(X)) > 0.5 if is_risk else model.predict(X)}
     if isinstance(model, ConformalClassifier | RakelClassifier):
         regions = model.predict_regions(X, LEVEL, **keys)
         found["sizes"], found["contains"] = regions.sizes, regions.contains(rows[LABELS])
@@ -130,16 +58,44 @@ def answers(case, model, rows):
         for level in 0.01, 0.1, LEVEL, 0.3:
             found[f"select at {level}"] = model.select(X, level, **keys)
     else:
-        ask = model.predict_labels if isinstance(model, RiskController) else model.predict_verdicts
+        ask = model.predict_labels if is_risk else model.predict_verdicts
         found["answer"] = ask(X, LEVEL, **keys)
         found |= model.thresholds(LEVEL).select_dtypes("number").items()
-    if trains_a_classifier(case) and hasattr(model, "predict_proba"):
+    if case.endswith(("features", "text", "recalibrator")) and hasattr(model, "predict_proba"):
         found["predict_proba"] = model.predict_proba(X)[:4]
     return {name: flat(values) for name, values in found.items()}
 
 
+def dense(values):
+    return values.toarray() if sparse.issparse(values) else values
+
+
 def flat(values):
-    return (1 * np.ravel(values.toarray() if sparse.issparse(values) else values)).tolist()
+    values = np.ravel(dense(values))
+    return (1 * values if values.dtype == bool else values).tolist()
+
+
+def policy_answers(case, policy, rows):
+    X, keys = inputs(case, rows)
+    table = policy.predict(X, **keys).drop(columns="spot_check", errors="ignore")
+    found = {"significance_": policy.significance_, "spot_check": policy.spot_check, **table}
+    if "labelsets" in table:
+        members = [member for region in table["labelsets"] for member in region]
+        found["labelsets"] = ["|".join(member["labels"]) for member in members]
+        found["p_values"] = [member["p_value"] for member in members]
+    if isinstance(policy.model, RiskController | VerdictClassifier):
+        thresholds = policy.model.thresholds(policy.significance_).select_dtypes("number")
+        found |= {f"threshold {name}": column for name, column in thresholds.items()}
+    return {name: flat(values) for name, values in found.items()}
+
+
+def monitor_steps(monitor, folder):
+    found = {}
+    for night in "tuesday", "changed":
+        rows = read(folder, night)
+        monitor.update(rows[COLUMNS["scores"]], rows[LABELS], groups=rows["patient"])
+        found[night] = [monitor.n_seen_, monitor.alarm_ or 0]
+    return found
 
 
 def online_steps(online, rows):
@@ -157,15 +113,10 @@ def run(*words):
     return status, output.getvalue()
 
 
-def fit_by_command(case, folder, model):
-    options = f"--labels cat,dog,cow --jobs 1 {COMMANDS[case]}"
-    status, _ = run("fit", folder / "rows.csv", "-o", model, options)
-    assert status == 0
-
-
 def predict_by_command(case, folder, model):
-    options = f"--significance {LEVEL} --jobs 1" + " --strata site" * ("strata" in case)
-    status, output = run("predict", model, folder / "new.csv", options)
+    level = "" if case.startswith("policy") else f"--significance {LEVEL}"
+    strata = "--strata site" if "strata" in case else ""
+    status, output = run("predict", model, folder / "new.csv", "--jobs 1", level, strata)
     assert status == 0
     return output.splitlines()
 
@@ -176,3 +127,15 @@ def monitor_by_command(folder, state, night, flags=""):
     status, output = run("monitor", model, state, data, options, flags)
     facts = json.loads(output or "{}")
     return {"status": status, "rows": facts.get("rows"), "alarm": facts.get("alarm")}
+
+
+def ask(name, held, folder):
+    """The answers of an object that was saved from Python under that name."""
+    case = name.rpartition("/")[2]
+    # Narrow floats are asked on calibration rows, where rounding would break a tie.
+    rows = read(folder, "rows" if "float" in case else "new")
+    if isinstance(held, DriftMonitor):
+        return monitor_steps(held, folder)
+    if isinstance(held, OnlineController):
+        return online_steps(held, rows)
+    return (policy_answers if isinstance(held, Policy) else answers)(case, held, rows)

@@ -1,7 +1,9 @@
-"""A release's model files answer as they did, and the same seed still gives the same model."""
+"""A file that a release saved opens in every later one, and answers as it did."""
 
+import csv
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,93 +13,74 @@ from labelsure import load, save
 from release import cases
 from versions import needs
 
-FOLDER = Path(__file__).with_name("5f4d086")
-KEPT = json.loads((FOLDER / "answers.json").read_text())
-ROWS, NEW = cases.read(FOLDER, "rows"), cases.read(FOLDER, "new")
-
-# Cases whose method has improved since. Only their files must still answer as they did.
-IMPROVED = {"selective-confidence.scores"}
+HERE = Path(__file__).parent
+FORMATS = {"b58b1eb": 1, "5f4d086": 2, "675e29c": 3}
+NEWER = needs("scikit-learn", "1.9", "the file holds a classifier of that version")
+FILES = [
+    pytest.param(
+        release,
+        name := path.relative_to(HERE / release).with_suffix("").as_posix(),
+        marks=[NEWER] * name.endswith(("features", "/joint")),
+    )
+    for release in FORMATS
+    for path in sorted((HERE / release).rglob("*.labelsure"))
+]
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:.*It is from scikit-learn", "ignore::labelsure.GuaranteeWarning"
+    "ignore:.*It is from scikit-learn",
+    "ignore::labelsure.LabelsureWarning",
 )
 
 
-def files(origin):
-    newer = needs("scikit-learn", "1.9", "the file holds a classifier of that version")
-    names = sorted(path.stem for path in (FOLDER / origin).iterdir())
-    return [pytest.param(name, marks=[newer] if "features" in name else []) for name in names]
+def columns(lines):
+    return {name: values for name, *values in zip(*csv.reader(lines), strict=True)}
 
 
-def fits(origin):
-    recorded = {name.partition("/")[2] for name in KEPT if name.startswith(f"{origin}/")}
-    return sorted(recorded - IMPROVED)
+def found_and_kept(folder, name, path):
+    """What the file at that path answers now, and what the release recorded."""
+    origin, _, case = name.partition("/")
+    if origin == "plugins":
+        kept = json.loads((folder / origin / "expected.json").read_text())
+        (method, options, answer), model = kept["answers"][case], load(path)
+        assert getattr(model, "model", model).label_names_ == ("a", "b", "c")
+        found = getattr(model, method)(kept["X"], **options)
+        if case == "policy":
+            found = found[["a", "b", "c", "selected", "doubt"]]
+        found = str(found) if isinstance(answer, str) else np.asarray(found, dtype=float)
+        return {method: found}, {method: answer}
+    kept = json.loads((folder / "answers.json").read_text())[name]
+    if origin == "command":
+        return columns(cases.predict_by_command(case, folder, path)), columns(kept)
+    if origin == "monitor":
+        return {night: cases.monitor_by_command(folder, path, night) for night in kept}, kept
+    return cases.ask(name, load(path), folder), kept
 
 
-def is_trained(case):
-    """The measure of regions has weights to train, even on probabilities."""
-    return cases.trains_a_classifier(case) or case.startswith("regions")
+@pytest.mark.parametrize("saved_again", [False, True], ids=["loaded", "saved-again"])
+@pytest.mark.parametrize(("release", "name"), FILES)
+def test_a_released_file_answers_as_it_did(release, name, saved_again, tmp_path):
+    path = Path(shutil.copy(HERE / release / f"{name}.labelsure", tmp_path))
+    if saved_again:
+        save(load(path), path)
+    found, kept = found_and_kept(HERE / release, name, path)
+    for key, answer in kept.items():  # Later releases may add columns.
+        if np.asarray(answer).dtype.kind == "f":
+            np.testing.assert_allclose(found[key], answer, rtol=1e-9, atol=1e-12, err_msg=key)
+        else:
+            np.testing.assert_equal(found[key], answer, err_msg=key)
 
 
-def differences(found, kept, trained=False):
-    """The names whose values differ.
+@pytest.mark.parametrize(("release", "version"), FORMATS.items())
+def test_every_released_format_has_its_files(release, version):
+    def version_of(path):
+        with zipfile.ZipFile(path) as archive:
+            return json.loads(archive.read("model.json"))["format_version"]
 
-    Training ends a little elsewhere on another machine. That moves probabilities and thresholds
-    slightly, and may take a row or two past a threshold or a rank.
-    """
-
-    def agree(now, then):
-        misses = ~np.isclose(now, then, rtol=0, atol=2e-3 if trained else 1e-9)
-        return misses.sum() <= (2 if trained and len(then) >= len(NEW) else 0)
-
-    return [name for name, then in kept.items() if not agree(found[name], then)]
+    assert set(map(version_of, (HERE / release).rglob("*.labelsure"))) == {version}
 
 
-@pytest.mark.parametrize("case", files("python"))
-def test_a_file_from_python_answers_as_it_did(case, tmp_path):
-    model = load(FOLDER / "python" / f"{case}.labelsure")
-    save(model, tmp_path / "again")
-    for opened in model, load(tmp_path / "again"):
-        assert not differences(cases.answers(case, opened, NEW), KEPT[f"python/{case}"])
-
-
-@pytest.mark.parametrize("case", fits("python"))
-def test_a_seeded_fit_answers_as_it_did(case):
-    found = cases.answers(case, cases.fit(case, ROWS), NEW)
-    assert not differences(found, KEPT[f"python/{case}"], is_trained(case))
-
-
-@pytest.mark.parametrize("case", files("command"))
-def test_a_file_from_the_command_line_answers_as_it_did(case):
-    model = FOLDER / "command" / f"{case}.labelsure"
-    assert cases.predict_by_command(case, FOLDER, model) == KEPT[f"command/{case}"]
-
-
-@pytest.mark.parametrize("case", fits("command"))
-def test_a_seeded_command_answers_as_it_did(case, tmp_path):
-    cases.fit_by_command(case, FOLDER, tmp_path / "model")
-    found, kept = (
-        cases.predict_by_command(case, FOLDER, tmp_path / "model"),
-        KEPT[f"command/{case}"],
-    )
-    if is_trained(case):
-        assert len({line.partition(",")[0] for line in set(found) ^ set(kept)}) <= 2
-    else:
-        assert found == kept
-
-
-def test_a_monitor_state_refuses_a_repeat_and_rings_where_it_did(tmp_path):
-    state = Path(shutil.copy(FOLDER / "monitor.labelsure", tmp_path))
-    found = {night: cases.monitor_by_command(FOLDER, state, night) for night in KEPT["monitor"]}
-    assert found == KEPT["monitor"]
-
-
-def test_an_online_controller_goes_on_as_it_did():
-    found = cases.online_steps(load(FOLDER / "online.labelsure"), NEW)
-    assert not differences(found, KEPT["online"])
-
-
-@pytest.mark.parametrize("case", ["regions.scores", *(f"{kind}.text" for kind in cases.KINDS)])
-def test_the_allowance_for_rounding_does_not_hide_another_split(case):
-    found = cases.answers(case, cases.fit(case, ROWS[::-1]), NEW)
-    assert differences(found, KEPT[f"python/{case}"], trained=True)
+@pytest.mark.parametrize(
+    ("name", "learnt"), [("recall", False), pytest.param("joint", True, marks=NEWER), ("mlp", True)]
+)
+def test_a_version_1_model_knows_whether_its_rows_may_calibrate(name, learnt):
+    assert load(HERE / "b58b1eb" / "plugins" / f"{name}.labelsure").seen_.learnt is learnt

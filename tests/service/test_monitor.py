@@ -333,7 +333,7 @@ def test_late_rows_that_were_never_given_are_watched(n_given):
 
 @pytest.mark.filterwarnings("ignore:.*It is from scikit-learn")
 def test_a_released_state_goes_on_and_trusts_late_rows():
-    monitor = load(Path(__file__).parents[1] / "storage" / "version-2" / "monitor.labelsure")
+    monitor = load(Path(__file__).parents[1] / "release/5f4d086/plugins/monitor.labelsure")
     proba, truth = fair_scores(100, len(monitor.model.label_names_), seed=7)
     before = monitor.n_seen_
     assert monitor.update(proba[:60]).update(proba[:80]).n_seen_ == before + 80
