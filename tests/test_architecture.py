@@ -5,6 +5,9 @@ import functools
 import graphlib
 import importlib
 import re
+import subprocess
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -97,6 +100,29 @@ def test_imports_run_one_way(layer):
 
 def test_every_public_name_resolves():
     assert all(getattr(labelsure, name) is not None for name in labelsure.__all__)
+
+
+def test_importing_every_name_needs_no_extra():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    packages = {re.match(r"[\w-]+", line)[0] for lines in extras.values() for line in lines}
+    absent = sorted(packages - {"labelsure", "scikit-learn", "scipy"} | {"arff"})
+    assert {"hypothesis", "matplotlib"} < set(absent)
+    program = f"""
+import sys
+from importlib.machinery import PathFinder
+
+class WithoutExtras(PathFinder):
+    @classmethod
+    def find_spec(cls, name, *rest):
+        return None if name in {absent} else super().find_spec(name, *rest)
+
+sys.meta_path[sys.meta_path.index(PathFinder)] = WithoutExtras
+from labelsure import *
+Policy, plots.plot_drift
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
