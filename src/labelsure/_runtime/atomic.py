@@ -1,17 +1,15 @@
 """Writing a file so that a failure leaves the old one whole."""
 
+import errno
 import os
 import shutil
-import time
-import uuid
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-_DRAFT = ".labelsure-{}.part"
-_OPEN_FILES = "/proc/self/fd"
-_DAY = 24 * 60 * 60
+from filelock import FileLock
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
@@ -29,20 +27,32 @@ def require_writable(path: str | os.PathLike[str]) -> None:
             raise PermissionError(f"Cannot write {path}: {what} is read-only.")
 
 
-def _sweep(folder: Path) -> None:
-    """Remove the drafts of killed runs. A younger one may still be in use."""
-    for draft in folder.glob(_DRAFT.format("[0-9a-f]" * 32)):
-        with suppress(OSError):  # It may be another user's, or gone already.
-            if draft.stat().st_mtime < time.time() - _DAY:
-                draft.unlink()
+def _keep_access(old: Path, new: Path) -> None:
+    """Give the new file the owner, group and permissions of the old one, or else less access."""
+    was = old.stat()
+    if os.name == "posix":
+        for owner, group in (-1, was.st_gid), (was.st_uid, -1):
+            with suppress(OSError):  # Only a member may set a group, and the superuser an owner.
+                os.chown(new, owner, group)
+    shutil.copystat(old, new)  # Unlike the mode alone, this keeps Linux's access control lists.
+    os.utime(new)
+    if new.stat().st_gid != was.st_gid:
+        # People move between "group" and "others", so each gets only what both had.
+        shared = was.st_mode & (was.st_mode >> 3) & 0o7
+        new.chmod(was.st_mode & 0o700 | shared << 3 | shared)
 
 
-def _open_unnamed(folder: Path) -> int | None:
-    """A file that ends with the process unless it gets a name. Most of Linux's disks offer one."""
-    if hasattr(os, "O_TMPFILE") and os.path.isdir(_OPEN_FILES):
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    return None
+def _sync(folder: Path) -> None:
+    """Until its folder is on disk, a power cut can undo a file's replacement."""
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EINVAL):  # Windows and some mounts cannot.
+            raise
 
 
 @contextmanager
@@ -52,35 +62,19 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             yield file
         return
     target = Path(path).resolve()
-    _sweep(target.parent)
-    draft, unnamed = target.with_name(_DRAFT.format(uuid.uuid4().hex)), _open_unnamed(target.parent)
-    written = draft if unnamed is None else f"{_OPEN_FILES}/{unnamed}"
-    try:
-        with open(draft if unnamed is None else unnamed, mode, **options) as file:
-            if target.exists():
-                shutil.copymode(target, written)
+    # In a private folder, the draft can have the usual mode while nobody else may open it.
+    with tempfile.TemporaryDirectory(".part", ".labelsure-", target.parent) as folder:
+        with open(draft := Path(folder, "draft"), mode, **options) as file:
             yield file
             file.flush()
+            if target.exists():
+                _keep_access(target, draft)
             os.fsync(file.fileno())
-            if unnamed is not None:
-                # A link cannot replace a file. Without a dir_fd, Python may not follow `written`.
-                os.link(written, draft, src_dir_fd=unnamed)
         os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+    _sync(target.parent)
 
 
-@contextmanager
-def locked(path: str | os.PathLike[str]) -> Iterator[None]:
-    """On Unix, runs that read and rewrite files in one folder take turns."""
-    if os.name != "posix":
-        yield
-        return
-    import fcntl
-
-    folder = os.open(Path(path).resolve().parent, os.O_RDONLY)
-    try:
-        fcntl.flock(folder, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(folder)
+def locked(path: str | os.PathLike[str]) -> AbstractContextManager[object]:
+    """Runs that read and rewrite one file take turns, whichever users they belong to."""
+    target = Path(path).resolve()
+    return FileLock(target.with_name(f".{target.name}.lock"), mode=0o666)
