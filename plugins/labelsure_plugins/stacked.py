@@ -1,11 +1,11 @@
 """The `stacked` recalibrator."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import attrs
 import numpy as np
 from scipy.special import expit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.extmath import randomized_svd
 
 from labelsure.typing import Bools, Floats, Ints
@@ -32,6 +32,11 @@ class Stacked(BaseEstimator):
     shrunk strongly, by an amount chosen on folds. Unless those folds show a clear gain, the
     probabilities are returned as they came. Any other X is taken as plain features.
 
+    Parameters
+    ----------
+    is_on : bool, optional
+        True always recalibrates, and False never does. By default the folds decide.
+
     Examples
     --------
     >>> rng = np.random.default_rng(0)
@@ -40,6 +45,8 @@ class Stacked(BaseEstimator):
     >>> bool(recalibrator.predict_proba([[0.7, 0.7]]).max() < 0.3)
     True
     """
+
+    is_on: bool | None = None
 
     clip_: float | None = attrs.field(init=False)
     centre_: Floats = attrs.field(init=False)
@@ -69,9 +76,14 @@ class Stacked(BaseEstimator):
                 self.projection_ = axes.T / scale[:, None]
             tables = *self._features(logits, Y.shape[1]), Y, known
             problem = _Problem(*(table.astype(np.float32) for table in tables))
-            ridge = problem.best_ridge(must_gain=self.clip_ is not None)
+            must_gain = self.clip_ is not None and self.is_on is None
+            ridge = None if self.is_on is False else problem.best_ridge(must_gain)
             self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
         return self
+
+    def settled(self) -> Self:
+        """An unfitted copy that is on or off as this one is, whichever rows it gets."""
+        return cast(Self, clone(self).set_params(is_on=self.context_ is not None))
 
     def predict_proba(self, X: Data) -> Floats:
         X = np.array(X, dtype=np.float64)

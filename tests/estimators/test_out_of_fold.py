@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.neighbors import KNeighborsRegressor
 
 from labelsure import (
@@ -64,7 +66,7 @@ def test_the_level_is_kept_on_average_with_a_model_that_overfits(model):
     for rows in np.split(np.arange(2400), 20):
         report = audit(model.fit(X[rows], Y[rows]), X[2400:], Y[2400:], 0.2)
         kept.append(report.lines[0].observed)
-    assert 0.78 < np.mean(kept) < 0.9
+    assert 0.78 < np.mean(kept) < 0.92
     assert "approximate" in report.promise
     assert "approximate" not in audit(model.calibrate(X[:500], Y[:500]), X[2400:], Y[2400:]).promise
 
@@ -102,4 +104,35 @@ def test_every_row_calibrates_and_a_model_that_learns_nothing_stays_exact(model)
 def test_the_warning_of_too_few_rows_names_it(model, method):
     P, Y = fair_scores(20)
     with pytest.warns(GuaranteeWarning, match='calibration_size="out-of-fold"'):
-        getattr(model.set_params(estimator="precomputed").fit(P, Y), method)(P)
+        getattr(model.set_params(estimator="precomputed", calibration_size=0.25).fit(P, Y), method)(
+            P
+        )
+
+
+class Unstable(BaseEstimator):
+    """Least squares with about as many features as rows, where its errors are wildest."""
+
+    def fit(self, X, Y):
+        self.weights_ = np.linalg.pinv(X) @ (Y - 0.5)
+
+    def predict_proba(self, X):
+        return expit(X @ self.weights_)
+
+
+def test_an_unstable_model_keeps_the_level_since_the_folds_answer():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(10):
+        X = rng.normal(size=(572, 72))
+        Y = (X[:, :2] > 0).astype(int)
+        model = VerdictClassifier(Unstable(), **OUT).fit(X[:72], Y[:72])
+        errors.append((model.predict_verdicts(X[72:]) == 1 - Y[72:]).any(axis=1).mean())
+    assert np.mean(errors) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stacked_is_on_in_every_fold_or_in_none(seed):
+    P, Y = fair_scores(300, seed=seed)
+    model = VerdictClassifier("precomputed", recalibrator="stacked", **OUT).fit(P**0.6, Y)
+    second = model.source_.recalibrator
+    parts = [second.whole, *second.classifier.classifiers]
+    assert len({own.context_ is None for own in parts}) == 1

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import bdtr, rel_entr
+from scipy.special import bdtr
 
 from labelsure._tables.shapes import Bools, Floats
 
@@ -14,13 +14,6 @@ _ANCHORS = {1 / 3: 0.2, 1: 0.4, 3: 0.2, 9: 0.1}  # Multiples of the odds of the 
 def binomial(wrong: Any, counted: Any, risk: Any) -> Floats:
     """The exact p-value, for losses of 0 and 1."""
     return np.asarray(bdtr(np.minimum(wrong, counted), np.asarray(counted, dtype=np.int64), risk))
-
-
-def hoeffding_bentkus(lost: Floats, counted: Floats, risk: float) -> Floats:
-    """It needs only the sum of the losses."""
-    mean = np.minimum(lost / np.maximum(counted, 1), risk)
-    hoeffding = np.exp(-counted * (rel_entr(mean, risk) + rel_entr(1 - mean, 1 - risk)))
-    return np.asarray(np.minimum(hoeffding, np.e * binomial(np.ceil(lost), counted, risk)))
 
 
 def betting(losses: Floats, risk: float, aim: float, adapts: bool = True) -> float:

@@ -1,33 +1,81 @@
 """The mix of easy and hard rows in a sample, which shows when only some were given labels."""
 
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import attrs
 import numpy as np
+from scipy.stats import betabinom
 
+from labelsure._runtime.stored import stored
 from labelsure._tables.cells import in_blocks, packed
-from labelsure._tables.shapes import Cells, Floats
+from labelsure._tables.shapes import Cells, Floats, Ints
 
-_MOST_ROWS = 512
-_SHARES = (0.1, 0.25, 0.5)
-_PLAINLY_FEWER, _STANDARD_ERRORS = 2.5, 4
+_MOST_ROWS = 1024
+_SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
+_ENDS = {"easy": 1, "hard": -1}
+_PLAINLY_FEWER = 2.5
+_FAIR_REFUSED = 0.01
 
 
-def mix_of(proba: Cells) -> Floats:
-    """(n, 2): for evenly spaced rows, the uncertainty of all their labels and of the least sure."""
+@stored("spread", "edges", "counts", "n_rows")
+@attrs.frozen(eq=False)
+class Spread:
+    """How hard `n_rows` rows were by one figure: `counts` of them were at most `edges`.
+
+    Both have a line for each end, and for the hard end the figure is negated.
+    """
+
+    edges: Floats
+    counts: Ints
+    n_rows: int
+
+    @classmethod
+    def of(cls, hardness: Floats) -> "Spread":
+        ranked = np.sort(np.clip(hardness, -1e30, 1e30))
+        ends = np.array([ranked, -ranked[::-1]])
+        edges = ends[:, (_SHARES * len(ranked)).astype(int)]
+        # Rows that tie stay on one side, and no row's exact figure is kept.
+        edges = (edges + 1e-5 * np.abs(edges)).astype(np.float32).astype(np.float64)
+        counts = [own.searchsorted(at, "right") for own, at in zip(ends, edges, strict=True)]
+        return cls(edges, np.array(counts), len(ranked))
+
+    def lacking(self, hardness: Floats, chance: float) -> str | None:
+        """The end of which these rows have plainly fewer. Fair rows show one with that chance."""
+        n_rows, hardness = len(hardness), np.clip(hardness, -1e30, 1e30)
+        for (end, sign), edges, usual in zip(_ENDS.items(), self.edges, self.counts, strict=True):
+            counts = np.sort(sign * hardness).searchsorted(edges, "right")
+            if (is_few := _PLAINLY_FEWER * counts * self.n_rows < usual * n_rows).any():
+                # The exact law of a fair sample's count, below an order statistic of another.
+                law = n_rows, usual[is_few], self.n_rows + 1 - usual[is_few]
+                if betabinom.cdf(counts[is_few], *law).min() < chance / self.edges.size:
+                    return end
+        return None
+
+
+Mix: TypeAlias = Mapping[str, Spread]
+
+
+def hardness_of(proba: Cells) -> dict[str, Floats]:
+    """For evenly spaced rows, the figures by which people choose the rows to look at."""
 
     def of_block(block: Cells) -> Floats:
         variances = (p := packed(block)) * (1 - p)
-        return np.column_stack([variances.sum(axis=1), variances.max(axis=1)])
+        return np.column_stack([variances.sum(axis=1), variances.max(axis=1), -p.max(axis=1)])
 
-    return np.asarray(in_blocks(of_block, proba[:: 1 + proba.shape[0] // _MOST_ROWS]))
+    figures = in_blocks(of_block, proba[:: 1 + proba.shape[0] // _MOST_ROWS])
+    return dict(zip(["all labels", "least sure", "likeliest"], figures.T, strict=True))
 
 
-def lacking(usual: Floats, mix: Floats) -> str | None:
-    """The rows, "easy" or "hard", of which a sample has plainly fewer than usual."""
-    for rows, sign in ("easy", 1), ("hard", -1):
-        edges = np.quantile(sign * usual, _SHARES, axis=0, method="lower")[:, None]
-        edges = edges + 1e-6 * np.abs(edges)  # Rows that tie stay on one side.
-        before, now = ((sign * own <= edges).mean(axis=1) for own in (usual, mix))
-        both = (len(usual) * before + len(mix) * now) / (len(usual) + len(mix))
-        noise = np.sqrt(both * (1 - both) * (1 / len(usual) + 1 / len(mix)))
-        if ((_PLAINLY_FEWER * now < before) & (before - now > _STANDARD_ERRORS * noise)).any():
-            return rows
+def unfairness(usual: Mix, hardness: Mapping[str, Floats]) -> str | None:
+    """Why the rows are no fair sample, in words. At most 1 fair sample in 100 is told so."""
+    shared = [name for name in usual if name in hardness]
+    for name in shared:
+        if end := usual[name].lacking(hardness[name], _FAIR_REFUSED / len(shared)):
+            return (
+                f"are no fair sample: they have far fewer {end} rows than usual, as when only the "
+                f"{'reviewed' if end == 'easy' else 'accepted'} rows get labels. Use rows that "
+                "were drawn at random, as a policy's spot checks are. If these were, the data has "
+                "changed: say so with fair_sample=True (--fair-sample)."
+            )
     return None

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import cut, packed, values_at, without
+from labelsure._tables.cells import cut, packed, row_blocks, values_at, without
 from labelsure._tables.shapes import Cells, Floats
 
 _FEWEST_ROWS = 20
@@ -27,6 +27,22 @@ def warn_of_signs(proba: Cells, rows: Rows, may_leak: bool) -> None:
     if may_leak:
         _warn_if_too_good(proba, Y, unknown)
     _warn_if_mispaired(proba, Y, unknown, rows.label_names)
+
+
+def refuse_truth_as_scores(scores: Cells, rows: Rows, were_graded: bool) -> None:
+    """A few hard tags may all be right, unless the model used to give graded scores."""
+    if rows.n_rows < _FEWEST_ROWS and not were_graded:
+        return
+    for some in slice(_FEWEST_ROWS), *row_blocks(scores):
+        own, Y, unknown = cut(some, scores, rows.Y, rows.unknown)
+        if (without(own, unknown) != Y).sum():
+            return
+    if rows.Y.sum():
+        raise GuaranteeError(
+            f"The scores equal the true labels in all {rows.n_rows:,} rows, so they show nothing "
+            "of the model's mistakes. Give the model's own scores. If these are its own, label "
+            "more rows, until some show a mistake."
+        )
 
 
 def _warn_if_too_good(proba: Cells, Y: Cells, unknown: Cells) -> None:

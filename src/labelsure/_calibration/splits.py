@@ -11,10 +11,10 @@ import numpy as np
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Ints
 
-OUT_OF_FOLD = "out-of-fold"
+AUTO, OUT_OF_FOLD = "auto", "out-of-fold"
 OUT_OF_FOLD_CURE = (
-    f'If labelled rows are scarce, calibration_size="{OUT_OF_FOLD}" lets all of them calibrate, '
-    "with an approximate guarantee."
+    f'If some labelled rows were kept for training, calibration_size="{OUT_OF_FOLD}" lets all of '
+    "them calibrate, with an approximate guarantee."
 )
 
 
@@ -22,8 +22,8 @@ def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:
     """The training rows and the calibration rows."""
     if not isinstance(share, Real) or not 0 <= float(share) < 1:
         raise ValueError(
-            f'calibration_size must be a share from 0 to below 1, or "{OUT_OF_FOLD}", '
-            f"got {share!r}."
+            f'calibration_size must be a share from 0 to below 1, "{AUTO}" or '
+            f'"{OUT_OF_FOLD}", got {share!r}.'
         )
     n_groups = int(groups.max()) + 1
     n_held = math.ceil(round(float(share) * n_groups, 9))

@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from labelsure._calibration.bands import bands_of
+from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
+from labelsure._calibration.mix import Mix
 from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
 class Calibrator(Protocol):
@@ -36,13 +38,15 @@ Summary: TypeAlias = Any  # A calibrator, of the class that its kind of answer k
 class Assignment:
     """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves.
 
-    Each of `others` is like `index`, and puts the row in one more stratum.
+    Each of `others` is like `index`, and puts the row in one more stratum. The `blank` rows have
+    no score at all, unlike any calibration row.
     """
 
     strata: Sequence[str | None]
     index: Ints
     calibrators: Sequence[Summary]
     others: tuple[Ints, ...] = ()
+    blank: Bools | None = None
 
     def __iter__(self) -> Iterator[tuple[str | None, Ints, Summary]]:
         if self.others:
@@ -59,7 +63,8 @@ class Assignment:
         used, positions = np.unique(chosen, return_inverse=True)
         index, *others = np.split(positions, 1 + len(self.others))
         strata, calibrators = ([own[i] for i in used] for own in (self.strata, self.calibrators))
-        return Assignment(strata, index, calibrators, tuple(others))
+        blank = None if self.blank is None else self.blank[rows]
+        return Assignment(strata, index, calibrators, tuple(others), blank)
 
     def safest(self, choose: np.ufunc, *thresholds: Floats) -> tuple[Ints, list[Floats]]:
         """From thresholds with a line per stratum: each row's line, and the combined lines."""
@@ -79,7 +84,7 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 
 @stored(
     "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
-    "edges", "is_approximate", "mix", "lacks",
+    "edges", "is_approximate", "mix", "flaw", "gaps",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Strata:
@@ -98,8 +103,9 @@ class Strata:
     n_columns: int = 0  # Of strata that are not crossed.
     edges: Floats | None = None  # Of the bands of difficulty.
     is_approximate: bool = False  # The rows calibrated out of fold, and then trained too.
-    mix: Floats | None = None  # Of the latest calibration rows that were taken for a fair sample.
-    lacks: str | None = None  # The rows that these plainly lack, if they are no such sample.
+    mix: Mix = attrs.Factory(dict)
+    flaw: str = ""  # A sentence that weakens the promise. Only an older file can have one.
+    gaps: Gaps = attrs.Factory(Gaps)  # Of precomputed scores.
 
     @property
     def is_stratified(self) -> bool:

@@ -51,7 +51,7 @@ def scores_of(model: CalibratedEstimator, evidence: Said, proba: Cells, rows: Ro
 
 def learns(model: CalibratedEstimator) -> bool:
     """Whether `fit` would learn anything from its rows."""
-    return model._learns()
+    return bool(model._learners())
 
 
 def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:

@@ -14,13 +14,14 @@ from sklearn.utils import check_random_state
 
 from labelsure._calibration import leaks, signs
 from labelsure._calibration.bands import band_edges, bands_of
-from labelsure._calibration.mix import mix_of
+from labelsure._calibration.gaps import Gaps
+from labelsure._calibration.mix import Spread, hardness_of, unfairness
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.settings import is_same
-from labelsure._calibration.splits import OUT_OF_FOLD, hold_out, one_per_group
+from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, hold_out, one_per_group
 from labelsure._calibration.strata import Assignment, Strata, partings
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._estimators.calibrating import Judged, calibrators_of, joined_proba, require_nested
 from labelsure._estimators.kind import AnswerKind, Said
 from labelsure._estimators.thresholds import threshold_table
@@ -51,6 +52,8 @@ from labelsure._training.training import (
 )
 
 _CALIBRATION_FOLDS = 5
+# The share that calibrates, by the hungriest part that learns from the other rows.
+_SHARE_BESIDE = {"classifier": 0.25, "recalibrator": 0.5, "bands": 0.8}
 
 
 @stored(
@@ -89,7 +92,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         sample_weight: Data = None,
         y: Data = None,
     ) -> Self:
-        """Train, and calibrate on a random share `calibration_size` of the rows, held out.
+        """Train on some of the rows and calibrate on the others, as `calibration_size` says.
 
         Parameters
         ----------
@@ -144,23 +147,31 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if is_scores:  # Before the split, so that an error gives the row as the user knows it.
             read_probabilities(X, self.schema_.columns or given)
         share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
-        is_out_of_fold = isinstance(share, str) and share == OUT_OF_FOLD
-        kept, held = hold_out(rows.group_numbers, 0 if is_out_of_fold else share, self.seed_)
-        if rows.strata and not (len(held) or is_out_of_fold):
+        learners = self._learners()
+        if isinstance(share, str) and share == AUTO:
+            share = min((_SHARE_BESIDE[part] for part in learners), default=OUT_OF_FOLD)
+        uses_all = isinstance(share, str) and share == OUT_OF_FOLD
+        kept, held = hold_out(rows.group_numbers, 0 if uses_all else share, self.seed_)
+        if rows.strata and not (len(held) or uses_all):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
         untrained, evidence = copy.copy(self), self._train(training)
         if self.difficulty_bands:
             proba = evidence().proba if evidence else self.source_.proba(training.X)
             self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
-        learnt = self._learns()
-        self.seen_ = leaks.Seen.of_training(training, given, is_scores, learnt)
+        self.seen_ = leaks.Seen.of_training(training, given, is_scores, bool(learners))
         may_leak = has_pretrained_part(self.estimator)
-        if is_out_of_fold and learnt:
-            self._calibrate(rows, may_leak, untrained._fold_models(training))
-        elif is_out_of_fold or len(held):
+        if uses_all and learners:
+            folds = list(untrained._settled_by(self)._fold_models(training))
+            self.source_ = self.source_.averaged([model.source_ for _, model in folds])
+            self._calibrate(rows, may_leak, folds)
+        elif uses_all or len(held):
             del training, evidence
             self._calibrate(rows.take(held) if len(held) else rows, may_leak)
+
+    def _settled_by(self, whole: Self) -> Self:
+        """With the choices that the parts made on all rows, so that every fold makes the same."""
+        return self
 
     def _fold_models(self, training: Training) -> Iterator[tuple[Ints, Self]]:
         """The rows of each fold, and a copy that was trained on the others."""
@@ -172,37 +183,67 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             model._train(training.take(seen))
             yield unseen, model
 
-    def calibrate(self, X: Data, Y: Data, *, strata: Data = None, groups: Data = None) -> Self:
-        """Replace the calibration, without refitting. The rows must be new to the model.
+    def calibrate(
+        self,
+        X: Data,
+        Y: Data,
+        *,
+        strata: Data = None,
+        groups: Data = None,
+        fair_sample: bool = False,
+    ) -> Self:
+        """Replace the calibration, without refitting, on a random sample of new rows.
 
-        The arguments are those of `fit`.
+        Parameters
+        ----------
+        X, Y, strata, groups
+            As in `fit`. A model that has strata or groups needs them here too.
+        fair_sample : bool, default=False
+            States that the rows were drawn at random, though their mix has changed.
+
+        Raises
+        ------
+        GuaranteeError
+            If the rows would void the promise. The model then stays as it was.
         """
         require_fitted(self)
+        fresh, old = copy.copy(self), getattr(self, "calibration_", None)
+        if old:  # The new scores may be cut in another way.
+            fresh.calibration_ = attrs.evolve(old, gaps=Gaps())
         strata = self.schema_.strata_in(X) if strata is None else strata
-        rows = self._labelled_rows(X, Y, strata, groups)
+        groups = groups_in(self.schema_, X) if groups is None else groups
+        rows = fresh._labelled_rows(X, Y, strata, groups)
+        if old and old.is_stratified and not rows.strata:
+            raise GuaranteeError(
+                "This model keeps its promise within each stratum, and these rows have none. Pass "
+                "strata= (--strata), or fit a new model without strata."
+            )
+        if ((old and old.seen) or self.seen_).has_groups and not rows.groups:
+            raise GuaranteeError(
+                "This model was fitted with groups, and these rows have none, so a large group "
+                "would count many times. Pass groups= (--groups)."
+            )
         if reused := self.seen_.trained_on(rows):
-            warn(
-                f"calibrate was given {reused} that fit trained on, so the guarantee does not "
-                "hold. Calibrate on rows that the model has never seen.",
-                GuaranteeWarning,
+            raise GuaranteeError(
+                f"calibrate was given {reused} that fit trained on. The model does better there "
+                "than on new rows, so calibrate on rows that it has never seen."
             )
-        if self.seen_.has_groups and not rows.groups:
-            warn(
-                "fit had groups, and calibrate has none. If a group has several of these rows, the "
-                "guarantee does not hold: pass groups= here too.",
-                GuaranteeWarning,
-            )
-        self._calibrate(rows, not reused)
-        self.schema_ = self.schema_.with_keys(strata, groups)
+        fresh._calibrate(rows, True, is_fair=fair_sample)
+        fresh.schema_ = self.schema_.with_keys(strata, groups)
+        self.__dict__ = fresh.__dict__
         return self
 
     def _calibrate(
-        self, rows: Rows, may_leak: bool, folds: Iterable[tuple[Ints, Self]] | None = None
+        self,
+        rows: Rows,
+        may_leak: bool,
+        folds: Iterable[tuple[Ints, Self]] | None = None,
+        is_fair: bool = False,
     ) -> None:
         kind, n_given, rng = self._kind(), rows.n_rows, np.random.default_rng([self.seed_, 3])
         rows = one_per_group(with_known_labels(rows, "calibration"), rng)
-        settings = self._settings(kind)
-        if not hasattr(self, "calibration_") or not is_same(self.calibration_.settings, settings):
+        settings, old = self._settings(kind), getattr(self, "calibration_", None)
+        if not (is_renewal := old and is_same(old.settings, settings)):
             self._verify(kind)
         n_bands, edges = getattr(self, "band_edges_", (None, None))
         if self.difficulty_bands not in (None, n_bands):
@@ -212,25 +253,37 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             )
         edges = edges if self.difficulty_bands else None
         report(f"calibrating on {rows.n_rows:,} rows")
-        fresh = copy.copy(self)  # A failure must leave the old calibration with its own source.
+        gaps = Gaps()
         if is_scores := is_precomputed(self.estimator):
-            fresh.source_ = self.source_.as_precise_as(self._read_rows(rows.X))
+            self.source_ = self.source_.as_precise_as(scores := self._read_rows(rows.X))
+            were_graded = bool(
+                old and "least sure" in old.mix and old.mix["least sure"].edges.any()
+            )
+            signs.refuse_truth_as_scores(self.source_.raw_proba(scores), rows, were_graded)
+            gaps = Gaps.of(scores)
         parts = (
             []
             if folds
-            else [Judged(np.arange(rows.n_rows), kind, *fresh._evidence_and_proba(rows.X))]
+            else [Judged(np.arange(rows.n_rows), kind, *self._evidence_and_proba(rows.X))]
         )
         for unseen, model in folds or ():
             if len(own := np.flatnonzero(np.isin(rows.positions, unseen))):
                 parts.append(
                     Judged(own, model._kind(), *model._evidence_and_proba(rows.take(own).X))
                 )
-        signs.warn_of_signs(proba := joined_proba(parts), rows, may_leak)
+        proba = joined_proba(parts)
         ways = partings(
             rows.strata, self.cross_strata, None if edges is None else bands_of(proba, edges)
         )
+        found = calibrators_of(parts, rows, ways, not is_scores and is_single_precision(proba))
+        hardness = hardness_of(proba)
+        if doubts := [own.doubts for own in found.values() if hasattr(own, "doubts")]:
+            hardness["doubt"] = np.concatenate(doubts)
+        if old and not is_fair:
+            _require_fair(old, hardness if is_renewal else hardness_of(proba))
+        signs.warn_of_signs(proba, rows, may_leak)
         self.calibration_ = Strata(
-            calibrators_of(parts, rows, ways, not is_scores and is_single_precision(proba)),
+            found,
             copy.deepcopy(settings),
             seen=leaks.Seen.of(leaks.score_digests(proba, rows.Y), rows.groups, False),
             n_given=n_given,
@@ -239,9 +292,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             n_columns=len(rows.strata.parts) if rows.strata and not self.cross_strata else 0,
             edges=edges,
             is_approximate=folds is not None,
-            mix=mix_of(proba),
+            mix={name: Spread.of(own) for name, own in hardness.items()},
+            gaps=gaps,
         )
-        self.source_ = fresh.source_
         report("")
 
     def thresholds(self, significance: Levels = 0.1) -> pd.DataFrame:
@@ -292,8 +345,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         own = {"difficulty_bands": self.difficulty_bands, "cross_strata": self.cross_strata}
         return kind.settings | (own if self.difficulty_bands or not self.cross_strata else {})
 
-    def _learns(self) -> bool:
-        return bool(self.difficulty_bands) or not is_pretrained(self.estimator)
+    def _learners(self) -> list[str]:
+        """What learns from the rows of `fit`, each by the part that needs about as many rows."""
+        trained = ["classifier"] * (not is_pretrained(self.estimator))
+        return trained + ["bands"] * bool(self.difficulty_bands)
 
     def _takes_sparse(self) -> bool:
         """Whether sparse scores stay sparse."""
@@ -315,7 +370,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _assign(self, X: Data, strata: Data, evidence: Said, kind: AnswerKind) -> Assignment:
         calibration, n_rows = self._calibration(kind), len(evidence)
         proba = None if calibration.edges is None else proba_of(evidence)
-        return calibration.assign(self._read_strata(X, strata, n_rows), n_rows, proba)
+        assignment = calibration.assign(self._read_strata(X, strata, n_rows), n_rows, proba)
+        if isinstance(evidence, Evidence) and not calibration.gaps.has_blank:
+            return attrs.evolve(assignment, blank=calibration.gaps.blank_rows(evidence.X))
+        return assignment
 
     def _read_strata(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
         """Those given, or else those in X's own columns, under the names that the model knows."""
@@ -327,6 +385,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _read_scores(self, X: Data, labels: tuple[str, ...]) -> Data:
         X = as_probability_table(X, labels)
+        if sparse.issparse(X) and hasattr(self, "calibration_"):
+            self.calibration_.gaps.require_as_many(X, self.calibration_.is_sparse)
         if isinstance(X, np.ndarray) or self._takes_sparse():
             return X
         return densified(X, f"This {type(self).__name__}")
@@ -356,7 +416,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _evidence(self, X: Data) -> Said:
         X = self._read_rows(X)
-        return self.source_.evidence(X, getattr(self, "n_jobs", None))
+        evidence = self.source_.evidence(X, getattr(self, "n_jobs", None))
+        if hasattr(self, "calibration_") and self.calibration_.gaps.fewest:
+            self.calibration_.gaps.require_as_many(X, True)
+        return evidence
 
     def _read_rows(self, X: Data) -> Data:
         require_fitted(self)
@@ -411,6 +474,22 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         # X goes to the classifier untouched, and is for it to accept or refuse.
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def groups_in(schema: Schema, X: Data) -> Data:
+    """The column of a data frame that holds its groups, or None."""
+    return attrs.evolve(schema, strata=(schema.groups,)).strata_in(X) if schema.groups else None
+
+
+def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:
+    if not old.mix:
+        warn(
+            "This model is from an older file, so these rows cannot be compared with its own. "
+            "The guarantee needs a random sample of all rows, such as spot checks give.",
+            LabelsureWarning,
+        )
+    elif fault := unfairness(old.mix, hardness):
+        raise GuaranteeError(f"The calibration rows {fault}")
 
 
 def require_fitted(model: BaseEstimator) -> None:

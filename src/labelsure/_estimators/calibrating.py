@@ -15,6 +15,7 @@ from labelsure._inputs.numbers import read_count
 from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Cells, Ints
 
+_MOST_BANDS = 1000
 NOT_NESTED = "For precision, F1 and selection, a more cautious answer can break the guarantee."
 
 
@@ -27,9 +28,16 @@ class Judged(NamedTuple):
     proba: Cells
 
 
+def read_bands(n_bands: object) -> None:
+    if n_bands is not None and read_count(n_bands, "difficulty_bands") > _MOST_BANDS:
+        raise ValueError(
+            f"difficulty_bands must be at most {_MOST_BANDS:,}, got {n_bands}. Each band needs "
+            "calibration rows of its own, and 5 is a usual number."
+        )
+
+
 def require_nested(kind: AnswerKind, n_bands: object, is_crossed: object) -> None:
-    if n_bands is not None:
-        read_count(n_bands, "difficulty_bands")
+    read_bands(n_bands)
     if (n_bands or not is_crossed) and not (isinstance(kind, Nested) and kind.is_nested()):
         raise ValueError(
             f"{'difficulty_bands' if n_bands else 'cross_strata=False'} gives a row the safest of "

@@ -5,9 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._runtime.warning import warn
-from labelsure._tables.cells import densified, may_be_dense, row_blocks
+from labelsure._tables.cells import densified, row_blocks
 from labelsure._tables.shapes import Cells, Floats, Ints
 
 
@@ -23,7 +21,8 @@ def decide(rule: Callable[..., Cells], proba: Cells, strata: Ints, *thresholds: 
             answer[rows] = rule(proba[rows].astype(np.float64, copy=False), *own)
         return answer
     if np.any(rule(np.float64(0), *thresholds)):
-        dense = densified(proba, "An answer for labels that have no score")
+        cure = "Raise significance, or keep more scores per row."
+        dense = densified(proba, "An answer for labels that have no score", cure)
         return sparse.csr_array(decide(rule, dense, strata, *thresholds))
     lines = np.repeat(strata, np.diff(proba.indptr)) if strata.any() else 0
     own = (
@@ -35,19 +34,7 @@ def decide(rule: Callable[..., Cells], proba: Cells, strata: Ints, *thresholds: 
     return sparse.csr_array(parts, proba.shape)
 
 
-def decide_stored(rule: Callable[..., Cells], proba: Cells, *thresholds: float) -> Cells:
-    """As `decide` but, where that would need every cell of a huge table, for the stored ones."""
+def decide_alike(rule: Callable[..., Cells], proba: Cells, *thresholds: float) -> Cells:
+    """As `decide`, with the same thresholds for every cell."""
     strata, limits = np.zeros(proba.shape[0], dtype=int), np.reshape(thresholds, (-1, 1, 1))
-    if (
-        not sparse.issparse(proba)
-        or may_be_dense(proba)
-        or not np.any(rule(np.float64(0), *limits))
-    ):
-        return decide(rule, proba, strata, *limits)
-    warn(
-        "This level needs even the labels that have no score, and they are too many. The answer "
-        "leaves them out, so the guarantee may not hold. Raise significance, or keep more scores "
-        "per row.",
-        GuaranteeWarning,
-    )
-    return decide(lambda p, *own: rule(p, *own) * (p > 0), proba, strata, *limits)
+    return decide(rule, proba, strata, *limits)

@@ -10,7 +10,6 @@ _APPROXIMATE = (
     " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
     "and there is no proof for that."
 )
-_UNFAIR = " But the calibration rows were no fair sample, so this promise may not hold."
 
 
 def full_promise(model: CalibratedEstimator, significance: Levels) -> str:
@@ -19,5 +18,5 @@ def full_promise(model: CalibratedEstimator, significance: Levels) -> str:
         + GROUPED * has_groups(model)
         + _APPROXIMATE * model.calibration_.is_approximate
         + " Only tested labels count." * (model.missing_labels == "ignore")
-        + _UNFAIR * bool(model.calibration_.lacks)
+        + f" {model.calibration_.flaw}".rstrip()
     )

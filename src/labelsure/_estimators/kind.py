@@ -83,6 +83,10 @@ class AnswerKind(ABC):
     def promises(self, answer: Answer, rows: Rows, significance: Levels) -> Iterable[Promise]:
         """What became of each guarantee on labelled rows."""
 
+    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+        """Whether every row gets the safe answer, whatever its scores."""
+        return False
+
     def sizes(self, answer: Answer) -> Sizes:
         return Sizes.exactly(answer.sum(axis=1))
 

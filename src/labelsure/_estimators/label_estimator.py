@@ -1,6 +1,7 @@
 """What the estimators that answer label by label share."""
 
 from collections.abc import Callable
+from typing import Self
 
 import attrs
 import numpy as np
@@ -18,6 +19,7 @@ from labelsure._training.training import (
     Training,
     fit_label_space,
     is_pretrained,
+    settled,
     training_evidence,
 )
 
@@ -73,11 +75,17 @@ class LabelEstimator(CalibratedEstimator):
         known = with_known_labels(second, "training") if is_pretrained(self.estimator) else second
         report("training the recalibrator")
         self.source_ = attrs.evolve(self.source_, recalibrator=Source.fit(recalibrator, known))
+        recalibrator = settled(recalibrator, self.source_.recalibrator)
         own = training_evidence(recalibrator, self.source_.recalibrator, second, _FOLDS, None)
         return lambda: attrs.evolve(first, proba=lambda: own.proba)
 
-    def _learns(self) -> bool:
-        return self.recalibrator is not None or super()._learns()
+    def _learners(self) -> list[str]:
+        return super()._learners() + ["recalibrator"] * (self.recalibrator is not None)
+
+    def _settled_by(self, whole: Self) -> Self:
+        if second := whole.source_.recalibrator:
+            self.recalibrator = settled(self.recalibrator, second)
+        return self
 
     def _takes_sparse(self) -> bool:
         fitted = self.source_.recalibrator if hasattr(self, "source_") else self.recalibrator

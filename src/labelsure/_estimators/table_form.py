@@ -1,6 +1,6 @@
 """How a kind of answer is written as CSV and JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Protocol, runtime_checkable
 
@@ -10,7 +10,6 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._estimators.kind import Answer, AnswerKind
-from labelsure._inputs.pairing import shown
 from labelsure._runtime.spreadsheets import as_text
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data
@@ -65,10 +64,11 @@ def table_form_of(kind: AnswerKind) -> TableForm:
     return kind.table_form() if isinstance(kind, Tabled) else TableForm(kind.label_names)
 
 
+def own_column(name: str, label_names: Collection[str]) -> str:
+    """The name of a column that we add, which gives way to a label's."""
+    return own_column(f"row_{name}", label_names) if name in label_names else name
+
+
 def beside(frame: pd.DataFrame, **columns: Data) -> pd.DataFrame:
-    if clashes := sorted(columns.keys() & set(frame.columns)):
-        raise ValueError(
-            f"A label is called {shown(clashes)}, as is a column that the policy adds. Rename the "
-            "label."
-        )
-    return pd.concat([frame, pd.DataFrame(columns)], axis=1)
+    named = {own_column(name, frame.columns): values for name, values in columns.items()}
+    return pd.concat([frame, pd.DataFrame(named)], axis=1)

@@ -1,28 +1,27 @@
 """One object, and one file, that holds a calibrated model and the level at which it is used."""
 
 import copy
+import hashlib
 import os
 from numbers import Real
-from typing import Self, cast
+from typing import Self
 
 import attrs
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from labelsure._calibration.mix import lacking
 from labelsure._calibration.settings import is_same
-from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.access import ask, has_groups, kind_of, require_calibrated
-from labelsure._estimators.base import CalibratedEstimator, require_model
-from labelsure._estimators.kind import Thresholded
-from labelsure._estimators.selection.estimator import with_budget
+from labelsure._estimators.base import CalibratedEstimator, groups_in, require_model
+from labelsure._estimators.selection.estimator import budget_of, with_budget
 from labelsure._estimators.table_form import beside, table_form_of
-from labelsure._inputs.numbers import read_level
-from labelsure._inputs.pairing import row_index
+from labelsure._inputs.keys import read_keys
+from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import listening, warn
-from labelsure._tables.shapes import Bools, Data, Floats, Levels
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Bools, Data, Levels
 
 
 class _Unset(float):
@@ -30,23 +29,36 @@ class _Unset(float):
 
 
 USUAL_LEVEL = _Unset(0.1)
+_LEVELS_TO_TRY = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
-@stored("policy")
+@stored("terms", "given", "budget", "flags_groups")
+@attrs.frozen(eq=False)
+class Terms:
+    """What a policy settled when it was made, for the `given` significance and review."""
+
+    given: tuple[Levels | None, float | None]
+    budget: tuple[float, float] | None  # The share that is reviewed, and the level that it keeps.
+    flags_groups: bool
+
+
+@stored("policy", "terms_")
 @attrs.define(slots=False, eq=False, repr=False)
 class Policy(BaseEstimator):
     """A calibrated model with its level, so that the service runs at the level that was audited.
 
-    It keeps the guarantee of its model. `save`, `audit` and `DriftMonitor` all take it.
+    It keeps the guarantee of its model. `save`, `audit` and `DriftMonitor` all take it. A policy
+    that could only give the safe answer, such as every label, raises `GuaranteeError`.
 
     Parameters
     ----------
     model : labelsure estimator
-        A calibrated one, of any kind. It is never changed.
+        A calibrated one, of any kind. The policy keeps its own copy.
     significance : float, optional
         The level, in any form that the model's answers take. By default 0.1.
     review : float, optional
-        For selection, in place of a level: the share of rows that people can review.
+        For selection, in place of a level: the share of rows that people can review, in whole
+        percents. It does not go with groups.
     spot_check : float, default=0
         The share of all rows to flag at random. Their labels are a fair sample for `calibrate`.
 
@@ -54,7 +66,7 @@ class Policy(BaseEstimator):
     ----------
     significance_ : float
         The level. With `review`, it is the error among the selected rows that can be promised with
-        the model's `confidence`, if the share was chosen without looking at the calibration rows.
+        the model's `confidence`, even if the share was chosen from `tradeoff`.
 
     Examples
     --------
@@ -76,11 +88,13 @@ class Policy(BaseEstimator):
     review: float | None = attrs.field(default=None, kw_only=True)
     spot_check: float = attrs.field(default=0, kw_only=True)
 
+    terms_: Terms = attrs.field(init=False)
+
     @property
     def significance_(self) -> Levels:
         return served(self)[1]
 
-    def predict(self, X: Data, *, strata: Data = None) -> pd.DataFrame:
+    def predict(self, X: Data, *, strata: Data = None, groups: Data = None) -> pd.DataFrame:
         """The answers, as a data frame with the index of X.
 
         Parameters
@@ -88,6 +102,9 @@ class Policy(BaseEstimator):
         X : n rows
         strata : array-like of shape (n,), optional
             Needed if the model has strata, unless X is a data frame with their columns.
+        groups : array-like of shape (n,), optional
+            Spot checks then flag whole groups. They need it if the model has groups, unless X is a
+            data frame with their column.
 
         Returns
         -------
@@ -95,38 +112,34 @@ class Policy(BaseEstimator):
             A column per label, holding 1 or 0, or for verdicts also -1. Selection adds `selected`,
             and `doubt`, which is highest for the rows to review first. Regions have `size`,
             `complete` and `labelsets`, and sparse scores get lists of names. With `spot_check`,
-            a column of that name is drawn afresh at every call.
+            a column of that name flags random rows. If a label has the name of such a column,
+            that column gets the prefix `row_`.
         """
         model, level = served(self)
         frame = table_form_of(kind_of(model)).frame(ask(model, X, level, strata))
         if self.spot_check:
-            frame = beside(frame, spot_check=spot_checks(self, len(frame)))
+            require_same_order(row_index(X), groups=groups)
+            groups = groups_in(model.schema_, X) if groups is None else groups
+            frame = beside(frame, spot_check=spot_checks(self, len(frame), groups))
         return frame if row_index(X) is None else frame.set_axis(row_index(X))
 
-    def calibrate(self, X: Data, Y: Data, *, strata: Data = None, groups: Data = None) -> Self:
+    def calibrate(
+        self,
+        X: Data,
+        Y: Data,
+        *,
+        strata: Data = None,
+        groups: Data = None,
+        fair_sample: bool = False,
+    ) -> Self:
         """Renew the calibration on a random sample of new rows, such as the spot checks.
 
-        The arguments are those of the model's `calibrate`. If the rows are plainly no fair sample,
-        a `GuaranteeWarning` says so, and no audit passes until fair ones have replaced them.
+        The arguments and refusals are those of the model's `calibrate`. It also refuses rows on
+        which it could only give the safe answer. After a refusal, the policy is as it was.
         """
-        usual = self.model.calibration_.mix
-        model = copy.copy(self.model).calibrate(X, Y, strata=strata, groups=groups)
-        if self.model.calibration_.is_stratified and not model.calibration_.is_stratified:
-            warn(
-                "This policy kept its level within each stratum, and these rows have no strata, so "
-                "it now holds only over all rows together. Pass strata= to keep it within each.",
-                GuaranteeWarning,
-            )
-        if usual is None:
-            warn(
-                "This model is from an older file, so these rows cannot be compared with its own. "
-                "The guarantee needs a random sample of all rows, such as spot checks give.",
-                LabelsureWarning,
-            )
-        elif rows := lacking(usual, cast(Floats, model.calibration_.mix)):
-            warn(str(UnfairSample("calibration", rows)), GuaranteeWarning)
-            model.calibration_ = attrs.evolve(model.calibration_, mix=usual, lacks=rows)
-        self.model = attrs.evolve(self, model=model).model  # A budget may be refused.
+        model = copy.copy(self.model)
+        model.calibrate(X, Y, strata=strata, groups=groups, fair_sample=fair_sample)
+        self.terms_, self.model = _terms(self, model), model
         return self
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
@@ -147,44 +160,53 @@ class Policy(BaseEstimator):
         from labelsure._export.model import write_onnx
 
         require_calibrated(self.model)
-        if rows := self.model.calibration_.lacks:
-            warn(str(UnfairSample("calibration", rows)), GuaranteeWarning)
+        if flaw := self.model.calibration_.flaw:
+            raise GuaranteeError(f"{flaw} Calibrate this policy on a fair sample first.")
         write_onnx(*served(self), self.spot_check, path)
 
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
-            model, level = served(self)
-            require_calibrated(model)
-            if isinstance(kind_of(model), Thresholded):  # It refuses a level of the wrong form.
-                with listening(quiet=True):
-                    model.thresholds(level)
-            else:
-                read_level(level)
-            calibration = model.calibration_
-            if self.review and has_groups(model) and calibration.n_used != calibration.n_given:
-                warn(
-                    f"The review budget of {self.review:.0%} counts each group once. If large "
-                    "groups have harder rows, a far larger share of all rows goes to review. An "
-                    "audit with groups shows that share: lower the budget if it is too large.",
-                    LabelsureWarning,
-                )
+            self.terms_ = _terms(self, self.model)
+            self.significance = copy.deepcopy(self.significance)
+            try:
+                self.model = copy.deepcopy(self.model)
+            except TypeError:  # A frozen classifier may hold a live session, which no fit changes.
+                self.model = copy.copy(self.model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self.model.__sklearn_is_fitted__())
 
 
-@attrs.frozen
-class UnfairSample:
-    role: str
-    lacks: str
+def _terms(policy: Policy, model: CalibratedEstimator) -> Terms:
+    require_model(model, "Policy")
+    require_calibrated(model)
+    if not isinstance(policy.spot_check, Real) or not 0 <= float(policy.spot_check) <= 1:
+        raise ValueError(f"spot_check must be a share from 0 to 1, got {policy.spot_check!r}.")
+    if policy.review is not None and policy.significance is not None:
+        raise ValueError("A policy takes significance or review, not both: each sets the other.")
+    if policy.review is None:
+        _require_useful(model, 0.1 if policy.significance is None else policy.significance)
+    budget = None if policy.review is None else budget_of(model, policy.review)
+    return Terms(copy.deepcopy((policy.significance, policy.review)), budget, has_groups(model))
 
-    def __str__(self) -> str:
-        return (
-            f"The {self.role} rows are no fair sample: they have far fewer {self.lacks} rows than "
-            "usual, as when only the rows that were reviewed get labels. Use the rows flagged by "
-            "spot checks (spot_check=), which are drawn at random. If these were, the data has "
-            "changed: calibrate the model itself on new rows, and make a new policy."
-        )
+
+def _require_useful(model: CalibratedEstimator, level: Levels) -> None:
+    def is_useful(level: Levels) -> bool:
+        return not kind_of(model).is_idle(model.calibration_.each_once(), level)
+
+    with listening(quiet=True) as reasons:
+        if is_useful(level):
+            return
+    with listening(quiet=True):
+        looser = (own for own in _LEVELS_TO_TRY if not isinstance(level, float) or own > level)
+        least = next(filter(is_useful, looser), None)
+    raise GuaranteeError(
+        "At this level the policy could only give the safe answer, such as every label or a review "
+        "of every row, which saves no work. "
+        + "".join(f"{reason} " for reason in reasons[:1])
+        + (f"These calibration rows allow significance={least:g}. " if least else "")
+        + "For a stricter level, label more rows, or use a model with finer or better scores."
+    )
 
 
 def served(
@@ -193,16 +215,12 @@ def served(
     """The model to ask, and its level: a policy's own, or else the one asked for."""
     if not isinstance(policy := model, Policy):
         return model, 0.1 if asked is USUAL_LEVEL else asked
-    require_model(policy.model, "Policy")
-    if not isinstance(policy.spot_check, Real) or not 0 <= float(policy.spot_check) <= 1:
-        raise ValueError(f"spot_check must be a share from 0 to 1, got {policy.spot_check!r}.")
+    given = policy.significance, policy.review
+    if not hasattr(policy, "terms_") or not is_same(policy.terms_.given, given):
+        policy.terms_ = _terms(policy, policy.model)
     own, level = policy.model, 0.1 if policy.significance is None else policy.significance
-    if policy.review is not None:
-        if policy.significance is not None:
-            raise ValueError(
-                "A policy takes significance or review, not both: each sets the other."
-            )
-        own, level = with_budget(own, policy.review)
+    if budget := policy.terms_.budget:
+        own, level = with_budget(own, budget), budget[1]
     if asked is not USUAL_LEVEL and not is_same(asked, level):
         raise ValueError(
             f"This policy has its own level, {level}, so significance={asked} cannot apply. Leave "
@@ -215,6 +233,16 @@ def model_in(held: CalibratedEstimator | Policy) -> CalibratedEstimator:
     return held.model if isinstance(held, Policy) else held
 
 
-def spot_checks(policy: Policy, n_rows: int) -> Bools:
-    """Never seeded: a policy that is loaded for each request would flag the same places."""
+def spot_checks(policy: Policy, n_rows: int, groups: Data = None) -> Bools:
+    """A group is flagged by its name, and so as a whole even if its rows come in several calls."""
+    if keys := read_keys(groups, n_rows, "groups"):
+        salt = f"{policy.model.seed_} {policy.model.calibration_.n_given} "
+        digests = b"".join(hashlib.sha256((salt + own).encode()).digest()[:4] for own in keys.names)
+        return np.asarray(np.frombuffer(digests, "<u4")[keys.index] < policy.spot_check * 2**32)
+    if policy.terms_.flags_groups:
+        raise GuaranteeError(
+            "This model has groups, so spot checks must flag whole groups: single rows would "
+            "favour the large ones, and void the next calibration. Pass groups= (--groups)."
+        )
+    # Never seeded: a policy that is loaded for each request would flag the same places.
     return np.random.default_rng().random(n_rows) < policy.spot_check

@@ -9,11 +9,11 @@ import numpy as np
 
 from labelsure._calibration.bands import band_edges, band_names, bands_of
 from labelsure._calibration.leaks import score_digests
-from labelsure._calibration.mix import lacking, mix_of
+from labelsure._calibration.mix import hardness_of, unfairness
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment, Strata, partings
 from labelsure._contracts.evidence import own_copy
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._estimators.access import (
     assignment_of,
     evidence_of,
@@ -22,7 +22,7 @@ from labelsure._estimators.access import (
     labelled_rows,
     require_calibrated,
 )
-from labelsure._estimators.base import CalibratedEstimator, require_model
+from labelsure._estimators.base import CalibratedEstimator, groups_in, require_model
 from labelsure._estimators.full_promise import full_promise
 from labelsure._estimators.kind import Nested, Sizes
 from labelsure._estimators.risk.kind import UnreachedLevelWarning
@@ -31,7 +31,7 @@ from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels
-from labelsure._policy.policy import USUAL_LEVEL, Policy, UnfairSample, served
+from labelsure._policy.policy import USUAL_LEVEL, Policy, served
 from labelsure._reports import findings
 from labelsure._reports.account import (
     USUAL_TITLE,
@@ -60,6 +60,7 @@ def audit(
     groups: Data = None,
     by: Data = None,
     margin: float | None = None,
+    fair_sample: bool = False,
     title: str | None = None,
     row_name: str | None = None,
 ) -> Audit:
@@ -85,6 +86,9 @@ def audit(
     margin : float, optional
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
         this. Without it, an audit passes unless they show that the promise is broken.
+    fair_sample : bool, default=False
+        States that the rows were drawn at random, though their mix is not that of a policy's
+        calibration rows.
     title : str, optional
         The heading of the report, such as the names of the model and the data.
     row_name : str, optional
@@ -108,11 +112,17 @@ def audit(
     policy = model if isinstance(model, Policy) else None
     model, significance = served(model, significance)
     require_model(model, "audit")
+    groups = groups_in(model.schema_, X) if groups is None else groups
     kind, given = kind_of(model), labelled_rows(model, X, Y, strata, groups)
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     margin = None if margin is None else read_level(margin, "margin")
     require_calibrated(model)
+    if has_groups(model) and not given.groups:
+        raise GuaranteeError(
+            "The model was calibrated with groups, and this audit has none, so a large group would "
+            "count many times. Pass groups= (--groups)."
+        )
     calibration, words = model.calibration_, wording_of(kind, significance)
     with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
@@ -132,18 +142,11 @@ def audit(
             has_bands=has_bands,
         )
         measured = auditor.measure(kind.promises(answer, rows, significance), words.measure)
-        if has_groups(model) and not rows.groups:
-            warn(
-                "The model was calibrated with groups, and this audit has none. If a group has "
-                "several test rows, the intervals are too narrow and large groups weigh too much: "
-                "pass groups.",
-                GuaranteeWarning,
-            )
     digests, tested = score_digests(proba, rows.Y), measured.tested
     is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
     found = [
         *_flaws(model, rows, digests, assignment),
-        *_unfair_samples(calibration, proba if policy else None),
+        *_unfair_samples(calibration, proba if policy and not fair_sample else None),
         *findings.shortfalls(words.measure, tested, calibration.is_stratified, is_unreached),
     ]
     if margin and findings.FAILED not in (finding.outcome for finding in found):
@@ -172,7 +175,8 @@ def audit(
     )
     if rows.groups and rows.n_rows < given.n_rows:
         with listening(quiet=True):
-            whole = audit(model, X, Y, significance, strata=strata)
+            own = [f"row {row}" for row in range(given.n_rows)]
+            whole = audit(model, X, Y, significance, strata=strata, groups=own)
         account = with_all_rows(account, whole._account)
     is_nested = isinstance(kind, Nested) and kind.is_nested()
     return Audit(
@@ -243,9 +247,7 @@ def _flaws(
 
 def _unfair_samples(calibration: Strata, proba: Cells) -> Iterator[findings.Finding]:
     """Only a policy's test rows are compared, since another audit may be meant to show a shift."""
-    lacks = {"calibration": calibration.lacks}
-    if proba is not None and calibration.mix is not None:
-        lacks["test"] = lacking(calibration.mix, mix_of(proba))
-    for sample in (UnfairSample(role, rows) for role, rows in lacks.items() if rows):
-        warn(str(sample), GuaranteeWarning)
-        yield findings.Unfair(sample)
+    fault = proba is not None and unfairness(calibration.mix, hardness_of(proba))
+    for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
+        warn(sentence, GuaranteeWarning)
+        yield findings.Unfair(sentence)

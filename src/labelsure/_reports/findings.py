@@ -8,7 +8,6 @@ import attrs
 from labelsure._calibration.strata import among
 from labelsure._estimators.wording import Wording, percents
 from labelsure._inputs.pairing import shown
-from labelsure._policy.policy import UnfairSample
 from labelsure._reports.lines import (
     BAND,
     COUNT,
@@ -56,10 +55,10 @@ class ReusedRows(Finding):
 
 @attrs.frozen
 class Unfair(Finding):
-    sample: UnfairSample
+    sentence: str
 
     def __str__(self) -> str:
-        return str(self.sample)
+        return self.sentence
 
 
 @attrs.frozen

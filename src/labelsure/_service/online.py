@@ -1,5 +1,6 @@
 """Steering the level, so that the long-run loss meets its target on any sequence."""
 
+import copy
 import math
 from contextlib import suppress
 from typing import Any, Self
@@ -8,7 +9,7 @@ import attrs
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of
 from labelsure._estimators.base import require_model
 from labelsure._estimators.kind import Answer, Steerable, brief_sizes
@@ -16,8 +17,9 @@ from labelsure._estimators.wording import wording_of
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
+from labelsure._policy.policy import USUAL_LEVEL, model_in, served
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import listening, warn
+from labelsure._runtime.warning import listening
 from labelsure._search.regions import Regions, index_of
 from labelsure._tables.cells import BeyondStoredError
 from labelsure._tables.containers import count_rows
@@ -63,10 +65,10 @@ class OnlineController(BaseEstimator):
 
     Parameters
     ----------
-    model : labelsure estimator
+    model : labelsure estimator or Policy
         A calibrated one that gives regions, joint verdicts, or labels under a monotone loss.
-    significance : float, default=0.1
-        The target for the mean loss.
+    significance : float, optional
+        The target for the mean loss. A policy has its own, and otherwise it is 0.1 by default.
     rate : float or None, default=None
         How far one row's loss moves the level. None needs no tuning: it slows as labels lag, and
         lowers the level by factors, so that the safe answer is seldom needed.
@@ -103,7 +105,7 @@ class OnlineController(BaseEstimator):
     """
 
     model: Any
-    significance: float = 0.1
+    significance: float | None = None
     rate: float | None = attrs.field(default=None, kw_only=True)
 
     totals_: Totals = attrs.field(init=False)
@@ -122,11 +124,11 @@ class OnlineController(BaseEstimator):
         Regions or array of shape (n, d)
         """
         kind, level, totals = self._kind(), self.level_, self._totals
-        evidence = bare_evidence_of(self.model, X)
-        assignment, answer = assignment_of(self.model, X, strata, evidence), None
+        evidence = bare_evidence_of(self._model, X)
+        assignment, answer = assignment_of(self._model, X, strata, evidence), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
-            with listening(quiet=level < self.significance), suppress(BeyondStoredError):
+            with listening(quiet=level < self._target), suppress(BeyondStoredError):
                 answer = kind.answer(evidence, assignment, level)
         if answer is None:
             answer = kind.extreme(evidence, assignment, level < 1)
@@ -151,15 +153,15 @@ class OnlineController(BaseEstimator):
         )
         answer, names = kind.read_answer(answer), kind.label_names
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
-        ancestry = self.model.schema_.ancestry
+        ancestry = self._model.schema_.ancestry
         options = {"missing": "ignore", "is_sparse": is_sparse, "ancestry": ancestry}
         rows = Rows.read(range(n_rows), Y, () if ancestry else names, **options)
         has_label = rows.has_label
-        if self.model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
+        if self._model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
             raise ValueError(
                 'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
             )
-        [promise] = kind.promises(answer, rows, self.significance)
+        [promise] = kind.promises(answer, rows, self._target)
         losses, sizes = (
             promise.losses[has_label & ~np.isnan(promise.losses)],
             brief_sizes(kind, answer).counts,
@@ -171,7 +173,8 @@ class OnlineController(BaseEstimator):
                 f"{max(0, totals.n_answered - totals.n_labelled):,} answers wait for theirs. Judge "
                 "each row once, and save the controller after answer as well as after update."
             )
-        self.totals_ = attrs.evolve(
+        after = copy.copy(self)
+        after.totals_ = attrs.evolve(
             totals,
             n_labelled=totals.n_labelled + n_new,
             n_counted=totals.n_counted + len(losses),
@@ -182,25 +185,34 @@ class OnlineController(BaseEstimator):
             most_waiting=max(totals.most_waiting, waiting),
             forfeited=totals.forfeited + max(0.0, self._credit - self._most_credit),
         )
-        if self.loss_ > self.bound_ + 1e-9:
-            warn(
-                f"The loss, {self.loss_:.3f}, is past its bound. Check whether some answers were "
-                "judged twice, were judged with other rows' labels, or did not come from this "
-                "controller.",
-                GuaranteeWarning,
+        if after.loss_ > after.bound_ + 1e-9:
+            raise GuaranteeError(
+                f"These labels would take the loss to {after.loss_:.3f}, past its bound. Check "
+                "whether some answers were judged twice, were judged with other rows' labels, or "
+                "did not come from this controller."
             )
+        self.totals_ = after.totals_
         return self
 
     def _kind(self) -> Any:
         """An `AnswerKind` that is `Steerable` too."""
-        require_model(self.model, "OnlineController")
-        kind = kind_of(self.model)
+        require_model(self._model, "OnlineController")
+        kind = kind_of(self._model)
         if obstacle := kind.obstacle_to_control() if isinstance(kind, Steerable) else _NO_STEERING:
             raise ValueError(
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
                 "regions, joint verdicts, or RiskController with a monotone loss, such as recall."
             )
         return kind
+
+    @property
+    def _model(self) -> Any:
+        return model_in(self.model)
+
+    @property
+    def _target(self) -> float:
+        asked = USUAL_LEVEL if self.significance is None else self.significance
+        return read_level(served(self.model, asked)[1])
 
     @property
     def _totals(self) -> Totals:
@@ -210,13 +222,13 @@ class OnlineController(BaseEstimator):
     def _rate(self) -> float:
         if self.rate is not None:
             return read_level(self.rate, "rate")
-        return min(_RATE_PER_LEVEL * read_level(self.significance), 1 / self._totals.delay)
+        return min(_RATE_PER_LEVEL * self._target, 1 / self._totals.delay)
 
     @property
     def _credit(self) -> float:
         """How much less than its target has been lost."""
         totals = self._totals
-        return read_level(self.significance) * totals.n_counted - totals.lost - totals.forfeited
+        return self._target * totals.n_counted - totals.lost - totals.forfeited
 
     @property
     def _most_credit(self) -> float:
@@ -225,16 +237,16 @@ class OnlineController(BaseEstimator):
         To forfeit credit only lowers the level, so the bound holds as it would without.
         """
         if self.rate is not None:
-            return (1 - self.significance) / self._rate + self.significance
-        return (min(1 / self.significance, _MOST_FACTOR) - 1) / _RATE_PER_LEVEL
+            return (1 - self._target) / self._rate + self._target
+        return (min(1 / self._target, _MOST_FACTOR) - 1) / _RATE_PER_LEVEL
 
     @property
     def level_(self) -> float:
-        change = self._rate * min(self._credit, self._most_credit) / self.significance
+        change = self._rate * min(self._credit, self._most_credit) / self._target
         if self.rate is None and change < 0:
             # A shift multiplies the rate of errors, and answers grow fast near a level of 0.
             change = math.expm1(change) / (1 - _LEAST_FACTOR)
-        return self.significance * (1 + change)
+        return self._target * (1 + change)
 
     @property
     def loss_(self) -> float:
@@ -245,10 +257,9 @@ class OnlineController(BaseEstimator):
         """At a certain excess loss the level is 0, and only rows already waiting can add to it."""
         to_zero = -math.log(_LEAST_FACTOR) if self.rate is None else 1
         excess = (
-            to_zero * self.significance / self._rate
-            + (1 - self.significance) * self._totals.most_waiting
+            to_zero * self._target / self._rate + (1 - self._target) * self._totals.most_waiting
         )
-        return min(1.0, self.significance + excess / (self._totals.n_counted or 1e-9))
+        return min(1.0, self._target + excess / (self._totals.n_counted or 1e-9))
 
     @property
     def mean_size_(self) -> float:
@@ -260,9 +271,9 @@ class OnlineController(BaseEstimator):
         text += f"{totals.n_labelled:,} of them with labels."
         if not totals.n_counted:
             return text
-        unit = wording_of(self._kind(), self.significance).unit
+        unit = wording_of(self._kind(), self._target).unit
         return (
-            f"{text}\nMean loss {self.loss_:.4f}: the target is {self.significance:g}, and the "
+            f"{text}\nMean loss {self.loss_:.4f}: the target is {self._target:g}, and the "
             f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {unit}."
         )
 
@@ -271,4 +282,4 @@ class OnlineController(BaseEstimator):
             self._kind()
 
     def __sklearn_is_fitted__(self) -> bool:
-        return bool(self.model.__sklearn_is_fitted__())
+        return bool(self._model.__sklearn_is_fitted__())

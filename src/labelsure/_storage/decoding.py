@@ -62,7 +62,15 @@ class Decoder:
 
     def build(self, cls: type, node: dict[str, Any]) -> Any:
         names = ATTRIBUTES.get(cls, {})
-        built = cls(**{names.get(k, k): self.decode(v) for k, v in node["params"].items()})
+        params = {names.get(k, k): self.decode(v) for k, v in node["params"].items()}
+        if node["type"] == "estimator":  # What a release accepted must not be refused now.
+            built: Any = object.__new__(cls)
+            fields = (field for field in attrs.fields(cls) if field.init)
+            vars(built).update({own.name: params.pop(own.name, own.default) for own in fields})
+            if params:
+                raise ValueError(f"{cls.__name__} has no parameters {sorted(params)}")
+        else:
+            built = cls(**params)
         for name, value in node.get("state", {}).items():
             if not name.endswith("_") or name.startswith("__"):
                 raise ValueError(f"{name!r} is not the name of a fitted attribute")

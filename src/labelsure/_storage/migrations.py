@@ -11,6 +11,7 @@ from labelsure._inputs.probabilities import probability_columns
 from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
 from labelsure._schema.schema import ARRAY, FRAME, OTHER
+from labelsure._storage.older_promises import keep_promises
 
 Decode = Callable[[Any], Any]
 
@@ -79,7 +80,7 @@ def _described(thing: Any) -> str:
 
 
 def _from_version_3(model: dict[str, Any], decode: Decode) -> None:
-    pass
+    keep_promises(model, decode)
 
 
 MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]

@@ -1,6 +1,6 @@
 """Fitting any classifier to many labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
@@ -40,6 +40,29 @@ class Columnwise:
         for classifier, columns in zip(self.classifiers, self.columns, strict=True):
             proba[:, columns] = probabilities(classifier, X, len(columns))
         return proba
+
+
+@stored("averaged", "classifiers", "n_labels")
+@attrs.frozen(eq=False)
+class Averaged:
+    """The mean of the classifiers that the folds trained."""
+
+    classifiers: list[Component]
+    n_labels: int
+
+    def predict_proba(self, X: Data) -> Floats:
+        total = sum(probabilities(own, X, self.n_labels) for own in self.classifiers)
+        return np.asarray(total / len(self.classifiers))
+
+    @property
+    def onnx_proba(self) -> Callable[[Any, str], str] | None:
+        parts = [option_of(own, "onnx_proba", method="predict_proba") for own in self.classifiers]
+
+        def mean(graph: Any, proba: str) -> str:
+            total = graph.op("Sum", *(part(graph, proba) for part in parts))
+            return str(graph.op("Div", total, float(len(parts))))
+
+        return mean if all(parts) else None
 
 
 def _classifier_tags(classifier: Component) -> Any:

@@ -1,7 +1,7 @@
 """The training rows, and the steps that learn from them."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -31,7 +31,7 @@ from labelsure._search.space import Space
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.containers import take_rows
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
-from labelsure._training.classifier import fit_known_labels
+from labelsure._training.classifier import Averaged, fit_known_labels
 from labelsure._training.outputs import gives_absence, probabilities, require_binary_classes
 
 Folds: TypeAlias = Any  # Their number, a splitter of scikit-learn, or None for none.
@@ -119,7 +119,7 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
 
 @stored(
     "source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding",
-    "ancestry",
+    "ancestry", "whole",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Source:
@@ -135,6 +135,7 @@ class Source:
     recalibrator: "Source | None" = None
     rounding: str | None = None  # The precision of precomputed calibration scores.
     ancestry: Ancestry | None = None
+    whole: Component = None  # If `classifier` is the mean of the folds', the one fit to all rows.
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
@@ -162,23 +163,46 @@ class Source:
             estimator, with_known_labels(training, "training") if is_trained else training
         )
 
+    def averaged(self, folds: Sequence["Source"]) -> "Source":
+        """Answers by the mean of the models that calibrated. Another model's errors may differ."""
+        second = self.recalibrator and self.recalibrator.averaged(
+            [fold.recalibrator for fold in folds if fold.recalibrator]
+        )
+        if self.classifier is None or isinstance(self.classifier, FrozenEstimator):
+            return attrs.evolve(self, recalibrator=second)
+        mean = Averaged([fold.classifier for fold in folds], len(self.label_names))
+        return attrs.evolve(self, classifier=mean, recalibrator=second, whole=self.classifier)
+
     def proba(self, X: Data) -> Cells:
+        proba = self.raw_proba(X)
+        return proba if self.recalibrator is None else in_blocks(self.recalibrator.proba, proba)
+
+    def raw_proba(self, X: Data) -> Cells:
+        """Before the recalibrator."""
         if self.classifier is None:
             proba = in_precision(read_probabilities(X, self.columns), self.rounding)
         else:
             proba = probabilities(self.classifier, X, len(self.columns or self.label_names))
             proba = 1 - proba if self.inverted else proba
-        if self.ancestry:
-            proba = self.ancestry.coherent(proba)
-        if self.recalibrator is None:
-            return proba
-        return in_blocks(self.recalibrator.proba, proba)
+        return self.ancestry.coherent(proba) if self.ancestry else proba
 
     def as_precise_as(self, X: Data) -> "Source":
         return attrs.evolve(self, rounding=precision_of(read_probabilities(X, self.columns)))
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
-        return Evidence(self.proba(X), X, self.label_names, self.classifier)
+        classifier = self.classifier if self.whole is None else self.whole
+        return Evidence(self.proba(X), X, self.label_names, classifier)
+
+
+def settled(spec: Component, fitted: Source) -> Component:
+    """The classifier to train on folds: with the choices that it made on all rows, if it says."""
+    own = option_of(fitted.classifier, "settled")
+    return own() if own else spec
+
+
+def needs_rows(measure: object, label_space: object) -> bool:
+    parts = make_component("measure", measure), make_component("label_space", label_space)
+    return any(option_of(part, "needs_rows", True) for part in parts)
 
 
 def out_of_fold(

@@ -1,6 +1,8 @@
 """The members of RAkEL: the usual flow from classifier to scores, once per label subset."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import starmap
 
 import attrs
 import numpy as np
@@ -87,6 +89,16 @@ class Ensemble:
             if np.isnan(proba[0, member.subset]).any():
                 proba[:, member.subset] = member.evidence(X, None).proba
         return proba
+
+    def raw_proba(self, X: Data) -> Floats:
+        return self.proba(X)
+
+    def averaged(self, folds: Sequence["Ensemble"]) -> "Ensemble":
+        def mean(number: int, member: Member) -> Member:
+            parts = [own for fold in folds if (own := fold.members[number].source)]
+            return attrs.evolve(member, source=member.source and member.source.averaged(parts))
+
+        return Ensemble(list(starmap(mean, enumerate(self.members))), self.shared)
 
     def as_precise_as(self, X: Data) -> "Ensemble":
         return attrs.evolve(self, shared=self.shared and self.shared.as_precise_as(X))

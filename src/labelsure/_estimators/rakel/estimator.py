@@ -4,7 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.scores import Calibration
-from labelsure._calibration.splits import OUT_OF_FOLD
+from labelsure._calibration.splits import AUTO, OUT_OF_FOLD
 from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.access import kind_of
@@ -53,8 +53,9 @@ class RakelClassifier(RegionEstimator):
         Split the labels into subsets that do not overlap.
     label_space : str or LabelSpace
         The candidates, for a joint aggregator.
-    calibration_size : float or "out-of-fold", default=0.25
-        The share of rows that `fit` holds out to calibrate on.
+    calibration_size : "auto", float or "out-of-fold", default="auto"
+        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+        learns, and else a share that suits what does. With 0, call `calibrate`.
         With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     calibrate_on_training : bool, default=False
         Algorithm 1 as printed, for a voting aggregator: nothing is held out, and members calibrate
@@ -107,7 +108,7 @@ class RakelClassifier(RegionEstimator):
     n_models: int | None = None
     disjoint: bool = attrs.field(default=False, kw_only=True)
     label_space: Component = attrs.field(default=KINDS["label_space"].default, kw_only=True)
-    calibration_size: float | str = attrs.field(default=0.25, kw_only=True)
+    calibration_size: float | str = attrs.field(default=AUTO, kw_only=True)
     calibrate_on_training: bool = attrs.field(default=False, kw_only=True)
     cv: Folds = attrs.field(default=2, kw_only=True)
     smoothing: bool = attrs.field(default=False, kw_only=True)
@@ -165,6 +166,9 @@ class RakelClassifier(RegionEstimator):
         on_training = bool(self.calibrate_on_training)
         rng = self.rng_ if self.smoothing or on_training else None
         return Votes(self.label_names_, self.aggregator_, on_training, rng)
+
+    def _learners(self) -> list[str]:
+        return ["classifier"]
 
     def _regions(self) -> RegionAnswers:
         return kind.answer() if isinstance(kind := kind_of(self), Votes) else super()._regions()

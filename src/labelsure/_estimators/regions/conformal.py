@@ -5,11 +5,12 @@ from functools import cache, partial
 
 import attrs
 
+from labelsure._calibration.splits import AUTO
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._estimators.calibrating import read_bands
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.regions.kind import RegionAnswers
-from labelsure._inputs.numbers import read_count
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
@@ -23,6 +24,7 @@ from labelsure._training.training import (
     Training,
     fit_measure,
     is_pretrained,
+    needs_rows,
     read_cv,
     training_evidence,
 )
@@ -48,8 +50,9 @@ class ConformalClassifier(RegionEstimator):
         which may improve between releases.
     label_space : str or LabelSpace
         A plugin name or an object.
-    calibration_size : float or "out-of-fold", default=0.25
-        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate` yourself.
+    calibration_size : "auto", float or "out-of-fold", default="auto"
+        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+        learns, and else a share that suits what does. With 0, call `calibrate`.
         With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     cv : int, splitter or None, default=5
         The measure learns from out-of-fold probabilities over this many folds, or those of a
@@ -100,7 +103,7 @@ class ConformalClassifier(RegionEstimator):
     estimator: Component = None
     measure: Component = None
     label_space: Component = KINDS["label_space"].default
-    calibration_size: float | str = 0.25
+    calibration_size: float | str = AUTO
     cv: Folds = _USUAL_FOLDS
     smoothing: bool = False
     n_jobs: int | None = None
@@ -121,8 +124,7 @@ class ConformalClassifier(RegionEstimator):
         # Everything quick to refuse comes before the classifier, which may take hours.
         cv, measure = read_cv(self.cv), training.component("measure", self.measure)
         self._fit_label_space(training)
-        if self.difficulty_bands is not None:
-            read_count(self.difficulty_bands, "difficulty_bands")
+        read_bands(self.difficulty_bands)
         training.usable_by("measure", measure)
         if is_pretrained(self.estimator) and cv not in (None, _USUAL_FOLDS):
             warn(
@@ -140,6 +142,9 @@ class ConformalClassifier(RegionEstimator):
         return source, cache(
             partial(training_evidence, self.estimator, source, training, cv, self.n_jobs)
         )
+
+    def _learners(self) -> list[str]:
+        return super()._learners() + ["classifier"] * needs_rows(self.measure, self.label_space)
 
     def _kind(self) -> RegionAnswers:
         return self._scored_by(Scorer(self.measure_))

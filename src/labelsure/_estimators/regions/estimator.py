@@ -122,9 +122,6 @@ class RegionEstimator(CalibratedEstimator):
         second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
         return np.where(ranking.proved, 1 - second, 0.0)
 
-    def _learns(self) -> bool:
-        return True
-
     def _regions(self) -> RegionAnswers:
         return cast(RegionAnswers, kind_of(self))
 

@@ -87,6 +87,11 @@ class RegionAnswers(AnswerKind):
         thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
         return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
 
+    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+        function = PValueFunction(assignment, np.ones(len(assignment.index)))
+        limits = function.thresholds(read_level(significance), "those regions hold every label-set")
+        return bool((limits == np.inf).all())
+
     def is_nested(self) -> bool:
         return True
 

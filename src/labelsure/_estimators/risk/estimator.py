@@ -2,9 +2,10 @@
 
 import attrs
 
+from labelsure._calibration.splits import AUTO
 from labelsure._estimators.access import ask
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._estimators.risk.kind import USUAL_CONFIDENCE, ControlledLabels, LabelRisks, RowRisk
+from labelsure._estimators.risk.kind import ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.stored import stored
@@ -23,17 +24,18 @@ class RiskController(LabelEstimator):
     risk : str, Loss or function, default="recall"
         The loss. Built in: "recall", "precision", "f1", "detection", "weighted-recall" and
         "false-positives". For a share such as recall, the loss is 1 minus it.
-    confidence : float, default=0.9
-        For `guarantee="pac"`: the probability, over calibration sets, that the level is kept.
-    calibration_size : float or "out-of-fold", default=0.25
-        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    confidence : float, optional
+        The probability, over calibration sets, that the level is kept. Without it, a monotone loss
+        is kept on average, and any other with a confidence of 0.9.
+    calibration_size : "auto", float or "out-of-fold", default="auto"
+        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+        learns, and else a share that suits what does. With 0, call `calibrate`.
         With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
     guarantee : {"expected", "pac"} or None, default=None
         "expected" keeps the level on average over calibration sets, and needs a monotone loss.
-        None is "expected" for such a loss. For any other it is "pac" by the Hoeffding-Bentkus
-        test; naming "pac" uses the betting bound, which is usually tighter.
+        "pac" keeps it with the `confidence`. None follows from the loss and `confidence`.
     per_label : bool, default=False
         Control each label's own recall or precision, with a threshold for each.
     recalibrator : str or classifier, default=None
@@ -73,8 +75,8 @@ class RiskController(LabelEstimator):
 
     estimator: Component = None
     risk: Component = KINDS["loss"].default
-    confidence: float = USUAL_CONFIDENCE
-    calibration_size: float | str = 0.25
+    confidence: float | None = None
+    calibration_size: float | str = AUTO
     random_state: Seed = None
     guarantee: str | None = attrs.field(default=None, kw_only=True)
     per_label: bool = attrs.field(default=False, kw_only=True)
@@ -84,13 +86,18 @@ class RiskController(LabelEstimator):
     difficulty_bands: int | None = attrs.field(default=None, kw_only=True)
     cross_strata: bool = attrs.field(default=True, kw_only=True)
 
+    def predict(self, X: Data, *, strata: Data = None, as_frame: bool = False) -> Data:
+        """`predict_labels` at its usual level of 0.1."""
+        return self.predict_labels(X, strata=strata, as_frame=as_frame)
+
     def predict_labels(
         self, X: Data, significance: Levels = 0.1, *, strata: Data = None, as_frame: bool = False
     ) -> Data:
         """The labels that reach the threshold.
 
         If no threshold keeps the level, a warning says so, and the answer is the safe one: every
-        label for a loss such as recall, and otherwise none.
+        label for a loss such as recall, and none for precision. A loss with no safe answer, such as
+        F1, raises `GuaranteeError` instead.
 
         Parameters
         ----------
@@ -112,6 +119,6 @@ class RiskController(LabelEstimator):
 
     def _kind(self) -> ControlledLabels:
         self._require_choice("guarantee", None, "expected", "pac")
-        confidence = read_level(self.confidence, "confidence")
+        confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
         kind = LabelRisks if self.per_label else RowRisk
         return kind(self.label_names_, self.risk, self.guarantee, confidence, self.schema_.ancestry)

@@ -13,8 +13,8 @@ from labelsure._calibration.scores import rows_needed
 from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._calibration.strata import Assignment, Summary, among
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.deciding import decide, decide_stored
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
+from labelsure._estimators.deciding import decide, decide_alike
 from labelsure._estimators.kind import Answer, AnswerKind, Promise
 from labelsure._estimators.risk.label_risks import LabelPrecisions, LabelRecalls
 from labelsure._estimators.risk.losses import RowLoss
@@ -38,7 +38,7 @@ _ON_ONE_LABEL: dict[str, list[list[float]]] = {
     _PRECISION: [[np.nan, np.nan], [1, 0]],
 }
 _LABELS_SHOWN = 20
-USUAL_CONFIDENCE = 0.9
+_USUAL_CONFIDENCE = 0.9
 _TALLY = (
     "The {n_rows:,} rows have {n_true:,} true labels. The model found {n_found:,} of those, and "
     "gave {n_added:,} wrong ones."
@@ -54,7 +54,7 @@ class UnreachedLevelWarning(GuaranteeWarning):
 class ControlledLabels(AnswerKind):
     risk: Component
     guarantee: str | None
-    confidence: float
+    confidence: float | None
     ancestry: Ancestry | None
 
     @cached_property
@@ -63,7 +63,9 @@ class ControlledLabels(AnswerKind):
 
     @property
     def settings(self) -> dict[str, object]:
-        return {"risk": self.risk} | ({"guarantee": "pac"} if self.guarantee == "pac" else {})
+        is_asked = self.guarantee == "pac" or self.confidence is not None
+        is_chosen = is_asked and self.loss.is_monotone
+        return {"risk": self.risk} | ({"guarantee": "pac"} if is_chosen else {})
 
     def verify(self) -> None:
         self.loss.verify_claim()
@@ -78,15 +80,13 @@ class ControlledLabels(AnswerKind):
                 'needs a loss that moves only one way as labels are added. Use "pac", which holds '
                 "with a set confidence."
             )
-        if not is_monotone or self.guarantee == "pac":
-            return self.confidence
-        if self.confidence != USUAL_CONFIDENCE:
-            warn(
-                f"confidence={self.confidence} has no effect, since this loss is kept on average. "
-                'To keep it with that confidence, set guarantee="pac".',
-                GuaranteeWarning,
+        if self.guarantee == "expected" and self.confidence:
+            raise ValueError(
+                f'confidence={self.confidence} cannot go with guarantee="expected", which holds '
+                "only on average. Leave one of them out."
             )
-        return None
+        is_pac = not is_monotone or self.guarantee == "pac"
+        return self.confidence or (_USUAL_CONFIDENCE if is_pac else None)
 
     @abstractmethod
     def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
@@ -113,6 +113,10 @@ class ControlledLabels(AnswerKind):
     @abstractmethod
     def _beyond_stored(self, assignment: Assignment, thresholds: Floats) -> str: ...
 
+    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+        thresholds = self.thresholds(assignment, significance)
+        return bool((thresholds <= 0).all() or (thresholds > 1).all())
+
     def table(self, assignment: Assignment, significance: Levels) -> dict[str, Cells]:
         return {"threshold": self.thresholds(assignment, significance)}
 
@@ -126,10 +130,10 @@ class RowRisk(ControlledLabels):
         return str(getattr(self.loss.component, "measure", "score (1 - loss)"))
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Answer:
-        tables, by_row = (proba_of(evidence), rows.Y, rows.unknown), self.guarantee == "pac"
+        tables = proba_of(evidence), rows.Y, rows.unknown
         if self.loss.is_monotone:
-            return MonotoneCurve.of(self.loss, *tables, float32, by_row)
-        return TestedCurve.of(self.loss, *tables, by_row)
+            return MonotoneCurve.of(self.loss, *tables, float32, bool(self._confidence(True)))
+        return TestedCurve.of(self.loss, *tables)
 
     def thresholds(self, assignment: Assignment, significance: Levels) -> Floats:
         level, curves = read_level(significance), assignment.calibrators
@@ -137,7 +141,14 @@ class RowRisk(ControlledLabels):
         found = [curve.threshold(level, confidence) for curve in curves]
         parts = zip(assignment.strata, curves, found, strict=True)
         if failed := {name: curve for name, curve, threshold in parts if threshold is None}:
-            warn(self._unreached(level, confidence, failed), UnreachedLevelWarning)
+            message = self._unreached(level, confidence, failed)
+            if not self.loss.has_safe_answer and failed.keys() != {"unknown"}:
+                raise GuaranteeError(
+                    f"{message} No answer is safe for this loss, so raise significance, or "
+                    "calibrate on more rows."
+                )
+            safe = "No" if curves[0].safe_threshold > 0 else "Every"
+            warn(f"{message} {safe} label is predicted.", UnreachedLevelWarning)
         return np.array([[curves[0].safe_threshold if t is None else t] for t in found])
 
     def _unreached(
@@ -151,7 +162,7 @@ class RowRisk(ControlledLabels):
             + f", which needs {needed} calibration rows that count, at the very least: there are "
             + among({name: curve.n_rows for name, curve in failed.items()})
             + (f", and they reach {1 - first.least_loss:.3f}" if 0 < first.least_loss < 1 else "")
-            + f". {'No' if first.safe_threshold > 0 else 'Every'} label is predicted."
+            + "."
             + (f" {OUT_OF_FOLD_CURE}" if first.n_rows < needed else "")
         )
 
@@ -177,7 +188,7 @@ class RowRisk(ControlledLabels):
 
     def extreme(self, evidence: Evidence, assignment: Assignment, is_safe: bool) -> Answer:
         threshold = assignment.calibrators[0].safe_threshold * (1 if is_safe else -1)
-        return decide_stored(np.greater_equal, proba_of(evidence), threshold)
+        return decide_alike(np.greater_equal, proba_of(evidence), threshold)
 
     def promises(self, answer: Answer, rows: Rows, significance: Levels) -> list[Promise]:
         losses = self.loss.of(answer, rows.Y, rows.unknown)

@@ -11,13 +11,12 @@ from labelsure._calibration.bounds import (
     betting,
     binomial,
     fallback,
-    hoeffding_bentkus,
 )
 from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import tie_floor
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Cells, Floats
+from labelsure._tables.shapes import Bools, Cells, Floats
 
 # Fixed in advance, from strict to lenient: a grid drawn from the calibration rows would be a leak.
 GRID = np.concatenate([[0.9999, 0.999, 0.995], np.arange(99, -1, -1) / 100])
@@ -31,7 +30,7 @@ _FEWEST_ROWS_TO_QUOTE = 20
 class TestedCurve:
     """At `thresholds[i]`, `counted[i]` rows count, and they lose `lost[i]` in all.
 
-    `losses[i]` has each row's, if they were kept. With `rises`, the first answer tried is safe:
+    `losses[i]` has each row's, unless they are binary. With `rises`, the first answer is safe:
     no label or, if the thresholds go up, every label.
     """
 
@@ -44,9 +43,7 @@ class TestedCurve:
     is_binary: bool = False
 
     @classmethod
-    def of(
-        cls, loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells, by_row: bool
-    ) -> "TestedCurve":
+    def of(cls, loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells) -> "TestedCurve":
         counted, lost = np.zeros((2, len(GRID)))
         kept = []
         for ranked in loss.ranked(proba, Y, unknown, tie_floor(GRID)):
@@ -55,7 +52,7 @@ class TestedCurve:
                 losses[-1] = np.nan
             counted += (losses == losses).sum(axis=1)
             lost += np.nansum(losses, axis=1)
-            if by_row and not loss.is_binary:
+            if not loss.is_binary:
                 kept.append(losses.astype(np.float32))
         shuffled = np.random.default_rng(0).permutation(Y.shape[0])
         by_rows = np.hstack(kept).take(shuffled, axis=1) if kept else None
@@ -78,25 +75,19 @@ class TestedCurve:
     @remembering
     def threshold(self, significance: float, confidence: float) -> float | None:
         """The boldest that passes or, if no answer is safe, that of least loss."""
-        shares = np.full(len(self.thresholds), (1 - confidence) / len(self.thresholds))
-        if self.losses is not None or self.is_binary:
-            doubts = 1 - self.thresholds if self.thresholds[0] else self.thresholds
-            shares = (1 - confidence) * anchored_shares(doubts, significance)
-        passed = np.flatnonzero(
-            fallback(self._p_values(significance, (1 - confidence) / 2), shares)
-        )
+        passed = np.flatnonzero(self.passing(significance, 1 - confidence))
         if not len(passed):
             return None
         best = -1 if self.rises else np.argmin(self.lost[passed] / self.counted[passed])
         return float(tie_floor(self.thresholds[passed[best]]))
 
-    def _p_values(self, risk: float, aim: float) -> Floats:
+    def passing(self, risk: float, error_rate: float) -> Bools:
+        doubts = 1 - self.thresholds if self.thresholds[0] else self.thresholds
+        shares = error_rate * anchored_shares(doubts, risk)
         if self.is_binary:
-            return binomial(self.lost, self.counted, risk)
-        if self.losses is None:
-            return hoeffding_bentkus(self.lost, self.counted, risk)
-        p_values = np.ones(len(self.losses))
+            return fallback(binomial(self.lost, self.counted, risk), shares)
+        p_values = np.ones(len(self.thresholds))
         for i in np.flatnonzero(self.lost < risk * self.counted):
             losses = self.losses[i].astype(np.float64)
-            p_values[i] = betting(losses[losses == losses], risk, aim)
-        return p_values
+            p_values[i] = betting(losses[losses == losses], risk, error_rate / 2)
+        return fallback(p_values, shares)

@@ -1,6 +1,7 @@
 """The rows whose predicted label-set can be accepted without review."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -8,22 +9,24 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from labelsure._calibration.splits import AUTO
 from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._estimators.access import ask, kind_of
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.access import ask, has_groups, kind_of
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.selection.kind import Selection, Selections
 from labelsure._inputs.numbers import read_level, read_tolerance
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Component, Data, Seed
-from labelsure._training.training import Training, fit_label_space, fit_measure
+from labelsure._training.training import Training, fit_label_space, fit_measure, needs_rows
 
 _USUAL_REVIEWS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
+_BUDGETS = 100  # They share the confidence.
 _BUDGET_SLACK = 0.02
 
 
@@ -46,8 +49,9 @@ class SelectiveClassifier(LabelEstimator):
         discovery rate. That selects more, but a row's fate then depends on the rest of its batch.
     empty_only : bool, default=False
         Select only rows with no predicted label, and so clear them as having none.
-    calibration_size : float or "out-of-fold", default=0.25
-        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    calibration_size : "auto", float or "out-of-fold", default="auto"
+        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+        learns, and else a share that suits what does. With 0, call `calibrate`.
         With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
@@ -88,7 +92,7 @@ class SelectiveClassifier(LabelEstimator):
     tolerance: int = 0
     confidence: float | None = 0.9
     empty_only: bool = False
-    calibration_size: float | str = 0.25
+    calibration_size: float | str = AUTO
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)
@@ -130,8 +134,9 @@ class SelectiveClassifier(LabelEstimator):
     def tradeoff(self, review: float | Sequence[float] | None = None) -> pd.DataFrame:
         """For each share of rows that people review, the error that can be promised in the rest.
 
-        With probability `confidence`, all its bounds hold together. So you may choose a line after
-        seeing the table, and give its `review` to `Policy`.
+        With probability `confidence`, the bounds of all budgets hold together. So you may choose a
+        line after seeing the table, and give its `review` to `Policy`, which signs the same bound.
+        A budget counts in whole percents, and is rounded down.
 
         Parameters
         ----------
@@ -152,10 +157,12 @@ class SelectiveClassifier(LabelEstimator):
                 "A review budget needs a confidence, and this model's is None. Set one, such as "
                 "confidence=0.9."
             )
-        error_rate, bounds = (1 - kind.confidence) / max(len(shares), 1), []
-        for share in shares:
-            each = self._calibration(kind).calibrators.values()
-            bounds.append(np.fmax.reduce([own.within_budget(share, error_rate)[2] for own in each]))
+        each = self._calibration(kind).calibrators.values()
+        error_rate = (1 - kind.confidence) / (_BUDGETS * len(each))
+        bounds = [
+            np.fmax.reduce([own.within_budget(_whole(share), error_rate)[2] for own in each])
+            for share in shares
+        ]
         return pd.DataFrame({"review": shares, "error_at_most": bounds})
 
     def _kind(self) -> Selections:
@@ -181,31 +188,45 @@ class SelectiveClassifier(LabelEstimator):
         BestLabelsets(Scorer(self.measure_), Space(self.label_space_)).searcher(first)
         return evidence
 
-    def _learns(self) -> bool:
-        return self.measure is not None or super()._learns()
+    def _learners(self) -> list[str]:
+        learns = self.measure is not None and needs_rows(self.measure, self.label_space)
+        return super()._learners() + ["recalibrator"] * learns
 
     def _takes_sparse(self) -> bool:
         measure = getattr(self, "measure_", None) if hasattr(self, "seen_") else self.measure
         return measure is None and super()._takes_sparse()
 
 
-def with_budget(model: object, review: float) -> tuple[SelectiveClassifier, float]:
-    """A copy that leaves this share of rows to review, and the level at which it does."""
+def _whole(review: float) -> float:
+    return math.floor(round(review * _BUDGETS, 6)) / _BUDGETS
+
+
+def budget_of(model: object, review: float) -> tuple[float, float]:
+    """The share of rows that is left to review, and the level that is kept."""
     if not isinstance(model, SelectiveClassifier):
         raise ValueError(f"review is for a SelectiveClassifier, and not a {type(model).__name__}.")
-    if not (level := model.tradeoff(review)["error_at_most"].item()) < 1:
-        raise ValueError(
+    level = model.tradeoff(review)["error_at_most"].item()
+    if has_groups(model):
+        raise GuaranteeError(
+            "This model counts each group once, so a review budget would too. If large groups have "
+            "harder rows, a far larger share of all rows would go to review. Give significance."
+        )
+    each = model.calibration_.calibrators.values()
+    reviewed = sum(own.within_budget(_whole(review), 0.1)[1] * own.n_rows for own in each)
+    if not level < 1:
+        raise GuaranteeError(
             f"With review={review}, no calibration row is both selected and right, so nothing can "
             "be promised. Calibrate on more rows, or choose another share from tradeoff()."
         )
-    error_rate, each = 1 - cast(float, model.confidence), model.calibration_.calibrators.values()
-    reviewed = sum(own.within_budget(review, error_rate)[1] * own.n_rows for own in each)
     if (share := reviewed / sum(own.n_rows for own in each)) > review + _BUDGET_SLACK:
-        warn(
-            f"review={review} cannot be met: about {share:.0%} of rows will need a review, since "
-            "many tie at the threshold, or can never be selected.",
-            LabelsureWarning,
+        raise GuaranteeError(
+            f"review={review} cannot be met: about {share:.0%} of rows would need a review, since "
+            f"many tie at the threshold, or can never be selected. Give review={_whole(share):g}."
         )
+    return _whole(review), level
+
+
+def with_budget(model: CalibratedEstimator, budget: tuple[float, float]) -> CalibratedEstimator:
     served = copy.copy(model)
-    served._budget = review, level
-    return served, level
+    served._budget = budget
+    return served

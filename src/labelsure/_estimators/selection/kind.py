@@ -17,7 +17,7 @@ from labelsure._estimators.label_estimator import likelier_labels
 from labelsure._estimators.rules import SelectionRule
 from labelsure._estimators.selection.doubts import BestLabelsets, independent_doubts
 from labelsure._estimators.selection.errors import SelectionErrors
-from labelsure._estimators.table_form import TableForm, beside
+from labelsure._estimators.table_form import TableForm, beside, own_column
 from labelsure._estimators.wording import Wording, percents, sureness
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.rows import Rows
@@ -25,6 +25,7 @@ from labelsure._runtime.warning import warn
 from labelsure._tables.cells import in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Levels
 
+MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
 _STRATA_SHOWN = 5
 _ERRORS_IN_A_LARGE_BATCH = 5
 
@@ -91,6 +92,8 @@ class Selections(AnswerKind):
 
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         level, (cells, own) = read_level(significance), self.judged(evidence)
+        if assignment.blank is not None:
+            own[assignment.blank] = np.inf
         selected, reasons = np.zeros(len(own), dtype=bool), list[str]()
         for stratum, rows, errors in assignment:
             if self.confidence is None:
@@ -111,7 +114,18 @@ class Selections(AnswerKind):
             warn(" ".join(reasons[:_STRATA_SHOWN]) + ending, GuaranteeWarning)
         if self.confidence is None:
             _warn_of_small_batches(selected, assignment, level)
-        return Selection(selected, own, cells)
+        return Selection(selected, np.clip(own, -MOST_DOUBT, MOST_DOUBT), cells)
+
+    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+        level, each = read_level(significance), assignment.calibrators
+        if self.confidence is None:
+            is_idle = all(own.obstacle(level, None) for own in each)
+        else:
+            is_idle = all(self.threshold(own, level) is None for own in each)
+        if is_idle:
+            reason = max(each, key=lambda own: own.n_rows).obstacle(level, self.confidence)
+            warn(f"No row can be selected: {reason}.", GuaranteeWarning)
+        return is_idle
 
     def rule(self, assignment: Assignment, significance: Levels) -> SelectionRule:
         if self.best:
@@ -203,7 +217,8 @@ class SelectionTable(TableForm):
         return beside(frame, selected=answer.selected, doubt=answer.doubts)
 
     def header(self, answer: Selection) -> list[str]:
-        return ["selected", *super().header(answer.cells)]
+        header = super().header(answer.cells)
+        return [own_column("selected", header), *header]
 
     def lines(self, answer: Selection) -> Iterator[Sequence[Sequence[object]]]:
         rows = zip(answer.selected.tolist(), super().lines(answer.labels), strict=True)

@@ -2,6 +2,7 @@
 
 import attrs
 
+from labelsure._calibration.splits import AUTO
 from labelsure._estimators.access import ask
 from labelsure._estimators.base import require_fitted
 from labelsure._estimators.label_estimator import LabelEstimator
@@ -26,8 +27,9 @@ class VerdictClassifier(LabelEstimator):
         and of its negatives called present, is at most its level.
     tolerance : int, default=0
         The wrong labels allowed per row, for "joint".
-    calibration_size : float or "out-of-fold", default=0.25
-        The share of rows that `fit` holds out to calibrate on. With 0, call `calibrate`.
+    calibration_size : "auto", float or "out-of-fold", default="auto"
+        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+        learns, and else a share that suits what does. With 0, call `calibrate`.
         With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
     random_state : int, Generator or None, default=None
         Seeds the split and an unseeded classifier.
@@ -64,7 +66,7 @@ class VerdictClassifier(LabelEstimator):
     estimator: Component = None
     guarantee: str = "joint"
     tolerance: int = 0
-    calibration_size: float | str = 0.25
+    calibration_size: float | str = AUTO
     random_state: Seed = None
     recalibrator: Component = attrs.field(default=None, kw_only=True)
     missing_labels: str = attrs.field(default="refuse", kw_only=True)

@@ -13,7 +13,7 @@ from labelsure._calibration.splits import OUT_OF_FOLD_CURE
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
-from labelsure._estimators.deciding import decide, decide_stored
+from labelsure._estimators.deciding import decide, decide_alike
 from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
 from labelsure._estimators.rules import VerdictRule
 from labelsure._estimators.table_form import TableForm
@@ -26,7 +26,7 @@ from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import RECALIBRATOR
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import BeyondStoredError, may_be_dense, without
+from labelsure._tables.cells import BeyondStoredError, as_sparse, densified, may_be_dense, without
 from labelsure._tables.shapes import Cells, Data, Floats, Ints, Levels
 
 _SHORTAGES_SHOWN = 5
@@ -62,7 +62,10 @@ class Verdicts(AnswerKind):
 
     def answer(self, evidence: Evidence, assignment: Assignment, significance: Levels) -> Answer:
         index, limits = assignment.safest(np.maximum, *self.limits(assignment, significance))
-        return decide(self._rule, proba_of(evidence), index, *limits)
+        return _without_blank(decide(self._rule, proba_of(evidence), index, *limits), assignment)
+
+    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+        return bool(np.min(self.limits(assignment, significance)) >= 1)
 
     def rule(self, assignment: Assignment, significance: Levels) -> VerdictRule:
         mended = None if self.guarantee == "joint" else self.ancestry
@@ -122,7 +125,7 @@ class JointVerdicts(Verdicts):
                 raise BeyondStoredError(message)
             warn(message, GuaranteeWarning)
         index, [limits] = assignment.safest(np.maximum, limits)
-        verdicts = decide(self._rule, proba, index, limits, limits)
+        verdicts = _without_blank(decide(self._rule, proba, index, limits, limits), assignment)
         is_telling = proba.shape[1] >= _FEWEST_LABELS_TO_ADVISE and limits.max() < np.inf
         is_telling = is_telling and proba.shape[0] >= _FEWEST_ROWS_TO_ADVISE
         may_help = is_telling and not self.is_recalibrated and not sparse.issparse(verdicts)
@@ -143,7 +146,7 @@ class JointVerdicts(Verdicts):
 
     def extreme(self, evidence: Evidence, assignment: Assignment, is_safe: bool) -> Answer:
         limit = np.inf if is_safe else 0.5
-        return decide_stored(self._rule, proba_of(evidence), limit, limit)
+        return decide_alike(self._rule, proba_of(evidence), limit, limit)
 
     def promises(self, answer: Answer, rows: Rows, significance: Levels) -> list[Promise]:
         def n_true(cells: Cells) -> Answer:
@@ -229,6 +232,19 @@ class LabelVerdicts(Verdicts):
 
     def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
         return label_counts(answer == 1, answer == 0, rows)
+
+
+def _without_blank(verdicts: Cells, assignment: Assignment) -> Cells:
+    """A row with no score at all goes to a person."""
+    if (blank := assignment.blank) is None:
+        return verdicts
+    if not sparse.issparse(verdicts):
+        return np.where(blank[:, None], -1, verdicts)
+    cure = "Leave those rows out, and have a person label them."
+    whole = densified(verdicts[blank], "An answer for rows that have no score", cure)
+    return verdicts - sparse.eye_array(len(blank), dtype=int).tocsc()[:, blank] @ as_sparse(
+        whole + 1
+    )
 
 
 def _least_with_error(limits: Floats) -> Floats:
