@@ -108,21 +108,6 @@ def test_a_new_score_is_a_label_that_the_model_lacks_and_no_identifier(command):
         load("m").predict_labels(new)
 
 
-def test_an_audit_with_a_renamed_tag_does_not_pass(command):
-    def tagged(table, names):
-        tags = ["|".join(np.array(names)[row == 1]) for row in table[[*"abc"]].to_numpy()]
-        return table[["scan", "p_a", "p_b", "p_c"]].assign(tags=tags)
-
-    tagged(OLD, ["a", "b", "c"]).to_csv("old.csv", index=False)
-    command(FIT.replace("a,b,c", "tags"))
-    assert command("audit m new.csv", tagged(NEW, ["a", "b", "c"])) == 0
-    assert command("audit m new.csv --json", tagged(NEW, ["a", "b", "sea"])) == 3
-    assert (
-        "'sea', which the model lacks, and never the model's 'c'"
-        in json.loads(command.output)["findings"][0]
-    )
-
-
 def test_groups_are_used_where_a_later_file_has_them(command):
     OLD.assign(patient=OLD.index // 2).to_csv("old.csv", index=False)
     command(f"{FIT} --groups patient")

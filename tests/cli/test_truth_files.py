@@ -33,8 +33,10 @@ def outcome(capsys, flags=""):
 @pytest.mark.usefixtures("_cut")
 def test_an_audit_passes_only_if_unscored_rows_are_said_to_be_foreign(run, capsys):
     run(FIT)
-    outcomes = [outcome(capsys, flags) for flags in ("", "--unscored zero", "--unscored drop")]
-    assert outcomes == ["inconclusive", "failed", "passed"]
+    assert main(AUDIT.split()) == 1
+    assert "--unscored zero" in capsys.readouterr().err
+    outcomes = [outcome(capsys, flags) for flags in ("--unscored zero", "--unscored drop")]
+    assert outcomes == ["failed", "passed"]
 
 
 @pytest.mark.usefixtures("_cut")

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from labelsure import GuaranteeWarning, LabelsureWarning
+from labelsure import GuaranteeError, LabelsureWarning
 from labelsure.datasets import load_file
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -35,9 +35,9 @@ def column(data, table, label):
     return dense[:, data.label_names.index(label)].tolist()
 
 
-def test_rows_with_no_detection_are_kept_dropped_or_warned_of():
-    with pytest.warns(GuaranteeWarning, match="2 rows .* 'c2', 'c4'.*unscored"):
-        assert scored("cut-scores.csv", "cut-truth.csv").ids == ["c1", "c3"]
+def test_rows_with_no_detection_are_kept_dropped_or_refused():
+    with pytest.raises(GuaranteeError, match=r"2 rows .* 'c2', 'c4'.*unscored"):
+        scored("cut-scores.csv", "cut-truth.csv")
     assert scored("cut-scores.csv", "cut-truth.csv", unscored="drop").ids == ["c1", "c3"]
     data = scored("cut-scores.csv", "cut-truth.csv", unscored="zero")
     assert data.ids == ["c1", "c2", "c3", "c4"]
@@ -55,7 +55,7 @@ def test_rows_with_no_detection_are_kept_dropped_or_warned_of():
 )
 def test_every_form_of_truth_gives_its_unscored_rows_and_their_strata(scores, truth, write):
     files = write(scores, "s.csv"), write(truth, "t.csv")
-    with pytest.warns(GuaranteeWarning, match="unscored"):
+    with pytest.raises(GuaranteeError, match="unscored"):
         scored(*files, text_columns="site")
     data = scored(*files, text_columns="site", unscored="zero")
     assert data.texts == {"site": ["n", "s", "n", "e"]}
@@ -68,7 +68,7 @@ def test_every_form_of_truth_gives_its_unscored_rows_and_their_strata(scores, tr
 def test_a_detector_of_one_species(header, middle, write):
     write(header + "".join(f"\nc{i},{middle}0.7" for i in range(0, 40, 2)), "s.csv")
     write("clip,wren" + "".join(f"\nc{i},{int(i < 30)}" for i in range(40)), "t.csv")
-    with pytest.warns(GuaranteeWarning, match="20 rows"):
+    with pytest.raises(GuaranteeError, match="20 rows"):
         scored("s.csv", "t.csv")
     data = scored("s.csv", "t.csv", unscored="zero")
     assert (data.X[:, 0].tolist(), data.Y[:, 0].tolist()) == ([0.7, 0] * 20, [1] * 30 + [0] * 10)
@@ -121,10 +121,15 @@ def test_one_tag_on_every_row_is_refused_and_the_cure_works(write):
     assert load_file("cured.csv", "label", features="text").Y.tolist() == [[1], [0], [1]]
 
 
-def test_rejected_tags_among_several_give_a_warning(write):
+def test_rejected_tags_among_several_are_refused_and_the_cure_works(write):
     write("clip,label,answer\nc1,wren,accept\nc3,robin,reject\n", "t.csv")
-    with pytest.warns(GuaranteeWarning, match="'answer' says 'reject'"):
+    with pytest.raises(GuaranteeError, match="'answer' says 'reject'"):
         scored("cut-scores.csv", "t.csv")
+    lines = "clip,label,answer\nc1,wren,accept\nc3,robin,accept\nc3,{},reject\n"
+    with pytest.raises(GuaranteeError, match="'answer' says 'reject'"):
+        scored("cut-scores.csv", write(lines.format("wren"), "t.csv"))
+    data = scored("cut-scores.csv", write(lines.format(""), "t.csv"), label_columns="label")
+    assert column(data, data.Y, "wren") == [1, 0]
 
 
 def test_two_labellers_are_joined_with_a_warning(write):

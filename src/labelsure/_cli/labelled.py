@@ -7,7 +7,8 @@ from typing import NamedTuple
 import attrs
 from scipy import sparse
 
-from labelsure._cli.queries import for_top_scores
+from labelsure._cli.new_tags import check_new_tags, refuse_renamed
+from labelsure._cli.queries import for_top_scores, refuse_cut
 from labelsure._cli.reading import crossed, hierarchy_of, request, say
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._schema.schema import Schema
@@ -53,9 +54,15 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     if is_cut:
         labels = Matrix(sparse.csr_array(labels.values), labels.names)
     tags = labels.shown_names if sparse.issparse(labels.values) else ()
+    if arguments.command != "calibrate":  # There the cut scores take the place of the whole ones.
+        refuse_cut(model, table)
     model = for_top_scores(model, table, may_widen, tags)
     Y = model.schema_.truth(labels, table.notes)
     X = model.schema_.align(table, model.schema_.locate(table, found.rest))
+    if len(model.schema_.labels) > len(schema.labels):
+        refuse_renamed(X, Y, model.label_names_, len(schema.labels))
+    if tags:
+        check_new_tags(arguments.command, model, labels, Y)
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
     keys = crossed(arguments, found.texts)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeWarning, LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._estimators.access import kind_of, with_more_labels
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.table_form import table_form_of
@@ -40,6 +40,7 @@ def batches(
 ) -> Iterator[Queries]:
     blocks = _blocks(arguments, model)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
+    refuse_cut(model, first)
     model = for_top_scores(model, first, may_widen)
     strata = first.find(arguments.strata) if arguments.strata else []
     groups = first.find([arguments.groups]) if getattr(arguments, "groups", None) else []
@@ -101,6 +102,19 @@ def _blocks(arguments: Namespace, model: CalibratedEstimator) -> Iterator[Table]
     return itertools.chain([first], blocks)
 
 
+def refuse_cut(model: CalibratedEstimator, table: Table) -> None:
+    """A file of top scores cannot be answered with thresholds that were found on all scores."""
+    schema, scores = model.schema_, table.matrix and table.matrix.values
+    was_whole = hasattr(model, "calibration_") and not model.calibration_.is_sparse
+    is_cut = sparse.issparse(scores) and scores.nnz < len(table) * len(schema.labels)
+    if schema.is_scores and was_whole and is_cut:
+        raise GuaranteeError(
+            f"{table.path} leaves out some scores, and the model was calibrated on all of them. "
+            "They would count as 0, which voids the promise. Give all the scores, or fit on a "
+            "file that is cut in the same way."
+        )
+
+
 def for_top_scores(
     model: CalibratedEstimator, table: Table, may_widen: bool, true_labels: Sequence[str] = ()
 ) -> Any:
@@ -112,12 +126,6 @@ def for_top_scores(
         matrix = table.matrix = Matrix(sparse.csr_array(matrix.values), matrix.names)
     if not sparse.issparse(matrix.values):
         return model
-    if not was_sparse and matrix.values.nnz < matrix.values.shape[0] * len(model.label_names_):
-        warn(
-            f"{table.path} leaves out some scores, which count as 0, and the model was calibrated "
-            "on all of them. The guarantee may not hold: calibrate on a file cut in the same way.",
-            GuaranteeWarning,
-        )
     find = Header(model.label_names_).find
     scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
     new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}

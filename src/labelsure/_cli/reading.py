@@ -101,6 +101,7 @@ def training_data(
                 f"it, add --hierarchy {source}."
             )
         reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED} | {"labels": found.truth}
+        reading["left_out"] = sorted(set(found.labels.shown_names) - set(data.label_names))
         key = None if found.identifier is None else found.table.names[found.identifier]
         facts = {"identifier": key or None, "reading": reading}
     else:

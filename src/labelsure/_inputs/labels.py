@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.codec import LabelCodec
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._inputs.pairing import Header, column_names, shown, stems
 from labelsure._inputs.tables import (
     aligned,
@@ -58,9 +59,9 @@ def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> sparse.csr_arra
     if None in columns.values() and all(isinstance(tag, Integral) for tag in tags):
         columns = {tag: tag if 0 <= tag < len(names) else None for tag in tags}
     if unknown := sorted(str(tag) for tag, column in columns.items() if column is None):
-        raise ValueError(
-            f"Y has the tags {shown(unknown)}, and the labels are {shown(names)}. Name every "
-            "label in fit, with label_names=."
+        raise GuaranteeError(
+            f"Y has the tags {shown(unknown)}, and the labels are {shown(names)}. Give a renamed "
+            "tag its old name. Name every label in fit, with label_names=."
         )
     listed = [sorted({columns[tag] or 0 for tag in row}) for row in rows]
     ends = np.cumsum([0, *map(len, listed)])

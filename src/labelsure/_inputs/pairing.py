@@ -10,6 +10,7 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._tables.shapes import Data, Ints
 
 _MOST_COMPARISONS = 50_000
@@ -128,7 +129,7 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
         "repeated": [name for j, name in enumerate(given) if position[name] != j],
     }
     if found := [f"{fault} {names[:10]}" for fault, names in faults.items() if names]:
-        raise ValueError(
+        raise GuaranteeError(
             f"The columns of {argument} do not match the model's: {'; '.join(found)}. "
             "Give it the same columns as in fit, in any order."
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.feature_types import frame_types
 from labelsure._inputs.keys import key_names
@@ -16,7 +16,7 @@ from labelsure._inputs.pairing import Header, column_names, in_order, row_index,
 from labelsure._inputs.probabilities import probability_columns
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import DoubtfulRowsWarning, warn
+from labelsure._runtime.warning import warn
 from labelsure._schema.scores import score_columns
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._cells import is_words
@@ -46,7 +46,7 @@ class Schema:
     identifier: str | None = None
     strata: tuple[str, ...] = ()
     groups: str | None = None
-    reading: dict[str, Any] = attrs.Factory(dict)  # The flags with which the truth was read.
+    reading: dict[str, Any] = attrs.Factory(dict)  # How the first file's truth was read.
     ancestry: Ancestry | None = None  # It adds parents to `labels`.
 
     @classmethod
@@ -144,15 +144,7 @@ class Schema:
         own, names = labels.shown_names, self.ancestry.names if self.ancestry else self.labels
         if sparse.issparse(labels.values):  # A tag that no row has is simply absent.
             Y, left = in_columns(labels, names)
-            unused = [names[j] for j in np.flatnonzero(Y.sum(axis=0) == 0)]
-            lacking = unused if left and not Y.nnz else []
-            if left and unused and not lacking:
-                warn(
-                    f"The truth has the tags {shown(left)}, which the model lacks, and never the "
-                    f"model's {shown(unused)}. If a tag was renamed, its rows count as not having "
-                    "it. Give it its old name, or take the unknown tags out of the file.",
-                    DoubtfulRowsWarning,
-                )
+            lacking = list(names) if left and not Y.nnz else []
         else:
             ways = (list(map(Header(stem).find, names)) for stem in stems(own))
             order = min(ways, key=lambda way: way.count(None))
@@ -166,7 +158,10 @@ class Schema:
             left = [own[j] for j in sorted(set(range(len(own))).difference(order))]
             Y = labels.values[:, np.array([j or 0 for j in order])]
         if lacking:
-            raise ValueError(f"The truth has no label {shown(lacking)}. It has {shown(own)}.")
+            raise GuaranteeError(
+                f"The truth has no label {shown(lacking)}. It has {shown(own)}. Give a renamed "
+                "label its old name, or fit a new model."
+            )
         if left:
             notes.append(f"Left out: the labels {shown(left)}, which the model does not have.")
         return Y

@@ -5,12 +5,11 @@ from typing import Protocol, Self
 import attrs
 import numpy as np
 
-from labelsure._contracts.exceptions import GuaranteeWarning, PluginError
+from labelsure._contracts.exceptions import GuaranteeError, PluginError
 from labelsure._contracts.stages import Stages
 from labelsure._registry.components import describe, option_of
 from labelsure._registry.guards import checked_numbers, plugin_copy
 from labelsure._registry.kinds import Kind
-from labelsure._runtime.warning import warn
 from labelsure._search.stage_checks import fault_in_stages
 from labelsure._tables.cells import row_blocks
 from labelsure._tables.shapes import Component, Floats, Ints, Positions
@@ -81,10 +80,9 @@ class Scorer:
         scores = self.score(batch, Y)
         alone = self.score(batch.take(slice(1)), Y[:1])[0]
         if not np.isclose(alone, scores[0], rtol=1e-4, atol=1e-7):
-            warn(
-                f"{self} scored one row {scores[0]} in a batch and {alone} alone, so the guarantee "
-                "may not hold. A score must depend on its own row only.",
-                GuaranteeWarning,
+            raise GuaranteeError(
+                f"{self} scored one row {scores[0]} in a batch and {alone} alone, so no guarantee "
+                "would hold. Make each score depend on its own row only."
             )
         self.verify_shortcuts(batch, Y)
 

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._inputs.pairing import loosely, shown
-from labelsure._runtime.warning import DoubtfulRowsWarning, warn
+from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags, read_true_tags
@@ -35,7 +35,7 @@ class LabelReader:
         if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
             tags = read_true_tags(table, columns[0], self.separator or self.usual_separator)
             if (tags.values.sum(axis=1) == 1).all():
-                doubt_proposed_tags(table, columns[0], tags)
+                refuse_rejected_tags(table, columns[0], tags)
             return tags
         if self.separator:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
@@ -89,16 +89,18 @@ def refuse_one_tag(table: Table, labels: Matrix) -> None:
         )
 
 
-def doubt_proposed_tags(table: Table, column: int, tags: Matrix) -> None:
+def refuse_rejected_tags(table: Table, column: int, tags: Matrix) -> None:
     """A line with one tag may only propose it, while another column accepts or rejects it."""
     for j, name in enumerate(table.names):
         is_choice = j != column and not table.is_numeric(j) and len(set(table.sample(j))) <= 4
-        if is_choice and (rejected := sorted(filter(_REJECTED.fullmatch, table.distinct(j)))):
+        words = set(filter(_REJECTED.fullmatch, table.distinct(j))) if is_choice else ()
+        lines = zip(table.texts(j), table.texts(column), strict=True) if words else ()
+        if rejected := next((word for word, tag in lines if tag and word in words), None):
             refuse_one_tag(table, tags)
-            warn(
-                f"{table.path}: the column {name!r} says {rejected[0]!r} in some rows, but their "
-                f"tags count as true. {_ONLY_TRUE_TAGS}.",
-                DoubtfulRowsWarning,
+            raise GuaranteeError(
+                f"{table.path}: the column {name!r} says {rejected!r} in some rows, whose tags "
+                f"would count as true. {_ONLY_TRUE_TAGS}. If that column is about something else, "
+                "give the tags in a file without it."
             )
 
 

@@ -36,7 +36,7 @@ from labelsure.datasets._scores import paired_scores, truth_beside
 from labelsure.datasets._sheet import NoHeaderError
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike, uncompressed_name
-from labelsure.datasets._unscored import looks_cut, warn_of_unscored, with_zeros
+from labelsure.datasets._unscored import looks_cut, refuse_unscored, with_zeros
 
 _MOST_LABEL_CELLS = 1 << 27
 
@@ -245,7 +245,7 @@ class Request:
         if self.unscored == "zero":
             return with_zeros(table, own, truth, key, self.text_columns)
         if self.is_cut or looks_cut(table):
-            warn_of_unscored(table, own, truth, key)
+            refuse_unscored(table, own, truth, key)
         return table
 
     def _from_file(

@@ -16,7 +16,7 @@ from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Ints
 from labelsure.datasets._cells import is_words
 from labelsure.datasets._identifiers import comparable, identifier_of
-from labelsure.datasets._labels import LabelReader, doubt_proposed_tags, is_label, tag_columns
+from labelsure.datasets._labels import LabelReader, is_label, refuse_rejected_tags, tag_columns
 from labelsure.datasets._scores import is_graded, read_probabilities
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, indicator, refuse_errors
@@ -173,7 +173,7 @@ def long_labels(
         for row, cell in zip(rows.tolist(), cells, strict=True):
             tags[row] += filter(None, map(str.strip, cell.split(reader.separator or "|")))
         labels = indicator(tags)
-        doubt_proposed_tags(truth, words[0], labels)
+        refuse_rejected_tags(truth, words[0], labels)
     same = _per_row(truth, set(range(len(truth.names))) - {*words, *binary}, rows)
     if differing := [truth.names[j] for j in rest if j not in (*same, *words, *binary)]:
         warn(

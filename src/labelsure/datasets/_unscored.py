@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._inputs.pairing import shown
-from labelsure._runtime.warning import DoubtfulRowsWarning, warn
 from labelsure.datasets._identifiers import comparable
 from labelsure.datasets._scores import is_graded
 from labelsure.datasets._table import Matrix, Table
@@ -33,15 +33,14 @@ def _places(ids: list[str], keys: list[str]) -> pd.Series:
     return pd.Series(keys).drop_duplicates().map({name: row for row, name in enumerate(ids)})
 
 
-def warn_of_unscored(table: Table, own: int, truth: Table, key: int) -> None:
+def refuse_unscored(table: Table, own: int, truth: Table, key: int) -> None:
     places = _places(table.texts(own), keys := truth.texts(key))
     if 0 < len(new := [keys[row] for row in places.index[places.isna()]]) < len(places):
-        warn(
+        raise GuaranteeError(
             f"{table.path} seems to list only the scores above a cut, and {len(new):,} rows of "
-            f"{truth.path} have none: {shown(new)}. They are left out, which hides the labels "
+            f"{truth.path} have none: {shown(new)}. Leaving them out would hide the labels "
             'that were missed in them. If the model saw those rows, pass unscored="zero" '
-            '(--unscored zero). If it never did, pass unscored="drop" (--unscored drop).',
-            DoubtfulRowsWarning,
+            '(--unscored zero). If it never did, pass unscored="drop" (--unscored drop).'
         )
 
 
