@@ -14,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from labelsure import (
     ConformalClassifier,
     DriftMonitor,
+    GuaranteeError,
     GuaranteeWarning,
     RakelClassifier,
     RiskController,
@@ -218,7 +219,7 @@ def test_groups_that_batches_cut_get_a_warning_only_if_that_is_common():
     for rows in np.split(np.arange(400), [101, 201, 301]):
         monitor.update(NEW[rows], groups=rows // 2)
     with pytest.warns(GuaranteeWarning, match="no exact rate"):  # noqa: PT031
-        for row in range(400, 460):
+        for row in range(400, 700):
             monitor.update(NEW[[row]], groups=[row // 2])
 
 
@@ -235,10 +236,22 @@ def test_overlapping_batches_count_each_row_once(digits, is_shuffled):
     assert state(monitor) == state(plain)
 
 
-def test_an_overlap_that_ties_hide_gets_a_warning():
+def test_an_overlap_that_ties_hide_is_refused():
     monitor = DriftMonitor(MODEL).fit(P.round(1)).update(NEW[:700].round(1))
-    with pytest.warns(GuaranteeWarning, match="in another order"):
+    before = pickle.dumps(monitor)
+    with pytest.raises(GuaranteeError, match="in another order"):
         monitor.update(np.random.default_rng(0).permutation(NEW).round(1))
+    assert pickle.dumps(monitor) == before
+
+
+@pytest.mark.filterwarnings("ignore:Many of these groups")
+@pytest.mark.parametrize("seed", range(3))
+def test_an_odd_group_that_comes_row_by_row_rings_no_alarm(seed):
+    monitor = DriftMonitor(MODEL, random_state=seed).fit(P, groups=-1 - np.arange(500))
+    for row in 0.9 + NEW[:30] / 10:
+        monitor.update([row], groups=[seed])
+    assert monitor.alarm_ is None
+    assert monitor.update(NEW[30:] / 2, groups=np.arange(30, 900)).alarm_
 
 
 def test_a_stuck_pipeline_is_no_overlap():
@@ -261,26 +274,46 @@ def test_the_rows_that_trained_are_left_out_of_the_reference(learner, has_labels
     options = {"estimator": "precomputed", learner: KNeighborsClassifier(2, weights="distance")}
     model = RiskController(**options, calibration_size=0.5, random_state=0).fit(P, Y)
     _, held = hold_out(np.arange(500), 0.5, model.seed_)
-    held = rows[np.isin(rows, held)]
+    truth = Y[rows] if has_labels else None
+    kept = rows[~model.seen_.suspects(P[rows], truth, None)]
+    assert set(kept) <= set(held)
+    assert 0.5 < len(kept) / np.isin(rows, held).sum() < 0.7
     monitor, plain = (
-        DriftMonitor(model).fit(P[own], Y[own] if has_labels else None) for own in (rows, held)
+        DriftMonitor(model).fit(P[own], Y[own] if has_labels else None) for own in (rows, kept)
     )
     assert state(monitor.update(NEW)) == state(plain.update(NEW))
     assert monitor.alarm_ is None
 
 
+def test_other_rows_of_the_groups_that_trained_are_left_out_of_the_reference():
+    model = RiskController(LogisticRegression(), calibration_size=0).fit(P, Y, groups=range(500))
+    is_old = np.arange(300, 1200) < 500
+    proba = np.where(is_old[:, None], NEW, NEW[0])
+    usual = DriftMonitor(model).fit(proba, groups=range(300, 1200)).watches_["output"].usual
+    assert usual == pytest.approx(model.predict_proba(NEW[:1])[0])
+
+
+def test_a_common_row_keeps_its_share_of_the_reference():
+    proba = np.where(np.random.default_rng(0).random((900, 1)) < 0.3, 0, NEW)
+    model = RiskController(LogisticRegression(), calibration_size=0).fit(proba[:400], NEW_Y[:400])
+    kept = proba[~model.seen_.suspects(proba, None, None)]
+    assert np.mean(kept.sum(axis=1) == 0) == pytest.approx(0.3, abs=0.07)
+
+
 def test_a_reference_of_training_rows_alone_is_refused_and_fresh_ties_are_kept():
     model = RiskController(LogisticRegression(), calibration_size=0).fit(P.round(1), Y)
-    with pytest.raises(ValueError, match="500 rows that trained the model do not count"):
+    with pytest.raises(
+        GuaranteeError, match="500 rows that may have trained the model do not count"
+    ):
         DriftMonitor(model).fit(P.round(1))
     usual = DriftMonitor(model).fit(NEW.round(1)).watches_["output"].usual
     assert usual == pytest.approx(model.predict_proba(NEW.round(1)).mean(axis=0))
 
 
-def test_a_model_that_does_not_know_its_training_rows_gets_a_warning():
+def test_a_model_that_knows_only_some_of_its_training_rows_refuses_them():
     model = RiskController(LogisticRegression(), random_state=0).fit(P, Y)
-    model.seen_ = attrs.evolve(model.seen_, trained=None)
-    with pytest.warns(GuaranteeWarning, match="does better on its training rows"):
+    model.seen_ = attrs.evolve(model.seen_, highest=0)
+    with pytest.raises(GuaranteeError, match="Give only held-out rows"):
         DriftMonitor(model).fit(P, Y)
 
 

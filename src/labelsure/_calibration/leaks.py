@@ -9,18 +9,21 @@ import numpy as np
 from scipy import sparse
 from scipy.special import bdtrc
 
+from labelsure._calibration.bits import Bits
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.probabilities import probability_columns, read_probabilities
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import in_blocks
+from labelsure._tables.containers import count_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
-_SAMPLE = 256
-FEWEST_MATCHES = 5
-_FEW_REPEATS = 0.1
-_BY_CHANCE = 1e-5
+# The chance that a test flags new rows. An audit makes each test twice.
+_ROWS_BY_CHANCE, _GROUPS_BY_CHANCE = 1e-4, 4e-4
+_FEWEST_TWINS = 0.01
+_SAME_COUNT = 1 / np.e  # No Poisson count above 0 is likelier than this.
+_HIGHEST = 2**63 - 1
 
 
 def _digests(items: Iterable[bytes]) -> Ints:
@@ -45,22 +48,13 @@ def _pickled(row: object) -> bytes:
         return b""
 
 
-def row_digests(rows: Rows) -> Ints:
-    if sparse.issparse(rows.Y):
-        return score_digests(rows.X) + score_digests(rows.Y)
-    return _digests(x + y.tobytes() for x, y in zip(_row_bytes(rows.X), rows.Y, strict=True))
-
-
-def feature_digests(X: Data) -> Ints:
-    return _digests(_row_bytes(X))
-
-
 def score_digests(proba: Cells, Y: Cells = None) -> Ints:
     """One number per row, whatever the container, and quick at any size."""
     factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
 
     def of_block(p: Cells, y: Cells) -> Cells:
-        p = p.astype(np.float32)
+        with np.errstate(over="ignore"):
+            p = p.astype(np.float32)
         if sparse.issparse(p):
             p.data = p.data.view(np.uint32)
         bits = (p if sparse.issparse(p) else p.view(np.uint32)).astype(np.uint64)
@@ -69,85 +63,123 @@ def score_digests(proba: Cells, Y: Cells = None) -> Ints:
     return np.asarray(in_blocks(of_block, proba, Y).view(np.int64))
 
 
-def input_digests(X: Data, label_names: tuple[str, ...], is_scores: bool) -> Ints:
-    """Of a model's input. Those of scores survive a CSV file and another order of columns."""
-    if not is_scores:
-        return feature_digests(X)
-    return score_digests(read_probabilities(X, probability_columns(column_names(X), label_names)))
-
-
-def shared_rows(known: Ints, batch: Ints) -> Bools:
-    """Which rows of the batch are among the known ones: none, if chance explains the matches.
-
-    Where different rows happen to be equal, such a pair falls on two sides only so often. A row
-    whose digest is common could be either, and goes with its nearest distinctive neighbour.
-    """
-    index = np.unique(np.concatenate([batch, known]), return_inverse=True)[1]
-    own = index[: len(batch)]
-    in_all = np.bincount(index)
-    in_batch = np.bincount(own, minlength=len(in_all))
-    n_split, n_pairs = np.sum((in_all == 2) & (in_batch == 1)), np.sum(in_all == 2)
-    chance = 2 * len(batch) * len(known) / len(index) ** 2
-    if n_split < FEWEST_MATCHES or bdtrc(n_split - 1, n_pairs, chance) > _BY_CHANCE:
-        return np.zeros(len(batch), dtype=bool)
-    distinctive = np.flatnonzero((in_batch[own] == 1) & (in_all[own] <= 2))
-    nearest = np.searchsorted((distinctive[:-1] + distinctive[1:]) / 2, np.arange(len(batch)))
-    return np.asarray(in_all[own[distinctive[nearest]]] == 2)
+def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints:
+    """Those of "scores" and "numbers" survive a CSV file, and another container or precision."""
+    if key == "scores":
+        return score_digests(read_probabilities(X, probability_columns(column_names(X), labels)))
+    if key == "labelled":
+        if sparse.issparse(Y):
+            return score_digests(X) + score_digests(Y)
+        return _digests(x + y.tobytes() for x, y in zip(_row_bytes(X), Y, strict=True))
+    table = X.tocsr() if sparse.issparse(X) else X.to_numpy() if hasattr(X, "to_numpy") else X
+    is_table = getattr(table, "ndim", 0) == 2 and table.dtype.kind in "biuf"
+    return score_digests(table) if key == "numbers" and is_table else _digests(_row_bytes(table))
 
 
 def group_digests(groups: Keys | None) -> Ints:
     return _digests(map(str.encode, groups.names if groups else ()))
 
 
-@stored("seen", "total", "sample", "sampled", "groups", "learnt", "unlabelled", "trained")
+def nearest_of(positions: Ints, n_rows: int) -> Ints:
+    """For each row, the nearest of some rising positions."""
+    return positions[np.searchsorted((positions[:-1] + positions[1:]) / 2, np.arange(n_rows))]
+
+
+def _counted(distinct: Ints, counts: Ints) -> Ints:
+    """A row is known together with how often it occurs, since a common one recurs by nature."""
+    return distinct + (counts - 1) * 0x2545F4914F6CDD1D
+
+
+def _are_many(hits: Bools, share: float, chance: float) -> bool:
+    return bool(hits.any() and bdtrc(hits.sum() - 1, len(hits), share) < chance)
+
+
+@stored("seen", "rows", "twins", "groups", "learnt", "key", "labels", "highest")
 @attrs.frozen(eq=False)
 class Seen:
-    """Digests of some rows: enough to recognise them, or to confirm a guess.
+    """Some rows and their groups: enough to recognise many of them, and too little to confirm one.
 
-    `sample` has the lowest row digests, which are a random share `sampled` of the rows. It is
-    empty if rows often repeat, since then a match proves nothing. Unless fit `learnt` from the
-    rows, they may calibrate too.
+    `twins` bounds the share of new rows that equal a row which occurs once here. `key` and `labels`
+    say how training rows are digested, and those with a digest above `highest` are not known.
+    Unless fit `learnt` from the rows, they may calibrate too.
     """
 
-    total: int
-    sample: Ints
-    sampled: float
-    groups: Ints
+    rows: Bits
+    twins: float
+    groups: Bits | None
     learnt: bool
-    unlabelled: "Seen | None" = None  # In files of format 2: of the X that trained a classifier.
-    trained: Ints | None = None  # The sorted `input_digests` of every row that fit learnt from.
+    key: str = "numbers"
+    labels: tuple[str, ...] = ()
+    highest: int = _HIGHEST
 
     @classmethod
     def of(cls, digests: Ints, groups: Keys | None, learnt: bool) -> "Seen":
-        ranked = np.sort(digests)
-        distinct = ranked[np.diff(ranked, prepend=ranked[:1] - 1) != 0]
-        sample = distinct[: _SAMPLE * (len(distinct) > (1 - _FEW_REPEATS) * len(digests))].copy()
-        sampled = len(sample) / max(len(distinct), 1)
-        return cls(int(digests.sum()), sample, sampled, group_digests(groups), learnt)
+        distinct, counts = np.unique(digests, return_counts=True)
+        # Good and Turing's estimate, from the number of pairs plus two standard errors.
+        twins = 2 * (np.sqrt(np.sum(counts == 2)) + 1) ** 2 / max(len(digests), 1)
+        known = Bits.of(group_digests(groups if len(digests) else None)) if groups else None
+        return cls(Bits.of(_counted(distinct, counts)), max(twins, _FEWEST_TWINS), known, learnt)
 
     @classmethod
     def of_training(
         cls, rows: Rows, label_names: tuple[str, ...], is_scores: bool, learnt: bool
     ) -> "Seen":
+        """Rows are known by their input alone, so that corrected labels do not hide them."""
         if not learnt:
             return cls.of(np.empty(0, dtype=np.int64), rows.groups, learnt)
-        trained = np.sort(input_digests(rows.X, label_names, is_scores))
-        return attrs.evolve(cls.of(row_digests(rows), rows.groups, learnt), trained=trained)
+        key, labels = ("scores", label_names) if is_scores else ("numbers", ())
+        seen = cls.of(_input_digests(rows.X, None, key, labels), rows.groups, learnt)
+        return attrs.evolve(seen, key=key, labels=labels)
 
     @property
     def has_groups(self) -> bool:
-        return len(self.groups) > 0
+        return self.groups is not None
 
     def reused(self, digests: Ints, groups: Keys | None) -> str | None:
-        """In words, how much of these rows was seen."""
-        matches = np.isin(self.sample, digests).sum()
-        if digests.sum() == self.total:
-            return "the very data"
-        many = min(len(self.sample) / 2, 3 * _FEW_REPEATS * self.sampled * len(digests))
-        if matches >= max(FEWEST_MATCHES, many):
-            return "many rows of the data"
-        shared = np.isin(group_digests(groups), self.groups).sum()
-        return f"{shared} of the groups" if shared else None
+        """In words, how much of these rows was seen, if chance does not explain it."""
+        if (hits := self._row_hits(digests)) is not None:
+            return "the very data" if hits.all() else "many rows of the data"
+        if (hits := self._group_hits(groups)) is not None and self.groups:
+            n_old = len(hits) - np.sum(~hits) / (1 - self.groups.share_set)
+            return f"about {n_old:,.0f} of the groups"
+        return None
 
     def trained_on(self, rows: Rows) -> str | None:
-        return self.reused(row_digests(rows), rows.groups) if self.learnt else None
+        if not self.learnt:
+            return None
+        return self.reused(_input_digests(rows.X, rows.Y, self.key, self.labels), rows.groups)
+
+    def suspects(self, X: Data, Y: Cells, groups: Keys | None) -> Bools:
+        """None of these rows, unless many trained the model. Then those, and a random share of the
+        others. Groups stay whole, and a row that is common goes with a neighbour that is not."""
+        suspects = np.zeros(count_rows(X), dtype=bool)
+        if not self.learnt:
+            return suspects
+        if (hits := self._group_hits(groups)) is not None and groups:
+            suspects = hits[groups.index]
+        if Y is None and self.key == "labelled":
+            return suspects
+        digests = _input_digests(X, Y, self.key, self.labels)
+        if self._row_hits(digests[~suspects]) is None:
+            return suspects
+        _, firsts, counts = np.unique(digests, return_index=True, return_counts=True)
+        if not len(single := np.sort(firsts[counts == 1])) or self.highest < _HIGHEST:
+            return np.ones_like(suspects)
+        hits = self.rows.may_hold(digests[nearest_of(single, len(digests))])
+        if groups:
+            hits = hits[np.unique(groups.index, return_index=True)[1]][groups.index]
+        return suspects | hits
+
+    def _row_hits(self, digests: Ints) -> Bools | None:
+        """Which distinct rows find their bit set, if too many do."""
+        distinct, counts = np.unique(digests[digests <= self.highest], return_counts=True)
+        hits, share = self.rows.may_hold(_counted(distinct, counts)), self.rows.share_set
+        n_single = min(_SAME_COUNT * np.sum(counts == 1), self.twins * counts.sum())
+        by_nature = (n_single + _SAME_COUNT * np.sum(counts > 1)) / max(len(hits), 1)
+        return hits if _are_many(hits, share + (1 - share) * by_nature, _ROWS_BY_CHANCE) else None
+
+    def _group_hits(self, groups: Keys | None) -> Bools | None:
+        if self.groups is None:
+            return None
+        hits = self.groups.may_hold(group_digests(groups))
+        return hits if _are_many(hits, self.groups.share_set, _GROUPS_BY_CHANCE) else None

@@ -29,7 +29,7 @@ class Fairness:
 
     def after(self, output: Summaries, would_ring: bool) -> tuple["Fairness", bool]:
         """The next state, and whether the latest labelled rows are a fair sample."""
-        values = with_doubt(output).values[:, : len(self.ranks.edges)]  # Format 2 has no doubt.
+        values = with_doubt(output).values[:, : len(self.ranks.edges)]  # Ranks may lack the doubt.
         own = np.random.default_rng([output.numbers[-1], len(values)]).random(values.shape)
         for stratum, rows in output.by_stratum():
             own[rows] = self.ranks.among(stratum, values[rows], own[rows])

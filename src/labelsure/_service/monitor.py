@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.strata import among
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._estimators.access import has_groups
 from labelsure._estimators.base import CalibratedEstimator, require_fitted, require_model, seed_from
 from labelsure._inputs.keys import Keys
@@ -20,7 +20,7 @@ from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._service import summaries
 from labelsure._service.fairness import Fairness, with_doubt
-from labelsure._service.groups import Grouping
+from labelsure._service.groups import Grouping, one_of_each, table_of
 from labelsure._service.observing import LABELS, OUTPUT, reference_of, streams_of
 from labelsure._service.repeats import Given, RepeatWarning, batch_digest
 from labelsure._service.watch import Summaries, Watch
@@ -30,7 +30,7 @@ _BATCHES_REMEMBERED = 4096
 
 
 @stored(
-    "monitor", "watches_", "bar_", "n_seen_", "groups_", "batches_", "files_",
+    "monitor", "watches_", "bar_", "n_seen_", "batches_", "files_",
     "given_", "groupings_", "fairness_",
 )  # fmt: skip
 @attrs.define(slots=False, eq=False, repr=False)
@@ -82,10 +82,8 @@ class DriftMonitor(BaseEstimator):
     watches_: dict[str, Watch] = attrs.field(init=False)
     bar_: float = attrs.field(init=False)
     n_seen_: int = attrs.field(init=False)
-    groups_: dict[str, set[int]] | None = attrs.field(init=False)
     batches_: dict[int, tuple[int, bool]] = attrs.field(init=False)  # First row, and if labelled.
     files_: dict[str, str] = attrs.field(init=False)  # Digests, for the command line.
-    # States of format 2 lack these.
     given_: dict[str, Given] = attrs.field(init=False)
     groupings_: dict[str, Grouping] = attrs.field(init=False)
     fairness_: Fairness = attrs.field(init=False)
@@ -96,7 +94,8 @@ class DriftMonitor(BaseEstimator):
         Parameters
         ----------
         X : n rows
-            Rows that the model's `fit` trained on are left out, and at least 20 must remain.
+            Rows that the model's `fit` trained on are left out, and with them two in five of the
+            others. At least 20 must remain.
         Y : array-like of shape (n, d), optional
             Their labels. Without them, `update` can take none either.
         strata : array-like of shape (n,), optional
@@ -107,13 +106,13 @@ class DriftMonitor(BaseEstimator):
         require_model(model_in(self.model), "DriftMonitor")
         bar, seed = 1 / read_level(self.false_alarm, "false_alarm"), seed_from(self.random_state)
         if groups is None and has_groups(model_in(self.model)):
-            raise ValueError(
+            raise GuaranteeError(
                 "The model has groups, whose rows are alike and so could ring a false alarm: pass "
                 "groups= here too."
             )
         given = streams_of(model_in(self.model), X, Y, strata, groups)
         streams, digests = (
-            reference_of(model_in(self.model), X, Y, given),
+            reference_of(model_in(self.model), X, Y, groups, given),
             score_digests(given[OUTPUT].cells),
         )
         named = {OUTPUT: summaries.output_names(model_in(self.model).label_names_)}
@@ -132,8 +131,9 @@ class DriftMonitor(BaseEstimator):
                 # No more rows than groups, lest the luck of a few large groups pass for a change.
                 some = np.random.default_rng(seed).permutation(len(rows.groups))
                 all_rows = watch(stream, rows.take(some[: len(np.unique(rows.groups))]))
-                self.groupings_[stream] = grouping = Grouping(seed, all_rows)
-                rows, output = grouping.sample(rows, set()), grouping.sample(output, set())
+                rows, output = one_of_each(rows, seed), one_of_each(output, seed)
+                met = table_of(rows.groups, secret=streams[stream].values)
+                self.groupings_[stream] = Grouping(seed, met, watch(stream, rows), all_rows)
             self.watches_[stream] = watch(stream, rows)
             if stream == LABELS:
                 self.fairness_ = Fairness.of(watch(OUTPUT, with_doubt(output)).ranks)
@@ -142,8 +142,6 @@ class DriftMonitor(BaseEstimator):
             for stream, own in given.items()
         }
         self.bar_, self.n_seen_, self.batches_, self.files_ = bar, 0, {}, {}
-        met = {stream: set(own.groups.tolist()) for stream, own in streams.items()}
-        self.groups_ = None if groups is None else met
         return self
 
     def update(
@@ -174,7 +172,7 @@ class DriftMonitor(BaseEstimator):
             )
         if late and Y is None:
             raise ValueError("late=True is for the labels of rows that were given before: pass Y.")
-        if (groups is None) != (self.groups_ is None):
+        if (groups is None) == bool(self.groupings_):
             raise ValueError("Pass groups= to both fit and update, or to neither.")
         streams = streams_of(model_in(self.model), X, Y, strata, groups)
         self._warn_of_new_strata(streams[OUTPUT].strata)
@@ -182,40 +180,36 @@ class DriftMonitor(BaseEstimator):
         first, was_labelled = self.batches_.get(batch := batch_digest(digests), (0, False))
         # Changed aside, so that an error or a warning that is raised leaves nothing half done.
         state = copy.copy(self)
-        state.watches_, state.given_ = dict(self.watches_), dict(getattr(self, "given_", {}))
-        state.groupings_ = dict(getattr(self, "groupings_", {}))
+        state.watches_, state.given_ = dict(self.watches_), dict(self.given_)
+        state.groupings_ = dict(self.groupings_)
         is_old = np.ones(len(digests), dtype=bool) if first else self._given_before(digests, late)
         numbers = self.n_seen_ + np.cumsum(~is_old, dtype=np.int64)
         output = streams[OUTPUT]._replace(numbers=numbers)
-        watched = {OUTPUT: output.take(np.flatnonzero(~is_old))}
         state._remember(OUTPUT, digests, is_old)
-        state._watch(OUTPUT, watched[OUTPUT])
-        has_news = not is_old.all()
+        state._watch(OUTPUT, output.take(np.flatnonzero(~is_old)))
+        has_news, has_all_labels = not is_old.all(), False
         if labels := streams.get(LABELS):
             own, was_seen = digests[labels.numbers], is_old[labels.numbers]
-            repeats = (state.given_.get(LABELS, Given()).holds(own) & was_seen) | was_labelled
+            repeats = (state.given_[LABELS].holds(own) & was_seen) | was_labelled
             labels = labels.take(np.flatnonzero(~repeats))
             known, has_news = labels.numbers, has_news or not repeats.all()
             is_sample = len(own) < len(digests) or (is_old[known].any() and not first)
             labels = labels._replace(numbers=numbers[known])
             if state._watch(LABELS, labels, output.take(known) if is_sample else None):
-                watched[LABELS] = labels
+                has_all_labels = len(own) == len(digests)
                 state._remember(LABELS, own, repeats)
         if not has_news:
             since = f", from row {first:,}" if first else ""
             warn(f"These rows were given before{since}. They do not count again.", RepeatWarning)
         if batch:
-            has_all_labels = LABELS in watched and len(streams[LABELS].numbers) == len(digests)
             self.batches_[batch] = first or self.n_seen_ + 1, was_labelled or has_all_labels
             if len(self.batches_) > _BATCHES_REMEMBERED:
                 del self.batches_[next(iter(self.batches_))]
-        for stream in watched.keys() & (met := self.groups_ or {}):
-            met[stream].update(watched[stream].groups.tolist())
         self.__dict__ = state.__dict__ | {"n_seen_": int(numbers[-1])}
         return self
 
     def _given_before(self, digests: Ints, late: bool) -> Bools:
-        given: Given = getattr(self, "given_", {}).get(OUTPUT, Given())
+        given = self.given_[OUTPUT]
         is_old = given.holds(digests, is_late=late and self.n_seen_ > 0)
         if is_old.all() or not late:
             return is_old
@@ -233,21 +227,21 @@ class DriftMonitor(BaseEstimator):
         return is_old | has_forgotten
 
     def _remember(self, stream: str, digests: Ints, is_old: Bools) -> None:
-        self.given_[stream] = self.given_.get(stream, Given()).after(digests, is_old)
+        self.given_[stream] = self.given_[stream].after(digests, is_old)
 
     def _watch(self, stream: str, rows: Summaries, output: Summaries | None = None) -> bool:
         """Say if the rows were watched. Labels that come with their `output` must prove fair."""
         if not len(rows.numbers):
             return False
-        watch, groupings = self.watches_[stream], {}
-        if self.groups_ is not None:
-            grouping, met = self.groupings_.get(stream, Grouping()), self.groups_[stream]
-            groupings[stream] = grouping.after(rows, met, watch, self.bar_)
-            rows, output = grouping.sample(rows, met), output and grouping.sample(output, met)
-        after = watch.after(rows, self.bar_)
+        watch, grouping = self.watches_[stream], self.groupings_.get(stream)
+        after = watch.after(grouping.sample(rows) if grouping else rows, self.bar_)
+        would_ring = after.alarm != watch.alarm
+        if grouping:
+            output, rung = output and grouping.sample(output), grouping.deciding(watch).alarm
+            grouping = grouping.after(rows, watch, after, self.bar_)
+            would_ring |= grouping.deciding(after).alarm != rung
         if output and len(output.numbers) and not deciding_watches(self)[OUTPUT].alarm:
-            fairness = getattr(self, "fairness_", None) or Fairness.of(self.watches_[OUTPUT].ranks)
-            self.fairness_, is_fair = fairness.after(output, after.alarm != watch.alarm)
+            self.fairness_, is_fair = self.fairness_.after(output, would_ring)
             if not is_fair:
                 warn(
                     "The rows with labels are no fair sample: the model's output on them is "
@@ -257,7 +251,8 @@ class DriftMonitor(BaseEstimator):
                 )
                 return False
         self.watches_[stream] = after
-        self.groupings_ |= groupings
+        if grouping:
+            self.groupings_[stream] = grouping
         return True
 
     def _warn_of_new_strata(self, strata: Keys | None) -> None:
@@ -324,13 +319,13 @@ class DriftMonitor(BaseEstimator):
         return "\n".join([*lines, advice])
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "groups_")
+        return hasattr(self, "files_")
 
 
 def deciding_watches(monitor: DriftMonitor) -> dict[str, Watch]:
     """For each stream, the watch whose alarm is the monitor's."""
-    groupings = getattr(monitor, "groupings_", {})
+    groupings = monitor.groupings_
     return {
-        stream: groupings.get(stream, Grouping()).deciding(watch)
+        stream: groupings[stream].deciding(watch) if groupings else watch
         for stream, watch in monitor.watches_.items()
     }

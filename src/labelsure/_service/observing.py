@@ -3,16 +3,14 @@
 import numpy as np
 
 from labelsure._calibration import leaks
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.access import evidence_of, labelled_rows, rows_of, scores_of, strata_of
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import require_same_order, row_index
-from labelsure._runtime.warning import warn
 from labelsure._service import summaries
 from labelsure._service.watch import Summaries
 from labelsure._tables.shapes import Data
-from labelsure._training.training import is_precomputed
 
 OUTPUT, LABELS = "output", "labels"
 _FEWEST_REFERENCE_ROWS = 20
@@ -43,35 +41,20 @@ def streams_of(
 
 
 def reference_of(
-    model: CalibratedEstimator, X: Data, Y: Data, streams: dict[str, Summaries]
+    model: CalibratedEstimator, X: Data, Y: Data, groups: Data, streams: dict[str, Summaries]
 ) -> dict[str, Summaries]:
     """Without the rows that trained the model, on which it does better than on new ones."""
-    seen, groups, read = model.seen_, streams[OUTPUT].groups, rows_of(model, X)
-    trained = np.zeros(len(groups), dtype=bool)
-    if seen.trained is not None:
-        is_scores = is_precomputed(model.estimator)
-        digests = leaks.input_digests(read, model.schema_.labels, is_scores)
-        trained, shared = leaks.shared_rows(seen.trained, digests), np.isin(groups, seen.groups)
-        reused = "from groups" if shared.any() and not trained.any() else None
-        trained |= shared & trained.any()
-    else:  # Files of format 2 can tell that there are such rows, but not which.
-        reused = (
-            seen.unlabelled.reused(leaks.feature_digests(read), None) if seen.unlabelled else None
-        )
-        if not reused and Y is not None:
-            reused = seen.trained_on(labelled_rows(model, X, Y))
-    if reused:
-        warn(
-            f"The reference rows are {reused} that the model's fit was given. It does better "
-            "on its training rows, so an alarm may be false. Use held-out rows.",
-            GuaranteeWarning,
-        )
+    keys = read_keys(groups, len(streams[OUTPUT].numbers), "groups")
+    truth = None if Y is None else labelled_rows(model, X, Y).Y
+    trained = model.seen_.suspects(rows_of(model, X), truth, keys)
     kept = {name: own.take(np.flatnonzero(~trained[own.numbers])) for name, own in streams.items()}
     n_left = min(len(np.unique(own.groups)) for own in kept.values())
     if (n_left := n_left if Y is None or LABELS in kept else 0) < _FEWEST_REFERENCE_ROWS:
-        why = f" The {trained.sum():,} rows that trained the model do not count: give others."
-        raise ValueError(
-            f"The monitor needs {_FEWEST_REFERENCE_ROWS} reference rows or groups, got {n_left}."
-            + (why if trained.any() else "")
+        need = f"The monitor needs {_FEWEST_REFERENCE_ROWS} reference rows or groups, got {n_left}."
+        if not trained.any():
+            raise ValueError(need)
+        raise GuaranteeError(
+            f"{need} The {trained.sum():,} rows that may have trained the model do not count, "
+            "since it does better on those than on new rows. Give only held-out rows."
         )
     return kept

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from labelsure._inputs.probabilities import probability_columns
 from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
 from labelsure._schema.schema import ARRAY, FRAME, OTHER
+from labelsure._storage.forgetting import Decode, forget_digests
 from labelsure._storage.older_promises import keep_promises
-
-Decode = Callable[[Any], Any]
 
 
 def _record(name: str, **params: Any) -> dict[str, Any]:
@@ -81,6 +79,7 @@ def _described(thing: Any) -> str:
 
 def _from_version_3(model: dict[str, Any], decode: Decode) -> None:
     keep_promises(model, decode)
+    forget_digests(model, decode)
 
 
 MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]
