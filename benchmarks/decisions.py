@@ -69,7 +69,6 @@ def tagged():
         ("reuters", {"per_label": True}),
         ("ptbxl", {"per_label": True}),
         ("tmc2007-500", {}),
-        ("tmc2007-500", {"guarantee": "pac"}),
     ]:
         models = (
             RiskController(None, "precision", recalibrator=r, **options) for r in (None, "stacked")

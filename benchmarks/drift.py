@@ -22,7 +22,7 @@ EARLY, LATER = IN_TIME[:1500], IN_TIME[1500:]
 
 
 def monitor(P, Y, with_labels, **options):
-    model = RiskController("precomputed", calibration_size=0).fit(P, Y).calibrate(P, Y)
+    model = RiskController("precomputed").fit(P, Y)
     return DriftMonitor(model, **options).fit(P, Y if with_labels else None)
 
 
@@ -95,7 +95,7 @@ def in_time_order(make, method, way, batch_size):
                 online.update(answer, Y[rows])
             elif way == "window":
                 window = np.r_[window, rows][len(rows) :]
-                model.calibrate(P[window], Y[window])
+                model.calibrate(P[window], Y[window], fair_sample=True)
     lost, counted, sizes = np.sum(totals, axis=0)
     return f"{1 - lost / counted:.3f} ({sizes / len(LATER):,.2f})"
 
@@ -114,8 +114,8 @@ def after_an_easy_spell(batch_size):
     """Joint verdicts: 55,000 rows that the model gets right, and then 5,000 ordinary ones."""
     rows = np.random.default_rng(0).permutation(len(CHEST["Y"]))
     P, Y = CHEST["P"][rows], CHEST["Y"][rows]
-    model = VerdictClassifier("precomputed", calibration_size=0).fit(P[:2000], Y[:2000])
-    online = OnlineController(model.calibrate(P[:2000], Y[:2000]))
+    model = VerdictClassifier("precomputed").fit(P[:2000], Y[:2000])
+    online = OnlineController(model)
     easy = np.resize(np.flatnonzero(((P > 0.5) == Y).all(axis=1)), 55_000)
     lost = []
     for batch in np.r_[easy, 2000:7000].reshape(-1, batch_size):

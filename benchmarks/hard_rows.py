@@ -58,10 +58,10 @@ def subgroups(cross_strata):
     data, results = load("chestxray"), []
     columns = {"view": data["view"], "sex": data["sex"], "decade": np.minimum(data["age"] // 10, 7)}
     P, Y, strata = data["P"], data["Y"], pd.DataFrame(columns)
-    model = RiskController("precomputed", calibration_size=0, cross_strata=cross_strata).fit(P, Y)
+    model = RiskController("precomputed", cross_strata=cross_strata)
     for seed in range(20):
         held, test = np.split(np.random.default_rng(seed).permutation(len(Y)), [1200])
-        model.calibrate(P[held], Y[held], strata=strata.iloc[held])
+        model.fit(P[held], Y[held], strata=strata.iloc[held])
         labels = model.predict_labels(P[test], strata=strata.iloc[test])
         own = pd.Series(recalls(labels, Y[test]), test)
         results.append(

@@ -50,8 +50,8 @@ def outcome(data, seed, make, options, space):
     (child, parent), (_, held, test), given = np.transpose(links), split(len(Y), seed), Y.copy()
     for j, k in links if space else ():  # Only the most specific labels are told.
         given[Y[:, j] == 1, k] = 0
-    model = make("precomputed", calibration_size=0, label_space=space, **options)
-    model.fit(P[held], given[held], label_names=names).calibrate(P[held], given[held])
+    model = make("precomputed", label_space=space, **options)
+    model.fit(P[held], given[held], label_names=names)
     is_risk, truth = make is RiskController, Y[test]
     answer = model.predict_labels(P[test]) if is_risk else model.predict_verdicts(P[test])
     clashes = ((answer[:, child] == 1) & (answer[:, parent] == 0)).any(axis=1).mean()

@@ -51,7 +51,7 @@ def on_dense(name):
     P = rng.random((10_000, 10_000)) ** 30
     Y = rng.random(P.shape) < P
     tracemalloc.start()
-    seconds = best_time(lambda: model.fit(P, Y).calibrate(P, Y), 1)
+    seconds = best_time(lambda: model.fit(P, Y), 1)
     calibrating = tracemalloc.get_traced_memory()[1]
     tracemalloc.reset_peak()
     _answer = getattr(model, method)(P)

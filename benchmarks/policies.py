@@ -1,21 +1,19 @@
 """A review budget over many draws, and a service that renews itself."""
 
-import warnings
-
 import numpy as np
 
-from labelsure import GuaranteeWarning, Policy, SelectiveClassifier, VerdictClassifier
+from labelsure import GuaranteeError, Policy, SelectiveClassifier, VerdictClassifier
 from protocol import load, print_table
 
 
 def budget():
     """The whole of reuters is the population, from which calibration rows are drawn."""
     P, Y = (load("reuters")[table] for table in "PY")
-    model, results = SelectiveClassifier("precomputed", calibration_size=0).fit(P, Y), []
+    model, results = SelectiveClassifier("precomputed", random_state=0).fit(P, Y), []
     is_wrong = (model.predict(P) != Y).any(axis=1)
     for seed in range(100):
         rows = np.random.default_rng(seed).integers(len(Y), size=1500)
-        policy = Policy(model.calibrate(P[rows], Y[rows]), review=0.2)
+        policy = Policy(model.fit(P[rows], Y[rows]), review=0.2)
         selected = policy.predict(P)["selected"]
         results.append([1 - selected.mean(), policy.significance_ - is_wrong[selected].mean()])
     reviewed, slack = np.transpose(results)
@@ -24,27 +22,28 @@ def budget():
     )
 
 
-def service(is_fair, seed):
-    """Per-label verdicts on chestxray, renewed three times: the misses, and the warnings."""
+def service(way, seed):
+    """Per-label verdicts on chestxray, renewed three times: the misses, and the refusals."""
     data, rng = load("chestxray"), np.random.default_rng(seed)
     P, Y = data["P"][:, COMMON], data["Y"][:, COMMON]
     first, *months, test = np.array_split(rng.permutation(len(Y)), 5)
-    model = VerdictClassifier("precomputed", "per-label", calibration_size=0).fit(P, Y)
-    policy = Policy(model.calibrate(P[first], Y[first]), 0.1, spot_check=0.25)
-    with warnings.catch_warnings(record=True) as notes:
-        warnings.simplefilter("always", GuaranteeWarning)
-        for rows in months:
-            frame = policy.predict(P[rows])
-            labelled = rows[frame["spot_check"] if is_fair else (frame < 0).any(axis=1)]
-            policy.calibrate(P[labelled], Y[labelled])
+    model = VerdictClassifier("precomputed", "per-label").fit(P[first], Y[first])
+    policy, n_refused = Policy(model, 0.1, spot_check=0.25), 0
+    for rows in months:
+        frame = policy.predict(P[rows])
+        labelled = rows[frame["spot_check"] if way == "Spot checks" else (frame < 0).any(axis=1)]
+        try:
+            policy.calibrate(P[labelled], Y[labelled], fair_sample=way.endswith("called fair"))
+        except GuaranteeError:
+            n_refused += 1
     verdicts = policy.predict(P[test]).to_numpy()[:, :-1]
-    return (((verdicts == 0) & (Y[test] == 1)).sum(0) / Y[test].sum(0)).mean(), len(notes)
+    return (((verdicts == 0) & (Y[test] == 1)).sum(0) / Y[test].sum(0)).mean(), n_refused
 
 
 COMMON = np.argsort(-load("chestxray")["Y"].sum(axis=0))[:3]
 
 if __name__ == "__main__":
     print("reuters, review=0.2:", budget())
-    means = (np.mean([service(own, seed) for seed in range(20)], axis=0) for own in (True, False))
-    rows = zip(["Spot checks", "Reviewed rows"], means, strict=True)
-    print_table(["Renewed from", "Misses", "Warnings in 3"], ((n, *m.round(3)) for n, m in rows))
+    ways = "Spot checks", "Reviewed rows", "Reviewed rows, called fair"
+    rows = ((way, np.mean([service(way, seed) for seed in range(20)], axis=0)) for way in ways)
+    print_table(["Renewed from", "Misses", "Refusals in 3"], ((n, *m.round(3)) for n, m in rows))

@@ -1,35 +1,64 @@
-"""How often `calibrate` refuses fair rows, and how often only the accepted or the reviewed ones."""
+"""How often `calibrate` refuses fair rows, and how often rows that would void the promise."""
 
 import copy
 import warnings
 
 import numpy as np
+from sklearn.naive_bayes import GaussianNB
 
-from labelsure import GuaranteeError, Policy, SelectiveClassifier
-from protocol import arrays
+from labelsure import GuaranteeError, Policy, RiskController, SelectiveClassifier
+from protocol import load, print_table
 
 DRAWS = 100
+SIZES = 30, 100, 300
 
 
-def is_refused(model, P, Y):
+def refusal(model, X, Y):
+    """The message, or an empty one if the rows are taken."""
     try:
-        copy.copy(model).calibrate(P, Y)
-    except GuaranteeError:
-        return True
-    return False
+        copy.copy(model).calibrate(X, Y)
+    except GuaranteeError as error:
+        return str(error)
+    return ""
 
 
-warnings.simplefilter("ignore")
-print("data, rows: refused if fair; if only accepted; if only reviewed (a budget of 20%)")
-for name in "reuters", "coco", "chestxray", "ptbxl", "imclef":
-    data = arrays(name)
-    P, Y = data["P"], data["Y"]
-    for n_rows in 30, 100, 300:
-        counts = np.zeros(3)
-        for seed in range(DRAWS):
-            old, new = np.split(np.random.default_rng(seed).permutation(len(Y))[:4000], [1500])
-            model = SelectiveClassifier("precomputed").fit(P[old], Y[old])
-            accepted = Policy(model, review=0.2).predict(P[new])["selected"].to_numpy()
-            samples = (rows[:n_rows] for rows in (new, new[accepted], new[~accepted]))
-            counts += [is_refused(model, P[rows], Y[rows]) for rows in samples]
-        print(f"{name}, {n_rows}:", "; ".join(f"{share:.2f}" for share in counts / DRAWS))
+def on_scores(P, Y, rng):
+    """Fair rows for selection and for risk control, and the accepted and the reviewed rows."""
+    old, new = np.split(rng.permutation(len(Y))[:4000], [1500])
+    selective = SelectiveClassifier("precomputed", random_state=0).fit(P[old], Y[old])
+    risk = RiskController("precomputed", random_state=0).fit(P[old], Y[old])
+    accepted = Policy(selective, review=0.2).predict(P[new])["selected"].to_numpy()
+    cases = (selective, new), (risk, new), (selective, new[accepted]), (selective, new[~accepted])
+    return [
+        [bool(refusal(model, P[rows[:n]], Y[rows[:n]])) for n in SIZES] for model, rows in cases
+    ]
+
+
+def on_features(X, Y, rng):
+    """Fair rows refused at all and as "trained on", and the rows of `fit` refused as that."""
+    old, new = np.split(rng.permutation(len(Y)), [min(len(Y) - max(SIZES), 1000)])
+    model = RiskController(GaussianNB(), random_state=0).fit(X[old], Y[old])
+    fair, reused = (
+        [refusal(model, X[rows[:n]], Y[rows[:n]]) for n in SIZES] for rows in (new, old)
+    )
+    return [list(map(bool, fair)), *(["trained on" in m for m in own] for own in (fair, reused))]
+
+
+def counts(trial, table, names):
+    for name in names:
+        data = load(name)
+        draws = (trial(data[table], data["Y"], np.random.default_rng(s)) for s in range(DRAWS))
+        yield name, *("; ".join(map(str, own)) for own in np.sum(list(draws), axis=0))
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    print(f"Refusals in {DRAWS} draws, of {SIZES} rows")
+    print_table(
+        ["Data", "Fair, selection", "Fair, risk control", "Only accepted", "Only reviewed"],
+        counts(on_scores, "P", ["reuters", "coco", "chestxray", "ptbxl", "imclef"]),
+    )
+    print_table(
+        ["Data", "Fair", 'Fair, as "trained on"', "The rows of `fit`"],
+        counts(on_features, "X", ["emotions", "scene", "yeast"]),
+    )

@@ -38,8 +38,7 @@ def many_strata():
     rng, strata = np.random.default_rng(0), np.arange(200_000) % 1000
     P = rng.beta(0.02, 0.1, (200_000, 4))
     Y = rng.random(P.shape) < P
-    model = SelectiveClassifier("precomputed", calibration_size=0).fit(P, Y)
-    model.calibrate(P, Y, strata=strata)
+    model = SelectiveClassifier("precomputed").fit(P, Y, strata=strata)
     levels = iter([0.1, 0.11, 0.12])
     return 1000 * best_time(lambda: model.select(P[:1000], next(levels), strata=strata[:1000]), 3)
 
