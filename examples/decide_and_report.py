@@ -21,8 +21,8 @@ regions = ConformalClassifier("precomputed", random_state=0).fit(
 print(regions.predict_regions(P[test], significance=0.05), end="\n\n")
 
 # Which images can skip review, if one in twenty of those may be wrong?
-model = SelectiveClassifier("precomputed", recalibrator="stacked", calibration_size=0.5)
-model.set_params(random_state=0).fit(P[held], Y[held], label_names=names)
+model = SelectiveClassifier("precomputed", recalibrator="stacked", random_state=0)
+model.fit(P[held], Y[held], label_names=names)
 policy = Policy(model, significance=0.05)
 
 # Check that promise on images that neither the tagger nor labelsure has seen.

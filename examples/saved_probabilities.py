@@ -32,9 +32,9 @@ models = {
 }
 print(audit(models["likelihood"], P_test, Y_test, significance=0.05))
 
-# These two learn nothing from the probabilities, so they can calibrate on every row.
+# These two learn nothing from the probabilities, so they calibrate on every row.
 recall, verdicts = (
-    model.fit(P, Y, label_names=data.label_names).calibrate(P, Y)
+    model.fit(P, Y, label_names=data.label_names)
     for model in (RiskController("precomputed"), VerdictClassifier("precomputed"))
 )
 print(recall.predict_labels(P_test[:3], significance=0.02, as_frame=True))
