@@ -35,13 +35,12 @@ def on_scores(P, Y, rng):
 
 
 def on_features(X, Y, rng):
-    """Fair rows refused at all and as "trained on", and the rows of `fit` refused as that."""
+    """Fair rows refused at all and as "trained on", and reused rows refused as that."""
     old, new = np.split(rng.permutation(len(Y)), [min(len(Y) - max(SIZES), 1000)])
     model = RiskController(GaussianNB(), random_state=0).fit(X[old], Y[old])
-    fair, reused = (
-        [refusal(model, X[rows[:n]], Y[rows[:n]]) for n in SIZES] for rows in (new, old)
-    )
-    return [list(map(bool, fair)), *(["trained on" in m for m in own] for own in (fair, reused))]
+    mixed = np.column_stack([old[: max(SIZES) // 2], new[: max(SIZES) // 2]]).ravel()
+    cases = [[refusal(model, X[own[:n]], Y[own[:n]]) for n in SIZES] for own in (new, old, mixed)]
+    return [list(map(bool, cases[0])), *(["trained on" in m for m in own] for own in cases)]
 
 
 def counts(trial, table, names):
@@ -59,6 +58,6 @@ if __name__ == "__main__":
         counts(on_scores, "P", ["reuters", "coco", "chestxray", "ptbxl", "imclef"]),
     )
     print_table(
-        ["Data", "Fair", 'Fair, as "trained on"', "The rows of `fit`"],
+        ["Data", "Fair", 'Fair, as "trained on"', "All from `fit`", "Half from `fit`"],
         counts(on_features, "X", ["emotions", "scene", "yeast"]),
     )
