@@ -34,7 +34,8 @@ def sparse_problem(n_rows, n_labels, seed=0):
 def precomputed(measure="mahalanobis", n_rows=200, n_labels=4, seed=0, **options):
     """A calibrated model, and 30 new rows of probabilities and labels."""
     _, Y, P = problem(n_rows + 30, n_labels, seed)
-    model = ConformalClassifier("precomputed", measure, **{"random_state": 0} | options)
+    usual = {"calibration_size": 0.25, "random_state": 0}
+    model = ConformalClassifier("precomputed", measure, **usual | options)
     return model.fit(P[30:], Y[30:]), P[:30], Y[:30]
 
 

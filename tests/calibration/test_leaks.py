@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from labelsure import (
     ConformalClassifier,
+    GuaranteeError,
     GuaranteeWarning,
     LabelCodec,
     RakelClassifier,
@@ -134,26 +135,29 @@ def test_the_split_ignores_the_labels():
     assert len(held_out[0]) == N_ROWS // 4
 
 
-def test_calibrating_on_the_training_data_warns():
+def test_calibrating_on_the_training_data_is_refused():
     _, Y, P = problem()
     model = ConformalClassifier("precomputed", calibration_size=0).fit(P, Y)
-    with pytest.warns(GuaranteeWarning, match="very data that fit trained on"):
+    with pytest.raises(GuaranteeError, match="very data that fit trained on"):
         model.calibrate(np.asfortranarray(P), Y.astype(bool))
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
-def test_calibrating_on_some_of_the_training_rows_warns_and_on_new_ones_does_not(convert):
+def test_calibrating_on_some_of_the_training_rows_is_refused_and_on_new_ones_is_not(convert):
     _, Y, P = problem(2000)
-    model = ConformalClassifier("precomputed", "euclidean").fit(convert(P[:1000]), Y[:1000])
+    model = ConformalClassifier("precomputed", "mahalanobis", random_state=0)
+    model.fit(convert(P[:1000]), Y[:1000])
     model.calibrate(convert(P[1000:]), Y[1000:])
-    with pytest.warns(GuaranteeWarning, match="many rows of the data that fit trained on"):
+    with pytest.raises(GuaranteeError, match="many rows of the data that fit trained on"):
         model.calibrate(convert(P[900:1050]), Y[900:1050])
 
 
 def test_rows_that_repeat_by_nature_raise_no_alarm():
     _, Y, P = problem(2000, 2)
     P = P.round(1)
-    model = ConformalClassifier("precomputed", "euclidean").fit(P[:1000], Y[:1000])
+    model = ConformalClassifier("precomputed", "mahalanobis", random_state=0).fit(
+        P[:1000], Y[:1000]
+    )
     with warnings.catch_warnings(record=True) as caught:
         model.calibrate(P[1000:], Y[1000:])
     assert not caught
@@ -173,8 +177,10 @@ def test_a_small_forest_warns_on_its_training_rows_and_not_on_new_ones(seed):
     X, Y, _ = problem(1200, 6, seed)
     frozen = FrozenEstimator(RandomForestClassifier(10, random_state=0).fit(X[:600], Y[:600]))
     model = VerdictClassifier(frozen).fit(X[600:], Y[600:]).calibrate(X[600:], Y[600:])
-    with pytest.warns(GuaranteeWarning, match="few badly.*only a sign"):
+    with pytest.raises(GuaranteeError, match="no fair sample"):
         model.calibrate(X[:600], Y[:600])
+    with pytest.warns(GuaranteeWarning, match="few badly.*only a sign"):
+        model.fit(X[:600], Y[:600])
 
 
 def test_a_group_stays_on_one_side_of_every_split_and_calibrates_once():
@@ -188,5 +194,5 @@ def test_a_group_stays_on_one_side_of_every_split_and_calibrates_once():
     assert len(seen["classifier"]) == 4
     for rows in seen["classifier"]:
         assert set(np.bincount(groups[list(rows)])) <= {0, 3}
-    with pytest.warns(GuaranteeWarning, match="15 of the groups that fit trained on"):
+    with pytest.raises(GuaranteeError, match="of the groups that fit trained on"):
         model.calibrate(X + 100, Y, groups=groups)

@@ -153,13 +153,6 @@ def test_p_values_for_an_unseen_stratum_come_with_a_warning(method):
         getattr(model, method)(P[:2], strata=["1.0", "2.0"])
 
 
-def test_leaving_the_groups_out_of_calibrate_warns():
-    _, Y, P = problem()
-    model = ConformalClassifier("precomputed", "euclidean", calibration_size=0)
-    with pytest.warns(GuaranteeWarning, match="pass groups= here too"):
-        model.fit(P[:100], Y[:100], groups=np.arange(100) // 2).calibrate(P[100:], Y[100:])
-
-
 def test_a_label_space_that_leaves_out_nearly_the_level_warns():
     _, Y, P = problem(600, 3)
     Y[:, 2] = (np.arange(600) % 12 == 0) & (np.arange(600) >= 300)

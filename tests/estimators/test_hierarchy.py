@@ -114,7 +114,7 @@ class Family:
 
 def test_any_label_space_may_offer_a_hierarchy():
     ours, theirs = (
-        fitted(ConformalClassifier(measure="euclidean"), label_space=own)
+        fitted(ConformalClassifier(measure="euclidean"), label_space=own, calibration_size=0.25)
         for own in (Hierarchy(PARENTS), Family())
     )
     assert np.array_equal(ours.predict_regions(P).sizes, theirs.predict_regions(P).sizes)

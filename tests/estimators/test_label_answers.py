@@ -33,10 +33,10 @@ def test_per_label_shortages_and_neither_value_conforming():
     labels = np.array([[1, 1]] * 3 + [[1, 0]] * 6 + [[0, 0]] * 9)
     model = calibrated(VerdictClassifier(guarantee="per-label"), np.where(labels, 0.9, 0.1), labels)
     with pytest.warns(GuaranteeWarning, match="'b' is never called absent: it has 3 .* needs 9"):
-        verdicts = model.predict_verdicts([[0, 0], [0.6, 1], [1, 1]], significance=0.1)
+        verdicts = model.predict_verdicts([[0.01, 0], [0.6, 1], [1, 1]], significance=0.1)
     assert verdicts.tolist() == [[0, -1], [-1, 1], [1, 1]]
     for by_name in {"b": 0.25, "a": 0.1}, pd.Series({"b": 0.25, "a": 0.1}):
-        assert model.predict_verdicts([[0, 0]], by_name).tolist() == [[0, 0]]
+        assert model.predict_verdicts([[0.01, 0]], by_name).tolist() == [[0, 0]]
     with pytest.raises(ValueError, match=r"missing \['a'\]"):
         model.predict_verdicts([[0, 0]], {"b": 0.25})
 
@@ -103,6 +103,7 @@ def test_an_unseen_stratum_gets_the_safe_answer_and_a_warning(model, safe):
 
 def test_each_stratum_is_calibrated_on_its_own_rows():
     model, _, _ = precomputed(n_labels=5, seed=1)
+    model.calibrate(P, Y, fair_sample=True)
     alone = [model.calibrate(P[i::2], Y[i::2]).p_value_table(P[:6]) for i in (0, 1)]
     with pytest.raises(ValueError, match="calibrated without strata"):
         model.p_value(P, Y, strata=Y[:, 0])

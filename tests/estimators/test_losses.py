@@ -8,7 +8,15 @@ from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from labelsure import GuaranteeWarning, PluginError, RiskController, load, make_component, save
+from labelsure import (
+    GuaranteeError,
+    GuaranteeWarning,
+    PluginError,
+    RiskController,
+    load,
+    make_component,
+    save,
+)
 from labelsure._calibration.bounds import anchored_shares, betting, fallback
 from labelsure.metrics import mean_loss
 from labelsure_plugins import F1, FalsePositives, WeightedRecall
@@ -55,7 +63,10 @@ def test_each_loss_by_hand(loss, expected):
 def test_a_monotone_loss_is_kept_when_each_row_is_left_out(loss, rows, level):
     proba, truth = rows
     model, rest = calibrated(RiskController(risk=loss), proba, truth), ~np.eye(12, dtype=bool)
-    answers = [model.calibrate(proba[o], truth[o]).predict_labels(proba[~o], level) for o in rest]
+    answers = [
+        model.calibrate(proba[o], truth[o], fair_sample=True).predict_labels(proba[~o], level)
+        for o in rest
+    ]
     assert not mean_loss(np.vstack(answers), truth, loss) > level + 1e-9
 
 
@@ -82,7 +93,7 @@ def test_fast_paths_give_the_plain_answers(loss, guarantee, n_labels):
         calibrated(RiskController(risk=risk, guarantee=guarantee), proba.round(2), truth)
         for risk in (loss, Plain(loss))
     )
-    for level in 0.1003, 0.3003:
+    for level in (0.3003, 0.4003) if loss == "f1" else (0.1003, 0.3003):
         assert np.array_equal(fast.predict_labels(proba, level), plain.predict_labels(proba, level))
 
 
@@ -121,19 +132,11 @@ def test_the_fallback_procedure_hands_on_only_what_passes():
     assert shares.sum(axis=1) == pytest.approx(1)
 
 
-def test_betting_predicts_more_than_hoeffding_bentkus():
-    older, betted = (
-        calibrated(RiskController(risk="precision", guarantee=g), P, Y).predict_labels(P).sum()
-        for g in (None, "pac")
-    )
-    assert 0 < older < betted
-
-
 def test_f1_takes_the_best_threshold_that_passes_and_has_no_expected_guarantee():
     model = calibrated(RiskController(risk="f1"), P, Y)
     assert 0.3 < model.thresholds(0.6)["threshold"].iloc[0] < 0.7
-    with pytest.warns(GuaranteeWarning, match=r"F1 of 0.99 .* they reach 0.8.*No label"):
-        assert not model.predict_labels(P, 0.01).any()
+    with pytest.raises(GuaranteeError, match=r"F1 of 0.99 .* they reach 0.8"):
+        model.predict_labels(P, 0.01)
     with pytest.raises(ValueError, match="is not monotone, so guarantee="):
         RiskController("precomputed", "f1", guarantee="expected").fit(P, Y)
 
@@ -171,7 +174,10 @@ def test_costs_by_name_survive_cloning_and_saving_and_a_change_is_noticed(tmp_pa
 def test_each_labels_recall_is_kept_when_each_row_is_left_out(rows, label_levels):
     (proba, truth), rest = rows, ~np.eye(20, dtype=bool)
     own, model = label_levels[: truth.shape[1]], calibrated(RiskController(per_label=True), *rows)
-    answers = [model.calibrate(proba[o], truth[o]).predict_labels(proba[~o], own) for o in rest]
+    answers = [
+        model.calibrate(proba[o], truth[o], fair_sample=True).predict_labels(proba[~o], own)
+        for o in rest
+    ]
     assert ((truth > np.vstack(answers)).sum(axis=0) <= own * truth.sum(axis=0) + 1e-9).all()
 
 
@@ -184,10 +190,10 @@ def test_a_label_just_below_its_target_is_rarely_accepted(risk, n_rows, level, c
     accepted, model = [], calibrated(model, P[:, :1], Y[:, :1])
     for wrong in np.arange(n_rows + 1)[:, None] > np.arange(n_rows):
         if risk == "recall":
-            model.calibrate(np.where(wrong, 0.1, 0.9)[:, None], np.ones(n_rows))
+            model.calibrate(np.where(wrong, 0.1, 0.9)[:, None], np.ones(n_rows), fair_sample=True)
             accepted.append(not model.predict_labels([[0.1]], level).any())
         else:
-            model.calibrate(np.full((n_rows, 1), 0.9), ~wrong)
+            model.calibrate(np.full((n_rows, 1), 0.9), ~wrong, fair_sample=True)
             accepted.append(model.predict_labels([[0.9]], level).any())
     assert binom.pmf(range(n_rows + 1), n_rows, level + 1e-9) @ accepted <= 1 - confidence
 

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labelsure import GuaranteeWarning, audit, load, save
+from labelsure import GuaranteeError, audit, load, save
 from labelsure._calibration.scores import misses_allowed
 from labelsure._cli.main import main
 from labelsure._estimators.access import ask
@@ -80,14 +80,17 @@ def model():
 def test_it_has_strata_and_groups(model):
     assert sum(own.n_rows for own in model.calibration_.calibrators.values()) == 250
     assert model.predict_top(P[:3], strata=[0, 1, "new"]).sum(axis=1).tolist() == [2, 5, 6]
-    with pytest.warns(GuaranteeWarning, match="fit had groups"):
-        model.calibrate(P[1000:], Y[1000:])
+    with pytest.raises(GuaranteeError, match="Pass groups="):
+        model.calibrate(P[1000:], Y[1000:], strata=WARD[1000:])
 
 
-@pytest.mark.filterwarnings("ignore:The model was calibrated with groups")
 def test_it_is_audited(model):
-    assert not audit(model, P[1000:], Y[1000:], strata=WARD[1000:]).findings
-    assert "stratum '0'" in audit(model, P[1000:], Y[1000:], strata=1 - WARD[1000:]).findings[-1]
+    fair, swapped = (
+        audit(model, P[1000:], Y[1000:], strata=wards, groups=np.arange(1000, 2000))
+        for wards in (WARD[1000:], 1 - WARD[1000:])
+    )
+    assert not fair.findings
+    assert "stratum '0'" in swapped.findings[-1]
 
 
 def test_it_is_saved_and_loaded(model, tmp_path):

@@ -10,6 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from labelsure import DriftMonitor, Evidence, SelectiveClassifier, audit, load, metrics, save
 from labelsure._estimators.access import ask
 from labelsure._estimators.selection import doubts
+from labelsure._estimators.selection.kind import MOST_DOUBT
 from labelsure_plugins import Constrained
 from samples import MEASURES, Lookup, every_labelset, fair_scores
 
@@ -88,7 +89,8 @@ def test_labels_that_depend_on_each_other_let_more_rows_be_selected():
 )
 def test_it_keeps_its_level_with_every_option_and_in_service(options, tmp_path):
     model, keys = fitted(**options), {"strata": np.arange(800) % 2} if "strata" in options else {}
-    report = audit(model, P[1600:], options.get("truth", Y)[1600:], 0.2, **keys)
+    groups = np.arange(1600, 2400) if "groups" in options else None
+    report = audit(model, P[1600:], options.get("truth", Y)[1600:], 0.2, groups=groups, **keys)
     assert report.passed
     assert report.lines[0].rows > 300
     save(model, tmp_path / "model")
@@ -111,7 +113,7 @@ def test_a_row_that_is_not_proved_is_never_selected(monkeypatch):
     monkeypatch.setattr(doubts, "_BUDGET", 1)
     proba = np.random.default_rng(0).uniform(0.4, 0.6, (200, 30))
     model = fitted(X=proba, truth=proba > 0.5, measure="mahalanobis", tolerance=29)
-    is_cut = ask(model, proba, 0.5, None).doubts == np.inf
+    is_cut = ask(model, proba, 0.5, None).doubts == MOST_DOUBT
     assert is_cut.any()
     assert (model.calibration_.calibrators[None].doubts == np.inf).any()
     assert not model.select(proba, 0.5)[is_cut].any()

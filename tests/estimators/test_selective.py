@@ -30,7 +30,7 @@ def test_doubt_is_the_chance_of_too_many_errors(rows, tolerance):
 @quiet
 @given(awkward_rows(8, 2), levels)
 def test_the_false_discovery_rate_is_kept_over_every_choice_of_batch(rows, level):
-    (proba, truth), shares = rows, []
+    proba, truth, shares = 0.999 * rows[0], rows[1], []  # Five hard scores may all be right.
     model = calibrated(SelectiveClassifier(confidence=None), proba, truth)
     for batch in map(list, itertools.combinations(range(8), 3)):
         model.calibrate(np.delete(proba, batch, 0), np.delete(truth, batch, 0))

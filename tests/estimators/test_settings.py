@@ -74,12 +74,15 @@ def test_a_loss_that_is_changed_in_place_is_noticed_even_after_saving(tmp_path):
 
 
 @pytest.mark.parametrize("per_label", [False, True])
-def test_a_confidence_without_effect_names_the_setting_that_it_needs(per_label):
-    model = calibrated(RiskController(per_label=per_label), P, Y).set_params(confidence=0.999)
-    for use in partial(model.predict_labels, P), partial(model.fit, P, Y):
-        with pytest.warns(GuaranteeWarning, match='no effect.*guarantee="pac"'):
-            use()
-    calibrated(model.set_params(guarantee="pac"), P, Y).predict_labels(P)
+def test_a_confidence_that_is_set_later_is_heeded(per_label):
+    model = calibrated(RiskController(per_label=per_label), P, Y)
+    on_average = model.predict_labels(P).sum()
+    model.set_params(confidence=0.999)
+    if not per_label:  # Only then does the calibration keep more for a confidence.
+        with pytest.raises(NotFittedError, match="Call calibrate"):
+            model.predict_labels(P)
+        model.calibrate(P, Y)
+    assert model.predict_labels(P).sum() > on_average
 
 
 def test_folds_without_a_classifier_to_train_are_pointed_out():

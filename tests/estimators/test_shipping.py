@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from labelsure import (
     ConformalClassifier,
-    GuaranteeWarning,
+    GuaranteeError,
     LabelsureWarning,
     RiskController,
     SelectiveClassifier,
@@ -55,7 +55,7 @@ def test_its_rows_cannot_calibrate_and_it_is_cloned_and_saved(cls, recalibrator,
     proba = load(tmp_path / "model").predict_proba(frame[list("cab")], as_frame=True)
     pd.testing.assert_frame_equal(proba, model.predict_proba(frame, as_frame=True), rtol=1e-12)
     assert not np.allclose(proba, frame)
-    with pytest.warns(GuaranteeWarning, match="the very data that fit trained on"):
+    with pytest.raises(GuaranteeError, match="that fit trained on"):
         model.calibrate(frame, Y[:600, :3], groups=np.arange(600) // 2)
 
 

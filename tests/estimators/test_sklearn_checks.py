@@ -1,6 +1,7 @@
 """scikit-learn's own estimator checks."""
 
 import numpy as np
+import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.utils import estimator_checks
 
@@ -55,6 +56,7 @@ def cannot_pass(model):
     return CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS | own
 
 
+@pytest.mark.filterwarnings("ignore:No threshold reaches a recall")  # The checks have few rows.
 @needs("scikit-learn", "1.9", "the checks of 1.6 fit on the classes 1 and 2, not on 0 and 1")
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=cannot_pass)
 def test_estimator_check(estimator, check):

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binom
 
 from labelsure import ConformalClassifier, RakelClassifier, RiskController, VerdictClassifier
-from samples import awkward_rows, levels
+from samples import awkward_rows, every_labelset, levels
 
 pytestmark = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
 
@@ -59,16 +58,14 @@ def test_recall_is_kept_on_average(rows, level):
     assert lost.sum() <= level * has_label.sum() + 1e-9
 
 
-@given(st.integers(5, 60), st.floats(0.1, 0.6), st.floats(0.5, 0.95))
-def test_precision_below_the_target_is_rarely_accepted(n_rows, level, confidence):
-    """One label, wrong with a probability just over the level: every outcome is enumerated."""
-    P = np.full((n_rows, 1), 0.9)
-    model = RiskController("precomputed", "precision", confidence, 0).fit(P, P > 0)
-    accepted = [
-        model.calibrate(P, np.arange(n_rows) >= wrong).predict_labels(P[:1], level).any()
-        for wrong in range(n_rows + 1)
-    ]
-    assert binom.pmf(range(n_rows + 1), n_rows, level + 1e-9) @ accepted <= 1 - confidence
+@pytest.mark.parametrize(("level", "confidence"), [(0.3, 0.5), (0.4, 0.8), (0.6, 0.95)])
+def test_precision_below_the_target_is_rarely_accepted(level, confidence):
+    """One label, wrong with a chance just over the level: every sequence of 7 rows is tried."""
+    P, outcomes = np.full((7, 1), 0.9), every_labelset(7)
+    model = RiskController("precomputed", "precision", confidence)
+    accepted = [model.fit(P, 1 - wrong).predict_labels(P[:1], level).any() for wrong in outcomes]
+    chances = np.where(outcomes, level + 1e-9, 1 - level - 1e-9).prod(axis=1)
+    assert 0 < chances @ accepted <= 1 - confidence
 
 
 def missed_by_region(level):

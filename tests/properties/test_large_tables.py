@@ -80,11 +80,12 @@ def test_sparse_scores_are_never_dense(model):
     tracemalloc.start()
     calibrated(model, proba[:2000], truth[:2000])
     assert audit(model, proba[2000:], truth[2000:], 0.4).outcome != "failed"
-    assert (
-        metrics.mean_loss(model.predict(proba), truth, "precision")
-        < 0.3
-        < model.score(proba, truth)
-    )
+    if isinstance(model, RiskController):
+        assert sparse.issparse(predicted := model.predict_labels(proba, 0.4))
+        assert not metrics.mean_loss(predicted, truth, model.risk) > 0.42
+    else:
+        assert metrics.mean_loss(model.predict(proba), truth, "precision") < 0.3
+        assert model.score(proba, truth) > 0.3
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1000 * 20_000  # A byte for each cell of the test rows.

@@ -12,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from labelsure import (
     ConformalClassifier,
     DriftMonitor,
-    GuaranteeWarning,
+    GuaranteeError,
     RiskController,
     VerdictClassifier,
     audit,
@@ -134,7 +134,7 @@ def test_edges_come_from_training_rows_alone_and_never_part_a_tie():
     model = fitted(RiskController(), difficulty_bands=4, calibration_size=0)
     edges = model.calibrate(P[4000:] ** 3, Y[4000:]).calibration_.edges
     assert edges == pytest.approx(np.quantile(entropies(P[:4000]), [0.25, 0.5, 0.75]), abs=0.01)
-    with pytest.warns(GuaranteeWarning, match="that fit trained on"):
+    with pytest.raises(GuaranteeError, match="that fit trained on"):
         model.calibrate(P[:4000], Y[:4000])
     with pytest.raises(NotFittedError, match="call fit again"):
         fitted(RiskController()).set_params(difficulty_bands=3).calibrate(P[4000:], Y[4000:])

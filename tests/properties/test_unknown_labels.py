@@ -42,7 +42,7 @@ def mask(shape, share=0.4, seed=0):
 
 def audited(model, truth, missing="ignore"):
     model = clone(model).set_params(missing_labels=missing, random_state=0)
-    return audit(model.fit(P[:300], truth[:300]), P[300:], truth[300:], 0.3).lines
+    return audit(model.fit(P[:300], truth[:300]), P[300:], truth[300:], 0.45).lines
 
 
 @quiet

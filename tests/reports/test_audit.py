@@ -131,8 +131,6 @@ def test_rows_that_are_not_new_fail_the_audit_and_groups_are_counted():
     with pytest.warns(GuaranteeWarning, match="many rows of the data that calibrated the model"):
         assert not audit(model, P[1000:], Y[1000:]).passed
     model.calibrate(P[:2000], Y[:2000], groups=np.arange(2000) // 4)
-    with pytest.warns(GuaranteeWarning, match="calibrated with groups, and this audit has none"):
-        audit(model, P[TEST], Y[TEST])
     page = audit(model, P[TEST], Y[TEST], groups=500 + np.arange(1000) // 5).to_html()
     assert "500 rows, one from each group, of 2,000 held out" in page
     assert "200 rows, one from each group, of 1,000 rows given" in page

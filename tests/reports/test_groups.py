@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import labelsure
-from labelsure import LabelsureWarning, Policy, RiskController, SelectiveClassifier, audit
+from labelsure import Policy, RiskController, SelectiveClassifier, audit
 from labelsure._cli.levels import promise_of
 
 
@@ -18,14 +18,12 @@ def patients(seed):
 
 def fitted(estimator, grouped=True):
     P, Y, groups = patients(0)
-    model = estimator("precomputed", random_state=0).fit(P, Y)
-    return model.calibrate(P, Y, groups=groups if grouped else np.arange(len(P)))
+    model = estimator("precomputed", random_state=0)
+    return model.fit(P, Y, groups=groups if grouped else np.arange(len(P)))
 
 
-def test_a_budget_says_that_it_counts_groups_and_the_audit_shows_the_real_workload():
-    with pytest.warns(LabelsureWarning, match="counts each group once"):
-        policy = Policy(fitted(SelectiveClassifier), review=0.2)
-    P, Y, groups = patients(1)
+def test_the_audit_shows_the_real_workload():
+    policy, (P, Y, groups) = Policy(fitted(SelectiveClassifier)), patients(1)
     answers = policy.predict(P)
     accepted = answers["selected"].to_numpy()
     n_wrong = (answers.to_numpy()[:, :3] != Y).any(axis=1)[accepted].sum()
@@ -56,6 +54,6 @@ def test_the_command_line_states_the_same_promise_as_the_audit():
 
 
 def test_groups_of_one_row_add_nothing():
-    policy = Policy(fitted(SelectiveClassifier, grouped=False), review=0.2)
+    policy = Policy(fitted(SelectiveClassifier, grouped=False), 0.2)
     P, Y, _ = patients(1)
     assert "Counting all" not in str(audit(policy, P, Y, groups=1000 + np.arange(1000)))

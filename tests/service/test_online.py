@@ -7,7 +7,7 @@ from scipy import sparse
 
 from labelsure import (
     ConformalClassifier,
-    GuaranteeWarning,
+    GuaranteeError,
     OnlineController,
     RiskController,
     SelectiveClassifier,
@@ -99,8 +99,10 @@ def test_rows_whose_labels_never_come_are_skipped_and_a_bad_batch_changes_nothin
 
 def test_answers_from_elsewhere_are_noticed():
     online = OnlineController(MODELS["recall"], rate=0.005).update(0 * Y[:20], 1 + 0 * Y[:20])
-    with pytest.warns(GuaranteeWarning, match="past its bound"):
-        online.update(0 * Y[:20], 1 + 0 * Y[:20]).update(0 * Y[:20], 1 + 0 * Y[:20])
+    before = str(online.update(0 * Y[:20], 1 + 0 * Y[:20]))
+    with pytest.raises(GuaranteeError, match="past its bound"):
+        online.update(0 * Y[:20], 1 + 0 * Y[:20])
+    assert str(online) == before
 
 
 @pytest.mark.parametrize(
@@ -131,17 +133,20 @@ def test_regions_refuse_labels_in_another_order():
 
 
 @pytest.mark.parametrize("model", [RiskController(), VerdictClassifier()], ids=str)
-def test_huge_sparse_scores_get_every_stored_label_until_the_level_recovers(model):
+def test_huge_sparse_scores_get_the_safe_answer_in_small_batches_only(model):
     def wide(table):
         return sparse.hstack([sparse.csr_array(table), sparse.csr_array((len(table), 100_000))])
 
     online = OnlineController(calibrated(model, wide(P), wide(Y)), rate=0.005)
     online.update(online.answer(wide(NEW[:200] ** 9)), wide(NEW_Y[:200]))
     assert online.level_ < 0
-    with pytest.warns(GuaranteeWarning, match="leaves them out"):
-        answer = online.answer(wide(NEW[:500]))
-    assert answer.nnz == 1500
-    assert online.update(answer, wide(NEW_Y[:500])).level_ > 0
+    before, level = str(online), online.level_
+    with pytest.raises(ValueError, match="too many to make dense"):
+        online.answer(wide(NEW[:500]))
+    assert str(online) == before
+    answer = online.answer(wide(NEW[:10]))
+    assert answer.nnz == 10 * 100_003
+    assert online.update(answer, wide(NEW_Y[:10])).level_ > level
 
 
 @pytest.mark.parametrize("name", ["verdicts", "recall"])
@@ -150,7 +155,7 @@ def test_an_easy_spell_does_not_pay_for_a_run_of_bad_answers(name, batch, rate):
     online, (proba, truth) = OnlineController(MODELS[name], rate=rate), fair_scores(5000, 3, seed=2)
     easy = np.tile([1, 0, 0], (batch, 1))
     for _ in range(20_000 // batch):
-        online.update(online.answer(easy), easy)
+        online.update(online.answer(easy.clip(1e-9, 1)), easy)
     before = online.totals_
     for rows in np.split(np.arange(5000), 5000 // batch):
         online.update(online.answer(proba[rows] ** 2), truth[rows])

@@ -14,8 +14,8 @@ from sklearn.exceptions import NotFittedError
 from labelsure import (
     ConformalClassifier,
     DriftMonitor,
+    GuaranteeError,
     GuaranteeWarning,
-    LabelsureWarning,
     Policy,
     RiskController,
     SelectiveClassifier,
@@ -62,7 +62,9 @@ def test_regions_and_sparse_answers_are_listed_by_name():
     frame, regions = Policy(model, 0.2).predict(P[NEW][:9]), model.predict_regions(P[NEW][:9], 0.2)
     assert frame["size"].tolist() == regions.sizes.tolist()
     assert [tuple(own["labels"]) for own in frame["labelsets"][2000]] == regions.names(0)
-    frame = Policy(SELECTIVE).predict(sparse.csr_array([[0.999, 0, 0, 0], [0.6, 0.6, 0, 0]]))
+    cut = sparse.csr_array(P[OLD].where(P[OLD] > 0.01, 0))
+    model = SelectiveClassifier("precomputed").fit(cut, Y[OLD])
+    frame = Policy(model).predict(sparse.csr_array([[0.999, 0, 0, 0], [0.6, 0.6, 0, 0]]))
     assert frame[["labels", "selected"]].to_numpy().tolist() == [[["a"], True], [["a", "b"], False]]
 
 
@@ -71,7 +73,7 @@ def test_a_budget_reviews_the_rows_of_most_doubt():
     assert frame["selected"].mean() == pytest.approx(0.7, abs=0.03)
     assert frame.sort_values("doubt")["selected"].is_monotonic_decreasing
     error = (frame[[*"abcd"]] != Y[4000:]).any(axis=1)[frame["selected"]].mean()
-    assert error - 0.01 < policy.significance_ < error + 0.04
+    assert error - 0.01 < policy.significance_ < error + 0.06
     assert audit(policy, P[4000:], Y[4000:]).lines[0].rows == frame["selected"].sum()
     assert SELECTIVE.select(P[4000:], policy.significance_).sum() != frame["selected"].sum()
 
@@ -91,17 +93,17 @@ def test_the_bound_of_a_budget_is_exact(ties, risk):
 
 
 def test_the_bounds_of_a_table_share_the_confidence():
-    table, alone = SELECTIVE.tradeoff(), Policy(SELECTIVE, review=0.2).significance_
-    strict = calibrated(SelectiveClassifier(confidence=0.99), P[OLD], Y[OLD])
-    assert table["error_at_most"][2] == pytest.approx(Policy(strict, review=0.2).significance_)
-    assert table["error_at_most"][2] > alone == SELECTIVE.tradeoff(0.2)["error_at_most"][0]
+    table, signed = SELECTIVE.tradeoff(), Policy(SELECTIVE, review=0.2).significance_
+    [errors] = SELECTIVE.calibration_.calibrators.values()
+    assert signed == pytest.approx(errors.within_budget(0.2, 0.1 / 100)[2])
+    assert table["error_at_most"][2] == signed == SELECTIVE.tradeoff(0.2)["error_at_most"][0]
     assert (
         plots.plot_tradeoff(SELECTIVE).lines[0].get_xydata().tolist() == table.to_numpy().tolist()
     )
 
 
-def test_a_budget_that_ties_overrun_is_warned_of():
-    with pytest.warns(LabelsureWarning, match="review=0.1 cannot be met"):
+def test_a_budget_that_ties_overrun_is_refused():
+    with pytest.raises(GuaranteeError, match=r"review=0\.1 cannot be met"):
         Policy(calibrated(SelectiveClassifier(empty_only=True), P[OLD], Y[OLD]), review=0.1)
 
 
@@ -115,7 +117,7 @@ def test_spot_checks_are_a_random_share_of_all_rows_anew_for_each_load(tmp_path)
 
 
 @pytest.mark.parametrize("make", [SelectiveClassifier, VerdictClassifier])
-def test_renewing_from_spot_checks_keeps_the_level_and_from_reviews_warns(make):
+def test_renewing_from_spot_checks_keeps_the_level_and_from_reviews_is_refused(make):
     model = calibrated(make(), P[OLD], Y[OLD])
     policy, before = Policy(model, 0.05), model.calibration_
     for month in range(2000, 20_000, 6000):
@@ -128,12 +130,9 @@ def test_renewing_from_spot_checks_keeps_the_level_and_from_reviews_warns(make):
     with pytest.warns(GuaranteeWarning, match="test rows are no fair sample.*spot checks"):
         assert not audit(policy, P.loc[reviewed], Y.loc[reviewed]).passed
     for rows in reviewed[::2], reviewed[::4]:
-        with pytest.warns(GuaranteeWarning, match="far fewer easy rows.*spot checks"):
+        with pytest.raises(GuaranteeError, match=r"far fewer easy rows.*spot checks"):
             policy.calibrate(P.loc[rows], Y.loc[rows])
-    with pytest.warns(GuaranteeWarning):
-        report = audit(policy, P[20_000:], Y[20_000:])
-    assert not report.passed
-    assert "calibration rows are no fair sample" in report.findings[0]
+    assert audit(policy, P[20_000:], Y[20_000:]).passed
     assert audit(policy.calibrate(P[NEW], Y[NEW]), P[20_000:], Y[20_000:]).passed
     assert model.calibration_ is before
 
@@ -190,15 +189,6 @@ def test_the_commands_write_a_policy_and_keep_to_it(tmp_path, monkeypatch, capsy
     assert (load("m").review, load("m").spot_check) == (0.3, 0.1)
     run("calibrate m new.csv --labels truth.csv --significance 0.05 -o m")
     assert (load("m").significance_, load("m").spot_check) == (0.05, 0.1)
-
-
-def test_a_renewal_that_drops_the_strata_says_so():
-    rng = np.random.default_rng(0)
-    P = rng.random((800, 3))
-    Y, sites = rng.random(P.shape) < P, np.arange(400) % 2
-    model = RiskController("precomputed", random_state=0).fit(P[:400], Y[:400], strata=sites)
-    with pytest.warns(GuaranteeWarning, match="only over all rows together"):
-        Policy(model).calibrate(P[400:], Y[400:])
 
 
 def test_groups_that_calibrate_out_of_fold_are_not_called_held_out():

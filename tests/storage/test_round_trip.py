@@ -90,7 +90,7 @@ def test_a_loaded_model_answers_and_calibrates_as_the_original(model, path):
     assert loaded.label_names_ == ("a", "é", "c")
     _, new_Y, new_P = (part[160:] for part in problem(900, 3))
     for each in model, loaded:
-        each.calibrate(new_P, new_Y, strata=np.arange(740) % 2)
+        each.calibrate(new_P, new_Y, strata=np.arange(740) % 2, fair_sample=True)
     loaded = assert_survives(loaded, path, P[:2], strata=[1, 0])
     assert loaded.get_params().keys() == model.get_params().keys()
 
@@ -103,7 +103,7 @@ def test_a_loaded_model_answers_and_calibrates_as_the_original(model, path):
         HistGradientBoostingClassifier(max_iter=3),
         ClassifierChain(LogisticRegression()),
         OneVsRestClassifier(CalibratedClassifierCV(LinearSVC(), cv=2)),
-        FrozenEstimator(RandomForestClassifier(3, random_state=0).fit(-X, Y)),
+        FrozenEstimator(RandomForestClassifier(3, random_state=0).fit(X[:20], Y[:20])),
         make_pipeline(StandardScaler(), Mlp((4,), max_epochs=2)),
     ],
     ids=lambda classifier: type(classifier).__name__,

@@ -28,7 +28,7 @@ from labelsure._training.classifier import fit_classifier
 from labelsure._training.hierarchy import ancestry_of
 from labelsure._training.outputs import probabilities
 from labelsure.testing._rules import Subject, unfitted
-from labelsure.testing._strategies import Case, cases
+from labelsure.testing._strategies import Case, drawn
 
 _TRAINING_ROWS = 30
 _QUERY_ROWS = 3
@@ -243,7 +243,8 @@ def _run(check: Callable[[Case, Case], object], names: Sequence[str] | None, exa
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    @given(cases(_TRAINING_ROWS + _QUERY_ROWS, label_names=names))
+    # A component must bear errors of exactly 0, as a classifier has on its own training rows.
+    @given(drawn(_TRAINING_ROWS + _QUERY_ROWS, names or _MOST_LABELS_TO_LIST, 1.0))
     def run(case: Case) -> None:
         try:
             check(case.take(slice(_TRAINING_ROWS)), case.take(slice(_TRAINING_ROWS, None)))

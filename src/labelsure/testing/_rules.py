@@ -192,4 +192,5 @@ def _saved(fitted: Component) -> Component:
         return fitted
     encoder = Encoder()
     contents = json.loads(json.dumps(encoder.contents(fitted, type(fitted).__name__)))
-    return Decoder(encoder.files.__getitem__, encoder.foreign).build(type(fitted), contents)
+    decoder = Decoder(encoder.files.__getitem__, encoder.foreign)
+    return decoder.build(type(fitted), {"type": "component"} | contents)

@@ -53,7 +53,8 @@ class Case:
 
 
 @st.composite
-def _cases(draw: st.DrawFn, n_rows: int, label_names: Sequence[str] | int) -> Case:
+def drawn(draw: st.DrawFn, n_rows: int, label_names: Sequence[str] | int, surest: float) -> Case:
+    """A classifier that is never wrong gives each true label the probability `surest`."""
     if isinstance(label_names, int):
         label_names = [f"label{j}" for j in range(draw(st.integers(1, label_names)))]
     d = len(label_names)
@@ -71,7 +72,7 @@ def _cases(draw: st.DrawFn, n_rows: int, label_names: Sequence[str] | int) -> Ca
     if draw(st.booleans()):
         Y[:, d // 2] = draw(st.integers(0, 1))
     if draw(st.integers(0, 7)) == 7:
-        proba = Y.astype(np.float64)
+        proba = surest * Y
     return Case(X, proba, Y, tuple(label_names))
 
 
@@ -81,6 +82,7 @@ def cases(
     """A Hypothesis strategy for a `Case` of 1 to `max_labels` labels, or of `label_names`.
 
     Cases often have probabilities of exactly 0, 0.5 and 1, twin labels, a constant label, or a
-    classifier that is never wrong.
+    classifier that is never wrong. Its scores stop short of 1, since an estimator refuses scores
+    that equal the labels.
     """
-    return _cases(n_rows, max_labels if label_names is None else label_names)
+    return drawn(n_rows, max_labels if label_names is None else label_names, 0.999)
