@@ -1,18 +1,28 @@
 """An exported graph gives the answers of its policy, on every row."""
 
 import json
+from contextlib import suppress
 
+import attrs
 import numpy as np
+import onnx
 import onnxruntime as runtime
 import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
+from scipy.special import expit, logit
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import GaussianNB
 
 from labelsure import (
     ConformalClassifier,
+    GuaranteeError,
     GuaranteeWarning,
     Policy,
     RiskController,
@@ -41,6 +51,7 @@ MODELS = [
 PRECISIONS = [
     lambda P: P,
     lambda P: P.round(1),
+    lambda P: np.round(7 * P) / 7,
     lambda P: np.round(4 * P) / 4,
     lambda P: P.astype(np.float16),
     lambda P: P.astype(np.float32),
@@ -66,12 +77,12 @@ def assert_same(policy, path, P, strata=None, texts=None):
     found = dict(
         zip((own.name for own in session.get_outputs()), session.run(None, feed), strict=True)
     )
-    is_trained = policy.model.estimator != "precomputed"
-    frame = policy.predict(P if is_trained else single, strata=strata)
+    is_exact = policy.model.source_.rounding is not None
+    frame = policy.predict(single if is_exact else P, strata=strata)
     assert np.array_equal(found["labels"], frame[list(policy.model.label_names_)])
     if "selected" in frame:
         assert np.array_equal(found["selected"], frame["selected"])
-        rtol, atol = (1e-3, 1e-5) if is_trained else (1e-10, 1e-13)
+        rtol, atol = (1e-10, 1e-13) if is_exact else (1e-3, 1e-5)
         np.testing.assert_allclose(found["doubt"], frame["doubt"], rtol=rtol, atol=atol)
 
 
@@ -128,15 +139,113 @@ def test_a_recalibrator_that_has_learnt_is_in_the_graph(path):
     assert_same(Policy(model, 0.3), path, fair_scores(500, seed=1)[0] ** 0.2)
 
 
-@pytest.mark.parametrize("model", [*MODELS, RiskController(risk="false-positives")], ids=repr)
-@pytest.mark.parametrize("n_trees", [7, 10])
-def test_the_ties_of_a_trained_classifier_survive_float32(path, model, n_trees):
+ALL_MODELS = [*MODELS, RiskController(risk="false-positives")]
+
+
+def policies(model, X, Y, **options):
+    """At each of several levels that the model can keep."""
+    model = clone(model).set_params(calibration_size=0.7, random_state=0, **options)
+    model.fit(X, Y, label_names=NAMES)
+    asked = [{"significance": level} for level in (0.1, 0.2, 0.4)]
+    if isinstance(model, SelectiveClassifier) and not model.empty_only:
+        asked += [{"review": 0.3}, {"review": 0.7}]
+    found = []
+    for own in asked:
+        with suppress(GuaranteeError):
+            found.append(Policy(model, **own))
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("model", ALL_MODELS, ids=repr)
+@pytest.mark.parametrize(
+    ("n_trees", "options"),
+    [
+        (7, {"estimator": "precomputed"}),
+        (7, {"estimator": "precomputed", "label_space": Hierarchy(PARENTS)}),
+        (7, {"estimator": "precomputed", "recalibrator": "stacked"}),
+        (7, {"estimator": Lookup()}),
+        (10, {"estimator": Lookup()}),
+    ],
+)
+def test_tied_votes_survive_float32(path, model, n_trees, options):
     P, Y = fair_scores(1500)
-    votes = np.round(P * n_trees) / n_trees
-    model = clone(model).set_params(estimator=Lookup(), calibration_size=0.9, random_state=0)
-    model.fit(votes, Y)
-    for level in 0.1, 0.3:
-        assert_same(Policy(model, level), path, votes)
+    votes = np.round(P ** (0.4 if "recalibrator" in options else 1) * n_trees) / n_trees
+    for policy in policies(model, votes, Y, **options):
+        assert_same(policy, path, votes)
+
+
+def share_that_differs(policy, path, X, scores):
+    session, frame = exported(policy, path), policy.predict(X)
+    names = ["labels", "selected"] if "selected" in frame else ["labels"]
+    found = np.column_stack(session.run(names, {"probabilities": scores.astype(np.float32)}))
+    return (found != frame[NAMES + names[1:]].to_numpy(int)).any(axis=1).mean()
+
+
+@pytest.mark.parametrize("model", ALL_MODELS, ids=repr)
+def test_the_votes_of_an_inverted_classifier_survive_float32(path, model):
+    P, Y = fair_scores(1500)
+    against = np.round(7 - 7 * P) / 7
+    for policy in policies(model, 1 - against, Y, estimator=Lookup()):
+        policy.model.source_ = attrs.evolve(policy.model.source_, inverted=True)
+        assert share_that_differs(policy, path, against, against) == 0
+
+
+def features_with_copies(n_rows):
+    """Naive Bayes counts each copy as new evidence, and so is far too sure."""
+    P, Y = fair_scores(n_rows)
+    return np.tile(logit(P.clip(0.01, 0.99)), 5), Y
+
+
+@pytest.mark.parametrize("model", ALL_MODELS, ids=repr)
+def test_naive_bayes_gets_its_answers_or_a_refusal_whose_cure_works(tmp_path, path, model):
+    X, Y = features_with_copies(6000)
+    bayes = OneVsRestClassifier(GaussianNB()).fit(X[:500], Y[:500])
+    P, is_cured = bayes.predict_proba(X), False
+    for policy in policies(model, P[:1500], Y[:1500], estimator=Lookup()):
+        try:
+            assert share_that_differs(policy, tmp_path / "model.onnx", P, P) < 0.001
+            (tmp_path / "model.onnx").unlink()
+        except GuaranteeError:
+            is_cured = True
+        assert not list(tmp_path.iterdir())
+    for cured in (
+        policies(model, np.float32(P[:1500]), Y[:1500], estimator="precomputed") * is_cured
+    ):
+        assert share_that_differs(cured, path, P, P) == 0
+
+
+@pytest.mark.parametrize("estimator", ["precomputed", Lookup()])
+@pytest.mark.parametrize(
+    ("model", "asked"),
+    [
+        (SelectiveClassifier(), {"review": 0.6}),
+        (VerdictClassifier(guarantee="per-label"), {"significance": 0.3}),
+        (RiskController(), {"significance": 0.3}),
+        (RiskController(per_label=True), {"significance": 0.3}),
+        (RiskController(difficulty_bands=3), {"significance": 0.02}),
+    ],
+    ids=repr,
+)
+def test_scores_that_float32_blurs_are_refused(tmp_path, model, asked, estimator):
+    P, Y = fair_scores(1500)
+    P = expit(10 * logit(P))
+    model = clone(model).set_params(estimator=estimator, calibration_size=0.7, random_state=0)
+    with pytest.raises(GuaranteeError, match=r"cannot tell apart.*astype"):
+        Policy(model.fit(P, Y), **asked).to_onnx(tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
+    model.set_params(estimator="precomputed").fit(np.float32(P), Y)
+    assert_same(Policy(model, **asked), tmp_path / "model.onnx", P)
+
+
+@pytest.mark.parametrize(
+    "classifier", [OneVsRestClassifier(LogisticRegression()), RandomForestClassifier(7)]
+)
+@pytest.mark.parametrize("model", [MODELS[0], *MODELS[3:8]], ids=repr)
+def test_ordinary_classifiers_are_exported(path, classifier, model):
+    X, Y = features_with_copies(3000)
+    for policy in policies(model, X[:1500], Y[:1500], estimator=classifier):
+        assert share_that_differs(policy, path, X, policy.model.predict_proba(X)) == 0
 
 
 def test_many_labels_need_no_table_of_all_pairs(path):
@@ -182,11 +291,67 @@ def test_a_refusal_names_the_part(tmp_path, model, part):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("value", [np.nan, -0.5, 3])
-def test_the_graph_refuses_what_is_no_probability(path, value):
-    session = exported(Policy(fitted(RiskController())), path)
-    with pytest.raises(Exception, match="must be from 0 to 1"):
-        session.run(None, {"probabilities": np.float32([[0.1, value, 0, 1]])})
+def runners(path):
+    for level in runtime.GraphOptimizationLevel.__members__.values():
+        options = runtime.SessionOptions()
+        options.graph_optimization_level, options.intra_op_num_threads = level, 1
+        yield runtime.InferenceSession(path, options), True
+    yield ReferenceEvaluator(str(path)), False
+
+
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[3], MODELS[5]], ids=repr)
+def test_the_graph_refuses_what_is_no_probability(path, model):
+    Policy(fitted(clone(model)), 0.4).to_onnx(path)
+    for session, names_node in runners(path):
+        for n_rows in 0, 1:
+            rows = np.float32([[0.1, 0.5, 0, 1]])[:n_rows]
+            assert session.run(["labels"], {"probabilities": rows})[0].shape == (n_rows, 4)
+        for value in np.nan, np.inf, -np.inf, -0.5, 3:
+            with pytest.raises(Exception, match="must be from 0 to 1" if names_node else "reshape"):
+                session.run(None, {"probabilities": np.float32([[0.1, value, 0, 1]])})
+
+
+@pytest.mark.parametrize("outcome", [False, True])
+def test_nan_is_refused_whatever_a_runtime_makes_of_comparing_it(path, outcome):
+    def comparison(name, compare):
+        def run(self, a, b):
+            return (np.where(np.isnan(a) | np.isnan(b), outcome, compare(a, b)),)
+
+        return type(name, (OpRun,), {"op_domain": "", "_run": run})
+
+    Policy(fitted(RiskController())).to_onnx(path)
+    ops = [comparison("Greater", np.greater), comparison("LessOrEqual", np.less_equal)]
+    session = ReferenceEvaluator(str(path), new_ops=ops)
+    with pytest.raises(Exception, match="reshape"):
+        session.run(None, {"probabilities": np.float32([[0.1, np.nan, 0, 1]])})
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_the_graph_needs_a_stratum_for_each_row(path, width):
+    P, Y = fair_scores(600)
+    strata = np.random.default_rng(0).choice(["x", "y"], (600, width)).astype(object)
+    model = RiskController("precomputed", cross_strata=width < 2).fit(P, Y, strata=strata)
+    Policy(model).to_onnx(path)
+    texts = strata if width > 1 else strata.ravel()
+    for session, names_node in runners(path):
+        session.run(None, {"probabilities": np.float32(P[:3]), "strata": texts[:3]})
+        for n_rows, n_strata in (3, 1), (1, 3), (3, 2), (1, 0):
+            with pytest.raises(Exception, match="for each row" if names_node else "reshape"):
+                session.run(
+                    None, {"probabilities": np.float32(P[:n_rows]), "strata": texts[:n_strata]}
+                )
+
+
+@pytest.mark.parametrize("level", [np.float32(0.25), np.full(4, 0.25), dict.fromkeys(NAMES, 0.25)])
+def test_the_facts_in_the_metadata_are_strict_json(path, level):
+    Policy(fitted(RiskController(per_label=True)), level).to_onnx(path)
+    metadata = {own.key: own.value for own in onnx.load(path).metadata_props}
+    facts = {
+        name: json.loads(metadata[name], parse_constant=pytest.fail)
+        for name in metadata.keys() - {"promise", "about"}
+    }
+    assert facts["significance"] in (0.25, [0.25] * 4, dict.fromkeys(NAMES, 0.25))
+    assert facts["label_names"] == NAMES
 
 
 def test_the_metadata_has_a_level_per_label(path):

@@ -1,11 +1,6 @@
-"""Answers at one level as plain numbers, for export. Each array has a line per stratum.
-
-`with_slack` moves each limit away from the tie that it rests on, by that relative amount.
-"""
+"""Answers at one level as plain numbers, for export. Each array has a line per stratum."""
 
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
-
-import numpy as np
 
 from labelsure._calibration.strata import Assignment
 from labelsure._inputs.ancestry import Ancestry
@@ -18,29 +13,17 @@ class LabelRule(NamedTuple):
     ancestry: Ancestry | None  # If the ancestors of each predicted label are added.
     is_above_ties: bool  # Whether a threshold lies just above a tied probability, or just below.
 
-    def with_slack(self, slack: float) -> "LabelRule":
-        factor = 1 + slack if self.is_above_ties else 1 - slack
-        return self._replace(thresholds=self.thresholds * factor)
-
 
 class VerdictRule(NamedTuple):
     absent_limits: Floats
     present_limits: Floats
     ancestry: Ancestry | None  # If verdicts that clash in it are withdrawn.
 
-    def with_slack(self, slack: float) -> "VerdictRule":
-        absent, present = self.absent_limits * (1 + slack), self.present_limits * (1 + slack)
-        return VerdictRule(absent, present + slack / 100, self.ancestry)  # 1 - p has fewer digits.
-
 
 class SelectionRule(NamedTuple):
     largest_doubts: Floats
     tolerance: int
     empty_only: bool
-
-    def with_slack(self, slack: float) -> "SelectionRule":
-        lowered = self.largest_doubts * (1 - slack) - slack / 10
-        return self._replace(largest_doubts=np.maximum(lowered, self.largest_doubts / 2))
 
 
 Rule: TypeAlias = LabelRule | VerdictRule | SelectionRule

@@ -40,6 +40,17 @@ class Graph:
         corrected = op("Mul", op("Log", rounded), op("Div", x, kept))
         return op("Where", op("Equal", kept, 0.0), x, corrected)
 
+    def unless(self, faults: str, value: str, message: str) -> str:
+        """`value`, in a run that fails if any of `faults` is true.
+
+        ONNX cannot raise, and a runtime may forgive an index out of range. But none can reshape
+        one number into several, and the error gives the name of the node.
+        """
+        count = self.op("ReduceSum", self.cast(faults, np.int64), keepdims=0)
+        return self.op(
+            "Add", value, self.op("Reshape", [0.0], self.op("Add", count, [1]), name=message)
+        )
+
     def positions(self, texts: str, names: list[str], otherwise: int) -> str:
         table = {"keys_strings": names, "values_int64s": list(range(len(names)))}
         return self.op("LabelEncoder", texts, domain=_ML, default_int64=otherwise, **table)

@@ -16,11 +16,11 @@ from labelsure._estimators.rules import Exportable
 from labelsure._export.answers import Answers, row_sums
 from labelsure._export.graph import Graph
 from labelsure._export.probabilities import checked, input_labels, proba_after
+from labelsure._export.ties import for_float32
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Floats, Levels
 
-_FLOAT32_SLACK = 1e-5
 _ABOUT = (
     "The input probabilities is the classifier's own output, before any recalibrator, with the "
     "columns input_labels. The output labels has the columns label_names. If there is an input "
@@ -45,13 +45,16 @@ def write_onnx(
     kind.rule(calibration.each_once(), level)  # For the warnings about the strata that exist.
     with listening(quiet=True):
         rule = kind.rule(_with_unknown(calibration, [*strata, *bands]), level)
-    if model.source_.classifier is not None:  # Its doubles reach the graph as float32.
-        rule = rule.with_slack(_FLOAT32_SLACK)
+    rule = for_float32(rule, calibration, model.source_)
 
     graph = Graph()
-    given = graph.cast(graph.input("probabilities", np.float32, ["n", len(columns)]), float)
-    proba = proba_after(graph, model.source_, checked(graph, given))
+    given = checked(graph, graph.input("probabilities", np.float32, ["n", len(columns)]))
     lines = _strata_lines(graph, calibration, strata, len(strata) + len(bands))
+    if calibration.is_stratified:
+        lengths = (graph.op("Shape", own, end=1) for own in (given, lines[0]))
+        differ = graph.op("Not", graph.op("Equal", *lengths))
+        given = graph.unless(differ, given, "strata must have one entry for each row")
+    proba = proba_after(graph, model.source_, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))
     labels = graph.cast(Answers(graph, proba, lines).labels(rule), np.int64)
@@ -63,7 +66,9 @@ def write_onnx(
         "spot_check": spot_check,
         "strata": strata if calibration.is_stratified else [],
     }
-    metadata = {name: json.dumps(own, default=_plain) for name, own in facts.items()}
+    metadata = {
+        name: json.dumps(own, default=_plain, allow_nan=False) for name, own in facts.items()
+    }
     metadata |= {"promise": full_promise(model, level), "about": _ABOUT}
     with replacing(path, "wb") as file:
         file.write(graph.serialised(metadata))
@@ -71,7 +76,7 @@ def write_onnx(
 
 def _plain(levels: Levels) -> object:
     return (
-        dict(cast(Mapping[str, Levels], levels))
+        {str(name): own for name, own in cast(Mapping[str, Levels], levels).items()}
         if hasattr(levels, "keys")
         else np.asarray(levels, dtype=float).tolist()
     )

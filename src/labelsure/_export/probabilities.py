@@ -19,12 +19,12 @@ def input_labels(source: Source) -> tuple[str, ...]:
     return source.label_names[: len(source.columns or source.label_names)]
 
 
-def checked(graph: Graph, proba: str) -> str:
-    """ONNX cannot raise, but an index out of range fails the run with the name of its node."""
-    op = graph.op
-    is_valid = op("LessOrEqual", op("Abs", op("Sub", proba, 0.5)), 0.5 + ROUNDING)
-    index = op("Where", is_valid, 0, 1)
-    return op("Add", proba, op("Gather", [0.0], index, name="probabilities must be from 0 to 1"))
+def checked(graph: Graph, given: str) -> str:
+    """As doubles. Runtimes differ in how they compare NaN, so it has a test of its own."""
+    op, proba = graph.op, graph.cast(given, float)
+    is_outside = op("Greater", op("Abs", op("Sub", proba, 0.5)), 0.5 + ROUNDING)
+    faults = op("Or", op("IsNaN", given), is_outside)
+    return graph.unless(faults, proba, "probabilities must be from 0 to 1")
 
 
 def proba_after(graph: Graph, source: Source, proba: str) -> str:
