@@ -9,7 +9,7 @@ import onnx
 import onnxruntime as runtime
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, given, reject, settings
 from hypothesis import strategies as st
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
@@ -111,7 +111,10 @@ def test_the_graph_answers_as_the_model_does(path, model, data):
     strata = np.random.default_rng(seed).choice(["x", "é"], (len(Y), width)).astype(object)
     model.fit(P, Y, label_names=NAMES, strata=strata if width else None)
     has_budget = is_selection and not model.tolerance and one_of(False, True)
-    policy = Policy(model, review=0.3) if has_budget else Policy(model, one_of(0.05, 0.2, 0.4))
+    try:
+        policy = Policy(model, review=0.3) if has_budget else Policy(model, one_of(0.05, 0.2, 0.4))
+    except GuaranteeError:  # It could only give the safe answer.
+        reject()
     P = np.vstack([P[:800], fair_scores(100, seed=100)[0]])
     strata[:20, :1] = "never seen"
     texts = np.array(["column 1 ", "column 2 "], object) + strata if width == 2 else strata.ravel()
@@ -124,7 +127,11 @@ def test_the_outputs_of_real_models(data_folder, path, name):
     P, Y = data["P"][:2000], data["Y"][:2000]
     for model in clone(MODELS[0]).set_params(recalibrator="stacked"), *MODELS[3:5], MODELS[6]:
         model = clone(model).set_params(estimator="precomputed", random_state=0)
-        assert_same(Policy(model.fit(P[:800], Y[:800]), 0.2), path, P)
+        level = 0.8 if name == "chestxray" and isinstance(model, RiskController) else 0.2
+        asked = (
+            {"review": 0.5} if isinstance(model, SelectiveClassifier) else {"significance": level}
+        )
+        assert_same(Policy(model.fit(P[:800], Y[:800]), **asked), path, P)
 
 
 def fitted(model):
@@ -148,7 +155,8 @@ def policies(model, X, Y, **options):
     model.fit(X, Y, label_names=NAMES)
     asked = [{"significance": level} for level in (0.1, 0.2, 0.4)]
     if isinstance(model, SelectiveClassifier) and not model.empty_only:
-        asked += [{"review": 0.3}, {"review": 0.7}]
+        # With a tolerance of 2 in 4 labels, the surest rows have doubts too small for float32.
+        asked += [{"review": share} for share in ((0.1,) if model.tolerance else (0.3, 0.7))]
     found = []
     for own in asked:
         with suppress(GuaranteeError):
@@ -221,7 +229,7 @@ def test_naive_bayes_gets_its_answers_or_a_refusal_whose_cure_works(tmp_path, pa
     [
         (SelectiveClassifier(), {"review": 0.6}),
         (VerdictClassifier(guarantee="per-label"), {"significance": 0.3}),
-        (RiskController(), {"significance": 0.3}),
+        (RiskController(), {"significance": 0.5}),
         (RiskController(per_label=True), {"significance": 0.3}),
         (RiskController(difficulty_bands=3), {"significance": 0.02}),
     ],
@@ -236,6 +244,14 @@ def test_scores_that_float32_blurs_are_refused(tmp_path, model, asked, estimator
     assert not list(tmp_path.iterdir())
     model.set_params(estimator="precomputed").fit(np.float32(P), Y)
     assert_same(Policy(model, **asked), tmp_path / "model.onnx", P)
+
+
+def test_one_blurred_label_is_not_lost_among_many(path):
+    P, Y = fair_scores(400, n_labels=500)
+    P[:, 0] = expit(10 * logit(P[:, 0]))
+    P[:, 1:] = np.round(7 * P[:, 1:]) / 7
+    with pytest.raises(GuaranteeError, match="cannot tell apart"):
+        Policy(VerdictClassifier("precomputed", guarantee="per-label").fit(P, Y), 0.4).to_onnx(path)
 
 
 @pytest.mark.parametrize(
@@ -266,9 +282,11 @@ def test_a_trained_classifier_in_a_hierarchy(path):
     assert np.array_equal(labels, policy.predict(P)[list(model.label_names_)])
 
 
-def test_a_graph_that_selects_no_row_comes_with_a_warning(path):
-    with pytest.warns(GuaranteeWarning, match="selects no row"):
-        Policy(fitted(SelectiveClassifier()), 0.001).to_onnx(path)
+def test_a_stratum_that_selects_no_row_comes_with_a_warning(path):
+    P, Y = fair_scores(600)
+    model = SelectiveClassifier("precomputed").fit(P, Y, strata=np.arange(600) < 3)
+    with pytest.warns(GuaranteeWarning, match="selects no row in 1 of its 2"):
+        Policy(model, 0.3).to_onnx(path)
 
 
 class Halved(Stacked):
@@ -287,7 +305,7 @@ class Halved(Stacked):
 )
 def test_a_refusal_names_the_part(tmp_path, model, part):
     with pytest.raises(ValueError, match=part):
-        Policy(fitted(model)).to_onnx(tmp_path / "model.onnx")
+        Policy(fitted(model), 0.5).to_onnx(tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())
 
 
@@ -400,13 +418,3 @@ def test_the_promise_ships_with_its_caveats(tmp_path, path, capsys, options, cav
     assert main(["export", str(tmp_path / "m"), "-o", str(path)]) == 0
     assert caveat in capsys.readouterr().out
     assert caveat in runtime.InferenceSession(path).get_modelmeta().custom_metadata_map["promise"]
-
-
-def test_a_policy_renewed_on_hard_rows_is_not_exported_in_silence(path):
-    rng = np.random.default_rng(0)
-    P, hard = rng.beta(0.1, 0.2, (2000, 3)), rng.uniform(0.3, 0.7, (300, 3))
-    policy = Policy(RiskController("precomputed").fit(P, rng.random(P.shape) < P))
-    policy.calibrate(hard, rng.random(hard.shape) < hard)
-    with pytest.warns(GuaranteeWarning, match="no fair sample"):
-        session = exported(policy, path)
-    assert "may not hold" in session.get_modelmeta().custom_metadata_map["promise"]

@@ -4,6 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._estimators.rules import LabelRule, Rule, SelectionRule, VerdictRule
+from labelsure._estimators.selection.kind import MOST_DOUBT
 from labelsure._export.graph import Graph
 from labelsure._export.probabilities import spread
 from labelsure._tables.shapes import Floats
@@ -53,7 +54,7 @@ class Answers:
             doubts = op("Where", op("Greater", row_sums(graph, labels), 0.0), np.inf, doubts)
         selected = op("LessOrEqual", doubts, self._safest("Min", rule.largest_doubts))
         graph.output("selected", selected, bool, ["n"])
-        graph.output("doubt", doubts, float, ["n"])
+        graph.output("doubt", op("Min", doubts, MOST_DOUBT), float, ["n"])
         return labels
 
     def _doubts(self, tolerance: int) -> str:

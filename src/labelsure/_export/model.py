@@ -43,9 +43,9 @@ def write_onnx(
     bands = [] if calibration.edges is None else band_names(calibration.edges)
     strata = [name for name in calibration.each_once().strata if name not in bands]
     kind.rule(calibration.each_once(), level)  # For the warnings about the strata that exist.
+    everyone = _with_unknown(calibration, [*strata, *bands])
     with listening(quiet=True):
-        rule = kind.rule(_with_unknown(calibration, [*strata, *bands]), level)
-    rule = for_float32(rule, calibration, model.source_)
+        rule = for_float32(kind.rule(everyone, level), everyone, calibration.edges, model.source_)
 
     graph = Graph()
     given = checked(graph, graph.input("probabilities", np.float32, ["n", len(columns)]))

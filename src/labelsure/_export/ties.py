@@ -8,7 +8,7 @@ threshold would do.
 import numpy as np
 
 from labelsure._calibration.scores import Calibration
-from labelsure._calibration.strata import Strata, Summary
+from labelsure._calibration.strata import Assignment, Summary
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.risk.label_risks import LabelRecalls
 from labelsure._estimators.risk.monotone import MonotoneCurve
@@ -34,41 +34,41 @@ _BLURRED = (
 )
 
 
-def for_float32(rule: Rule, calibration: Strata, source: Source) -> Rule:
+def for_float32(rule: Rule, lines: Assignment, edges: Floats | None, source: Source) -> Rule:
     if source.classifier is None and source.rounding:  # The graph gets these scores back exactly.
         return rule
-    if calibration.edges is not None and (calibration.edges < _LEAST_EDGE).any():
+    if edges is not None and (edges < _LEAST_EDGE).any():
         raise GuaranteeError(_BLURRED.format("an edge between bands of difficulty"))
-    values = np.sort(np.concatenate([_values(own) for own in calibration.calibrators.values()]))
+    runs = [_runs(own) for own in lines.calibrators]
     if isinstance(rule, LabelRule):
-        noise = _noise(rule.thresholds, source)
-        return rule._replace(thresholds=-_cleared(-rule.thresholds, noise, -values[::-1]))
+        noise, negated = _noise(rule.thresholds, source), [[-run for run in own] for own in runs]
+        return rule._replace(thresholds=-_cleared(-rule.thresholds, noise, negated))
     if isinstance(rule, VerdictRule):
+        # Per label, the runs of negatives and of positives alternate. Jointly, there is one.
         absent, present = rule.absent_limits, rule.present_limits
         return rule._replace(
-            absent_limits=_cleared(absent, _noise(absent, source), values),
-            present_limits=_cleared(present, _noise(1 - present, source), values),
+            absent_limits=_cleared(absent, _noise(absent, source), [own[::2] for own in runs]),
+            present_limits=_cleared(
+                present, _noise(1 - present, source), [own[1::2] or own for own in runs]
+            ),
         )
     # Each label whose input is near 1 adds a rounding, however small the doubt.
     n_near_one = 0 if rule.empty_only and not source.inverted else len(source.label_names)
     doubts = rule.largest_doubts.clip(0, len(source.label_names))
     noise = _AMPLIFIED * doubts + _ROUNDING * np.sqrt(n_near_one) + _UNDERFLOW
-    return rule._replace(largest_doubts=_cleared(rule.largest_doubts, noise, values))
+    return rule._replace(largest_doubts=_cleared(rule.largest_doubts, noise, runs))
 
 
-def _values(calibrator: Summary) -> Floats:
-    """What its rule compares with a threshold. One that keeps no scores has ties at its grid."""
+def _runs(calibrator: Summary) -> list[Floats]:
+    """The values that meet each threshold. One that keeps no scores has its ties at the grid."""
     match calibrator:
         case MonotoneCurve(steps=steps, rises=rises):
-            return -steps if rises else steps
-        case (
-            LabelRecalls(proba=own)
-            | LabelErrors(errors=own)
-            | Calibration(scores=own)
-            | SelectionErrors(doubts=own)
-        ):
-            return np.asarray(own, dtype=float)
-    return GRID
+            return [-steps if rises else steps]
+        case Calibration(scores=own) | SelectionErrors(doubts=own):
+            return [own]
+        case LabelRecalls(proba=own, counts=counts) | LabelErrors(errors=own, counts=counts):
+            return np.split(own.astype(float), counts.cumsum()[:-1])
+    return [GRID]
 
 
 def _noise(proba: Floats, source: Source) -> Floats:
@@ -78,18 +78,34 @@ def _noise(proba: Floats, source: Source) -> Floats:
     return noise + _AMPLIFIED * np.minimum(proba, 1 - proba) if source.recalibrator else noise
 
 
-def _cleared(limits: Floats, noise: Floats, values: Floats) -> Floats:
+def _require_clear(limits: Floats, noise: Floats, values: Floats, width: int) -> None:
+    counted = np.unique(values) if width > 1 else values  # Ties beyond the noise do no harm.
+    lighter = np.minimum(*_near(limits, 2 * width * noise, counted))
+    if (lighter > _BY_CHANCE + _RARE * width * len(values)).any():
+        raise GuaranteeError(_BLURRED.format("a threshold"))
+
+
+def _cleared(limits: Floats, noise: Floats, lines: list[list[Floats]]) -> Floats:
     """Limits for `value <= limit`, each moved away from the side that has more values near it."""
-    places = values.searchsorted(limits, "right")
+    runs = [run for line in lines for run in line]
+    parts = (table.reshape(len(runs), -1) for table in (limits, noise))
+    moved: Floats = np.array(list(map(_moved, *parts, map(np.sort, runs))))
+    # A rare label has too few values to show a crowd, but the others show it.
+    _require_clear(limits, noise, np.concatenate(runs), _WIDE)
+    return np.reshape(moved, limits.shape)
 
-    def near(reach: Floats) -> tuple[Ints, Ints]:
-        first, end = (values.searchsorted(limits + own, "right") for own in (-reach, reach))
-        return places - first, end - places
 
+def _moved(limits: Floats, noise: Floats, values: Floats) -> Floats:
     for width in 1, _WIDE:
-        if (np.minimum(*near(2 * width * noise)) > _BY_CHANCE + _RARE * width * len(values)).any():
-            raise GuaranteeError(_BLURRED.format("a threshold"))
+        _require_clear(limits, noise, values, width)
+    places = values.searchsorted(limits, "right")
     padded = np.concatenate([[-np.inf], values, [np.inf]])
     raised = np.maximum(limits, padded[places] + noise)
     lowered = np.minimum(limits, padded[places + 1] - noise)
-    return np.where(np.greater_equal(*near(noise)), raised, lowered)
+    return np.where(np.greater_equal(*_near(limits, noise, values)), raised, lowered)
+
+
+def _near(limits: Floats, reach: Floats, values: Floats) -> tuple[Ints, Ints]:
+    """How many of the sorted values lie within reach of each limit: up to it, and above it."""
+    first, middle, end = values.searchsorted([limits - reach, limits, limits + reach], "right")
+    return middle - first, end - middle
