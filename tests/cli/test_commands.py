@@ -58,7 +58,6 @@ def test_evaluate_with_no_options_includes_the_baseline(run):
         (f"fit {SCORES} -o truth.csv", "truth.csv is an input"),
         (f"fit {SCORES} -o nowhere/new", "folder does not exist"),
         (f"fit {SCORES} -o .", "it is a folder"),
-        (f"fit {SCORES} --kind risk --confidence 0.5 -o new", "needs --guarantee pac"),
         ("evaluate digits --plot sizes.foo", "'foo' is not supported"),
         (f"fit table.csv --labels cat,{'x' * 300} -o new", "no column 'xxx"),
         ("predict scores.csv scores.csv -o new", "not a labelsure model"),

@@ -80,9 +80,7 @@ def test_fit_and_predict_give_what_python_gives(run, flags, model, method, monke
     monkeypatch.setattr("labelsure.datasets._delimited.BLOCK_CHARACTERS", 5000)
     said = run(f"{FIT} {flags}")
     model.set_params(estimator="precomputed", random_state=0).fit(P[:800], Y[:800])
-    if not model.recalibrator:
-        model.calibrate(P[:800], Y[:800])
-    assert f"Calibrated on {200 if model.recalibrator else 800} rows." in said
+    assert f"Calibrated on {400 if model.recalibrator else 800} rows." in said
     expected, written = (
         getattr(model, method)(P[800:1600], 0.2),
         table(run("predict m new.csv --significance 0.2")),
@@ -142,7 +140,7 @@ def test_calibrate_finds_a_feature_files_own_label_columns(run):
     run("fit table.csv --labels cat,dog,cow --kind verdicts -o m")
     frame = pd.read_csv("table.csv", index_col=0)
     frame.assign(x0=frame["x0"] + 0.01)[::-1].to_csv("other.csv")
-    assert "Calibrated on 200" in run("calibrate m other.csv -o again")
+    assert "Calibrated on 200" in run("calibrate m other.csv --fair-sample -o again")
 
 
 def test_monitor_suits_a_nightly_job(run, status):
@@ -251,7 +249,7 @@ def test_fit_calibrates_once(run, monkeypatch):
 def test_evaluate_compares_the_ways_to_select_on_rows_that_will_not_calibrate(run, monkeypatch):
     fit, met = SelectiveClassifier.fit, set()
     flags = "old.csv --labels truth.csv --probabilities --kind selective --measure euclidean"
-    run(f"fit {flags} -o m")
+    run(f"fit {flags} --calibration-size 0.5 -o m")
     model = load("m")
     doubts = ask(model, P[:800], 0.1, None).doubts
     held = P[:800][
@@ -264,8 +262,8 @@ def test_evaluate_compares_the_ways_to_select_on_rows_that_will_not_calibrate(ru
     )
     found = json.loads(run(f"evaluate {flags} --significance 0.3 --folds 2 --json"))
     assert [own["measure"] for own in found["results"]] == ["as given", "stacked", "euclidean"]
-    assert len(met) == found["rows"] == 600
-    assert len(held) == 200
+    assert len(met) == found["rows"] == 800 - len(held)
+    assert len(held) == 400
     assert not np.isclose(held[:, :1], list(met), 1e-12, 0).any()
 
 

@@ -144,7 +144,7 @@ def test_a_pipeline_from_python_gets_its_named_columns_and_words(run):
 def test_prefixed_columns_from_python_are_matched_to_their_labels(run):
     frame = pd.DataFrame(P[:, ::-1], columns=["p_cow", "p_dog", "p_cat"])
     model = RiskController("precomputed").fit(frame, Y, label_names=["cat", "dog", "cow"])
-    assert np.array_equal(model.predict(frame), P > 0.5)
+    assert np.array_equal(model.predict_proba(frame), P)
     save(model, "model")
     frame.to_csv("new.csv", index=False)
     output = table(run("predict model new.csv")).drop(columns="id").astype(int)

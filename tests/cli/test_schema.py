@@ -57,10 +57,16 @@ def test_scores_that_can_only_be_the_renamed_ones_are_used_with_a_warning(comman
         assert np.array_equal(load("m").predict_labels(new), load("m").predict_labels(P[500:]))
 
 
-def test_the_truth_given_as_the_scores_is_pointed_out(command):
-    save(RiskController("precomputed").fit(pd.DataFrame(P, columns=[*"abc"]), TABLE[[*"abc"]]), "m")
-    assert command("predict m new.csv", NEW[[*"abc"]]) == 0
-    assert "hold only 0 and 1" in command.errors
+@pytest.mark.parametrize("recalibrator", [None, "stacked"])
+@pytest.mark.parametrize("line", ["predict m new.csv", "audit m new.csv --labels new.csv"])
+def test_the_truth_given_as_the_scores_is_refused(command, line, recalibrator):
+    scores, model = pd.DataFrame(P, columns=[*"abc"]), RiskController("precomputed")
+    model.set_params(recalibrator=recalibrator, random_state=0)
+    save(model.fit(scores.clip(1e-6), TABLE[[*"abc"]]), "m")
+    assert command(line, NEW[["scan", *"abc"]]) == 1
+    assert "calibrated on graded ones" in command.errors
+    save(model.fit(scores.round(), TABLE[[*"abc"]]), "m")
+    assert command("predict m new.csv", scores.round()) == 0
 
 
 @pytest.mark.parametrize("in_python", [False, True])
@@ -113,8 +119,8 @@ def test_groups_are_used_where_a_later_file_has_them(command):
     command(f"{FIT} --groups patient")
     command("audit m new.csv", NEW.assign(patient=NEW.index // 4))
     assert "That counts one from each group" in command.output
-    command("audit m new.csv")
-    assert "this audit has none" in command.output
+    assert command("audit m new.csv") == 1
+    assert "this audit has none" in command.errors
 
 
 @pytest.mark.parametrize(

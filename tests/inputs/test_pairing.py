@@ -76,7 +76,7 @@ def test_an_index_that_was_reset_on_one_side_is_paired_by_position():
 )
 def test_probabilities_far_worse_than_chance_warn(scores, sign):
     with pytest.warns(GuaranteeWarning, match=f"far worse than chance.*({sign})"):
-        RiskController("precomputed").fit(P, Y).calibrate(scores, Y)
+        RiskController("precomputed").fit(scores, Y)
 
 
 def test_two_swapped_columns_among_many_are_named():

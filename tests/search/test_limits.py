@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labelsure import ConformalClassifier, GuaranteeWarning, SearchWarning, metrics, progress
+from labelsure import (
+    ConformalClassifier,
+    GuaranteeError,
+    GuaranteeWarning,
+    SearchWarning,
+    metrics,
+    progress,
+)
 from labelsure._search import walk
 from labelsure._search.kernels import launch
 from labelsure._search.kernels.ordering import sort_by_cost
@@ -97,7 +104,7 @@ model.set_params(search_budget=10**18).predict_regions(P).sizes
 
 
 def test_a_region_larger_than_the_first_buffer_is_listed_whole():
-    model, P, _ = precomputed("euclidean", n_rows=20, n_labels=18)
+    model, P, _ = precomputed("euclidean", n_rows=20, n_labels=18, calibration_size=0.25)
     with pytest.warns(GuaranteeWarning):
         region = model.predict_regions(P[:1])[0]
     assert np.array_equal(np.sort(region @ (1 << np.arange(18))), np.arange(2**18))
@@ -132,7 +139,9 @@ def test_a_level_at_a_time_finds_what_the_depth_first_walk_finds(measure):
     _, Y, P = problem(400, 12)
     Y[Y.all(axis=1), 0], P = 0, np.where(np.arange(12) % 4, P, 0.5)
     swept, walked = (
-        ConformalClassifier("precomputed", measure, space, random_state=0).fit(P, Y)
+        ConformalClassifier(
+            "precomputed", measure, space, calibration_size=0.25, random_state=0
+        ).fit(P, Y)
         for space in ("powerset", Constrained(max_labels=11))
     )
     for ours, plain in zip(*(m.predict_regions(P[:20], 0.3) for m in (swept, walked)), strict=True):
@@ -188,3 +197,8 @@ def test_progress_is_shown_in_python_only_when_asked_for(monkeypatch, capsys):
     with progress():
         list(model.predict_regions(P))
     assert "searching rows 1 to 30 of" in capsys.readouterr().err
+
+
+def test_a_score_that_depends_on_its_batch_is_refused():
+    with pytest.raises(GuaranteeError, match=r"in a batch and .* alone"):
+        precomputed(lambda evidence, Y: evidence.proba[:, 0] / evidence.proba[:, 0].sum())

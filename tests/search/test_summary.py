@@ -35,7 +35,10 @@ def test_a_cut_summary_warns_and_claims_only_what_is_true():
 def test_the_scan_gives_the_same_summary():
     walked, scanned = (
         model.predict_regions(P, 0.5).summary()
-        for model, P, _ in map(precomputed, ["euclidean", ScanOnly("euclidean")])
+        for model, P, _ in (
+            precomputed(measure, calibration_size=0.25)
+            for measure in ("euclidean", ScanOnly("euclidean"))
+        )
     )
     assert walked.always.any()
     assert np.array_equal([walked.always, walked.never], [scanned.always, scanned.never])

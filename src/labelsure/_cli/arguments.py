@@ -57,7 +57,7 @@ def confidence(text: str) -> float | str:
 
 
 def calibration_size(text: str) -> float | str:
-    return text if text == "out-of-fold" else level(text)
+    return text if text in ("auto", "out-of-fold") else level(text)
 
 
 def option(text: str) -> tuple[str, Any]:
@@ -83,6 +83,7 @@ def kind(text: str) -> str:
 
 
 _NAMES: dict[str, Any] = {"type": names, "action": "extend", "metavar": "A,B,C"}
+_FAIR_SAMPLE = "the rows were drawn at random, though their mix of easy and hard ones has changed"
 
 
 def parser() -> Parser:
@@ -157,6 +158,7 @@ def parser() -> Parser:
         "labelsure calibrate model.labelsure fresh.csv --labels truth.csv -o renewed.labelsure",
     )
     _labelled_options(add)
+    add("--fair-sample", action="store_true", help=_FAIR_SAMPLE)
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     _policy_options(add)
 
@@ -191,6 +193,7 @@ def parser() -> Parser:
         "labelsure audit model.labelsure test.csv --labels truth.csv --by sex --html report.html",
     )
     _labelled_options(add)
+    add("--fair-sample", action="store_true", help=_FAIR_SAMPLE)
     _level_options(add)
     add(
         "--by",
@@ -216,6 +219,7 @@ def parser() -> Parser:
     add("model", metavar="MODEL", help="a file from labelsure fit")
     add("data", metavar="DATA", help="a file with the model's columns; CSV is streamed")
     _reading_options(add)
+    add("--groups", metavar="COLUMN", help="spot checks flag these whole (default: the model's)")
     add("-o", "--output", metavar="FILE", help="the file to write (default: standard output)")
     _level_options(add)
     add(
@@ -294,15 +298,17 @@ def _model_options(add: Callable[..., object]) -> None:
     add(
         "--confidence",
         type=confidence,
-        help="the chance that the guarantee holds (default: 0.9); for selective, none bounds the "
-        "average share of wrong rows among a file's accepted rows instead",
+        help="the chance that the guarantee holds (default: 0.9, or for a risk such as recall "
+        "on average); for selective, none bounds the average share of wrong rows among a file's "
+        "accepted rows instead",
     )
     add(
         "--calibration-size",
         type=calibration_size,
         metavar="SHARE",
-        help="the share of rows kept out of training to calibrate (default: 0.25), or out-of-fold "
-        "to use all rows for both, with an approximate guarantee",
+        help="the share of rows kept out of training to calibrate; auto (the default) is every row "
+        "if nothing learns, and else a share that suits what learns; out-of-fold uses all rows for "
+        "both, with an approximate guarantee",
     )
     add("--difficulty-bands", type=count, metavar="K", help="keep the guarantee on hard rows too")
     add(

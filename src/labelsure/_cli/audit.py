@@ -1,13 +1,12 @@
 """`labelsure audit`."""
 
-import json
 import os
 from argparse import Namespace
 
 from labelsure._cli.labelled import labelled
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, holding, require_strata
-from labelsure._cli.writing import digest, require_new_output
+from labelsure._cli.writing import digest, json_text, require_new_output
 from labelsure._policy.policy import served
 from labelsure._reports.audit import audit, of_files
 from labelsure._reports.result import as_json
@@ -23,7 +22,9 @@ def run(arguments: Namespace) -> int:
     held, model = fitted(arguments)
     require_strata(arguments, model, may_add=True)
     served(held, level := significance(arguments, model))
-    options = {name: getattr(arguments, name) for name in ("margin", "title", "row_name")}
+    options = {
+        name: getattr(arguments, name) for name in ("margin", "title", "row_name", "fair_sample")
+    }
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
             model, X, Y, keys, reading = labelled(arguments, model)
@@ -41,6 +42,6 @@ def run(arguments: Namespace) -> int:
         report = of_files(report, f"The files were {named}.", files, notes)
         if arguments.html:
             report.to_html(arguments.html)
-        text = json.dumps(as_json(report), allow_nan=False) if arguments.json else repr(report)
+        text = json_text(as_json(report)) if arguments.json else repr(report)
     print(text)
     return 0 if report.passed else NOT_PASSED

@@ -1,7 +1,6 @@
 """`labelsure evaluate`."""
 
 import itertools
-import json
 from argparse import Namespace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,11 +9,11 @@ import attrs
 import numpy as np
 from sklearn.base import clone
 
-from labelsure._calibration.splits import OUT_OF_FOLD, folds, hold_out
+from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, folds, hold_out
 from labelsure._calibration.strata import rows_by_index
-from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
+from labelsure._cli.models import suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
-from labelsure._cli.writing import blank_figure, require_new_output
+from labelsure._cli.writing import blank_figure, json_text, require_new_output
 from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
 from labelsure._estimators.base import CalibratedEstimator, seed_from
 from labelsure._estimators.kind import Sizes
@@ -84,9 +83,9 @@ def run(arguments: Namespace) -> None:
         groups = read_keys(keys.get("groups", range(n_rows)), n_rows, "groups")
         assert groups is not None
         rng = np.random.default_rng(arguments.seed)
-        share = (
-            plain.calibration_size if is_contest and plain.calibration_size != OUT_OF_FOLD else 0
-        )
+        share: Any = plain.calibration_size if is_contest else 0
+        # As `fit` takes them beside a recalibrator, or beside a classifier that it trains.
+        share = {AUTO: 0.5 if arguments.probabilities else 0.25, OUT_OF_FOLD: 0}.get(share, share)
         used = hold_out(groups.index, share, seed_from(arguments.seed))[0]
         parts = folds(groups.take(used).index, read_count(arguments.folds, "--folds", 2), rng)
         splits = [(used[train], used[test]) for train, test in parts]
@@ -104,9 +103,8 @@ def run(arguments: Namespace) -> None:
                     and model.calibration_size != OUT_OF_FOLD
                 ):
                     model = Sharing(**model.get_params(deep=False), trained=trained)
-                fit_to_all(
-                    model, take_rows(data.X, train), data.Y[train], data.label_names, own, arguments
-                )
+                X, Y = take_rows(data.X, train), data.Y[train]
+                model.fit(X, Y, label_names=data.label_names, **own)
                 results.append(_tested(model, data, keys.get("strata"), test, levels))
                 status.text = f"{next(finished)} of {n_fits} fits done"
             return results
@@ -134,7 +132,7 @@ def run(arguments: Namespace) -> None:
     facts = {"rows": len(used), "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
         by_stratum = [result for result in results if result.get("stratum") is not None]
-        print(json.dumps(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
+        print(json_text(facts | {"results": overall} | ({"strata": by_stratum} if strata else {})))
     else:
         print(_table(facts, results, words))
         if share:

@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from labelsure._cli.levels import promise_of, with_level
-from labelsure._cli.models import fit_to_all, suit_to_data, unfitted
+from labelsure._cli.models import suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import require_new_output
 from labelsure._runtime.progress import showing
@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
         data, estimator, keys, facts = training_data(arguments)
         suit_to_data(model, estimator, data, arguments.measure)
         status.text = f"fitting {(n_rows := data.Y.shape[0]):,} rows"
-        fit_to_all(model, data.X, data.Y, data.label_names, keys, arguments)
+        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
         form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
         model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
         model.feature_names_in_ = np.array(columns, dtype=object)

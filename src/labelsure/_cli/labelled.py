@@ -8,9 +8,11 @@ import attrs
 from scipy import sparse
 
 from labelsure._cli.new_tags import check_new_tags, refuse_renamed
-from labelsure._cli.queries import for_top_scores, refuse_cut
+from labelsure._cli.queries import for_top_scores, refuse_cut, refuse_hard_scores
 from labelsure._cli.reading import crossed, hierarchy_of, request, say
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._inputs.pairing import shown
 from labelsure._schema.schema import Schema
 from labelsure._tables.shapes import Data
 from labelsure.datasets._ancestors import with_ancestors
@@ -41,6 +43,7 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     # The first file's groups are used wherever a later one has them too.
     optional = [] if arguments.groups or not schema.groups else [schema.groups]
     arguments.groups = arguments.groups or schema.groups
+    optional += [name for name in schema.strata if name in arguments.strata]
     wanted = request(arguments, schema.is_scores)
     wanted = attrs.evolve(wanted, optional_columns=optional, is_cut=is_cut)
     if not wanted.reader.separator and (separator := remembered.get("label_separator")):
@@ -48,6 +51,11 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     if not is_arff(arguments.data) and os.path.isfile(arguments.data):
         wanted = _as_at_first(wanted, schema)
     found = wanted.labelled()
+    if lacking := [name for name in arguments.strata if name not in found.texts]:
+        raise GuaranteeError(
+            "The model keeps its promise within each stratum, and these files have no column "
+            f"{shown(lacking)}. Add it, or name the column of the strata with --strata."
+        )
     hierarchy = hierarchy_of(getattr(model, "label_space", None))
     table, labels = found.table, with_ancestors(found.labels, hierarchy)
     arguments.labels = arguments.labels if found.is_joined else None
@@ -59,6 +67,8 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     model = for_top_scores(model, table, may_widen, tags)
     Y = model.schema_.truth(labels, table.notes)
     X = model.schema_.align(table, model.schema_.locate(table, found.rest))
+    if arguments.command == "audit":
+        refuse_hard_scores(model, X, table.path)
     if len(model.schema_.labels) > len(schema.labels):
         refuse_renamed(X, Y, model.label_names_, len(schema.labels))
     if tags:

@@ -1,5 +1,6 @@
 """The level that the flags ask for: one for all, or one per label from a file."""
 
+import re
 from argparse import Namespace
 from typing import Any
 
@@ -7,6 +8,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.full_promise import full_promise
 from labelsure._inputs.numbers import ERROR_KINDS
@@ -16,6 +18,8 @@ from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 
 _FALSE_ALARMS, _MISSES = ERROR_KINDS
+# How a policy's refusals name the arguments of Python.
+_ARGUMENT = re.compile(r"(significance|review|calibration_size)=\S+|(?<=Give )significance")
 
 
 def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels:
@@ -38,7 +42,7 @@ def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels:
 
 
 def with_level(
-    arguments: Namespace, held: CalibratedEstimator | Policy
+    arguments: Namespace, held: CalibratedEstimator | Policy, is_renewed: bool = False
 ) -> CalibratedEstimator | Policy:
     """A policy, if any flag asks for one. What they leave open stays as it was."""
     model, level = model_in(held), significance(arguments, model_in(held))
@@ -48,9 +52,16 @@ def with_level(
             "significance": None if level is USUAL_LEVEL else level,
             "review": arguments.review,
         }
-    if not changes:
-        return held
-    return attrs.evolve(held if isinstance(held, Policy) else Policy(model), **changes)
+    try:
+        if isinstance(held, Policy) and (changes or is_renewed):
+            return attrs.evolve(held, **changes)
+        return Policy(model, **changes) if changes else held
+    except GuaranteeError as error:
+        raise GuaranteeError(_ARGUMENT.sub(_as_flag, str(error))) from error
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    return "--" + argument[0].replace("_", "-").replace("=", " ").replace('"', "")
 
 
 def promise_of(held: CalibratedEstimator | Policy) -> str:

@@ -1,11 +1,8 @@
 """From flags to an unfitted model, and from a file to a fitted one."""
 
+import copy
 from argparse import Namespace
 
-import attrs
-
-from labelsure._calibration.splits import OUT_OF_FOLD
-from labelsure._estimators.access import learns
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import NOT_NESTED
 from labelsure._policy.policy import Policy, model_in
@@ -13,7 +10,7 @@ from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
-from labelsure._tables.shapes import Component, Data
+from labelsure._tables.shapes import Component
 from labelsure._training.training import is_precomputed
 from labelsure.datasets import Dataset
 
@@ -45,13 +42,6 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
         arguments.significance or "empty_only" not in accepted
     ):
         raise ValueError("--review is for --kind selective, in place of --significance.")
-    if "risk" in accepted:
-        is_monotone = getattr(make_component("loss", model.risk), "monotone", False)
-        if arguments.confidence and is_monotone and model.guarantee != "pac":
-            raise ValueError(
-                "--confidence needs --guarantee pac here. Without it, this loss is kept on "
-                "average, and a confidence has no effect."
-            )
     if "measure" in accepted:
         make_component("measure", model.measure)
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
@@ -65,21 +55,6 @@ def suit_to_data(
     if hasattr(model, "aggregator") and not is_forest:  # The members' own defaults need one.
         model.measure = measure or KINDS["measure"].default
         model.estimator = estimator or TEXT_CLASSIFIER
-
-
-def fit_to_all(
-    model: CalibratedEstimator,
-    X: Data,
-    Y: Data,
-    names: list[str],
-    keys: dict[str, Data],
-    arguments: Namespace,
-) -> None:
-    """A model that learns nothing from its rows is calibrated on all of them."""
-    usual = model.calibration_size
-    if arguments.calibration_size is None and not learns(model):
-        model.calibration_size = OUT_OF_FOLD
-    model.fit(X, Y, label_names=names, **keys).calibration_size = usual
 
 
 def fitted(arguments: Namespace) -> tuple[CalibratedEstimator | Policy, CalibratedEstimator]:
@@ -98,7 +73,11 @@ def holding(
     held: CalibratedEstimator | Policy, model: CalibratedEstimator
 ) -> CalibratedEstimator | Policy:
     """The same, around a model that a file's new labels may have widened."""
-    return attrs.evolve(held, model=model) if isinstance(held, Policy) else model
+    if not isinstance(held, Policy):
+        return model
+    held = copy.copy(held)  # A new policy would settle its terms anew.
+    held.model = model
+    return held
 
 
 def require_strata(arguments: Namespace, model: CalibratedEstimator, may_add: bool = False) -> None:

@@ -4,7 +4,6 @@ import sys
 from argparse import Namespace
 
 import attrs
-import numpy as np
 
 from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, require_strata
@@ -31,17 +30,20 @@ def run(arguments: Namespace) -> None:
     options = {name: value for name in _OPTIONS if (value := getattr(arguments, name))}
     for name in (name for name in options if not hasattr(kind, name)):
         raise ValueError(f"--{name.replace('_', '-')} needs a model that gives {_OPTIONS[name]}.")
+    groups = model.schema_.groups if isinstance(held, Policy) and held.spot_check else None
     live, done = arguments.output is not None or not sys.stdout.isatty(), 0
     with writing(arguments.output) as file, showing("predicting", live) as status:
-        for batch in batches(arguments, model, table_form_of(kind).needs_whole_file):
+        for batch in batches(
+            arguments, model, table_form_of(kind).needs_whole_file, usual_groups=groups
+        ):
             kind = attrs.evolve(kind_of(batch.model), **options)
             answer = ask(batch.model, batch.X, level, batch.strata, kind)
             form = "json" if arguments.json else batch.form
             extras = {}
             if isinstance(held, Policy) and isinstance(answer, Selection):
-                extras["doubt"] = np.minimum(answer.doubts, np.finfo(float).max).tolist()
+                extras["doubt"] = answer.doubts.tolist()
             if isinstance(held, Policy) and held.spot_check:
-                flags = spot_checks(held, len(batch.ids))
+                flags = spot_checks(held, len(batch.ids), batch.groups)
                 extras["spot_check"] = (flags if arguments.json else 1 * flags).tolist()
             # The header waits for the first answer, so an early error leaves no output.
             write_answer(file, form, table_form_of(kind), answer, batch.ids, extras, not done)

@@ -15,6 +15,7 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.table_form import table_form_of
 from labelsure._inputs.pairing import Header, loosely, shown
 from labelsure._runtime.warning import warn
+from labelsure._schema.scores import FEWEST_ROWS_TO_DOUBT
 from labelsure._tables.shapes import Data
 from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff, read_arff
@@ -36,14 +37,19 @@ class Queries(NamedTuple):
 
 
 def batches(
-    arguments: Namespace, model: CalibratedEstimator, at_once: bool = False, may_widen: bool = True
+    arguments: Namespace,
+    model: CalibratedEstimator,
+    at_once: bool = False,
+    may_widen: bool = True,
+    usual_groups: str | None = None,
 ) -> Iterator[Queries]:
-    blocks = _blocks(arguments, model)
+    """`usual_groups` names the column of groups, if no flag does and the file has it."""
+    blocks = _blocks(arguments, model, usual_groups)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
     refuse_cut(model, first)
     model = for_top_scores(model, first, may_widen)
     strata = first.find(arguments.strata) if arguments.strata else []
-    groups = first.find([arguments.groups]) if getattr(arguments, "groups", None) else []
+    groups = _group_column(arguments, first, usual_groups)
     # In a short file, the words of a feature may happen to be distinct.
     schema = model.schema_
     known = {loosely(name.partition("=")[0]) for name in (*schema.columns, *schema.labels)}
@@ -74,9 +80,12 @@ def batches(
             block.require(groups, np.c_[block.texts(groups[0])] != "", "is not a group")
         numbers = map(str, range(done + 1, (done := done + len(block)) + 1))
         ids = list(numbers) if identifier is None else block.texts(identifier)
+        X = schema.align(block, names)
+        if block is first and arguments.command == "predict":
+            refuse_hard_scores(model, X, block.path)
         yield Queries(
             ids,
-            schema.align(block, names),
+            X,
             keys,
             block.texts(groups[0]) if groups else None,
             model,
@@ -84,34 +93,58 @@ def batches(
         )
 
 
-def _blocks(arguments: Namespace, model: CalibratedEstimator) -> Iterator[Table]:
+def _group_column(arguments: Namespace, table: Table, usual: str | None) -> list[int]:
+    name = arguments.groups or (usual if usual and table.header.find(usual) is not None else None)
+    return table.find([name]) if name else []
+
+
+def _blocks(
+    arguments: Namespace, model: CalibratedEstimator, groups: str | None
+) -> Iterator[Table]:
     is_scores = is_precomputed(model.estimator)
     if is_arff(arguments.data):
-        as_columns = bool(is_scores or model.schema_.types or arguments.id or arguments.strata)
+        named = arguments.id or arguments.strata or arguments.groups or groups
+        as_columns = bool(is_scores or model.schema_.types or named)
         return iter([read_arff(arguments.data, (), arguments.encoding, as_columns)[0]])
     role = "probabilities" if is_scores else "features"
     blocks = read_tables(arguments.data, arguments.encoding, arguments.columns, role)
     first = next(blocks)
-    apart = [*arguments.strata, *filter(None, [getattr(arguments, "groups", None)])]
-    strata = first.find(apart) if apart else []
+    strata = first.find(arguments.strata) if arguments.strata else []
+    apart = [*strata, *_group_column(arguments, first, groups)]
     may_be_long = is_scores and len(model.label_names_) > 1
     known = model.schema_.identifier
     key = arguments.id or (known if known in first.names else None)
-    if may_be_long and (long := long_columns(first, key, strata)):
+    if may_be_long and (long := long_columns(first, key, apart)):
         return iter([widened(Table.joined([first, *blocks]), long, [], None)])
     return itertools.chain([first], blocks)
 
 
 def refuse_cut(model: CalibratedEstimator, table: Table) -> None:
     """A file of top scores cannot be answered with thresholds that were found on all scores."""
-    schema, scores = model.schema_, table.matrix and table.matrix.values
+    if not (model.schema_.is_scores and table.matrix and sparse.issparse(table.matrix.values)):
+        return
     was_whole = hasattr(model, "calibration_") and not model.calibration_.is_sparse
-    is_cut = sparse.issparse(scores) and scores.nnz < len(table) * len(schema.labels)
-    if schema.is_scores and was_whole and is_cut:
+    if was_whole and table.matrix.values.nnz < len(table) * len(model.schema_.labels):
         raise GuaranteeError(
             f"{table.path} leaves out some scores, and the model was calibrated on all of them. "
             "They would count as 0, which voids the promise. Give all the scores, or fit on a "
             "file that is cut in the same way."
+        )
+
+
+def refuse_hard_scores(model: CalibratedEstimator, X: Data, path: object) -> None:
+    """Only 0 and 1, where the calibration rows were graded, is the truth or a rounded answer."""
+    if not (model.schema_.is_scores and hasattr(model, "calibration_")):
+        return
+    gaps, spread = model.calibration_.gaps, model.calibration_.mix.get("least sure")
+    was_graded = gaps.fewest == len(model.schema_.labels) and not gaps.has_blank
+    if spread and not getattr(model, "recalibrator", None):  # That would grade hard scores too.
+        was_graded |= bool(np.median(spread.edges[0]) > 0)
+    cells = X.data if sparse.issparse(X) else np.asarray(X)
+    if was_graded and X.shape[0] >= FEWEST_ROWS_TO_DOUBT and cells.any() and not (cells % 1).any():
+        raise GuaranteeError(
+            f"The scores in {path} hold only 0 and 1, and the model was calibrated on graded ones. "
+            "They may be the true labels, or rounded. Give the probabilities instead."
         )
 
 

@@ -8,7 +8,7 @@ from labelsure._runtime.warning import warn
 from labelsure.datasets._scores import is_graded, score_ways, scores_alike
 from labelsure.datasets._table import Table
 
-_FEWEST_ROWS_TO_DOUBT = 20
+FEWEST_ROWS_TO_DOUBT = 20
 
 
 def score_columns(
@@ -42,7 +42,7 @@ def score_columns(
                 f"probabilities. Its columns are {shown(names)}. Rename the scores that are "
                 "missing, or fit the model again."
             )
-        elif len(table) >= _FEWEST_ROWS_TO_DOUBT:
+        elif len(table) >= FEWEST_ROWS_TO_DOUBT:
             warn(
                 f"{table.path}: the scores {shown(chosen)} hold only 0 and 1. If those are the "
                 "true labels, give the model's probabilities instead.",

@@ -57,7 +57,7 @@ def load_file(
     unscored : str, optional
         What to do with rows of a file of labels that have no score. "zero" keeps them, with 0 for
         every label, as is right for a detector that lists only the scores above a cut. "drop"
-        leaves them out. So does None, but with a `GuaranteeWarning` if the scores look cut.
+        leaves them out. So does None, but it raises `GuaranteeError` if the scores look cut.
     encoding : str, default="utf-8"
         Of both files.
 
