@@ -5,7 +5,7 @@ import pytest
 from sklearn.model_selection import GridSearchCV, KFold
 
 import labelsure
-from labelsure import ConformalClassifier, GuaranteeWarning, PluginError, hookimpl, metrics
+from labelsure import ConformalClassifier, GuaranteeError, PluginError, hookimpl, metrics
 from labelsure.stages import Squares, Stages
 from labelsure_plugins import Euclidean, Penalized
 from samples import precomputed, problem
@@ -132,6 +132,6 @@ def test_a_fault_at_run_time_names_the_plugin_and_what_it_did(registered, measur
         precomputed(measure)
 
 
-def test_a_score_that_depends_on_its_batch_warns():
-    with pytest.warns(GuaranteeWarning, match="in a batch and .* alone"):
+def test_a_score_that_depends_on_its_batch_is_refused():
+    with pytest.raises(GuaranteeError, match=r"in a batch and .* alone"):
         precomputed(lambda evidence, Y: evidence.proba[:, 0] / evidence.proba[:, 0].sum())
