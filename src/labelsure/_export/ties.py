@@ -102,7 +102,7 @@ def _moved(limits: Floats, noise: Floats, values: Floats) -> Floats:
     padded = np.concatenate([[-np.inf], values, [np.inf]])
     raised = np.maximum(limits, padded[places] + noise)
     lowered = np.minimum(limits, padded[places + 1] - noise)
-    return np.where(np.greater_equal(*_near(limits, noise, values)), raised, lowered)
+    return np.asarray(np.where(np.greater_equal(*_near(limits, noise, values)), raised, lowered))
 
 
 def _near(limits: Floats, reach: Floats, values: Floats) -> tuple[Ints, Ints]:
