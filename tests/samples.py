@@ -8,6 +8,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from labelsure import ConformalClassifier, list_plugins, make_component
+from labelsure._policy.policy import served
 from labelsure.testing import cases
 
 MEASURES = [info.name for info in list_plugins().components if info.kind == "measure"]
@@ -107,3 +108,8 @@ def fair_scores(n_rows, n_labels=4, seed=0):
     rng = np.random.default_rng(seed)
     P = rng.beta(0.1, 0.3, (n_rows, n_labels))
     return P, (rng.random(P.shape) < P).astype(int)
+
+
+def ask(model, X, level, strata):
+    """The answer of any estimator, as its rule gives it."""
+    return served(model, level).answer(X, strata)

@@ -15,7 +15,6 @@ import pytest
 import labelsure
 import labelsure_plugins
 from labelsure._contracts.hooks import Hooks
-from labelsure._estimators.kind import AnswerKind
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KINDS
 
@@ -147,7 +146,7 @@ def test_no_modules_import_each_other():
     for path, module, name in imports(CORE):
         own = ".".join(path.relative_to(CORE.parent).with_suffix("").parts)
         graph.setdefault(own.removesuffix(".__init__"), set()).update([module, f"{module}.{name}"])
-    assert "labelsure._estimators.base" in graph["labelsure._estimators.access"]
+    assert "labelsure._estimators.calibrated" in graph["labelsure._estimators.base"]
     graphlib.TopologicalSorter(graph).prepare()
 
 
@@ -176,7 +175,7 @@ def test_no_package_reads_the_private_attributes_of_another(package):
     assert read <= own
 
 
-def test_a_kind_of_answer_has_few_members():
-    members = {name for name in dir(AnswerKind) if not name.startswith("_")}
-    assert {"label_names", "answer"} < members
-    assert len(members) <= 8
+@pytest.mark.parametrize("package", ["_export", "_reports", "_service", "_cli"])
+def test_readers_of_answers_ask_the_rule_and_know_no_kind(package):
+    kinds = re.compile(r"_estimators\.(risk|selection|verdicts|rakel|triage)\.")
+    assert not [path for path, module, _ in imports(CORE / package) if kinds.search(module)]

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.pipeline import Pipeline
 
 from labelsure._contracts.exceptions import SearchWarning
-from labelsure._estimators.access import labelled_rows, rows_of
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._inputs.labels import read_answers, read_label_names
@@ -318,8 +318,8 @@ def _last_step(model: Component, X: Data) -> tuple[Component, Data]:
 
 def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Floats:
     """Each row's sum of p-values, less those of the label-sets that agree with Y, if given."""
-    truth = None if Y is None else labelled_rows(model, X, Y, strata)
-    n_rows = count_rows(X := rows_of(model, X))
+    truth = None if Y is None else calibrated(model).labelled(X, Y, strata)
+    n_rows = count_rows(X := calibrated(model).read(X))
     candidates = model.candidates()
     height = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
     sums = np.empty(n_rows)

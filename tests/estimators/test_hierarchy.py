@@ -22,7 +22,7 @@ from labelsure import (
     plots,
     save,
 )
-from labelsure._estimators.access import labelled_rows
+from labelsure._estimators import base
 from labelsure_plugins import Hierarchy
 from samples import Lookup, fair_scores
 
@@ -46,7 +46,9 @@ def test_any_form_of_the_truth_is_closed_upward(scores, truth):
     model = fitted(RiskController(), scores, truth)
     assert sorted(model.label_names_) == ["animal", *NAMES]
     if scores.shape[1] == 3 or not isinstance(truth, np.ndarray | sparse.csr_array):
-        assert np.array_equal(labelled_rows(model, scores, truth).Y, FULL[list(model.label_names_)])
+        assert np.array_equal(
+            base.calibrated(model).labelled(scores, truth).Y, FULL[list(model.label_names_)]
+        )
     assert (
         model.thresholds().iloc[0, 0]
         == fitted(RiskController(), scores, FULL).thresholds().iloc[0, 0]
@@ -60,7 +62,7 @@ def test_an_unknown_parent_is_known_from_a_present_child(container):
         ([[1, nan, 0], [0, nan, 0], [0, 0, nan]], [1, 0, 0], [0, 1, 0]),
         ([[1, 0, 0, nan], [0, nan, 0, 0], [0, 0, 0, nan]], [1, 0, 0], [0, 0, 1]),
     ]:
-        rows = labelled_rows(model, container(P[:3]), truth)
+        rows = base.calibrated(model).labelled(container(P[:3]), truth)
         assert [(own @ [0, 0, 0, 1]).tolist() for own in (rows.Y, rows.unknown)] == [
             labels,
             unknown,

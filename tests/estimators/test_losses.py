@@ -17,7 +17,7 @@ from labelsure import (
     make_component,
     save,
 )
-from labelsure._calibration.bounds import anchored_shares, betting, fallback
+from labelsure._calibration.curves import Curve, anchored_shares, passing, ratio_p_value
 from labelsure.metrics import mean_loss
 from labelsure_plugins import F1, FalsePositives, WeightedRecall
 from samples import awkward_rows, calibrated, fair_scores, levels
@@ -120,13 +120,21 @@ def test_the_betting_p_value_is_valid_over_every_sequence(adapts, values):
     highs = (np.arange(1 << 11)[:, None] >> np.arange(11)) & 1
     share = (0.4 - values[0]) / (values[1] - values[0])
     chances = np.where(highs, share, 1 - share).prod(axis=1)
-    p_values = np.array([betting(np.take(values, row), 0.4, 0.1, adapts) for row in highs])
+    p_values = np.array(
+        [
+            ratio_p_value(np.take(values, row), np.ones(len(row)), 0.4, 0.1, 1, adapts)
+            for row in highs
+        ]
+    )
     assert chances[p_values <= 0.5].sum() > 0
     assert all(chances[p_values <= bar].sum() <= bar for bar in (0.02, 0.1, 0.3, 0.5))
 
 
 def test_the_fallback_procedure_hands_on_only_what_passes():
-    passed = fallback(np.array([0.01, 0.04, 0.2, 0.03, 0.02]), np.full(5, 0.02))
+    halvings = Curve(
+        np.zeros(5), np.array([7, 5, 2, 5, 6])
+    )  # No error in n has a p-value of 2**-n.
+    passed = passing([(halvings, 0.5)], np.full(5, 0.02), 0.1)
     assert passed.tolist() == [True, True, False, False, True]
     shares = anchored_shares(np.linspace(0, 1, 50), np.array([[0.001], [0.1], [0.99]]))
     assert shares.sum(axis=1) == pytest.approx(1)

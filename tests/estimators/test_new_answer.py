@@ -8,9 +8,8 @@ import pytest
 from labelsure import GuaranteeError, audit, load, save
 from labelsure._calibration.scores import misses_allowed
 from labelsure._cli.main import main
-from labelsure._estimators.access import ask
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.kind import AnswerKind, Promise
+from labelsure._estimators.base import CalibratedEstimator, calibrated
+from labelsure._estimators.rule import Promise, Rule
 from labelsure._runtime.stored import stored
 from samples import problem
 
@@ -38,16 +37,16 @@ class Depths:
         return self.depths[rank - 1] if rank else np.inf
 
 
-class TopLabels(AnswerKind):
+class TopLabels(Rule):
     def calibrate(self, evidence, rows, float32):
         return Depths(np.sort((ranks(evidence.proba) * rows.Y).max(axis=1))[::-1])
 
-    def answer(self, evidence, assignment, significance):
-        depths = np.array([own.depth(significance) for own in assignment.calibrators])
+    def answer(self, evidence, assignment):
+        depths = np.array([own.depth(self.level) for own in assignment.calibrators])
         return 1 * (ranks(evidence.proba) <= depths[assignment.index, None])
 
-    def promises(self, answer, rows, significance):
-        return [Promise(1.0 * (answer < rows.Y).any(axis=1), significance, by_rank=True)]
+    def promises(self, answer, rows):
+        return [Promise(1.0 * (answer < rows.Y).any(axis=1), self.level, by_rank=True)]
 
 
 @stored("top")
@@ -60,9 +59,9 @@ class TopK(CalibratedEstimator):
     random_state: object = None
 
     def predict_top(self, X, significance=0.1, *, strata=None):
-        return ask(self, X, significance, strata)
+        return calibrated(self).at(significance).answer(X, strata)
 
-    def _kind(self):
+    def _rule(self):
         return TopLabels(self.label_names_)
 
 

@@ -2,17 +2,16 @@
 
 import numpy as np
 import pytest
+from labelsure._estimators.selection.kind import MOST_DOUBT
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from labelsure import DriftMonitor, Evidence, SelectiveClassifier, audit, load, metrics, save
-from labelsure._estimators.access import ask
 from labelsure._estimators.selection import doubts
-from labelsure._estimators.selection.kind import MOST_DOUBT
 from labelsure_plugins import Constrained
-from samples import MEASURES, Lookup, every_labelset, fair_scores
+from samples import MEASURES, Lookup, ask, every_labelset, fair_scores
 
 quiet = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
 # Just one of four labels is true, which the probabilities do not show.

@@ -47,7 +47,7 @@ def test_rows_just_too_often_wrong_are_rarely_selected(ties, level, confidence):
     chances = np.where(outcomes, level + 1e-9, 1 - level - 1e-9).prod(axis=1)
     own = 1.0 + np.arange(10) // ties
     accepted = [
-        SelectionErrors.of(own, outcome).threshold(level, confidence) is not None
+        SelectionErrors.of(own, outcome).threshold(level, 1 - confidence) is not None
         for outcome in outcomes
     ]
     assert 0 < chances @ accepted <= 1 - confidence
@@ -68,7 +68,7 @@ def test_the_threshold_is_that_of_testing_every_count_in_turn(seed, n_rows, digi
             held = 0
         elif k == n_rows or errors.doubts[k] > errors.doubts[k - 1]:
             expected = k
-    threshold = errors.threshold(level, 0.9)
+    threshold = errors.threshold(level, 0.1)
     assert (0 if threshold is None else (own <= threshold).sum()) == expected
 
 

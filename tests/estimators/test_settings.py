@@ -23,9 +23,8 @@ from labelsure import (
     load,
     save,
 )
-from labelsure._estimators.access import ask
 from labelsure_plugins import WeightedRecall
-from samples import calibrated, fair_scores
+from samples import ask, calibrated, fair_scores
 
 P, Y = fair_scores(2000)
 

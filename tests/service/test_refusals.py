@@ -200,8 +200,11 @@ def test_a_budget_picked_from_the_table_keeps_its_signed_error():
 @pytest.mark.parametrize("model", [*KINDS, ConformalClassifier])
 def test_top_scores_do_not_go_into_a_model_of_whole_ones(model, convert):
     top = np.where(np.sort(P, axis=1)[:, [2]] <= P, P, 0)
-    with pytest.raises(GuaranteeError, match=r"about 2 above 0.*at least 4"):
+    with pytest.raises(GuaranteeError, match=r"about 2 above 0.*about 4"):
         Policy(model("precomputed").fit(P[OLD], Y[OLD])).predict(convert(top[:50]))
+    for cut, whole in (P * (P > 0.6), P), (top + 1e-3 * (top > 0) * (top < 0.5), P * (P > 1e-9)):
+        with pytest.raises(GuaranteeError, match="scores are cut"):
+            Policy(model("precomputed").fit(whole[OLD], Y[OLD])).predict(convert(cut[:50]))
     policy = Policy(model("precomputed").fit(convert(top[OLD]), Y[OLD]), 0.2)
     assert len(policy.predict(convert(top[:50]))) == 50
 
@@ -216,6 +219,8 @@ def test_a_row_of_zeros_goes_to_a_person_unless_calibration_had_one(convert, has
     json.dumps(frame["doubt"].tolist(), allow_nan=False)
     verdicts = VerdictClassifier("precomputed").fit(convert(scores), Y[OLD]).predict_verdicts(new)
     assert sparse.csr_array(verdicts).toarray().tolist() == [[1, 0, 0, 0], [has_blank - 1] * 4]
+    labels = RiskController("precomputed").fit(convert(scores), Y[OLD]).predict(new)
+    assert labels.sum(axis=1).tolist() == [1, 0 if has_blank else 4]
 
 
 def test_labels_may_have_the_names_of_our_columns():
@@ -256,3 +261,16 @@ def test_spot_checks_flag_whole_groups_however_the_rows_come(tmp_path):
     assert flags.first().mean() == pytest.approx(0.2, abs=0.03)
     with pytest.raises(GuaranteeError, match="whole groups"):
         policy.predict(scores)
+
+
+def test_rounded_scores_are_not_taken_for_cut_ones_nor_the_truth_for_scores_in_an_audit():
+    policy = Policy(RiskController("precomputed").fit(P[OLD], Y[OLD]))
+    assert len(policy.predict(P[NEW].round(2))) == 2000
+    hard = RiskController("precomputed", "precision").fit(P[OLD].round(), Y[OLD])
+    with pytest.raises(GuaranteeError, match="equal the true labels"):
+        audit(hard, Y[NEW], Y[NEW], 0.3)
+
+
+def test_the_score_of_a_risk_controller_needs_no_level_and_no_strata():
+    model = RiskController("precomputed", "f1").fit(P[OLD], Y[OLD], strata=np.arange(2000) % 2)
+    assert model.score(P[NEW], Y[NEW]) == ((P[NEW] > 0.5) == Y[NEW]).all(axis=1).mean()

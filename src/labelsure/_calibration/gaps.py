@@ -7,46 +7,55 @@ from scipy import sparse
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import in_blocks
-from labelsure._tables.containers import count_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
-_FEWEST_ROWS_TO_SHOW_A_CUT = 10
+_MANY_ROWS, _MANY_CELLS = 10, 20
+_COARSEST_ROUNDING = 0.015
 
 
-@stored("gaps", "fewest", "has_blank")
+@stored("gaps", "fewest", "usual", "has_blank")
 @attrs.frozen
 class Gaps:
-    """Of the calibration rows: the `fewest` scores above 0 in any, but for those with none."""
+    """The `fewest` and the `usual` number of scores above 0, in calibration rows that had any."""
 
     fewest: int = 0
+    usual: int = 0
     has_blank: bool = True
 
     @classmethod
     def of(cls, scores: Data) -> "Gaps":
-        counts = _counts(scores)
-        return cls(int(counts[counts > 0].min(initial=counts.max())), not counts.all())
+        counts = _counts(_table(scores))
+        scored = counts[counts > 0] if counts.any() else counts
+        return cls(int(scored.min()), int(np.median(scored)), not counts.all())
 
     def require_as_many(self, scores: Data, was_sparse: bool) -> None:
-        """A dense table may hold true zeros, so there only a cut at one rank is told."""
-        is_newly_sparse = sparse.issparse(scores) and not was_sparse
-        is_short = count_rows(scores) < _FEWEST_ROWS_TO_SHOW_A_CUT
-        if not is_newly_sparse and (is_short or _counts(scores[:1])[0] >= self.fewest):
+        """Zeros that rounding explains are let through, and so are a few in a dense table."""
+        table, is_newly_sparse = _table(scores), sparse.issparse(scores) and not was_sparse
+        if not is_newly_sparse and _counts(table[:1])[0] >= self.usual:
             return
-        counts = (counts := _counts(scores))[counts > 0]
-        if not len(counts) or (usual := int(np.median(counts))) >= self.fewest:
+        if not len(counts := (counts := _counts(table))[counts > 0]):
             return
-        if is_newly_sparse or (len(counts) >= _FEWEST_ROWS_TO_SHOW_A_CUT and not np.ptp(counts)):
+        cells = table.data if sparse.issparse(table) else table
+        usual, is_many = int(np.median(counts)), len(counts) >= _MANY_ROWS
+        is_cut = is_many and not np.ptp(counts) and (usual < self.fewest or 1 < usual < self.usual)
+        if (self.fewest - usual) * len(counts) >= (1 if is_newly_sparse else _MANY_CELLS):
+            kept = cells[cells > 0].astype(np.float64)
+            is_rounded = abs(kept - kept.round(4)).max() < 1e-7
+            is_cut |= (
+                is_newly_sparse or not is_rounded or (is_many and kept.min() > _COARSEST_ROUNDING)
+            )
+        if is_cut:
             raise GuaranteeError(
-                f"These scores are cut: a row has about {usual:,} above 0, and each calibration "
-                f"row had at least {self.fewest:,}. The others would count as 0, which voids the "
-                "promise. Give all the scores, or fit on scores that are cut in the same way."
+                f"These scores are cut: a row has about {usual:,} above 0, and a calibration row "
+                f"had about {self.usual:,}. The others would count as 0, which voids the promise. "
+                "Give all the scores, or fit on scores that are cut in the same way."
             )
 
     def blank_rows(self, scores: Data) -> Bools | None:
         """The rows of zeros, as an outage gives, if there are any and calibration had none."""
         if self.has_blank or (not sparse.issparse(scores) and _table(scores)[:, 0].all()):
             return None
-        is_blank = _counts(scores) == 0
+        is_blank = _counts(_table(scores)) == 0
         return is_blank if is_blank.any() else None
 
 
@@ -54,7 +63,7 @@ def _table(scores: Data) -> Cells:
     return scores if sparse.issparse(scores) else np.asarray(scores).reshape(len(scores), -1)
 
 
-def _counts(scores: Data) -> Ints:
-    if not sparse.issparse(table := _table(scores)) and table.min() > 0:
+def _counts(table: Cells) -> Ints:
+    if not sparse.issparse(table) and table.min() > 0:
         return np.full(len(table), table.shape[1])
     return np.asarray(in_blocks(lambda block: (block > 0).sum(axis=1), table))

@@ -1,16 +1,33 @@
 """From scores to p-values and back, with each row's own calibration and smoothing draw."""
 
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
 
 from labelsure._calibration.scores import Calibration, rows_needed
-from labelsure._calibration.splits import OUT_OF_FOLD_CURE
+from labelsure._calibration.shortage import Shortage, warn_of_shortages
 from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Floats, Ints
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def draws_for(evidence: Any, rng: np.random.Generator | None) -> Floats:
+    """One fresh draw per row, rotated by an amount that the row's numbers decide; or all 1.
+
+    A rotated uniform is still uniform. Without the rotation, a model that is loaded anew for each
+    request would give every row one and the same draw.
+    """
+    if rng is None:
+        return np.ones(len(evidence))
+    rows = evidence.proba if hasattr(evidence, "proba") else np.hstack(evidence.scores)
+    with np.errstate(over="ignore"):  # Half precision hides the last bits, which vary by batch.
+        keys = rows.astype(np.float16).view(np.uint16) @ np.arange(1.0, rows.shape[1] + 1)
+    return np.asarray((rng.random(len(rows)) + keys * _GOLDEN % 1) % 1)
 
 
 @attrs.frozen(eq=False)
@@ -22,7 +39,7 @@ class PValueFunction:
     def draws(self) -> Floats:
         """With no calibration rows, a smoothed p-value would be its draw, and exclude at random."""
         is_unseen = np.array([not own.n_rows for own in self.assignment.calibrators])
-        index, [is_unseen] = self.assignment.safest(np.maximum, 1.0 * is_unseen)
+        index, is_unseen = self.assignment.safest(np.maximum, 1.0 * is_unseen)
         return np.where(is_unseen[index], 1.0, self._draws)
 
     def p_values(self, scores: Floats) -> Floats:
@@ -60,15 +77,17 @@ class PValueFunction:
             p_values[own] = np.maximum(p_values[own], calibration.p_values(scores[own], draws[own]))
         return p_values
 
-    def thresholds(self, significance: float, safe_answer: str, restricted: bool = False) -> Floats:
+    def thresholds(self, significance: float, restricted: bool = False) -> Floats:
         """Per row, the largest score that conforms. `restricted`: the truth may be no candidate."""
         thresholds = np.full(len(self.draws), np.nan)
-        too_few = {}
+        too_few, outcome = [], f"at significance={significance}, regions are the whole label space"
         for stratum, rows, calibration in self.assignment:
             if calibration.lowest_level > significance:
                 if restricted:
                     raise ValueError(_unreachable(significance, calibration, stratum))
-                too_few[stratum], thresholds[rows] = len(calibration.scores), np.inf
+                shortage = Shortage(outcome, calibration.n_rows, rows_needed(significance))
+                too_few.append((stratum, shortage))
+                thresholds[rows] = np.inf
                 continue
             if restricted and calibration.most_outside >= significance:
                 cure = f"If it is above {significance}, these regions miss the truth too often."
@@ -80,12 +99,7 @@ class PValueFunction:
             )
             thresholds[rows] = np.fmax(thresholds[rows], own)
         if too_few:
-            warn(
-                f"significance={significance} needs at least {rows_needed(significance)} "
-                f"calibration rows, but there are {among(too_few)}, so {safe_answer}. "
-                + OUT_OF_FOLD_CURE,
-                GuaranteeWarning,
-            )
+            warn_of_shortages(too_few)
         return thresholds
 
 

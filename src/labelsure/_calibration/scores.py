@@ -9,7 +9,6 @@ import attrs
 import numpy as np
 from scipy.special import betaincinv
 
-from labelsure._calibration.remembering import remembering
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import row_blocks
 from labelsure._tables.shapes import Cells, Floats, Ints
@@ -96,6 +95,10 @@ class Calibration:
     def n_rows(self) -> int:
         return len(self.scores)
 
+    @property
+    def runs(self) -> list[Floats]:
+        return [self.scores]
+
     def without_rows(self) -> "Calibration":
         return Calibration(np.empty(0))
 
@@ -115,10 +118,15 @@ class Calibration:
     def p_values(self, scores: Floats, draws: Floats | float = 1.0) -> Floats:
         return self.steps.value(np.searchsorted(self.steps.edges, scores), draws)
 
-    @remembering
     def threshold(self, significance: float) -> float:
-        """Without smoothing."""
-        return float(self.thresholds(significance, np.ones(1))[0])
+        """Without smoothing. It is kept, since one level is asked for again and again."""
+        if (last := self._last[0])[0] != significance:
+            last = self._last[0] = significance, self.thresholds(significance, np.ones(1)).item()
+        return last[1]
+
+    @cached_property
+    def _last(self) -> list[tuple[float, float]]:
+        return [(np.nan, np.nan)]
 
     def thresholds(self, significance: float, draws: Floats) -> Floats:
         """Per draw, the largest score whose p-value exceeds the level, or NaN if none does.

@@ -1,5 +1,7 @@
 """Signs in the calibration rows that the probabilities are too good, or too bad, to be true."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 
@@ -8,7 +10,8 @@ from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import cut, packed, row_blocks, values_at, without
-from labelsure._tables.shapes import Cells, Floats
+from labelsure._tables.containers import take_rows
+from labelsure._tables.shapes import Cells, Data, Floats
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -29,13 +32,15 @@ def warn_of_signs(proba: Cells, rows: Rows, may_leak: bool) -> None:
     _warn_if_mispaired(proba, Y, unknown, rows.label_names)
 
 
-def refuse_truth_as_scores(scores: Cells, rows: Rows, were_graded: bool) -> None:
+def refuse_truth_as_scores(
+    scores_of: Callable[[Data], Cells], rows: Rows, were_graded: bool
+) -> None:
     """A few hard tags may all be right, unless the model used to give graded scores."""
     if rows.n_rows < _FEWEST_ROWS and not were_graded:
         return
-    for some in slice(_FEWEST_ROWS), *row_blocks(scores):
-        own, Y, unknown = cut(some, scores, rows.Y, rows.unknown)
-        if (without(own, unknown) != Y).sum():
+    for some in slice(_FEWEST_ROWS), *row_blocks(rows.Y):
+        Y, unknown = cut(some, rows.Y, rows.unknown)
+        if (without(scores_of(take_rows(rows.X, some)), unknown) != Y).sum():
             return
     if rows.Y.sum():
         raise GuaranteeError(

@@ -12,10 +12,6 @@ from labelsure._inputs.rows import Rows
 from labelsure._tables.shapes import Ints
 
 AUTO, OUT_OF_FOLD = "auto", "out-of-fold"
-OUT_OF_FOLD_CURE = (
-    f'If some labelled rows were kept for training, calibration_size="{OUT_OF_FOLD}" lets all of '
-    "them calibrate, with an approximate guarantee."
-)
 
 
 def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:

@@ -4,6 +4,7 @@ Without strata, the calibrator of all rows has the key None.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, Protocol, Self, TypeAlias
 
@@ -11,7 +12,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._calibration.bands import bands_of
+from labelsure._calibration.bands import band_names, bands_of
 from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
 from labelsure._calibration.mix import Mix
@@ -21,7 +22,10 @@ from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
 class Calibrator(Protocol):
-    """A summary of calibration rows, from which its kind of answer gets thresholds at any level."""
+    """A summary of calibration rows, from which its rule gets thresholds at any level.
+
+    For export, it also has `runs`: the calibration figures that meet each of its limits.
+    """
 
     @property
     def n_rows(self) -> int:
@@ -31,7 +35,7 @@ class Calibrator(Protocol):
         """The summary of no rows, which serves a stratum that was never seen."""
 
 
-Summary: TypeAlias = Any  # A calibrator, of the class that its kind of answer knows.
+Summary: TypeAlias = Any  # A calibrator, of the class that its rule knows.
 
 
 @attrs.frozen(eq=False)
@@ -66,13 +70,13 @@ class Assignment:
         blank = None if self.blank is None else self.blank[rows]
         return Assignment(strata, index, calibrators, tuple(others), blank)
 
-    def safest(self, choose: np.ufunc, *thresholds: Floats) -> tuple[Ints, list[Floats]]:
-        """From thresholds with a line per stratum: each row's line, and the combined lines."""
-        index, lines = self.index, list(thresholds)
+    def safest(self, choose: np.ufunc, table: Floats) -> tuple[Ints, Floats]:
+        """From a table with a line per stratum: each row's line, and the combined lines."""
+        index, lines = self.index, table
         for other in self.others:
             index, pairs = pd.factorize(index * len(self.strata) + other)
             ours, theirs = np.divmod(pairs, len(self.strata))
-            lines = [choose(a[ours], b[theirs]) for a, b in zip(lines, thresholds, strict=True)]
+            lines = choose(lines[ours], table[theirs])
         return index, lines
 
 
@@ -90,8 +94,7 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 class Strata:
     """`settings` are the parameters that the calibrators were made for.
 
-    Of `n_given` rows, `n_used` had a known label and stood for their group. Files of format
-    version 1 hold neither these nor `seen`.
+    Of `n_given` rows, `n_used` had a known label and stood for their group.
     """
 
     calibrators: dict[str | None, Summary]
@@ -110,6 +113,15 @@ class Strata:
     @property
     def is_stratified(self) -> bool:
         return None not in self.calibrators
+
+    @cached_property
+    def empty(self) -> Summary:
+        """It serves a stratum that was never seen."""
+        return next(iter(self.calibrators.values())).without_rows()
+
+    @property
+    def bands(self) -> list[str]:
+        return [] if self.edges is None else band_names(self.edges)
 
     def describe_rows(self) -> str:
         used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
@@ -142,8 +154,7 @@ class Strata:
         for keys in partings(strata, not self.n_columns, bands):
             indices.append(len(names) + keys.index if keys else np.zeros(n_rows, dtype=np.int64))
             names += keys.names if keys else [None]
-        some = next(iter(self.calibrators.values()))
-        found = [self.calibrators.get(name) or some.without_rows() for name in names]
+        found = [self.calibrators.get(name) or self.empty for name in names]
         return Assignment(names, indices[0], found, tuple(indices[1:]))
 
 

@@ -14,11 +14,10 @@ from labelsure._calibration.strata import rows_by_index
 from labelsure._cli.models import suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import blank_figure, json_text, require_new_output
-from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of, labelled_rows
-from labelsure._estimators.base import CalibratedEstimator, seed_from
-from labelsure._estimators.kind import Sizes
+from labelsure._estimators.base import CalibratedEstimator, calibrated, seed_from
 from labelsure._estimators.regions.conformal import ConformalClassifier
-from labelsure._estimators.wording import Wording, wording_of
+from labelsure._estimators.rule import Sizes
+from labelsure._estimators.wording import Wording
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
 from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
@@ -27,7 +26,8 @@ from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
 from labelsure._tables.containers import take_rows
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
-from labelsure._training.training import Folds, Training
+from labelsure._training.learning import Learnt, learn, learn_classifier
+from labelsure._training.training import Training
 from labelsure.datasets import Dataset
 from labelsure.plots._curves import draw_sizes
 
@@ -50,10 +50,10 @@ class Sharing(ConformalClassifier):
 
     trained: Any = None
 
-    def _train_source(self, training: Training, cv: Folds) -> Any:
+    def _learn(self, training: Training) -> Learnt:
         if not self.trained:
-            self.trained += super()._train_source(training, cv)
-        return tuple(self.trained)
+            self.trained.append(learn_classifier(self._parts(), training))
+        return learn(self._parts(), training, *self.trained)
 
 
 def run(arguments: Namespace) -> None:
@@ -157,20 +157,20 @@ def _tested(
 ) -> tuple[list[Tested], Any]:
     """The outcome at each level; and the answer's wording, with some regions by name."""
     strata = None if strata is None else take_rows(strata, test)
-    kind, rows = kind_of(model), labelled_rows(model, take_rows(data.X, test), data.Y[test], strata)
-    evidence = bare_evidence_of(model, rows.X)
-    assignment = assignment_of(model, None, strata, evidence)
+    rows = (own := calibrated(model)).labelled(take_rows(data.X, test), data.Y[test], strata)
+    assignment = own.assign(None, strata, evidence := own.evidence(rows.X))
     has_label, outcomes, example = rows.has_label, [], None
     for level in levels:
-        answer, (lost, counted) = kind.answer(evidence, assignment, level), np.zeros((2, len(test)))
-        for promise in kind.promises(answer, rows, level):
+        rule = own.at(level).rule
+        answer, (lost, counted) = rule.answer(evidence, assignment), np.zeros((2, len(test)))
+        for promise in rule.promises(answer, rows):
             counts = has_label & ~np.isnan(promise.losses)
             # Of promises for single labels, each weighs the same.
             share = counts / (max(counts.mean(), 1e-9) if promise.about else 1)
             lost, counted = lost + share * np.nan_to_num(promise.losses), counted + share
-        outcomes.append(Tested(lost, counted, *kind.sizes(answer)))
+        outcomes.append(Tested(lost, counted, *rule.sizes(answer)))
         example = example or (repr(answer) if isinstance(answer, Regions) else None)
-    return outcomes, (wording_of(kind, levels[0]), example)
+    return outcomes, (rule.wording(), example)
 
 
 def _summary(outcome: Tested, weights: Floats, measure: str) -> dict[str, float | None]:

@@ -10,10 +10,9 @@ import pandas as pd
 
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.full_promise import full_promise
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
-from labelsure._policy.policy import USUAL_LEVEL, Policy, model_in, served
+from labelsure._policy.policy import Policy, model_in, served
 from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 
@@ -22,10 +21,10 @@ _FALSE_ALARMS, _MISSES = ERROR_KINDS
 _ARGUMENT = re.compile(r"(significance|review|calibration_size)=\S+|(?<=Give )significance")
 
 
-def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels:
-    """`USUAL_LEVEL` if no flag gives one."""
+def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels | None:
+    """None if no flag gives one."""
     if not (arguments.significance or arguments.false_alarms or arguments.levels):
-        return USUAL_LEVEL
+        return None
     arguments.significance = arguments.significance or 0.1
     levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
     if arguments.levels:
@@ -47,9 +46,9 @@ def with_level(
     """A policy, if any flag asks for one. What they leave open stays as it was."""
     model, level = model_in(held), significance(arguments, model_in(held))
     changes: dict[str, Any] = {"spot_check": arguments.spot_check} if arguments.spot_check else {}
-    if level is not USUAL_LEVEL or arguments.review:
+    if level is not None or arguments.review:
         changes |= {
-            "significance": None if level is USUAL_LEVEL else level,
+            "significance": level,
             "review": arguments.review,
         }
     try:
@@ -68,7 +67,7 @@ def promise_of(held: CalibratedEstimator | Policy) -> str:
     """For a policy, a line that says what it promises."""
     if not isinstance(held, Policy):
         return ""
-    return f"\nIt is a policy. {full_promise(*served(held))}"
+    return f"\nIt is a policy. {served(held).promise}"
 
 
 def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:

@@ -1,18 +1,18 @@
 """The rows of a file, with their columns as a fitted model knows them."""
 
+import copy
 import itertools
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
-from labelsure._estimators.access import kind_of, with_more_labels
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.table_form import table_form_of
+from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._inputs.pairing import Header, loosely, shown
 from labelsure._runtime.warning import warn
 from labelsure._schema.scores import FEWEST_ROWS_TO_DOUBT
@@ -163,7 +163,21 @@ def for_top_scores(
     scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
     new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}
     is_foreign = scored and all(find(name) is None for name in scored)
-    takes_new = table_form_of(kind_of(model)).takes_new_labels and not model.schema_.ancestry
+    takes_new = calibrated(model).rule.table_form().takes_new_labels and not model.schema_.ancestry
     if may_widen and new and was_sparse and not is_foreign and takes_new:
         return with_more_labels(model, list(new.values()))
     return model
+
+
+def with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:
+    """A copy that also answers for these labels, which no row that it has seen had a score for."""
+    wider = copy.copy(model)
+    wider.label_names_ = (*model.label_names_, *names)
+    columns = (*model.source_.columns, *names)
+    wider.source_ = attrs.evolve(model.source_, label_names=wider.label_names_, columns=columns)
+    own = (*model.schema_.columns, *names) if model.schema_.columns else ()
+    wider.schema_ = attrs.evolve(model.schema_, labels=wider.label_names_, columns=own)
+    wider.n_features_in_ = len(columns)
+    if hasattr(model, "feature_names_in_"):
+        wider.feature_names_in_ = np.array([*model.feature_names_in_, *names], dtype=object)
+    return wider

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from scipy import sparse
 
-from labelsure._estimators.kind import Answer
+from labelsure._estimators.rule import Answer
 from labelsure._estimators.table_form import TableForm, own_column
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.extras import import_extra

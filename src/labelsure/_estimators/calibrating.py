@@ -1,19 +1,32 @@
 """From labelled rows to a calibrator for each stratum and band, held out or out of fold."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.strata import Calibrator, rows_by_index
+from labelsure._calibration import leaks, signs
+from labelsure._calibration.bands import bands_of
+from labelsure._calibration.gaps import Gaps
+from labelsure._calibration.mix import Spread, hardness_of, unfairness
+from labelsure._calibration.scores import is_single_precision
+from labelsure._calibration.settings import is_same
+from labelsure._calibration.splits import one_per_group
+from labelsure._calibration.strata import Calibrator, Strata, partings, rows_by_index
 from labelsure._contracts.evidence import Evidence
-from labelsure._estimators.kind import AnswerKind, Nested, Pooling, Said
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import Rule, Said
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_count
-from labelsure._inputs.rows import Rows
-from labelsure._tables.shapes import Cells, Ints
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._runtime.progress import report
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 _MOST_BANDS = 1000
 NOT_NESTED = "For precision, F1 and selection, a more cautious answer can break the guarantee."
@@ -23,9 +36,14 @@ class Judged(NamedTuple):
     """Some of the calibration rows, as a model that never saw them judges them."""
 
     positions: Ints
-    kind: AnswerKind
+    rule: Rule
     evidence: Said
     proba: Cells
+
+    @classmethod
+    def of(cls, model: Calibrated, positions: Ints, rows: Rows) -> "Judged":
+        evidence = model.evidence(rows.X)
+        return cls(positions, model.rule, evidence, model.proba(rows.X, evidence))
 
 
 def read_bands(n_bands: object) -> None:
@@ -36,17 +54,105 @@ def read_bands(n_bands: object) -> None:
         )
 
 
-def require_nested(kind: AnswerKind, n_bands: object, is_crossed: object) -> None:
-    read_bands(n_bands)
-    if (n_bands or not is_crossed) and not (isinstance(kind, Nested) and kind.is_nested()):
+def settings_of(rule: Rule, n_bands: int | None, is_crossed: bool) -> dict[str, object]:
+    """What a calibration is made for. Options that do not go together are refused."""
+    if not n_bands and is_crossed:
+        return rule.settings
+    if not rule.is_nested:
         raise ValueError(
             f"{'difficulty_bands' if n_bands else 'cross_strata=False'} gives a row the safest of "
             f"several answers. {NOT_NESTED} Leave it out, or use verdicts or a monotone loss (one "
             "that moves only one way as labels are added), such as recall."
         )
+    return rule.settings | {"difficulty_bands": n_bands, "cross_strata": is_crossed}
 
 
-def joined_proba(parts: Sequence[Judged]) -> Cells:
+def require_renewable(model: Calibrated, rows: Rows) -> None:
+    if model.calibration and model.calibration.is_stratified and not rows.strata:
+        raise GuaranteeError(
+            "This model keeps its promise within each stratum, and these rows have none. Pass "
+            "strata= (--strata), or fit a new model without strata."
+        )
+    if model.has_groups and not rows.groups:
+        raise GuaranteeError(
+            "This model was fitted with groups, and these rows have none, so a large group would "
+            "count many times. Pass groups= (--groups)."
+        )
+    if reused := model.seen.trained_on(rows):
+        raise GuaranteeError(
+            f"calibrate was given {reused} that fit trained on. The model does better there than "
+            "on new rows, so calibrate on rows that it has never seen."
+        )
+
+
+def calibrate(
+    model: Calibrated,
+    rows: Rows,
+    edges: Floats | None,
+    folds: Sequence[tuple[Ints, Calibrated]] = (),
+    *,
+    is_fair: bool = False,
+    may_leak: bool = True,
+) -> tuple[Strata, Any]:
+    """The calibration, and the source with the precision of its scores. `edges` are the bands'."""
+    options, old, n_given = model.estimator, model.calibration, rows.n_rows
+    rng = np.random.default_rng([options.seed_, 3])
+    rows = one_per_group(with_known_labels(rows, "calibration"), rng)
+    settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
+    if not (is_renewal := old is not None and is_same(old.settings, settings)):
+        model.rule.verify()
+    report(f"calibrating on {rows.n_rows:,} rows")
+    gaps = Gaps()
+    if model.schema.is_scores:
+        model = attrs.evolve(model, source=model.source.as_precise_as(rows.X))
+        were_graded = bool(old and "least sure" in old.mix and old.mix["least sure"].edges.any())
+        signs.refuse_truth_as_scores(model.source.raw_proba, rows, were_graded)
+        gaps = Gaps.of(rows.X)
+    parts = [] if folds else [Judged.of(model, np.arange(rows.n_rows), rows)]
+    for unseen, fold in folds:
+        if len(own := np.flatnonzero(np.isin(rows.positions, unseen))):
+            parts.append(Judged.of(fold, own, rows.take(own)))
+    proba = _joined_proba(parts)
+    bands = None if edges is None else bands_of(proba, edges)
+    ways = partings(rows.strata, options.cross_strata, bands)
+    float32 = not model.schema.is_scores and is_single_precision(proba)
+    found = _calibrators(parts, rows, ways, float32)
+    hardness = hardness_of(proba)
+    if doubts := [own.doubts for own in found.values() if hasattr(own, "doubts")]:
+        hardness["doubt"] = np.concatenate(doubts)
+    if old and not is_fair:
+        _require_fair(old, hardness if is_renewal else hardness_of(proba))
+    signs.warn_of_signs(proba, rows, may_leak)
+    report("")
+    # Out of fold the training table knows these rows, and a second would help to confirm one.
+    digests = np.arange(0) if folds else leaks.score_digests(proba, rows.Y)
+    return Strata(
+        found,
+        copy.deepcopy(settings),
+        seen=leaks.Seen.of(digests, rows.groups, False),
+        n_given=n_given,
+        n_used=rows.n_rows,
+        is_sparse=sparse.issparse(proba),
+        n_columns=len(rows.strata.parts) if rows.strata and not options.cross_strata else 0,
+        edges=edges,
+        is_approximate=bool(folds),
+        mix={name: Spread.of(own) for name, own in hardness.items()},
+        gaps=gaps,
+    ), model.source
+
+
+def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:
+    if not old.mix:
+        warn(
+            "This model is from an older file, so these rows cannot be compared with its own. "
+            "The guarantee needs a random sample of all rows, such as spot checks give.",
+            LabelsureWarning,
+        )
+    elif fault := unfairness(old.mix, hardness):
+        raise GuaranteeError(f"The calibration rows {fault}")
+
+
+def _joined_proba(parts: Sequence[Judged]) -> Cells:
     if len(parts) == 1:
         return parts[0].proba
     stack = sparse.vstack if sparse.issparse(parts[0].proba) else np.vstack
@@ -54,27 +160,26 @@ def joined_proba(parts: Sequence[Judged]) -> Cells:
     return stack([part.proba for part in parts])[order]
 
 
-def calibrators_of(
+def _calibrators(
     parts: Sequence[Judged], rows: Rows, ways: list[Keys | None], float32: bool
 ) -> dict[str | None, Calibrator]:
-    kind = parts[0].kind
-    if len(parts) > 1 and not isinstance(kind, Pooling):
-        evidence = Evidence(proba := joined_proba(parts), rows.X, rows.label_names)
-        parts = [Judged(np.arange(rows.n_rows), kind, evidence, proba)]
+    """A rule that has learnt parts of its own offers `pooled`: each fold's judges its own rows."""
+    pooled = getattr(parts[0].rule, "pooled", None) if len(parts) > 1 else None
+    if len(parts) > 1 and not pooled:
+        evidence = Evidence(proba := _joined_proba(parts), rows.X, rows.label_names)
+        parts = [Judged(np.arange(rows.n_rows), parts[0].rule, evidence, proba)]
     found = defaultdict[str | None, list[Calibrator]](list)
-    for positions, own_kind, evidence, _ in parts:
-        own = rows if len(parts) == 1 else rows.take(positions)
+    for positions, rule, evidence, _ in parts:
+        own = rows.take(positions) if pooled else rows
         for keys in ways:
             if keys is None:
-                found[None].append(own_kind.calibrate(evidence, own, float32))
+                found[None].append(rule.calibrate(evidence, own, float32))
                 continue
-            keys = keys if len(parts) == 1 else keys.take(positions)
+            keys = keys.take(positions) if pooled else keys
             for name, chosen in zip(keys.names, rows_by_index(keys.index), strict=True):
-                found[name].append(
-                    own_kind.calibrate(evidence.take(chosen), own.take(chosen), float32)
-                )
-    if len(parts) > 1 and isinstance(kind, Pooling):
-        return {name: kind.pooled(each) for name, each in found.items()}
+                found[name].append(rule.calibrate(evidence.take(chosen), own.take(chosen), float32))
+    if pooled:
+        return {name: pooled(each) for name, each in found.items()}
     if any(len(each) > 1 for each in found.values()):
         raise ValueError(
             "Two columns of strata, or a stratum and a band, share a name. Rename one."

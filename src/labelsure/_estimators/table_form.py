@@ -2,14 +2,12 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
-from typing import Protocol, runtime_checkable
 
 import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._estimators.kind import Answer, AnswerKind
 from labelsure._runtime.spreadsheets import as_text
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data
@@ -23,25 +21,25 @@ class TableForm:
     takes_new_labels: bool = False  # It treats labels alike, even those that it has never met.
     needs_whole_file: bool = False  # A row's answer depends on the rest of its batch.
 
-    def header(self, answer: Answer) -> list[str]:
+    def header(self, answer: Cells) -> list[str]:
         return ["label"] if sparse.issparse(answer) else list(self.label_names)
 
-    def lines(self, answer: Answer) -> Iterator[Sequence[Sequence[object]]]:
+    def lines(self, answer: Cells) -> Iterator[Sequence[Sequence[object]]]:
         """For each row, its lines of CSV cells: if it is sparse, one per label."""
         if not sparse.issparse(answer):
             return ([row] for row in answer.tolist())
         return ([[as_text(name)] for name in row or [""]] for row in self.named_cells(answer))
 
-    def text(self, answer: Answer, keys: Sequence[str]) -> Iterator[str]:
+    def text(self, answer: Cells, keys: Sequence[str]) -> Iterator[str]:
         """The lines as CSV, each after its row's key."""
         for key, lines in zip(keys, self.lines(answer), strict=True):
             yield "".join(f"{key},{','.join(map(str, line))}\r\n" for line in lines)
 
-    def records(self, answer: Answer) -> Iterator[dict[str, object]]:
+    def records(self, answer: Cells) -> Iterator[dict[str, object]]:
         """For each row, its JSON object."""
         return ({"labels": list(row)} for row in self.named_cells(answer))
 
-    def frame(self, answer: Answer) -> pd.DataFrame:
+    def frame(self, answer: Cells) -> pd.DataFrame:
         """A line per row: under each label its value or, if that would be huge, as in JSON."""
         if isinstance(answer, np.ndarray):
             return pd.DataFrame(answer, columns=list(self.label_names))
@@ -53,15 +51,6 @@ class TableForm:
         names, values = [self.label_names[j] for j in cells.indices.tolist()], cells.data.tolist()
         for start, end in pairwise(cells.indptr.tolist()):
             yield dict(zip(names[start:end], values[start:end], strict=True))
-
-
-@runtime_checkable
-class Tabled(Protocol):
-    def table_form(self) -> TableForm: ...
-
-
-def table_form_of(kind: AnswerKind) -> TableForm:
-    return kind.table_form() if isinstance(kind, Tabled) else TableForm(kind.label_names)
 
 
 def own_column(name: str, label_names: Collection[str]) -> str:

@@ -1,44 +1,123 @@
-"""A model's thresholds as a table that says how it is to be used."""
+"""Rules that compare a figure of each cell, or of each row, with limits."""
 
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import attrs
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
-from labelsure._calibration.bands import band_names
-from labelsure._calibration.strata import Strata
-from labelsure._estimators.kind import AnswerKind, Thresholded
-from labelsure._inputs.precision import before_rounding
-from labelsure._tables.shapes import Levels
-from labelsure._training.training import Source
+from labelsure._calibration.shortage import Shortage, warn_of_shortages
+from labelsure._calibration.strata import Assignment, Summary
+from labelsure._contracts.evidence import Evidence
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._estimators.rule import Answer, Rule
+from labelsure._runtime.graph import Graph
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import BeyondStoredError, densified, may_be_dense, row_blocks
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
-def threshold_table(
-    kind: AnswerKind, calibration: Strata, source: Source, significance: Levels
-) -> pd.DataFrame:
-    if not isinstance(kind, Thresholded):
-        raise ValueError(
-            "No table of thresholds gives these answers: they depend on all of a row's "
-            "probabilities together. Ship the model file, or use RiskController or "
-            "VerdictClassifier."
-        )
-    columns = kind.table(assignment := calibration.each_once(), significance)
-    if source.recalibrator or source.ancestry:
-        columns["applies_to"] = np.array("predict_proba, not the raw scores")
-    else:
-        for name in columns.keys() - {"between"}:
-            columns[name] = before_rounding(
-                columns[name], source.rounding, name != "absent_at_most"
-            )
-    if calibration.edges is not None:
-        tops = dict(zip(band_names(calibration.edges), [*calibration.edges, np.inf], strict=True))
-        columns["entropy_up_to"] = np.c_[
-            [tops.get(str(name), np.inf) for name in assignment.strata]
+class Line(NamedTuple):
+    """One stratum's `limits`, (k, d) or (k, 1), and the first of its `n_short` shortages."""
+
+    limits: Floats
+    shortages: Sequence[Shortage] = ()
+    n_short: int = 0
+
+
+@attrs.frozen(eq=False)
+class ThresholdRule(Rule):
+    """Each stratum's limits are worked out once. A figure passes if it is at most its limit."""
+
+    @abstractmethod
+    def line(self, calibrator: Summary) -> Line: ...
+
+    @abstractmethod
+    def decide(
+        self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None
+    ) -> Answer:
+        """Row i has the limits `limits[index[i]]`. The `blank` rows have no score at all."""
+
+    @abstractmethod
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        """`decide` in ONNX, with each row's k limits. It gives the labels."""
+
+    @abstractmethod
+    def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
+        """How far float32 can move the figures at the limits, if it moves a probability so far."""
+
+    @property
+    def safest(self) -> np.ufunc:
+        """It picks the safer of two limits."""
+        return np.maximum
+
+    @cached_property
+    def _lines(self) -> dict[Summary, Line]:
+        return {}
+
+    def limits(self, assignment: Assignment) -> Floats:
+        """(strata, k, d) or (strata, k, 1), with a warning of the shortages in these strata."""
+        lines = [
+            self._lines.get(own) or self._lines.setdefault(own, self.line(own))
+            for own in assignment.calibrators
         ]
-    if calibration.edges is not None or calibration.n_columns:
-        steps = ["a row gets the safest of its lines", *np.ravel(columns.get("then", []))]
-        columns["then"] = np.array(", and ".join(steps))
-    index = pd.Index(kind.label_names, name="label")
-    if assignment.strata != [None]:
-        strata = ["all rows" if name is None else name for name in assignment.strata]
-        index = pd.MultiIndex.from_product([strata, index], names=["stratum", "label"])
-    shape = len(assignment.strata), len(kind.label_names)
-    return pd.DataFrame({k: np.broadcast_to(v, shape).ravel() for k, v in columns.items()}, index)
+        if n_short := sum(line.n_short or len(line.shortages) for line in lines):
+            named = zip(assignment.strata, lines, strict=True)
+            warn_of_shortages([(n, own) for n, line in named for own in line.shortages], n_short)
+        return lines[0].limits[None] if len(lines) == 1 else np.array([own[0] for own in lines])
+
+    def answer(self, evidence: Evidence, assignment: Assignment) -> Answer:
+        index, limits = assignment.safest(self.safest, self.limits(assignment))
+        return self.decide(evidence, index, limits, assignment.blank)
+
+    def obstacle_to_export(self) -> str | None:
+        return None
+
+
+def compare(rule: Callable[..., Cells], proba: Cells, strata: Ints, *limits: Floats) -> Cells:
+    """`rule(probability, *limits)` for each cell, as integers in a table like `proba`.
+
+    Each limit is (strata, d) or (strata, 1), and `strata` gives each row's line of it.
+    """
+    if not sparse.issparse(proba):
+        answer = np.empty(proba.shape, dtype=np.int64)
+        for rows in row_blocks(proba):
+            own = (t[0] if len(t) == 1 else t[strata[rows]] for t in limits)
+            answer[rows] = rule(proba[rows].astype(np.float64, copy=False), *own)
+        return answer
+    if np.any(rule(np.float64(0), *limits)):
+        cure = "Give fewer rows at once, raise significance, or keep more scores per row."
+        dense = densified(proba, "An answer for labels that have no score", cure)
+        return sparse.csr_array(compare(rule, dense, strata, *limits))
+    lines = np.repeat(strata, np.diff(proba.indptr)) if strata.any() else 0
+    own = (t[lines if len(t) > 1 else 0, proba.indices if t.shape[1] > 1 else 0] for t in limits)
+    values = np.asarray(rule(proba.data.astype(np.float64, copy=False), *own), dtype=np.int64)
+    kept = np.flatnonzero(values)
+    parts = values[kept], proba.indices[kept], np.searchsorted(kept, proba.indptr)
+    return sparse.csr_array(parts, proba.shape)
+
+
+def likelier_labels(proba: Cells) -> Cells:
+    return compare(np.greater, proba, np.zeros(proba.shape[0], dtype=int), np.array([[0.5]]))
+
+
+def filled(answer: Cells, blank: Bools | None, value: int) -> Cells:
+    """With the safe value for every label, in the rows that have no score at all."""
+    if blank is None:
+        return answer
+    if not sparse.issparse(answer):
+        return np.where(blank[:, None], value, answer)
+    cure = "Leave those rows out, and have a person label them."
+    whole = densified(answer[blank], "An answer for rows that have no score", cure)
+    places = sparse.eye_array(len(blank), dtype=int, format="csc")[:, blank]
+    return answer + places @ sparse.csr_array(value - whole)
+
+
+def beyond_stored(proba: Cells, message: str) -> None:
+    """The answer needs labels that sparse scores leave out: too many of them are refused."""
+    if not may_be_dense(proba):
+        raise BeyondStoredError(message)
+    warn(message, GuaranteeWarning)

@@ -1,11 +1,8 @@
 """How a kind of answer describes itself."""
 
-from typing import Protocol, runtime_checkable
-
 import attrs
 import numpy as np
 
-from labelsure._estimators.kind import Answer
 from labelsure._inputs.rows import Rows
 from labelsure._tables.cells import without
 from labelsure._tables.shapes import Cells, Levels
@@ -32,17 +29,6 @@ class Wording:
     )
 
 
-@runtime_checkable
-class Worded(Protocol):
-    def wording(self, significance: Levels) -> Wording: ...
-
-
-@runtime_checkable
-class Counted(Protocol):
-    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
-        """More numbers for the templates of its wording."""
-
-
 def label_counts(present: Cells, absent: Cells, rows: Rows) -> dict[str, int]:
     """Of the known cells. `absent` is None if every other label is called so."""
     present, n_true = without(present, rows.unknown), int(rows.Y.sum())
@@ -54,12 +40,6 @@ def label_counts(present: Cells, absent: Cells, rows: Rows) -> dict[str, int]:
         "n_added": int(present.sum()) - n_found,
         "n_missed": n_true - n_found if absent is None else int((absent * rows.Y).sum()),
     }
-
-
-def wording_of(kind: object, significance: Levels) -> Wording:
-    if isinstance(kind, Worded):
-        return kind.wording(significance)
-    return Wording(f"On average, coverage is at least {share_kept(significance)}.")
 
 
 def percents(shares: Levels) -> str:

@@ -7,17 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from labelsure._calibration.bands import band_names
 from labelsure._calibration.strata import Assignment, Strata
-from labelsure._estimators.access import kind_of, require_calibrated
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.full_promise import full_promise
-from labelsure._estimators.rules import Exportable
-from labelsure._export.answers import Answers, row_sums
-from labelsure._export.graph import Graph
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._export.probabilities import checked, input_labels, proba_after
 from labelsure._export.ties import for_float32
 from labelsure._runtime.atomic import replacing, require_writable
+from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Floats, Levels
 
@@ -29,23 +26,19 @@ _ABOUT = (
 )
 
 
-def write_onnx(
-    model: CalibratedEstimator, level: Levels, spot_check: float, path: str | os.PathLike[str]
-) -> None:
+def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str]) -> None:
     require_writable(path)
-    require_calibrated(model)
-    if not isinstance(kind := kind_of(model), Exportable):
-        raise ValueError(
-            f"A {type(model).__name__} cannot be exported. Selection, verdicts and risk control "
-            "can, but not regions or other kinds of answer."
-        )
-    calibration, columns = model.calibration_, input_labels(model.source_)
-    bands = [] if calibration.edges is None else band_names(calibration.edges)
+    calibration, rule = model.strata, cast(ThresholdRule, model.rule)
+    if obstacle := rule.obstacle_to_export():
+        raise ValueError(f"This {model.name} cannot be exported. {obstacle}.")
+    if calibration.flaw:
+        raise GuaranteeError(f"{calibration.flaw} Calibrate this policy on a fair sample first.")
+    columns, bands = input_labels(model.source), calibration.bands
     strata = [name for name in calibration.each_once().strata if name not in bands]
-    kind.rule(calibration.each_once(), level)  # For the warnings about the strata that exist.
-    everyone = _with_unknown(calibration, [*strata, *bands])
+    rule.limits(calibration.each_once())  # For the warnings about the strata that exist.
     with listening(quiet=True):
-        rule = for_float32(kind.rule(everyone, level), everyone, calibration.edges, model.source_)
+        limits, everyone = _with_unknown(rule, calibration, [*strata, *bands])
+    limits = for_float32(rule, limits, everyone, calibration.edges, model.source)
 
     graph = Graph()
     given = checked(graph, graph.input("probabilities", np.float32, ["n", len(columns)]))
@@ -54,22 +47,32 @@ def write_onnx(
         lengths = (graph.op("Shape", own, end=1) for own in (given, lines[0]))
         differ = graph.op("Not", graph.op("Equal", *lengths))
         given = graph.unless(differ, given, "strata must have one entry for each row")
-    proba = proba_after(graph, model.source_, given)
+    if calibration.is_stratified and len(limits) == len(strata) + len(bands):
+        is_unknown = graph.op("Equal", graph.op("Max", *lines), len(limits))
+        given = graph.unless(is_unknown, given, "no answer is safe in an unknown stratum")
+    proba = proba_after(graph, model.source, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))
-    labels = graph.cast(Answers(graph, proba, lines).labels(rule), np.int64)
-    graph.output("labels", labels, np.int64, ["n", len(model.label_names_)])
+    safest, blank = "Max" if rule.safest is np.maximum else "Min", None
+    own_limits = [
+        graph.op(safest, *(graph.op("Gather", table, own) for own in lines))
+        for table in limits.swapaxes(0, 1)
+    ]
+    if not calibration.gaps.has_blank:
+        blank = graph.op("LessOrEqual", graph.op("ReduceMax", given, [1], keepdims=0), 0.0)
+    labels = graph.cast(rule.nodes(graph, proba, own_limits, blank), np.int64)
+    graph.output("labels", labels, np.int64, ["n", len(model.label_names)])
     facts = {
         "input_labels": columns,
-        "label_names": model.label_names_,
-        "significance": level,
+        "label_names": model.label_names,
+        "significance": rule.level,
         "spot_check": spot_check,
         "strata": strata if calibration.is_stratified else [],
     }
     metadata = {
         name: json.dumps(own, default=_plain, allow_nan=False) for name, own in facts.items()
     }
-    metadata |= {"promise": full_promise(model, level), "about": _ABOUT}
+    metadata |= {"promise": model.promise, "about": _ABOUT}
     with replacing(path, "wb") as file:
         file.write(graph.serialised(metadata))
 
@@ -82,11 +85,17 @@ def _plain(levels: Levels) -> object:
     )
 
 
-def _with_unknown(calibration: Strata, names: list[str | None]) -> Assignment:
-    """The last line serves any stratum that was never seen."""
-    empty = next(iter(calibration.calibrators.values())).without_rows()
-    found = [calibration.calibrators.get(name, empty) for name in names]
-    return Assignment([*names, "unknown"], np.arange(len(names) + 1), [*found, empty])
+def _with_unknown(
+    rule: ThresholdRule, calibration: Strata, names: list[str | None]
+) -> tuple[Floats, Assignment]:
+    """A last line serves any stratum that was never seen, if some answer is safe there."""
+    found = [calibration.calibrators.get(name, calibration.empty) for name in names]
+    known = Assignment(names, np.arange(len(names)), found)
+    everyone = Assignment([*names, ""], np.arange(len(names) + 1), [*found, calibration.empty])
+    try:
+        return rule.limits(everyone), everyone
+    except GuaranteeError:
+        return rule.limits(known), known
 
 
 def _strata_lines(
@@ -106,4 +115,4 @@ def _bands(graph: Graph, proba: str, edges: Floats) -> str:
     terms = (op("Mul", p, op("Log", op("Max", p, np.finfo(float).tiny))) for p in sides)
     entropies = op("Neg", op("ReduceSum", op("Add", *terms), [1]))
     is_above = graph.cast(op("Greater", entropies, np.append(edges, np.inf)), float)
-    return graph.cast(row_sums(graph, is_above), np.int64)
+    return graph.cast(graph.row_sums(is_above), np.int64)

@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelsure._export.graph import Graph
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.precision import DECIMAL, DIGITS
 from labelsure._inputs.probabilities import ROUNDING
 from labelsure._registry.components import describe, option_of
-from labelsure._tables.shapes import Ints
+from labelsure._runtime.graph import Graph
 from labelsure._training.training import Source
 
 _HALF = np.finfo(np.float16)
@@ -36,7 +35,7 @@ def proba_after(graph: Graph, source: Source, proba: str) -> str:
     if ancestry := source.ancestry:
         if len(input_labels(source)) < len(ancestry.names):
             proba = graph.op("Concat", proba, _added(graph, proba, ancestry), axis=1)
-        proba = spread(graph, proba, ancestry.upward)
+        proba = graph.spread(proba, ancestry.upward)
     if (second := source.recalibrator) is None:
         return proba
     if not (nodes := option_of(second.classifier, "onnx_proba", method="predict_proba")):
@@ -45,19 +44,6 @@ def proba_after(graph: Graph, source: Source, proba: str) -> str:
             "it has no method onnx_proba beside its predict_proba."
         )
     return proba_after(graph, second, nodes(graph, proba))
-
-
-def spread(graph: Graph, table: str, steps: list[tuple[Ints, Ints, Ints]]) -> str:
-    """Each cell raised to the largest that reaches it by these steps of an `Ancestry`."""
-    for sources, starts, targets in steps:
-        each = np.repeat(targets, np.diff(starts, append=len(sources)))
-        table = _reduced(graph, "max", table, each, graph.op("Gather", table, sources, axis=1))
-    return table
-
-
-def _reduced(graph: Graph, reduction: str, table: str, columns: Ints, values: str) -> str:
-    places = graph.op("Expand", columns, graph.op("Shape", values))
-    return graph.op("ScatterElements", table, places, values, axis=1, reduction=reduction)
 
 
 def _rounded(graph: Graph, proba: str, precision: str | None) -> str:
@@ -77,8 +63,8 @@ def _added(graph: Graph, proba: str, ancestry: Ancestry) -> str:
     op, (children, parents) = graph.op, ancestry.sources.nonzero()
     below = op("Gather", proba, children, axis=1)
     shape = op("Concat", op("Shape", proba, end=1), [ancestry.sources.shape[1]], axis=0)
-    none = _reduced(graph, "mul", op("Expand", 1.0, shape), parents, op("Sub", 1.0, below))
-    logs = _reduced(graph, "add", op("Expand", 0.0, shape), parents, graph.log1p(op("Neg", below)))
+    none = graph.reduced("mul", op("Expand", 1.0, shape), parents, op("Sub", 1.0, below))
+    logs = graph.reduced("add", op("Expand", 0.0, shape), parents, graph.log1p(op("Neg", below)))
     series: ArrayLike = 1.0
     for k in range(6, 1, -1):  # Taylor's series of expm1.
         series = op("Add", 1.0, op("Mul", op("Div", logs, float(k)), series))

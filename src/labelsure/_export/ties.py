@@ -5,23 +5,19 @@ clear of that value by as much as float32 can move the value. If rows crowd it o
 threshold would do.
 """
 
+from functools import partial
+
 import numpy as np
 
-from labelsure._calibration.scores import Calibration
-from labelsure._calibration.strata import Assignment, Summary
+from labelsure._calibration.strata import Assignment
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.risk.label_risks import LabelRecalls
-from labelsure._estimators.risk.monotone import MonotoneCurve
-from labelsure._estimators.risk.tested import GRID
-from labelsure._estimators.rules import LabelRule, Rule, VerdictRule
-from labelsure._estimators.selection.errors import SelectionErrors
-from labelsure._estimators.verdicts.label_errors import LabelErrors
+from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._tables.shapes import Floats, Ints
 from labelsure._training.training import Source
 
 _ROUNDING = 2.0**-24  # The most that float32 changes a number by, as a share of it.
 _UNDERFLOW = float(np.finfo(np.float32).smallest_subnormal)
-_AMPLIFIED = 1e-5  # The same once a recalibrator, or a sum over many labels, has grown it.
+_AMPLIFIED = 1e-5  # The same once a recalibrator has grown it.
 _RARE = 1e-4  # The share of values that may lie within the noise on a threshold's lighter side.
 _BY_CHANCE = 2  # So many more may, in a small sample.
 _WIDE = 100  # So many times the noise shows a crowd that a small sample has too few rows of.
@@ -34,48 +30,27 @@ _BLURRED = (
 )
 
 
-def for_float32(rule: Rule, lines: Assignment, edges: Floats | None, source: Source) -> Rule:
+def for_float32(
+    rule: ThresholdRule, limits: Floats, lines: Assignment, edges: Floats | None, source: Source
+) -> Floats:
     if source.classifier is None and source.rounding:  # The graph gets these scores back exactly.
-        return rule
+        return limits
     if edges is not None and (edges < _LEAST_EDGE).any():
         raise GuaranteeError(_BLURRED.format("an edge between bands of difficulty"))
-    runs = [_runs(own) for own in lines.calibrators]
-    if isinstance(rule, LabelRule):
-        noise, negated = _noise(rule.thresholds, source), [[-run for run in own] for own in runs]
-        return rule._replace(thresholds=-_cleared(-rule.thresholds, noise, negated))
-    if isinstance(rule, VerdictRule):
-        # Per label, the runs of negatives and of positives alternate. Jointly, there is one.
-        absent, present = rule.absent_limits, rule.present_limits
-        return rule._replace(
-            absent_limits=_cleared(absent, _noise(absent, source), [own[::2] for own in runs]),
-            present_limits=_cleared(
-                present, _noise(1 - present, source), [own[1::2] or own for own in runs]
-            ),
-        )
-    # Each label whose input is near 1 adds a rounding, however small the doubt.
-    n_near_one = 0 if rule.empty_only and not source.inverted else len(source.label_names)
-    doubts = rule.largest_doubts.clip(0, len(source.label_names))
-    noise = _AMPLIFIED * doubts + _ROUNDING * np.sqrt(n_near_one) + _UNDERFLOW
-    return rule._replace(largest_doubts=_cleared(rule.largest_doubts, noise, runs))
-
-
-def _runs(calibrator: Summary) -> list[Floats]:
-    """The values that meet each threshold. One that keeps no scores has its ties at the grid."""
-    match calibrator:
-        case MonotoneCurve(steps=steps, rises=rises):
-            return [-steps if rises else steps]
-        case Calibration(scores=own) | SelectionErrors(doubts=own):
-            return [own]
-        case LabelRecalls(proba=own, counts=counts) | LabelErrors(errors=own, counts=counts):
-            return np.split(own.astype(float), counts.cumsum()[:-1])
-    return [GRID]
+    noise = rule.noise(limits, partial(_noise, source=source))
+    runs = [run for own in lines.calibrators for run in own.runs]
+    parts = (table.reshape(len(runs), -1) for table in (limits, noise))
+    moved: Floats = np.array(list(map(_moved, *parts, map(np.sort, runs))))
+    # A rare label has too few values to show a crowd, but the others show it.
+    _require_clear(limits, noise, np.concatenate(runs), _WIDE)
+    return np.reshape(moved, limits.shape)
 
 
 def _noise(proba: Floats, source: Source) -> Floats:
     """How far float32 can move such a probability. A hierarchy adds nothing to that."""
     proba = proba.clip(0, 1)
     noise = _ROUNDING * (1 - proba if source.inverted else proba) + _UNDERFLOW
-    return noise + _AMPLIFIED * np.minimum(proba, 1 - proba) if source.recalibrator else noise
+    return np.asarray(noise + _AMPLIFIED * np.minimum(proba, 1 - proba) * bool(source.recalibrator))
 
 
 def _require_clear(limits: Floats, noise: Floats, values: Floats, width: int) -> None:
@@ -85,17 +60,8 @@ def _require_clear(limits: Floats, noise: Floats, values: Floats, width: int) ->
         raise GuaranteeError(_BLURRED.format("a threshold"))
 
 
-def _cleared(limits: Floats, noise: Floats, lines: list[list[Floats]]) -> Floats:
-    """Limits for `value <= limit`, each moved away from the side that has more values near it."""
-    runs = [run for line in lines for run in line]
-    parts = (table.reshape(len(runs), -1) for table in (limits, noise))
-    moved: Floats = np.array(list(map(_moved, *parts, map(np.sort, runs))))
-    # A rare label has too few values to show a crowd, but the others show it.
-    _require_clear(limits, noise, np.concatenate(runs), _WIDE)
-    return np.reshape(moved, limits.shape)
-
-
 def _moved(limits: Floats, noise: Floats, values: Floats) -> Floats:
+    """Each limit moves away from the side that has more values near it."""
     for width in 1, _WIDE:
         _require_clear(limits, noise, values, width)
     places = values.searchsorted(limits, "right")

@@ -13,22 +13,17 @@ from sklearn.base import BaseEstimator
 
 from labelsure._calibration.settings import is_same
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.access import ask, has_groups, kind_of, require_calibrated
-from labelsure._estimators.base import CalibratedEstimator, groups_in, require_model
-from labelsure._estimators.selection.estimator import budget_of, with_budget
-from labelsure._estimators.table_form import beside, table_form_of
+from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import USUAL_LEVEL
+from labelsure._estimators.selection.estimator import budget_of
+from labelsure._estimators.table_form import beside
 from labelsure._inputs.keys import read_keys
-from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._inputs.pairing import row_index
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Bools, Data, Levels
 
-
-class _Unset(float):
-    """A default that can be told from the same number given on purpose."""
-
-
-USUAL_LEVEL = _Unset(0.1)
 _LEVELS_TO_TRY = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
@@ -92,7 +87,7 @@ class Policy(BaseEstimator):
 
     @property
     def significance_(self) -> Levels:
-        return served(self)[1]
+        return served(self).rule.level
 
     def predict(self, X: Data, *, strata: Data = None, groups: Data = None) -> pd.DataFrame:
         """The answers, as a data frame with the index of X.
@@ -115,12 +110,11 @@ class Policy(BaseEstimator):
             a column of that name flags random rows. If a label has the name of such a column,
             that column gets the prefix `row_`.
         """
-        model, level = served(self)
-        frame = table_form_of(kind_of(model)).frame(ask(model, X, level, strata))
+        model = served(self)
+        frame = model.rule.table_form().frame(model.answer(X, strata))
         if self.spot_check:
-            require_same_order(row_index(X), groups=groups)
-            groups = groups_in(model.schema_, X) if groups is None else groups
-            frame = beside(frame, spot_check=spot_checks(self, len(frame), groups))
+            flags = spot_checks(self, len(frame), model.groups_of(X, groups))
+            frame = beside(frame, spot_check=flags)
         return frame if row_index(X) is None else frame.set_axis(row_index(X))
 
     def calibrate(
@@ -156,13 +150,12 @@ class Policy(BaseEstimator):
         ------
         ValueError
             For regions, a measure, `confidence=None`, or a recalibrator without `onnx_proba`.
+        GuaranteeError
+            If float32 cannot tell apart the scores on the two sides of a threshold.
         """
         from labelsure._export.model import write_onnx
 
-        require_calibrated(self.model)
-        if flaw := self.model.calibration_.flaw:
-            raise GuaranteeError(f"{flaw} Calibrate this policy on a fair sample first.")
-        write_onnx(*served(self), self.spot_check, path)
+        write_onnx(served(self), self.spot_check, path)
 
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
@@ -179,20 +172,20 @@ class Policy(BaseEstimator):
 
 def _terms(policy: Policy, model: CalibratedEstimator) -> Terms:
     require_model(model, "Policy")
-    require_calibrated(model)
     if not isinstance(policy.spot_check, Real) or not 0 <= float(policy.spot_check) <= 1:
         raise ValueError(f"spot_check must be a share from 0 to 1, got {policy.spot_check!r}.")
     if policy.review is not None and policy.significance is not None:
         raise ValueError("A policy takes significance or review, not both: each sets the other.")
+    frozen = calibrated(model)
     if policy.review is None:
-        _require_useful(model, 0.1 if policy.significance is None else policy.significance)
-    budget = None if policy.review is None else budget_of(model, policy.review)
-    return Terms(copy.deepcopy((policy.significance, policy.review)), budget, has_groups(model))
+        _require_useful(frozen, USUAL_LEVEL if policy.significance is None else policy.significance)
+    budget = None if policy.review is None else budget_of(frozen, policy.review)
+    return Terms(copy.deepcopy((policy.significance, policy.review)), budget, frozen.has_groups)
 
 
-def _require_useful(model: CalibratedEstimator, level: Levels) -> None:
+def _require_useful(model: Calibrated, level: Levels) -> None:
     def is_useful(level: Levels) -> bool:
-        return not kind_of(model).is_idle(model.calibration_.each_once(), level)
+        return not model.at(level).rule.is_idle(model.strata.each_once())
 
     with listening(quiet=True) as reasons:
         if is_useful(level):
@@ -209,24 +202,23 @@ def _require_useful(model: CalibratedEstimator, level: Levels) -> None:
     )
 
 
-def served(
-    model: CalibratedEstimator | Policy, asked: Levels = USUAL_LEVEL
-) -> tuple[CalibratedEstimator, Levels]:
-    """The model to ask, and its level: a policy's own, or else the one asked for."""
-    if not isinstance(policy := model, Policy):
-        return model, 0.1 if asked is USUAL_LEVEL else asked
-    given = policy.significance, policy.review
-    if not hasattr(policy, "terms_") or not is_same(policy.terms_.given, given):
-        policy.terms_ = _terms(policy, policy.model)
-    own, level = policy.model, 0.1 if policy.significance is None else policy.significance
-    if budget := policy.terms_.budget:
-        own, level = with_budget(own, budget), budget[1]
-    if asked is not USUAL_LEVEL and not is_same(asked, level):
+def served(held: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
+    """The model with its rule at a policy's own level, or else at the one asked for."""
+    if not isinstance(held, Policy):
+        return calibrated(held).at(USUAL_LEVEL if asked is None else asked)
+    given = held.significance, held.review
+    if not hasattr(held, "terms_") or not is_same(held.terms_.given, given):
+        held.terms_ = _terms(held, held.model)
+    if budget := held.terms_.budget:
+        model = calibrated(held.model).at(budget[1], review=budget[0])
+    else:
+        model = served(held.model, held.significance)
+    if asked is not None and not is_same(asked, model.rule.level):
         raise ValueError(
-            f"This policy has its own level, {level}, so significance={asked} cannot apply. Leave "
-            "it out, or make another policy."
+            f"This policy has its own level, {model.rule.level}, so significance={asked} cannot "
+            "apply. Leave it out, or make another policy."
         )
-    return own, level
+    return model
 
 
 def model_in(held: CalibratedEstimator | Policy) -> CalibratedEstimator:

@@ -7,9 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from labelsure._estimators.access import has_groups
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.full_promise import GROUPED
+from labelsure._estimators.calibrated import GROUPED, Calibrated
 from labelsure._estimators.wording import Wording, percents
 from labelsure._policy.policy import Policy
 from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target
@@ -78,11 +76,11 @@ def with_all_rows(sampled: Account, whole: Account) -> Account:
 
 
 def what_was_checked(
-    model: CalibratedEstimator, policy: Policy | None, words: Wording, tested: str
+    model: Calibrated, policy: Policy | None, words: Wording, tested: str
 ) -> Iterator[str]:
-    calibration, ancestry = model.calibration_, model.schema_.ancestry
-    n_labels = len(model.label_names_)
-    yield f"The model is a {type(model).__name__} with {n_labels:,} labels. {words.task}"
+    calibration, ancestry = model.strata, model.schema.ancestry
+    n_labels = len(model.label_names)
+    yield f"The model is a {model.name} with {n_labels:,} labels. {words.task}"
     yield (
         f"It was calibrated on {calibration.describe_rows()}. Here its answers were compared with "
         f"the true labels of {tested}."
@@ -94,7 +92,7 @@ def what_was_checked(
     if policy and policy.review:
         share = percents(policy.review)
         yield f"Its level follows from a budget: about {share} go to review." + (
-            GROUPED * has_groups(model)
+            GROUPED * model.has_groups
         )
     if policy and policy.spot_check:
         yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."

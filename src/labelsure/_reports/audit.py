@@ -1,37 +1,28 @@
 """The audit: does the guarantee show on test rows?"""
 
-import copy
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import attrs
 import numpy as np
 
-from labelsure._calibration.bands import band_edges, band_names, bands_of
+from labelsure._calibration.bands import band_edges, bands_of
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.mix import hardness_of, unfairness
+from labelsure._calibration.shortage import ShortageWarning
+from labelsure._calibration.signs import refuse_truth_as_scores
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment, Strata, partings
 from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
-from labelsure._estimators.access import (
-    assignment_of,
-    evidence_of,
-    has_groups,
-    kind_of,
-    labelled_rows,
-    require_calibrated,
-)
-from labelsure._estimators.base import CalibratedEstimator, groups_in, require_model
-from labelsure._estimators.full_promise import full_promise
-from labelsure._estimators.kind import Nested, Sizes
-from labelsure._estimators.risk.kind import UnreachedLevelWarning
-from labelsure._estimators.wording import Counted, wording_of
+from labelsure._estimators.base import CalibratedEstimator, require_model
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import Sizes
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows, with_known_labels
-from labelsure._policy.policy import USUAL_LEVEL, Policy, served
+from labelsure._policy.policy import Policy, model_in, served
 from labelsure._reports import findings
 from labelsure._reports.account import (
     USUAL_TITLE,
@@ -46,7 +37,7 @@ from labelsure._reports.findings import BANDS_SHOWN
 from labelsure._reports.lines import LABEL, STRATUM, Auditor, Measured
 from labelsure._reports.report import Audit
 from labelsure._reports.survey import Survey
-from labelsure._runtime.warning import DoubtfulRowsWarning, listening, warn
+from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
 
@@ -54,7 +45,7 @@ def audit(
     model: CalibratedEstimator | Policy,
     X: Data,
     Y: Data,
-    significance: Levels = USUAL_LEVEL,
+    significance: Levels | None = None,
     *,
     strata: Data = None,
     groups: Data = None,
@@ -74,8 +65,9 @@ def audit(
         The test rows.
     Y : array-like of shape (n, d)
         Their labels.
-    significance : float, default=0.1
-        The level to check, in any form that the model's answers take. A policy has its own.
+    significance : float, optional
+        The level to check, in any form that the model's answers take. A policy has its own, and
+        otherwise it is 0.1 by default.
     strata : array-like of shape (n,), optional
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
@@ -109,27 +101,26 @@ def audit(
     >>> audit(model, P[3000:], Y[3000:], significance=0.1).passed
     True
     """
-    policy = model if isinstance(model, Policy) else None
-    model, significance = served(model, significance)
-    require_model(model, "audit")
-    groups = groups_in(model.schema_, X) if groups is None else groups
-    kind, given = kind_of(model), labelled_rows(model, X, Y, strata, groups)
+    require_model(model_in(model), "audit")
+    policy, own_model = model if isinstance(model, Policy) else None, served(model, significance)
+    rule, given = own_model.rule, own_model.labelled(X, Y, strata, groups)
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     margin = None if margin is None else read_level(margin, "margin")
-    require_calibrated(model)
-    if has_groups(model) and not given.groups:
+    calibration, words = own_model.strata, rule.wording()
+    if own_model.has_groups and not given.groups:
         raise GuaranteeError(
             "The model was calibrated with groups, and this audit has none, so a large group would "
             "count many times. Pass groups= (--groups)."
         )
-    calibration, words = model.calibration_, wording_of(kind, significance)
+    if own_model.schema.is_scores:
+        refuse_truth_as_scores(own_model.source.raw_proba, given, False)
     with listening() as notes:
         rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
-        evidence, proba = evidence_of(model, rows.X)
+        proba = own_model.proba(rows.X, evidence := own_model.evidence(rows.X))
         own_strata = rows.strata if calibration.is_stratified else None
-        assignment = assignment_of(model, None, own_strata, evidence)
-        sizes = kind.sizes(answer := kind.answer(evidence, assignment, significance))
+        assignment = own_model.assign(None, own_strata, evidence)
+        sizes = rule.sizes(answer := rule.answer(evidence, assignment))
         has_bands = (edges := calibration.edges) is not None
         auditor = Auditor(
             rows,
@@ -141,11 +132,11 @@ def audit(
             bands=bands_of(proba, band_edges(proba, BANDS_SHOWN) if edges is None else edges),
             has_bands=has_bands,
         )
-        measured = auditor.measure(kind.promises(answer, rows, significance), words.measure)
+        measured = auditor.measure(rule.promises(answer, rows), words.measure)
     digests, tested = score_digests(proba, rows.Y), measured.tested
-    is_unreached = any(isinstance(note, UnreachedLevelWarning) for note in notes)
+    is_unreached = any(isinstance(note, ShortageWarning) for note in notes)
     found = [
-        *_flaws(model, rows, digests, assignment),
+        *_flaws(own_model, rows, digests, assignment),
         *_unfair_samples(calibration, proba if policy and not fair_sample else None),
         *findings.shortfalls(words.measure, tested, calibration.is_stratified, is_unreached),
     ]
@@ -156,18 +147,14 @@ def audit(
         if absent and any(own.line.by == LABEL for own in tested):
             found.append(findings.UntestedLabels(absent))
     outcome = max([findings.PASSED, *(own.outcome for own in found)], key=findings.OUTCOMES.index)
-    survey = Survey(
-        copy.copy(model), significance, own_copy(evidence), assignment, given.n_rows, rows, digests
-    )
-    counts = _counts(sizes, measured) | (
-        kind.counts(answer, rows) if isinstance(kind, Counted) else {}
-    )
+    survey = Survey(own_model, own_copy(evidence), assignment, given.n_rows, rows, digests)
+    counts = _counts(sizes, measured) | rule.counts(answer, rows)
     named = partial(with_row_name, row_name or "rows")
     account = Account(
         title or USUAL_TITLE,
         row_name or "rows",
         words,
-        checked=list(map(named, what_was_checked(model, policy, words, survey.counts))),
+        checked=list(map(named, what_was_checked(own_model, policy, words, survey.counts))),
         results=list(map(named, results(words, counts, tested, outcome, margin))),
         cost=named(cost(words, counts)),
         power=named(findings.power(words.measure, tested)),
@@ -178,7 +165,6 @@ def audit(
             own = [f"row {row}" for row in range(given.n_rows)]
             whole = audit(model, X, Y, significance, strata=strata, groups=own)
         account = with_all_rows(account, whole._account)
-    is_nested = isinstance(kind, Nested) and kind.is_nested()
     return Audit(
         measure=words.measure,
         unit=words.unit,
@@ -187,8 +173,8 @@ def audit(
         n_rows=rows.n_rows,
         **sizes.summary(),
         outcome=outcome,
-        promise=named(full_promise(model, significance)),
-        cautions=tuple(map(named, findings.cautions(words, measured, is_nested))),
+        promise=named(own_model.promise),
+        cautions=tuple(map(named, findings.cautions(words, measured, rule.is_nested))),
         warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
         account=account,
         survey=survey,
@@ -198,14 +184,9 @@ def audit(
 def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
     """The audit with the files that it came from, and every warning since they were opened."""
     report._survey.files.update(files)
-    account, outcome = report._account, report.outcome
-    doubts = [account.named(str(note)) for note in notes if isinstance(note, DoubtfulRowsWarning)]
-    if doubts and report.passed:  # Its counts stand, but not the reasons why it passed.
-        account, outcome = account._replace(results=account.results[:1]), findings.INCONCLUSIVE
+    account = report._account
     return attrs.evolve(
         report,
-        outcome=outcome,
-        findings=tuple(dict.fromkeys([*doubts, *report.findings])),
         warnings=tuple(dict.fromkeys(account.named(str(note)) for note in notes)),
         account=account._replace(checked=[*account.checked, names]),
     )
@@ -228,17 +209,16 @@ def _counts(sizes: Sizes, measured: Measured) -> dict[str, float]:
 
 
 def _flaws(
-    model: CalibratedEstimator, rows: Rows, digests: Ints, assignment: Assignment
+    model: Calibrated, rows: Rows, digests: Ints, assignment: Assignment
 ) -> Iterator[findings.Finding]:
     """What makes the audit itself worthless."""
-    calibration, use = model.calibration_, "calibrated the model"
+    calibration, use = model.strata, "calibrated the model"
     if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
-        reused, use = model.seen_.trained_on(rows), "fit was given"
+        reused, use = model.seen.trained_on(rows), "fit was given"
     if reused:
         warn(str(flaw := findings.ReusedRows(reused, use)), GuaranteeWarning)
         yield flaw
-    known, edges = calibration.calibrators, calibration.edges
-    bands = () if edges is None else band_names(edges)
+    known, bands = calibration.calibrators, calibration.bands
     if unseen := {
         name: len(own) for name, own, _ in assignment if name not in known and name not in bands
     }:
@@ -247,7 +227,7 @@ def _flaws(
 
 def _unfair_samples(calibration: Strata, proba: Cells) -> Iterator[findings.Finding]:
     """Only a policy's test rows are compared, since another audit may be meant to show a shift."""
-    fault = proba is not None and unfairness(calibration.mix, hardness_of(proba))
+    fault = None if proba is None else unfairness(calibration.mix, hardness_of(proba))
     for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
         warn(sentence, GuaranteeWarning)
         yield findings.Unfair(sentence)

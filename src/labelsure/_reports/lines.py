@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._estimators.kind import Promise, losses_by_label
+from labelsure._estimators.rule import Promise, losses_by_label
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import Margin, ShortfallTest, interval

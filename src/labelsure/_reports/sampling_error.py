@@ -10,7 +10,7 @@ import numpy as np
 from scipy import signal
 from scipy.special import betaincinv, betaln
 
-from labelsure._calibration.bounds import betting, binomial
+from labelsure._calibration.curves import binomial, ratio_p_value
 from labelsure._calibration.scores import misses_allowed
 from labelsure._tables.shapes import Floats
 
@@ -102,7 +102,9 @@ class Margin(NamedTuple):
             return cls(True, 1.0, 0)
         shuffled = np.random.default_rng(0).permutation(losses)
         p_value = (
-            binomial(losses.sum(), n_rows, limit) if is_binary else betting(shuffled, limit, 0.05)
+            binomial(losses.sum(), n_rows, limit)
+            if is_binary
+            else ratio_p_value(shuffled, np.ones(n_rows), limit, 0.05)
         )
         beyond = ShortfallTest([(0, n_rows)], limit, False, False, True, is_binary)
         variance = level * (1 - level) if is_binary or n_rows < 200 else float(losses.var())

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from labelsure._calibration.settings import is_same
 from labelsure._calibration.strata import Assignment, among
-from labelsure._estimators.access import has_groups, kind_of
-from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.kind import Said, Searched, brief_sizes
+from labelsure._estimators.base import calibrated
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import Said
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints, Levels
@@ -46,8 +47,7 @@ class Cost(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Survey:
-    model: CalibratedEstimator
-    significance: Levels
+    model: Calibrated
     evidence: Said
     assignment: Assignment
     n_given: int
@@ -55,6 +55,15 @@ class Survey:
     digests: Ints
     files: dict[str, str] = attrs.Factory(dict)
     date: str = attrs.Factory(lambda: datetime.date.today().isoformat())
+
+    @property
+    def significance(self) -> Levels:
+        return self.model.rule.level
+
+    @property
+    def unset(self) -> Calibrated:
+        """Without a policy's level or budget."""
+        return calibrated(self.model.estimator)
 
     @cached_property
     def costs(self) -> list[Cost]:
@@ -64,21 +73,21 @@ class Survey:
 
     @property
     def n_sized(self) -> int:
-        is_slow = isinstance(kind_of(self.model), Searched)
+        is_slow = self.model.rule.is_searched
         return min(_MOST_ROWS_TO_SEARCH, self.rows.n_rows) if is_slow else self.rows.n_rows
 
     def _cost(self, level: float) -> Cost | None:
-        kind = kind_of(self.model)
+        rule = self.model.rule if is_same(level, self.significance) else self.unset.at(level).rule
         with listening(quiet=True) as notes:
             try:
-                answer = kind.answer(self.evidence, self.assignment, level)
+                answer = rule.answer(self.evidence, self.assignment)
             except ValueError:
                 return None
-            warned, promise = bool(notes), next(iter(kind.promises(answer, self.rows, level)), None)
+            warned, promise = bool(notes), next(iter(rule.promises(answer, self.rows)), None)
             if self.n_sized < self.rows.n_rows:
                 some = np.random.default_rng(0).permutation(self.rows.n_rows)[: self.n_sized]
-                answer = kind.answer(self.evidence.take(some), self.assignment.take(some), level)
-            sizes = brief_sizes(kind, answer).summary()
+                answer = rule.answer(self.evidence.take(some), self.assignment.take(some))
+            sizes = rule.sizes(answer, is_brief=True).summary()
         losses = np.empty(0) if promise is None or promise.about else promise.losses
         observed = 1 - float(np.nanmean(losses)) if (losses == losses).any() else None
         del sizes["median_size"]
@@ -89,7 +98,7 @@ class Survey:
         """A data frame, or why there is none."""
         with listening(quiet=True):
             try:
-                return self.model.thresholds(self.significance)
+                return self.model.thresholds()
             except ValueError as error:
                 return str(error)
 
@@ -109,19 +118,19 @@ class Survey:
 
     def _assumptions(self) -> Iterator[str]:
         yield "New rows come from the same source as these. If that changes, the promise ends."
-        if self.model.calibration_.is_approximate:
+        if self.model.strata.is_approximate:
             yield "The model behaves like the copies of it that were trained on fewer rows."
         else:
             yield "The calibration rows played no part in training or in choosing the settings."
-        if (n_groups := len(self.model.calibration_.calibrators.keys() - {None})) > 0:
+        if (n_groups := len(self.model.strata.calibrators.keys() - {None})) > 0:
             yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
         else:
             yield "It is about all rows together, and not about any single one, or any subgroup."
-        if has_groups(self.model) or self.rows.groups:
+        if self.model.has_groups or self.rows.groups:
             yield "The rows come in groups, and it is about one, drawn at random, from a new group."
         else:
             yield "The rows are independent: no patient, author or device has given several."
-        if self.rows.unknown is not None or self.model.missing_labels == "ignore":
+        if self.rows.unknown is not None or self.model.estimator.missing_labels == "ignore":
             yield (
                 "Unknown labels are left out. The promise is about the labels that would be "
                 "tested, and needs new rows to be tested as the calibration rows were."
@@ -137,13 +146,13 @@ class Survey:
 
     @property
     def record(self) -> dict[str, str]:
-        calibration, unknown = self.model.calibration_, int(self.rows.n_unknown(1).sum())
+        calibration, unknown = self.model.strata, int(self.rows.n_unknown(1).sum())
         counts = {name: own.n_rows for name, own in calibration.calibrators.items()}
         versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
         digest = hashlib.sha256(np.sort(self.digests).tobytes()).hexdigest()
         return {
             "Date": self.date,
-            "Model": " ".join(repr(self.model).split()),
+            "Model": " ".join(repr(self.model.estimator).split()),
             "Labels": f"{len(self.rows.label_names):,}",
             "Calibration rows": calibration.describe_rows(),
             "Of those, counting toward the promise": among(counts, most=100),

@@ -7,14 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from labelsure._contracts.exceptions import GuaranteeWarning
-
 _PACKAGE = str(Path(__file__).parents[1])
 _listeners: ContextVar[tuple[tuple[list[Warning], bool], ...]] = ContextVar("heard", default=())
-
-
-class DoubtfulRowsWarning(GuaranteeWarning):
-    """The rows or their labels may not be those that were meant, so no audit of them passes."""
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -11,8 +11,14 @@ from sklearn.base import BaseEstimator
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.strata import among
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
-from labelsure._estimators.access import has_groups
-from labelsure._estimators.base import CalibratedEstimator, require_fitted, require_model, seed_from
+from labelsure._estimators.base import (
+    CalibratedEstimator,
+    calibrated,
+    require_fitted,
+    require_model,
+    seed_from,
+)
+from labelsure._estimators.calibrated import Calibrated
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_level
 from labelsure._policy.policy import Policy, model_in
@@ -105,17 +111,17 @@ class DriftMonitor(BaseEstimator):
         """
         require_model(model_in(self.model), "DriftMonitor")
         bar, seed = 1 / read_level(self.false_alarm, "false_alarm"), seed_from(self.random_state)
-        if groups is None and has_groups(model_in(self.model)):
+        if groups is None and self._model.has_groups:
             raise GuaranteeError(
                 "The model has groups, whose rows are alike and so could ring a false alarm: pass "
                 "groups= here too."
             )
-        given = streams_of(model_in(self.model), X, Y, strata, groups)
+        given = streams_of(self._model, X, Y, strata, groups)
         streams, digests = (
-            reference_of(model_in(self.model), X, Y, groups, given),
+            reference_of(self._model, X, Y, groups, given),
             score_digests(given[OUTPUT].cells),
         )
-        named = {OUTPUT: summaries.output_names(model_in(self.model).label_names_)}
+        named = {OUTPUT: summaries.output_names(self._model.label_names)}
         named[LABELS] = list(summaries.OF_LABELS), [0.5, 0.5]
 
         def watch(stream: str, rows: Summaries) -> Watch:
@@ -174,7 +180,7 @@ class DriftMonitor(BaseEstimator):
             raise ValueError("late=True is for the labels of rows that were given before: pass Y.")
         if (groups is None) == bool(self.groupings_):
             raise ValueError("Pass groups= to both fit and update, or to neither.")
-        streams = streams_of(model_in(self.model), X, Y, strata, groups)
+        streams = streams_of(self._model, X, Y, strata, groups)
         self._warn_of_new_strata(streams[OUTPUT].strata)
         digests = score_digests(streams[OUTPUT].cells)
         first, was_labelled = self.batches_.get(batch := batch_digest(digests), (0, False))
@@ -269,6 +275,10 @@ class DriftMonitor(BaseEstimator):
             )
 
     @property
+    def _model(self) -> Calibrated:
+        return calibrated(model_in(self.model))
+
+    @property
     def alarm_(self) -> int | None:
         require_fitted(self)
         watches = deciding_watches(self).values()
@@ -304,7 +314,7 @@ class DriftMonitor(BaseEstimator):
             )
         lines = [f"Alarm at row {self.alarm_:,} of {self.n_seen_:,}: the rows have changed."]
         for alarm, stream in sorted(alarms, key=lambda pair: pair[0].row):
-            names, moved = model_in(self.model).label_names_, "rose" if alarm.rose else "fell"
+            names, moved = self._model.label_names, "rose" if alarm.rose else "fell"
             moved = "changed" if alarm.summary == summaries.MIX else moved
             lines.append(f"From about row {alarm.start:,}, {alarm.summary} {moved}.")
             changes = ", ".join(

@@ -4,8 +4,7 @@ import numpy as np
 
 from labelsure._calibration import leaks
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.access import evidence_of, labelled_rows, rows_of, scores_of, strata_of
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.calibrated import Calibrated
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._service import summaries
@@ -17,22 +16,22 @@ _FEWEST_REFERENCE_ROWS = 20
 
 
 def streams_of(
-    model: CalibratedEstimator, X: Data, Y: Data, strata: Data, groups: Data
+    model: Calibrated, X: Data, Y: Data, strata: Data, groups: Data
 ) -> dict[str, Summaries]:
     """The output and, if some rows have them, the labels. Rows are numbered from 0."""
-    evidence, proba = evidence_of(model, X)
+    proba = model.proba(X, evidence := model.evidence(X))
     require_same_order(row_index(X), groups=groups)
     every = np.arange(n_rows := len(evidence))
-    strata, groups = strata_of(model, X, strata, n_rows), read_keys(groups, n_rows, "groups")
-    if hasattr(model, "calibration_"):  # Strata are taken just where the answers take them.
-        model.calibration_.assign(strata, n_rows)
+    strata, groups = model.strata_of(X, strata, n_rows), read_keys(groups, n_rows, "groups")
+    if model.calibration:  # Strata are taken just where the answers take them.
+        model.calibration.assign(strata, n_rows)
         # Where strata overlap, a new mix of one column's changes the rows within the others'.
-        strata = None if model.calibration_.n_columns else strata
+        strata = None if model.calibration.n_columns else strata
     group_of = leaks.group_digests(groups)[groups.index] if groups else every
     streams = {OUTPUT: Summaries(summaries.of_output(proba), proba, strata, every, group_of)}
-    if Y is not None and (rows := labelled_rows(model, X, Y, None, groups).labelled()).n_rows:
+    if Y is not None and (rows := model.labelled(X, Y, None, groups).labelled()).n_rows:
         own = proba[known := rows.positions]
-        scores = scores_of(model, evidence.take(known), own, rows)
+        scores = model.rule.scores(evidence.take(known), rows)
         values = summaries.of_labels(scores, own, rows.Y)
         streams[LABELS] = Summaries(
             values, rows.Y, strata and strata.take(known), known, group_of[known]
@@ -41,12 +40,12 @@ def streams_of(
 
 
 def reference_of(
-    model: CalibratedEstimator, X: Data, Y: Data, groups: Data, streams: dict[str, Summaries]
+    model: Calibrated, X: Data, Y: Data, groups: Data, streams: dict[str, Summaries]
 ) -> dict[str, Summaries]:
     """Without the rows that trained the model, on which it does better than on new ones."""
     keys = read_keys(groups, len(streams[OUTPUT].numbers), "groups")
-    truth = None if Y is None else labelled_rows(model, X, Y).Y
-    trained = model.seen_.suspects(rows_of(model, X), truth, keys)
+    truth = None if Y is None else model.labelled(X, Y).Y
+    trained = model.seen.suspects(model.read(X), truth, keys)
     kept = {name: own.take(np.flatnonzero(~trained[own.numbers])) for name, own in streams.items()}
     n_left = min(len(np.unique(own.groups)) for own in kept.values())
     if (n_left := n_left if Y is None or LABELS in kept else 0) < _FEWEST_REFERENCE_ROWS:

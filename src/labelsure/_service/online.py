@@ -10,14 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.access import assignment_of, bare_evidence_of, kind_of
 from labelsure._estimators.base import require_model
-from labelsure._estimators.kind import Answer, Steerable, brief_sizes
-from labelsure._estimators.wording import wording_of
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import Answer
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index
 from labelsure._inputs.rows import Rows
-from labelsure._policy.policy import USUAL_LEVEL, model_in, served
+from labelsure._policy.policy import model_in, served
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
 from labelsure._search.regions import Regions, index_of
@@ -28,10 +27,6 @@ from labelsure._tables.shapes import Data
 _RATE_PER_LEVEL = 0.07
 _LEAST_FACTOR = 0.02
 _MOST_FACTOR = 5
-_NO_STEERING = (
-    "it has no single loss per row, or that loss is not monotone (a more cautious answer can "
-    "raise it)"
-)
 
 
 @stored(
@@ -123,15 +118,16 @@ class OnlineController(BaseEstimator):
         -------
         Regions or array of shape (n, d)
         """
-        kind, level, totals = self._kind(), self.level_, self._totals
-        evidence = bare_evidence_of(self._model, X)
-        assignment, answer = assignment_of(self._model, X, strata, evidence), None
+        model, level, totals = self._served(), self.level_, self._totals
+        evidence = model.evidence(X)
+        assignment, answer = model.assign(X, strata, evidence), None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
             with listening(quiet=level < self._target), suppress(BeyondStoredError):
-                answer = kind.answer(evidence, assignment, level)
+                answer = model.at(level).rule.answer(evidence, assignment)
         if answer is None:
-            answer = kind.extreme(evidence, assignment, level < 1)
+            rule = attrs.evolve(model.rule, extreme="safe" if level < 1 else "bold")
+            answer = rule.answer(evidence, assignment)
         if isinstance(answer, Regions):
             answer = attrs.evolve(answer, index=row_index(X))
         self.totals_ = attrs.evolve(totals, n_answered=totals.n_answered + len(evidence))
@@ -147,24 +143,24 @@ class OnlineController(BaseEstimator):
         Y : array-like of shape (n, d)
             The labels. A row of NaN is one whose labels have not come, and is skipped.
         """
-        kind, totals = self._kind(), self._totals
+        rule, totals = (model := self._served()).rule, self._totals
         require_same_order(
             index_of(answer) if isinstance(answer, Regions) else row_index(answer), Y=Y
         )
-        answer, names = kind.read_answer(answer), kind.label_names
+        answer, names = rule.read_answer(answer), rule.label_names
         is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
-        ancestry = self._model.schema_.ancestry
-        options = {"missing": "ignore", "is_sparse": is_sparse, "ancestry": ancestry}
+        ancestry = model.schema.ancestry
+        options: Any = {"missing": "ignore", "is_sparse": is_sparse, "ancestry": ancestry}
         rows = Rows.read(range(n_rows), Y, () if ancestry else names, **options)
         has_label = rows.has_label
-        if self._model.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
+        if model.estimator.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
             raise ValueError(
                 'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
             )
-        [promise] = kind.promises(answer, rows, self._target)
+        [promise] = rule.promises(answer, rows)
         losses, sizes = (
             promise.losses[has_label & ~np.isnan(promise.losses)],
-            brief_sizes(kind, answer).counts,
+            rule.sizes(answer, is_brief=True).counts,
         )
         waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
         if 0 < totals.n_answered < totals.n_labelled + n_new:
@@ -194,25 +190,18 @@ class OnlineController(BaseEstimator):
         self.totals_ = after.totals_
         return self
 
-    def _kind(self) -> Any:
-        """An `AnswerKind` that is `Steerable` too."""
-        require_model(self._model, "OnlineController")
-        kind = kind_of(self._model)
-        if obstacle := kind.obstacle_to_control() if isinstance(kind, Steerable) else _NO_STEERING:
+    def _served(self) -> Calibrated:
+        require_model(model_in(self.model), "OnlineController")
+        if obstacle := (model := served(self.model, self.significance)).rule.obstacle_to_control():
             raise ValueError(
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
                 "regions, joint verdicts, or RiskController with a monotone loss, such as recall."
             )
-        return kind
-
-    @property
-    def _model(self) -> Any:
-        return model_in(self.model)
+        return model
 
     @property
     def _target(self) -> float:
-        asked = USUAL_LEVEL if self.significance is None else self.significance
-        return read_level(served(self.model, asked)[1])
+        return read_level(served(self.model, self.significance).rule.level)
 
     @property
     def _totals(self) -> Totals:
@@ -271,7 +260,7 @@ class OnlineController(BaseEstimator):
         text += f"{totals.n_labelled:,} of them with labels."
         if not totals.n_counted:
             return text
-        unit = wording_of(self._kind(), self._target).unit
+        unit = self._served().rule.wording().unit
         return (
             f"{text}\nMean loss {self.loss_:.4f}: the target is {self._target:g}, and the "
             f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {unit}."
@@ -279,7 +268,7 @@ class OnlineController(BaseEstimator):
 
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", bool)():
-            self._kind()
+            self._served()
 
     def __sklearn_is_fitted__(self) -> bool:
-        return bool(self._model.__sklearn_is_fitted__())
+        return bool(self.model.__sklearn_is_fitted__())

@@ -24,6 +24,9 @@ def keep_promises(node: dict[str, Any], decode: Decode) -> None:
     if node["name"] == "risk":
         _keep_test(params, state, decode)
     if calibration := state.get("calibration_", {}).get("params"):
+        for _, own in calibration["calibrators"]["items"] if node["name"] == "selective" else ():
+            if not own["params"].pop("by_count", False):
+                own["name"] = "grid-selection"
         calibration["flaw"] = _UNFAIR if calibration.pop("lacks", None) else ""
         mix = decode(calibration.get("mix"))
         figures = () if mix is None else zip(["all labels", "least sure"], mix.T, strict=True)

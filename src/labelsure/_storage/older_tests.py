@@ -2,10 +2,11 @@
 
 import attrs
 import numpy as np
-from scipy.special import rel_entr
+from scipy.special import expit, rel_entr
 
-from labelsure._calibration.bounds import binomial, fallback
-from labelsure._estimators.risk.tested import TestedCurve
+from labelsure._calibration.curves import Curve, anchored_shares, binomial, passing
+from labelsure._estimators.risk.grid import TestedCurve
+from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools
 
@@ -19,4 +20,21 @@ class HoeffdingCurve(TestedCurve):
         mean = np.minimum(self.lost / np.maximum(self.counted, 1), risk)
         hoeffding = np.exp(-self.counted * (rel_entr(mean, risk) + rel_entr(1 - mean, 1 - risk)))
         bentkus = np.e * binomial(np.ceil(self.lost), self.counted, risk)
-        return fallback(np.minimum(hoeffding, bentkus), np.full(len(mean), error_rate / len(mean)))
+        passed, held = np.zeros(len(mean), dtype=bool), 0.0
+        for step, p_value in enumerate(np.minimum(hoeffding, bentkus)):
+            passed[step] = p_value <= (held := held + error_rate / len(mean))
+            held *= passed[step]
+        return passed
+
+
+@stored("grid-selection")
+@attrs.frozen(eq=False)
+class GridSelection(SelectionErrors):
+    """Up to format 2, selection tested a grid of the log-odds of being wrong."""
+
+    def threshold(self, risk: float, error_rate: float) -> float | None:
+        log_odds = np.sinh(np.linspace(-3.5, 6.5, 801))
+        selected = np.searchsorted(self.doubts, grid := np.logaddexp(0, log_odds), "right")
+        shares = error_rate * anchored_shares(expit(log_odds), risk)
+        passed = passing([(Curve(self.wrong[selected], selected), risk)], shares, error_rate)
+        return float(grid[passed][-1]) if passed.any() else None

@@ -20,7 +20,7 @@ from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
 from labelsure._inputs.precision import in_precision, precision_of
 from labelsure._inputs.probabilities import probability_columns, read_probabilities
-from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe, make_component, option_of, seeded
 from labelsure._registry.guards import plugin_copy
 from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
@@ -154,15 +154,6 @@ class Source:
         template = training.component("classifier", estimator)
         return cls(fit_known_labels(template, training), names, ancestry=ancestry)
 
-    @classmethod
-    def fit_and_report(cls, estimator: object, training: Training) -> "Source":
-        """Unlike a fold's, the whole fit says which rows and labels it can learn nothing from."""
-        is_trained = not is_pretrained(estimator)
-        report("training the classifier")
-        return cls.fit(
-            estimator, with_known_labels(training, "training") if is_trained else training
-        )
-
     def averaged(self, folds: Sequence["Source"]) -> "Source":
         """Answers by the mean of the models that calibrated. Another model's errors may differ."""
         second = self.recalibrator and self.recalibrator.averaged(
@@ -192,17 +183,6 @@ class Source:
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         classifier = self.classifier if self.whole is None else self.whole
         return Evidence(self.proba(X), X, self.label_names, classifier)
-
-
-def settled(spec: Component, fitted: Source) -> Component:
-    """The classifier to train on folds: with the choices that it made on all rows, if it says."""
-    own = option_of(fitted.classifier, "settled")
-    return own() if own else spec
-
-
-def needs_rows(measure: object, label_space: object) -> bool:
-    parts = make_component("measure", measure), make_component("label_space", label_space)
-    return any(option_of(part, "needs_rows", True) for part in parts)
 
 
 def out_of_fold(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labelsure._estimators.access import strata_of
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.selection.estimator import SelectiveClassifier
 from labelsure._reports.sampling_error import covered_distribution
@@ -47,7 +47,9 @@ def plot_error(
     require_method(model, "p_value", "plot_error", "ConformalClassifier")
     p_values = model.p_value(X, Y, strata=strata)
     n_rows = len(p_values)
-    assignment = model.calibration_.assign(strata_of(model, X, strata, n_rows), n_rows).layers()[0]
+    assignment = model.calibration_.assign(
+        calibrated(model).strata_of(X, strata, n_rows), n_rows
+    ).layers()[0]
     parts = [(calibrator.n_rows, len(rows)) for _, rows, calibrator in assignment]
     levels = np.linspace(0.005, 0.995, 100)
     covered = [

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from labelsure._estimators.access import rows_of
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.verdicts.estimator import VerdictClassifier
 from labelsure._runtime.extras import import_extra
@@ -48,7 +47,7 @@ def plot_best_labelsets(
     ax : matplotlib axes, optional
     """
     require_method(model, "predict_best", "plot_best_labelsets", "ConformalClassifier")
-    rows = np.array([range(count_rows(X := rows_of(model, X)))[row]])
+    rows = np.array([range(count_rows(X := calibrated(model).read(X)))[row]])
     best = model.predict_best(
         take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
     )

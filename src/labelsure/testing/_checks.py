@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
-from labelsure._estimators.kind import Said
 from labelsure._estimators.risk.losses import RowLoss
+from labelsure._estimators.rule import Said
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_label_names, read_labels

@@ -7,13 +7,13 @@ from labelsure._calibration.scores import Calibration
 from labelsure._calibration.splits import AUTO, OUT_OF_FOLD
 from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.access import kind_of
-from labelsure._estimators.kind import AnswerKind
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.rakel.ensemble import Recipe
 from labelsure._estimators.rakel.subsets import draw_subsets
 from labelsure._estimators.rakel.votes import MemberCalibrations, Votes
 from labelsure._estimators.regions.estimator import RegionEstimator
-from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._estimators.regions.rule import RegionAnswers
+from labelsure._estimators.rule import Rule
 from labelsure._inputs.numbers import read_level
 from labelsure._registry.components import describe, make_component
 from labelsure._registry.guards import plugin_copy
@@ -24,7 +24,8 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.walk import DEFAULT_BUDGET
 from labelsure._tables.shapes import Component, Data, Floats, Seed
-from labelsure._training.training import Folds, Training, is_precomputed, read_cv
+from labelsure._training.learning import Learnt, Parts
+from labelsure._training.training import Folds, Training, fit_label_space, is_precomputed, read_cv
 
 
 @stored("rakel", "aggregator_")
@@ -135,8 +136,8 @@ class RakelClassifier(RegionEstimator):
 
         It needs no calibration and carries no guarantee.
         """
-        if isinstance(kind := kind_of(self), Votes):
-            return self._labelled(kind.predict(self._evidence(X)).astype(np.int64), X, as_frame)
+        if isinstance(rule := (model := calibrated(self)).rule, Votes):
+            return self._labelled(rule.predict(model.evidence(X)).astype(np.int64), X, as_frame)
         return super().predict(X, as_frame=as_frame)
 
     def member_p_values(self, X: Data, *, strata: Data = None) -> list[Floats]:
@@ -144,13 +145,13 @@ class RakelClassifier(RegionEstimator):
 
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
-        votes, members = self._votes(), self._evidence(X)
-        return votes.p_values(members, self._assign(X, strata, members, votes))
+        votes, members = self._votes(), (model := calibrated(self)).evidence(X)
+        return votes.p_values(members, model.assign(X, strata, members))
 
     def label_p_values(self, X: Data, *, strata: Data = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
-        votes, members = self._votes(), self._evidence(X)
-        return votes.averages(members, self._assign(X, strata, members, votes))
+        votes, members = self._votes(), (model := calibrated(self)).evidence(X)
+        return votes.averages(members, model.assign(X, strata, members))
 
     def predict_labels(
         self, X: Data, significance: float = 0.1, *, strata: Data = None, as_frame: bool = False
@@ -160,22 +161,26 @@ class RakelClassifier(RegionEstimator):
         passing = self.label_p_values(X, strata=strata) > significance
         return self._labelled(passing.astype(np.int64), X, as_frame)
 
-    def _kind(self) -> AnswerKind:
+    def _rule(self) -> Rule:
         if hasattr(self.aggregator_, "score"):
             return self._scored_by(Scorer(self.aggregator_, "aggregator"))
         on_training = bool(self.calibrate_on_training)
         rng = self.rng_ if self.smoothing or on_training else None
         return Votes(self.label_names_, self.aggregator_, on_training, rng)
 
-    def _learners(self) -> list[str]:
-        return ["classifier"]
+    def _parts(self) -> Parts:
+        return Parts(self.estimator, label_space=self.label_space, has_members=True)
 
     def _regions(self) -> RegionAnswers:
-        return kind.answer() if isinstance(kind := kind_of(self), Votes) else super()._regions()
+        return (
+            rule.answer()
+            if isinstance(rule := calibrated(self).rule, Votes)
+            else super()._regions()
+        )
 
     def _votes(self) -> Votes:
-        if isinstance(kind := kind_of(self), Votes):
-            return kind
+        if isinstance(rule := calibrated(self).rule, Votes):
+            return rule
         raise ValueError(
             f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
             "predict_regions or p_value. This method needs a voting aggregator, such as "
@@ -186,10 +191,10 @@ class RakelClassifier(RegionEstimator):
         spec = getattr(self, parameter)
         return MEMBER_DEFAULTS.get(parameter) if spec is None else spec
 
-    def _train(self, training: Training) -> None:
+    def _learn(self, training: Training) -> Learnt:
         self.aggregator_ = training.component("aggregator", self.aggregator)
-        self._fit_label_space(training)
-        votes = isinstance(kind := self._kind(), Votes)
+        self.label_space_ = fit_label_space(self.label_space, training)
+        votes = isinstance(rule := self._rule(), Votes)
         if not votes and self.calibrate_on_training:
             raise ValueError(
                 "calibrate_on_training would void the guarantee of a joint aggregator. It is for "
@@ -205,8 +210,8 @@ class RakelClassifier(RegionEstimator):
                 f'Votes promise nothing, so "{OUT_OF_FOLD}" is of no use to them. Give '
                 "calibration_size a share, or use a joint aggregator, such as the default."
             )
-        if isinstance(kind, Votes):
-            kind.require_complete(training)
+        if isinstance(rule, Votes):
+            rule.require_complete(training)
         usable = training.usable_by("aggregator", self.aggregator_)
         rng = np.random.default_rng(training.seed)
         n_labels = len(training.label_names)
@@ -217,8 +222,8 @@ class RakelClassifier(RegionEstimator):
         if not is_precomputed(estimator):
             estimator = make_component("classifier", estimator)
         recipe = Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
-        self.source_ = recipe.fit(training)
-        scores = recipe.training_members(self.source_, training)
+        ensemble = recipe.fit(training)
+        scores = recipe.training_members(ensemble, training)
         scores = scores if len(usable) == training.n_rows else scores.take(usable)
         self.aggregator_.fit(scores, plugin_copy(training.Y[usable]))
         if self.calibrate_on_training:
@@ -227,5 +232,6 @@ class RakelClassifier(RegionEstimator):
                 "The members' p-values are not valid.",
                 GuaranteeWarning,
             )
-            members = list(map(Calibration, self.source_.training_scores(training)))
-            self.calibration_ = Strata({None: MemberCalibrations(members)}, kind.settings)
+            members = list(map(Calibration, ensemble.training_scores(training)))
+            self.calibration_ = Strata({None: MemberCalibrations(members)}, rule.settings)
+        return Learnt(ensemble)

@@ -5,12 +5,12 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
+from labelsure._calibration.p_values import draws_for
 from labelsure._calibration.scores import Calibration
-from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._contracts.members import Members
-from labelsure._estimators.kind import AnswerKind, Promise
+from labelsure._estimators.rule import Promise, Rule
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_binary, checked_numbers
@@ -36,7 +36,7 @@ class MemberCalibrations:
 
 
 @attrs.frozen(eq=False)
-class Votes(AnswerKind):
+class Votes(Rule):
     aggregator: Component
     on_training: bool
     smoothing: np.random.Generator | None
@@ -66,6 +66,10 @@ class Votes(AnswerKind):
 
     def promises(self, *_: object) -> list[Promise]:
         return []
+
+    def scores(self, evidence: Members, rows: Rows) -> Floats:
+        tables = zip(evidence.scores, evidence.indices(rows.Y), strict=True)
+        return np.asarray(sum(table[np.arange(len(index)), index] for table, index in tables))
 
     def predict(self, members: Members) -> Ints:
         votes, shape = self.aggregator.predict(members), (len(members), members.n_labels)

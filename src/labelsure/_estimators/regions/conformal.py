@@ -1,35 +1,21 @@
 """Inductive conformal prediction over whole label-sets."""
 
-from collections.abc import Callable
-from functools import cache, partial
-
 import attrs
 
 from labelsure._calibration.splits import AUTO
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._estimators.calibrating import read_bands
 from labelsure._estimators.regions.estimator import RegionEstimator
-from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._estimators.regions.rule import RegionAnswers
+from labelsure._registry.components import make_component
 from labelsure._registry.kinds import KINDS
-from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.walk import DEFAULT_BUDGET
 from labelsure._tables.shapes import Component, Seed
+from labelsure._training.learning import USUAL_FOLDS, Parts
 from labelsure._training.training import (
     Folds,
-    Source,
-    Training,
-    fit_measure,
-    is_pretrained,
-    needs_rows,
     read_cv,
-    training_evidence,
 )
-
-_USUAL_FOLDS = 5
 
 
 @stored("regions", "measure_")
@@ -104,7 +90,7 @@ class ConformalClassifier(RegionEstimator):
     measure: Component = None
     label_space: Component = KINDS["label_space"].default
     calibration_size: float | str = AUTO
-    cv: Folds = _USUAL_FOLDS
+    cv: Folds = USUAL_FOLDS
     smoothing: bool = False
     n_jobs: int | None = None
     random_state: Seed = None
@@ -120,31 +106,9 @@ class ConformalClassifier(RegionEstimator):
         """The fitted classifier, or None for precomputed probabilities."""
         return self.source_.classifier
 
-    def _train(self, training: Training) -> Callable[[], Evidence]:
-        # Everything quick to refuse comes before the classifier, which may take hours.
-        cv, measure = read_cv(self.cv), training.component("measure", self.measure)
-        self._fit_label_space(training)
-        read_bands(self.difficulty_bands)
-        training.usable_by("measure", measure)
-        if is_pretrained(self.estimator) and cv not in (None, _USUAL_FOLDS):
-            warn(
-                f"cv={cv!r} has no effect, since no classifier is trained. It needs an estimator "
-                "that is neither frozen nor precomputed.",
-                LabelsureWarning,
-            )
-        self.source_, evidence = self._train_source(training, cv)
-        report("fitting the measure")
-        self.measure_ = fit_measure(measure, evidence, training)
-        return evidence
+    def _parts(self) -> Parts:
+        cv, measure = read_cv(self.cv), make_component("measure", self.measure)
+        return Parts(self.estimator, None, measure, self.label_space, cv, self.n_jobs)
 
-    def _train_source(self, training: Training, cv: Folds) -> tuple[Source, Callable[[], Evidence]]:
-        source = Source.fit_and_report(self.estimator, training)
-        return source, cache(
-            partial(training_evidence, self.estimator, source, training, cv, self.n_jobs)
-        )
-
-    def _learners(self) -> list[str]:
-        return super()._learners() + ["classifier"] * needs_rows(self.measure, self.label_space)
-
-    def _kind(self) -> RegionAnswers:
+    def _rule(self) -> RegionAnswers:
         return self._scored_by(Scorer(self.measure_))

@@ -5,9 +5,8 @@ from typing import cast
 import attrs
 import numpy as np
 
-from labelsure._estimators.access import ask, kind_of, labelled_rows
-from labelsure._estimators.base import CalibratedEstimator, require_fitted
-from labelsure._estimators.regions.kind import RegionAnswers
+from labelsure._estimators.base import CalibratedEstimator, calibrated, require_fitted
+from labelsure._estimators.regions.rule import RegionAnswers
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
 from labelsure._search.ranking import Ranking, best_labelsets
@@ -16,7 +15,7 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._search.table import p_value_table, table_columns
 from labelsure._tables.shapes import Data, Floats, Ints
-from labelsure._training.training import Training, fit_label_space
+from labelsure._training.learning import Parts
 
 
 class RegionEstimator(CalibratedEstimator):
@@ -26,7 +25,7 @@ class RegionEstimator(CalibratedEstimator):
         It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
         whose columns are the labels.
         """
-        labelsets, _, _ = best_labelsets(self._regions().searcher(self._evidence(X)), 1)
+        labelsets, _, _ = best_labelsets(self._regions().searcher(calibrated(self).evidence(X)), 1)
         return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
 
     def p_value(self, X: Data, Y: Data, *, strata: Data = None) -> Floats:
@@ -47,17 +46,17 @@ class RegionEstimator(CalibratedEstimator):
         -------
         float array of shape (n,)
         """
-        kind, evidence = self._regions(), self._evidence(X)
-        rows = labelled_rows(self, X, Y)
-        function = kind.p_values(evidence, self._assign(X, strata, evidence, kind))
-        scores, inside = kind.least_scores(evidence, rows)
+        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
+        rows = model.labelled(X, Y)
+        function = rule.p_values(evidence, model.assign(X, strata, evidence))
+        scores, inside = rule.least_scores(evidence, rows)
         return np.where(inside, function.p_values(scores), 0.0)
 
     def p_value_table(self, X: Data, *, strata: Data = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
-        kind, evidence = self._regions(), self._evidence(X)
-        function = kind.p_values(evidence, self._assign(X, strata, evidence, kind))
-        return p_value_table(kind.scorer, kind.space, evidence, function, self.n_jobs)
+        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
+        function = rule.p_values(evidence, model.assign(X, strata, evidence))
+        return p_value_table(rule.scorer, rule.space, evidence, function, self.n_jobs)
 
     def candidates(self) -> Ints:
         """The multi-hot label-set of each column of `p_value_table`."""
@@ -87,8 +86,8 @@ class RegionEstimator(CalibratedEstimator):
         -------
         Regions
         """
-        kind = attrs.evolve(self._regions(), keep_best=keep_best)
-        regions: Regions = ask(self, X, significance, strata, kind)
+        self._regions()
+        regions: Regions = calibrated(self).at(significance, keep_best=keep_best).answer(X, strata)
         return attrs.evolve(regions, index=row_index(X))
 
     def predict_best(self, X: Data, k: int = 5, *, strata: Data = None) -> Ranking:
@@ -106,8 +105,8 @@ class RegionEstimator(CalibratedEstimator):
         -------
         Ranking
         """
-        kind = attrs.evolve(self._regions(), best=read_count(k, "k"))
-        return cast(Ranking, ask(self, X, np.nan, strata, kind))
+        self._regions()
+        return cast(Ranking, calibrated(self).at(best=read_count(k, "k")).answer(X, strata))
 
     def credibility(self, X: Data, *, strata: Data = None) -> Floats:
         """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
@@ -122,14 +121,18 @@ class RegionEstimator(CalibratedEstimator):
         second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
         return np.where(ranking.proved, 1 - second, 0.0)
 
+    def _usual_share(self, parts: Parts) -> float:
+        """Regions shrink with a better measure, more than with a larger calibration."""
+        return 0.25 if parts.adjusts else super()._usual_share(parts)
+
+    def _verify(self) -> None:
+        """Its rule needs the trained parts."""
+        read_count(self.search_budget, "search_budget")
+
     def _regions(self) -> RegionAnswers:
-        return cast(RegionAnswers, kind_of(self))
+        return cast(RegionAnswers, calibrated(self).rule)
 
     def _scored_by(self, scorer: Scorer) -> RegionAnswers:
         space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
         options = self.search_budget, self.n_jobs, rng, self.missing_labels, self.schema_.ancestry
         return RegionAnswers(self.label_names_, scorer, space, *options)
-
-    def _fit_label_space(self, training: Training) -> None:
-        read_count(self.search_budget, "search_budget")
-        self.label_space_ = fit_label_space(self.label_space, training)

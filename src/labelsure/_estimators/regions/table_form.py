@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from labelsure._contracts.exceptions import SearchWarning
-from labelsure._estimators.kind import Answer
+from labelsure._estimators.rule import Answer
 from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.spreadsheets import quoted
 from labelsure._runtime.warning import warn

@@ -3,9 +3,9 @@
 import attrs
 
 from labelsure._calibration.splits import AUTO
-from labelsure._estimators.access import ask
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._estimators.risk.kind import ControlledLabels, LabelRisks, RowRisk
+from labelsure._estimators.risk.rule import ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level
 from labelsure._registry.kinds import KINDS
 from labelsure._runtime.stored import stored
@@ -115,10 +115,15 @@ class RiskController(LabelEstimator):
         array of shape (n, d)
             0 and 1. Sparse if X holds sparse scores.
         """
-        return self._labelled(ask(self, X, significance, strata), X, as_frame)
+        return self._labelled(calibrated(self).at(significance).answer(X, strata), X, as_frame)
 
-    def _kind(self) -> ControlledLabels:
+    def _forced(self, X: Data) -> Data:
+        return super().predict(X)
+
+    def _rule(self) -> ControlledLabels:
         self._require_choice("guarantee", None, "expected", "pac")
         confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
-        kind = LabelRisks if self.per_label else RowRisk
-        return kind(self.label_names_, self.risk, self.guarantee, confidence, self.schema_.ancestry)
+        if self.per_label:
+            options = self.risk, self.guarantee, confidence, self.schema_.ancestry
+            return LabelRisks(self.label_names_, *options)
+        return RowRisk(self.label_names_, self.risk, self.guarantee, confidence, None)

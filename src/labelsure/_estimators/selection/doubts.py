@@ -5,6 +5,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from labelsure._contracts.evidence import Evidence
+from labelsure._runtime.graph import Graph
 from labelsure._search.ranking import search_best
 from labelsure._search.scorer import Scorer
 from labelsure._search.searcher import Searcher
@@ -29,6 +30,24 @@ def independent_doubts(proba: Cells, tolerance: int) -> Floats:
             ways = np.pad(sums[:, :-1], ((0, 0), (1, 0)))
     # Running sums, so that the zeros which a sparse row leaves out change no bit.
     return np.asarray(np.fmax(np.log1p(odds).cumsum(axis=1)[:, -1] - np.log1p(total), 0))
+
+
+def independent_nodes(graph: Graph, proba: str, tolerance: int) -> str:
+    """`independent_doubts` in ONNX."""
+    op = graph.op
+    sides = proba, op("Sub", 1.0, proba)
+    wrong, right = op("Min", *sides), op("Max", *sides)
+    lost = op("Sub", wrong, op("Sub", 1.0, right))  # What rounding took from 1 - wrong.
+    doubts = graph.row_sums(op("Sub", lost, op("Log", right)))
+    if not tolerance:
+        return doubts
+    terms = odds = op("Div", wrong, right)
+    totals = [graph.row_sums(terms)]
+    for _ in range(1, tolerance):
+        terms = op("Mul", odds, op("CumSum", terms, 1, exclusive=1))
+        totals.append(graph.row_sums(terms))
+    doubts = op("Sub", doubts, graph.log1p(op("Sum", *totals)))
+    return op("Where", op("Greater", doubts, 0.0), doubts, 0.0)
 
 
 @attrs.frozen(eq=False)

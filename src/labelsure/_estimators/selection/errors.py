@@ -1,64 +1,52 @@
 """Which rows are sure enough to accept, with the share of errors among them bounded."""
 
 import math
-from itertools import pairwise
 
 import attrs
 import numpy as np
-from scipy.special import betaincinv, expit
+from scipy.special import betaincinv
 
-from labelsure._calibration.bounds import anchored_shares, binomial, fallback, rows_for_confidence
-from labelsure._calibration.remembering import remembering
+from labelsure._calibration.curves import Curve, passing, rows_for_confidence
 from labelsure._calibration.scores import tie_ceiling, tie_floor
-from labelsure._calibration.splits import OUT_OF_FOLD_CURE
+from labelsure._calibration.shortage import Shortage
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Floats, Ints
 
-# For files of format version 2: log-odds of being wrong, closely spaced where they are moderate.
-_LOG_ODDS = np.sinh(np.linspace(-3.5, 6.5, 801))
-_GRID = np.logaddexp(0, _LOG_ODDS)
 _FEWEST_ROWS_TO_QUOTE = 30
 _FIRST_START, _START_FACTOR = 5, 1.6  # The first has rows enough to expect so many errors.
 
 
-@stored("selection-errors", "doubts", "wrong", "by_count")
+@stored("selection-errors", "doubts", "wrong")
 @attrs.frozen(eq=False)
 class SelectionErrors:
     """The calibration rows, surest first. `wrong[k]` of the first k are wrong."""
 
     doubts: Floats
     wrong: Ints
-    by_count: bool = False
 
     @classmethod
     def of(cls, doubts: Floats, is_wrong: Bools) -> "SelectionErrors":
         # Ties come in random order, since the user's order may follow the labels.
         shuffled = np.random.default_rng(0).permutation(len(doubts))
         order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
-        return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]), True)
+        return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]))
 
     @property
     def n_rows(self) -> int:
         return len(self.doubts)
 
     def without_rows(self) -> "SelectionErrors":
-        return SelectionErrors(self.doubts[:0], self.wrong[:1], True)
+        return SelectionErrors(self.doubts[:0], self.wrong[:1])
 
-    @remembering
-    def threshold(self, significance: float, confidence: float) -> float | None:
-        """The largest doubt that learn then test accepts, or None."""
-        if self.by_count:
-            return self._threshold_by_count(significance, 1 - confidence)
-        selected = np.searchsorted(self.doubts, _GRID, "right")
-        shares = (1 - confidence) * anchored_shares(expit(_LOG_ODDS), significance)
-        passed = fallback(binomial(self.wrong[selected], selected, significance), shares)
-        return float(_GRID[passed][-1]) if passed.any() else None
+    @property
+    def runs(self) -> list[Floats]:
+        return [self.doubts]
 
-    def _threshold_by_count(self, risk: float, error_rate: float) -> float | None:
-        """Test the k surest rows for every k in turn, from each of a few starts until one fails.
+    def threshold(self, risk: float, error_rate: float) -> float | None:
+        """The largest doubt that is accepted, or None.
 
-        Each start brings its share of the error rate, and a run that reaches the next keeps its
-        own. docs/guarantees.md has the proof.
+        It tests the k surest rows for every k in turn, from each of a few starts until one fails.
+        docs/guarantees.md has the proof.
         """
         if not (n_rows := int(np.searchsorted(self.doubts, np.inf))):
             return None
@@ -67,20 +55,15 @@ class SelectionErrors:
         starts = np.rint(first * (n_rows / first) ** np.linspace(0, 1, n_starts)).astype(int)
         # A right row only lowers the p-value, so a run can fail only at its start or a wrong row.
         counts = np.union1d(starts, 1 + np.flatnonzero(np.diff(self.wrong[: n_rows + 1])))
-        p_values, edges = binomial(self.wrong[counts], counts, risk), counts.searchsorted(starts)
-        counts, held = np.append(counts, n_rows + 1), 0.0
-        passed = np.zeros(n_rows + 1, dtype=bool)
-        for start, end in pairwise([*edges.tolist(), len(p_values)]):
-            held += error_rate / n_starts
-            if (failing := p_values[start:end] > held).any():
-                end, held = start + int(failing.argmax()), 0.0
-            passed[counts[start] : counts[end]] = True
+        shares = np.zeros(len(counts))
+        np.add.at(shares, counts.searchsorted(starts), error_rate / n_starts)
+        tested = passing([(Curve(self.wrong[counts], counts), risk)], shares, error_rate)
+        passed = np.append(False, tested)[counts.searchsorted(np.arange(1, n_rows + 1), "right")]
         # The threshold lies just below the next doubt, and so never parts rows that tie.
         cuts = np.append(tie_floor(self.doubts[1:n_rows]), np.finfo(float).max)
-        usable = cuts[passed[1:] & (cuts > self.doubts[:n_rows])]
+        usable = cuts[passed & (cuts > self.doubts[:n_rows])]
         return float(usable[-1]) if len(usable) else None
 
-    @remembering
     def within_budget(self, review: float, error_rate: float) -> tuple[float, float, float]:
         """The threshold that leaves this share to review, the share that it does, and its error.
 
@@ -105,7 +88,7 @@ class SelectionErrors:
         passing = ranked[ranked <= significance * np.arange(1, len(ranked) + 1) / len(ranked)]
         return np.asarray(p_values <= passing.max(initial=0))
 
-    def obstacle(self, significance: float, confidence: float | None) -> str | None:
+    def shortage(self, significance: float, confidence: float | None) -> Shortage | None:
         """Why nothing is selected. For a batch, None if the calibration rows are not the cause."""
         n_rows = int((self.doubts < np.inf).sum())
         ends = np.flatnonzero(np.diff(self.doubts[:n_rows], append=np.inf) > 0) + 1
@@ -116,11 +99,11 @@ class SelectionErrors:
             if confidence
             else int(1 / significance)
         )
+        shortage = Shortage(
+            f"no row can be selected at significance={significance}", n_rows, needed
+        )
         if n_rows < needed:
-            return (
-                f"{n_rows} calibration rows could be selected, and at least {needed} are needed. "
-                + OUT_OF_FOLD_CURE.removesuffix(".")
-            )
+            return shortage
         ends = ends[ends >= min(n_rows, max(needed, _FEWEST_ROWS_TO_QUOTE))]
         best = ends[np.argmin((self.wrong[ends] + 1) / ends)]
         cure = (
@@ -128,7 +111,8 @@ class SelectionErrors:
             if self.wrong[best] < significance * best
             else "raise tolerance"
         )
-        return (
-            f"even among the surest {best} of {self.n_rows} calibration rows, {self.wrong[best]} "
-            f"are wrong. Raise significance, {cure}, or use a recalibrator or a better model"
+        return shortage._replace(
+            otherwise=f"even among the surest {best} of {self.n_rows} calibration rows, "
+            f"{self.wrong[best]} are wrong. Raise significance, {cure}, or use a recalibrator or a "
+            "better model"
         )

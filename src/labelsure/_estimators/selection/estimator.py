@@ -1,8 +1,7 @@
 """The rows whose predicted label-set can be accepted without review."""
 
-import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import attrs
@@ -10,20 +9,20 @@ import numpy as np
 import pandas as pd
 
 from labelsure._calibration.splits import AUTO
-from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.access import ask, has_groups, kind_of
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.base import calibrated
+from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.selection.doubts import BestLabelsets
-from labelsure._estimators.selection.kind import Selection, Selections
+from labelsure._estimators.selection.rule import BatchSelections, Selection, Selections
+from labelsure._estimators.thresholds import likelier_labels
 from labelsure._inputs.numbers import read_level, read_tolerance
-from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Component, Data, Seed
-from labelsure._training.training import Training, fit_label_space, fit_measure, needs_rows
+from labelsure._training.learning import Learnt
+from labelsure._training.training import Training
 
 _USUAL_REVIEWS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 _BUDGETS = 100  # They share the confidence.
@@ -101,16 +100,14 @@ class SelectiveClassifier(LabelEstimator):
 
     measure_: Component = attrs.field(init=False)
 
-    _budget = cast(tuple[float, float] | None, None)  # Set on the copy that a policy serves.
-
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels: the measure's best label-set, or else those likelier than not.
 
         The guarantee is about these labels, in the rows that `select` accepts.
         """
-        if (kind := cast(Selections, kind_of(self))).best is None:
-            return super().predict(X, as_frame=as_frame)
-        return self._labelled(kind.judged(self._evidence(X))[0].astype(np.int64), X, as_frame)
+        model = calibrated(self)
+        cells = cast(Selections, model.rule).judged(model.evidence(X))[0]
+        return self._labelled(likelier_labels(cells), X, as_frame)
 
     def select(self, X: Data, significance: float = 0.1, *, strata: Data = None) -> Bools:
         """Which rows to accept. If the calibration rows allow none, a warning says why.
@@ -128,7 +125,7 @@ class SelectiveClassifier(LabelEstimator):
         -------
         bool array of shape (n,)
         """
-        selection: Selection = ask(self, X, significance, strata)
+        selection: Selection = calibrated(self).at(significance).answer(X, strata)
         return selection.selected
 
     def tradeoff(self, review: float | Sequence[float] | None = None) -> pd.DataFrame:
@@ -150,83 +147,59 @@ class SelectiveClassifier(LabelEstimator):
             any stratum. It is NaN where no row would be selected.
         """
         shares = _USUAL_REVIEWS if review is None else np.atleast_1d(review).tolist()
-        shares = [read_level(share, "review") for share in shares]
-        kind = cast(Selections, kind_of(self))
-        if kind.confidence is None:
-            raise ValueError(
-                "A review budget needs a confidence, and this model's is None. Set one, such as "
-                "confidence=0.9."
-            )
-        each = self._calibration(kind).calibrators.values()
-        error_rate = (1 - kind.confidence) / (_BUDGETS * len(each))
-        bounds = [
-            np.fmax.reduce([own.within_budget(_whole(share), error_rate)[2] for own in each])
-            for share in shares
-        ]
+        bounds = [_budget(calibrated(self), share)[2] for share in shares]
         return pd.DataFrame({"review": shares, "error_at_most": bounds})
 
-    def _kind(self) -> Selections:
+    def _rule(self) -> Selections:
         tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
         best = None
         if hasattr(self, "measure_"):
             best = BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
-        return Selections(
-            self.label_names_, tolerance, confidence, bool(self.empty_only), best, self._budget
+        rule = Selections if confidence else BatchSelections
+        return rule(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
+
+    def _learn(self, training: Training) -> Learnt:
+        learnt = super()._learn(training)
+        if learnt.measure is not None:  # A search that is too large is refused before calibration.
+            first = learnt.source.evidence(training.take(np.arange(1)).X)
+            BestLabelsets(Scorer(learnt.measure), Space(learnt.label_space)).searcher(first)
+        return learnt
+
+
+def _budget(model: Calibrated, review: float) -> tuple[float, float, float]:
+    """The share in whole percents, the share that ties make it, and the error that is signed."""
+    if not (confidence := cast(Selections, model.rule).confidence):
+        raise ValueError(
+            "A review budget needs a confidence, and this model's is None. Set one, such as "
+            "confidence=0.9."
         )
-
-    def _train(self, training: Training) -> Callable[[], Evidence] | None:
-        if self.measure is None:
-            return super()._train(training)
-        self.label_space_ = fit_label_space(self.label_space, training)
-        training.usable_by("measure", measure := training.component("measure", self.measure))
-        evidence = self._train_source(training)
-        report("fitting the measure")
-        self.measure_ = fit_measure(measure, evidence, training)
-        # A search that is too large is refused now, even if calibration comes later.
-        first = self.source_.evidence(training.take(np.arange(1)).X)
-        BestLabelsets(Scorer(self.measure_), Space(self.label_space_)).searcher(first)
-        return evidence
-
-    def _learners(self) -> list[str]:
-        learns = self.measure is not None and needs_rows(self.measure, self.label_space)
-        return super()._learners() + ["recalibrator"] * learns
-
-    def _takes_sparse(self) -> bool:
-        measure = getattr(self, "measure_", None) if hasattr(self, "seen_") else self.measure
-        return measure is None and super()._takes_sparse()
+    whole = math.floor(round(read_level(review, "review") * _BUDGETS, 6)) / _BUDGETS
+    each = model.strata.calibrators.values()
+    error_rate = (1 - confidence) / (_BUDGETS * len(each))
+    _, shares, bounds = np.transpose([own.within_budget(whole, error_rate) for own in each])
+    reviewed = np.average(shares, weights=[own.n_rows for own in each])
+    return whole, float(reviewed), float(np.fmax.reduce(bounds))
 
 
-def _whole(review: float) -> float:
-    return math.floor(round(review * _BUDGETS, 6)) / _BUDGETS
-
-
-def budget_of(model: object, review: float) -> tuple[float, float]:
+def budget_of(model: Calibrated, review: float) -> tuple[float, float]:
     """The share of rows that is left to review, and the level that is kept."""
-    if not isinstance(model, SelectiveClassifier):
-        raise ValueError(f"review is for a SelectiveClassifier, and not a {type(model).__name__}.")
-    level = model.tradeoff(review)["error_at_most"].item()
-    if has_groups(model):
+    if not isinstance(model.estimator, SelectiveClassifier):
+        raise ValueError(f"review is for a SelectiveClassifier, and not a {model.name}.")
+    whole, reviewed, level = _budget(model, review)
+    if model.has_groups:
         raise GuaranteeError(
             "This model counts each group once, so a review budget would too. If large groups have "
             "harder rows, a far larger share of all rows would go to review. Give significance."
         )
-    each = model.calibration_.calibrators.values()
-    reviewed = sum(own.within_budget(_whole(review), 0.1)[1] * own.n_rows for own in each)
     if not level < 1:
         raise GuaranteeError(
             f"With review={review}, no calibration row is both selected and right, so nothing can "
             "be promised. Calibrate on more rows, or choose another share from tradeoff()."
         )
-    if (share := reviewed / sum(own.n_rows for own in each)) > review + _BUDGET_SLACK:
+    if reviewed > review + _BUDGET_SLACK:
         raise GuaranteeError(
-            f"review={review} cannot be met: about {share:.0%} of rows would need a review, since "
-            f"many tie at the threshold, or can never be selected. Give review={_whole(share):g}."
+            f"review={review} cannot be met: about {reviewed:.0%} of rows would need a review, "
+            f"since many tie at the threshold, or are never selected. Give review={reviewed:.2f}."
         )
-    return _whole(review), level
-
-
-def with_budget(model: CalibratedEstimator, budget: tuple[float, float]) -> CalibratedEstimator:
-    served = copy.copy(model)
-    served._budget = budget
-    return served
+    return whole, level

@@ -3,13 +3,13 @@
 import attrs
 
 from labelsure._calibration.splits import AUTO
-from labelsure._estimators.access import ask
-from labelsure._estimators.base import require_fitted
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._estimators.verdicts.kind import JointVerdicts, LabelVerdicts, Verdicts
+from labelsure._estimators.verdicts.rule import JointVerdicts, LabelVerdicts, Verdicts
 from labelsure._inputs.numbers import read_tolerance
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Component, Data, Levels, Seed
+from labelsure._training.learning import Parts
 
 
 @stored("verdicts")
@@ -104,18 +104,19 @@ class VerdictClassifier(LabelEstimator):
         array of shape (n, d)
             Sparse if X holds sparse scores and the guarantee is "joint".
         """
-        require_fitted(self)
-        verdicts = ask(self, X, significance, strata, self._kind(split_undecided))
-        return self._labelled(verdicts, X, as_frame)
+        model = calibrated(self).at(significance, split_undecided=split_undecided)
+        return self._labelled(model.answer(X, strata), X, as_frame)
 
-    def _kind(self, split_undecided: bool = False) -> Verdicts:
+    def _rule(self) -> Verdicts:
         self._require_choice("guarantee", "joint", "per-label")
-        tolerance = read_tolerance(self.tolerance, len(self.label_names_))
-        if tolerance and self.guarantee != "joint":
+        tolerance = read_tolerance(self.tolerance, len(names := self.label_names_))
+        if self.guarantee == "joint":
+            return JointVerdicts(
+                names, tolerance=tolerance, is_recalibrated=self.recalibrator is not None
+            )
+        if tolerance:
             raise ValueError(f"tolerance={tolerance} applies only to guarantee='joint'.")
-        kind = JointVerdicts if self.guarantee == "joint" else LabelVerdicts
-        options = self.recalibrator is not None, split_undecided, self.schema_.ancestry
-        return kind(self.label_names_, self.guarantee, tolerance, *options)
+        return LabelVerdicts(names, self.schema_.ancestry)
 
-    def _takes_sparse(self) -> bool:
-        return self.guarantee == "joint" and super()._takes_sparse()
+    def _parts(self) -> Parts:
+        return attrs.evolve(super()._parts(), needs_every_cell=self.guarantee != "joint")

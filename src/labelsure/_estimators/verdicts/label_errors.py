@@ -5,25 +5,12 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._calibration.remembering import remembering
 from labelsure._calibration.scores import misses_allowed, tie_ceiling, with_float32_margin
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import cut, in_blocks, packed, row_blocks, without
+from labelsure._tables.cells import cut, row_blocks
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _MOST_DOUBLES = 1 << 23  # Past it, errors are rounded up to single precision.
-
-
-def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
-    """Each row's largest error once k are forgiven, among its known labels."""
-
-    def of_block(p: Cells, y: Cells, hidden: Cells) -> Any:
-        errors = packed(without(abs(y - p), hidden))
-        if k >= errors.shape[1]:
-            return np.zeros(len(errors))
-        return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
-
-    return np.asarray(in_blocks(of_block, proba, Y, unknown))
 
 
 @stored("label-errors", "errors", "counts")
@@ -55,10 +42,14 @@ class LabelErrors:
     def n_rows(self) -> int:
         return int(self.counts[0].sum())
 
+    @property
+    def runs(self) -> list[Floats]:
+        runs = np.split(self.errors.astype(float), self.counts.cumsum()[:-1])
+        return runs[::2] + runs[1::2]
+
     def without_rows(self) -> "LabelErrors":
         return LabelErrors(np.empty(0), 0 * self.counts)
 
-    @remembering
     def thresholds(self, levels: Floats) -> Floats:
         """(d, 2): the largest error that conforms. It is infinite where the rows are too few."""
         ranks = misses_allowed(self.counts, levels)

@@ -1,13 +1,48 @@
-"""Learning of a hierarchy from a label space, and which labels the model then has."""
+"""The door of `fit`: the user's tables are read once, as `Rows` and a `Schema` for later ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import attrs
+from scipy import sparse
 
 from labelsure._contracts.exceptions import LabelsureWarning, PluginError
 from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.labels import read_label_names
 from labelsure._inputs.pairing import Header, column_names, shown, stems
+from labelsure._inputs.probabilities import as_probability_table, read_probabilities
+from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe, make_component
 from labelsure._runtime.warning import warn
+from labelsure._schema.schema import Schema
+from labelsure._tables.cells import densified
 from labelsure._tables.shapes import Data
+from labelsure._training.learning import Parts
+from labelsure._training.training import is_precomputed
+
+
+def read_first(
+    X: Data,
+    Y: Data,
+    names: Sequence[str] | None,
+    beside: Sequence[Data],
+    parts: Parts,
+    missing: str,
+) -> tuple[Rows, Schema]:
+    """`beside` has the strata, the groups and the weights."""
+    truth = read_label_names(Y, names)
+    if is_scores := is_precomputed(parts.estimator):
+        X = as_probability_table(X, truth)
+        X = X if parts.takes_sparse else densified(X, "This model")
+        if scored := column_names(X):
+            truth = read_label_names(Y, names, scored)
+    ancestry = ancestry_of(parts.label_space, truth, X if is_scores else None)
+    given = ancestry.names[: ancestry.n_given] if ancestry else truth
+    is_sparse = is_scores and sparse.issparse(X)
+    rows = Rows.read(X, Y, truth, *beside, missing=missing, is_sparse=is_sparse, ancestry=ancestry)
+    schema = Schema.of(rows.X, given, is_scores).with_keys(*beside[:2])
+    if is_scores:  # Before the split, so that an error gives the row as the user knows it.
+        read_probabilities(rows.X, schema.columns or given)
+    return rows, attrs.evolve(schema, ancestry=ancestry)
 
 
 def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry | None:

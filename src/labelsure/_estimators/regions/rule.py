@@ -1,15 +1,14 @@
-"""Regions of label-sets, as a kind of answer."""
+"""Regions of label-sets."""
 
 import attrs
 import numpy as np
 
-from labelsure._calibration.p_values import PValueFunction
+from labelsure._calibration.p_values import PValueFunction, draws_for
 from labelsure._calibration.scores import Calibration, tie_ceiling
-from labelsure._calibration.smoothing import draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import own_copy
-from labelsure._estimators.kind import Answer, AnswerKind, Promise, Sizes
 from labelsure._estimators.regions.table_form import RegionTable
+from labelsure._estimators.rule import Answer, Promise, Rule, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._inputs.ancestry import Ancestry
@@ -21,13 +20,13 @@ from labelsure._search.regions import Regions, holds, within_budget
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
-from labelsure._tables.shapes import Bools, Floats, Levels
+from labelsure._tables.shapes import Bools, Floats
 
 _BRIEF_BUDGET = 10**6
 
 
 @attrs.frozen(eq=False)
-class RegionAnswers(AnswerKind):
+class RegionAnswers(Rule):
     """With `best`, an answer is that many label-sets instead. `limit` shortens its table."""
 
     scorer: Scorer
@@ -40,6 +39,12 @@ class RegionAnswers(AnswerKind):
     keep_best: bool = False
     best: int | None = None
     limit: int | None = None
+
+    is_searched = True
+
+    @property
+    def is_nested(self) -> bool:
+        return True
 
     def calibrate(self, evidence: Batch, rows: Rows, float32: bool) -> Calibration:
         scores, inside = self.least_scores(evidence, rows)
@@ -63,17 +68,22 @@ class RegionAnswers(AnswerKind):
     def p_values(self, evidence: Batch, assignment: Assignment) -> PValueFunction:
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
-    def answer(self, evidence: Batch, assignment: Assignment, significance: Levels) -> Answer:
+    def answer(self, evidence: Batch, assignment: Assignment) -> Answer:
         searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
             return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
-        significance = read_level(significance)
-        safe_answer = "those regions are the whole label space"
+        if self.extreme:
+            is_safe = self.extreme == "safe"
+            thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
+            return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
+        significance = read_level(self.level)
         # A hierarchy by itself holds every truth, since that is closed upward.
         is_whole = self.ancestry and not any(own.n_outside for own in assignment.calibrators)
         restricted = not (is_whole or self.space.is_powerset)
-        thresholds = function.thresholds(significance, safe_answer, restricted)
+        thresholds = function.thresholds(significance, restricted)
+        if assignment.blank is not None:
+            thresholds[assignment.blank] = np.inf
         if self.keep_best:
             thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
         return Regions(significance, searcher, function, thresholds, *self._for_truth)
@@ -82,18 +92,9 @@ class RegionAnswers(AnswerKind):
     def _for_truth(self) -> tuple[str, Ancestry | None, int]:
         return self.missing_labels, self.ancestry, self.budget
 
-    def extreme(self, evidence: Batch, assignment: Assignment, is_safe: bool) -> Regions:
-        searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
-        thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
-        return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
-
-    def is_idle(self, assignment: Assignment, significance: Levels) -> bool:
+    def is_idle(self, assignment: Assignment) -> bool:
         function = PValueFunction(assignment, np.ones(len(assignment.index)))
-        limits = function.thresholds(read_level(significance), "those regions hold every label-set")
-        return bool((limits == np.inf).all())
-
-    def is_nested(self) -> bool:
-        return True
+        return bool((function.thresholds(read_level(self.level)) == np.inf).all())
 
     def pooled(self, calibrators: list[Calibration]) -> Calibration:
         scores = np.concatenate([own.scores for own in calibrators])
@@ -109,9 +110,9 @@ class RegionAnswers(AnswerKind):
             raise ValueError("answer must be the Regions that this model gave.")
         return answer
 
-    def wording(self, significance: Levels) -> Wording:
+    def wording(self) -> Wording:
         return Wording(
-            f"On average, at least {share_kept(significance)} of rows have their true label-set "
+            f"On average, at least {share_kept(self.level)} of rows have their true label-set "
             "in their region, the list of label-sets that the model cannot rule out.",
             task="It gives the rows short lists of the label combinations that may be true.",
             unit="label-sets",
@@ -123,16 +124,14 @@ class RegionAnswers(AnswerKind):
             "{n_empty:,} lists are empty.",
         )
 
-    def promises(self, answer: Regions, rows: Rows, significance: Levels) -> list[Promise]:
+    def promises(self, answer: Regions, rows: Rows) -> list[Promise]:
         losses = np.where(holds(answer, rows.Y, rows.unknown), 0.0, 1.0)
         is_smoothed = self.smoothing is not None
-        return [Promise(losses, read_level(significance), by_rank=True, is_smoothed=is_smoothed)]
+        return [Promise(losses, read_level(self.level), by_rank=True, is_smoothed=is_smoothed)]
 
-    def sizes(self, answer: Regions) -> Sizes:
+    def sizes(self, answer: Regions, is_brief: bool = False) -> Sizes:
+        answer = within_budget(answer, _BRIEF_BUDGET) if is_brief else answer
         return Sizes(answer.sizes, answer.complete)
-
-    def briefly(self, answer: Regions) -> Regions:
-        return within_budget(answer, _BRIEF_BUDGET)
 
     def table_form(self) -> TableForm:
         return RegionTable(self.label_names, is_ranking=bool(self.best), limit=self.limit)

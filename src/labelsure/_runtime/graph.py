@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from labelsure._runtime.extras import import_extra
+from labelsure._tables.shapes import Ints
 
 Shape: TypeAlias = list[int | str]
 
@@ -32,6 +33,23 @@ class Graph:
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
         return self.op("Cast", value, to=self._type(dtype))
+
+    def flags(self, comparison: str, left: str, right: str | float) -> str:
+        return self.cast(self.op(comparison, left, right), float)
+
+    def row_sums(self, table: str) -> str:
+        return self.op("ReduceSum", table, [1], keepdims=0)
+
+    def reduced(self, reduction: str, table: str, columns: Ints, values: str) -> str:
+        places = self.op("Expand", columns, self.op("Shape", values))
+        return self.op("ScatterElements", table, places, values, axis=1, reduction=reduction)
+
+    def spread(self, table: str, steps: list[tuple[Ints, Ints, Ints]]) -> str:
+        """Each cell raised to the largest that reaches it by these steps of an `Ancestry`."""
+        for sources, starts, targets in steps:
+            each = np.repeat(targets, np.diff(starts, append=len(sources)))
+            table = self.reduced("max", table, each, self.op("Gather", table, sources, axis=1))
+        return table
 
     def log1p(self, x: str) -> str:
         """ONNX has none. The quotient cancels the rounding of 1 + x."""

@@ -1,0 +1,180 @@
+"""A fitted model as one frozen value. It reads later rows, and answers them by its rule."""
+
+import copy
+from functools import cached_property
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from labelsure._calibration.leaks import Seen
+from labelsure._calibration.settings import is_same
+from labelsure._calibration.strata import Assignment, Strata
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._estimators.rule import USUAL_LEVEL, Answer, Rule, Said
+from labelsure._inputs.keys import Keys, known_keys
+from labelsure._inputs.pairing import column_names, require_same_order, row_index
+from labelsure._inputs.precision import before_rounding
+from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
+from labelsure._inputs.rows import Rows
+from labelsure._inputs.tables import read_rows
+from labelsure._schema.schema import FRAME, Schema
+from labelsure._tables.cells import densified
+from labelsure._tables.containers import count_rows
+from labelsure._tables.shapes import Cells, Data, Levels
+
+GROUPED = " Each group counts once, however many rows it has."
+_APPROXIMATE = (
+    " This promise is approximate: the same rows trained and calibrated the model, out of fold, "
+    "and there is no proof for that."
+)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class Calibrated:
+    """`calibration` is None until there is one. If it cannot serve the rule, `fault` says why."""
+
+    estimator: Any  # A copy of the one that this was made from, for its parameters.
+    schema: Schema
+    source: Any  # A `Source`, or RAkEL's ensemble.
+    rule: Rule
+    seen: Seen
+    calibration: Strata | None
+    fault: str
+    takes_sparse: bool
+
+    @property
+    def name(self) -> str:
+        return type(self.estimator).__name__
+
+    @property
+    def label_names(self) -> tuple[str, ...]:
+        return self.rule.label_names
+
+    @property
+    def strata(self) -> Strata:
+        """The calibration, which must be there."""
+        if self.fault or self.calibration is None:
+            raise NotFittedError(self.fault)
+        return self.calibration
+
+    @property
+    def has_groups(self) -> bool:
+        return ((self.calibration and self.calibration.seen) or self.seen).has_groups
+
+    @property
+    def promise(self) -> str:
+        """The guarantee in words, with every condition that weakens it."""
+        return (
+            self.rule.wording().statement
+            + GROUPED * self.has_groups
+            + _APPROXIMATE * self.strata.is_approximate
+            + " Only tested labels count." * bool(self.estimator.missing_labels == "ignore")
+            + f" {self.strata.flaw}".rstrip()
+        )
+
+    def at(self, level: Levels = USUAL_LEVEL, **options: Any) -> "Calibrated":
+        """With its rule at this level. The last one is kept, with the limits that it has found."""
+        if not ((last := self._last[0]) and is_same(last[0], (level, options))):
+            level = copy.deepcopy(level)
+            rule = attrs.evolve(self.rule, level=level, **options)
+            last = self._last[0] = (level, options), attrs.evolve(self, rule=rule)
+        return last[1]
+
+    @cached_property
+    def _last(self) -> list[tuple[object, "Calibrated"] | None]:
+        return [None]
+
+    def answer(self, X: Data, strata: Data = None) -> Answer:
+        evidence = self.evidence(X)
+        return self.rule.answer(evidence, self.assign(X, strata, evidence))
+
+    def read(self, X: Data) -> Data:
+        """X as the model takes it, in a form that can be sliced by row."""
+        if self.schema.is_scores:
+            X = as_probability_table(X, self.schema.labels)
+            if sparse.issparse(X) and self.calibration:
+                self.calibration.gaps.require_as_many(X, self.calibration.is_sparse)
+            X = X if self.takes_sparse else densified(X, f"This {self.name}")
+            if self.schema.form == FRAME and not column_names(X):
+                fitted_on = self.estimator.feature_names_in_
+                refuse_unnamed(fitted_on, self.schema.columns, self.schema.labels)
+        return self.schema.read(read_rows(X)[0])
+
+    def evidence(self, X: Data) -> Said:
+        """What the answers are made from."""
+        evidence = self.source.evidence(X := self.read(X), getattr(self.estimator, "n_jobs", None))
+        if self.calibration and self.calibration.gaps.fewest:
+            self.calibration.gaps.require_as_many(X, True)
+        return evidence
+
+    def proba(self, X: Data, evidence: Said = None) -> Cells:
+        """The label probabilities behind the evidence. RAkEL asks its classifiers again."""
+        if isinstance(evidence := self.evidence(X) if evidence is None else evidence, Evidence):
+            return proba_of(evidence)
+        return self.source.proba(self.read(X))
+
+    def assign(self, X: Data, strata: Data, evidence: Said) -> Assignment:
+        calibration, n_rows = self.strata, len(evidence)
+        proba = None if calibration.edges is None else proba_of(evidence)
+        assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
+        if calibration.gaps.has_blank or not isinstance(evidence, Evidence):
+            return assignment
+        blank = calibration.gaps.blank_rows(evidence.X)
+        return assignment if blank is None else attrs.evolve(assignment, blank=blank)
+
+    def strata_of(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
+        """Those given, or else those in X's own columns, under the names that the model knows."""
+        if strata is None and (strata := self.schema.strata_in(X)) is None:
+            return None
+        require_same_order(row_index(X), strata=strata)
+        known = self.calibration.calibrators if self.calibration else {}
+        return known_keys(strata, n_rows, known.keys())
+
+    def groups_of(self, X: Data, groups: Data) -> Data:
+        """Those given, or else those in X's own column."""
+        require_same_order(row_index(X), groups=groups)
+        if groups is not None or not self.schema.groups:
+            return groups
+        return attrs.evolve(self.schema, strata=(self.schema.groups,)).strata_in(X)
+
+    def labelled(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Rows:
+        read, ancestry = self.read(X), self.schema.ancestry
+        require_same_order(row_index(X), Y=Y)
+        return Rows.read(
+            read,
+            Y,
+            () if ancestry else self.label_names,
+            self.strata_of(X, strata, count_rows(read)),
+            self.groups_of(X, groups),
+            missing=self.estimator.missing_labels,
+            is_sparse=self.schema.is_scores and sparse.issparse(read),
+            ancestry=ancestry,
+        )
+
+    def thresholds(self) -> pd.DataFrame:
+        """The rule as a table that says how it is to be used."""
+        calibration, source = self.strata, self.source
+        columns = self.rule.table(assignment := calibration.each_once())
+        if source.recalibrator or source.ancestry:
+            columns["applies_to"] = np.array("predict_proba, not the raw scores")
+        else:
+            for name in columns.keys() - {"between"}:
+                is_floor = name != "absent_at_most"
+                columns[name] = before_rounding(columns[name], source.rounding, is_floor)
+        if calibration.edges is not None:
+            tops = dict(zip(calibration.bands, [*calibration.edges, np.inf], strict=True))
+            columns["entropy_up_to"] = np.c_[[tops.get(str(n), np.inf) for n in assignment.strata]]
+        if calibration.edges is not None or calibration.n_columns:
+            steps = ["a row gets the safest of its lines", *np.ravel(columns.get("then", []))]
+            columns["then"] = np.array(", and ".join(steps))
+        index = pd.Index(self.label_names, name="label")
+        if assignment.strata != [None]:
+            strata = ["all rows" if name is None else name for name in assignment.strata]
+            index = pd.MultiIndex.from_product([strata, index], names=["stratum", "label"])
+        shape = len(assignment.strata), len(self.label_names)
+        cells = {name: np.broadcast_to(own, shape).ravel() for name, own in columns.items()}
+        return pd.DataFrame(cells, index)

@@ -1,0 +1,294 @@
+"""Labels under risk control: with one threshold, or one for each label.
+
+A label is predicted if its probability reaches the threshold, so a limit is minus the threshold.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._calibration.curves import rows_for_confidence
+from labelsure._calibration.scores import rows_needed
+from labelsure._calibration.shortage import SHORTAGES_SHOWN, Shortage
+from labelsure._calibration.strata import Assignment, Summary, among
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.risk.grid import LabelPrecisions, TestedCurve
+from labelsure._estimators.risk.losses import RowLoss
+from labelsure._estimators.risk.monotone import LabelRecalls, MonotoneCurve
+from labelsure._estimators.rule import Answer, Promise
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare, filled
+from labelsure._estimators.wording import Wording, label_counts, share_kept, sureness
+from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.numbers import read_level, read_levels
+from labelsure._inputs.rows import Rows
+from labelsure._registry.kinds import LABEL_MEASURES
+from labelsure._runtime.graph import Graph
+from labelsure._tables.cells import as_sparse, values_at, without
+from labelsure._tables.shapes import Bools, Cells, Component, Floats, Ints
+
+_RECALL, _PRECISION = LABEL_MEASURES
+_ON_ONE_LABEL: dict[str, list[list[float]]] = {
+    _RECALL: [[np.nan, 1], [np.nan, 0]],
+    _PRECISION: [[np.nan, np.nan], [1, 0]],
+}
+_USUAL_CONFIDENCE = 0.9
+_TALLY = (
+    "The {n_rows:,} rows have {n_true:,} true labels. The model found {n_found:,} of those, and "
+    "gave {n_added:,} wrong ones."
+)
+_BINARY_TALLY = " Of the {n_counted:,} rows that count, {n_lost:,.0f} fell short."
+
+
+@attrs.frozen(eq=False)
+class ControlledLabels(ThresholdRule):
+    risk: Component
+    guarantee: str | None
+    asked_confidence: float | None
+    ancestry: Ancestry | None  # If the ancestors of each predicted label are added.
+
+    @cached_property
+    def loss(self) -> RowLoss:
+        return RowLoss.make(self.risk, self.label_names)
+
+    @cached_property
+    def confidence(self) -> float | None:
+        """None for a guarantee in expectation."""
+        if self.guarantee == "expected" and not self.is_nested:
+            raise ValueError(
+                f'{self.loss} is not monotone, so guarantee="expected" cannot be given: that '
+                'needs a loss that moves only one way as labels are added. Use "pac", which holds '
+                "with a set confidence."
+            )
+        if self.guarantee == "expected" and self.asked_confidence:
+            raise ValueError(
+                f'confidence={self.asked_confidence} cannot go with guarantee="expected", which '
+                "holds only on average. Leave one of them out."
+            )
+        is_pac = not self.is_nested or self.guarantee == "pac"
+        return self.asked_confidence or (_USUAL_CONFIDENCE if is_pac else None)
+
+    @cached_property
+    def is_every_label_safe(self) -> bool:
+        return self.loss.falls
+
+    def _rows_needed(self, level: float) -> int:
+        if self.confidence is None:
+            return rows_needed(level)
+        return rows_for_confidence(level, 1 - self.confidence)
+
+    def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
+        labels = compare(np.greater_equal, proba_of(evidence), index, -limits[:, 0])
+        labels = filled(labels, blank, 1) if self.is_every_label_safe else labels
+        # To add a label never lowers its recall. For precision, there is none to add.
+        return self.ancestry.lifted(labels) if self.ancestry else labels
+
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        labels = graph.flags("GreaterOrEqual", proba, graph.op("Neg", *limits))
+        if blank and self.is_every_label_safe:
+            labels = graph.op("Where", graph.op("Unsqueeze", blank, [1]), 1.0, labels)
+        return graph.spread(labels, self.ancestry.upward) if self.ancestry else labels
+
+    def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
+        return of_proba(-limits)
+
+    def is_idle(self, assignment: Assignment) -> bool:
+        thresholds = -self.limits(assignment)
+        return bool((thresholds <= 0).all() or (thresholds > 1).all())
+
+    def table(self, assignment: Assignment) -> dict[str, Cells]:
+        table = {"threshold": -self.limits(assignment)[:, 0]}
+        if self.ancestry and self.is_nested:
+            table["then"] = np.array("the ancestors of each predicted label are added")
+        return table
+
+    def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
+        return label_counts(answer > 0, None, rows)
+
+
+class RowRisk(ControlledLabels):
+    @property
+    def measure(self) -> str:
+        return str(getattr(self.loss.component, "measure", "score (1 - loss)"))
+
+    @property
+    def is_nested(self) -> bool:
+        return self.loss.is_monotone
+
+    @property
+    def safest(self) -> np.ufunc:
+        return np.minimum if self.is_nested and self.loss.rises else np.maximum
+
+    @property
+    def settings(self) -> dict[str, object]:
+        is_chosen = self.confidence and self.is_nested
+        return {"risk": self.risk} | ({"guarantee": "pac"} if is_chosen else {})
+
+    def verify(self) -> None:
+        self.loss.verify_claim()
+        self.loss.verify_fast_paths()
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
+        tables = proba_of(evidence), rows.Y, rows.unknown
+        if self.loss.is_monotone:
+            return MonotoneCurve.of(self.loss, *tables, float32, bool(self.confidence))
+        return TestedCurve.of(self.loss, *tables)
+
+    def line(self, calibrator: Summary) -> Line:
+        level, safe = read_level(self.level), np.array([[-calibrator.safe_threshold]])
+        if self.extreme:
+            return Line(safe if self.extreme == "safe" else -safe)
+        if (threshold := calibrator.threshold(level, self.confidence)) is not None:
+            return Line(np.array([[-threshold]]))
+        unreached = f"no threshold reaches a {self.measure} of {1 - level:g}"
+        unreached += f" with confidence {self.confidence:g}" if self.confidence else ""
+        why = f"the {calibrator.n_rows:,} calibration rows reach {1 - calibrator.least_loss:.3f}"
+        shortage = Shortage(unreached, calibrator.n_rows, self._rows_needed(level), otherwise=why)
+        if not self.loss.has_safe_answer:
+            raise GuaranteeError(
+                f"{shortage.worded(None)} No answer is safe for this loss, so raise significance, "
+                "or calibrate on more rows."
+            )
+        outcome = f"{unreached}, so {'every' if safe > 0 else 'no'} label is predicted"
+        return Line(safe, [shortage._replace(outcome=outcome)])
+
+    def answer(self, evidence: Evidence, assignment: Assignment) -> Cells:
+        index, limits = assignment.safest(self.safest, lines := self.limits(assignment))
+        if sparse.issparse(proba := proba_of(evidence)) and lines.max() >= 0 and not self.extreme:
+            curve = assignment.calibrators[lowest := int(lines.argmax())]
+            rows = among({assignment.strata[lowest]: curve.n_rows})
+            beyond_stored(
+                proba,
+                "This level needs every label, even those with no score. The stored scores allow "
+                f"a {self.measure} of at most {1 - curve.least_loss:.3f} on the calibration rows, "
+                f"which number {rows}. Raise significance, or keep more scores per row.",
+            )
+        return self.decide(evidence, index, limits, assignment.blank)
+
+    def obstacle_to_control(self) -> str | None:
+        if not self.loss.is_monotone:
+            return "its loss is not monotone"
+        return None if self.loss.has_safe_answer else "no answer brings its loss to 0"
+
+    def promises(self, answer: Cells, rows: Rows) -> list[Promise]:
+        losses = self.loss.of(answer, rows.Y, rows.unknown)
+        share = 1 if self.loss.is_monotone else float(np.mean(losses == losses))
+        own = LABEL_MEASURES[self.loss.rises]
+        promise = Promise(
+            losses,
+            read_level(self.level),
+            calibration_rows=lambda curve: share * curve.n_rows,
+            confidence=self.confidence,
+            is_binary=self.loss.is_binary,
+            by_label=lambda: (f"own {own}", _label_losses(own, answer, rows)),
+        )
+        return [promise]
+
+    def wording(self) -> Wording:
+        meaning, own = getattr(self.loss.component, "meaning", ""), LABEL_MEASURES[self.loss.rises]
+        statement = (
+            f"{sureness(self.confidence)}, the {self.measure} of the predicted labels is at least "
+            f"{share_kept(self.level)}. {meaning or ''}"
+        )
+        cure = f'RiskController(risk="{own}", per_label=True) keeps the {own} of each label'
+        tally = _TALLY + _BINARY_TALLY * self.loss.is_binary
+        return Wording(statement.rstrip(), self.measure, meaning="", label_cure=cure, tally=tally)
+
+    def table_form(self) -> TableForm:
+        return TableForm(self.label_names, hasattr(self.loss.component, "from_counts"))
+
+
+class LabelRisks(ControlledLabels):
+    @cached_property
+    def measure(self) -> str:
+        for name, table in _ON_ONE_LABEL.items():
+            if np.array_equal(self.loss.on_one_label(), table, equal_nan=True):
+                return name
+        raise ValueError(
+            f"per_label=True controls each label's own {_RECALL} or {_PRECISION}. {self.loss} is "
+            "neither on a single label. Use one of those two, or per_label=False."
+        )
+
+    @property
+    def is_nested(self) -> bool:
+        return self.measure == _RECALL
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"risk": self.risk, "per_label": True}
+
+    def verify(self) -> None:
+        self.confidence  # noqa: B018 (It refuses a guarantee that cannot be given.)
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
+        if self.is_nested:
+            return LabelRecalls.of(proba_of(evidence), rows.Y, float32)
+        return LabelPrecisions.of(proba_of(evidence), rows.Y, rows.unknown)
+
+    def line(self, calibrator: Summary) -> Line:
+        levels = read_levels(self.level, self.label_names)
+        found = calibrator.thresholds(levels, self.confidence, self.ancestry)
+        short, counts = np.flatnonzero(np.isnan(found)), calibrator.counts
+        shortages = [
+            Shortage(
+                f"{self.label_names[j]!r} is {'always' if self.is_nested else 'never'} predicted",
+                counts[j],
+                self._rows_needed(levels[j]),
+                "positives",
+                f"its {counts[j]:,} calibration positives cannot show the promised {self.measure}",
+            )
+            for j in short[:SHORTAGES_SHOWN]
+        ]
+        found[short] = calibrator.safe_threshold
+        return Line(-found[None], shortages, len(short))
+
+    def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
+        if sparse.issparse(proba := proba_of(evidence)) and limits.max() >= 0:
+            beyond_stored(
+                proba,
+                f"To keep their recall, {(limits >= 0).any(axis=0).sum():,} labels must be "
+                "predicted even where they have no score. With sparse scores, use per_label=False.",
+            )
+        return super().decide(evidence, index, limits, blank)
+
+    def promises(self, answer: Cells, rows: Rows) -> Iterator[Promise]:
+        levels = read_levels(self.level, self.label_names)
+        cells = _label_losses(self.measure, answer, rows).tocsc()
+
+        def promise(label: int) -> Promise:
+            span, losses = slice(*cells.indptr[label : label + 2]), np.full(rows.n_rows, np.nan)
+            losses[cells.indices[span]] = cells.data[span] - 1
+            return Promise(
+                losses,
+                levels.item(label),
+                by_rank=self.confidence is None,
+                calibration_rows=lambda own: own.counts[label],
+                about=self.label_names[label],
+                confidence=self.confidence,
+                is_binary=True,
+            )
+
+        return map(promise, np.flatnonzero(np.diff(cells.indptr)).tolist())
+
+    def wording(self) -> Wording:
+        kept = share_kept(read_levels(self.level, self.label_names))
+        meaning = "have it get it" if self.is_nested else "get it have it"
+        statement = (
+            f"{sureness(self.confidence)}, for each label taken alone, at least {kept} of the rows "
+            f"that {meaning}: its {self.measure}."
+        )
+        return Wording(statement, self.measure, meaning="", tally=_TALLY)
+
+
+def _label_losses(measure: str, answer: Answer, rows: Rows) -> Answer:
+    """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
+    counted, other = rows.Y, answer
+    if measure == _PRECISION:
+        counted, other = without(answer > 0, rows.unknown), rows.Y
+    cells = as_sparse(counted).astype(np.float64)
+    cells.data = 2.0 - values_at(other, cells)
+    return cells

@@ -1,0 +1,168 @@
+"""A rule: a kind of answer at one level. Everything that uses a model asks its rule."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeAlias
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.strata import Assignment, Calibrator, Summary
+from labelsure._contracts.evidence import proba_of
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.wording import Wording, share_kept
+from labelsure._inputs.labels import read_answers
+from labelsure._inputs.rows import Rows
+from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, without
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
+
+Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's `Members`.
+Answer: TypeAlias = Any  # Each rule has its own: a table of cells, regions or a selection.
+
+USUAL_LEVEL = 0.1
+
+
+@attrs.frozen(eq=False)
+class Promise:
+    """That the mean of `losses`, one per row and NaN if it does not count, is at most the level.
+
+    With a `confidence`, it is about this one model. Without, it is on average over calibration
+    sets, of which `calibration_rows` gives the size.
+    """
+
+    losses: Floats
+    significance: float
+    by_rank: bool = False  # A loss is 1 if the row's score passes a quantile of the calibration's.
+    calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
+    about: str | None = None  # None if it is about whole rows.
+    confidence: float | None = None
+    is_binary: bool = False
+    is_smoothed: bool = False
+    sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
+    # What a label's line of an audit shows, and a sparse table of 1 + the losses in it.
+    by_label: Callable[[], tuple[str, Cells]] | None = None
+
+
+class Sizes(NamedTuple):
+    """The size of each row's answer, and whether that is exact or only a lower bound."""
+
+    counts: Ints
+    complete: Bools
+
+    @classmethod
+    def exactly(cls, counts: Ints) -> "Sizes":
+        return cls(counts, np.ones(len(counts), dtype=bool))
+
+    def summary(self) -> dict[str, float]:
+        return {
+            "mean_size": float(self.counts.mean()),
+            "median_size": float(np.median(self.counts)),
+            "empty_share": float(((self.counts == 0) & self.complete).mean()),
+            "cut_share": float((~self.complete).mean()),
+        }
+
+
+@attrs.frozen(eq=False)
+class Rule(ABC):
+    """It calibrates for any level, and answers at its own.
+
+    Unless a subclass says otherwise, an answer is an (n, d) table of 0 and 1.
+    """
+
+    label_names: tuple[str, ...]
+    level: Levels = attrs.field(default=USUAL_LEVEL, kw_only=True)
+
+    # Online control may leave the range of levels: "safe" is the answer at 0, and "bold" at 1.
+    extreme: str | None = attrs.field(default=None, kw_only=True)
+
+    is_searched = False  # Whether sizes take a search, which may be long.
+
+    @property
+    def settings(self) -> dict[str, object]:
+        """The parameters on which `calibrate` depends."""
+        return {}
+
+    @property
+    def is_nested(self) -> bool:
+        """Whether a stricter level never raises a loss, so that the safest answer keeps each."""
+        return False
+
+    def verify(self) -> None:  # noqa: B027
+        """Refuse, before the training, what `calibrate` would refuse after it."""
+
+    @abstractmethod
+    def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
+        """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
+
+    @abstractmethod
+    def answer(self, evidence: Said, assignment: Assignment) -> Answer:
+        """What the user gets."""
+
+    @abstractmethod
+    def promises(self, answer: Answer, rows: Rows) -> Iterable[Promise]:
+        """What became of each guarantee on labelled rows."""
+
+    def is_idle(self, assignment: Assignment) -> bool:
+        """Whether every row of these strata gets the safe answer, whatever its scores."""
+        return False
+
+    def scores(self, evidence: Said, rows: Rows) -> Floats:
+        """How strange each labelled row is, whatever the calibration. The monitor watches it."""
+        return kth_errors(proba_of(evidence), rows.Y, rows.unknown, 0)
+
+    def sizes(self, answer: Answer, is_brief: bool = False) -> Sizes:
+        """With `is_brief`, bounds that are quick to find will do."""
+        return Sizes.exactly(answer.sum(axis=1))
+
+    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
+        """More numbers for the templates of its wording."""
+        return {}
+
+    def wording(self) -> Wording:
+        return Wording(f"On average, coverage is at least {share_kept(self.level)}.")
+
+    def table_form(self) -> TableForm:
+        return TableForm(self.label_names)
+
+    def table(self, assignment: Assignment) -> dict[str, Cells]:
+        """The columns of `thresholds`, each (strata, d) or (strata, 1)."""
+        raise ValueError(
+            "No table of thresholds gives these answers: they depend on all of a row's "
+            "probabilities together. Ship the model file, or use RiskController or "
+            "VerdictClassifier."
+        )
+
+    def obstacle_to_export(self) -> str | None:
+        """None only for a `ThresholdRule`."""
+        return "Selection, verdicts and risk control can, but not regions or other kinds of answer"
+
+    def obstacle_to_control(self) -> str | None:
+        """None if the safe answer has a loss of 0, so that online control can steer the level."""
+        return (
+            "it has no single loss per row, or that loss is not monotone (a more cautious answer "
+            "can raise it)"
+        )
+
+    def read_answer(self, answer: Answer) -> Answer:
+        """An answer as the user hands it back."""
+        return read_answers(answer, self.label_names, (0, 1))
+
+
+def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
+    """Each row's largest error once k are forgiven, among its known labels."""
+
+    def of_block(p: Cells, y: Cells, hidden: Cells) -> Any:
+        errors = packed(without(abs(y - p), hidden))
+        if k >= errors.shape[1]:
+            return np.zeros(len(errors))
+        return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
+
+    return np.asarray(in_blocks(of_block, proba, Y, unknown))
+
+
+def losses_by_label(rows: Rows, losses: Floats) -> Cells:
+    """Sparse: 1 + the row's loss, under each of its true labels."""
+    cells = as_sparse(rows.Y).astype(np.float64)
+    cells.data += losses[row_of_cells(cells)]
+    return cells

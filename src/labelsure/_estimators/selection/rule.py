@@ -1,0 +1,255 @@
+"""Selection: a row is accepted if its doubt is at most a limit."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+import pandas as pd
+
+from labelsure._calibration.scores import with_float32_margin
+from labelsure._calibration.shortage import warn_of_shortages
+from labelsure._calibration.strata import Assignment
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._estimators.rule import Answer, Promise, Sizes, losses_by_label
+from labelsure._estimators.selection.doubts import (
+    BestLabelsets,
+    independent_doubts,
+    independent_nodes,
+)
+from labelsure._estimators.selection.errors import SelectionErrors
+from labelsure._estimators.table_form import TableForm, beside, own_column
+from labelsure._estimators.thresholds import Line, ThresholdRule, likelier_labels
+from labelsure._estimators.wording import Wording, percents, sureness
+from labelsure._inputs.numbers import read_level
+from labelsure._inputs.rows import Rows
+from labelsure._runtime.graph import Graph
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import in_blocks, without
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+
+_MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
+_AMPLIFIED = 1e-5  # How far float32 can move a sum over many labels, as a share of it.
+_ERRORS_IN_A_LARGE_BATCH = 5
+SELECTION_WORDS = Wording(
+    "",
+    measure="accuracy",
+    meaning="Accuracy is the share of the accepted rows that are right in that sense.",
+    task="It accepts the labels of some rows as they are, and sends the rest to a person.",
+    unit="reviews",
+    size_title="sent to review",
+    size_format="{:.0%}",
+    tally="Of {n_rows:,} rows, {n_counted:,} skipped review, and {n_lost:,.0f} of those were "
+    "wrong.",
+    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
+)
+
+
+class Selection(NamedTuple):
+    """`cells` has the labels or, where those are the likelier ones, still their probabilities."""
+
+    selected: Bools
+    doubts: Floats
+    cells: Cells
+
+    @property
+    def labels(self) -> Cells:
+        return likelier_labels(self.cells)
+
+
+@attrs.frozen(eq=False)
+class Selections(ThresholdRule):
+    tolerance: int = 0
+    confidence: float | None = None
+    empty_only: bool = False
+    best: BestLabelsets | None = None
+    review: float | None = None  # A budget, which sets the limit. The level is what that keeps.
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"tolerance": self.tolerance, "empty_only": self.empty_only}
+
+    def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
+        """The `cells` of a selection, and each row's doubt."""
+        if self.best:
+            cells, doubts = self.best.with_doubts(evidence, self.tolerance)
+        else:
+            cells = proba_of(evidence)
+            doubts = in_blocks(lambda block: independent_doubts(block, self.tolerance), cells)
+        if self.empty_only:
+            doubts[np.asarray((cells > 0.5).sum(axis=1)) > 0] = np.inf
+        return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
+
+    def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
+        labels = graph.flags("Greater", proba, 0.5)
+        doubts = independent_nodes(graph, proba, self.tolerance)
+        if self.empty_only:
+            has_labels = graph.op("Greater", graph.row_sums(labels), 0.0)
+            doubts = graph.op("Where", has_labels, np.inf, doubts)
+        return labels, doubts
+
+    def _is_wrong(self, proba: Cells, rows: Rows) -> Bools:
+        def of_block(p: Cells, y: Cells, unknown: Cells) -> Answer:
+            return (without(p > 0.5, unknown) != y).sum(axis=1) > self.tolerance
+
+        return np.asarray(in_blocks(of_block, proba, rows.Y, rows.unknown))
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> SelectionErrors:
+        if self.best:
+            self.best.scorer.verify(evidence, rows.Y)
+            self.best.space.verify_shortcuts(rows.Y)
+        cells, own = self.judged(evidence)
+        return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(cells, rows))
+
+    def pooled(self, calibrators: list[SelectionErrors]) -> SelectionErrors:
+        doubts = np.concatenate([own.doubts for own in calibrators])
+        return SelectionErrors.of(doubts, np.hstack([np.diff(own.wrong) for own in calibrators]))
+
+    def line(self, calibrator: SelectionErrors) -> Line:
+        level, error_rate = read_level(self.level), 1 - (self.confidence or 0)
+        if self.review is None:
+            limit = calibrator.threshold(level, error_rate)
+        else:
+            limit = calibrator.within_budget(self.review, error_rate)[0]
+        if limit is not None and limit > -np.inf:
+            return Line(np.array([[limit]]))
+        shortage = calibrator.shortage(level, self.confidence)
+        return Line(np.array([[-np.inf]]), [shortage] if shortage else [])
+
+    def decide(
+        self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None
+    ) -> Selection:
+        cells, doubts = self.judged(evidence, blank)
+        return Selection(doubts <= limits[index, 0, 0], _finite(doubts), cells)
+
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        op, (labels, doubts) = graph.op, self.judged_nodes(graph, proba)
+        doubts = op("Where", blank, np.inf, doubts) if blank else doubts
+        graph.output(
+            "selected", op("LessOrEqual", doubts, op("Reshape", *limits, [-1])), bool, ["n"]
+        )
+        graph.output("doubt", op("Min", doubts, _MOST_DOUBT), float, ["n"])
+        return labels
+
+    def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
+        # Each label whose input is near 1 adds a rounding, however small the doubt.
+        rounding = of_proba(np.array([0.0] if self.empty_only else [0.0, 1.0])).max()
+        n_labels = len(self.label_names)
+        return np.asarray(_AMPLIFIED * abs(limits).clip(0, n_labels) + rounding * n_labels**0.5)
+
+    def is_idle(self, assignment: Assignment) -> bool:
+        return bool(self.limits(assignment).max() == -np.inf)
+
+    def obstacle_to_export(self) -> str | None:
+        return "Selection through a measure needs a search" if self.best else None
+
+    def promises(self, answer: Selection, rows: Rows) -> list[Promise]:
+        losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)
+        share = float(answer.selected.mean())
+        measure = "accuracy among the accepted rows that have it"
+        promise = Promise(
+            losses,
+            read_level(self.level),
+            calibration_rows=lambda errors: share * errors.n_rows,
+            confidence=self.confidence,
+            is_binary=True,
+            sizes_of_all=True,
+            by_label=lambda: (measure, losses_by_label(rows, losses)),
+        )
+        return [promise]
+
+    def sizes(self, answer: Selection, is_brief: bool = False) -> Sizes:
+        return Sizes.exactly(1 - answer.selected)
+
+    def wording(self) -> Wording:
+        level = read_level(self.level)
+        share = percents(level if self.review is None else math.ceil(1000 * level) / 1000)
+        statement = (
+            f"{sureness(self.confidence)}, at most {share} of the {self._wrong_rows(' have')}."
+        )
+        return attrs.evolve(
+            SELECTION_WORDS, statement=f"{statement} The other rows go to a person."
+        )
+
+    def _wrong_rows(self, link: str) -> str:
+        rows = "cleared as having no label" if self.empty_only else "accepted without review"
+        errors = too_many("label" if self.empty_only else "wrong label", self.tolerance)
+        return f"rows that are {rows}{link} {errors}"
+
+    def table_form(self) -> TableForm:
+        return SelectionTable(self.label_names, self.best is None, self.confidence is None)
+
+
+class BatchSelections(Selections):
+    """With no confidence, a row's fate depends on the rest of its batch."""
+
+    def answer(self, evidence: Evidence, assignment: Assignment) -> Selection:
+        level, (cells, doubts) = read_level(self.level), self.judged(evidence, assignment.blank)
+        selected, shortages = np.zeros(len(doubts), dtype=bool), []
+        for stratum, rows, errors in assignment:
+            selected[rows] = errors.select_from_batch(doubts[rows], level)
+            if not selected[rows].any() and (shortage := errors.shortage(level, None)):
+                shortages.append((stratum, shortage))
+        if shortages:
+            warn_of_shortages(shortages)
+        sizes, counts = np.bincount(assignment.index), np.bincount(assignment.index, selected)
+        # The average counts a batch with nothing selected as free of errors.
+        if (
+            (level * sizes < _ERRORS_IN_A_LARGE_BATCH) | ((counts > 0) & (level * counts < 1))
+        ).any():
+            warn(
+                "With confidence=None, the level holds on average over batches. This batch, or a "
+                "stratum in it, is small or has few rows selected. Over many like it, the share of "
+                f"wrong rows among all the selected can be well above {level:g}. Give larger "
+                "batches, or set confidence=0.9, which judges each row by itself.",
+                GuaranteeWarning,
+            )
+        return Selection(selected, _finite(doubts), cells)
+
+    def line(self, calibrator: SelectionErrors) -> Line:
+        """There is no limit, but it says whether any row could be selected."""
+        shortage = calibrator.shortage(read_level(self.level), None)
+        return Line(np.array([[-np.inf]]), [shortage]) if shortage else Line(np.array([[np.inf]]))
+
+    def obstacle_to_export(self) -> str:
+        return "With confidence=None, it judges a batch as a whole"
+
+    def wording(self) -> Wording:
+        share = percents(self.level)
+        statement = (
+            f"Of a batch's {self._wrong_rows(', the share that have')} is at most {share}, on "
+            "average over batches. A batch with no such row counts as 0%, so with small batches "
+            f"the share among all such rows can be well above {share}. The other rows go to a "
+            "person."
+        )
+        return attrs.evolve(SELECTION_WORDS, statement=statement)
+
+
+def too_many(errors: str, tolerance: int) -> str:
+    return (
+        f"more than {tolerance} {errors}" + "s" * (tolerance > 1) if tolerance else f"any {errors}"
+    )
+
+
+def _finite(doubts: Floats) -> Floats:
+    return np.maximum(np.minimum(doubts, _MOST_DOUBT), -_MOST_DOUBT)
+
+
+class SelectionTable(TableForm):
+    def frame(self, answer: Selection) -> pd.DataFrame:
+        frame = TableForm(self.label_names).frame(answer.labels)
+        return beside(frame, selected=answer.selected, doubt=answer.doubts)
+
+    def header(self, answer: Selection) -> list[str]:
+        header = super().header(answer.cells)
+        return [own_column("selected", header), *header]
+
+    def lines(self, answer: Selection) -> Iterator[Sequence[Sequence[object]]]:
+        rows = zip(answer.selected.tolist(), super().lines(answer.labels), strict=True)
+        return ([[int(selected), *line] for line in lines] for selected, lines in rows)
+
+    def records(self, answer: Selection) -> Iterator[dict[str, object]]:
+        rows = zip(answer.selected.tolist(), super().records(answer.labels), strict=True)
+        return ({"selected": selected} | record for selected, record in rows)

@@ -1,0 +1,246 @@
+"""Verdicts. A value v conforms if its error |v - p| is within its limit: absent's, or present's."""
+
+from collections.abc import Callable, Iterator
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.shortage import SHORTAGES_SHOWN, Shortage
+from labelsure._calibration.strata import Assignment
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._estimators.rule import Answer, Promise, Sizes, kth_errors
+from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare, filled
+from labelsure._estimators.verdicts.label_errors import LabelErrors
+from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
+from labelsure._estimators.wording import Wording, label_counts, percents, share_kept
+from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.labels import read_answers
+from labelsure._inputs.numbers import read_level, read_level_pairs
+from labelsure._inputs.rows import Rows
+from labelsure._registry.kinds import RECALIBRATOR
+from labelsure._runtime.graph import Graph
+from labelsure._runtime.warning import warn
+from labelsure._tables.cells import without
+from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
+
+_FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
+_FEWEST_ROWS_TO_ADVISE = 20  # A few hard rows say nothing about the model.
+VERDICT_WORDS = Wording(
+    "",
+    task="It calls each label present or absent, or leaves it undecided for a person.",
+    unit="undecided labels",
+    size_title="labels undecided",
+    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) have an undecided label, which "
+    "a person must settle. That is {total_size:,} labels in all, or {mean_size:,.2f} each on "
+    "average.",
+)
+_CLASSES = ("negatives", "positives")
+
+
+@attrs.frozen(eq=False)
+class Verdicts(ThresholdRule):
+    ancestry: Ancestry | None = None  # If verdicts that clash in it are withdrawn.
+    split_undecided: bool = False
+
+    @property
+    def is_nested(self) -> bool:
+        return True
+
+    def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
+        values = np.array([-2 if self.split_undecided else -1, 0, 1, -1])
+
+        def verdict(p: Floats, absent: Floats, present: Floats) -> Ints:
+            return np.asarray(values[(p <= absent) + 2 * (1 - p <= present).astype(np.int8)])
+
+        verdicts = compare(verdict, proba_of(evidence), index, limits[:, 0], limits[:, 1])
+        if self.ancestry:  # To withdraw a verdict adds neither a miss nor a false alarm.
+            present, absent = verdicts == 1, verdicts == 0
+            under_absent, over_present = (
+                self.ancestry.lowered(absent),
+                self.ancestry.lifted(present),
+            )
+            verdicts[(present & under_absent) | (absent & over_present)] = -1
+        return filled(verdicts, blank, -1)
+
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        op = graph.op
+        absent = graph.flags("LessOrEqual", proba, limits[0])
+        present = graph.flags("LessOrEqual", op("Sub", 1.0, proba), limits[1])
+        conforming = graph.cast(op("Sum", absent, present, present), np.int64)
+        verdicts = op("Gather", [-1.0, 0.0, 1.0, -1.0], conforming)
+        if self.ancestry:
+            absent, present = (graph.flags("Equal", verdicts, value) for value in (0.0, 1.0))
+            under_absent = op("Mul", present, graph.spread(absent, self.ancestry.downward))
+            over_present = op("Mul", absent, graph.spread(present, self.ancestry.upward))
+            verdicts = op(
+                "Where", op("Less", 0.0, op("Add", under_absent, over_present)), -1.0, verdicts
+            )
+        return op("Where", op("Unsqueeze", blank, [1]), -1.0, verdicts) if blank else verdicts
+
+    def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
+        return of_proba(np.stack([limits[:, 0], 1 - limits[:, 1]], axis=1))
+
+    def is_idle(self, assignment: Assignment) -> bool:
+        return bool(self.limits(assignment).min() >= 1)
+
+    def table(self, assignment: Assignment) -> dict[str, Cells]:
+        absent_to, present_limit = self.limits(assignment).swapaxes(0, 1)
+        present_from = _least_with_error(present_limit)
+        step = np.array("a present label and its absent ancestors become undecided")
+        return {
+            "absent_at_most": np.minimum(absent_to, np.nextafter(present_from, -np.inf)),
+            "present_at_least": np.maximum(present_from, np.nextafter(absent_to, np.inf)),
+            "between": np.where(present_from <= absent_to, "both", "neither"),
+        } | ({"then": step} if self.ancestry else {})
+
+    def sizes(self, answer: Cells, is_brief: bool = False) -> Sizes:
+        return super().sizes(answer < 0)
+
+    def table_form(self) -> TableForm:
+        return VerdictTable(self.label_names, split_undecided=self.split_undecided)
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class JointVerdicts(Verdicts):
+    """No error counts as less than 0.5, so the likelier value always conforms, and a looser level
+    or tolerance never leaves more undecided.
+    """
+
+    tolerance: int
+    is_recalibrated: bool
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"guarantee": "joint", "tolerance": self.tolerance}
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Calibration:
+        return Calibration.of(np.maximum(self.scores(evidence, rows), 0.5), float32)
+
+    def scores(self, evidence: Evidence, rows: Rows) -> Floats:
+        return kth_errors(proba_of(evidence), rows.Y, rows.unknown, self.tolerance)
+
+    def line(self, calibrator: Calibration) -> Line:
+        level, safe = read_level(self.level), np.full((2, 1), np.inf)
+        if self.extreme:
+            return Line(safe if self.extreme == "safe" else np.full((2, 1), 0.5))
+        if calibrator.lowest_level <= level:
+            return Line(np.full((2, 1), calibrator.threshold(level)))
+        outcome = f"at significance={level}, the labels are all undecided"
+        return Line(safe, [Shortage(outcome, calibrator.n_rows, rows_needed(level))])
+
+    def answer(self, evidence: Evidence, assignment: Assignment) -> Cells:
+        proba, lines = proba_of(evidence), self.limits(assignment)
+        if sparse.issparse(proba) and lines.max() >= 1 and not self.extreme:
+            least = assignment.calibrators[int(lines[:, 0].argmax())].p_values(np.ones(1))[0]
+            beyond_stored(
+                proba,
+                f"At significance={self.level}, even labels with no score are undecided: these "
+                f"calibration rows and their stored scores allow no level below {least:.3g}. Raise "
+                "significance or tolerance, or keep more scores per row.",
+            )
+        verdicts = self.decide(evidence, *assignment.safest(self.safest, lines), assignment.blank)
+        n_rows, n_labels = proba.shape
+        is_telling = n_labels >= _FEWEST_LABELS_TO_ADVISE and n_rows >= _FEWEST_ROWS_TO_ADVISE
+        may_help = is_telling and not self.is_recalibrated and not sparse.issparse(verdicts)
+        if may_help and lines.max() < np.inf and 2 * np.count_nonzero(verdicts < 0) > verdicts.size:
+            warn(
+                "Most labels are undecided. If 0.5 is not this model's boundary between absent "
+                f"and present, recalibrator={RECALIBRATOR!r} (--recalibrator {RECALIBRATOR}) "
+                "may decide far more.",
+                LabelsureWarning,
+            )
+        return verdicts
+
+    def obstacle_to_control(self) -> None:
+        return None
+
+    def read_answer(self, answer: Data) -> Cells:
+        return read_answers(answer, self.label_names, tuple(WORDS))
+
+    def table_form(self) -> TableForm:
+        return attrs.evolve(super().table_form(), takes_new_labels=True)
+
+    def promises(self, answer: Answer, rows: Rows) -> list[Promise]:
+        def n_true(cells: Cells) -> Answer:
+            return (cells * rows.Y).sum(axis=1)
+
+        present = without(answer > 0, rows.unknown)
+        wrong = present.sum(axis=1) - 2 * n_true(present) + rows.Y.sum(axis=1) - n_true(answer < 0)
+        return [Promise(1.0 * (wrong > self.tolerance), read_level(self.level), by_rank=True)]
+
+    def wording(self) -> Wording:
+        wrong = f"at most {self.tolerance} wrong" if self.tolerance else "no wrong label"
+        failure = f"more wrong verdicts than {self.tolerance}"
+        return attrs.evolve(
+            VERDICT_WORDS,
+            statement=f"On average, at least {share_kept(self.level)} of rows have {wrong} among "
+            "the labels that are called present or absent. Undecided labels go to a person.",
+            tally="Of {n_rows:,} rows, {n_lost:,.0f} had "
+            f"{failure if self.tolerance else 'a wrong verdict'}.",
+        )
+
+
+class LabelVerdicts(Verdicts):
+    @property
+    def settings(self) -> dict[str, object]:
+        return {"guarantee": "per-label", "tolerance": 0}
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> LabelErrors:
+        return LabelErrors.of(proba_of(evidence), rows.Y, rows.unknown, float32)
+
+    def line(self, calibrator: LabelErrors) -> Line:
+        limits = calibrator.thresholds(levels := read_level_pairs(self.level, self.label_names))
+        short = np.argwhere(limits == np.inf)
+        shortages = [
+            Shortage(
+                f"{self.label_names[label]!r} is never called {WORDS[1 - value]}",
+                calibrator.counts[label, value],
+                rows_needed(levels.item(label, value)),
+                _CLASSES[value],
+            )
+            for label, value in short[:SHORTAGES_SHOWN].tolist()
+        ]
+        return Line(limits.T.copy(), shortages, len(short))
+
+    def promises(self, answer: Ints, rows: Rows) -> Iterator[Promise]:
+        def promise(label: int, value: int) -> Promise:
+            counts = rows.Y[:, label] == value
+            counts = counts if rows.unknown is None else counts & ~rows.unknown[:, label]
+            losses = np.where(counts, answer[:, label] == 1 - value, np.nan)
+            about, level = (
+                f"{self.label_names[label]}, {_CLASSES[value]}",
+                levels.item(label, value),
+            )
+            return Promise(losses, level, True, lambda own: own.counts[label, value], about)
+
+        levels = read_level_pairs(self.level, self.label_names)
+        return (promise(label, value) for label in range(len(levels)) for value in (1, 0))
+
+    def wording(self) -> Wording:
+        alarms, misses = map(percents, read_level_pairs(self.level, self.label_names).T)
+        return attrs.evolve(
+            VERDICT_WORDS,
+            statement=f"For each label, on average at most {misses} of the rows that have it are "
+            f"called absent, and at most {alarms} of those that lack it are called present.",
+            meaning="Those are its positives and its negatives, and coverage is the share of them "
+            "that do not get the wrong verdict.",
+            tally="In {n_rows:,} rows, {n_true:,} labels were truly present, and {n_missed:,} of "
+            "those were called absent. Of the {n_false:,} that were truly absent, {n_added:,} were "
+            "called present.",
+        )
+
+    def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
+        return label_counts(answer == 1, answer == 0, rows)
+
+
+def _least_with_error(limits: Floats) -> Floats:
+    """The least p with `1 - p <= limit` as floats compute it, by bisection on p's bits."""
+    failing = np.zeros(limits.shape, dtype=np.int64)
+    for bit in reversed(range(62)):
+        trial = failing + (1 << bit)
+        failing = np.where(1 - trial.view(np.float64) <= limits, failing, trial)
+    return np.where(limits >= 1, -np.inf, (failing + 1).view(np.float64))
