@@ -19,7 +19,7 @@ def test_near_ties_count_as_ties():
 
 def test_five_calibration_rows_give_the_whole_space_and_say_how_many_are_needed():
     model, P, _ = precomputed(n_rows=20)
-    with pytest.warns(GuaranteeWarning, match="at least 9 calibration rows, but there are 5") as w:
+    with pytest.warns(GuaranteeWarning, match="at least 9 calibration rows, and there are 5") as w:
         regions = model.predict_regions(P, significance=0.1)
     assert w[0].filename == __file__
     assert set(regions.sizes) == {16}

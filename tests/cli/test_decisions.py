@@ -239,7 +239,9 @@ def test_an_inconclusive_audit_ends_with_status_3(run, status):
 def test_fit_calibrates_once(run, monkeypatch):
     calibrate, sizes = RiskController._calibrate, []
     monkeypatch.setattr(
-        RiskController, "_calibrate", lambda *a: sizes.append(a[1].n_rows) or calibrate(*a)
+        RiskController,
+        "_calibrate",
+        lambda *a, **k: sizes.append(a[2].n_rows) or calibrate(*a, **k),
     )
     run(f"{FIT} --kind risk --strata sex")
     assert sizes == [800]

@@ -154,7 +154,7 @@ def test_a_stratum_is_the_same_however_it_is_written(first, later, crossed):
 def test_codes_that_differ_only_in_a_last_zero_stay_two_strata():
     model = RiskController("precomputed").fit(P, Y, strata=["250.1", "250.10"] * 450)
     assert len(model.thresholds()) == 6
-    with pytest.warns(GuaranteeWarning, match="0 in stratum '250.100'"):
+    with pytest.warns(GuaranteeWarning, match="in stratum '250.100'.* there are 0"):
         model.predict_labels(P[:1], strata=["250.100"])
 
 

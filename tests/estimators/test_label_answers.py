@@ -32,7 +32,7 @@ def test_a_higher_tolerance_leaves_fewer_undecided_and_needs_a_new_calibration()
 def test_per_label_shortages_and_neither_value_conforming():
     labels = np.array([[1, 1]] * 3 + [[1, 0]] * 6 + [[0, 0]] * 9)
     model = calibrated(VerdictClassifier(guarantee="per-label"), np.where(labels, 0.9, 0.1), labels)
-    with pytest.warns(GuaranteeWarning, match="'b' is never called absent: it has 3 .* needs 9"):
+    with pytest.warns(GuaranteeWarning, match="'b' is never called absent: .* 9 .* there are 3"):
         verdicts = model.predict_verdicts([[0.01, 0], [0.6, 1], [1, 1]], significance=0.1)
     assert verdicts.tolist() == [[0, -1], [-1, 1], [1, 1]]
     for by_name in {"b": 0.25, "a": 0.1}, pd.Series({"b": 0.25, "a": 0.1}):
@@ -80,8 +80,8 @@ def test_precision_is_reached_though_the_surest_labels_are_wrong():
 def test_an_unreachable_target_is_announced_and_answered_safely():
     with pytest.warns(GuaranteeWarning, match="No threshold reaches a precision of 0.999"):
         assert not calibrated(RiskController(risk="precision"), P, Y).predict_labels(P, 0.001).any()
-    with pytest.warns(GuaranteeWarning, match="No threshold reaches a recall of 0.99.*needs 99"):
-        assert calibrated(RiskController(), P[:50], Y[:50]).predict_labels(0 * P, 0.01).all()
+    with pytest.warns(GuaranteeWarning, match="No threshold reaches a recall of 0.99.*least 99"):
+        assert calibrated(RiskController(), P[:50], Y[:50]).predict_labels(1e-9 * P, 0.01).all()
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,7 @@ def test_the_fallback_procedure_hands_on_only_what_passes():
 def test_f1_takes_the_best_threshold_that_passes_and_has_no_expected_guarantee():
     model = calibrated(RiskController(risk="f1"), P, Y)
     assert 0.3 < model.thresholds(0.6)["threshold"].iloc[0] < 0.7
-    with pytest.raises(GuaranteeError, match=r"F1 of 0.99 .* they reach 0.8"):
+    with pytest.raises(GuaranteeError, match=r"F1 of 0.99 .* rows reach 0.8"):
         model.predict_labels(P, 0.01)
     with pytest.raises(ValueError, match="is not monotone, so guarantee="):
         RiskController("precomputed", "f1", guarantee="expected").fit(P, Y)
@@ -210,7 +210,7 @@ def test_a_label_just_below_its_target_is_rarely_accepted(risk, n_rows, level, c
 def test_a_label_with_too_few_rows_gets_the_safe_answer_and_is_listed(risk, safe):
     rare = np.column_stack([Y[:, :3], np.arange(1500) < 3])
     proba = np.column_stack([P[:, :3], 0.001 + 0.9 * rare[:, 3]])
-    with pytest.warns(GuaranteeWarning, match=rf"{risk} of 1 labels.*'3' \(3\)\. If"):
+    with pytest.warns(GuaranteeWarning, match=r"^'3' is .* predicted: .* there are 3\. If"):
         answer = calibrated(RiskController(risk=risk, per_label=True), proba, rare).predict_labels(
             P
         )
@@ -243,5 +243,5 @@ def test_a_falling_loss_that_does_not_say_so_still_gets_small_answers(guarantee)
     recall = make_component("loss", "recall")
     model = calibrated(RiskController(risk=lambda *a: recall.loss(*a), guarantee=guarantee), P, Y)
     assert 0.04 < mean_loss(model.predict_labels(P), Y) < 0.1
-    with pytest.warns(GuaranteeWarning, match="Every label is predicted"):
+    with pytest.warns(GuaranteeWarning, match="every label is predicted"):
         assert model.predict_labels(P, 1e-4).all()

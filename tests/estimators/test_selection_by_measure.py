@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from labelsure._estimators.selection.kind import MOST_DOUBT
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
@@ -112,7 +111,7 @@ def test_a_row_that_is_not_proved_is_never_selected(monkeypatch):
     monkeypatch.setattr(doubts, "_BUDGET", 1)
     proba = np.random.default_rng(0).uniform(0.4, 0.6, (200, 30))
     model = fitted(X=proba, truth=proba > 0.5, measure="mahalanobis", tolerance=29)
-    is_cut = ask(model, proba, 0.5, None).doubts == MOST_DOUBT
+    is_cut = ask(model, proba, 0.5, None).doubts == 1e30
     assert is_cut.any()
     assert (model.calibration_.calibrators[None].doubts == np.inf).any()
     assert not model.select(proba, 0.5)[is_cut].any()

@@ -118,7 +118,7 @@ def test_it_says_why_nothing_can_be_selected(confidence):
     with pytest.warns(GuaranteeWarning, match="even among the surest .* are wrong. Raise"):
         assert not model.select(P).any()
     model.calibrate(P, Y, strata=["small"] * 5 + ["large"] * 1995)
-    with pytest.warns(GuaranteeWarning, match="in stratum 'small'.*: 5 calibration rows.*needed"):
+    with pytest.warns(GuaranteeWarning, match="in stratum 'small'.*needs at least.*there are 5"):
         chosen = model.select(P, strata=["small", "large"] * 1000)
     assert chosen[1::2].any()
     assert not chosen[::2].any()

@@ -53,6 +53,8 @@ ESTIMATORS = [
 
 def cannot_pass(model):
     own = WITH_PROBABILITIES if hasattr(model, "predict_proba") else {}
+    if isinstance(model, RiskController):
+        own = own | {"check_classifier_multioutput": "predict keeps the risk, and does not round"}
     return CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS | own
 
 

@@ -285,7 +285,7 @@ def test_a_trained_classifier_in_a_hierarchy(path):
 def test_a_stratum_that_selects_no_row_comes_with_a_warning(path):
     P, Y = fair_scores(600)
     model = SelectiveClassifier("precomputed").fit(P, Y, strata=np.arange(600) < 3)
-    with pytest.warns(GuaranteeWarning, match="selects no row in 1 of its 2"):
+    with pytest.warns(GuaranteeWarning, match="No row can be selected.* in stratum 'True'"):
         Policy(model, 0.3).to_onnx(path)
 
 

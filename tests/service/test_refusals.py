@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelsure import (
     ConformalClassifier,
     GuaranteeError,
+    GuaranteeWarning,
     OnlineController,
     Policy,
     RiskController,
@@ -219,8 +221,8 @@ def test_a_row_of_zeros_goes_to_a_person_unless_calibration_had_one(convert, has
     json.dumps(frame["doubt"].tolist(), allow_nan=False)
     verdicts = VerdictClassifier("precomputed").fit(convert(scores), Y[OLD]).predict_verdicts(new)
     assert sparse.csr_array(verdicts).toarray().tolist() == [[1, 0, 0, 0], [has_blank - 1] * 4]
-    labels = RiskController("precomputed").fit(convert(scores), Y[OLD]).predict(new)
-    assert labels.sum(axis=1).tolist() == [1, 0 if has_blank else 4]
+    with nullcontext() if has_blank else pytest.warns(GuaranteeWarning, match="1 of these rows"):
+        RiskController("precomputed").fit(convert(scores), Y[OLD]).predict(new)
 
 
 def test_labels_may_have_the_names_of_our_columns():

@@ -4,12 +4,13 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
-_MANY_ROWS, _MANY_CELLS = 10, 20
+_MANY = 20
 _COARSEST_ROUNDING = 0.015
 
 
@@ -35,21 +36,25 @@ class Gaps:
             return
         if not len(counts := (counts := _counts(table))[counts > 0]):
             return
-        cells = table.data if sparse.issparse(table) else table
-        usual, is_many = int(np.median(counts)), len(counts) >= _MANY_ROWS
-        is_cut = is_many and not np.ptp(counts) and (usual < self.fewest or 1 < usual < self.usual)
-        if (self.fewest - usual) * len(counts) >= (1 if is_newly_sparse else _MANY_CELLS):
-            kept = cells[cells > 0].astype(np.float64)
-            is_rounded = abs(kept - kept.round(4)).max() < 1e-7
-            is_cut |= (
-                is_newly_sparse or not is_rounded or (is_many and kept.min() > _COARSEST_ROUNDING)
-            )
-        if is_cut:
+        usual = int(np.median(counts))
+        is_short = is_newly_sparse and usual < self.fewest
+        if is_short or (2 * usual <= self.usual and self._looks_cut(table, counts)):
             raise GuaranteeError(
                 f"These scores are cut: a row has about {usual:,} above 0, and a calibration row "
                 f"had about {self.usual:,}. The others would count as 0, which voids the promise. "
                 "Give all the scores, or fit on scores that are cut in the same way."
             )
+
+    def _looks_cut(self, table: Cells, counts: Ints) -> bool:
+        """At one rank, or at a score that no rounding would take to 0."""
+        cells = table.data if sparse.issparse(table) else table
+        kept = np.unique(cells[cells > 0]).astype(np.float64)
+        is_graded = len(kept) > _MANY and len(counts) >= _MANY / 2
+        if is_graded and not np.ptp(counts) and (counts[0] > 1 or self.fewest > 1):
+            return True
+        is_rounded = abs(kept - kept.round(4)).max() < 1e-7
+        is_unexplained = not is_rounded or (is_graded and kept[0] > _COARSEST_ROUNDING)
+        return bool(is_unexplained and (self.fewest - counts).sum() >= _MANY)
 
     def blank_rows(self, scores: Data) -> Bools | None:
         """The rows of zeros, as an outage gives, if there are any and calibration had none."""
@@ -57,6 +62,15 @@ class Gaps:
             return None
         is_blank = _counts(_table(scores)) == 0
         return is_blank if is_blank.any() else None
+
+
+def warn_of_blank_rows(is_blank: Bools) -> None:
+    """For answers that send nothing to a person. A model may truly have found nothing."""
+    warn(
+        f"{is_blank.sum():,} of these rows have a score of 0 for every label, and no calibration "
+        "row had. If the model gave no output for them, have a person label them.",
+        GuaranteeWarning,
+    )
 
 
 def _table(scores: Data) -> Cells:

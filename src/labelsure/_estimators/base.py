@@ -15,7 +15,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
 from labelsure._calibration.bands import band_edges
-from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, hold_out
@@ -189,9 +188,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         GuaranteeError
             If the rows would void the promise. The model then stays as it was.
         """
-        model = _frozen(self)
-        if model.calibration:  # The new scores may be cut in another way.
-            model = attrs.evolve(model, calibration=attrs.evolve(model.calibration, gaps=Gaps()))
+        model = _frozen(self).for_any_scores
         strata = self.schema_.strata_in(X) if strata is None else strata
         require_renewable(model, rows := model.labelled(X, Y, strata, groups))
         self._calibrate(model, rows, is_fair=fair_sample)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.strata import Assignment, Strata
@@ -87,6 +88,14 @@ class Calibrated:
     @cached_property
     def _last(self) -> list[tuple[object, "Calibrated"] | None]:
         return [None]
+
+    @cached_property
+    def for_any_scores(self) -> "Calibrated":
+        """It takes scores that are cut in another way: to renew it, watch it or steer it."""
+        if not (own := self.calibration):
+            return self
+        gaps = Gaps(has_blank=own.gaps.has_blank)
+        return attrs.evolve(self, calibration=attrs.evolve(own, gaps=gaps))
 
     def answer(self, X: Data, strata: Data = None) -> Answer:
         evidence = self.evidence(X)

@@ -104,18 +104,6 @@ def likelier_labels(proba: Cells) -> Cells:
     return compare(np.greater, proba, np.zeros(proba.shape[0], dtype=int), np.array([[0.5]]))
 
 
-def filled(answer: Cells, blank: Bools | None, value: int) -> Cells:
-    """With the safe value for every label, in the rows that have no score at all."""
-    if blank is None:
-        return answer
-    if not sparse.issparse(answer):
-        return np.where(blank[:, None], value, answer)
-    cure = "Leave those rows out, and have a person label them."
-    whole = densified(answer[blank], "An answer for rows that have no score", cure)
-    places = sparse.eye_array(len(blank), dtype=int, format="csc")[:, blank]
-    return answer + places @ sparse.csr_array(value - whole)
-
-
 def beyond_stored(proba: Cells, message: str) -> None:
     """The answer needs labels that sparse scores leave out: too many of them are refused."""
     if not may_be_dense(proba):

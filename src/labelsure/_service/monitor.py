@@ -276,7 +276,7 @@ class DriftMonitor(BaseEstimator):
 
     @property
     def _model(self) -> Calibrated:
-        return calibrated(model_in(self.model))
+        return calibrated(model_in(self.model)).for_any_scores
 
     @property
     def alarm_(self) -> int | None:

@@ -197,7 +197,7 @@ class OnlineController(BaseEstimator):
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
                 "regions, joint verdicts, or RiskController with a monotone loss, such as recall."
             )
-        return model
+        return model.for_any_scores
 
     @property
     def _target(self) -> float:

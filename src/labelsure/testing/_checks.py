@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.members import Members
+from labelsure._estimators.reading import ancestry_of
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.rule import Said
 from labelsure._estimators.selection.doubts import BestLabelsets
@@ -25,7 +26,6 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
 from labelsure._tables.shapes import Component, Floats, Ints
 from labelsure._training.classifier import fit_classifier
-from labelsure._training.hierarchy import ancestry_of
 from labelsure._training.outputs import probabilities
 from labelsure.testing._rules import Subject, unfitted
 from labelsure.testing._strategies import Case, drawn

@@ -3,6 +3,7 @@
 import attrs
 import numpy as np
 
+from labelsure._calibration.gaps import warn_of_blank_rows
 from labelsure._calibration.p_values import PValueFunction, draws_for
 from labelsure._calibration.scores import Calibration, tie_ceiling
 from labelsure._calibration.strata import Assignment
@@ -83,7 +84,7 @@ class RegionAnswers(Rule):
         restricted = not (is_whole or self.space.is_powerset)
         thresholds = function.thresholds(significance, restricted)
         if assignment.blank is not None:
-            thresholds[assignment.blank] = np.inf
+            warn_of_blank_rows(assignment.blank)
         if self.keep_best:
             thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
         return Regions(significance, searcher, function, thresholds, *self._for_truth)

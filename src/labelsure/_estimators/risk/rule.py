@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._calibration.curves import rows_for_confidence
+from labelsure._calibration.gaps import warn_of_blank_rows
 from labelsure._calibration.scores import rows_needed
 from labelsure._calibration.shortage import SHORTAGES_SHOWN, Shortage
 from labelsure._calibration.strata import Assignment, Summary, among
@@ -21,7 +22,7 @@ from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.risk.monotone import LabelRecalls, MonotoneCurve
 from labelsure._estimators.rule import Answer, Promise
 from labelsure._estimators.table_form import TableForm
-from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare, filled
+from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
 from labelsure._estimators.wording import Wording, label_counts, share_kept, sureness
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.numbers import read_level, read_levels
@@ -72,10 +73,6 @@ class ControlledLabels(ThresholdRule):
         is_pac = not self.is_nested or self.guarantee == "pac"
         return self.asked_confidence or (_USUAL_CONFIDENCE if is_pac else None)
 
-    @cached_property
-    def is_every_label_safe(self) -> bool:
-        return self.loss.falls
-
     def _rows_needed(self, level: float) -> int:
         if self.confidence is None:
             return rows_needed(level)
@@ -83,14 +80,13 @@ class ControlledLabels(ThresholdRule):
 
     def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
         labels = compare(np.greater_equal, proba_of(evidence), index, -limits[:, 0])
-        labels = filled(labels, blank, 1) if self.is_every_label_safe else labels
+        if blank is not None:
+            warn_of_blank_rows(blank)
         # To add a label never lowers its recall. For precision, there is none to add.
         return self.ancestry.lifted(labels) if self.ancestry else labels
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
         labels = graph.flags("GreaterOrEqual", proba, graph.op("Neg", *limits))
-        if blank and self.is_every_label_safe:
-            labels = graph.op("Where", graph.op("Unsqueeze", blank, [1]), 1.0, labels)
         return graph.spread(labels, self.ancestry.upward) if self.ancestry else labels
 
     def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:

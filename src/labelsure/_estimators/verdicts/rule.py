@@ -13,7 +13,7 @@ from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.rule import Answer, Promise, Sizes, kth_errors
 from labelsure._estimators.table_form import TableForm
-from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare, filled
+from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
 from labelsure._estimators.verdicts.label_errors import LabelErrors
 from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
 from labelsure._estimators.wording import Wording, label_counts, percents, share_kept
@@ -24,7 +24,7 @@ from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import RECALIBRATOR
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import without
+from labelsure._tables.cells import densified, without
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 _FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
@@ -64,7 +64,7 @@ class Verdicts(ThresholdRule):
                 self.ancestry.lifted(present),
             )
             verdicts[(present & under_absent) | (absent & over_present)] = -1
-        return filled(verdicts, blank, -1)
+        return _undecided(verdicts, blank)
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
         op = graph.op
@@ -235,6 +235,18 @@ class LabelVerdicts(Verdicts):
 
     def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
         return label_counts(answer == 1, answer == 0, rows)
+
+
+def _undecided(answer: Cells, blank: Bools | None) -> Cells:
+    """A row with no score at all goes to a person."""
+    if blank is None:
+        return answer
+    if not sparse.issparse(answer):
+        return np.where(blank[:, None], -1, answer)
+    cure = "Leave those rows out, and have a person label them."
+    whole = densified(answer[blank], "An answer for rows that have no score", cure)
+    places = sparse.eye_array(len(blank), dtype=int, format="csc")[:, blank]
+    return answer + places @ sparse.csr_array(-1 - whole)
 
 
 def _least_with_error(limits: Floats) -> Floats:
