@@ -27,11 +27,10 @@ LAYERS = [
     "_runtime",
     "_registry",
     "_inputs",
-    "datasets",
-    "_schema",
     "_calibration",
     "_search",
     "_training",
+    "datasets",  # Input is read at the door: nothing below the estimators reads a table.
     "_estimators",
     "_export",
     "_policy",

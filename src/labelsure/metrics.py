@@ -18,7 +18,7 @@ from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
 from labelsure._search.regions import Regions, holds, read_truth
 from labelsure._search.walk import agreement
-from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats
 
 __all__ = [

@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from labelsure._calibration.bits import Bits
-from labelsure._calibration.leaks import Seen, score_digests
+from labelsure._calibration.leaks import Bits, Seen, score_digests
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.rows import Rows
 from samples import fair_scores

@@ -1,12 +1,14 @@
-"""The mix of easy and hard rows in a sample, which shows when only some were given labels."""
+"""How hard rows are: their bands, and their mix, which shows when only some were given labels."""
 
 from collections.abc import Mapping
 from typing import TypeAlias
 
 import attrs
 import numpy as np
+from scipy.special import entr
 from scipy.stats import betabinom
 
+from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import in_blocks, packed
 from labelsure._tables.shapes import Cells, Floats, Ints
@@ -16,6 +18,7 @@ _SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 _ENDS = {"easy": 1, "hard": -1}
 _PLAINLY_FEWER = 2.5
 _FAIR_REFUSED = 0.01
+_TIE = 1e-5
 
 
 @stored("spread", "edges", "counts", "n_rows")
@@ -79,3 +82,32 @@ def unfairness(usual: Mix, hardness: Mapping[str, Floats]) -> str | None:
                 "changed: say so with fair_sample=True (--fair-sample)."
             )
     return None
+
+
+def entropies(proba: Cells) -> Floats:
+    """The sum over a row's labels, in nats."""
+    return np.asarray(
+        in_blocks(lambda block: (entr(p := packed(block)) + entr(1 - p)).sum(1), proba)
+    )
+
+
+def band_edges(proba: Cells, n_bands: int) -> Floats:
+    """Edges lie in the gaps between rows, so rows that tie share a band, and bands may be fewer."""
+    ranked = np.sort(entropies(proba))
+    gaps = np.flatnonzero(np.diff(ranked) > _TIE * ranked[1:]) + 1
+    if not len(gaps):
+        return np.empty(0)
+    wanted = np.arange(1, n_bands) * len(ranked) / n_bands
+    nearest = np.unique(gaps[np.searchsorted((gaps[:-1] + gaps[1:]) / 2, wanted)])
+    return np.asarray((ranked[nearest - 1] + ranked[nearest]) / 2)
+
+
+def band_names(edges: Floats) -> list[str]:
+    n_bands = len(edges) + 1
+    return [f"difficulty {band + 1} of {n_bands}" for band in range(n_bands)]
+
+
+def bands_of(proba: Cells, edges: Floats) -> Keys:
+    """Ranges of entropy, from the easiest to the hardest."""
+    index = np.searchsorted(edges, entropies(proba))
+    return Keys(tuple(band_names(edges)), index).take(np.arange(len(index)))

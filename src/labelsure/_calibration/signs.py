@@ -9,8 +9,7 @@ from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import cut, packed, row_blocks, values_at, without
-from labelsure._tables.containers import take_rows
+from labelsure._tables.cells import cut, packed, row_blocks, take_rows, values_at, without
 from labelsure._tables.shapes import Cells, Data, Floats
 
 _FEWEST_ROWS = 20

@@ -12,10 +12,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._calibration.bands import band_names, bands_of
 from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
-from labelsure._calibration.mix import Mix
+from labelsure._calibration.mix import Mix, band_names, bands_of
 from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints

@@ -24,7 +24,7 @@ from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
 from labelsure._runtime.progress import showing
 from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
-from labelsure._tables.containers import take_rows
+from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
 from labelsure._training.learning import Learnt, learn, learn_classifier
 from labelsure._training.training import Training

@@ -10,8 +10,8 @@ from labelsure._cli.levels import promise_of, with_level
 from labelsure._cli.models import suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import require_new_output
+from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._runtime.progress import showing
-from labelsure._schema.schema import ARRAY, FILE
 from labelsure._storage.archive import save
 
 

@@ -12,8 +12,8 @@ from labelsure._cli.queries import for_top_scores, refuse_cut, refuse_hard_score
 from labelsure._cli.reading import crossed, hierarchy_of, request, say
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.schema import Schema
 from labelsure._inputs.pairing import shown
-from labelsure._schema.schema import Schema
 from labelsure._tables.shapes import Data
 from labelsure.datasets._ancestors import with_ancestors
 from labelsure.datasets._arff import is_arff

@@ -13,9 +13,9 @@ from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._estimators.base import CalibratedEstimator, calibrated
+from labelsure._estimators.schema import FEWEST_ROWS_TO_DOUBT
 from labelsure._inputs.pairing import Header, loosely, shown
 from labelsure._runtime.warning import warn
-from labelsure._schema.scores import FEWEST_ROWS_TO_DOUBT
 from labelsure._tables.shapes import Data
 from labelsure._training.training import is_precomputed
 from labelsure.datasets._arff import is_arff, read_arff

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats, Ints, Positions, read_only
 
 

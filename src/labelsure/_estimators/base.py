@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from labelsure._calibration.bands import band_edges
 from labelsure._calibration.leaks import Seen
+from labelsure._calibration.mix import band_edges
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, hold_out
 from labelsure._calibration.strata import Strata
@@ -23,12 +23,12 @@ from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
+from labelsure._estimators.schema import Schema
 from labelsure._inputs.pairing import column_names, row_index
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import group_nested, make_component
 from labelsure._registry.kinds import KIND_OF_PARAMETER
 from labelsure._runtime.stored import stored
-from labelsure._schema.schema import Schema
 from labelsure._tables.cells import without
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints, Levels, Seed
 from labelsure._training.learning import Learnt, Parts, learn, settled

@@ -16,15 +16,13 @@ from labelsure._calibration.settings import is_same
 from labelsure._calibration.strata import Assignment, Strata
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._estimators.rule import USUAL_LEVEL, Answer, Rule, Said
+from labelsure._estimators.schema import FRAME, Schema
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
-from labelsure._inputs.precision import before_rounding
-from labelsure._inputs.probabilities import as_probability_table, refuse_unnamed
+from labelsure._inputs.probabilities import as_probability_table, before_rounding, refuse_unnamed
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import read_rows
-from labelsure._schema.schema import FRAME, Schema
-from labelsure._tables.cells import densified
-from labelsure._tables.containers import count_rows
+from labelsure._tables.cells import count_rows, densified
 from labelsure._tables.shapes import Cells, Data, Levels
 
 GROUPED = " Each group counts once, however many rows it has."

@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._calibration import leaks, signs
-from labelsure._calibration.bands import bands_of
 from labelsure._calibration.gaps import Gaps
-from labelsure._calibration.mix import Spread, hardness_of, unfairness
+from labelsure._calibration.mix import Spread, bands_of, hardness_of, unfairness
 from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import one_per_group

@@ -6,6 +6,7 @@ import attrs
 from scipy import sparse
 
 from labelsure._contracts.exceptions import LabelsureWarning, PluginError
+from labelsure._estimators.schema import Schema
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_label_names
 from labelsure._inputs.pairing import Header, column_names, shown, stems
@@ -13,7 +14,6 @@ from labelsure._inputs.probabilities import as_probability_table, read_probabili
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe, make_component
 from labelsure._runtime.warning import warn
-from labelsure._schema.schema import Schema
 from labelsure._tables.cells import densified
 from labelsure._tables.shapes import Data
 from labelsure._training.learning import Parts

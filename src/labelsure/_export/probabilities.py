@@ -4,8 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.precision import DECIMAL, DIGITS
-from labelsure._inputs.probabilities import ROUNDING
+from labelsure._inputs.probabilities import DECIMAL, DIGITS, ROUNDING
 from labelsure._registry.components import describe, option_of
 from labelsure._runtime.graph import Graph
 from labelsure._training.training import Source

@@ -1,6 +1,11 @@
-"""Reading a model's probabilities, in the shapes that libraries give them."""
+"""Reading a model's probabilities, in the shapes and precisions that libraries give them.
 
-from collections.abc import Mapping, Sequence
+A CSV file has the float32 number 0.30000001 as 0.3. To keep tied scores tied, new scores are
+rounded to the precision that the calibration scores had, which changes none of those.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from operator import methodcaller
 
 import numpy as np
 import pandas as pd
@@ -18,7 +23,8 @@ from labelsure._inputs.tables import (
     plain,
     refuse,
 )
-from labelsure._tables.shapes import Cells, Data
+from labelsure._tables.cells import row_blocks
+from labelsure._tables.shapes import Cells, Data, Floats
 
 ROUNDING = 1e-4
 _SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
@@ -26,6 +32,7 @@ _RANGE = (
     "Probabilities must be from 0 to 1, with no NaN. If these are logits, pass them through a "
     "sigmoid first: scipy.special.expit(X), or X.sigmoid() for a tensor."
 )
+DECIMAL, DIGITS = "decimal", 7
 
 
 def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
@@ -141,3 +148,43 @@ def refuse_unnamed(
             f"X has no column names, and could be in the order of the columns given to fit "
             f"({shown(fitted_on)}) or of the labels ({shown(labels)}). Pass a data frame."
         )
+
+
+def precision_of(proba: Cells) -> str | None:
+    """None for doubles, and for numbers such as 0.25 that every precision holds exactly."""
+    cells = proba.data[:, None] if sparse.issparse(proba) else proba
+
+    def holds(rounding: Callable[[Cells], Cells]) -> bool:
+        blocks = (cells[rows] for rows in (slice(8), *row_blocks(cells)))
+        return all(np.array_equal(block, rounding(block)) for block in blocks)
+
+    if holds(lambda block: np.round(256 * block) / 256):
+        return None
+    for name in "float16", "float32":
+        if cells.dtype == name or holds(methodcaller("astype", name)):
+            return name
+    # pandas may read a decimal one bit off.
+    is_decimal = holds(lambda b: np.where(abs(b - b.round(DIGITS)) < 1e-15, b, np.nan))
+    return DECIMAL if is_decimal else None
+
+
+def in_precision(proba: Cells, precision: str | None) -> Cells:
+    if precision in (None, proba.dtype.name) or (precision == DECIMAL and proba.dtype == float):
+        return proba
+    if sparse.issparse(proba):
+        parts = in_precision(proba.data, precision), proba.indices, proba.indptr
+        return sparse.csr_array(parts, proba.shape)
+    if precision == DECIMAL:
+        return proba.astype(np.float64).round(DIGITS)
+    return proba.astype(precision).astype(np.float32, copy=False)
+
+
+def before_rounding(thresholds: Floats, precision: str | None, is_floor: bool) -> Floats:
+    """Thresholds that give the same answers on scores that were not rounded first."""
+    if precision in (None, DECIMAL):
+        return thresholds
+    sign = 1 if is_floor else -1
+    inside = np.clip(sign * thresholds, -2, 2).astype(precision)
+    inside = np.where(inside < sign * thresholds, np.nextafter(inside, np.inf), inside)
+    middle = (inside.astype(np.float64) + np.nextafter(inside, -np.inf)) / 2
+    return np.where(np.isfinite(thresholds), sign * middle, thresholds)

@@ -14,8 +14,7 @@ from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.tables import read_rows, require_rows
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import cut
-from labelsure._tables.containers import take_rows
+from labelsure._tables.cells import cut, take_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 R = TypeVar("R", bound="Rows")

@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from labelsure._inputs.pairing import column_names, match_columns, order_by_name
-from labelsure._tables.containers import count_rows
+from labelsure._tables.cells import count_rows
 from labelsure._tables.shapes import Bools, Cells, Data
+
+_SAMPLE = 1000
 
 
 def plain(data: Data) -> Data:
@@ -141,3 +144,13 @@ def require_rows(n_rows: int, given: int, argument: str) -> None:
         raise ValueError(
             f"X has {n_rows} rows but {argument} has {given}. Give them the same rows, in order."
         )
+
+
+def holds_words(X: Data) -> bool:
+    if hasattr(X, "iloc"):
+        X = pd.DataFrame(X).select_dtypes(exclude=["number", "bool"]).iloc[:_SAMPLE]
+    elif not hasattr(X, "__array__") and not isinstance(X, list | tuple):
+        return False
+    cells = np.asarray(X[:_SAMPLE], dtype=object).ravel()
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    return bool(texts) and bool(pd.isna(pd.to_numeric(texts, errors="coerce")).any())

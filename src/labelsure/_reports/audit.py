@@ -6,9 +6,8 @@ from functools import partial
 import attrs
 import numpy as np
 
-from labelsure._calibration.bands import band_edges, bands_of
 from labelsure._calibration.leaks import score_digests
-from labelsure._calibration.mix import hardness_of, unfairness
+from labelsure._calibration.mix import band_edges, bands_of, hardness_of, unfairness
 from labelsure._calibration.shortage import ShortageWarning
 from labelsure._calibration.signs import refuse_truth_as_scores
 from labelsure._calibration.splits import one_per_group

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._calibration.p_values import PValueFunction
+from labelsure._calibration.scores import PValueFunction
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count

@@ -5,8 +5,7 @@ from functools import partial, reduce
 import attrs
 import numpy as np
 
-from labelsure._calibration.p_values import PValueFunction
-from labelsure._calibration.scores import Calibration
+from labelsure._calibration.scores import Calibration, PValueFunction
 from labelsure._contracts.stages import Constraints, Logits, Squares, Stages
 from labelsure._search.batches import count_workers, run_all
 from labelsure._search.kernels.launch import is_worth_compiling

@@ -6,7 +6,7 @@ import attrs
 import numpy as np
 from pandas.util import hash_array
 
-from labelsure._calibration.bits import Bits
+from labelsure._calibration.leaks import Bits
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn

@@ -20,8 +20,7 @@ from labelsure._policy.policy import model_in, served
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
 from labelsure._search.regions import Regions, index_of
-from labelsure._tables.cells import BeyondStoredError
-from labelsure._tables.containers import count_rows
+from labelsure._tables.cells import BeyondStoredError, count_rows
 from labelsure._tables.shapes import Data
 
 _RATE_PER_LEVEL = 0.07

@@ -6,8 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._calibration.bits import Bits
-from labelsure._calibration.leaks import Seen
+from labelsure._calibration.leaks import Bits, Seen
 from labelsure._service.fairness import Fairness
 from labelsure._service.groups import Grouping, table_of
 from labelsure._service.repeats import Given

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from labelsure._estimators.schema import ARRAY, FRAME, OTHER
 from labelsure._inputs.probabilities import probability_columns
 from labelsure._registry.components import parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
-from labelsure._schema.schema import ARRAY, FRAME, OTHER
 from labelsure._storage.forgetting import Decode, forget_digests
 from labelsure._storage.older_promises import keep_promises
 

@@ -1,4 +1,4 @@
-"""Tables of rows by labels, dense or sparse, worked on in blocks so that memory stays bounded.
+"""Taking rows from any container, and working on tables in blocks so that memory stays bounded.
 
 A sparse table is a CSR array, in which a cell that is not stored is 0.
 """
@@ -10,13 +10,28 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._tables.shapes import Bools, Cells, Ints, Positions
+from labelsure._tables.shapes import Bools, Cells, Data, Ints, Positions
 
 _BLOCK_CELLS = 1 << 20
 WORKS_SPARSE = (
     "Sparse scores of any size work in RiskController, SelectiveClassifier and joint verdicts, "
     'with estimator="precomputed" and no recalibrator.'
 )
+
+
+def count_rows(data: Data) -> int:
+    return int(data.shape[0]) if hasattr(data, "shape") else len(data)
+
+
+def take_rows(data: Data, rows: Positions) -> Data:
+    """Select by position, whatever the container's own index says."""
+    if hasattr(data, "iloc"):
+        return data.iloc[rows]
+    if sparse.issparse(data):
+        return data.tocsr()[rows]
+    if hasattr(data, "shape") or isinstance(rows, slice):
+        return data[rows]
+    return [data[row] for row in np.asarray(rows).tolist()]
 
 
 class BeyondStoredError(ValueError):

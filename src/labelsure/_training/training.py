@@ -16,11 +16,15 @@ from labelsure._calibration.splits import folds
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.feature_types import holds_words
 from labelsure._inputs.pairing import column_names
-from labelsure._inputs.precision import in_precision, precision_of
-from labelsure._inputs.probabilities import probability_columns, read_probabilities
+from labelsure._inputs.probabilities import (
+    in_precision,
+    precision_of,
+    probability_columns,
+    read_probabilities,
+)
 from labelsure._inputs.rows import Rows
+from labelsure._inputs.tables import holds_words
 from labelsure._registry.components import describe, make_component, option_of, seeded
 from labelsure._registry.guards import plugin_copy
 from labelsure._registry.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
@@ -28,11 +32,15 @@ from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._search.space import Space
-from labelsure._tables.cells import in_blocks
-from labelsure._tables.containers import take_rows
+from labelsure._tables.cells import in_blocks, take_rows
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
-from labelsure._training.classifier import Averaged, fit_known_labels
-from labelsure._training.outputs import gives_absence, probabilities, require_binary_classes
+from labelsure._training.classifier import (
+    Averaged,
+    fit_known_labels,
+    gives_absence,
+    probabilities,
+    require_binary_classes,
+)
 
 Folds: TypeAlias = Any  # Their number, a splitter of scikit-learn, or None for none.
 

@@ -8,8 +8,7 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.verdicts.estimator import VerdictClassifier
 from labelsure._runtime.extras import import_extra
-from labelsure._tables.cells import densified
-from labelsure._tables.containers import count_rows, take_rows
+from labelsure._tables.cells import count_rows, densified, take_rows
 from labelsure._tables.shapes import Data, Ints, Levels
 from labelsure.plots._axes import axes, literal, require_method
 

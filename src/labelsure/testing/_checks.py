@@ -25,8 +25,7 @@ from labelsure._runtime.warning import listening
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import Space, powerset
 from labelsure._tables.shapes import Component, Floats, Ints
-from labelsure._training.classifier import fit_classifier
-from labelsure._training.outputs import probabilities
+from labelsure._training.classifier import fit_classifier, probabilities
 from labelsure.testing._rules import Subject, unfitted
 from labelsure.testing._strategies import Case, drawn
 

@@ -16,7 +16,7 @@ from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import powerset
-from labelsure._tables.containers import count_rows
+from labelsure._tables.cells import count_rows
 from labelsure._tables.shapes import Component, Data, Floats
 from labelsure._training.training import (
     Folds,

@@ -5,8 +5,7 @@ from typing import NoReturn
 import attrs
 import numpy as np
 
-from labelsure._calibration.p_values import draws_for
-from labelsure._calibration.scores import Calibration
+from labelsure._calibration.scores import Calibration, draws_for
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._contracts.members import Members

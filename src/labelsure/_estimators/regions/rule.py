@@ -4,8 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._calibration.gaps import warn_of_blank_rows
-from labelsure._calibration.p_values import PValueFunction, draws_for
-from labelsure._calibration.scores import Calibration, tie_ceiling
+from labelsure._calibration.scores import Calibration, PValueFunction, draws_for, tie_ceiling
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import own_copy
 from labelsure._estimators.regions.table_form import RegionTable

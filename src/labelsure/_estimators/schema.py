@@ -8,25 +8,41 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning, LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.feature_types import frame_types
 from labelsure._inputs.keys import key_names
-from labelsure._inputs.pairing import Header, column_names, in_order, row_index, shown, stems
+from labelsure._inputs.pairing import (
+    Header,
+    column_names,
+    in_order,
+    loosely,
+    order_by_name,
+    row_index,
+    shown,
+    stems,
+)
 from labelsure._inputs.probabilities import probability_columns
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._schema.scores import score_columns
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._cells import is_words
 from labelsure.datasets._columns import from_columns
 from labelsure.datasets._features import read_features
-from labelsure.datasets._scores import in_columns, matrix_probabilities, read_probabilities
+from labelsure.datasets._scores import (
+    in_columns,
+    is_graded,
+    matrix_probabilities,
+    read_probabilities,
+    score_ways,
+    scores_alike,
+)
 from labelsure.datasets._table import Matrix, Table, find_columns
 
 # What the model got: the user's data frame, one made from a file, an array, or anything else.
 FRAME, FILE, ARRAY, OTHER = "frame", "file", "array", "other"
+FEWEST_ROWS_TO_DOUBT = 20
+_TYPE_OF_KIND = {"f": "number", "i": "integer", "u": "integer", "b": "boolean", "M": "date"}
 
 
 @stored(
@@ -55,7 +71,7 @@ class Schema:
             width = X.shape[1] if len(getattr(X, "shape", ())) == 2 else None
             return cls(labels, is_scores, OTHER if width is None else ARRAY, width)
         columns = probability_columns(names, labels) if is_scores else names
-        types = () if is_scores else tuple(frame_types(X))
+        types = () if is_scores else tuple(_frame_types(X))
         key = getattr(row_index(X), "name", None)
         return cls(labels, is_scores, FRAME, len(names), columns, types, key and str(key))
 
@@ -184,3 +200,71 @@ def of_frame(frame: Data) -> Table:
     elif repeated := frame.columns[frame.columns.duplicated()].tolist():
         raise ValueError(f"X has the repeated columns {repeated}. Keep one of each.")
     return from_columns("X", frame, "row")
+
+
+def score_columns(
+    table: Table, names: list[str], fitted: Sequence[str], labels: Sequence[str]
+) -> list[str]:
+    """Of `names`, one per label, and never the truth. Those of the fit are the surest match."""
+
+    def are_binary(columns: Sequence[str]) -> bool:
+        return not table.matrix and all(map(table.is_binary, table.find(columns)))
+
+    wanted, find = fitted or labels, Header(names).find
+    chosen = [names[j] for j in map(find, wanted) if j is not None]
+    if len(chosen) < len(wanted) or are_binary(chosen):
+        found = score_ways(names if table.matrix else table.names, labels)
+        ways = [list(way.values()) for way in found if len(way) == len(labels)]
+        if not ways and (order := order_by_name(names, wanted) or order_by_name(names, labels)):
+            ways = [[names[j] for j in order]]
+        graded = [way for way in ways if not are_binary(way)]
+        missing = [name for name in wanted if find(name) is None]
+        if len(graded) == 1 and not (fitted and missing and len(ways) > 1):
+            chosen = graded[0]
+            if not missing or (fitted and loosely(chosen[0]) != loosely(labels[0])):
+                warn(
+                    f"{table.path}: the probabilities are read from {shown(chosen)}, in place of "
+                    f"{shown(wanted)}.",
+                    LabelsureWarning,
+                )
+        elif missing:
+            raise ValueError(
+                f"{table.path} has no column {shown(missing)}, in which the model finds its "
+                f"probabilities. Its columns are {shown(names)}. Rename the scores that are "
+                "missing, or fit the model again."
+            )
+        elif len(table) >= FEWEST_ROWS_TO_DOUBT:
+            warn(
+                f"{table.path}: the scores {shown(chosen)} hold only 0 and 1. If those are the "
+                "true labels, give the model's probabilities instead.",
+                GuaranteeWarning,
+            )
+    _warn_of_new_scores(table, names, chosen, labels)
+    return chosen
+
+
+def _warn_of_new_scores(
+    table: Table, names: list[str], chosen: list[str], labels: Sequence[str]
+) -> None:
+    spare = sorted(set(names) - set(chosen))
+    new = scores_alike(spare, chosen[0], labels[0])
+    if graded := {n: new[n] for n in new if table.matrix or is_graded(table, *table.find([n]))}:
+        warn(
+            f"{table.path} has the scores {shown(list(graded))}, but the model has no label "
+            f"{shown(list(graded.values()))}. They are left out. To answer for them, fit the "
+            "model again.",
+            LabelsureWarning,
+        )
+
+
+def _frame_types(frame: Data) -> list[str]:
+    """For each column, how the command line must read it for a model fitted on this frame."""
+
+    def type_of(values: pd.Series | pd.Index) -> str:
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            return f"{type_of(values.dtype.categories)} category"
+        return _TYPE_OF_KIND.get(values.infer_objects().dtype.kind, "words")
+
+    if not hasattr(frame, "iloc"):
+        return [_TYPE_OF_KIND.get(np.asarray(frame[n]).dtype.kind, "words") for n in frame.columns]
+    return [type_of(column) for _, column in frame.items()]

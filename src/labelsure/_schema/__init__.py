@@ -1,1 +1,0 @@
-"""What a model was given, and how every later table is matched to that."""
