@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from labelsure import Aggregator, BaseClassifier, LabelSpace, Loss, NonconformityMeasure, hookimpl
-from labelsure_plugins.constrained import Constrained
-from labelsure_plugins.euclidean import Euclidean
-from labelsure_plugins.frequency import Frequency
+from labelsure_plugins.distances import Euclidean, Mahalanobis
+from labelsure_plugins.forests import PowersetForest, random_forest
 from labelsure_plugins.hierarchy import Hierarchy
+from labelsure_plugins.label_spaces import Constrained, Observed, Powerset
 from labelsure_plugins.likelihood import Likelihood
 from labelsure_plugins.losses import (
     F1,
@@ -16,15 +16,9 @@ from labelsure_plugins.losses import (
     Recall,
     WeightedRecall,
 )
-from labelsure_plugins.mahalanobis import Mahalanobis
 from labelsure_plugins.mlp import Mlp
-from labelsure_plugins.observed import Observed
-from labelsure_plugins.penalized import Penalized
-from labelsure_plugins.powerset import Powerset
-from labelsure_plugins.powerset_forest import PowersetForest
-from labelsure_plugins.rakel_average import RakelAverage
-from labelsure_plugins.rakel_joint import RakelJoint
-from labelsure_plugins.random_forest import random_forest
+from labelsure_plugins.rakel import RakelAverage, RakelJoint
+from labelsure_plugins.rarity import Frequency, Penalized
 from labelsure_plugins.rf_proximity import RfProximity
 from labelsure_plugins.stacked import Stacked
 from labelsure_plugins.text import Text

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsure.typing import Floats, Ints
-from labelsure_plugins._chain import Chain
-from labelsure_plugins._cost_table import CostTable
+from labelsure_plugins._chain import Chain, CostTable
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._ridge import minimise
 
@@ -53,7 +52,7 @@ class Catalogue(NamedTuple):
 
 
 def _log_expected(chain: Chain, intercepts: Floats, labelsets: Ints) -> Floats:
-    costs = chain.cost_table(intercepts, labelsets)
+    costs = CostTable(chain.parents, labelsets).of(intercepts)
     least = costs.min(axis=0)
     return np.asarray(np.log(np.exp(np.maximum(least - costs, _NEGLIGIBLE)).sum(axis=0)) - least)
 

@@ -1,14 +1,18 @@
 """Minimising a smooth loss with a ridge penalty."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numpy as np
 from scipy import optimize
+from threadpoolctl import ThreadpoolController
 
 from labelsure.typing import Floats
 from labelsure_plugins._shapes import Reals
 
 _LARGEST_LOGIT = 40  # Products of smaller odds would be subnormal, and very slow.
+_controller = cache(ThreadpoolController)
 
 
 def minimise(
@@ -46,3 +50,10 @@ def log_loss(logits: Reals, Y: Reals, known: Reals | None = None) -> tuple[float
         losses *= known
         odds *= known
     return float(losses.sum()), odds
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """NumPy and SciPy each bring a pool. When calls alternate, the two spin against each other,
+    and a fit on a busy machine takes tens of times longer.
+    """
+    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]

@@ -100,12 +100,10 @@ class Hierarchy(BaseEstimator):
 
 
 def _listed(parents: object) -> list[str]:
-    if isinstance(parents, list | tuple | set | frozenset | np.ndarray):
-        return (
-            sorted(map(str, parents))
-            if isinstance(parents, set | frozenset)
-            else [*map(str, parents)]
-        )
+    if isinstance(parents, set | frozenset):
+        return sorted(map(str, parents))
+    if isinstance(parents, list | tuple | np.ndarray):
+        return list(map(str, parents))
     return [] if parents is None or parents == "" or parents != parents else [str(parents)]
 
 

@@ -11,12 +11,11 @@ from sklearn.base import BaseEstimator
 from labelsure import Evidence
 from labelsure.stages import Logits, Stages
 from labelsure.typing import Bools, Floats, Ints
-from labelsure_plugins._blas import one_blas_thread
 from labelsure_plugins._catalogue import ROWS_FOR_EXPECTATIONS, Catalogue, Weigher, fit_correction
-from labelsure_plugins._chain import Chain, Inputs
+from labelsure_plugins._chain import Chain, CostTable, Inputs
 from labelsure_plugins._chain_fit import ChainProblem, Ridges
-from labelsure_plugins._cost_table import CostTable
 from labelsure_plugins._labelsets import locate
+from labelsure_plugins._ridge import one_blas_thread
 
 _MOST_LABELS = 4096
 _MOST_TRAINING_CELLS = 1 << 21

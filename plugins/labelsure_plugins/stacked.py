@@ -9,9 +9,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.extmath import randomized_svd
 
 from labelsure.typing import Bools, Floats, Ints
-from labelsure_plugins._blas import one_blas_thread
 from labelsure_plugins._chain import clip_for, clipped_logit, product, softplus
-from labelsure_plugins._ridge import log_loss, minimise
+from labelsure_plugins._ridge import log_loss, minimise, one_blas_thread
 from labelsure_plugins._shapes import Data, Graph, Reals
 
 _MOST_CONTEXT = 200

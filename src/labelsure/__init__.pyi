@@ -7,6 +7,7 @@ from labelsure import testing as testing
 from labelsure import typing as typing
 from labelsure._contracts.codec import LabelCodec as LabelCodec
 from labelsure._contracts.evidence import Evidence as Evidence
+from labelsure._contracts.evidence import Members as Members
 from labelsure._contracts.exceptions import GuaranteeError as GuaranteeError
 from labelsure._contracts.exceptions import GuaranteeWarning as GuaranteeWarning
 from labelsure._contracts.exceptions import LabelsureWarning as LabelsureWarning
@@ -14,7 +15,6 @@ from labelsure._contracts.exceptions import PluginError as PluginError
 from labelsure._contracts.exceptions import PluginWarning as PluginWarning
 from labelsure._contracts.exceptions import SearchWarning as SearchWarning
 from labelsure._contracts.hooks import hookimpl as hookimpl
-from labelsure._contracts.members import Members as Members
 from labelsure._contracts.protocols import Aggregator as Aggregator
 from labelsure._contracts.protocols import BaseClassifier as BaseClassifier
 from labelsure._contracts.protocols import JointAggregator as JointAggregator
@@ -23,7 +23,7 @@ from labelsure._contracts.protocols import Loss as Loss
 from labelsure._contracts.protocols import NonconformityMeasure as NonconformityMeasure
 from labelsure._contracts.protocols import VotingAggregator as VotingAggregator
 from labelsure._estimators.rakel.estimator import RakelClassifier as RakelClassifier
-from labelsure._estimators.regions.conformal import ConformalClassifier as ConformalClassifier
+from labelsure._estimators.regions.estimator import ConformalClassifier as ConformalClassifier
 from labelsure._estimators.risk.estimator import RiskController as RiskController
 from labelsure._estimators.selection.estimator import SelectiveClassifier as SelectiveClassifier
 from labelsure._estimators.verdicts.estimator import VerdictClassifier as VerdictClassifier

@@ -6,7 +6,7 @@ from scipy.optimize import check_grad
 
 from labelsure import ConformalClassifier, Evidence, metrics
 from labelsure_plugins import Likelihood
-from labelsure_plugins._chain import Chain, Inputs
+from labelsure_plugins._chain import Chain, CostTable, Inputs
 from labelsure_plugins._chain_fit import ChainProblem
 from samples import every_labelset, problem, sparse_problem, standard_protocol
 
@@ -51,7 +51,9 @@ def test_the_cost_table_is_the_plain_cost(n_rows, n_labels, spread):
         rng.integers(2, size=(40, n_labels)),
     )
     plain = [chain.cost(row, labelsets) for row in intercepts]
-    np.testing.assert_allclose(chain.cost_table(intercepts, labelsets), plain, rtol=1e-12)
+    np.testing.assert_allclose(
+        CostTable(chain.parents, labelsets).of(intercepts), plain, rtol=1e-12
+    )
 
 
 def test_it_is_the_default_and_learns_a_rule_that_no_chain_can_express():

@@ -15,7 +15,7 @@ from labelsure._cli.models import suit_to_data, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import blank_figure, json_text, require_new_output
 from labelsure._estimators.base import CalibratedEstimator, calibrated, seed_from
-from labelsure._estimators.regions.conformal import ConformalClassifier
+from labelsure._estimators.regions.estimator import ConformalClassifier
 from labelsure._estimators.rule import Sizes
 from labelsure._estimators.wording import Wording
 from labelsure._inputs.keys import read_keys

@@ -7,8 +7,7 @@ label is unknown reaches only a classifier or measure that offers `fit_known(...
 from typing import Any, Protocol
 
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.members import Members
+from labelsure._contracts.evidence import Evidence, Members
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
 

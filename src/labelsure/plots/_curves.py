@@ -1,4 +1,4 @@
-"""Plots against the significance level."""
+"""Plots of a curve: against the level, the share reviewed or the rows seen."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -9,6 +9,7 @@ from labelsure._estimators.base import calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.selection.estimator import SelectiveClassifier
 from labelsure._reports.sampling_error import covered_distribution
+from labelsure._service.monitor import DriftMonitor
 from labelsure._tables.shapes import Data
 from labelsure.plots._axes import axes, literal, require_method
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
+_STREAMS = {"output": "from the model's output", "labels": "from the labels"}
 
 
 def plot_error(
@@ -159,4 +161,28 @@ def draw_sizes(
     low, high = ax.get_ylim()
     marked = "25" if high < 100 * low else ""
     ax.yaxis.set_minor_formatter(lambda size, _: f"{size:,.10g}" * (f"{size:e}"[0] in marked))
+    return ax
+
+
+def plot_drift(monitor: DriftMonitor, *, ax: "Axes | None" = None) -> "Axes":
+    """The evidence of a change against the rows seen, with the height at which the alarm rings.
+
+    Parameters
+    ----------
+    monitor : DriftMonitor
+    ax : matplotlib axes, optional
+    """
+    if not isinstance(monitor, DriftMonitor):
+        raise TypeError(f"plot_drift needs a DriftMonitor, and got {type(monitor).__name__}.")
+    evidence, ax = monitor.evidence(), axes(ax, 6.4, 3.4)
+    top = monitor.bar_**3
+    for stream, own in evidence.groupby("stream", sort=False):
+        ax.plot(own["row"], own["evidence"].clip(upper=top), label=_STREAMS[stream])
+    ax.axhline(monitor.bar_, color="crimson", linestyle="--", linewidth=1, label="rings here")
+    if monitor.alarm_ is not None:
+        ax.axvline(monitor.alarm_, color="crimson", linewidth=1)
+    title = "No alarm" if monitor.alarm_ is None else f"Alarm at row {monitor.alarm_:,}"
+    ax.set(xlabel="new rows seen", ylabel="evidence of a change", yscale="log", title=title)
+    ax.set_ylim(top=top)
+    ax.legend(loc="upper left")
     return ax

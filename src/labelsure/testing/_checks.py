@@ -10,8 +10,7 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.members import Members
+from labelsure._contracts.evidence import Evidence, Members
 from labelsure._estimators.reading import ancestry_of
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.rule import Said

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.members import Members
+from labelsure._contracts.evidence import Evidence, Members
 from labelsure._search.space import powerset
 from labelsure._tables.shapes import Floats, Ints, Positions
 

@@ -1,5 +1,6 @@
 """The members of RAkEL: the usual flow from classifier to scores, once per label subset."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import starmap
@@ -8,12 +9,14 @@ import attrs
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.members import Members
+from labelsure._contracts.evidence import Evidence, Members
+from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import shown
 from labelsure._registry.guards import checked_numbers
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import warn
 from labelsure._search.scorer import Scorer
 from labelsure._search.space import powerset
 from labelsure._tables.cells import count_rows
@@ -27,6 +30,8 @@ from labelsure._training.training import (
     out_of_fold,
     training_evidence,
 )
+
+_LARGEST_SUBSET = 12
 
 
 def _narrowed(evidence: Evidence, subset: tuple[int, ...]) -> Evidence:
@@ -162,3 +167,41 @@ class Recipe:
             return np.hsplit(out_of_fold(of_fold, training, self.cv, 1), ends[:-1])
 
         return Members(self.subsets, scores)
+
+
+def draw_subsets(
+    n_labels: int, size: object, n_models: object, disjoint: bool, rng: np.random.Generator
+) -> list[tuple[int, ...]]:
+    """Distinct subsets that cover every label, drawn without listing all combinations."""
+    k = min(read_count(size, "labelset_size"), n_labels)
+    if k > _LARGEST_SUBSET:
+        raise ValueError(
+            f"labelset_size must be at most {_LARGEST_SUBSET}, got {size}: each member scores "
+            "all 2**labelset_size of its label-sets."
+        )
+    shuffled = rng.permutation(n_labels).tolist()
+    cover = [shuffled[start : start + k] for start in range(0, n_labels, k)]
+    if disjoint:
+        if n_models is not None and n_models != len(cover):
+            raise ValueError(
+                f"Disjoint subsets make {len(cover)} members, but n_models is {n_models!r}. "
+                "Leave it at None."
+            )
+        return [tuple(sorted(subset)) for subset in cover]
+
+    possible = math.comb(n_labels, k)
+    wanted = min(3 * n_labels, possible) if n_models is None else read_count(n_models, "n_models")
+    if wanted < len(cover):
+        raise ValueError(
+            f"n_models must be at least {len(cover)} to cover {n_labels} labels with subsets of "
+            f"{k}, got {wanted}."
+        )
+    if wanted > possible:
+        warn(f"n_models={wanted}, but only {possible} subsets exist.", LabelsureWarning)
+    cover[-1] += rng.choice(
+        shuffled[: n_labels - len(cover[-1])], k - len(cover[-1]), False
+    ).tolist()
+    subsets = dict.fromkeys(tuple(sorted(subset)) for subset in cover)
+    while len(subsets) < min(wanted, possible):
+        subsets[tuple(sorted(rng.choice(n_labels, k, replace=False).tolist()))] = None
+    return list(subsets)

@@ -8,8 +8,7 @@ from labelsure._calibration.splits import AUTO, OUT_OF_FOLD
 from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.base import calibrated
-from labelsure._estimators.rakel.ensemble import Recipe
-from labelsure._estimators.rakel.subsets import draw_subsets
+from labelsure._estimators.rakel.ensemble import Recipe, draw_subsets
 from labelsure._estimators.rakel.votes import MemberCalibrations, Votes
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.regions.rule import RegionAnswers

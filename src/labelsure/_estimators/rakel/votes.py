@@ -7,8 +7,8 @@ import numpy as np
 
 from labelsure._calibration.scores import Calibration, draws_for
 from labelsure._calibration.strata import Assignment
+from labelsure._contracts.evidence import Members
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._contracts.members import Members
 from labelsure._estimators.rule import Promise, Rule
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe

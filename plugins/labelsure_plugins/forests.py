@@ -1,4 +1,4 @@
-"""The `powerset-forest` classifier."""
+"""The classifiers `random-forest` and `powerset-forest`."""
 
 from typing import Self
 
@@ -13,6 +13,17 @@ from labelsure_plugins._shapes import Data
 
 # A tree has about as many nodes as rows, and each node stores a float per class.
 _MOST_STORED_VALUES = 1 << 29
+
+
+def random_forest() -> RandomForestClassifier:
+    """scikit-learn's random forest: 100 trees, each of which predicts every label.
+
+    Examples
+    --------
+    >>> random_forest().n_estimators
+    100
+    """
+    return RandomForestClassifier()
 
 
 @attrs.define(slots=False, eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""The `constrained` label space."""
+"""The label spaces `powerset`, `observed` and `constrained`."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -13,8 +13,62 @@ from sklearn.base import BaseEstimator
 from labelsure import LabelCodec
 from labelsure.stages import Constraints
 from labelsure.typing import Bools, Ints
+from labelsure_plugins._labelsets import distinct, locate
 
 _MOST_PAIRS = 100_000
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Powerset(BaseEstimator):
+    """Every label-set, the empty one included, at any number of labels.
+
+    Examples
+    --------
+    >>> Powerset().fit(np.array([[1, 0]]), ("cat", "dog")).contains(np.array([[0, 0], [1, 1]]))
+    array([ True,  True])
+    """
+
+    codec_: LabelCodec = attrs.field(init=False)
+
+    needs_rows = False
+
+    def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
+        self.codec_ = LabelCodec(label_names)
+        return self
+
+    def contains(self, Y: Ints) -> Bools:
+        return np.ones(len(Y), dtype=bool)
+
+    def constraints(self) -> Constraints:
+        return Constraints()
+
+
+@attrs.define(slots=False, eq=False, repr=False)
+class Observed(BaseEstimator):
+    """Only the label-sets of the training rows.
+
+    It cannot reach a level below the share of new rows whose label-set training never showed.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> Observed().fit(np.array([[1, 0]]), ("cat", "dog")).contains(np.array([[1, 0], [1, 1]]))
+    array([ True, False])
+    """
+
+    codec_: LabelCodec = attrs.field(init=False)
+    labelsets_: Ints = attrs.field(init=False)
+
+    def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
+        self.codec_ = LabelCodec(label_names)
+        self.labelsets_, _ = distinct(Y)
+        return self
+
+    def contains(self, Y: Ints) -> Bools:
+        return locate(self.labelsets_, Y) >= 0
+
+    def labelsets(self) -> Ints:
+        return self.labelsets_
 
 
 @attrs.define(slots=False, eq=False, repr=False)
