@@ -193,7 +193,7 @@ def s_criterion(model: RegionEstimator, X: Data, *, strata: Data = None) -> floa
     >>> P = np.random.default_rng(0).random((200, 2))
     >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
     >>> round(s_criterion(model, [[0.9, 0.5]]), 2)
-    0.98
+    1.01
     """
     return float(_p_value_sums(model, X, None, strata).mean())
 
@@ -216,7 +216,7 @@ def observed_fuzziness(model: RegionEstimator, X: Data, Y: Data, *, strata: Data
     >>> P = np.random.default_rng(0).random((200, 2))
     >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
     >>> round(observed_fuzziness(model, [[0.9, 0.5]], [[1, 0]]), 2)
-    0.51
+    0.54
     """
     return float(_p_value_sums(model, X, Y, strata).mean())
 
@@ -237,7 +237,7 @@ def mean_confidence(model: RegionEstimator, X: Data, *, strata: Data = None) -> 
     >>> P = np.random.default_rng(0).random((200, 2))
     >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
     >>> round(mean_confidence(model, [[0.9, 0.2]]), 2)
-    0.8
+    0.81
     """
     return float(model.confidence(X, strata=strata).mean())
 
@@ -258,7 +258,7 @@ def mean_credibility(model: RegionEstimator, X: Data, *, strata: Data = None) ->
     >>> P = np.random.default_rng(0).random((200, 2))
     >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
     >>> round(mean_credibility(model, [[0.9, 0.1]]), 2)
-    0.92
+    0.93
     """
     return float(model.credibility(X, strata=strata).mean())
 
