@@ -29,10 +29,10 @@ from labelsure._estimators.selection.estimator import SelectiveClassifier as Sel
 from labelsure._estimators.verdicts.estimator import VerdictClassifier as VerdictClassifier
 from labelsure._policy.policy import Policy as Policy
 from labelsure._registry.components import make_component as make_component
-from labelsure._registry.plugins import PluginList as PluginList
-from labelsure._registry.plugins import list_plugins as list_plugins
-from labelsure._registry.plugins import register as register
-from labelsure._registry.plugins import unregister as unregister
+from labelsure._registry.discovery import PluginList as PluginList
+from labelsure._registry.discovery import list_plugins as list_plugins
+from labelsure._registry.discovery import register as register
+from labelsure._registry.discovery import unregister as unregister
 from labelsure._reports.audit import audit as audit
 from labelsure._reports.report import Audit as Audit
 from labelsure._runtime.progress import progress as progress

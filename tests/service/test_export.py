@@ -418,3 +418,30 @@ def test_the_promise_ships_with_its_caveats(tmp_path, path, capsys, options, cav
     assert main(["export", str(tmp_path / "m"), "-o", str(path)]) == 0
     assert caveat in capsys.readouterr().out
     assert caveat in runtime.InferenceSession(path).get_modelmeta().custom_metadata_map["promise"]
+
+
+@pytest.mark.parametrize("was_calibrated_on_one", [False, True])
+@pytest.mark.parametrize("model", [SelectiveClassifier(), VerdictClassifier()], ids=repr)
+def test_a_row_of_zeros_gets_the_answer_of_the_policy(path, model, was_calibrated_on_one):
+    P, Y = fair_scores(900)
+    P = np.maximum(P, 1e-6)
+    if was_calibrated_on_one:
+        P[:30], Y[:30] = 0, 0
+    policy = Policy(clone(model).set_params(estimator="precomputed").fit(P, Y), 0.2)
+    rows = np.array([[0, 0, 0, 0], [1e-6, 0, 0, 0], P[40]])
+    assert_same(policy, path, rows)
+    zeros, nearly, _ = policy.predict(rows).drop(columns="doubt", errors="ignore").to_numpy()
+    assert np.array_equal(zeros, nearly) == was_calibrated_on_one
+
+
+def test_a_loss_with_no_safe_answer_fails_the_run_only_for_an_unknown_stratum(path):
+    P, Y = fair_scores(1200)
+    strata = np.resize(["x", "y"], 1200).astype(object)
+    policy = Policy(RiskController("precomputed", "f1").fit(P, Y, strata=strata), 0.3)
+    assert_same(policy, path, P, strata, strata)
+    texts = np.array(["x", "never seen"], dtype=object)
+    with pytest.raises(GuaranteeError):
+        policy.predict(P[:2], strata=texts)
+    for session, names_node in runners(path):
+        with pytest.raises(Exception, match="unknown stratum" if names_node else "reshape"):
+            session.run(None, {"probabilities": np.float32(P[:2]), "strata": texts})

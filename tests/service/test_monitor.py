@@ -24,9 +24,8 @@ from labelsure import (
     save,
 )
 from labelsure._calibration.splits import hold_out
-from labelsure._service.martingale import Martingales, payoffs, unspent
-from labelsure._service.ranks import Ranks
-from labelsure._service.repeats import Given
+from labelsure._service.martingale import Martingales, Ranks, payoffs, unspent
+from labelsure._service.screening import Given
 from samples import calibrated, fair_scores
 
 P, Y = fair_scores(500)
@@ -174,7 +173,7 @@ def test_a_repeated_batch_is_noticed_and_memory_stays_bounded():
     with pytest.warns(GuaranteeWarning, match="given before, from row 1"):
         monitor.update(NEW[::-1])
     assert monitor.n_seen_ == 900
-    size = len(pickle.dumps(monitor.update(fair_scores(900, seed=4)[0])))
+    size = len(pickle.dumps(monitor.update(fair_scores(66_000, seed=4)[0])))
     assert len(pickle.dumps(monitor.update(fair_scores(20_000, seed=5)[0]))) < size + 5000
 
 
@@ -263,7 +262,7 @@ def test_a_stuck_pipeline_is_no_overlap():
 
 def test_a_batch_larger_than_the_memory_is_remembered_whole():
     digests = np.random.default_rng(0).integers(2**62, size=80_000)
-    given = Given().after(digests[:70_000], np.zeros(70_000, dtype=bool))
+    given = Given(digests[:0], 0).after(digests[:70_000], np.zeros(70_000, dtype=bool))
     assert np.array_equal(given.holds(digests), np.arange(80_000) < 70_000)
 
 

@@ -277,7 +277,7 @@ def test_a_part_that_cannot_be_stored_is_named_with_the_cure(step, cause, path):
         save(model.fit(pd.DataFrame(P, columns=list("abc")), Y), path)
 
 
-def test_an_unrelated_factory_is_never_called(path):
+def test_no_other_factory_is_called_for_components_that_are_known(path):
     calls = []
     with installed(lambda: calls.append(1)):
         save(ConformalClassifier(FOREST, "euclidean", "observed").fit(X, Y), path)

@@ -15,7 +15,7 @@ from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 from labelsure._service.monitor import DriftMonitor, deciding_watches
-from labelsure._service.repeats import RepeatWarning
+from labelsure._service.screening import RepeatWarning
 from labelsure._storage.archive import load, save
 from labelsure._tables.shapes import Data
 from labelsure.plots import plot_drift
@@ -29,20 +29,19 @@ def run(arguments: Namespace) -> int:
     figure = blank_figure(arguments.plot)
     require_strata(arguments, model := fitted(arguments)[1])
     with locked(arguments.state), showing(f"watching {arguments.data}"):
-        monitor = _monitor(arguments, model)
-        files = {"model": digest(arguments.model)} if arguments.start else monitor.files_
-        late = _note_file(arguments, files)
+        monitor = _monitor(arguments, model, file := digest(arguments.model))
         X, Y, keys = _rows(arguments, model)
         if arguments.start:
             monitor.fit(X, Y, **keys)
         else:
             with listening() as notes:
-                monitor.update(X, Y, late=late, **keys)
+                monitor.update(X, Y, late=arguments.late, **keys)
             if any(isinstance(note, RepeatWarning) for note in notes):
                 raise ValueError(
-                    f"The rows of {arguments.data} were given before. Give only new rows."
+                    f"The rows of {arguments.data} were given before. Counting them again could "
+                    f"ring a false alarm, so {arguments.state} is unchanged."
                 )
-        monitor.files_ = files
+        monitor.file_ = file
         save(monitor, arguments.state)
     if arguments.json:
         alarms = {stream: w.alarm for stream, w in deciding_watches(monitor).items() if w.alarm}
@@ -68,7 +67,7 @@ def run(arguments: Namespace) -> int:
     return 0 if monitor.alarm_ is None else ALARM
 
 
-def _monitor(arguments: Namespace, model: CalibratedEstimator) -> DriftMonitor:
+def _monitor(arguments: Namespace, model: CalibratedEstimator, file: str) -> DriftMonitor:
     if arguments.start:
         if os.path.exists(arguments.state):
             raise ValueError(
@@ -90,29 +89,13 @@ def _monitor(arguments: Namespace, model: CalibratedEstimator) -> DriftMonitor:
             f"--false-alarm was set to {monitor.false_alarm} by --start. Leave it out, or begin a "
             "new state."
         )
-    if monitor.files_.setdefault("model", own := digest(arguments.model)) != own:
+    if monitor.file_ not in (None, file):
         raise ValueError(
             f"{arguments.state} watches another model than {arguments.model}. After calibrating "
             "again, begin a new state with --start."
         )
     monitor.model = model
     return monitor
-
-
-def _note_file(arguments: Namespace, files: dict[str, str]) -> bool:
-    """Refuse a file that was given before, unless it now has labels. Say if that is so."""
-    if not os.path.isfile(arguments.data):
-        return bool(arguments.late)
-    own, has_labels = digest(arguments.data), arguments.labels is not None
-    key = f"{own} with labels" if has_labels else own
-    if key in files:
-        raise ValueError(
-            f"{arguments.data} was given before, as {files[key]}. Counting it again could ring a "
-            f"false alarm, so {arguments.state} is unchanged."
-        )
-    is_late = arguments.late or own in files
-    files |= dict.fromkeys([own, key], os.path.basename(arguments.data))
-    return bool(is_late)
 
 
 def _rows(arguments: Namespace, model: CalibratedEstimator) -> tuple[Data, Data, dict[str, Data]]:

@@ -5,7 +5,7 @@ from argparse import Namespace
 
 import attrs
 
-from labelsure._registry.plugins import list_plugins
+from labelsure._registry.discovery import list_plugins
 
 
 def run(arguments: Namespace) -> None:

@@ -3,8 +3,6 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import partial
 from typing import Any, Self
 
 import attrs
@@ -163,36 +161,6 @@ def _with_parameters(component: Component, params: dict[str, Any]) -> Component:
     return component
 
 
-def registered_name(kind: Kind, component: object) -> str | None:
-    """The first name whose factory makes this type. Unrelated factories are never called."""
-    cls = type(component)
-    entries = {name: entry for (k, name), entry in registry().entries.items() if k == kind}
-    for name, entry in sorted(entries.items(), key=lambda item: item[1].factory is not cls):
-        if entry.factory is not cls and not entry.made and _refers_to(entry.factory, cls):
-            with suppress(PluginError):  # A broken factory is reported when it is asked for.
-                from_factory(kind, name)
-        if entry.factory is cls or cls in entry.made:
-            return name
-    return None
-
-
-def _refers_to(thing: object, cls: type, depth: int = 4) -> bool:
-    parts: list[object] = []
-    if isinstance(thing, partial):
-        parts = [thing.func, *thing.args]
-    elif inspect.ismethod(thing):
-        parts = [thing.__self__, thing.__func__]
-    elif inspect.isfunction(thing):
-        if cls.__name__ in thing.__code__.co_names:
-            return True
-        seen = inspect.getclosurevars(thing)
-        parts = [*seen.nonlocals.values(), *seen.globals.values(), *(thing.__defaults__ or ())]
-    elif callable(thing) and not isinstance(thing, type):
-        parts = [type(thing).__call__]
-    inner = (_refers_to(part, cls, depth - 1) for part in parts if depth)
-    return thing is cls or type(thing) is cls or any(inner)
-
-
 def describe(kind: Kind, component: object) -> str:
     """How an error message names a component."""
     noun = kind.replace("_", " ")
@@ -200,8 +168,8 @@ def describe(kind: Kind, component: object) -> str:
         function = getattr(component, "function", component)
         return f"The {noun} {getattr(function, '__name__', function)}"
     described = f"The {noun} {type(component).__name__}"
-    if name := registered_name(kind, component):
-        described += f" ({name!r}, from plugin {registry().lookup(kind, name).source})"
+    if key := registry().key_of(type(component)):
+        described += f" ({key[1]!r}, from plugin {registry().entries[key].source})"
     return described
 
 

@@ -25,12 +25,15 @@ def table_of(groups: Ints, secret: Floats) -> Bits:
     return Bits.padded(_BITS, int.from_bytes(seed)).including(groups)
 
 
-def one_of_each(rows: Summaries, seed: int, takes_first: bool = False) -> Summaries:
-    """A random row of each group. Interleaved groups are put in random order."""
+def one_of_each(rows: Summaries, seed: int) -> Summaries:
+    """A random row of each group."""
     # Draws by row number do not depend on the split into batches. Late rows share a number.
-    order = np.arange(len(rows.groups))
-    turn = order - rows.numbers.searchsorted(rows.numbers)
-    order = order if takes_first else hash_array(rows.numbers + (turn << 32) + seed).argsort()
+    turn = np.arange(len(rows.groups)) - rows.numbers.searchsorted(rows.numbers)
+    return first_of_each(rows, hash_array(rows.numbers + (turn << 32) + seed).argsort(), seed)
+
+
+def first_of_each(rows: Summaries, order: Ints, seed: int) -> Summaries:
+    """Each group's first row in that order. Interleaved groups are shuffled."""
     chosen = order[np.unique(rows.groups[order], return_index=True)[1]]
     if not _are_interleaved(rows.groups):
         return rows.take(np.sort(chosen))
@@ -42,10 +45,7 @@ def _are_interleaved(groups: Ints) -> bool:
     return bool(np.count_nonzero(np.diff(groups)) >= len(np.unique(groups)))
 
 
-@stored(
-    "grouping", "seed", "met", "surely_new", "all_rows", "odds", "come_back", "needs_both",
-    "takes_first",
-)  # fmt: skip
+@stored("grouping", "seed", "met", "surely_new", "all_rows", "odds", "come_back", "needs_both")
 @attrs.frozen(eq=False)
 class Grouping:
     """Two more watches beside a stream's own, which takes the groups of each batch as new.
@@ -65,10 +65,9 @@ class Grouping:
     odds: Floats = attrs.Factory(lambda: np.zeros(len(_SHARES_BACK)))
     come_back: bool = False
     needs_both: bool = False
-    takes_first: bool = False  # The reference has the first row of each group, not a random one.
 
     def sample(self, rows: Summaries) -> Summaries:
-        return one_of_each(rows, self.seed, self.takes_first)
+        return one_of_each(rows, self.seed)
 
     def after(self, rows: Summaries, before: Watch, after: Watch, bar: float) -> "Grouping":
         """`before` and `after` are the stream's own watch, without and with these rows."""

@@ -24,11 +24,9 @@ from labelsure._inputs.numbers import read_level
 from labelsure._policy.policy import Policy, model_in
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._service import summaries
-from labelsure._service.fairness import Fairness, with_doubt
 from labelsure._service.groups import Grouping, one_of_each, table_of
-from labelsure._service.observing import LABELS, OUTPUT, reference_of, streams_of
-from labelsure._service.repeats import Given, RepeatWarning, batch_digest
+from labelsure._service.observing import LABELS, MIX, OUTPUT, names_of, reference_of, streams_of
+from labelsure._service.screening import Fairness, Given, RepeatWarning, batch_digest, with_doubt
 from labelsure._service.watch import Summaries, Watch
 from labelsure._tables.shapes import Bools, Data, Ints, Seed
 
@@ -36,9 +34,16 @@ _BATCHES_REMEMBERED = 4096
 
 
 @stored(
-    "monitor", "watches_", "bar_", "n_seen_", "batches_", "files_",
-    "given_", "groupings_", "fairness_",
-)  # fmt: skip
+    "monitor",
+    "watches_",
+    "bar_",
+    "n_seen_",
+    "batches_",
+    "given_",
+    "groupings_",
+    "fairness_",
+    "file_",
+)
 @attrs.define(slots=False, eq=False, repr=False)
 class DriftMonitor(BaseEstimator):
     """Watches a stream of rows, with labels or without, and rings when they have changed.
@@ -89,10 +94,10 @@ class DriftMonitor(BaseEstimator):
     bar_: float = attrs.field(init=False)
     n_seen_: int = attrs.field(init=False)
     batches_: dict[int, tuple[int, bool]] = attrs.field(init=False)  # First row, and if labelled.
-    files_: dict[str, str] = attrs.field(init=False)  # Digests, for the command line.
     given_: dict[str, Given] = attrs.field(init=False)
     groupings_: dict[str, Grouping] = attrs.field(init=False)
     fairness_: Fairness = attrs.field(init=False)
+    file_: str | None = attrs.field(init=False)  # The model file's digest, for the command line.
 
     def fit(self, X: Data, Y: Data = None, *, strata: Data = None, groups: Data = None) -> Self:
         """Start afresh from reference rows: the calibration rows, or others like them.
@@ -117,18 +122,12 @@ class DriftMonitor(BaseEstimator):
                 "groups= here too."
             )
         given = streams_of(self._model, X, Y, strata, groups)
-        streams, digests = (
-            reference_of(self._model, X, Y, groups, given),
-            score_digests(given[OUTPUT].cells),
-        )
-        named = {OUTPUT: summaries.output_names(self._model.label_names)}
-        named[LABELS] = list(summaries.OF_LABELS), [0.5, 0.5]
+        streams = reference_of(self._model, X, Y, groups, given)
 
         def watch(stream: str, rows: Summaries) -> Watch:
-            names, shares = named[stream]
-            return Watch.of(
-                rows, names, np.divide(shares, len(streams)), [seed, int(stream == LABELS)]
-            )
+            names, shares = names_of(stream, self._model.label_names)
+            own_seed = [seed, int(stream == LABELS)]
+            return Watch.of(rows, names, np.divide(shares, len(streams)), own_seed)
 
         self.watches_, self.groupings_ = {}, {}
         for stream, rows in streams.items():
@@ -142,12 +141,13 @@ class DriftMonitor(BaseEstimator):
                 self.groupings_[stream] = Grouping(seed, met, watch(stream, rows), all_rows)
             self.watches_[stream] = watch(stream, rows)
             if stream == LABELS:
-                self.fairness_ = Fairness.of(watch(OUTPUT, with_doubt(output)).ranks)
+                ranks = watch(OUTPUT, with_doubt(output)).ranks
+                self.fairness_ = Fairness(ranks, np.empty((0, len(ranks.edges))))
+        digests = score_digests(given[OUTPUT].cells)
         self.given_ = {
-            stream: Given().after(digests[own.numbers], np.zeros_like(own.numbers, dtype=bool))
-            for stream, own in given.items()
+            name: Given(digests[own.numbers], len(own.numbers)) for name, own in given.items()
         }
-        self.bar_, self.n_seen_, self.batches_, self.files_ = bar, 0, {}, {}
+        self.bar_, self.n_seen_, self.batches_, self.file_ = bar, 0, {}, None
         return self
 
     def update(
@@ -191,7 +191,7 @@ class DriftMonitor(BaseEstimator):
         is_old = np.ones(len(digests), dtype=bool) if first else self._given_before(digests, late)
         numbers = self.n_seen_ + np.cumsum(~is_old, dtype=np.int64)
         output = streams[OUTPUT]._replace(numbers=numbers)
-        state._remember(OUTPUT, digests, is_old)
+        state.given_[OUTPUT] = self.given_[OUTPUT].after(digests, is_old)
         state._watch(OUTPUT, output.take(np.flatnonzero(~is_old)))
         has_news, has_all_labels = not is_old.all(), False
         if labels := streams.get(LABELS):
@@ -203,7 +203,7 @@ class DriftMonitor(BaseEstimator):
             labels = labels._replace(numbers=numbers[known])
             if state._watch(LABELS, labels, output.take(known) if is_sample else None):
                 has_all_labels = len(own) == len(digests)
-                state._remember(LABELS, own, repeats)
+                state.given_[LABELS] = self.given_[LABELS].after(own, repeats)
         if not has_news:
             since = f", from row {first:,}" if first else ""
             warn(f"These rows were given before{since}. They do not count again.", RepeatWarning)
@@ -219,7 +219,7 @@ class DriftMonitor(BaseEstimator):
         is_old = given.holds(digests, is_late=late and self.n_seen_ > 0)
         if is_old.all() or not late:
             return is_old
-        has_forgotten = len(given.known) < max(given.n_rows, self.n_seen_)
+        has_forgotten = len(given.digests) < given.n_rows
         warn(
             f"{np.sum(~is_old):,} of these {len(is_old):,} late rows "
             + (
@@ -231,9 +231,6 @@ class DriftMonitor(BaseEstimator):
             GuaranteeWarning,
         )
         return is_old | has_forgotten
-
-    def _remember(self, stream: str, digests: Ints, is_old: Bools) -> None:
-        self.given_[stream] = self.given_[stream].after(digests, is_old)
 
     def _watch(self, stream: str, rows: Summaries, output: Summaries | None = None) -> bool:
         """Say if the rows were watched. Labels that come with their `output` must prove fair."""
@@ -315,7 +312,7 @@ class DriftMonitor(BaseEstimator):
         lines = [f"Alarm at row {self.alarm_:,} of {self.n_seen_:,}: the rows have changed."]
         for alarm, stream in sorted(alarms, key=lambda pair: pair[0].row):
             names, moved = self._model.label_names, "rose" if alarm.rose else "fell"
-            moved = "changed" if alarm.summary == summaries.MIX else moved
+            moved = "changed" if alarm.summary == MIX else moved
             lines.append(f"From about row {alarm.start:,}, {alarm.summary} {moved}.")
             changes = ", ".join(
                 f"{names[j]!r} {old:.3f} to {new:.3f}" for j, old, new in alarm.changes
@@ -329,7 +326,7 @@ class DriftMonitor(BaseEstimator):
         return "\n".join([*lines, advice])
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "files_")
+        return hasattr(self, "file_")
 
 
 def deciding_watches(monitor: DriftMonitor) -> dict[str, Watch]:

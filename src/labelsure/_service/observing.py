@@ -1,18 +1,30 @@
-"""From the rows that a user gives to the streams that the monitor watches."""
+"""The streams that the monitor watches: a few summaries per row, each of that row alone."""
+
+from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
 
 from labelsure._calibration import leaks
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import require_same_order, row_index
-from labelsure._service import summaries
 from labelsure._service.watch import Summaries
-from labelsure._tables.shapes import Data
+from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, values_at
+from labelsure._tables.shapes import Cells, Data, Floats
 
 OUTPUT, LABELS = "output", "labels"
 _FEWEST_REFERENCE_ROWS = 20
+_MOST_LABEL_SUMS = 16
+_OF_OUTPUT = (
+    "the expected number of labels",
+    "the model's uncertainty",
+    "the highest probability",
+    "the weight of unlikely labels",
+)
+MIX = "the mix of labels"
+_OF_LABELS = ("the answer's nonconformity score", "the model's surprise at the true labels")
 
 
 def streams_of(
@@ -28,11 +40,11 @@ def streams_of(
         # Where strata overlap, a new mix of one column's changes the rows within the others'.
         strata = None if model.calibration.n_columns else strata
     group_of = leaks.group_digests(groups)[groups.index] if groups else every
-    streams = {OUTPUT: Summaries(summaries.of_output(proba), proba, strata, every, group_of)}
+    streams = {OUTPUT: Summaries(_of_output(proba), proba, strata, every, group_of)}
     if Y is not None and (rows := model.labelled(X, Y, None, groups).labelled()).n_rows:
         own = proba[known := rows.positions]
         scores = model.rule.scores(evidence.take(known), rows)
-        values = summaries.of_labels(scores, own, rows.Y)
+        values = _of_labels(scores, own, rows.Y)
         streams[LABELS] = Summaries(
             values, rows.Y, strata and strata.take(known), known, group_of[known]
         )
@@ -57,3 +69,36 @@ def reference_of(
             "since it does better on those than on new rows. Give only held-out rows."
         )
     return kept
+
+
+def _of_output(proba: Cells) -> Floats:
+    """Four of the whole row, and a sum for each few labels, which shows a change in their mix."""
+    n_labels = proba.shape[1]
+    labels = np.arange(n_labels)
+    mix = sparse.csr_array((np.ones(n_labels), (labels, labels % _MOST_LABEL_SUMS)))
+
+    def of_block(block: Cells) -> Floats:
+        p, sums = np.ascontiguousarray(packed(block)), block @ mix
+        odds = p.max(axis=1) / (1 + 1e-12 - p.max(axis=1))  # These tell 0.99999 from 1.
+        whole = p.sum(axis=1), (p * (1 - p)).sum(axis=1), odds, np.sqrt(np.sqrt(p)).sum(axis=1)
+        return np.column_stack([*whole, sums.toarray() if sparse.issparse(sums) else sums])
+
+    return np.asarray(in_blocks(of_block, proba))
+
+
+def names_of(stream: str, label_names: Sequence[str]) -> tuple[list[str], list[float]]:
+    """Each summary's name, and its share of the stream's false alarms."""
+    if stream == LABELS:
+        return list(_OF_LABELS), [0.5, 0.5]
+    sums = [
+        label_names[j::_MOST_LABEL_SUMS] for j in range(min(len(label_names), _MOST_LABEL_SUMS))
+    ]
+    names = [f"the probability of {own[0]!r}" if len(own) == 1 else MIX for own in sums]
+    shares = [0.5 / len(_OF_OUTPUT)] * len(_OF_OUTPUT) + [0.5 / len(names)] * len(names)
+    return [*_OF_OUTPUT, *names], shares
+
+
+def _of_labels(scores: Floats, proba: Cells, Y: Cells) -> Floats:
+    true = as_sparse(Y)
+    surprise = -np.log(np.maximum(values_at(proba, true).astype(np.float64), 1e-9))
+    return np.column_stack([scores, np.bincount(row_of_cells(true), surprise, len(scores))])

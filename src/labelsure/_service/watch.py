@@ -11,8 +11,7 @@ from scipy import sparse
 from labelsure._calibration.strata import rows_by_index
 from labelsure._inputs.keys import Keys
 from labelsure._runtime.stored import stored
-from labelsure._service.martingale import IS_RISE, Martingales
-from labelsure._service.ranks import Ranks
+from labelsure._service.martingale import IS_RISE, Martingales, Ranks
 from labelsure._tables.shapes import Cells, Floats, Ints, Positions
 
 _MOST_BIN_ROWS = 64

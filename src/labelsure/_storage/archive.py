@@ -13,12 +13,10 @@ from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.base import require_fitted
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.warning import warn
-from labelsure._storage.decoding import Decoder
-from labelsure._storage.encoding import Encoder
-from labelsure._storage.inspection import fault_in_running
+from labelsure._storage.encoding import Decoder, Encoder
 from labelsure._storage.migrations import MIGRATIONS
 from labelsure._storage.schema import FORMAT, VERSION, ModelFileError, stored_classes
-from labelsure._storage.trust import names_of
+from labelsure._storage.sklearn_parts import fault_in_running, names_of
 
 _MANIFEST = "model.json"
 

@@ -1,21 +1,47 @@
-"""Each step rewrites the tree of one format version as the next. It may put arrays in the tree."""
+"""Everything that only files of older formats need.
+
+Each step rewrites the tree of one format version as the next, and may put arrays and records in it.
+The steps come in order, each with its helpers. Then come the classes that only such files hold.
+"""
 
 import hashlib
 import re
+from collections.abc import Callable
 from typing import Any
 
+import attrs
 import numpy as np
+from scipy.special import expit, rel_entr
 
+from labelsure._calibration.curves import Curve, anchored_shares, binomial, passing
+from labelsure._calibration.leaks import Bits, Seen
+from labelsure._calibration.mix import Spread
+from labelsure._estimators.risk.grid import TestedCurve
 from labelsure._estimators.schema import ARRAY, FRAME, OTHER
+from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._inputs.probabilities import probability_columns
-from labelsure._registry.components import parameters_of
+from labelsure._policy.policy import Terms
+from labelsure._registry.components import make_component, parameters_of
 from labelsure._registry.kinds import PRECOMPUTED
-from labelsure._storage.forgetting import Decode, forget_digests
-from labelsure._storage.older_promises import keep_promises
+from labelsure._runtime.stored import stored
+from labelsure._service.groups import Grouping, first_of_each, table_of
+from labelsure._service.martingale import Ranks
+from labelsure._service.screening import Fairness, Given
+from labelsure._service.watch import Summaries
+from labelsure._tables.shapes import Bools
+
+Decode = Callable[[Any], Any]
+
+_UNFAIR = "The calibration rows are no fair sample, so this promise may not hold."
+_FEW_REPEATS = 0.1  # Up to this share of repeats, a sample of the rows' digests was kept.
 
 
 def _record(name: str, **params: Any) -> dict[str, Any]:
     return {"type": "record", "name": name, "params": params}
+
+
+def _dict(values: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "dict", "items": list(map(list, values.items()))}
 
 
 def _from_version_1(model: dict[str, Any], decode: Decode) -> None:
@@ -34,7 +60,7 @@ def _from_version_1(model: dict[str, Any], decode: Decode) -> None:
         if name == "rakel" and isinstance(item[1], list):
             item[1] = _record("member-calibrations", members=item[1])
         elif name == "rakel":
-            settings = {"type": "dict", "items": []}
+            settings = _dict({})
         elif isinstance(item[1], list):
             runs = [decode(run["params"]["scores"]) for label in item[1] for run in label]
             counts = np.reshape(list(map(len, runs)), (-1, 2))
@@ -77,9 +103,160 @@ def _described(thing: Any) -> str:
     return text if len(text) < 80 else hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
-def _from_version_3(model: dict[str, Any], decode: Decode) -> None:
-    keep_promises(model, decode)
-    forget_digests(model, decode)
+def _from_version_3(node: dict[str, Any], decode: Decode) -> None:
+    """Promises stay under defaults that have changed, and digests turn into tables of bits."""
+    name, params, state = node["name"], node["params"], node["state"]
+    if "model" in params:
+        _from_version_3(params["model"], decode)
+    else:
+        state["seen_"] = _training(state["seen_"]["params"], state["schema_"]["params"], decode)
+    calibration = state.get("calibration_", {}).get("params")
+    if name == "policy":
+        state["terms_"] = _terms(params, decode)
+    elif name == "monitor":
+        _upgrade_monitor(state, decode)
+    elif name == "risk":
+        _keep_test(params, calibration, decode)
+    if not calibration:
+        return
+    for _, own in calibration["calibrators"]["items"] if name == "selective" else ():
+        if not own["params"].pop("by_count", False):
+            own["name"] = "grid-selection"
+    calibration["flaw"] = _UNFAIR if calibration.pop("lacks", None) else ""
+    mix = decode(calibration.get("mix"))
+    figures = () if mix is None else zip(["all labels", "least sure"], mix.T, strict=True)
+    calibration["mix"] = _dict({figure: Spread.of(values) for figure, values in figures})
+    if old := calibration.get("seen"):
+        calibration["seen"] = _sampled(old["params"], decode)
+
+
+def _terms(params: dict[str, Any], decode: Decode) -> Terms:
+    """A budget was any share, and its bound was for that share alone."""
+    budget = None
+    if (review := params["review"]) is not None:
+        model = params["model"]
+        each = decode(model["state"]["calibration_"]["params"]["calibrators"]).values()
+        bounds = [own.within_budget(review, 1 - model["params"]["confidence"])[2] for own in each]
+        budget = review, float(np.fmax.reduce(bounds))
+    return Terms((decode(params["significance"]), review), budget, flags_groups=False)
+
+
+def _keep_test(params: dict[str, Any], calibration: dict[str, Any] | None, decode: Decode) -> None:
+    """Unless "pac" was named, a monotone loss had no confidence, and any other a weaker test."""
+    is_monotone = getattr(make_component("loss", decode(params["risk"])), "monotone", False)
+    if is_monotone and params.get("guarantee") != "pac":
+        params["confidence"] = None
+    if not is_monotone and calibration:
+        items = calibration["settings"]["items"]
+        items[:] = [item for item in items if item[0] != "guarantee"]
+        for item in calibration["calibrators"]["items"]:
+            own = item[1]["params"]
+            if "thresholds" in own and not (own.get("losses") or own.get("is_binary")):
+                item[1] = HoeffdingCurve(**{name: decode(own[name]) for name in own})
+
+
+def _training(old: dict[str, Any], schema: dict[str, Any], decode: Decode) -> Seen:
+    seen = attrs.evolve(_sampled(old, decode), key="labelled")
+    if not seen.learnt:
+        empty = Bits.of(np.arange(0))
+        return attrs.evolve(seen, rows=empty, groups=seen.groups and empty)
+    if old.get("trained"):
+        whole = attrs.evolve(Seen.of(decode(old["trained"]), None, True), groups=seen.groups)
+        if schema["is_scores"]:
+            return attrs.evolve(whole, key="scores", labels=decode(schema["labels"]))
+        return attrs.evolve(whole, key="bytes")
+    if old.get("unlabelled"):
+        inputs = _sampled(old["unlabelled"]["params"], decode)
+        return attrs.evolve(inputs, groups=seen.groups, key="bytes")
+    return seen
+
+
+def _sampled(old: dict[str, Any], decode: Decode) -> Seen:
+    """From the lowest digests of the rows, and those of all groups."""
+    sample, groups = decode(old["sample"]), decode(old["groups"])
+    known = Bits.of(groups) if len(groups) else None
+    seen = Seen(Bits.of(sample), 2 * _FEW_REPEATS, known, old["learnt"])
+    if 0 < old["sampled"] < 1:  # Rounded up, since the highest is a digest too.
+        step = (1 << (int(sample.max()) + 2**63).bit_length()) // 16
+        return attrs.evolve(seen, highest=min(int(sample.max()) | (step - 1), seen.highest - 1))
+    return seen
+
+
+def _upgrade_monitor(state: dict[str, Any], decode: Decode) -> None:
+    """Format 2 knew no rows, had one watch for each stream, and took each group's first row."""
+    watches, met = decode(state["watches_"]), decode(state.pop("groups_")) or {}
+    state["file_"] = decode(state.pop("files_")).get("model")
+    given = decode(state.get("given_", _dict({})))
+    for stream in watches:  # The digests were padded in front.
+        digests, n_rows = attrs.astuple(given.get(stream, Given(np.arange(0), 0)))
+        given[stream] = Given(
+            digests[max(len(digests) - n_rows, 0) :], max(n_rows, state["n_seen_"])
+        )
+    state["given_"] = _dict(given)
+    if "labels" in watches:
+        state["fairness_"] = _fairness(decode(state.get("fairness_")), watches["output"].ranks)
+    old, groupings = dict(state.get("groupings_", _dict({}))["items"]), {}
+    for stream, groups in met.items():
+        own, watch = old.get(stream, {}).get("params", {}), watches[stream]
+        groupings[stream] = (FirstRows if own.get("seed") is None else Grouping)(
+            own.get("seed") or 0,
+            table_of(np.fromiter(groups, np.int64), secret=watch.martingales.capital),
+            surely_new=watch,
+            all_rows=decode(own.get("all_rows")) or watch,
+            needs_both=own.get("needs_both", False),
+        )
+    state["groupings_"] = _dict(groupings)
+
+
+def _fairness(old: Fairness | None, output: Ranks) -> Fairness:
+    """Format 2 ranked no doubts. So all of them tie, in the first bin, and show nothing."""
+    if old and len(old.ranks.edges) > len(output.edges):
+        return old
+    ranks = old.ranks if old else output
+    edges = np.vstack([ranks.edges, np.full_like(ranks.edges[0], np.inf)])
+    counts = {
+        stratum: np.vstack([own, np.pad([own[0].sum()], (0, edges.shape[1]))])
+        for stratum, own in ranks.counts.items()
+    }
+    return Fairness(Ranks(edges, counts), np.empty((0, len(edges))))
 
 
 MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]
+
+
+@stored("first-rows")
+@attrs.frozen(eq=False)
+class FirstRows(Grouping):
+    """Up to format 2, a monitor's reference had the first row of each group, not a random one."""
+
+    def sample(self, rows: Summaries) -> Summaries:
+        return first_of_each(rows, np.arange(len(rows.groups)), self.seed)
+
+
+@stored("hoeffding-curve")
+@attrs.frozen(eq=False)
+class HoeffdingCurve(TestedCurve):
+    """Up to format 3, a curve kept only sums of losses, for the Hoeffding-Bentkus test."""
+
+    def passing(self, risk: float, error_rate: float) -> Bools:
+        mean = np.minimum(self.lost / np.maximum(self.counted, 1), risk)
+        hoeffding = np.exp(-self.counted * (rel_entr(mean, risk) + rel_entr(1 - mean, 1 - risk)))
+        bentkus = np.e * binomial(np.ceil(self.lost), self.counted, risk)
+        passed, held = np.zeros(len(mean), dtype=bool), 0.0
+        for step, p_value in enumerate(np.minimum(hoeffding, bentkus)):
+            passed[step] = p_value <= (held := held + error_rate / len(mean))
+            held *= passed[step]
+        return passed
+
+
+@stored("grid-selection")
+@attrs.frozen(eq=False)
+class GridSelection(SelectionErrors):
+    """Up to format 2, selection tested a grid of the log-odds of being wrong."""
+
+    def threshold(self, risk: float, error_rate: float) -> float | None:
+        log_odds = np.sinh(np.linspace(-3.5, 6.5, 801))
+        selected = np.searchsorted(self.doubts, grid := np.logaddexp(0, log_odds), "right")
+        shares = error_rate * anchored_shares(expit(log_odds), risk)
+        passed = passing([(Curve(self.wrong[selected], selected), risk)], shares, error_rate)
+        return float(grid[passed][-1]) if passed.any() else None

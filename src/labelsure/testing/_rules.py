@@ -22,8 +22,7 @@ from labelsure._registry.components import (
     seeded,
 )
 from labelsure._registry.kinds import Kind
-from labelsure._storage.decoding import Decoder
-from labelsure._storage.encoding import Encoder
+from labelsure._storage.encoding import Decoder, Encoder
 from labelsure._tables.shapes import Bools, Component, Floats
 from labelsure.testing._strategies import Case
 

@@ -1,4 +1,4 @@
-"""Recognising the rows of a batch that were given before, so that each counts once."""
+"""Keeping out what would ring a false alarm: repeated rows, and labels of an unfair sample."""
 
 import hashlib
 
@@ -11,13 +11,20 @@ from scipy.special import bdtrc
 from labelsure._calibration.leaks import nearest_of
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Bools, Ints
+from labelsure._service.martingale import Ranks
+from labelsure._service.watch import Summaries
+from labelsure._tables.cells import in_blocks, packed
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 _ROWS_REMEMBERED = 1 << 16
 _FEWEST_ROWS_TO_RECOGNISE = 20
 _WINDOW, _FEWEST_CHANGES = 48, 12
 _FEW_TIES = 0.01
 _FEWEST_MATCHES, _BY_CHANCE = 5, 1e-5
+_ROWS_KEPT = 512
+_SPANS = (8, 32, 128, _ROWS_KEPT)
+# In standard errors. Less is enough to doubt the labels that are about to ring the alarm.
+_PLAIN, _DOUBTFUL = 5.0, 3.5
 
 
 class RepeatWarning(GuaranteeWarning):
@@ -29,21 +36,17 @@ class RepeatWarning(GuaranteeWarning):
 class Given:
     """Digests of the latest of a stream's `n_rows` rows. The largest batch always fits."""
 
-    digests: Ints = attrs.Factory(lambda: np.zeros(_ROWS_REMEMBERED, dtype=np.int64))
-    n_rows: int = 0
+    digests: Ints
+    n_rows: int
 
     def after(self, batch: Ints, is_old: Bools) -> "Given":
-        new, size = batch[~is_old], max(len(self.digests), len(batch))
+        new, size = batch[~is_old], max(_ROWS_REMEMBERED, len(self.digests), len(batch))
         return Given(np.concatenate([self.digests, new])[-size:], self.n_rows + len(new))
-
-    @property
-    def known(self) -> Ints:
-        return self.digests[max(len(self.digests) - self.n_rows, 0) :]
 
     def holds(self, batch: Ints, *, is_late: bool = False) -> Bools:
         """Which rows were given before. Different rows can have equal scores, so one match is no
         proof, unless the user says that the rows are late."""
-        known = self.known
+        known = self.digests
         if len(batch) < _FEWEST_MATCHES and not is_late:
             return np.zeros(len(batch), dtype=bool)
         matches = np.isin(batch, hits := known[pd.Index(known).isin(batch)])
@@ -99,3 +102,41 @@ def batch_digest(rows: Ints) -> int:
         return int(rows.sum())
     is_varied = np.count_nonzero(np.diff(rows)) >= 2 * _FEWEST_ROWS_TO_RECOGNISE
     return int(is_varied) * int.from_bytes(hashlib.sha256(rows.tobytes()).digest()[:7])
+
+
+@stored("fairness", "ranks", "recent")
+@attrs.frozen(eq=False)
+class Fairness:
+    """`recent` ranks the output on the latest labelled rows among that on the reference's.
+
+    The test for calibration rows is too lenient here: a bias that it passes rings a false alarm.
+    """
+
+    ranks: Ranks
+    recent: Floats
+
+    def after(self, output: Summaries, would_ring: bool) -> tuple["Fairness", bool]:
+        """The next state, and whether the latest labelled rows are a fair sample."""
+        values = with_doubt(output).values
+        own = np.random.default_rng([output.numbers[-1], len(values)]).random(values.shape)
+        for stratum, rows in output.by_stratum():
+            own[rows] = self.ranks.among(stratum, values[rows], own[rows])
+        own = np.vstack([self.recent, own])
+        n_ranked = sum(counts[0].sum() for counts in self.ranks.counts.values())
+        # Over several spans, since the way of choosing rows may just have changed.
+        distance = max(_distance(own[-n_rows:], n_ranked) for n_rows in (*_SPANS, len(own)))
+        is_fair = distance < (_DOUBTFUL if would_ring else _PLAIN)
+        return Fairness(self.ranks, own[-_ROWS_KEPT:].copy()), is_fair
+
+
+def with_doubt(output: Summaries) -> Summaries:
+    """With one more summary, by which rows are mostly sent to review: their least sure label."""
+    doubt = in_blocks(lambda block: ((p := packed(block)) * (1 - p)).max(axis=1), output.cells)
+    return output._replace(values=np.column_stack([output.values, doubt]))
+
+
+def _distance(ranks: Floats, n_ranked: int) -> float:
+    """In standard errors, how far the ranks have shifted, or their lowest tenth has emptied."""
+    shift = np.abs(ranks.mean(axis=0) - 0.5) * np.sqrt(12)
+    emptied = (0.1 - (ranks < 0.1).mean(axis=0)) / np.sqrt(0.1 * 0.9)
+    return float(np.maximum(shift, emptied).max() / np.sqrt(1 / len(ranks) + 1 / n_ranked))
