@@ -173,8 +173,9 @@ def test_a_repeated_batch_is_noticed_and_memory_stays_bounded():
     with pytest.warns(GuaranteeWarning, match="given before, from row 1"):
         monitor.update(NEW[::-1])
     assert monitor.n_seen_ == 900
+    # Only the 2,000 points of evidence may still vary in number.
     size = len(pickle.dumps(monitor.update(fair_scores(66_000, seed=4)[0])))
-    assert len(pickle.dumps(monitor.update(fair_scores(20_000, seed=5)[0]))) < size + 5000
+    assert len(pickle.dumps(monitor.update(fair_scores(20_000, seed=5)[0]))) < size + 32_000
 
 
 def test_tied_batches_are_recognised():

@@ -28,6 +28,7 @@ _ABOUT = (
     "strata, it takes the names listed under strata, and any other gets the safe answer. Spot "
     "checks are not in the graph: flag the share spot_check of all rows at random yourself."
 )
+_UNKNOWN = "no answer is safe in an unknown stratum"
 _HALF = np.finfo(np.float16)
 _SMALL = 1e-3
 _FLOAT32_NOISE = 2.0**-24  # The most that float32 changes a number by, as a share of it.
@@ -68,7 +69,7 @@ def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str
         given = graph.unless(differ, given, "strata must have one entry for each row")
     if calibration.is_stratified and len(limits) == len(strata) + len(bands):
         is_unknown = graph.op("Equal", graph.op("Max", *lines), len(limits))
-        given = graph.unless(is_unknown, given, "no answer is safe in an unknown stratum")
+        lines = [graph.unless(is_unknown, own, _UNKNOWN) for own in lines]
     proba = _proba_after(graph, model.source, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))
