@@ -8,8 +8,8 @@ from labelsure._cli.levels import significance
 from labelsure._cli.models import fitted, holding, require_strata
 from labelsure._cli.writing import digest, json_text, require_new_output
 from labelsure._policy.policy import served
-from labelsure._reports.audit import audit, of_files
-from labelsure._reports.result import as_json
+from labelsure._reports.audit import audit
+from labelsure._reports.report import as_json, of_files
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 

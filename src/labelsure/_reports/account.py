@@ -1,64 +1,165 @@
-"""An audit in sentences, for someone who must approve a model and knows no statistics.
+"""An audit in sentences and figures, for someone who must approve a model and knows no statistics.
 
-The page and the printed audit both use them.
+The page and the printed audit both use it. What is costly is worked out only when it is asked for.
 """
 
+import datetime
+import hashlib
+import platform
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from importlib import metadata
+from typing import Any, NamedTuple
 
+import attrs
+import numpy as np
+
+from labelsure._calibration.settings import is_same
+from labelsure._calibration.strata import Assignment, among
+from labelsure._estimators.base import calibrated
 from labelsure._estimators.calibrated import GROUPED, Calibrated
+from labelsure._estimators.rule import Said
 from labelsure._estimators.wording import Wording, percents
+from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy
-from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target
-from labelsure._reports.lines import OVERALL, Tested
+from labelsure._reports.findings import FAILED, PASSED, as_target
+from labelsure._reports.lines import OVERALL, Count, Tested
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Ints, Levels
 
-USUAL_TITLE = "Audit of a multi-label model"
-_HEADLINES = {
-    PASSED: "Passed: the results agree with the promise.",
-    FAILED: "Failed: the promise does not hold on these rows.",
-    INCONCLUSIVE: "Inconclusive: these rows cannot show whether the promise holds.",
-}
-_STEPS = {
-    PASSED: [
-        "You can approve the model for rows like these.",
-        "In service, watch for a change in the data, have people label a random share of all rows, "
-        "and audit again on those.",
-    ],
-    FAILED: [
-        "Do not approve the model as it is.",
-        "Look for a fault in the test data first. If there is none, calibrate the model on new "
-        "rows like these, and audit it again on others.",
-    ],
-    INCONCLUSIVE: [
-        "Do not approve the model yet. It has not been shown to be good or bad.",
-        "Mend what stood in the way, as said above, and audit it again.",
-    ],
-}
+_LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
+_MOST_ROWS_TO_SEARCH = 300
+_LIBRARIES = ("labelsure", "scikit-learn", "numpy")
 _QUOTED_OR_ROWS = re.compile(r"(?<!\w)'[^']*'(?!\w)|\b(rows)\b")
+_ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
 
 
-class Account(NamedTuple):
+class Cost(NamedTuple):
+    significance: float
+    observed: float | None
+    mean_size: float
+    empty_share: float
+    cut_share: float
+    warned: bool
+
+
+@attrs.frozen(eq=False, slots=False, kw_only=True)
+class Account:
     title: str
     row_name: str
     words: Wording
-    checked: list[str]
+    significance: Levels
     results: list[str]  # Counts first, and then rates.
     cost: str
     power: str
     label_measure: str
+    checked: list[str]
+    tested_on: str
+    files: dict[str, str] = attrs.Factory(dict)
+    date: str = attrs.Factory(lambda: datetime.date.today().isoformat())
+
+    model: Calibrated
+    evidence: Said
+    assignment: Assignment
+    rows: Rows
+    digests: Ints
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickled audit holds the results, and neither the model nor the test rows."""
+        derived = (name for name, own in vars(Account).items() if isinstance(own, cached_property))
+        names = {*vars(self), *derived} - {"model", "evidence", "assignment", "rows", "digests"}
+        return {name: getattr(self, name) for name in sorted(names)}
 
     def named(self, sentence: str) -> str:
         return with_row_name(self.row_name, sentence)
 
-    def headline(self, outcome: str) -> str:
-        return self.named(_HEADLINES[outcome])
+    @cached_property
+    def costs(self) -> list[Cost]:
+        """At each level that the model can answer."""
+        own = [self.significance] if isinstance(self.significance, float) else []
+        return [cost for level in sorted({*_LEVELS, *own}) if (cost := self._cost(level))]
 
-    def steps(self, outcome: str, has_cautions: bool) -> list[str]:
-        first, second = _STEPS[outcome]
-        if outcome == PASSED and has_cautions:
-            first = first.removesuffix(".") + ", if you accept that some of them fare worse."
-        return [self.named(first), self.named(second)]
+    @cached_property
+    def n_sized(self) -> int:
+        is_slow = self.model.rule.is_searched
+        return min(_MOST_ROWS_TO_SEARCH, self.rows.n_rows) if is_slow else self.rows.n_rows
+
+    def _cost(self, level: float) -> Cost | None:
+        unset = calibrated(self.model.estimator)  # Without a policy's level or budget.
+        rule = self.model.rule if is_same(level, self.significance) else unset.at(level).rule
+        with listening(quiet=True) as notes:
+            try:
+                answer = rule.answer(self.evidence, self.assignment)
+            except ValueError:
+                return None
+            warned, promise = bool(notes), next(iter(rule.promises(answer, self.rows)), None)
+            if self.n_sized < self.rows.n_rows:
+                some = np.random.default_rng(0).permutation(self.rows.n_rows)[: self.n_sized]
+                answer = rule.answer(self.evidence.take(some), self.assignment.take(some))
+            sizes = rule.sizes(answer, is_brief=True).summary()
+        losses = np.empty(0) if promise is None or promise.about else promise.losses
+        observed = 1 - float(np.nanmean(losses)) if (losses == losses).any() else None
+        del sizes["median_size"]
+        return Cost(level, observed, **sizes, warned=warned)
+
+    @cached_property
+    def thresholds(self) -> Any:
+        """A data frame, or why there is none."""
+        with listening(quiet=True):
+            try:
+                return self.model.thresholds()
+            except ValueError as error:
+                return str(error)
+
+    @cached_property
+    def places(self) -> dict[str, str]:
+        """Each label by its place in the hierarchy, if there is one."""
+        own = self.rows.ancestry
+        return {name: own.shown(j) for j, name in enumerate(own.names)} if own else {}
+
+    @cached_property
+    def assumptions(self) -> list[str]:
+        return list(self._assumptions())
+
+    def _assumptions(self) -> Iterator[str]:
+        yield "New rows come from the same source as these. If that changes, the promise ends."
+        if self.model.strata.is_approximate:
+            yield "The model behaves like the copies of it that were trained on fewer rows."
+        else:
+            yield "The calibration rows played no part in training or in choosing the settings."
+        if (n_groups := len(self.model.strata.calibrators.keys() - {None})) > 0:
+            yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
+        else:
+            yield "It is about all rows together, and not about any single one, or any subgroup."
+        if self.model.has_groups or self.rows.groups:
+            yield "The rows come in groups, and it is about one, drawn at random, from a new group."
+        else:
+            yield "The rows are independent: no patient, author or device has given several."
+        if self.rows.unknown is not None or self.model.estimator.missing_labels == "ignore":
+            yield (
+                "Unknown labels are left out. The promise is about the labels that would be "
+                "tested, and needs new rows to be tested as the calibration rows were."
+            )
+
+    @cached_property
+    def record(self) -> dict[str, str]:
+        calibration, unknown = self.model.strata, int(self.rows.n_unknown(1).sum())
+        counts = {name: own.n_rows for name, own in calibration.calibrators.items()}
+        versions = [f"{name} {metadata.version(name)}" for name in _LIBRARIES]
+        digest = hashlib.sha256(np.sort(self.digests).tobytes()).hexdigest()
+        return {
+            "Date": self.date,
+            "Model": " ".join(repr(self.model.estimator).split()),
+            "Labels": f"{len(self.rows.label_names):,}",
+            "Calibration rows": calibration.describe_rows(),
+            "Of those, counting toward the promise": among(counts, most=100),
+            "Test rows": self.tested_on,
+            **({"Unknown test labels": f"{unknown:,} cells"} if unknown else {}),
+            "Versions": ", ".join([*versions, f"Python {platform.python_version()}"]),
+            "Digest of the test scores and labels": digest,
+            **self.files,
+        }
 
 
 def with_row_name(row_name: str, sentence: str) -> str:
@@ -66,21 +167,25 @@ def with_row_name(row_name: str, sentence: str) -> str:
     return _QUOTED_OR_ROWS.sub(lambda match: row_name if match[1] else match[0], sentence)
 
 
-def with_all_rows(sampled: Account, whole: Account) -> Account:
+def with_all_rows(count: Count, whole: Count | None) -> tuple[list[str], str]:
     """Large groups may have the harder rows, and people must then deal with every one of those."""
-    lead = "That counts one from each group. Counting all rows, for which nothing is promised:"
-    tally, cost = (
-        sampled.named(f"{lead} {own[0].lower()}{own[1:]}") for own in (whole.results[0], whole.cost)
-    )
-    return sampled._replace(results=[*sampled.results, tally], cost=f"{sampled.cost} {cost}")
+    if whole is None:
+        return [], count.cost
+    tally, cost = (f"{_ALL_ROWS} {own[0].lower()}{own[1:]}" for own in (whole.tally, whole.cost))
+    return [tally], f"{count.cost} {cost}"
 
 
-def what_was_checked(
-    model: Calibrated, policy: Policy | None, words: Wording, tested: str
-) -> Iterator[str]:
+def tested_on(rows: Rows, n_given: int) -> str:
+    text = f"{rows.n_rows:,} rows"
+    if rows.groups:
+        return f"{text}, one from each group, of {n_given:,} rows given"
+    return text + (f" of {n_given:,} given" if n_given > rows.n_rows else "")
+
+
+def what_was_checked(model: Calibrated, policy: Policy | None, tested: str) -> Iterator[str]:
     calibration, ancestry = model.strata, model.schema.ancestry
     n_labels = len(model.label_names)
-    yield f"The model is a {model.name} with {n_labels:,} labels. {words.task}"
+    yield f"The model is a {model.name} with {n_labels:,} labels. {model.rule.wording().task}"
     yield (
         f"It was calibrated on {calibration.describe_rows()}. Here its answers were compared with "
         f"the true labels of {tested}."
@@ -98,20 +203,15 @@ def what_was_checked(
         yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."
 
 
-def results(
-    words: Wording,
-    counts: dict[str, float],
-    tested: Sequence[Tested],
-    outcome: str,
-    margin: float | None,
+def rates(
+    measure: str, tested: Sequence[Tested], outcome: str, margin: float | None
 ) -> Iterator[str]:
-    yield words.tally.format(**counts)
     telling = [own.line for own in tested if own.line.is_telling]
     below = [line for line in telling if round(line.observed, 3) < line.target]
     for line in (line for line in telling if line.by == OVERALL):
         if outcome != FAILED or line not in below:  # Or else a finding gives it.
             target = as_target(line.target)
-            yield f"The {words.measure} is {line.observed:.1%}, and the target is {target}."
+            yield f"The {measure} is {line.observed:.1%}, and the target is {target}."
     if outcome != PASSED:
         return
     if margin:
@@ -128,8 +228,3 @@ def results(
             "tested. But a test on a sample always strays a little, and no promised figure strays "
             "further than that explains, so the audit passes."
         )
-
-
-def cost(words: Wording, counts: dict[str, float]) -> str:
-    cut = " The search stopped early in {n_cut:,} rows, so the true sizes are larger."
-    return (words.cost + cut * bool(counts["n_cut"])).format(**counts)

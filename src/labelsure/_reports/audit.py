@@ -1,9 +1,8 @@
 """The audit: does the guarantee show on test rows?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
-import attrs
 import numpy as np
 
 from labelsure._calibration.leaks import score_digests
@@ -11,31 +10,21 @@ from labelsure._calibration.mix import band_edges, bands_of, hardness_of, unfair
 from labelsure._calibration.shortage import ShortageWarning
 from labelsure._calibration.signs import refuse_truth_as_scores
 from labelsure._calibration.splits import one_per_group
-from labelsure._calibration.strata import Assignment, Strata, partings
+from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import Sizes
+from labelsure._estimators.rule import Answer, Said
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_level
-from labelsure._inputs.pairing import require_same_order, row_index
+from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, model_in, served
-from labelsure._reports import findings
-from labelsure._reports.account import (
-    USUAL_TITLE,
-    Account,
-    cost,
-    results,
-    what_was_checked,
-    with_all_rows,
-    with_row_name,
-)
-from labelsure._reports.findings import BANDS_SHOWN
-from labelsure._reports.lines import LABEL, STRATUM, Auditor, Measured
-from labelsure._reports.report import Audit
-from labelsure._reports.survey import Survey
+from labelsure._reports import account, findings
+from labelsure._reports.findings import BANDS_SHOWN, Finding
+from labelsure._reports.lines import LABEL, STRATUM, Auditor, Count
+from labelsure._reports.report import USUAL_TITLE, Audit
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
@@ -115,28 +104,24 @@ def audit(
     if own_model.schema.is_scores:
         refuse_truth_as_scores(own_model.source.raw_proba, given, False)
     with listening() as notes:
-        rows = one_per_group(with_known_labels(given, "test"), np.random.default_rng(0))
-        proba = own_model.proba(rows.X, evidence := own_model.evidence(rows.X))
-        own_strata = rows.strata if calibration.is_stratified else None
-        assignment = own_model.assign(None, own_strata, evidence)
-        sizes = rule.sizes(answer := rule.answer(evidence, assignment))
-        has_bands = (edges := calibration.edges) is not None
-        auditor = Auditor(
-            rows,
-            subgroups and subgroups.take(rows.positions),
-            *sizes,
-            assignment,
-            margin,
-            strata=list(filter(None, partings(rows.strata, not calibration.n_columns, None))),
-            bands=bands_of(proba, band_edges(proba, BANDS_SHOWN) if edges is None else edges),
-            has_bands=has_bands,
-        )
-        measured = auditor.measure(rule.promises(answer, rows), words.measure)
-    digests, tested = score_digests(proba, rows.Y), measured.tested
+        known = with_known_labels(given, "test")
+        rows = one_per_group(known, np.random.default_rng(0))
+        evidence, assignment, answer = answered(own_model, rows)
+        proba, count = own_model.proba(rows.X, evidence), Count.of(own_model, rows, answer)
+        edges = band_edges(proba, BANDS_SHOWN) if calibration.edges is None else calibration.edges
+        subgroups, bands = subgroups and subgroups.take(rows.positions), bands_of(proba, edges)
+        auditor = Auditor(own_model, rows, count, assignment, subgroups, bands, margin)
+        lines, tested, label_measure = auditor.measure(answer, words.measure)
+    whole, digests = None, score_digests(proba, rows.Y)
+    if rows.groups and rows.n_rows < given.n_rows:
+        with listening(quiet=True):
+            whole = Count.of(own_model, known, answered(own_model, known)[2])
     is_unreached = any(isinstance(note, ShortageWarning) for note in notes)
+    # Only a policy's test rows are compared, since another audit may be meant to show a shift.
     found = [
-        *_flaws(own_model, rows, digests, assignment),
-        *_unfair_samples(calibration, proba if policy and not fair_sample else None),
+        *_flaws(
+            own_model, rows, digests, assignment, proba if policy and not fair_sample else None
+        ),
         *findings.shortfalls(words.measure, tested, calibration.is_stratified, is_unreached),
     ]
     if margin and findings.FAILED not in (finding.outcome for finding in found):
@@ -144,89 +129,79 @@ def audit(
         found += findings.margins(words.measure, promised, margin, given.n_rows)
         absent = [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
         if absent and any(own.line.by == LABEL for own in tested):
-            found.append(findings.UntestedLabels(absent))
+            found.append(
+                Finding(
+                    f"No test rows have {shown(absent)}, so the promise for those labels is not "
+                    "shown. Test on rows that have them."
+                )
+            )
     outcome = max([findings.PASSED, *(own.outcome for own in found)], key=findings.OUTCOMES.index)
-    survey = Survey(own_model, own_copy(evidence), assignment, given.n_rows, rows, digests)
-    counts = _counts(sizes, measured) | rule.counts(answer, rows)
-    named = partial(with_row_name, row_name or "rows")
-    account = Account(
-        title or USUAL_TITLE,
-        row_name or "rows",
-        words,
-        checked=list(map(named, what_was_checked(own_model, policy, words, survey.counts))),
-        results=list(map(named, results(words, counts, tested, outcome, margin))),
-        cost=named(cost(words, counts)),
-        power=named(findings.power(words.measure, tested)),
-        label_measure=named(measured.label_measure),
-    )
-    if rows.groups and rows.n_rows < given.n_rows:
-        with listening(quiet=True):
-            own = [f"row {row}" for row in range(given.n_rows)]
-            whole = audit(model, X, Y, significance, strata=strata, groups=own)
-        account = with_all_rows(account, whole._account)
+    named = partial(account.with_row_name, row_name or "rows")
+    tested_on = account.tested_on(rows, given.n_rows)
+    whole_tally, cost = account.with_all_rows(count, whole)
+    results = [count.tally, *account.rates(words.measure, tested, outcome, margin), *whole_tally]
     return Audit(
         measure=words.measure,
         unit=words.unit,
-        lines=measured.lines,
-        findings=tuple(named(str(finding)) for finding in found),
+        lines=lines,
+        findings=tuple(named(finding.sentence) for finding in found),
         n_rows=rows.n_rows,
-        **sizes.summary(),
+        **count.sizes.summary(),
         outcome=outcome,
         promise=named(own_model.promise),
-        cautions=tuple(map(named, findings.cautions(words, measured, rule.is_nested))),
+        cautions=tuple(map(named, findings.cautions(words, lines, label_measure, rule.is_nested))),
         warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
-        account=account,
-        survey=survey,
+        account=account.Account(
+            title=title or USUAL_TITLE,
+            row_name=row_name or "rows",
+            words=words,
+            significance=rule.level,
+            results=list(map(named, results)),
+            cost=named(cost),
+            power=named(findings.power(words.measure, tested)),
+            label_measure=named(label_measure),
+            checked=list(map(named, account.what_was_checked(own_model, policy, tested_on))),
+            tested_on=tested_on,
+            model=own_model,
+            evidence=own_copy(evidence),
+            assignment=assignment,
+            rows=rows,
+            digests=digests,
+        ),
     )
 
 
-def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
-    """The audit with the files that it came from, and every warning since they were opened."""
-    report._survey.files.update(files)
-    account = report._account
-    return attrs.evolve(
-        report,
-        warnings=tuple(dict.fromkeys(account.named(str(note)) for note in notes)),
-        account=account._replace(checked=[*account.checked, names]),
-    )
-
-
-def _counts(sizes: Sizes, measured: Measured) -> dict[str, float]:
-    """What the templates of any wording may use."""
-    n_filled = int(np.count_nonzero(sizes.counts))
-    return sizes.summary() | {
-        "n_rows": len(sizes.counts),
-        "n_counted": measured.n_counted,
-        "n_kept": measured.n_kept,
-        "n_lost": measured.n_counted - measured.n_kept,
-        "total_size": int(sizes.counts.sum()),
-        "n_empty": int(((sizes.counts == 0) & sizes.complete).sum()),
-        "n_filled": n_filled,
-        "filled_share": n_filled / len(sizes.counts),
-        "n_cut": int((~sizes.complete).sum()),
-    }
+def answered(model: Calibrated, rows: Rows) -> tuple[Said, Assignment, Answer]:
+    """Test rows may have strata although the model has none."""
+    evidence = model.evidence(rows.X)
+    assignment = model.assign(None, rows.strata if model.strata.is_stratified else None, evidence)
+    return evidence, assignment, model.rule.answer(evidence, assignment)
 
 
 def _flaws(
-    model: Calibrated, rows: Rows, digests: Ints, assignment: Assignment
-) -> Iterator[findings.Finding]:
-    """What makes the audit itself worthless."""
+    model: Calibrated, rows: Rows, digests: Ints, assignment: Assignment, proba: Cells
+) -> Iterator[Finding]:
+    """What makes the audit itself worthless. With `proba`, an unfair mix of test rows does."""
     calibration, use = model.strata, "calibrated the model"
     if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
         reused, use = model.seen.trained_on(rows), "fit was given"
     if reused:
-        warn(str(flaw := findings.ReusedRows(reused, use)), GuaranteeWarning)
-        yield flaw
+        sentence = (
+            f"The test rows are {reused} that {use}, so this audit shows nothing. Use rows that "
+            "are new to it."
+        )
+        warn(sentence, GuaranteeWarning)
+        yield Finding(sentence)
     known, bands = calibration.calibrators, calibration.bands
     if unseen := {
         name: len(own) for name, own, _ in assignment if name not in known and name not in bands
     }:
-        yield findings.UnseenStrata(unseen)
-
-
-def _unfair_samples(calibration: Strata, proba: Cells) -> Iterator[findings.Finding]:
-    """Only a policy's test rows are compared, since another audit may be meant to show a shift."""
+        yield Finding(
+            f"The model has never seen the stratum of some test rows: {among(unseen)}. They get "
+            "the safe answer, which says nothing and flatters the figures. Calibrate on rows from "
+            "those strata."
+        )
     fault = None if proba is None else unfairness(calibration.mix, hardness_of(proba))
     for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
         warn(sentence, GuaranteeWarning)
-        yield findings.Unfair(sentence)
+        yield Finding(sentence)

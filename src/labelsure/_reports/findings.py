@@ -1,25 +1,11 @@
-"""What an audit found, as values that word themselves."""
+"""What an audit found."""
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import attrs
-
-from labelsure._calibration.strata import among
 from labelsure._estimators.wording import Wording, percents
-from labelsure._inputs.pairing import shown
-from labelsure._reports.lines import (
-    BAND,
-    COUNT,
-    LABEL,
-    OVERALL,
-    STRATUM,
-    SUBGROUP,
-    Line,
-    Measured,
-    Tested,
-    weakest,
-)
+from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
 from labelsure._reports.sampling_error import ShortfallTest
 
 OUTCOMES = PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
@@ -35,114 +21,26 @@ _UNREACHED = "No threshold could be shown to reach this level on the calibration
 _POOLED = "The model was calibrated without strata, so it promises nothing within one."
 
 
-class Finding:
+class Finding(NamedTuple):
     """An audit's outcome is the worst of its findings'."""
 
-    outcome = INCONCLUSIVE
-
-
-@attrs.frozen
-class ReusedRows(Finding):
-    how_much: str
-    use: str
-
-    def __str__(self) -> str:
-        return (
-            f"The test rows are {self.how_much} that {self.use}, so this audit shows nothing. Use "
-            "rows that are new to it."
-        )
-
-
-@attrs.frozen
-class Unfair(Finding):
     sentence: str
-
-    def __str__(self) -> str:
-        return self.sentence
-
-
-@attrs.frozen
-class UnseenStrata(Finding):
-    counts: dict[str | None, int]
-
-    def __str__(self) -> str:
-        return (
-            f"The model has never seen the stratum of some test rows: {among(self.counts)}. They "
-            "get the safe answer, which says nothing and flatters the figures. Calibrate on rows "
-            "from those strata."
-        )
-
-
-@attrs.frozen
-class TooFewRows(Finding):
-    measure: str
-    n_rows: int
-
-    def __str__(self) -> str:
-        if not self.n_rows:
-            return f"No rows count toward the {self.measure}, so nothing could be tested."
-        return (
-            f"Too few test rows count toward the {self.measure}: at most {self.n_rows:,}. The "
-            "audit could not have failed even if all were wrong, so test on more rows."
-        )
-
-
-@attrs.frozen
-class UntestedLabels(Finding):
-    names: list[str]
-
-    def __str__(self) -> str:
-        return (
-            f"No test rows have {shown(self.names)}, so the promise for those labels is not shown. "
-            "Test on rows that have them."
-        )
-
-
-@attrs.frozen
-class Shortfall(Finding):
-    measure: str
-    line: Line
-    cause: str
-    outcome: str = FAILED
-
-    def __str__(self) -> str:
-        observed = _observed(self.measure, self.line)
-        return f"{observed}. That gap is too large to be bad luck. {self.cause}"
-
-
-@attrs.frozen
-class BeyondMargin(Finding):
-    measure: str
-    line: Line
-    margin: float
-
-    outcome = FAILED
-
-    def __str__(self) -> str:
-        return (
-            f"{_observed(self.measure, self.line)}, which is surely short by more than the margin "
-            f"of {self.margin:g}. Calibrate on more rows, and on rows like these."
-        )
-
-
-@attrs.frozen
-class OpenMargin(Finding):
-    measure: str
-    line: Line
-    margin: float
-    rows_needed: int
-
-    def __str__(self) -> str:
-        return (
-            f"{_observed(self.measure, self.line)}. These rows are too few to show that it is "
-            f"within the margin of {self.margin:g}. About {float(f'{self.rows_needed:.2g}'):,.0f} "
-            "test rows would settle it."
-        )
+    outcome: str = INCONCLUSIVE
 
 
 def as_target(share: float) -> str:
     """Rounded down, as a review budget's promise is, so that it never claims more."""
     return percents(share if share > 0.99 else math.floor(round(1000 * share, 6)) / 1000)
+
+
+def weakest(lines: Sequence[Line]) -> list[Line]:
+    """Furthest and most surely below their target first, and those with too few rows last."""
+
+    def standing(line: Line) -> tuple[bool, float]:
+        shortfall = line.high + line.observed - 2 * line.target
+        return (False, shortfall) if line.is_telling else (True, -line.rows)
+
+    return sorted(lines, key=standing)
 
 
 def _observed(measure: str, line: Line) -> str:
@@ -160,15 +58,22 @@ def shortfalls(
     for is_stratum, rate in (False, _MAIN_RATE), (True, _STRATA_RATE):
         own = [each for each in tested if each.is_main != is_stratum]
         if not is_stratum and not any(each.least_chance < rate / len(own) for each in own):
-            yield TooFewRows(measure, max((each.line.rows for each in own), default=0))
+            n_rows = max((each.line.rows for each in own), default=0)
+            yield Finding(
+                f"Too few test rows count toward the {measure}: at most {n_rows:,}. The audit "
+                "could not have failed even if all were wrong, so test on more rows."
+                if n_rows
+                else f"No rows count toward the {measure}, so nothing could be tested."
+            )
         for line, test, *_ in own:
             if line.chance is None or line.chance >= rate / len(own):
                 continue
+            gap = f"{_observed(measure, line)}. That gap is too large to be bad luck."
             if line.by == STRATUM and not is_stratified:
-                yield Shortfall(measure, line, _POOLED, PASSED)
+                yield Finding(f"{gap} {_POOLED}", PASSED)
             else:
                 shifted = f"{_SHIFTED} {_UNLUCKY}" if test.this_model else _SHIFTED
-                yield Shortfall(measure, line, _UNREACHED if is_unreached else shifted)
+                yield Finding(f"{gap} {_UNREACHED if is_unreached else shifted}", FAILED)
 
 
 def margins(
@@ -178,9 +83,17 @@ def margins(
     unshown = [(line, own) for line, _, _, own in promised if own and not own.is_within]
     for line, own in sorted(unshown, key=lambda pair: -pair[1].rows_needed / pair[0].rows):
         if own.chance_if_within < _MAIN_RATE / len(promised):
-            yield BeyondMargin(measure, line, margin)
+            yield Finding(
+                f"{_observed(measure, line)}, which is surely short by more than the margin of "
+                f"{margin:g}. Calibrate on more rows, and on rows like these.",
+                FAILED,
+            )
         else:
-            yield OpenMargin(measure, line, margin, own.rows_needed * n_rows // line.rows)
+            needed = float(f"{own.rows_needed * n_rows // line.rows:.2g}")
+            yield Finding(
+                f"{_observed(measure, line)}. These rows are too few to show that it is within "
+                f"the margin of {margin:g}. About {needed:,.0f} test rows would settle it."
+            )
 
 
 def power(measure: str, tested: Sequence[Tested]) -> str:
@@ -205,11 +118,13 @@ def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
     )
 
 
-def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[str]:
+def cautions(
+    words: Wording, lines: Sequence[Line], label_measure: str, is_nested: bool
+) -> Iterator[str]:
     """The rows that surely fare worse than the level, which promised them nothing."""
     bands = f"difficulty_bands={BANDS_SHOWN}" + ("" if is_nested else ", on verdicts or recall,")
     groups = {
-        LABEL: ("label", measured.label_measure.removeprefix("own "), words.label_cure),
+        LABEL: ("label", label_measure.removeprefix("own "), words.label_cure),
         SUBGROUP: ("subgroup", words.measure, "calibrating with them as strata protects each"),
         BAND: ("band of difficulty", words.measure, f"{bands} keeps the level within each band"),
         COUNT: (
@@ -221,7 +136,7 @@ def cautions(words: Wording, measured: Measured, is_nested: bool) -> Iterator[st
     for by, (noun, measure, cure) in groups.items():
         weak = [
             line
-            for line in measured.lines
+            for line in lines
             if line.by == by and line.chance is None and line.is_telling
             if line.high < line.target and line.observed < line.target - _NOTABLE_GAP
         ]

@@ -1,25 +1,27 @@
 """An audit's lines: what became of each promise in each subset of the rows."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
-from labelsure._calibration.strata import Assignment, rows_by_index
-from labelsure._estimators.rule import Promise, losses_by_label
+from labelsure._calibration.strata import Assignment, partings, rows_by_index
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.rule import Answer, Promise, Sizes, losses_by_label
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import Margin, ShortfallTest, interval
-from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 SUBSETS = OVERALL, STRATUM, BAND, SUBGROUP, COUNT, LABEL = (
     "overall", "stratum", "band", "subgroup", "number of labels", "label"
 )  # fmt: skip
 
 _FEWEST_TO_TELL = 10
+_CUT = " The search stopped early in {n_cut:,} rows, so the true sizes are larger."
 
 
 class Line(NamedTuple):
@@ -41,16 +43,6 @@ class Line(NamedTuple):
         return self.rows >= _FEWEST_TO_TELL
 
 
-def weakest(lines: Sequence[Line]) -> list[Line]:
-    """Furthest and most surely below their target first, and those with too few rows last."""
-
-    def standing(line: Line) -> tuple[bool, float]:
-        shortfall = line.high + line.observed - 2 * line.target
-        return (False, shortfall) if line.is_telling else (True, -line.rows)
-
-    return sorted(lines, key=standing)
-
-
 class Tested(NamedTuple):
     """A line that has a promise. `least_chance` is its `chance` had every row been lost."""
 
@@ -64,32 +56,55 @@ class Tested(NamedTuple):
         return self.line.by not in (STRATUM, BAND)
 
 
-class Measured(NamedTuple):
-    lines: tuple[Line, ...]
-    tested: list[Tested]
-    label_measure: str  # What a label's line shows.
-    n_counted: int
-    n_kept: float  # The sum of 1 minus the loss.
+class Count(NamedTuple):
+    """What became of some answers, before anything is tested."""
+
+    sizes: Sizes
+    totals: Floats  # (3, n): each row's losses that count, their successes, and their targets.
+    tally: str
+    cost: str
+
+    @classmethod
+    def of(cls, model: Calibrated, rows: Rows, answer: Answer) -> "Count":
+        rule, totals = model.rule, np.zeros((3, rows.n_rows))
+        for promise in rule.promises(answer, rows):
+            counts = ~np.isnan(promise.losses)
+            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
+        sizes, (n_counted, n_kept, _) = rule.sizes(answer), totals.sum(axis=1).tolist()
+        numbers = sizes.summary() | {  # What the templates of any wording may use.
+            "n_rows": rows.n_rows,
+            "n_counted": int(n_counted),
+            "n_kept": n_kept,
+            "n_lost": n_counted - n_kept,
+            "total_size": int(sizes.counts.sum()),
+            "n_empty": int(((sizes.counts == 0) & sizes.complete).sum()),
+            "n_filled": int(np.count_nonzero(sizes.counts)),
+            "filled_share": float((sizes.counts != 0).mean()),
+            "n_cut": int((~sizes.complete).sum()),
+            **rule.counts(answer, rows),
+        }
+        words = rule.wording()
+        cost = words.cost + _CUT * bool(numbers["n_cut"])
+        return cls(sizes, totals, words.tally.format(**numbers), cost.format(**numbers))
 
 
 @attrs.frozen(eq=False)
 class Auditor:
+    model: Calibrated
     rows: Rows
-    subgroups: Keys | None
-    sizes: Ints
-    complete: Bools
+    count: Count
     assignment: Assignment
-    margin: float | None
-    strata: list[Keys]  # Each way in which strata part the rows.
+    subgroups: Keys | None
     bands: Keys
-    has_bands: bool  # Whether the model keeps its level within them.
+    margin: float | None
 
     @cached_property
     def _subsets(self) -> list[tuple[str, str, Ints, Ints | None]]:
         """Each with the index of the calibrators that promise it something, if any do."""
         indices = self.assignment.index, *self.assignment.others
-        ways = [(STRATUM, keys, own) for keys, own in zip(self.strata, indices, strict=False)]
-        ways += [(BAND, self.bands, indices[-1])] * self.has_bands
+        strata = filter(None, partings(self.rows.strata, not self.model.strata.n_columns, None))
+        ways = [(STRATUM, keys, own) for keys, own in zip(strata, indices, strict=False)]
+        ways += [(BAND, self.bands, indices[-1])] * (self.model.strata.edges is not None)
         return [
             (by, name, rows, index)
             for by, keys, index in [*ways, (SUBGROUP, self.subgroups, None)]
@@ -97,24 +112,20 @@ class Auditor:
             for name, rows in zip(keys.names, rows_by_index(keys.index), strict=True)
         ]
 
-    def measure(self, promises: Iterable[Promise], name: str) -> Measured:
-        """`name` is that of 1 minus the mean loss."""
+    def measure(self, answer: Answer, name: str) -> tuple[tuple[Line, ...], list[Tested], str]:
+        """All lines, the tested ones, and what a label's shows. `name` is that of 1 - mean loss."""
         pairs, by_label, label_measure = list[tuple[Line, Tested | None]](), [], name
-        totals = np.zeros((3, self.rows.n_rows))
-        for promise in promises:
+        for promise in self.model.rule.promises(answer, self.rows):
             pairs += self._lines(promise)
-            counts = ~np.isnan(promise.losses)
-            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
             if promise.by_label:
                 label_measure, cells = promise.by_label()
                 by_label += self._label_lines(cells, promise)
             elif promise.about is None:
                 label_measure = f"{name} among the rows that have it"
                 by_label += self._label_lines(losses_by_label(self.rows, promise.losses), promise)
-        by_band = [] if self.has_bands else self._band_lines(totals)
+        by_band = self._band_lines() if self.model.strata.edges is None else []
         lines = (*(line for line, _ in pairs), *by_band, *by_label)
-        tested, (n_counted, n_kept, _) = [own for _, own in pairs if own], totals.sum(axis=1)
-        return Measured(lines, tested, label_measure, int(n_counted), float(n_kept))
+        return lines, [own for _, own in pairs if own], label_measure
 
     def _lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
         about, everything = promise.about, np.arange(self.rows.n_rows)
@@ -135,23 +146,19 @@ class Auditor:
                     line = line._replace(chance=test.p_value(successes))
                 yield line, self._tested(line, test, promise, rows) if test else None
 
-    def _band_lines(self, totals: Floats) -> list[Line]:
-        """Where bands have no promise. `totals` has each row's count, successes and targets."""
-        lines = []
+    def _band_lines(self) -> Iterator[Line]:
+        """Where bands have no promise."""
         for name, rows in zip(self.bands.names, rows_by_index(self.bands.index), strict=True):
-            count, successes, targets = totals[:, rows].sum(axis=1).tolist()
+            count, successes, targets = self.count.totals[:, rows].sum(axis=1).tolist()
             if count:
-                lines.append(
-                    self._line(BAND, name, successes, int(count), round(targets / count, 9), rows)
-                )
-        return lines
+                yield self._line(BAND, name, successes, int(count), round(targets / count, 9), rows)
 
     def _line(
         self, by: str, value: str, successes: float, count: int, target: float, sized: Ints
     ) -> Line:
         low, high = map(float, interval(successes, count))
-        sizes = self.sizes[sized]
-        facts = float(sizes.mean()), float(np.median(sizes)), float((~self.complete[sized]).mean())
+        sizes, complete = (own[sized] for own in self.count.sizes)
+        facts = float(sizes.mean()), float(np.median(sizes)), float((~complete).mean())
         return Line(by, value, count, successes / count, low, high, target, *facts, None)
 
     def _tested(self, line: Line, test: ShortfallTest, promise: Promise, rows: Ints) -> Tested:
@@ -177,13 +184,14 @@ class Auditor:
         rows, losses = cells.row[kept], cells.data[kept] - 1
         labels, own, n = np.unique(cells.col[kept], return_inverse=True, return_counts=True)
         counts = np.bincount(own[~np.isnan(losses)], minlength=len(n))
-        successes, sizes = np.bincount(own, np.nan_to_num(1 - losses), len(n)), self.sizes[rows]
+        successes = np.bincount(own, np.nan_to_num(1 - losses), len(n))
+        sizes, complete = (column[rows] for column in self.count.sizes)
         ranked, starts = sizes[np.lexsort((sizes, own))], n.cumsum() - n
         columns = (
             counts, successes / np.maximum(counts, 1), *interval(successes, counts),
             np.full(len(n), 1 - promise.significance), np.bincount(own, sizes, len(n)) / n,
             (ranked[starts + (n - 1) // 2] + ranked[starts + n // 2]) / 2,
-            np.bincount(own, ~self.complete[rows], len(n)) / n,
+            np.bincount(own, ~complete, len(n)) / n,
         )  # fmt: skip
         figures = zip(labels.tolist(), *(column.tolist() for column in columns), strict=True)
         lines = (Line._make((LABEL, self.rows.label_names[j], *own, None)) for j, *own in figures)

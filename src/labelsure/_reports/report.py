@@ -1,20 +1,49 @@
 """The result of an audit, as text, a page and a data frame."""
 
 import os
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING
 
+import attrs
 import pandas as pd
 
-from labelsure._reports import page
-from labelsure._reports.account import USUAL_TITLE
-from labelsure._reports.lines import LABEL, SUBSETS, Line
-from labelsure._reports.result import Result
-from labelsure._reports.tables import rows_for
+from labelsure._reports.account import Account
+from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target
+from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, SUBSETS, Line
+from labelsure._reports.tables import Row, rows_for, threshold_rows
 from labelsure._runtime.atomic import replacing, require_writable
 
-_LINES_SHOWN = 12
+if TYPE_CHECKING:
+    import jinja2
+
+_LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN = 12, 16, 12
+USUAL_TITLE = "Audit of a multi-label model"
+_HEADLINES = {
+    PASSED: "Passed: the results agree with the promise.",
+    FAILED: "Failed: the promise does not hold on these rows.",
+    INCONCLUSIVE: "Inconclusive: these rows cannot show whether the promise holds.",
+}
+_STEPS = {
+    PASSED: [
+        "You can approve the model for rows like these.",
+        "In service, watch for a change in the data, have people label a random share of all rows, "
+        "and audit again on those.",
+    ],
+    FAILED: [
+        "Do not approve the model as it is.",
+        "Look for a fault in the test data first. If there is none, calibrate the model on new "
+        "rows like these, and audit it again on others.",
+    ],
+    INCONCLUSIVE: [
+        "Do not approve the model yet. It has not been shown to be good or bad.",
+        "Mend what stood in the way, as said above, and audit it again.",
+    ],
+}
 
 
-class Audit(Result):
+@attrs.frozen(repr=False, kw_only=True)
+class Audit:
     """How a model did on test rows. Made by `audit`; it prints as a table.
 
     A notebook shows the page of `to_html`.
@@ -51,6 +80,40 @@ class Audit(Result):
         The share of rows that the search budget cut.
     """
 
+    measure: str
+    unit: str
+    lines: tuple[Line, ...]
+    findings: tuple[str, ...]
+    n_rows: int
+    mean_size: float
+    median_size: float
+    empty_share: float
+    cut_share: float
+    outcome: str
+    promise: str
+    cautions: tuple[str, ...]
+    warnings: tuple[str, ...]
+    _account: Account = attrs.field(eq=False)
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == PASSED
+
+    @property
+    def _first_findings(self) -> list[str]:
+        more = len(self.findings) - _FINDINGS_SHOWN
+        return [
+            *self.findings[:_FINDINGS_SHOWN],
+            *[f"There are {more:,} more findings."] * (more > 0),
+        ]
+
+    @property
+    def _steps(self) -> list[str]:
+        first, second = _STEPS[self.outcome]
+        if self.passed and self.cautions:
+            first = first.removesuffix(".") + ", if you accept that some of them fare worse."
+        return [self._account.named(first), self._account.named(second)]
+
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
 
@@ -72,20 +135,20 @@ class Audit(Result):
         """
         if path is not None:
             require_writable(path)
-        text = page.render(self, is_whole=True)
+        text = self._page(is_whole=True)
         if path is not None:
             with replacing(path, "w", encoding="utf-8", errors="replace") as file:
                 file.write(text)
         return text
 
     def _repr_html_(self) -> str:
-        return page.render(self, is_whole=False)
+        return self._page(is_whole=False)
 
     def __repr__(self) -> str:
-        account, survey = self._account, self._survey
+        account = self._account
         sentences = [
-            f"{account.title}, {survey.date}" if account.title != USUAL_TITLE else "",
-            account.headline(self.outcome),
+            f"{account.title}, {account.date}" if account.title != USUAL_TITLE else "",
+            account.named(_HEADLINES[self.outcome]),
             " ".join(account.results),
             *self._first_findings,
             f"Promise: {self.promise}",
@@ -97,20 +160,82 @@ class Audit(Result):
         return "\n".join([*filter(None, sentences), "", *self._table()])
 
     def _table(self) -> list[str]:
-        account, notes = self._account, []
-        titles = account.row_name, self.measure, "likely range", "target", account.words.size_title
-        table = [("by", "", *titles)]
+        account, names, cells, notes = self._account, [], [], []
+        width = max((len(line.by) for line in self.lines), default=0)
         for by in SUBSETS:
             lines = [line for line in self.lines if line.by == by]
-            table += [(by, *row[:-1]) for row in rows_for(self, lines, _LINES_SHOWN)]
+            for row in rows_for(account, lines, _LINES_SHOWN):
+                names.append(f"{by:{width}}  {row.name}")
+                cells.append(row[1:-1])
             if len(lines) > _LINES_SHOWN:
                 notes.append(f"By {by}, these are the {_LINES_SHOWN} weakest of {len(lines):,}.")
         if account.label_measure != self.measure and any(line.by == LABEL for line in self.lines):
             notes.append(f"Each label's figure is its {account.label_measure}.")
         if any(line.chance is None for line in self.lines):
             notes.append("Nothing is promised for the lines without a target.")
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        layout = "  ".join(
-            f"{{:{side}{width}}}" for side, width in zip("<<>>>>>", widths, strict=True)
+        titles = account.row_name, self.measure, "likely range", "target", account.words.size_title
+        table = pd.DataFrame(cells, names, pd.Index([f" {title}" for title in titles], name="by"))
+        return [table.to_string(justify="right"), *notes] if cells else []
+
+    def _page(self, is_whole: bool) -> str:
+        """A whole document, or else the part that a notebook shows. Every text is escaped."""
+        tables: dict[bool, dict[str, tuple[list[Row], int]]] = {True: {}, False: {}}
+        for by in OVERALL, STRATUM, LABEL, SUBGROUP, BAND, COUNT:
+            lines = [line for line in self.lines if line.by == by]
+            for has_promise, table in tables.items():
+                if own := [line for line in lines if (line.chance is not None) == has_promise]:
+                    table[by] = rows_for(self._account, own, _LINES_ON_A_PAGE), len(own)
+        return _template().render(
+            is_whole=is_whole,
+            audit=self,
+            account=self._account,
+            headline=_HEADLINES[self.outcome],
+            findings=self._first_findings,
+            steps=self._steps,
+            promised=tables[True],
+            unpromised=tables[False],
+            as_target=as_target,
+            threshold_rows=threshold_rows,
         )
-        return [*(layout.format(*row) for row in table), *notes]
+
+
+@cache
+def _template() -> "jinja2.Template":
+    import jinja2  # Only a page needs it.
+
+    loader = jinja2.PackageLoader(__package__, ".")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.trim_blocks = environment.lstrip_blocks = True
+    return environment.get_template("page.html")
+
+
+def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
+    """The audit with the files that it came from, and every warning since they were opened."""
+    account = attrs.evolve(report._account, files=files, checked=[*report._account.checked, names])
+    warnings = tuple(dict.fromkeys(account.named(str(note)) for note in notes))
+    return attrs.evolve(report, warnings=warnings, account=account)
+
+
+def as_json(report: Audit) -> dict[str, object]:
+    account, thresholds = report._account, report._account.thresholds
+    fields = (field.name for field in attrs.fields(Audit) if field.name[0] != "_")
+    table = None if isinstance(thresholds, str) else thresholds.reset_index()
+    return {name: getattr(report, name) for name in (*fields, "passed")} | {
+        "lines": [
+            line._asdict() | ({} if line.rows else {"observed": None}) for line in report.lines
+        ],
+        "title": account.title,
+        "results": account.results,
+        "cost": account.cost,
+        "steps": report._steps,
+        "assumptions": account.assumptions,
+        "power": account.power,
+        "costs": [cost._asdict() for cost in account.costs],
+        # JSON has no infinity, and a probability is never beyond these.
+        "thresholds": None
+        if table is None
+        else table.replace({-float("inf"): -1, float("inf"): 2}).to_dict("records"),
+        "record": account.record,
+    }

@@ -8,20 +8,14 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 from scipy import signal
-from scipy.special import betaincinv, betaln
+from scipy.special import betaincinv
+from scipy.stats import betabinom
 
 from labelsure._calibration.curves import binomial, ratio_p_value
 from labelsure._calibration.scores import misses_allowed
 from labelsure._tables.shapes import Floats
 
 _POWER_80, _ONE_SIDED_95, _BETTING_95 = 0.84, 1.645, 2.448  # Standard errors.
-
-
-def _beta_binomial(n_rows: int, successes: float, failures: float) -> Floats:
-    k = np.arange(n_rows + 1)
-    ways = -np.log(n_rows + 1) - betaln(k + 1, n_rows - k + 1)
-    odds = betaln(k + successes, n_rows - k + failures) - betaln(successes, failures)
-    return np.asarray(np.exp(ways + odds))
 
 
 def _summed(distributions: list[Floats]) -> Floats:
@@ -45,7 +39,7 @@ def covered_distribution(
             covered = 0 if rank and n_calibration else n_test
             distributions.append(1.0 * (np.arange(n_test + 1) == covered))
         else:
-            distributions.append(_beta_binomial(n_test, total - rank, rank))
+            distributions.append(betabinom.pmf(np.arange(n_test + 1), n_test, total - rank, rank))
     return _summed(distributions)
 
 
@@ -71,7 +65,8 @@ class ShortfallTest:
         if self.by_rank:
             return covered_distribution(self.parts, self.significance, self.smoothed).cumsum()
         shares = np.array([1 - self.significance, self.significance])
-        return _summed([_beta_binomial(m, *((n + 1) * shares)) for n, m in self.parts]).cumsum()
+        laws = [betabinom.pmf(np.arange(m + 1), m, *((n + 1) * shares)) for n, m in self.parts]
+        return _summed(laws).cumsum()
 
     def p_value(self, successes: float) -> float:
         if self.by_rank or (self.this_model and self.is_binary):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from labelsure._reports.findings import as_target, name_of
-from labelsure._reports.lines import BAND, COUNT, LABEL, Line, weakest
-from labelsure._reports.result import Result
+from labelsure._reports.account import Account
+from labelsure._reports.findings import as_target, name_of, weakest
+from labelsure._reports.lines import BAND, COUNT, LABEL, Line
 
 _THRESHOLDS_SHOWN = 200
 _IN_ORDER = (BAND, COUNT)  # These say most in their own order.
@@ -23,13 +23,13 @@ class Row(NamedTuple):
     line: Line
 
 
-def rows_for(result: Result, lines: Sequence[Line], most: int) -> list[Row]:
+def rows_for(account: Account, lines: Sequence[Line], most: int) -> list[Row]:
     """Those that fare worst."""
-    chosen, account, rows = weakest(lines)[:most], result._account, []
+    chosen, rows = weakest(lines)[:most], []
     if lines and lines[0].by in _IN_ORDER:
         chosen = sorted(chosen, key=lines.index)
     for line in chosen:
-        name = result._survey.places.get(line.value, line.value) if line.by == LABEL else line.value
+        name = account.places.get(line.value, line.value) if line.by == LABEL else line.value
         figures = f"{line.observed:.1%}", f"{line.low:.1%} to {line.high:.1%}"
         size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
         rows.append(
