@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from importlib import metadata
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -24,7 +24,7 @@ from labelsure._estimators.wording import Wording, percents
 from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy
 from labelsure._reports.findings import FAILED, PASSED, as_target
-from labelsure._reports.lines import OVERALL, Count, Tested
+from labelsure._reports.lines import OVERALL, Tested
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints, Levels
 
@@ -32,16 +32,6 @@ _LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
 _MOST_ROWS_TO_SEARCH = 300
 _LIBRARIES = ("labelsure", "scikit-learn", "numpy")
 _QUOTED_OR_ROWS = re.compile(r"(?<!\w)'[^']*'(?!\w)|\b(rows)\b")
-_ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
-
-
-class Cost(NamedTuple):
-    significance: float
-    observed: float | None
-    mean_size: float
-    empty_share: float
-    cut_share: float
-    warned: bool
 
 
 @attrs.frozen(eq=False, slots=False, kw_only=True)
@@ -55,6 +45,7 @@ class Account:
     power: str
     label_measure: str
     checked: list[str]
+    assumptions: list[str]
     tested_on: str
     files: dict[str, str] = attrs.Factory(dict)
     date: str = attrs.Factory(lambda: datetime.date.today().isoformat())
@@ -75,7 +66,7 @@ class Account:
         return with_row_name(self.row_name, sentence)
 
     @cached_property
-    def costs(self) -> list[Cost]:
+    def costs(self) -> list[dict[str, object]]:
         """At each level that the model can answer."""
         own = [self.significance] if isinstance(self.significance, float) else []
         return [cost for level in sorted({*_LEVELS, *own}) if (cost := self._cost(level))]
@@ -85,7 +76,7 @@ class Account:
         is_slow = self.model.rule.is_searched
         return min(_MOST_ROWS_TO_SEARCH, self.rows.n_rows) if is_slow else self.rows.n_rows
 
-    def _cost(self, level: float) -> Cost | None:
+    def _cost(self, level: float) -> dict[str, object] | None:
         unset = calibrated(self.model.estimator)  # Without a policy's level or budget.
         rule = self.model.rule if is_same(level, self.significance) else unset.at(level).rule
         with listening(quiet=True) as notes:
@@ -101,7 +92,7 @@ class Account:
         losses = np.empty(0) if promise is None or promise.about else promise.losses
         observed = 1 - float(np.nanmean(losses)) if (losses == losses).any() else None
         del sizes["median_size"]
-        return Cost(level, observed, **sizes, warned=warned)
+        return {"significance": level, "observed": observed, **sizes, "warned": warned}
 
     @cached_property
     def thresholds(self) -> Any:
@@ -117,30 +108,6 @@ class Account:
         """Each label by its place in the hierarchy, if there is one."""
         own = self.rows.ancestry
         return {name: own.shown(j) for j, name in enumerate(own.names)} if own else {}
-
-    @cached_property
-    def assumptions(self) -> list[str]:
-        return list(self._assumptions())
-
-    def _assumptions(self) -> Iterator[str]:
-        yield "New rows come from the same source as these. If that changes, the promise ends."
-        if self.model.strata.is_approximate:
-            yield "The model behaves like the copies of it that were trained on fewer rows."
-        else:
-            yield "The calibration rows played no part in training or in choosing the settings."
-        if (n_groups := len(self.model.strata.calibrators.keys() - {None})) > 0:
-            yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
-        else:
-            yield "It is about all rows together, and not about any single one, or any subgroup."
-        if self.model.has_groups or self.rows.groups:
-            yield "The rows come in groups, and it is about one, drawn at random, from a new group."
-        else:
-            yield "The rows are independent: no patient, author or device has given several."
-        if self.rows.unknown is not None or self.model.estimator.missing_labels == "ignore":
-            yield (
-                "Unknown labels are left out. The promise is about the labels that would be "
-                "tested, and needs new rows to be tested as the calibration rows were."
-            )
 
     @cached_property
     def record(self) -> dict[str, str]:
@@ -167,14 +134,6 @@ def with_row_name(row_name: str, sentence: str) -> str:
     return _QUOTED_OR_ROWS.sub(lambda match: row_name if match[1] else match[0], sentence)
 
 
-def with_all_rows(count: Count, whole: Count | None) -> tuple[list[str], str]:
-    """Large groups may have the harder rows, and people must then deal with every one of those."""
-    if whole is None:
-        return [], count.cost
-    tally, cost = (f"{_ALL_ROWS} {own[0].lower()}{own[1:]}" for own in (whole.tally, whole.cost))
-    return [tally], f"{count.cost} {cost}"
-
-
 def tested_on(rows: Rows, n_given: int) -> str:
     text = f"{rows.n_rows:,} rows"
     if rows.groups:
@@ -182,15 +141,35 @@ def tested_on(rows: Rows, n_given: int) -> str:
     return text + (f" of {n_given:,} given" if n_given > rows.n_rows else "")
 
 
+def assumptions(model: Calibrated, rows: Rows) -> Iterator[str]:
+    yield "New rows come from the same source as these. If that changes, the promise ends."
+    if model.strata.is_approximate:
+        yield "The model behaves like the copies of it that were trained on fewer rows."
+    else:
+        yield "The calibration rows played no part in training or in choosing the settings."
+    if (n_groups := len(model.strata.calibrators.keys() - {None})) > 0:
+        yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
+    else:
+        yield "It is about all rows together, and not about any single one, or any subgroup."
+    if model.has_groups or rows.groups:
+        yield "The rows come in groups, and it is about one, drawn at random, from a new group."
+    else:
+        yield "The rows are independent: no patient, author or device has given several."
+    if rows.unknown is not None or model.estimator.missing_labels == "ignore":
+        yield (
+            "Unknown labels are left out. The promise is about the labels that would be "
+            "tested, and needs new rows to be tested as the calibration rows were."
+        )
+
+
 def what_was_checked(model: Calibrated, policy: Policy | None, tested: str) -> Iterator[str]:
-    calibration, ancestry = model.strata, model.schema.ancestry
     n_labels = len(model.label_names)
     yield f"The model is a {model.name} with {n_labels:,} labels. {model.rule.wording().task}"
     yield (
-        f"It was calibrated on {calibration.describe_rows()}. Here its answers were compared with "
+        f"It was calibrated on {model.strata.describe_rows()}. Here its answers were compared with "
         f"the true labels of {tested}."
     )
-    if ancestry:
+    if model.schema.ancestry:
         yield "Its labels form a hierarchy. A true label counts together with all those above it."
     if policy:
         yield "It is a policy: its file fixes the level, so the service uses the one checked here."

@@ -28,6 +28,8 @@ from labelsure._reports.report import USUAL_TITLE, Audit
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
+_ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
+
 
 def audit(
     model: CalibratedEstimator | Policy,
@@ -112,10 +114,7 @@ def audit(
         subgroups, bands = subgroups and subgroups.take(rows.positions), bands_of(proba, edges)
         auditor = Auditor(own_model, rows, count, assignment, subgroups, bands, margin)
         lines, tested, label_measure = auditor.measure(answer, words.measure)
-    whole, digests = None, score_digests(proba, rows.Y)
-    if rows.groups and rows.n_rows < given.n_rows:
-        with listening(quiet=True):
-            whole = Count.of(own_model, known, answered(own_model, known)[2])
+    digests = score_digests(proba, rows.Y)
     is_unreached = any(isinstance(note, ShortageWarning) for note in notes)
     # Only a policy's test rows are compared, since another audit may be meant to show a shift.
     found = [
@@ -138,8 +137,14 @@ def audit(
     outcome = max([findings.PASSED, *(own.outcome for own in found)], key=findings.OUTCOMES.index)
     named = partial(account.with_row_name, row_name or "rows")
     tested_on = account.tested_on(rows, given.n_rows)
-    whole_tally, cost = account.with_all_rows(count, whole)
-    results = [count.tally, *account.rates(words.measure, tested, outcome, margin), *whole_tally]
+    results = [count.tally, *account.rates(words.measure, tested, outcome, margin)]
+    cost = count.cost
+    if rows.groups and rows.n_rows < given.n_rows:
+        # Large groups may have the harder rows, and people must deal with every one of those.
+        with listening(quiet=True):
+            whole = Count.of(own_model, known, answered(own_model, known)[2])
+        results.append(f"{_ALL_ROWS} {whole.tally[0].lower()}{whole.tally[1:]}")
+        cost += f" {_ALL_ROWS} {whole.cost[0].lower()}{whole.cost[1:]}"
     return Audit(
         measure=words.measure,
         unit=words.unit,
@@ -158,9 +163,10 @@ def audit(
             significance=rule.level,
             results=list(map(named, results)),
             cost=named(cost),
-            power=named(findings.power(words.measure, tested)),
+            power=named(" ".join(findings.power(words.measure, tested))),
             label_measure=named(label_measure),
             checked=list(map(named, account.what_was_checked(own_model, policy, tested_on))),
+            assumptions=list(account.assumptions(own_model, rows)),
             tested_on=tested_on,
             model=own_model,
             evidence=own_copy(evidence),

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from labelsure._estimators.wording import Wording, percents
 from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
-from labelsure._reports.sampling_error import ShortfallTest
 
 OUTCOMES = PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
 
@@ -96,26 +95,18 @@ def margins(
             )
 
 
-def power(measure: str, tested: Sequence[Tested]) -> str:
+def power(measure: str, tested: Sequence[Tested]) -> Iterator[str]:
     """How sharp the test was, for the promises with the fewest and the most rows."""
     main = sorted((own for own in tested if own.is_main), key=lambda own: own.line.rows)
-    if not main:
-        return ""
-    ends = (main[i] for i in dict.fromkeys([0, len(main) - 1]))
-    sentences = (_power(measure, own.line, own.test, len(main)) for own in ends)
-    return " ".join(filter(None, sentences))
-
-
-def _power(measure: str, line: Line, test: ShortfallTest, n_tests: int) -> str:
-    start = f"With {line.rows:,} rows that count" + (f", as for {line.value!r}" * (n_tests > 1))
-    if not (least := test.detectable(_MAIN_RATE / n_tests)):
-        return f"{start}, the audit could not have caught a bad model."
-    if least >= line.target:  # These rows get the safe answer, which is never wrong.
-        return ""
-    return (
-        f"{start}, four audits of five would catch a model whose true {measure} is {least:.1%}, "
-        "but a smaller shortfall may go unseen."
-    )
+    for line, test, *_ in main[:1] + main[1:][-1:]:
+        start = f"With {line.rows:,} rows that count" + f", as for {line.value!r}" * (len(main) > 1)
+        if not (least := test.detectable(_MAIN_RATE / len(main))):
+            yield f"{start}, the audit could not have caught a bad model."
+        elif least < line.target:  # Or else these rows get the safe answer, which is never wrong.
+            yield (
+                f"{start}, four audits of five would catch a model whose true {measure} is "
+                f"{least:.1%}, but a smaller shortfall may go unseen."
+            )
 
 
 def cautions(

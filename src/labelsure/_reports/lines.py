@@ -114,9 +114,9 @@ class Auditor:
 
     def measure(self, answer: Answer, name: str) -> tuple[tuple[Line, ...], list[Tested], str]:
         """All lines, the tested ones, and what a label's shows. `name` is that of 1 - mean loss."""
-        pairs, by_label, label_measure = list[tuple[Line, Tested | None]](), [], name
+        found, by_label, label_measure = list[Line | Tested](), [], name
         for promise in self.model.rule.promises(answer, self.rows):
-            pairs += self._lines(promise)
+            found += self._lines(promise)
             if promise.by_label:
                 label_measure, cells = promise.by_label()
                 by_label += self._label_lines(cells, promise)
@@ -124,10 +124,14 @@ class Auditor:
                 label_measure = f"{name} among the rows that have it"
                 by_label += self._label_lines(losses_by_label(self.rows, promise.losses), promise)
         by_band = self._band_lines() if self.model.strata.edges is None else []
-        lines = (*(line for line, _ in pairs), *by_band, *by_label)
-        return lines, [own for _, own in pairs if own], label_measure
+        lines = (
+            *(own.line if isinstance(own, Tested) else own for own in found),
+            *by_band,
+            *by_label,
+        )
+        return lines, [own for own in found if isinstance(own, Tested)], label_measure
 
-    def _lines(self, promise: Promise) -> Iterator[tuple[Line, Tested | None]]:
+    def _lines(self, promise: Promise) -> Iterator[Line | Tested]:
         about, everything = promise.about, np.arange(self.rows.n_rows)
         subsets: list[tuple[str, str, Ints, Ints | None]]
         subsets = [(LABEL if about else OVERALL, about or "all", everything, self.assignment.index)]
@@ -138,13 +142,10 @@ class Auditor:
             subsets += [(COUNT, str(count), own, None) for count, own in enumerate(counts)]
         for by, value, subset, index in subsets:
             if len(rows := subset[~np.isnan(promise.losses[subset])]):
-                test = None if index is None else self._test(promise, index[rows])
                 successes = float((1 - promise.losses[rows]).sum())
                 sized = subset if promise.sizes_of_all else rows
                 line = self._line(by, value, successes, len(rows), 1 - promise.significance, sized)
-                if test:
-                    line = line._replace(chance=test.p_value(successes))
-                yield line, self._tested(line, test, promise, rows) if test else None
+                yield line if index is None else self._test(line, promise, rows, index, successes)
 
     def _band_lines(self) -> Iterator[Line]:
         """Where bands have no promise."""
@@ -161,21 +162,20 @@ class Auditor:
         facts = float(sizes.mean()), float(np.median(sizes)), float((~complete).mean())
         return Line(by, value, count, successes / count, low, high, target, *facts, None)
 
-    def _tested(self, line: Line, test: ShortfallTest, promise: Promise, rows: Ints) -> Tested:
-        is_binary, margin = promise.is_binary or promise.by_rank, None
-        if self.margin is not None:
-            margin = Margin.of(promise.losses[rows], promise.significance, self.margin, is_binary)
-        # The copy of the test lacks its table, which is large.
-        return Tested(line, attrs.evolve(test), test.p_value(0), margin)
-
-    def _test(self, promise: Promise, index: Ints) -> ShortfallTest:
-        counts = np.bincount(index)
+    def _test(self, line: Line, promise: Promise, rows: Ints, index: Ints, kept: float) -> Tested:
+        counts = np.bincount(index[rows])
         parts = [
             (promise.calibration_rows(self.assignment.calibrators[i]), int(counts[i]))
             for i in np.flatnonzero(counts).tolist()
         ]
         facts = promise.by_rank, promise.is_smoothed, bool(promise.confidence), promise.is_binary
-        return ShortfallTest(parts, promise.significance, *facts)
+        test = ShortfallTest(parts, promise.significance, *facts)
+        is_binary, margin = promise.is_binary or promise.by_rank, None
+        if self.margin is not None:
+            margin = Margin.of(promise.losses[rows], promise.significance, self.margin, is_binary)
+        line = line._replace(chance=test.p_value(kept))
+        # The copy of the test lacks its table, which is large.
+        return Tested(line, attrs.evolve(test), test.p_value(0), margin)
 
     def _label_lines(self, cells: Cells, promise: Promise) -> list[Line]:
         """From a sparse table of 1 + the loss in each cell, for all labels at once."""

@@ -1,23 +1,19 @@
-"""The result of an audit, as text, a page and a data frame."""
+"""The result of an audit, as text, a page, a data frame and JSON."""
 
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import attrs
 import pandas as pd
 
 from labelsure._reports.account import Account
-from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target
+from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target, name_of, weakest
 from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, SUBSETS, Line
-from labelsure._reports.tables import Row, rows_for, threshold_rows
 from labelsure._runtime.atomic import replacing, require_writable
 
-if TYPE_CHECKING:
-    import jinja2
-
-_LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN = 12, 16, 12
+_LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _THRESHOLDS_SHOWN = 12, 16, 12, 200
 USUAL_TITLE = "Audit of a multi-label model"
 _HEADLINES = {
     PASSED: "Passed: the results agree with the promise.",
@@ -40,6 +36,16 @@ _STEPS = {
         "Mend what stood in the way, as said above, and audit it again.",
     ],
 }
+
+
+class Row(NamedTuple):
+    name: str
+    rows: str
+    figure: str
+    range: str
+    target: str
+    size: str
+    line: Line
 
 
 @attrs.frozen(repr=False, kw_only=True)
@@ -199,8 +205,51 @@ class Audit:
         )
 
 
+def rows_for(account: Account, lines: Sequence[Line], most: int) -> list[Row]:
+    """Those that fare worst."""
+    chosen, rows = weakest(lines)[:most], []
+    if lines and lines[0].by in (BAND, COUNT):  # These say most in their own order.
+        chosen = sorted(chosen, key=lines.index)
+    for line in chosen:
+        name = account.places.get(line.value, line.value) if line.by == LABEL else line.value
+        figures = f"{line.observed:.1%}", f"{line.low:.1%} to {line.high:.1%}"
+        size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
+        rows.append(
+            Row(
+                account.named(name_of(line)) if line.by == COUNT else name,
+                f"{line.rows:,}",
+                *(figures if line.is_telling else ("too few to tell", "")),
+                "" if line.chance is None else as_target(line.target),
+                size,
+                line,
+            )
+        )
+    return rows
+
+
+def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], list[str]]:
+    """The header, the first rows, and notes, which include the columns that never change."""
+    notes = []
+    if "applies_to" in table:
+        notes.append(f"These thresholds apply to {table['applies_to'].iloc[0]}.")
+    if "then" in table:
+        notes.append(f"After the comparison, {table['then'].iloc[0]}.")
+    table = table.drop(columns=["applies_to", "then"], errors="ignore").reset_index()
+    alike = table.assign(label="every label").drop_duplicates()
+    table = alike if len(alike) == len(table) // table["label"].nunique() else table
+    if len(table) > _THRESHOLDS_SHOWN:
+        notes.append(
+            f"These are {_THRESHOLDS_SHOWN} of {len(table):,}. The model's thresholds() has all, "
+            "as does audit --json."
+        )
+    words = {float("inf"): "infinity", float("-inf"): "minus infinity"}
+    cells = table[:_THRESHOLDS_SHOWN].to_numpy().tolist()
+    header = [name.replace("_", " ") for name in table.columns]
+    return header, [[words.get(cell) or str(cell) for cell in row] for row in cells], notes
+
+
 @cache
-def _template() -> "jinja2.Template":
+def _template() -> Any:
     import jinja2  # Only a page needs it.
 
     loader = jinja2.PackageLoader(__package__, ".")
@@ -232,7 +281,7 @@ def as_json(report: Audit) -> dict[str, object]:
         "steps": report._steps,
         "assumptions": account.assumptions,
         "power": account.power,
-        "costs": [cost._asdict() for cost in account.costs],
+        "costs": account.costs,
         # JSON has no infinity, and a probability is never beyond these.
         "thresholds": None
         if table is None
