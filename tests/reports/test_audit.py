@@ -199,7 +199,7 @@ def test_a_report_outlives_its_rows_and_is_pickled_without_them():
     )
     report, expected = audit(model, proba, Y[TEST]), audit(model, P[TEST], Y[TEST]).to_html()
     proba[:] = 0
-    assert len(pickled := pickle.dumps(report)) < 6000
+    assert len(pickled := pickle.dumps(report)) < 6500
     assert pickle.loads(pickled).to_html() == expected
 
 

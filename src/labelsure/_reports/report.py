@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import attrs
 import pandas as pd
@@ -12,6 +12,9 @@ from labelsure._reports.account import Account
 from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target, name_of, weakest
 from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, SUBSETS, Line
 from labelsure._runtime.atomic import replacing, require_writable
+
+if TYPE_CHECKING:
+    import jinja2
 
 _LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _THRESHOLDS_SHOWN = 12, 16, 12, 200
 USUAL_TITLE = "Audit of a multi-label model"
@@ -180,8 +183,9 @@ class Audit:
         if any(line.chance is None for line in self.lines):
             notes.append("Nothing is promised for the lines without a target.")
         titles = account.row_name, self.measure, "likely range", "target", account.words.size_title
-        table = pd.DataFrame(cells, names, pd.Index([f" {title}" for title in titles], name="by"))
-        return [table.to_string(justify="right"), *notes] if cells else []
+        table = pd.DataFrame(cells, names, pd.Index(titles, name="by"))
+        text = table.to_string(col_space=[len(title) + 1 for title in titles], justify="right")
+        return [text, *notes] if cells else []
 
     def _page(self, is_whole: bool) -> str:
         """A whole document, or else the part that a notebook shows. Every text is escaped."""
@@ -249,7 +253,7 @@ def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], l
 
 
 @cache
-def _template() -> Any:
+def _template() -> "jinja2.Template":
     import jinja2  # Only a page needs it.
 
     loader = jinja2.PackageLoader(__package__, ".")
