@@ -68,8 +68,9 @@ def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str
         differ = graph.op("Not", graph.op("Equal", *lengths))
         given = graph.unless(differ, given, "strata must have one entry for each row")
     if calibration.is_stratified and len(limits) == len(strata) + len(bands):
-        is_unknown = graph.op("Equal", graph.op("Max", *lines), len(limits))
-        lines = [graph.unless(is_unknown, own, _UNKNOWN) for own in lines]
+        [line] = lines  # Strata that overlap need a safest answer, and so have a safe one.
+        line = graph.unless(graph.op("Equal", line, len(limits)), graph.cast(line, float), _UNKNOWN)
+        lines = [graph.cast(line, np.int64)]
     proba = _proba_after(graph, model.source, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))
