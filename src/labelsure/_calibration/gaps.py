@@ -7,7 +7,7 @@ from scipy import sparse
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import in_blocks
+from labelsure._tables.cells import in_blocks, stored_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
 _MANY = 20
@@ -31,8 +31,8 @@ class Gaps:
 
     def require_as_many(self, scores: Data, was_sparse: bool) -> None:
         """Zeros that rounding explains are let through, and so are a few in a dense table."""
-        table, is_newly_sparse = _table(scores), sparse.issparse(scores) and not was_sparse
-        if not is_newly_sparse and _counts(table[:1])[0] >= self.usual:
+        table, is_newly_sparse = _table(scores), not was_sparse and sparse.issparse(scores)
+        if not is_newly_sparse and np.count_nonzero(stored_cells(table[:1]) > 0) >= self.usual:
             return
         if not len(counts := (counts := _counts(table))[counts > 0]):
             return
@@ -47,7 +47,7 @@ class Gaps:
 
     def _looks_cut(self, table: Cells, counts: Ints) -> bool:
         """At one rank, or at a score that no rounding would take to 0."""
-        cells = table.data if sparse.issparse(table) else table
+        cells = stored_cells(table)
         kept = np.unique(cells[cells > 0]).astype(np.float64)
         is_graded = len(kept) > _MANY and len(counts) >= _MANY / 2
         if is_graded and not np.ptp(counts) and (counts[0] > 1 or self.fewest > 1):
@@ -58,9 +58,9 @@ class Gaps:
 
     def blank_rows(self, scores: Data) -> Bools | None:
         """The rows of zeros, as an outage gives, if there are any and calibration had none."""
-        if self.has_blank or (not sparse.issparse(scores) and _table(scores)[:, 0].all()):
+        if self.has_blank or (not sparse.issparse(table := _table(scores)) and table[:, 0].all()):
             return None
-        is_blank = _counts(_table(scores)) == 0
+        is_blank = _counts(table) == 0
         return is_blank if is_blank.any() else None
 
 
@@ -78,6 +78,8 @@ def _table(scores: Data) -> Cells:
 
 
 def _counts(table: Cells) -> Ints:
-    if not sparse.issparse(table) and table.min() > 0:
-        return np.full(len(table), table.shape[1])
-    return np.asarray(in_blocks(lambda block: (block > 0).sum(axis=1), table))
+    if sparse.issparse(table):
+        return np.asarray(in_blocks(lambda block: (block > 0).sum(axis=1), table))
+    # NumPy compares half precision slowly, and the same bits as an integer have the same sign.
+    is_scored = (table.view(np.int16) if table.dtype == np.float16 else table) > 0
+    return np.full(len(table), table.shape[1]) if is_scored.all() else is_scored.sum(axis=1)

@@ -11,11 +11,12 @@ from scipy import sparse
 from scipy.special import bdtrc
 
 from labelsure._inputs.keys import Keys
-from labelsure._inputs.pairing import column_names
-from labelsure._inputs.probabilities import probability_columns, read_probabilities
+from labelsure._inputs.pairing import column_names, probability_columns
+from labelsure._inputs.probabilities import read_probabilities
 from labelsure._inputs.rows import Rows
+from labelsure._inputs.tables import as_csr
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import count_rows, in_blocks
+from labelsure._tables.cells import count_rows, row_blocks, stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
 # The chance that a test flags new rows. An audit makes each test twice.
@@ -52,15 +53,13 @@ def score_digests(proba: Cells, Y: Cells = None) -> Ints:
     """One number per row, whatever the container, and quick at any size."""
     factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
 
-    def of_block(p: Cells, y: Cells) -> Cells:
+    def of_block(rows: slice) -> Cells:
         with np.errstate(over="ignore"):
-            p = p.astype(np.float32)
-        if sparse.issparse(p):
-            p.data = p.data.view(np.uint32)
-        bits = (p if sparse.issparse(p) else p.view(np.uint32)).astype(np.uint64)
-        return bits @ factors + (0 if y is None else y.astype(np.uint64) @ factors)
+            block = proba[rows].astype(np.float32, copy=False)
+        digests = with_cells(block, stored_cells(block).view(np.uint32).astype(np.uint64)) @ factors
+        return digests if Y is None else digests + Y[rows].astype(np.uint64) @ factors
 
-    return np.asarray(in_blocks(of_block, proba, Y).view(np.int64))
+    return np.concatenate(list(map(of_block, row_blocks(proba)))).view(np.int64)
 
 
 def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints:
@@ -71,7 +70,7 @@ def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints
         if sparse.issparse(Y):
             return score_digests(X) + score_digests(Y)
         return _digests(x + y.tobytes() for x, y in zip(_row_bytes(X), Y, strict=True))
-    table = X.tocsr() if sparse.issparse(X) else X.to_numpy() if hasattr(X, "to_numpy") else X
+    table = as_csr(X) if sparse.issparse(X) else X.to_numpy() if hasattr(X, "to_numpy") else X
     is_table = getattr(table, "ndim", 0) == 2 and table.dtype.kind in "biuf"
     return score_digests(table) if key == "numbers" and is_table else _digests(_row_bytes(table))
 
@@ -102,6 +101,10 @@ def _places(digests: Ints, size: int) -> Ints:
     return (mixed % np.uint64(size)).astype(np.int64)
 
 
+def _share(bits: Cells) -> float:
+    return np.count_nonzero(bits) / len(bits)
+
+
 @stored("bits", "packed")
 @attrs.frozen(eq=False)
 class Bits:
@@ -119,7 +122,7 @@ class Bits:
         of two tables with the same members, the coarser tells nothing that the finer does not."""
         bits: Bools = np.zeros(8 << len(members).bit_length(), dtype=bool)
         bits[_places(members, len(bits))] = True
-        while len(members) and (half := np.logical_or(*np.split(bits, 2))).mean() < SHARE_SET:
+        while len(members) and _share(half := np.logical_or(*bits.reshape(2, -1))) < SHARE_SET:
             bits = half
         spare = np.flatnonzero((np.roll(bits, len(bits) // 2) & ~bits).reshape(2, -1).T)
         spare = spare[: int(np.ceil(SHARE_SET * len(bits))) - np.count_nonzero(bits)]
@@ -142,7 +145,7 @@ class Bits:
 
     @property
     def share_set(self) -> float:
-        return np.count_nonzero(np.unpackbits(self.packed)) / (8 * len(self.packed))
+        return _share(np.unpackbits(self.packed))
 
 
 @stored("seen", "rows", "twins", "groups", "learnt", "key", "labels", "highest")

@@ -15,7 +15,7 @@ from labelsure._tables.shapes import Cells, Floats, Ints
 
 _MOST_ROWS = 1024
 _SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
-_ENDS = {"easy": 1, "hard": -1}
+_ENDS = "easy", "hard"
 _PLAINLY_FEWER = 2.5
 _FAIR_REFUSED = 0.01
 _TIE = 1e-5
@@ -35,25 +35,28 @@ class Spread:
 
     @classmethod
     def of(cls, hardness: Floats) -> "Spread":
-        ranked = np.sort(np.clip(hardness, -1e30, 1e30))
-        ends = np.array([ranked, -ranked[::-1]])
-        edges = ends[:, (_SHARES * len(ranked)).astype(int)]
+        ends = _from_both_ends(hardness)
+        edges = np.array([own[(_SHARES * len(own)).astype(int)] for own in ends])
         # Rows that tie stay on one side, and no row's exact figure is kept.
         edges = (edges + 1e-5 * np.abs(edges)).astype(np.float32).astype(np.float64)
         counts = [own.searchsorted(at, "right") for own, at in zip(ends, edges, strict=True)]
-        return cls(edges, np.array(counts), len(ranked))
+        return cls(edges, np.array(counts), len(hardness))
 
     def lacking(self, hardness: Floats, chance: float) -> str | None:
         """The end of which these rows have plainly fewer. Fair rows show one with that chance."""
-        n_rows, hardness = len(hardness), np.clip(hardness, -1e30, 1e30)
-        for (end, sign), edges, usual in zip(_ENDS.items(), self.edges, self.counts, strict=True):
-            counts = np.sort(sign * hardness).searchsorted(edges, "right")
+        n_rows, ends = len(hardness), _from_both_ends(hardness)
+        for end, ranked, edges, usual in zip(_ENDS, ends, self.edges, self.counts, strict=True):
+            counts = ranked.searchsorted(edges, "right")
             if (is_few := _PLAINLY_FEWER * counts * self.n_rows < usual * n_rows).any():
                 # The exact law of a fair sample's count, below an order statistic of another.
                 law = n_rows, usual[is_few], self.n_rows + 1 - usual[is_few]
                 if betabinom.cdf(counts[is_few], *law).min() < chance / self.edges.size:
                     return end
         return None
+
+
+def _from_both_ends(hardness: Floats) -> tuple[Floats, Floats]:
+    return (ranked := np.sort(hardness).clip(-1e30, 1e30)), -ranked[::-1]
 
 
 Mix: TypeAlias = Mapping[str, Spread]
@@ -63,8 +66,9 @@ def hardness_of(proba: Cells) -> dict[str, Floats]:
     """For evenly spaced rows, the figures by which people choose the rows to look at."""
 
     def of_block(block: Cells) -> Floats:
-        variances = (p := packed(block)) * (1 - p)
-        return np.column_stack([variances.sum(axis=1), variances.max(axis=1), -p.max(axis=1)])
+        p = np.ascontiguousarray(packed(block).T)  # Maxima of short rows are slow.
+        variances = p * (1 - p)
+        return np.column_stack([variances.sum(axis=0), variances.max(axis=0), -p.max(axis=0)])
 
     figures = in_blocks(of_block, proba[:: 1 + proba.shape[0] // _MOST_ROWS])
     return dict(zip(["all labels", "least sure", "likeliest"], figures.T, strict=True))

@@ -14,8 +14,7 @@ from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import row_blocks
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._tables.shapes import Floats, Ints
 
 # Far above the rounding that separates two computations of one score, far below real gaps.
 _RELATIVE_TIE = 1e-10
@@ -33,17 +32,8 @@ def tie_floor(scores: Floats) -> Floats:
     return -tie_ceiling(-scores)
 
 
-def is_single_precision(proba: Cells) -> bool:
-    """Whether these came from float32 arithmetic, which rounds differently in every batch."""
-
-    def fit_in(dtype: type) -> bool:
-        return all((proba[rows] == proba[rows].astype(dtype)).all() for rows in row_blocks(proba))
-
-    return fit_in(np.float32) and not fit_in(np.float16)
-
-
 def with_float32_margin(scores: Floats, float32: bool) -> Floats:
-    """Calibration scores, raised past the noise of single precision if they carry it."""
+    """Calibration scores, raised past the noise of float32, which rounds anew in every batch."""
     return _raised(scores, _SINGLE_PRECISION_TIE, _SINGLE_PRECISION_TIE / 10) if float32 else scores
 
 
@@ -186,13 +176,7 @@ class PValueFunction:
     def p_values(self, scores: Floats) -> Floats:
         """Of (n,) or (n, k) scores."""
         self.warn_for_any_level()
-        p_values = np.zeros(scores.shape)
-        draws = self.draws.reshape((-1,) + (1,) * (scores.ndim - 1))
-        for _, rows, calibration in self.assignment:
-            p_values[rows] = np.maximum(
-                p_values[rows], calibration.p_values(scores[rows], draws[rows])
-            )
-        return p_values
+        return _p_values(self.assignment, scores, self.draws)
 
     def warn_for_any_level(self) -> None:
         """With no level, nothing else would show them."""
@@ -213,10 +197,9 @@ class PValueFunction:
 
     def p_values_at(self, rows: Ints, scores: Floats) -> Floats:
         """Of one score for each of these rows, which may repeat."""
-        p_values, draws = np.zeros(len(rows)), self.draws[rows]
-        for _, own, calibration in self.assignment.take(rows) if len(rows) else ():
-            p_values[own] = np.maximum(p_values[own], calibration.p_values(scores[own], draws[own]))
-        return p_values
+        if not len(rows):
+            return np.zeros(0)
+        return _p_values(self.assignment.take(rows), scores, self.draws[rows])
 
     def thresholds(self, significance: float, restricted: bool = False) -> Floats:
         """Per row, the largest score that conforms. `restricted`: the truth may be no candidate."""
@@ -242,6 +225,13 @@ class PValueFunction:
         if too_few:
             warn_of_shortages(too_few)
         return thresholds
+
+
+def _p_values(assignment: Assignment, scores: Floats, draws: Floats) -> Floats:
+    p_values, draws = np.zeros(scores.shape), draws.reshape((-1,) + (1,) * (scores.ndim - 1))
+    for _, rows, calibration in assignment:
+        p_values[rows] = np.maximum(p_values[rows], calibration.p_values(scores[rows], draws[rows]))
+    return p_values
 
 
 def _warn_of_outside(calibration: Calibration, stratum: str | None, cure: str) -> None:

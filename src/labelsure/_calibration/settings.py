@@ -11,16 +11,16 @@ import numpy as np
 def is_same(ours: Any, theirs: Any) -> bool:
     if ours is theirs:
         return True
+    if (is_alike := type(ours) is type(theirs)) and isinstance(ours, dict):
+        return ours.keys() == theirs.keys() and all(is_same(ours[k], theirs[k]) for k in ours)
+    if is_alike and isinstance(ours, list | tuple):
+        return len(ours) == len(theirs) and all(map(is_same, ours, theirs))
     if np.isscalar(ours) and np.isscalar(theirs):
         return bool(ours == theirs)
-    if type(ours) is not type(theirs) or inspect.isclass(ours):
+    if not is_alike or inspect.isclass(ours):
         return False
     if inspect.isfunction(ours):
         return _is_same_function(ours, theirs)
-    if isinstance(ours, dict):
-        return ours.keys() == theirs.keys() and all(is_same(ours[k], theirs[k]) for k in ours)
-    if isinstance(ours, list | tuple):
-        return len(ours) == len(theirs) and all(map(is_same, ours, theirs))
     if hasattr(ours, "loss") or callable(ours):  # By what a copy would be made from.
         return is_same(ours.__reduce_ex__(4)[1:3], theirs.__reduce_ex__(4)[1:3])
     return bool(joblib.hash(ours) == joblib.hash(theirs))

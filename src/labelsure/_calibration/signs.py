@@ -10,7 +10,7 @@ from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import cut, packed, row_blocks, take_rows, values_at, without
-from labelsure._tables.shapes import Cells, Data, Floats
+from labelsure._tables.shapes import Cells, Data
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -54,16 +54,16 @@ def _warn_if_too_good(proba: Cells, Y: Cells, unknown: Cells) -> None:
     if sparse.issparse(proba):
         either = proba + Y
         proba, Y = (packed(either, values_at(table, either)) for table in (proba, Y))
-    errors = np.abs(Y - proba)
-    wrong_rows, n_rows = (errors >= 0.5).any(axis=1).sum(), len(Y)
+    errors, n_rows = np.abs(Y - proba), len(Y)
+    wrong_rows, mistakes = (is_wrong := errors >= 0.5).any(axis=1).sum(), errors[is_wrong]
+    wrong, expected = len(mistakes) - np.sum(mistakes == 0.5) / 2, 0.0
     # A forest hedges on its training rows as on any, but there it is seldom wrong, and never badly.
-    doubts, hedged = np.minimum(proba, 1 - proba), np.abs(proba - 0.5) <= 0.35
-    expected, wrong = doubts[hedged].sum(), (np.sign(errors - 0.5) + 1).sum() / 2
+    if np.sum(mistakes > 0.85) <= wrong / 25:
+        hedged = proba[np.abs(proba - 0.5) <= 0.35]
+        expected = np.minimum(hedged, 1 - hedged).sum()
     if n_rows >= _FEWEST_ROWS and wrong_rows <= _PLAUSIBLE_SHARE_WRONG * n_rows:
         sign = f"only {wrong_rows} of {n_rows} rows have a wrong label"
-    elif (
-        expected >= max(_FEWEST_EXPECTED_ERRORS, 2 * wrong) and (errors > 0.85).sum() <= wrong / 25
-    ):
+    elif expected >= max(_FEWEST_EXPECTED_ERRORS, 2 * wrong):
         sign = f"{wrong:.0f} labels are wrong, few badly, where {expected:.0f} are expected"
     else:
         return
@@ -83,21 +83,24 @@ def _warn_if_mispaired(proba: Cells, Y: Cells, unknown: Cells, names: tuple[str,
             t if t is None else t[:, common].toarray() for t in (proba, Y, unknown)
         )
         names = tuple(names[j] for j in common)
-    n_known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
-    rarer = np.minimum(Y.sum(axis=0), n_known - Y.sum(axis=0)) * (np.ptp(proba, axis=0) > 0)
-    labels = np.argsort(-rarer, kind="stable")[
-        : min(_MOST_LABELS, (rarer >= _FEWEST_OF_A_CLASS).sum())
-    ]
-    if len(Y) < _FEWEST_ROWS_TO_CORRELATE or not len(labels):
+    n_known, n_true = len(Y) - (0 if unknown is None else unknown.sum(axis=0)), Y.sum(axis=0)
+    rarer = np.minimum(n_true, n_known - n_true) * (proba != proba[0]).any(axis=0)
+    n_labels = min(_MOST_LABELS, (rarer >= _FEWEST_OF_A_CLASS).sum())
+    if len(Y) < _FEWEST_ROWS_TO_CORRELATE or not n_labels:
         return
-    proba, Y = proba[:, labels], Y[:, labels]
-    if unknown is not None:  # A label's own frequency, on both sides, says nothing.
-        usual = Y.sum(axis=0) / np.asarray(n_known)[labels]
-        proba, Y = (np.where(unknown[:, labels], usual, table) for table in (proba, Y))
-    # correlations[j, k] is that of label j with the probabilities of label k.
-    correlations = _standard(Y.astype(np.float64)).T @ _standard(proba) / len(Y)
+    labels = np.argsort(-rarer, kind="stable")[:n_labels]
+    # A line for each label, less its frequency. In unknown cells, 0 on both sides says nothing.
+    usual = (n_true / np.maximum(n_known, 1))[labels, None]
+    truth, scores = Y.T[labels] - usual, proba.T[labels] - usual
+    if unknown is not None:
+        truth[unknown.T[labels]] = scores[unknown.T[labels]] = 0
+    scores -= (bias := scores.mean(axis=1))[:, None]
+    truth_var, scores_var = (np.vecdot(table, table) / len(Y) for table in (truth, scores))
+    # covariances[j, k] is that of label j with the probabilities of label k.
+    covariances = truth @ scores.T / len(Y)
+    correlations = covariances / np.sqrt(np.outer(truth_var, np.maximum(scores_var, 1e-24)))
     own, noise = np.diag(correlations), 1 / np.sqrt(len(Y))
-    excess = np.square(Y - proba).mean() / Y.var(axis=0).mean()
+    excess = (truth_var + scores_var - 2 * np.diag(covariances) + bias**2).sum() / truth_var.sum()
     best = correlations.argmax(axis=1)
     margin = 0.2 + 4 * noise
     is_taken = correlations.max(axis=1) - np.maximum(own, own[best]) > margin
@@ -116,7 +119,3 @@ def _warn_if_mispaired(proba: Cells, Y: Cells, unknown: Cells, names: tuple[str,
         "are, answers will be large.",
         GuaranteeWarning,
     )
-
-
-def _standard(columns: Floats) -> Floats:
-    return np.asarray((columns - columns.mean(axis=0)) / np.maximum(columns.std(axis=0), 1e-12))

@@ -12,7 +12,6 @@ from scipy import sparse
 from labelsure._calibration import leaks, signs
 from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.mix import Spread, bands_of, hardness_of, unfairness
-from labelsure._calibration.scores import is_single_precision
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Calibrator, Strata, partings, rows_by_index
@@ -22,6 +21,7 @@ from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import Rule, Said
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_count
+from labelsure._inputs.probabilities import precision_of
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._runtime.progress import report
 from labelsure._runtime.warning import warn
@@ -114,7 +114,7 @@ def calibrate(
     proba = _joined_proba(parts)
     bands = None if edges is None else bands_of(proba, edges)
     ways = partings(rows.strata, options.cross_strata, bands)
-    float32 = not model.schema.is_scores and is_single_precision(proba)
+    float32 = not model.schema.is_scores and precision_of(proba) == "float32"
     found = _calibrators(parts, rows, ways, float32)
     hardness = hardness_of(proba)
     if doubts := [own.doubts for own in found.values() if hasattr(own, "doubts")]:

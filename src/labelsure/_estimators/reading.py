@@ -8,8 +8,15 @@ from scipy import sparse
 from labelsure._contracts.exceptions import LabelsureWarning, PluginError
 from labelsure._estimators.schema import Schema
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.labels import read_label_names
-from labelsure._inputs.pairing import Header, column_names, shown, stems
+from labelsure._inputs.labels import Truth, read_label_names
+from labelsure._inputs.pairing import (
+    Header,
+    column_names,
+    require_same_order,
+    row_index,
+    shown,
+    stems,
+)
 from labelsure._inputs.probabilities import as_probability_table, read_probabilities
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import describe, make_component
@@ -29,12 +36,14 @@ def read_first(
     missing: str,
 ) -> tuple[Rows, Schema]:
     """`beside` has the strata, the groups and the weights."""
+    as_given, Y = Y, Truth.of(Y)
     truth = read_label_names(Y, names)
     if is_scores := is_precomputed(parts.estimator):
         X = as_probability_table(X, truth)
         X = X if parts.takes_sparse else densified(X, "This model")
         if scored := column_names(X):
             truth = read_label_names(Y, names, scored)
+    require_same_order(row_index(X), Y=as_given)
     ancestry = ancestry_of(parts.label_space, truth, X if is_scores else None)
     given = ancestry.names[: ancestry.n_given] if ancestry else truth
     is_sparse = is_scores and sparse.issparse(X)

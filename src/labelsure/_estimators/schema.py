@@ -14,14 +14,13 @@ from labelsure._inputs.keys import key_names
 from labelsure._inputs.pairing import (
     Header,
     column_names,
-    in_order,
     loosely,
     order_by_name,
+    probability_columns,
     row_index,
     shown,
     stems,
 )
-from labelsure._inputs.probabilities import probability_columns
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
@@ -92,7 +91,9 @@ class Schema:
                 return X
         elif self.form == FRAME and (is_whole or names < set(wanted)):
             # A pipeline may do without some columns, and says so itself if it cannot.
-            return X if given == wanted or not is_whole else in_order(X, wanted)
+            if given == wanted or not is_whole:
+                return X
+            return X[list(map(dict(zip(given, X.columns, strict=True)).get, wanted))]
         table = of_frame(X)
         return self.align(table, self.locate(table, range(len(table.names))))
 

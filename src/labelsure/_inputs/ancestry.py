@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from labelsure._inputs.labels import is_table_of_labels, read_label_names, read_partial_labels
-from labelsure._inputs.pairing import Header, column_names, shown
-from labelsure._inputs.tables import as_csr, plain
+from labelsure._inputs.labels import Truth, read_label_names, read_partial_labels
+from labelsure._inputs.pairing import Header, shown
+from labelsure._inputs.tables import as_csr
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
@@ -118,6 +118,7 @@ class Ancestry:
         self, Y: Data, n_rows: int, missing: str, is_sparse: bool, own: Sequence[str] = ()
     ) -> tuple[Cells, Cells]:
         """As `read_partial_labels`, closed upward. Y, with the labels `own`, may lack parents."""
+        Y = Truth.of(Y)
         own = tuple(own) or self._labels_in(Y)
         labels, unknown = read_partial_labels(Y, own, n_rows, missing, is_sparse)
         has_column = np.ones(len(self.names), dtype=bool)
@@ -132,11 +133,11 @@ class Ancestry:
             unknown = without(unknown + inherited, labels > 0)
         return labels, unknown if unknown is not None and unknown.sum() else None
 
-    def _labels_in(self, Y: Data) -> tuple[str, ...]:
-        if not is_table_of_labels(Y, len(self.names)):
+    def _labels_in(self, Y: Truth) -> tuple[str, ...]:
+        if not Y.is_table(len(self.names)):
             return self.names
         own = read_label_names(Y, None)
-        found = list(map(Header(self.names).find, own)) if column_names(plain(Y)) else [None]
+        found = list(map(Header(self.names).find, own)) if Y.columns else [None]
         if None not in found:
             return tuple(self.names[j or 0] for j in found)
         return self.names[: self.n_given] if len(own) == self.n_given else self.names

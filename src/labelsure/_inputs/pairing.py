@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import takewhile
+from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
 
+from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._tables.shapes import Data, Ints
 
@@ -45,43 +47,28 @@ def shown(names: Sequence[str]) -> str:
 
 
 def joined_order(ids: list[str], keys: list[str]) -> Ints:
-    """The position in `keys`, which may hold more, of each of `ids`."""
+    """The position in `keys`, which may hold more, of each of `ids`.
+
+    Hashes are looked up faster than texts. An identifier that a million keys lack has the hash of
+    one of them once in 10^13 times.
+    """
     if ids == keys:
         return np.arange(len(ids))
-    if (order := _order_by_hash(ids, keys)) is not None:
-        return order
-    codes, names = pd.factorize(np.fromiter(keys + ids, dtype=object))
-    theirs, ours = np.split(codes, [len(keys)])
-    for side in theirs, ours:
-        if (repeated := np.bincount(side) > 1).any():
-            name = names[repeated.argmax()]
+    ours, theirs = (pd.Index(np.fromiter(map(hash, s), np.int64, len(s))) for s in (ids, keys))
+    for names, hashes in (keys, theirs), (ids, ours):
+        if not hashes.is_unique:
             raise ValueError(
-                f"The files cannot be joined: the identifier {name!r} repeats. Give each row its "
+                "The files cannot be joined: the identifier "
+                f"{names[hashes.duplicated(keep=False).argmax()]!r} repeats. Give each row its "
                 "own. A file with a line per row and label may repeat them, but must list at "
                 "least half of the other file's rows."
             )
-    if len(names) > len(keys):
-        unmatched = shown(sorted(set(keys) ^ set(ids)))
+    if ((order := theirs.get_indexer(ours)) < 0).any():
         raise ValueError(
-            f"These identifiers are in only one of the two files: {unmatched}. Give both the same "
-            "rows."
+            "These identifiers are in only one of the two files: "
+            f"{shown(sorted(set(keys) ^ set(ids)))}. Give both the same rows."
         )
-    return np.asarray(ours)
-
-
-def _order_by_hash(ids: list[str], keys: list[str]) -> Ints | None:
-    """Numbers sort much faster than texts are looked up. None unless all pair one to one.
-
-    An identifier that a million keys lack has the hash of one of them once in 10^13 times.
-    """
-    ours, theirs = (np.fromiter(map(hash, side), np.int64, len(side)) for side in (ids, keys))
-    rows, places = ours.argsort(), theirs.argsort()
-    ours, theirs, order = ours[rows], theirs[places], np.empty_like(rows)
-    found = theirs.searchsorted(ours)
-    if not (np.diff(ours).all() and np.diff(theirs).all() and (found < len(keys)).all()):
-        return None
-    order[rows] = places[found]
-    return order if np.array_equal(theirs[found], ours) else None
+    return np.asarray(order)
 
 
 def row_index(data: Data) -> pd.Index | None:
@@ -136,24 +123,15 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
     return [position[name] for name in expected]
 
 
-def in_order(frame: Data, names: Sequence[str]) -> Data:
-    """With just these of its columns, in this order."""
-    columns = dict(zip(column_names(frame) or (), frame.columns, strict=True))
-    return frame[[columns[name] for name in names]]
-
-
 def affixed_columns(given: Sequence[str], labels: Sequence[str]) -> list[list[str]]:
     """Each way to give every label a column: its name, with a shared prefix or suffix or none."""
-    loose = {name.casefold(): name for name in given}
-    exact, first = set(given), labels[0].casefold()
-    shared = [("", "")] + [name.partition(first)[::2] for name in loose if first in name]
+    find, first = Header(given).find, labels[0].casefold()
+    shared = [name.partition(first)[::2] for name in map(str.casefold, given) if first in name]
     ways = []
-    for before, after in dict.fromkeys(shared):
-        wanted = (before + label + after for label in labels)
-        found = (name if name in exact else loose.get(name.casefold(), "") for name in wanted)
-        if len(set(way := list(takewhile(bool, found)))) == len(labels):
-            ways.append(way)
-    return ways
+    for before, after in dict.fromkeys([("", ""), *shared]):
+        found = takewhile(lambda j: j is not None, (find(before + own + after) for own in labels))
+        ways.append([given[j or 0] for j in found])
+    return [way for way in ways if len(set(way)) == len(labels)]
 
 
 def affixes(name: str) -> Iterator[tuple[str, str, str]]:
@@ -176,17 +154,13 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name).casefold()))
 
 
-def _shared_start(names: list[str]) -> int:
-    same = takewhile(lambda pair: pair[0] == pair[1], zip(min(names), max(names), strict=False))
-    return len(list(same)) if len(names) > 1 else 0
-
-
 def _cores(names: Sequence[str], spelling: Callable[[str], str]) -> list[str]:
     """Without the start and the end that all of them share."""
     names = list(map(spelling, names))
-    start = _shared_start(names)
-    end = _shared_start([name[start:][::-1] for name in names])
-    return [name[start : len(name) - end] for name in names]
+    for _ in range(2 if len(names) > 1 else 0):  # Once from each end.
+        n_shared = len(commonprefix(names))  # noqa: RUF071  These are no paths.
+        names = [name[n_shared:][::-1] for name in names]
+    return names
 
 
 def order_by_name(given: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
@@ -199,10 +173,12 @@ def order_by_name(given: Sequence[str], wanted: Sequence[str]) -> list[int] | No
     return None
 
 
-def in_label_order(given: Sequence[str], labels: Sequence[str]) -> Sequence[str]:
+def probability_columns(given: Sequence[str] | None, labels: tuple[str, ...]) -> tuple[str, ...]:
     """One column per label: by name, or else by position where no name speaks against it."""
+    if not given or len(given) != len(labels):
+        return labels
     if order := order_by_name(given, labels):
-        return [given[j] for j in order]
+        return LabelCodec([given[j] for j in order]).names
     if not set(given).isdisjoint(labels):
         match_columns(given, labels, "X")
     ours, theirs = _cores(given, _letters), _cores(labels, _letters)
@@ -216,4 +192,4 @@ def in_label_order(given: Sequence[str], labels: Sequence[str]) -> Sequence[str]
             f"The columns of X are not in the order of the labels: {'; '.join(pairs[:8])}. Give "
             "both the same names."
         )
-    return given
+    return LabelCodec(given).names

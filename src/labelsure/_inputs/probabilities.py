@@ -12,8 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from labelsure._contracts.codec import LabelCodec
-from labelsure._inputs.pairing import column_names, in_label_order, order_by_name, row_index, shown
+from labelsure._inputs.pairing import column_names, order_by_name, row_index, shown
 from labelsure._inputs.tables import (
     aligned,
     as_csr,
@@ -23,10 +22,12 @@ from labelsure._inputs.tables import (
     plain,
     refuse,
 )
-from labelsure._tables.cells import row_blocks
+from labelsure._tables.cells import row_blocks, stored_cells, with_cells
 from labelsure._tables.shapes import Cells, Data, Floats
 
 ROUNDING = 1e-4
+# The bits of 1.0. As unsigned integers, only the numbers from 0 to 1 are at most that.
+_ONE = {np.dtype(f"f{size}"): np.ones(1, f"f{size}").view(f"u{size}")[0] for size in (2, 4, 8)}
 _SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
 _RANGE = (
     "Probabilities must be from 0 to 1, with no NaN. If these are logits, pass them through a "
@@ -119,24 +120,17 @@ def _from_three_axes(X: ArrayLike, n_labels: int, is_list: bool) -> Cells:
     )
 
 
-def read_probabilities(X: Data, names: tuple[str, ...]) -> Cells:
+def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = None) -> Cells:
     """With their columns in the order of `names`. They may be sparse, float32, and X itself."""
-    table, given = as_csr(X) if sparse.issparse(X) else as_table(X, "X", _SHAPE), column_names(X)
-    table = table if table.dtype in (np.float32, np.float64) else table.astype(np.float64)
-    cells: Cells = table.data if sparse.issparse(table) else table
-    if not (cells.min(initial=0) >= 0 and cells.max(initial=0) <= 1):
+    table, given = as_table(X, "X", _SHAPE), column_names(X)
+    precision = None if precision == table.dtype.type.__name__ else precision  # Nothing to round.
+    table = table if table.dtype in _ONE else table.astype(np.float64)
+    cells, one = stored_cells(table), _ONE[table.dtype]
+    if cells.view(one.dtype).max(initial=0) > one:
         refuse(table, ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING)), given, "X", _RANGE)
-        table = table.copy()
-        cells = table.data if sparse.issparse(table) else table
-        np.clip(cells, 0, 1, out=cells)
-    return aligned(table, given, names, "X")
-
-
-def probability_columns(given: Sequence[str] | None, labels: tuple[str, ...]) -> tuple[str, ...]:
-    """The column for each label: the one named like it, or else the one in its position."""
-    if not given or len(given) != len(labels):
-        return labels
-    return LabelCodec(in_label_order(given, labels)).names
+        table = with_cells(table, np.clip(cells, 0, 1))
+    table = table.astype(np.float64) if table.dtype == np.float16 else table
+    return aligned(_in_precision(table, precision), given, names, "X")
 
 
 def refuse_unnamed(
@@ -150,13 +144,15 @@ def refuse_unnamed(
         )
 
 
-def precision_of(proba: Cells) -> str | None:
+def precision_of(X: Data) -> str | None:
     """None for doubles, and for numbers such as 0.25 that every precision holds exactly."""
-    cells = proba.data[:, None] if sparse.issparse(proba) else proba
+    table = as_table(X, "X", _SHAPE)
+    cells = table.data[:, None] if sparse.issparse(table) else table
 
     def holds(rounding: Callable[[Cells], Cells]) -> bool:
         blocks = (cells[rows] for rows in (slice(8), *row_blocks(cells)))
-        return all(np.array_equal(block, rounding(block)) for block in blocks)
+        clipped = (block.astype(np.float64, copy=False).clip(0, 1) for block in blocks)
+        return all(np.array_equal(block, rounding(block)) for block in clipped)
 
     if holds(lambda block: np.round(256 * block) / 256):
         return None
@@ -168,15 +164,12 @@ def precision_of(proba: Cells) -> str | None:
     return DECIMAL if is_decimal else None
 
 
-def in_precision(proba: Cells, precision: str | None) -> Cells:
-    if precision in (None, proba.dtype.name) or (precision == DECIMAL and proba.dtype == float):
+def _in_precision(proba: Cells, precision: str | None) -> Cells:
+    if precision is None or (precision == DECIMAL and proba.dtype == float):
         return proba
-    if sparse.issparse(proba):
-        parts = in_precision(proba.data, precision), proba.indices, proba.indptr
-        return sparse.csr_array(parts, proba.shape)
     if precision == DECIMAL:
-        return proba.astype(np.float64).round(DIGITS)
-    return proba.astype(precision).astype(np.float32, copy=False)
+        return with_cells(proba, stored_cells(proba).astype(np.float64).round(DIGITS))
+    return with_cells(proba, stored_cells(proba).astype(precision).astype(np.float32, copy=False))
 
 
 def before_rounding(thresholds: Floats, precision: str | None, is_floor: bool) -> Floats:

@@ -1,11 +1,9 @@
 """Reading rows, and tables of numbers, from any container."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from labelsure._inputs.pairing import column_names, match_columns, order_by_name
@@ -44,8 +42,10 @@ def cells_of_column(data: Data) -> list[Data] | None:
     return cells if is_nested else None
 
 
-def as_table(data: Data, argument: str, cure: str) -> NDArray[Any]:
-    """A numeric array of two dimensions, with NaN where a cell is missing or masked."""
+def as_table(data: Data, argument: str, cure: str) -> Cells:
+    """Numbers in two dimensions, with NaN where a cell is missing or masked. Sparse stays so."""
+    if sparse.issparse(data):
+        return as_csr(data)
     if data is None:
         raise ValueError(
             f"This estimator requires y to be passed, but the target y is None. {cure}"
@@ -53,7 +53,7 @@ def as_table(data: Data, argument: str, cure: str) -> NDArray[Any]:
             else f"{argument} is None. {cure}"
         )
     try:
-        table = np.asarray(data.toarray() if sparse.issparse(data) else data)
+        table = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"The rows of {argument} differ in length. {cure}") from error
     if isinstance(data, list | tuple) and data and np.ma.isMaskedArray(data[0]):
@@ -66,16 +66,10 @@ def as_table(data: Data, argument: str, cure: str) -> NDArray[Any]:
         raise ValueError(f"{argument} must have shape (rows, labels), got {table.shape}. {cure}")
     if table.dtype.kind in "biuf":
         return table
-    missing = np.frompyfunc(is_missing, 1, 1)(table).astype(bool)
+    missing = pd.isna(table)
     numeric = np.frompyfunc(lambda cell: isinstance(cell, int | float | np.number | np.bool), 1, 1)
     refuse(table, ~(numeric(table).astype(bool) | missing), column_names(data), argument, cure)
     return np.where(missing, np.nan, table).astype(np.float64)
-
-
-def is_missing(value: Any) -> bool:
-    # NaN, NaT and pandas.NA have this in common: none is equal to itself.
-    same = value == value
-    return value is None or not (same is True or same is np.True_ or np.ndim(same) > 0)
 
 
 def as_csr(table: Cells) -> sparse.csr_array:

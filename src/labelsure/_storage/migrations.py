@@ -19,7 +19,7 @@ from labelsure._calibration.mix import Spread
 from labelsure._estimators.risk.grid import TestedCurve
 from labelsure._estimators.schema import ARRAY, FRAME, OTHER
 from labelsure._estimators.selection.errors import SelectionErrors
-from labelsure._inputs.probabilities import probability_columns
+from labelsure._inputs.pairing import probability_columns
 from labelsure._policy.policy import Terms
 from labelsure._registry.components import make_component, parameters_of
 from labelsure._registry.kinds import PRECOMPUTED

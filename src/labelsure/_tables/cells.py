@@ -65,6 +65,17 @@ def cut(rows: Positions | Bools, *tables: Cells) -> list[Cells]:
     ]
 
 
+def stored_cells(table: Cells) -> NDArray[Any]:
+    return np.asarray(table.data if sparse.issparse(table) else table)
+
+
+def with_cells(table: Cells, values: Cells) -> Cells:
+    """Other values for its stored cells. A sparse table shares its indices."""
+    if not sparse.issparse(table):
+        return values
+    return sparse.csr_array((values, table.indices, table.indptr), table.shape)
+
+
 def packed(table: Cells, values: Cells = None) -> Cells:
     """A sparse table's stored cells, or one value for each, moved left and padded with 0."""
     if not sparse.issparse(table):

@@ -16,13 +16,8 @@ from labelsure._calibration.splits import folds
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.pairing import column_names
-from labelsure._inputs.probabilities import (
-    in_precision,
-    precision_of,
-    probability_columns,
-    read_probabilities,
-)
+from labelsure._inputs.pairing import column_names, probability_columns
+from labelsure._inputs.probabilities import precision_of, read_probabilities
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import holds_words
 from labelsure._registry.components import describe, make_component, option_of, seeded
@@ -179,14 +174,14 @@ class Source:
     def raw_proba(self, X: Data) -> Cells:
         """Before the recalibrator."""
         if self.classifier is None:
-            proba = in_precision(read_probabilities(X, self.columns), self.rounding)
+            proba = read_probabilities(X, self.columns, self.rounding)
         else:
             proba = probabilities(self.classifier, X, len(self.columns or self.label_names))
             proba = 1 - proba if self.inverted else proba
         return self.ancestry.coherent(proba) if self.ancestry else proba
 
     def as_precise_as(self, X: Data) -> "Source":
-        return attrs.evolve(self, rounding=precision_of(read_probabilities(X, self.columns)))
+        return attrs.evolve(self, rounding=precision_of(X))
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         classifier = self.classifier if self.whole is None else self.whole

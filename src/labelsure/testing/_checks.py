@@ -16,7 +16,7 @@ from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.rule import Said
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.labels import read_label_names, read_labels
+from labelsure._inputs.labels import read_label_names, read_partial_labels
 from labelsure._registry.components import FunctionMeasure, make_component
 from labelsure._registry.guards import checked_binary, checked_numbers
 from labelsure._registry.kinds import Kind
@@ -133,7 +133,8 @@ def check_label_space(
     >>> check_label_space("powerset")
     """
     if Y is not None:
-        Y = read_labels(Y, label_names := read_label_names(Y, label_names))
+        label_names = read_label_names(Y, label_names)
+        Y, _ = read_partial_labels(Y, label_names, None, "refuse")
 
     def fit(space: Component, case: Case) -> Component:
         space.fit(case.Y if Y is None else np.array(Y, dtype=np.int64), case.label_names)
