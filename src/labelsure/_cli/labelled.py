@@ -15,9 +15,9 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.schema import Schema
 from labelsure._inputs.pairing import shown
 from labelsure._tables.shapes import Data
-from labelsure.datasets._ancestors import with_ancestors
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._formats import read_tables
+from labelsure.datasets._labels import with_ancestors
 from labelsure.datasets._load import Request
 from labelsure.datasets._table import Matrix
 

@@ -11,7 +11,7 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._inputs.pairing import shown
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells
-from labelsure.datasets._ancestors import ancestors
+from labelsure.datasets._labels import ancestors
 from labelsure.datasets._scores import in_columns
 from labelsure.datasets._table import Matrix
 

@@ -13,9 +13,9 @@ from labelsure._registry.components import make_component
 from labelsure._registry.kinds import HIERARCHY, PRECOMPUTED
 from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
-from labelsure.datasets._ancestors import ParentsOf
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import request_for
+from labelsure.datasets._labels import ParentsOf
 from labelsure.datasets._load import Request, is_file
 
 _REMEMBERED = ("label_separator", "unknown_value", "unscored")

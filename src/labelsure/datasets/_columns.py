@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from labelsure.datasets._table import Notation, Table, as_written
+from labelsure.datasets._table import Table, as_written
 from labelsure.datasets._text import PathLike
 
 _SCORES = re.compile(r"(.*_)?(score|prob|proba|probabilitie|confidence)s", re.IGNORECASE)
@@ -31,7 +31,7 @@ def from_columns(path: PathLike, columns: Any, unit: str, lines: Any = None) -> 
         lines = 1 + np.arange(sum(map(len, next(iter(flat.values()), ()))))
     if not len(lines):
         raise ValueError(f"{path} has no rows.")
-    return Table(path, list(flat), list(flat.values()), np.asarray(lines), unit, Notation())
+    return Table(path, list(flat), list(flat.values()), np.asarray(lines), unit)
 
 
 def _cells(column: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import IO, Any
 
@@ -43,33 +43,30 @@ def read_blocks(
     # Semicolons suggest a country that writes a thousand as 1.000.
     layout = Layout.of(path, sample, names, Notation(doubtful=",." if separator == ";" else ","))
     size = max(BLOCK_CHARACTERS, BLOCK_CHARACTERS // 1000 * len(layout.names))
-    text, done, last, n_blocks = "".join(top), 0, None, 0
-    if at_once and (whole := _whole_file(file, separator, layout, sample[:-1])):
-        text, last = "", whole
+    sample = [r for r in sample[:-1] if r.line > layout.header.line]
+    sample = [r for r in sample if len(r.cells) == len(layout.names)]
+    through_pandas = partial(_through_pandas, separator=separator, layout=layout, sample=sample)
+    text, done, held, is_whole = "".join(top), 0, [], True
+    by_path = at_once and _is_large_and_plain(Path(path), file)  # pandas may then use many cores.
+    if by_path and (whole := through_pandas(Path(path).resolve(), layout.header.line)):
+        text, held = "", [whole]
     while text:
-        is_large = done and (len(text) >= BLOCK_CHARACTERS or n_blocks > 1)
-        if last is not None and len(text) >= size and text.strip(_BLANK):
-            yield last  # The caller may want no more than the header.
-            last = None
-        fast = is_large and _through_pandas(text.encode(), done, separator, layout, sample)
-        if fast:
-            block, done = fast, done + len(fast)
+        is_large = done and (len(text) >= BLOCK_CHARACTERS or not is_whole)
+        if is_large and (block := through_pandas(text.encode(), done)):
+            done += len(block)
         else:
             records, done = _records(text, file, done, separator, layout)
-            block = layout.table(layout.rows(records))
-            if n_blocks < 2 and len(block):
-                sample = layout.rows(records)
+            block = layout.table(records)
+        held += [block] if len(block) else []
         text = file.read(size) + file.readline()
-        if len(block):
-            if last is not None and n_blocks == 1 and not text:
-                block, last, n_blocks = Table.joined([last, block]), None, 0
-            if last is not None:
-                yield last
-            last, n_blocks = block, n_blocks + 1
-    if last is not None:
-        refuse_totals(last, n_blocks <= 1)
+        # The last rows are held back, since they may be totals.
+        if held and len(text) >= size and text.strip(_BLANK):
+            yield Table.joined(held)
+            held, is_whole = [], False
+    if held:
+        refuse_totals(last := Table.joined(held), is_whole)
         yield last
-    elif not n_blocks:
+    elif is_whole:
         raise ValueError(f"{path} has a header but no rows.")
 
 
@@ -93,21 +90,16 @@ def _records(
 ) -> tuple[list[Record], int]:
     """The rows of `text`, of which the last may run on into `more`, and the lines then read."""
     lines, records = io.StringIO(text).readlines(), []
-    n_lines = len(lines)
-
-    def kept(line: str) -> str:
-        lines.append(line)
-        return line
-
-    source = chain(lines[:], map(kept, more))
+    source, copy = tee(chain(lines, more))
     reader, first = csv.reader(source, delimiter=separator, skipinitialspace=True), 0
     for cells in reader:
-        if reader.line_num - first == 1 or done + first < layout.header.line:
-            records.append(Record(done + first + 1, cells))
+        record = Record(done + first + 1, cells)
+        spanned = list(islice(copy, reader.line_num - first))
+        if len(spanned) == 1 or record.line <= layout.header.line:
+            records.append(record)
         else:
-            spanned = lines[first : reader.line_num]
-            records += _unless_stray(Record(done + first + 1, cells), spanned, separator, layout)
-        if (first := reader.line_num) >= n_lines:
+            records += _unless_stray(record, spanned, separator, layout)
+        if (first := reader.line_num) >= len(lines):
             break
     return filled_records(records), done + first
 
@@ -133,14 +125,9 @@ def _unless_stray(record: Record, lines: list[str], separator: str, layout: Layo
     return [record]
 
 
-def _whole_file(file: IO[str], separator: str, layout: Layout, top: list[Record]) -> Table | None:
-    """Given a path, pandas may read on several cores."""
-    path = Path(layout.path)
+def _is_large_and_plain(path: Path, file: IO[str]) -> bool:
     is_plain = path == uncompressed_name(path) and getattr(file, "encoding", "") == "utf-8"
-    if not (is_plain and path.is_file() and path.stat().st_size > BLOCK_CHARACTERS):
-        return None
-    sample = [r for r in top if r.line > layout.header.line and len(r.cells) == len(layout.names)]
-    return _through_pandas(path.resolve(), layout.header.line, separator, layout, sample)
+    return is_plain and path.is_file() and path.stat().st_size > BLOCK_CHARACTERS
 
 
 def _counts(source: bytes | Path, characters: str) -> list[int]:
@@ -171,7 +158,7 @@ def _through_pandas(
     pandas would fill a short one in silence.
     """
     width, is_block = len(layout.names), isinstance(source, bytes)
-    columns = list(zip(*(cells for _, cells in sample[:_SAMPLE_LINES]), strict=False))[:width]
+    columns = list(zip(*(cells for _, cells in sample), strict=True))
     numeric = [j for j, c in enumerate(columns) if any(c) and all(map(_LIKELY_NUMBER.fullmatch, c))]
     mark = "," if any("," in cell for j in numeric for cell in columns[j]) else "."
     texts = set(range(width)) - set(numeric)

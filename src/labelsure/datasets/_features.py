@@ -91,7 +91,7 @@ def read_features(table: Table, types: Mapping[str, str], as_frame: bool) -> Any
 
 
 def _one_hot(table: Table, column: int, levels: Sequence[str]) -> Any:
-    codes, spellings = pd.factorize(np.array(table.texts(column), dtype=object))
+    codes, spellings = table.coded(column)
     words = [w if w in levels or w in MISSING else _plainer(w) for w in map(_level, spellings)]
     if set(words) - set(levels) - MISSING - {"none"}:
         warn(

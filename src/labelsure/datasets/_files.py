@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from labelsure._contracts.codec import LabelCodec
 from labelsure.datasets._labels import LabelReader
-from labelsure.datasets._load import Request
-from labelsure.datasets._record import Dataset
+from labelsure.datasets._load import Dataset, Request
 from labelsure.datasets._text import PathLike
+
+# The segments a to g of a seven-segment display, and those that each digit lights.
+_SEGMENTS = ["top", "upper-right", "lower-right", "bottom", "lower-left", "upper-left", "middle"]
+_LIT = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg"]
 
 
 def load_file(
@@ -34,7 +38,8 @@ def load_file(
         CSV, Excel, Parquet, Feather, JSON Lines, NumPy, ARFF, svmlight or fastText.
     labels : path-like, int or sequence of str, optional
         The names of its label columns, the name of one column of tags, or a file of labels. None is
-        for a file that says by itself which the labels are.
+        for a file that says by itself which the labels are. For ARFF, it may also be a Mulan XML
+        file, or a count: n for the first n attributes, and -n for the last.
     probabilities : bool, default=False
         X is then one probability per label, matched to the labels by name.
     features : sequence of str, optional
@@ -93,44 +98,31 @@ def request_for(
     return Request(reader=reader, **options)
 
 
-def load_csv(
-    path: PathLike,
-    labels: PathLike | Sequence[str],
-    *,
-    probabilities: bool = False,
-    id_column: str | None = None,
-    text_columns: Sequence[str] = (),
-    encoding: str = "utf-8",
-) -> Dataset:
-    """`load_file` with fewer options, in which a string given as `labels` is always a path."""
-    return load_file(
-        path,
-        Path(labels) if isinstance(labels, str) else labels,
-        probabilities=probabilities,
-        id_column=id_column,
-        text_columns=text_columns,
-        encoding=encoding,
-    )
+def load_csv(path: PathLike, labels: PathLike | Sequence[str], **options: Any) -> Dataset:
+    """`load_file`, except that a string given as `labels` is always a path."""
+    return load_file(path, Path(labels) if isinstance(labels, str) else labels, **options)
 
 
 def load_arff(
     path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
 ) -> Dataset:
-    """Read a Mulan, MEKA or Clus file: dense or sparse, and plain or .gz, .bz2 or .xz.
-
-    Parameters
-    ----------
-    path : path-like
-        The ARFF file.
-    labels : path-like, int or sequence of str, optional
-        The path of a Mulan XML file; a count (n for the first n attributes, -n for the last); or
-        names. By default its hierarchical attribute, the XML file beside it, or else `-C n` in its
-        relation.
-    encoding : str, default="utf-8"
-        Of its text.
-    """
+    """`load_file` for an ARFF file of any name. A string given as `labels` is always a path."""
     reader = LabelReader(None, False, ())
     labels = Path(labels) if isinstance(labels, str) else labels
-    return Request(
-        path, labels, False, None, None, None, None, (), reader, encoding, True
-    ).dataset()
+    request = Request(path, labels, False, None, None, None, None, (), reader, encoding, True)
+    return request.dataset()
+
+
+def load_digit_segments() -> Dataset:
+    """scikit-learn's 1,797 digit images, labelled with the display segments that each lights.
+
+    Examples
+    --------
+    >>> load_digit_segments().Y.shape
+    (1797, 7)
+    """
+    from sklearn.datasets import load_digits  # Slow, and every model imports this package.
+
+    digits = load_digits()
+    Y = LabelCodec(list("abcdefg")).from_names(map(list, _LIT))[digits.target]
+    return Dataset(digits.data, Y, list(_SEGMENTS), list(digits.feature_names))

@@ -19,7 +19,7 @@ from labelsure._inputs.tables import numbered
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._columns import from_columns
 from labelsure.datasets._delimited import read_blocks
-from labelsure.datasets._excel import read_sheet, visible_sheets
+from labelsure.datasets._sheet import read_sheet, visible_sheets
 from labelsure.datasets._table import Matrix, Table, as_written
 from labelsure.datasets._tags import indicator
 from labelsure.datasets._text import PathLike, lines_of, opened, uncompressed_name
@@ -66,8 +66,6 @@ def read_tables(
         return
     with opened(path, encoding) as file:
         first = file.readline().lstrip("\ufeff")
-        if "\0" in first:
-            raise ValueError(f"{path} is not {encoding} text. If it is UTF-16, give that encoding.")
         # A pipe cannot be read twice. In fastText, only a line feed ends a row.
         can_reopen = Path(path).is_file()
         top = [] if suffix in (".csv", ".tsv") else [first]

@@ -114,10 +114,7 @@ def _links(table: Table, child: int, parent: int, rows: range) -> Parents:
         refuse_errors(table, column)
     children, cells = table.texts(child), table.texts(parent)
     parents: Parents = {name: [] for row in rows if (name := children[row])}
-    try:
-        listed = split_cells(cells, "|")
-    except ValueError as error:
-        raise table.fault(cells.index(error.args[1]), parent, error.args[0]) from None
+    listed = split_cells(table, parent, cells, "|")
     for row in rows:
         own = [cells[row]] if cells[row] in parents else listed[row]  # NA may be a label.
         if children[row]:

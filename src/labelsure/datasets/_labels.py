@@ -1,15 +1,17 @@
-"""The labels of a table: columns of 0 and 1, or one column of tags."""
+"""The labels of a table: columns of 0 and 1 or one column of tags, and their ancestors."""
 
 import re
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import compress
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.pairing import Header, loosely, shown, stems
 from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly
 from labelsure.datasets._table import Matrix, Table
@@ -21,6 +23,8 @@ _REJECTED = re.compile(r"reject(ed)?|incorrect|wrong", re.IGNORECASE)
 _ONLY_TRUE_TAGS = (
     "Empty the tag in the rows that do not have it, and remove rows that nobody judged"
 )
+# The method `hierarchy` of a label space.
+ParentsOf: TypeAlias = Callable[[Sequence[str]], Mapping[str, Sequence[str]]]
 
 
 @attrs.frozen
@@ -133,7 +137,7 @@ def label_file_columns(table: Table, columns: list[int], may_have_more: bool) ->
     """Which columns of a file of labels hold them. The rest describe the rows."""
     binary = [j for j in columns if is_label(table, j)]
     tags = tag_columns(table, columns)
-    if tags and binary and not repeats_a_label(table, tags[0], _plain(table, binary)):
+    if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
         raise ValueError(
             f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "
             f"columns {shown([table.names[j] for j in binary])}. Choose with label_columns= "
@@ -154,7 +158,7 @@ def label_file_columns(table: Table, columns: list[int], may_have_more: bool) ->
     return chosen
 
 
-def _plain(table: Table, columns: list[int]) -> Matrix:
+def _ones(table: Table, columns: list[int]) -> Matrix:
     return Matrix(table.numbers(columns, True) == 1, [table.names[j] for j in columns])
 
 
@@ -189,3 +193,29 @@ def _is_label(labels: Matrix, column: int, values: Any) -> bool:
     label = labels.values[:, [column]]
     label = (label.toarray() if sparse.issparse(label) else label)[:, 0] == 1
     return bool(np.array_equal(label, values))
+
+
+def ancestors(names: Sequence[str], hierarchy: ParentsOf | None) -> set[str]:
+    if not hierarchy:
+        return set()
+    ancestry = Ancestry.of(hierarchy(names), names)
+    return set(compress(ancestry.names, ancestry.is_parent))
+
+
+def closed(labels: Matrix, given: Sequence[str], hierarchy: ParentsOf) -> Matrix:
+    """Closed upward, with the columns `given` and then their ancestors, as a model has them."""
+    ancestry, Y = Ancestry.of(hierarchy(given), given), labels.values
+    Y, unknown = ancestry.truth(Y, Y.shape[0], "ignore", sparse.issparse(Y), labels.shown_names)
+    return Matrix(Y if unknown is None else np.where(unknown, np.nan, Y), list(ancestry.names))
+
+
+def with_ancestors(labels: Matrix, hierarchy: ParentsOf | None) -> Matrix:
+    """Its labels are spelt as in the hierarchy, or "Cat" and "true_cat" would have no parent."""
+    if not hierarchy:
+        return labels
+    known = list(hierarchy(labels.shown_names))
+    find = Header(known).find
+    own = max(stems(labels.shown_names), key=lambda way: sum(find(n) is not None for n in way))
+    spelt = [name if (j := find(name)) is None else known[j] for name in own]
+    own = spelt if len(set(spelt)) == len(own) else own
+    return closed(Matrix(labels.values, own), own, hierarchy)

@@ -12,33 +12,74 @@ from scipy import sparse
 
 from labelsure._inputs.pairing import shown
 from labelsure._tables.shapes import Data
-from labelsure.datasets._ancestors import ParentsOf, with_ancestors
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._features import feature_types, read_features
 from labelsure.datasets._formats import SUFFIXES, read_table
 from labelsure.datasets._identifiers import (
     identifier_of,
+    looks_cut,
     order_by_keys,
     refuse_disagreement,
     shared_keys,
+    with_unscored,
 )
 from labelsure.datasets._labels import (
     LabelReader,
+    ParentsOf,
     label_file_columns,
     named_columns,
     refuse_one_tag,
     repeats_a_label,
     tag_columns,
+    with_ancestors,
 )
 from labelsure.datasets._long import long_columns, long_labels, widened
-from labelsure.datasets._record import Dataset
 from labelsure.datasets._scores import paired_scores, truth_beside
 from labelsure.datasets._sheet import NoHeaderError
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike, uncompressed_name
-from labelsure.datasets._unscored import looks_cut, refuse_unscored, with_zeros
 
 _MOST_LABEL_CELLS = 1 << 27
+
+
+@attrs.frozen(eq=False, repr=False)
+class Dataset:
+    """Features and labels, with their names.
+
+    Attributes
+    ----------
+    X : n rows
+        (n, features): a float array; a sparse matrix if the file is sparse; or a data frame if a
+        feature is free text.
+    Y : array-like of shape (n, d)
+        (n, d) of 0 and 1, and NaN where unknown. It is sparse beside sparse probabilities.
+    label_names : sequence of str
+        One per column of Y.
+    feature_names : list of str
+        One per column of X.
+    ids : list of str or None
+        Each row's identifier, if the data has one.
+    texts : dict[str, list of str]
+        The columns that were asked for as `text_columns`.
+    notes : list of str
+        What was taken for what, how rows were paired, and what was left out.
+    parents : dict[str, list of str] or None
+        Each label's parents, if the file has a hierarchy: that of Clus, or nested Mulan XML.
+    """
+
+    X: Data
+    Y: Data
+    label_names: list[str]
+    feature_names: list[str]
+    ids: list[str] | None = None
+    texts: dict[str, list[str]] = attrs.Factory(dict)
+    notes: list[str] = attrs.Factory(list)
+    parents: dict[str, list[str]] | None = None
+
+    def __repr__(self) -> str:
+        n_rows, n_labels = self.Y.shape
+        sizes = f"Dataset(rows={n_rows}, features={len(self.feature_names)}, labels={n_labels})"
+        return "\n  ".join([sizes, *self.notes])
 
 
 def is_file(labels: object) -> bool:
@@ -170,11 +211,14 @@ class Request:
             table = read_table(self.data, self.encoding, self.columns, role)
         is_column = isinstance(labels, str) and table.header.find(labels) is not None
         is_joined = is_file(labels) and not is_column
-        wanted = None if labels is None or is_joined else _listed(labels)
-        if wanted and table.matrix and table.matrix.names and not table.labels:
-            table = _as_columns(table, table.matrix)
-        kept = [j for j in map(table.header.find, self.text_columns) if j is not None]
-        own = [j for j in map(table.header.find, wanted or ()) if j is not None]
+        labels = [labels] if isinstance(labels, str) and not is_joined else labels
+        wanted = None if labels is None or is_joined else list(map(str, labels))
+        if wanted and (matrix := table.matrix) and matrix.names and not table.labels:
+            names = table.names + matrix.names
+            parts = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
+            table = attrs.evolve(table, names=names, columns=parts, matrix=None)
+        apart = self.text_columns
+        kept, own = _present(table, apart), _present(table, wanted or ())
         truth = self._truth(table, labels) if is_joined else None
         if self.probabilities and (long := long_columns(table, self.id_column, kept + own)):
             # Nothing else may tell a column of identifiers from one of labels.
@@ -183,19 +227,22 @@ class Request:
                 long = long_columns(table, truth.names[key], kept + own) or long
             table, wanted = widened(table, long, own, self.reader), None
         if truth:
-            keys = shared_keys(table, truth, self.id_column)
-            table = self._with_unscored(table, truth, *keys)
-        apart = {name: table.header.find(name) for name in self.text_columns}
-        taken = {j for j in apart.values() if j is not None}
-        texts = {name: table.texts(j) for name, j in apart.items() if j is not None}
+            identifier, key = shared_keys(table, truth, self.id_column)
+            may_lack = self.probabilities and self.unscored != "drop"
+            if may_lack and identifier is not None and key is not None:
+                as_zeros = self.unscored == "zero"
+                if as_zeros or self.is_cut or looks_cut(table):
+                    table = with_unscored(table, identifier, truth, key, as_zeros, apart)
+        texts = {n: table.texts(j) for n in apart if (j := table.header.find(n)) is not None}
+        taken = set(_present(table, apart))
         columns: list[int] = []
         if truth:
-            found, identifier = self._from_file(table, truth, *keys, texts), keys.data
+            found = self._from_file(table, truth, identifier, key, texts)
         else:
             found, columns = self._from_table(table, wanted, taken)
             taken |= set(columns)
             identifier = identifier_of(table, self.id_column, columns)
-        for name in apart.keys() - texts.keys() - set(self.optional_columns):
+        for name in set(apart) - texts.keys() - set(self.optional_columns):
             table.find([name])
         rest = _filled(table, {identifier, *taken})
         names = [table.names[j] for j in columns]
@@ -207,7 +254,7 @@ class Request:
         if table.labels and not wanted:
             return self.reader.of_matrix(table, table.labels), []
         rest = _filled(table, set(taken))
-        is_absent = not wanted or all(table.header.find(name) is None for name in wanted)
+        is_absent = not _present(table, wanted or ())
         if self.probabilities and is_absent and (beside := truth_beside(table, rest, wanted)):
             values = self.reader.read(table, list(beside)).values
             return Matrix(values, list(beside.values())), list(beside)
@@ -239,39 +286,24 @@ class Request:
         table.notes.append(f"{path} has no header, so it is read as identifiers and their labels.")
         return read_table(path, self.encoding, ["id", "labels"], "labels")
 
-    def _with_unscored(self, table: Table, truth: Table, own: int | None, key: int | None) -> Table:
-        if own is None or key is None or not self.probabilities or self.unscored == "drop":
-            return table
-        if self.unscored == "zero":
-            return with_zeros(table, own, truth, key, self.text_columns)
-        if self.is_cut or looks_cut(table):
-            refuse_unscored(table, own, truth, key)
-        return table
-
     def _from_file(
-        self,
-        table: Table,
-        truth: Table,
-        own: int | None,
-        key: int | None,
-        texts: dict[str, list[str]],
+        self, table: Table, truth: Table, own: int | None, key: int | None, texts: dict[str, Any]
     ) -> Matrix:
+        """The labels in the order of the data. `texts` gets those columns that only it has."""
         path = truth.path
         table.notes += truth.notes
         rest = _filled(truth, {key, *map(truth.header.find, self.text_columns)})
         rest = named_columns(truth, self.label_columns) if self.label_columns else rest
         ids = None if own is None or key is None else table.texts(own)
+        asked = {name: truth.header.find(name) for name in self.text_columns if name not in texts}
+        apart = {name: j for name, j in asked.items() if j is not None}
         if ids and key is not None and (long := long_labels(truth, key, rest, ids, self.reader)):
-            table.notes += long.notes
-            for name in self.text_columns:
-                if name not in texts and truth.header.find(name) is not None:
-                    if (j := long.header.find(name)) is None:
-                        raise ValueError(
-                            f"{path}: {name!r} must be the same in each line of a row."
-                        )
-                    texts[name] = long.texts(j)
-            assert long.labels is not None
-            return self.reader.of_matrix(truth, long.labels)
+            labels, same, note = long
+            if varying := [name for name, j in apart.items() if j not in same]:
+                raise ValueError(f"{path}: {varying[0]!r} must be the same in each line of a row.")
+            texts |= {name: same[j].tolist() for name, j in apart.items()}
+            table.notes.append(note)
+            return self.reader.of_matrix(truth, labels)
         columns = []
         if matrix := truth.labels or truth.matrix:
             found = self.reader.of_matrix(truth, matrix)
@@ -296,9 +328,7 @@ class Request:
         if extra := len(truth) - len(table):
             note += f"; {extra:,} rows of {path} have no data, and are left out"
         table.notes.append(f"{note}.")
-        for name in self.text_columns:
-            if name not in texts and (j := truth.header.find(name)) is not None:
-                texts[name] = np.array(truth.texts(j), dtype=object)[order].tolist()
+        texts |= {name: truth.cells(j)[order].tolist() for name, j in apart.items()}
         found = found if matrix else self.reader.read(truth, columns)
         is_in_order = len(truth) == len(table) and not ids
         return found if is_in_order else Matrix(found.values[order], found.names)
@@ -306,11 +336,11 @@ class Request:
     def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
         if self.probabilities:  # The names of the probabilities show which columns matter.
             names = table.matrix.shown_names if table.matrix else table.names
-            scored = set(map(truth.header.find, names)).intersection(rest)
+            scored = set(_present(truth, names)).intersection(rest)
             tags = tag_columns(truth, rest)
             if not tags and not any(map(truth.is_binary, rest)):
                 tags = [j for j in rest if not set(names).isdisjoint(truth.sample(j))]
-            if len(tags) == 1 and not any(truth.is_binary(j) for j in scored if j is not None):
+            if len(tags) == 1 and not any(map(truth.is_binary, scored)):
                 return tags
             rest = [j for j in rest if j not in tags] or rest
         return label_file_columns(truth, rest, self.probabilities)
@@ -330,15 +360,10 @@ def _lacks_header(truth: Table, table: Table, own: int) -> bool:
     return not {name, name.lower(), name.upper()}.isdisjoint(table.texts(own))
 
 
-def _listed(names: str | Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(map(str, names))
+def _present(table: Table, names: Sequence[str]) -> list[int]:
+    return [j for j in map(table.header.find, names) if j is not None]
 
 
 def _filled(table: Table, taken: set[int | None]) -> list[int]:
     filled = (j for j, name in enumerate(table.names) if name or (j and table.distinct(j) != {""}))
     return [j for j in filled if j not in taken]
-
-
-def _as_columns(table: Table, matrix: Matrix) -> Table:
-    columns = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
-    return attrs.evolve(table, names=table.names + matrix.shown_names, columns=columns, matrix=None)

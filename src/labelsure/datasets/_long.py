@@ -84,10 +84,10 @@ def _are_distinct(table: Table, column: int) -> bool:
 
 
 def _coded(table: Table, column: int) -> tuple[Ints, list[str]]:
-    codes, names = pd.factorize(np.array(table.texts(column), dtype=object))
-    if (names == "").any():
+    codes, names = table.coded(column)
+    if "" in names:
         raise table.fault(table.texts(column).index(""), column, "is empty")
-    return codes, names.tolist()
+    return codes, names
 
 
 def _label_codes(
@@ -105,7 +105,7 @@ def _label_codes(
 def _per_row(table: Table, columns: Collection[int], rows: Ints) -> dict[int, NDArray[np.object_]]:
     """Of the columns that say the same in all the lines of a row, what they say."""
     firsts = np.unique(rows, return_index=True)[1]
-    cells = {j: np.array(table.texts(j), dtype=object) for j in columns}
+    cells = {j: table.cells(j) for j in columns}
     return {j: own[firsts] for j, own in cells.items() if (own == own[firsts][rows]).all()}
 
 
@@ -150,8 +150,8 @@ def _pivoted(values: Any, rows: Ints, codes: Ints, names: list[str], shape: Any)
 
 def long_labels(
     truth: Table, key: int, rest: list[int], ids: list[str], reader: LabelReader
-) -> Table | None:
-    """The truth with one row for each of `ids`, if the file has a line for each label of a row."""
+) -> tuple[Matrix, dict[int, NDArray[Any]], str] | None:
+    """The labels of `ids`, the columns that describe them, and a note, if the file is long."""
     binary = [j for j in rest if truth.is_binary(j)]
     words = sorted(set(rest) - set(binary))
     words = tag_columns(truth, words) or words
@@ -188,12 +188,5 @@ def long_labels(
         note += f"; {absent:,} rows are not in it, and so have no label"
     if unused := len(set(keys) - set(ids)):
         note += f"; {unused:,} of its rows have no data, and are left out"
-    return Table(
-        truth.path,
-        [truth.names[j] for j in same],
-        [[np.append(cells, "")[order]] for cells in same.values()],
-        np.arange(1, len(ids) + 1),
-        "row",
-        labels=Matrix(labels.values[order], labels.names),
-        notes=[f"{note}."],
-    )
+    same = {j: np.append(own, "")[order] for j, own in same.items()}
+    return Matrix(labels.values[order], labels.names), same, f"{note}."

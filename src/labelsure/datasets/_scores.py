@@ -14,8 +14,8 @@ from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Floats
-from labelsure.datasets._ancestors import ParentsOf, ancestors, closed, with_ancestors
 from labelsure.datasets._cells import NO_NUMBER, is_number
+from labelsure.datasets._labels import ParentsOf, ancestors, closed, with_ancestors
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
 

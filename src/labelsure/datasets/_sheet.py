@@ -1,16 +1,20 @@
-"""Finding the table among rows of cells, as a spreadsheet or a CSV file holds them."""
+"""Finding the table among rows of cells, as an Excel sheet or a CSV file holds them."""
 
 import math
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from contextlib import closing
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
+from labelsure._inputs.pairing import shown
+from labelsure._runtime.extras import import_extra
 from labelsure.datasets._cells import decimal_mark, is_number
-from labelsure.datasets._table import Notation, Table
+from labelsure.datasets._columns import column_parts
+from labelsure.datasets._table import Notation, Table, as_written
 from labelsure.datasets._text import PathLike
 
 _TOTALS = {"total", "totals", "grand total", "sum", "subtotal"}
@@ -74,7 +78,7 @@ class Layout:
             )
         return cls(path, names, header, notation)
 
-    def rows(self, records: Iterable[Record]) -> list[Record]:
+    def table(self, records: Iterable[Record]) -> Table:
         # Joined files repeat their header, but a header such as 0,1 is also a row.
         repeat = None if all(map(is_number, self.names)) else self.header.cells
         rows = [r for r in records if r.line > self.header.line and r.cells != repeat]
@@ -85,12 +89,9 @@ class Layout:
                     f"{self.path}, line {line}: it has {len(cells)} cells, and the header has "
                     f"{width}. Remove notes, close quotes, and quote cells that hold the separator."
                 )
-        return rows
-
-    def table(self, rows: list[Record]) -> Table:
-        cells = np.empty((len(rows), len(self.names)), dtype=object)
+        cells = np.empty((len(rows), width), dtype=object)
         if rows:
-            cells[:] = [row.cells[: len(self.names)] for row in rows]
+            cells[:] = [row.cells[:width] for row in rows]
         lines = np.array([row.line for row in rows], dtype=np.int64)
         return Table(self.path, self.names, [[c] for c in cells.T], lines, notation=self.notation)
 
@@ -109,3 +110,64 @@ def refuse_totals(table: Table, is_whole: bool) -> None:
     is_total |= all(adds_up for adds_up, _ in sums) or any(ok and last > 1 for ok, last in sums)
     if is_total or not is_whole:
         raise ValueError(f"{table.place(-1)}: remove this row of totals.")
+
+
+class _Error(NamedTuple):
+    text: str
+
+
+def visible_sheets(path: PathLike) -> dict[str, list[list[Any]]]:
+    """pandas would not tell an error from an empty cell, so openpyxl is asked.
+
+    It gives either the formulas or their stored values, so it may take two readings.
+    """
+    sheets = stored = _cells(path, False)
+    if any(cell.data_type == "f" for rows in sheets.values() for row in rows for cell in row):
+        stored = _cells(path, True)
+    return {
+        name: [list(map(_value, *pair)) for pair in zip(rows, stored[name], strict=True)]
+        for name, rows in sheets.items()
+    }
+
+
+def _cells(path: PathLike, data_only: bool) -> dict[str, list[Any]]:
+    load = import_extra("openpyxl", "files").load_workbook
+    with closing(load(path, read_only=True, data_only=data_only, keep_links=False)) as book:
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        for sheet in visible:
+            sheet.reset_dimensions()  # Some programs declare too few rows.
+        return {sheet.title: list(sheet.rows) for sheet in visible}
+
+
+def _value(written: Any, stored: Any) -> Any:
+    value = stored.value
+    # A formula that gave an empty text has no value either, but its type is "str".
+    if written.data_type == "f" and value is None and stored.data_type != "str":
+        return _Error("a formula with no stored value")
+    if stored.data_type == "e":
+        return _Error(f"the error {value}")
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def read_sheet(path: PathLike, sheets: dict[str, Any], names: Sequence[str] | None) -> Table:
+    filled = [name for name, rows in sheets.items() if any(any(map(as_written, r)) for r in rows)]
+    if not filled:
+        raise ValueError(f"{path} is empty, or its sheets are hidden.")
+    width = max(map(len, sheets[filled[0]]))
+    rows = dict(enumerate((row + [None] * (width - len(row)) for row in sheets[filled[0]]), 1))
+    texts = (["" if isinstance(c, _Error) else as_written(c) for c in row] for row in rows.values())
+    records = filled_records(map(Record, rows, texts))
+    layout = Layout.of(path, records[:200], names, Notation())
+    if not len(table := layout.table(records)):
+        raise ValueError(f"{path} has a header but no rows.")
+    kept = [rows[line] for line in table.lines.tolist()]
+    for j, cells in enumerate(zip(*kept, strict=True)):
+        if j < len(table.names):
+            table.columns[j] = column_parts([None if isinstance(c, _Error) else c for c in cells])
+        if errors := [(i, cell.text) for i, cell in enumerate(cells) if isinstance(cell, _Error)]:
+            table.errors[j] = errors[0]
+            table.notes.append(f"{table.place(errors[0][0])}: {errors[0][1]} counts as empty.")
+    refuse_totals(table, True)
+    if filled[1:]:
+        table.notes.append(f"Left out: the sheets {shown(filled[1:])} of {path}.")
+    return table

@@ -94,6 +94,14 @@ class Table:
             self._texts[column] = _as_texts(parts)
         return self._texts[column]
 
+    def cells(self, column: int) -> NDArray[np.object_]:
+        return np.array(self.texts(column), dtype=object)
+
+    def coded(self, column: int) -> tuple[Ints, list[str]]:
+        """Each row's place among the distinct texts, and those texts."""
+        codes, texts = pd.factorize(self.cells(column))
+        return codes, texts.tolist()
+
     def sample(self, column: int, most: int = 1000) -> list[str]:
         return _as_texts(part[:most] for part in self.columns[column])[:most]
 

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from labelsure._contracts.exceptions import LabelsureWarning
@@ -47,8 +46,18 @@ def _items(cell: str) -> list[str]:
         return [ast.literal_eval(item) if item[0] in "'\"" else item for item in items]
 
 
-def split_cells(cells: Sequence[str], separator: str | None) -> list[list[str]]:
-    """It refuses, with a fault and a cell, where tags could be parted in two ways."""
+def split_cells(
+    table: Table, column: int, cells: Sequence[str], separator: str | None
+) -> list[list[str]]:
+    """The tags in these cells of a column. It refuses where they could be parted in two ways."""
+    try:
+        return _split(cells, separator)
+    except ValueError as error:
+        fault, cell = error.args
+        raise table.fault(table.texts(column).index(cell), column, fault) from None
+
+
+def _split(cells: Sequence[str], separator: str | None) -> list[list[str]]:
     filled = [cell for cell in cells if cell.lower() not in MISSING]
     if filled and all(map(_LIST.fullmatch, filled)):
         split = [_items(cell) if _LIST.fullmatch(cell) else [] for cell in cells]
@@ -112,11 +121,8 @@ def refuse_errors(table: Table, column: int) -> None:
 
 
 def read_tags(table: Table, column: int, separator: str | None) -> Matrix:
-    codes, cells = pd.factorize(np.array(texts := table.texts(column), dtype=object))
-    try:
-        tags = indicator(split_cells(cells.tolist(), separator))
-    except ValueError as error:
-        raise table.fault(texts.index(error.args[1]), column, error.args[0]) from None
+    codes, cells = table.coded(column)
+    tags = indicator(split_cells(table, column, cells, separator))
     Y = tags.values[codes]
     if not Y.shape[1]:
         raise ValueError(f"{table.path}: the column {table.names[column]!r} holds no tag.")
