@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 from labelsure import LabelsureWarning
@@ -160,14 +159,12 @@ def test_a_full_stop_or_wide_letters_make_no_new_tag_or_category(tmp_path):
 
 
 @pytest.fixture
-def parsed(monkeypatch):
-    """Makes a file of a few kilobytes large, and lists the calls that reach pandas."""
-    read_csv, calls = pd.read_csv, []
+def _small_blocks(monkeypatch):
+    """Makes a file of a few kilobytes large, so that it takes the fast path."""
     monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", 1500)
-    monkeypatch.setattr(pd, "read_csv", lambda *a, **k: calls.append(k) or read_csv(*a, **k))
-    return calls
 
 
+@pytest.mark.usefixtures("_small_blocks")
 @pytest.mark.parametrize("row", [0, 450, 899])
 @pytest.mark.parametrize(
     ("usual", "odd"),
@@ -184,30 +181,33 @@ def parsed(monkeypatch):
         ("1e-5", "1E5"),
     ],
 )
-def test_codes_stay_as_written_wherever_they_stand_in_a_large_file(write, parsed, usual, odd, row):
+def test_codes_stay_as_written_wherever_they_stand_in_a_large_file(write, usual, odd, row):
     codes = [usual] * row + [odd] + [usual] * (899 - row)
     path = write("id;ward;cat\n" + "".join(f"{code};{code};1\n" for code in codes))
     data = load_file(path, ["cat"], features=["id"], text_columns=["ward"])
     assert data.texts["ward"] == read_table(path, "utf-8").texts(0) == codes
-    assert parsed
-    parsed.clear()
-    blocks = read_tables(path, "utf-8", None, "features")
+    numbers = [float(code.replace(",", ".") or "nan") for code in codes]
+    np.testing.assert_allclose(data.X[:, 0], numbers, rtol=1e-15)
+    blocks = list(read_tables(path, "utf-8", None, "features"))
     assert [cell for block in blocks for cell in block.texts(1)] == codes
-    assert parsed
+    assert np.concatenate([block.lines for block in blocks]).tolist() == list(range(2, 902))
+    assert any(block.is_numeric(2) for block in blocks)  # Only the fast path gives numbers.
 
 
-def test_identifiers_that_are_one_number_but_two_texts_are_joined_apart(write, parsed):
+@pytest.mark.usefixtures("_small_blocks")
+def test_identifiers_that_are_one_number_but_two_texts_are_joined_apart(write):
     ids = [f"0.{row}" for row in range(1, 900)]  # With 0.1, 0.10 and 0.100.
     scores = write("id,cat\n" + "".join(f"{key},{row / 1000}\n" for row, key in enumerate(ids)))
     lines = [f"{key},{row % 2}\n" for row, key in enumerate(ids)]
     data = load_file(scores, write("id,cat\n" + "".join(lines[::-1]), "t.csv"), probabilities=True)
     assert (data.ids, data.Y[:, 0].tolist()) == (ids, [row % 2 for row in range(899)])
-    assert parsed
+    assert data.X[:, 0].tolist() == [row / 1000 for row in range(899)]
 
 
+@pytest.mark.usefixtures("_small_blocks")
 @pytest.mark.parametrize("at_once", [False, True])
 @pytest.mark.parametrize("odd", ["", "NA", "007", '"a,b"', " c "])
-def test_a_wide_file_gives_the_cells_that_were_written(write, parsed, monkeypatch, at_once, odd):
+def test_a_wide_file_gives_the_cells_that_were_written(write, monkeypatch, at_once, odd):
     monkeypatch.setattr(_delimited, "_WIDE", 50)
     P = np.random.default_rng(0).random((260, 60))
     rows = [[f"r{row}", *(f"{p:.3f}" for p in P[row])] for row in range(len(P))]
@@ -217,7 +217,17 @@ def test_a_wide_file_gives_the_cells_that_were_written(write, parsed, monkeypatc
     rows[230][0] = odd.strip('" ')
     assert table.numbers(range(1, 61)).tolist() == [list(map(float, row[1:])) for row in rows]
     assert [table.texts(j) for j in range(61)] == list(map(list, zip(*rows, strict=True)))
-    assert any("converters" in call for call in parsed)
+    assert any(part.dtype == float for part in table.columns[1])  # So it took the fast path.
+
+
+@pytest.mark.usefixtures("_small_blocks")
+@pytest.mark.parametrize("n_rows", [150, 200, 350, 900])
+@pytest.mark.parametrize("blank_lines", [0, 4000])
+def test_totals_are_refused_wherever_the_last_block_ends(write, n_rows, blank_lines):
+    rows = "".join(f"r{row},0.25,1\n" for row in range(n_rows))
+    path = write(f"id,x,cat\n{rows}Total,{n_rows / 4},{n_rows}\n" + "\n" * blank_lines)
+    with pytest.raises(ValueError, match=f"line {n_rows + 2}: remove this row of totals"):
+        list(read_tables(path, "utf-8", None, "features"))
 
 
 def test_rows_are_joined_as_a_search_for_each_would_join_them():

@@ -106,9 +106,7 @@ def test_blocks_through_pandas_equal_the_plain_reader(line, write, monkeypatch):
     monkeypatch.setattr(_delimited, "BLOCK_CHARACTERS", 1500)
     monkeypatch.setattr(pd, "read_csv", lambda *a, **k: calls.append(1) or through_pandas(*a, **k))
     assert outcome() == expected
-    monkeypatch.setattr(
-        _delimited, "_is_large_and_plain", lambda *_: False
-    )  # Block by block.
+    monkeypatch.setattr(_delimited, "_is_large_and_plain", lambda *_: False)  # Block by block.
     assert outcome() == expected
     assert calls
 

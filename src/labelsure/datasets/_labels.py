@@ -133,8 +133,17 @@ def tag_columns(table: Table, columns: Collection[int]) -> list[int]:
     return [j for j in (plural if len(plural) == 1 else named) if not table.is_binary(j)]
 
 
-def label_file_columns(table: Table, columns: list[int], may_have_more: bool) -> list[int]:
+def label_file_columns(table: Table, columns: list[int], scores: Table | None) -> list[int]:
     """Which columns of a file of labels hold them. The rest describe the rows."""
+    if scores:  # The names of the probabilities show which columns matter.
+        names = scores.matrix.shown_names if scores.matrix else scores.names
+        scored = set(columns).intersection(map(table.header.find, names))
+        tags = tag_columns(table, columns)
+        if not tags and not any(map(table.is_binary, columns)):
+            tags = [j for j in columns if not set(names).isdisjoint(table.sample(j))]
+        if len(tags) == 1 and not any(map(table.is_binary, scored)):
+            return tags
+        columns = [j for j in columns if j not in tags] or columns
     binary = [j for j in columns if is_label(table, j)]
     tags = tag_columns(table, columns)
     if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
@@ -152,9 +161,9 @@ def label_file_columns(table: Table, columns: list[int], may_have_more: bool) ->
             f"{shown([table.names[j] for j in chosen])} holds tags, name it with label_columns= "
             "(--label-columns)."
         )
-    if binary and not may_have_more and (left := sorted(set(columns) - set(binary))):
-        names = shown([table.names[j] for j in left])
-        warn(f"{table.path}: left out {names}, since a label holds 0 or 1.", LabelsureWarning)
+    if binary and not scores and (left := sorted(set(columns) - set(binary))):
+        others = shown([table.names[j] for j in left])
+        warn(f"{table.path}: left out {others}, since a label holds 0 or 1.", LabelsureWarning)
     return chosen
 
 

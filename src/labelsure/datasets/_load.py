@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -101,28 +101,6 @@ class Labelled:
     truth: list[str]  # The table's own columns that hold the labels.
     is_joined: bool  # Whether the labels came from a file of their own.
 
-    def dataset(self, X: Data, names: list[str], labels: Matrix, used: str) -> Dataset:
-        table, Y = self.table, labels.values
-        if not (sparse.issparse(X) and used == "Probabilities"):
-            if np.prod(Y.shape) > _MOST_LABEL_CELLS:
-                raise ValueError(
-                    f"{table.path} gives {Y.shape[1]:,} labels for {Y.shape[0]:,} rows, and the "
-                    f"limit is {_MOST_LABEL_CELLS:,} cells. Is that the column of labels?"
-                )
-            Y = Y.toarray() if sparse.issparse(Y) else Y
-            unknown = int(np.isnan(Y).sum()) if Y.dtype.kind == "f" else 0
-            table.notes += [f"{unknown:,} label cells are unknown."] if unknown else []
-            Y = Y if unknown else Y.astype(np.int64)
-        key = None if self.identifier is None else table.names[self.identifier]
-        notes = [
-            f"Labels ({Y.shape[1]:,}): {shown(labels.shown_names)}.",
-            f"{used} ({len(names):,}): {shown(names)}.",
-            f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
-        ]
-        ids = None if self.identifier is None else table.texts(self.identifier)
-        notes += table.notes
-        return Dataset(X, Y, labels.shown_names, names, ids, self.texts, notes, table.parents)
-
 
 @attrs.frozen
 class Request:
@@ -163,8 +141,19 @@ class Request:
             labels = with_ancestors(found.labels, self.hierarchy)
             X, left = self._features(found, rest)
         table.notes += [f"Left out: the columns {shown(left)}."] if left else []
+        is_sparse = self.probabilities and sparse.issparse(X.values)
+        Y = labels.values if is_sparse else _dense_labels(table, labels.values)
+        key = None if found.identifier is None else table.names[found.identifier]
+        ids = None if found.identifier is None else table.texts(found.identifier)
         kind = "Probabilities" if self.probabilities else "Features"
-        return found.dataset(X.values, X.shown_names, labels, kind)
+        tags, names = labels.shown_names, X.shown_names
+        notes = [
+            f"Labels ({Y.shape[1]:,}): {shown(tags)}.",
+            f"{kind} ({len(names):,}): {shown(names)}.",
+            f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
+            *table.notes,
+        ]
+        return Dataset(X.values, Y, tags, names, ids, found.texts, notes, table.parents)
 
     def _features(self, found: Labelled, rest: list[int]) -> tuple[Matrix, list[str]]:
         table = found.table
@@ -197,22 +186,20 @@ class Request:
     def labelled(self) -> Labelled:
         labels, role = self.labels, "probabilities" if self.probabilities else "features"
         if self.is_arff or is_arff(self.data):
-            needs_columns = (
-                self.probabilities or self.features or self.id_column or self.text_columns
-            )
+            as_columns = any([self.probabilities, self.features, self.id_column, self.text_columns])
             suffix = uncompressed_name(labels).suffix.lower() if is_file(labels) else ""
             if suffix in SUFFIXES and suffix != ".xml" and not self.is_arff:
                 table = read_arff(self.data, (), self.encoding, True)[0]
             else:
-                table, labels = read_arff(self.data, labels, self.encoding, bool(needs_columns))
+                table, labels = read_arff(self.data, labels, self.encoding, as_columns)
         elif isinstance(labels, Integral):
             raise ValueError("A count of labels is for ARFF files. Name the columns instead.")
         else:
             table = read_table(self.data, self.encoding, self.columns, role)
         is_column = isinstance(labels, str) and table.header.find(labels) is not None
         is_joined = is_file(labels) and not is_column
-        labels = [labels] if isinstance(labels, str) and not is_joined else labels
-        wanted = None if labels is None or is_joined else list(map(str, labels))
+        listed = [labels] if isinstance(labels, str) else labels
+        wanted = None if labels is None or is_joined else list(map(str, listed))
         if wanted and (matrix := table.matrix) and matrix.names and not table.labels:
             names = table.names + matrix.names
             parts = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
@@ -253,7 +240,7 @@ class Request:
     ) -> tuple[Matrix, list[int]]:
         if table.labels and not wanted:
             return self.reader.of_matrix(table, table.labels), []
-        rest = _filled(table, set(taken))
+        rest = _filled(table, taken)
         is_absent = not _present(table, wanted or ())
         if self.probabilities and is_absent and (beside := truth_beside(table, rest, wanted)):
             values = self.reader.read(table, list(beside)).values
@@ -308,22 +295,21 @@ class Request:
         if matrix := truth.labels or truth.matrix:
             found = self.reader.of_matrix(truth, matrix)
         else:
-            columns = rest if self.label_columns else self._label_columns(table, truth, rest)
+            scores = table if self.probabilities else None
+            columns = rest if self.label_columns else label_file_columns(truth, rest, scores)
             if left := [truth.names[j] for j in sorted(set(rest) - set(columns))]:
                 table.notes.append(f"Left out: the columns {shown(left)} of {path}.")
-        is_named = (
-            own is not None and key is not None and bool(table.names[own] or truth.names[key])
-        )
-        if len(truth) != len(table) and not (ids and (is_named or not ids[0].isdigit())):
+        keys = [] if own is None or key is None else [table.names[own], truth.names[key]]
+        if len(truth) != len(table) and not (ids and (any(keys) or not ids[0].isdigit())):
             raise ValueError(
                 f"{path} has {len(truth)} rows of labels, for {len(table)} rows of data."
             )
-        if ids and own is not None and key is not None:
+        if ids and key is not None:
             order = order_by_keys(ids, truth.texts(key))
-            note = f"Rows are joined by {table.names[own]!r} and {truth.names[key]!r}"
+            note = f"Rows are joined by {keys[0]!r} and {keys[1]!r}"
         else:
             order, note = np.arange(len(table)), "Rows are paired line by line"
-        if not is_named:
+        if not any(keys):
             refuse_disagreement(table, truth, order, columns)
         if extra := len(truth) - len(table):
             note += f"; {extra:,} rows of {path} have no data, and are left out"
@@ -333,17 +319,18 @@ class Request:
         is_in_order = len(truth) == len(table) and not ids
         return found if is_in_order else Matrix(found.values[order], found.names)
 
-    def _label_columns(self, table: Table, truth: Table, rest: list[int]) -> list[int]:
-        if self.probabilities:  # The names of the probabilities show which columns matter.
-            names = table.matrix.shown_names if table.matrix else table.names
-            scored = set(_present(truth, names)).intersection(rest)
-            tags = tag_columns(truth, rest)
-            if not tags and not any(map(truth.is_binary, rest)):
-                tags = [j for j in rest if not set(names).isdisjoint(truth.sample(j))]
-            if len(tags) == 1 and not any(map(truth.is_binary, scored)):
-                return tags
-            rest = [j for j in rest if j not in tags] or rest
-        return label_file_columns(truth, rest, self.probabilities)
+
+def _dense_labels(table: Table, Y: Data) -> Data:
+    if np.prod(Y.shape) > _MOST_LABEL_CELLS:
+        raise ValueError(
+            f"{table.path} gives {Y.shape[1]:,} labels for {Y.shape[0]:,} rows, and the limit is "
+            f"{_MOST_LABEL_CELLS:,} cells. Is that the column of labels?"
+        )
+    Y = Y.toarray() if sparse.issparse(Y) else Y
+    if Y.dtype.kind == "f" and (unknown := int(np.isnan(Y).sum())):
+        table.notes.append(f"{unknown:,} label cells are unknown.")
+        return Y
+    return Y.astype(np.int64)
 
 
 def _lacks_header(truth: Table, table: Table, own: int) -> bool:
@@ -364,6 +351,6 @@ def _present(table: Table, names: Sequence[str]) -> list[int]:
     return [j for j in map(table.header.find, names) if j is not None]
 
 
-def _filled(table: Table, taken: set[int | None]) -> list[int]:
+def _filled(table: Table, taken: Collection[int | None]) -> list[int]:
     filled = (j for j, name in enumerate(table.names) if name or (j and table.distinct(j) != {""}))
     return [j for j in filled if j not in taken]

@@ -89,11 +89,11 @@ class Layout:
                     f"{self.path}, line {line}: it has {len(cells)} cells, and the header has "
                     f"{width}. Remove notes, close quotes, and quote cells that hold the separator."
                 )
-        cells = np.empty((len(rows), width), dtype=object)
+        grid = np.empty((len(rows), width), dtype=object)
         if rows:
-            cells[:] = [row.cells[:width] for row in rows]
+            grid[:] = [row.cells[:width] for row in rows]
         lines = np.array([row.line for row in rows], dtype=np.int64)
-        return Table(self.path, self.names, [[c] for c in cells.T], lines, notation=self.notation)
+        return Table(self.path, self.names, [[c] for c in grid.T], lines, notation=self.notation)
 
 
 def refuse_totals(table: Table, is_whole: bool) -> None:
