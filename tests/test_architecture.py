@@ -14,7 +14,7 @@ import pytest
 
 import labelsure
 import labelsure_plugins
-from labelsure._contracts.hooks import Hooks
+from labelsure._contracts.protocols import Hooks
 from labelsure._registry.discovery import registry
 from labelsure._registry.kinds import KINDS
 

@@ -14,7 +14,6 @@ from labelsure._contracts.exceptions import LabelsureWarning as LabelsureWarning
 from labelsure._contracts.exceptions import PluginError as PluginError
 from labelsure._contracts.exceptions import PluginWarning as PluginWarning
 from labelsure._contracts.exceptions import SearchWarning as SearchWarning
-from labelsure._contracts.hooks import hookimpl as hookimpl
 from labelsure._contracts.protocols import Aggregator as Aggregator
 from labelsure._contracts.protocols import BaseClassifier as BaseClassifier
 from labelsure._contracts.protocols import JointAggregator as JointAggregator
@@ -22,6 +21,7 @@ from labelsure._contracts.protocols import LabelSpace as LabelSpace
 from labelsure._contracts.protocols import Loss as Loss
 from labelsure._contracts.protocols import NonconformityMeasure as NonconformityMeasure
 from labelsure._contracts.protocols import VotingAggregator as VotingAggregator
+from labelsure._contracts.protocols import hookimpl as hookimpl
 from labelsure._estimators.rakel.estimator import RakelClassifier as RakelClassifier
 from labelsure._estimators.regions.estimator import ConformalClassifier as ConformalClassifier
 from labelsure._estimators.risk.estimator import RiskController as RiskController
@@ -38,7 +38,7 @@ from labelsure._reports.report import Audit as Audit
 from labelsure._runtime.progress import progress as progress
 from labelsure._search.ranking import Ranking as Ranking
 from labelsure._search.regions import Regions as Regions
-from labelsure._search.summary import RegionSummary as RegionSummary
+from labelsure._search.regions import RegionSummary as RegionSummary
 from labelsure._service.monitor import DriftMonitor as DriftMonitor
 from labelsure._service.online import OnlineController as OnlineController
 from labelsure._storage.archive import load as load

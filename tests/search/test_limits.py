@@ -17,8 +17,8 @@ from labelsure import (
 )
 from labelsure._search import walk
 from labelsure._search.kernels import launch
+from labelsure._search.kernels.costs import log_losses
 from labelsure._search.kernels.ordering import sort_by_cost
-from labelsure._search.kernels.softplus import log_losses
 from labelsure_plugins import Constrained
 from samples import ScanOnly, as_set, precomputed, problem
 
@@ -128,7 +128,7 @@ def test_a_forked_child_can_search():
 def test_kernels_import_where_no_cache_is_writable():
     code = (
         "from numba.core import caching; caching.CacheImpl._locator_classes = [];"
-        "from labelsure._search.kernels.softplus import log_losses as f; print(f.stats.cache_path)"
+        "from labelsure._search.kernels.costs import log_losses as f; print(f.stats.cache_path)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "None"
 

@@ -8,11 +8,10 @@ import numpy as np
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.stages import Constraints, Stages
 from labelsure._runtime.progress import showing
-from labelsure._search.kernels.doubling import fill_table
+from labelsure._search.kernels.depth_first import walk
 from labelsure._search.kernels.launch import run_walk
-from labelsure._search.kernels.plan import LIST
-from labelsure._search.kernels.walking import walk
-from labelsure._search.planning import make_plan
+from labelsure._search.kernels.p_values import fill_table
+from labelsure._search.planning import LIST, make_plan
 
 
 def run(arguments: Namespace) -> None:

@@ -1,14 +1,22 @@
-"""The protocols. They are structural: a component subclasses nothing.
+"""The protocols and hooks. A protocol is structural: a component subclasses nothing.
 
 Y is always an (n, d) int64 array of 0 and 1, which a component must not change. A cell whose
 label is unknown reaches only a classifier or measure that offers `fit_known(..., Y, known)`.
 """
 
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
+
+import pluggy
 
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.evidence import Evidence, Members
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
+
+hookimpl = pluggy.HookimplMarker("labelsure")
+"""Marks a function as a plugin's implementation of the hook with the same name."""
+
+hookspec = pluggy.HookspecMarker("labelsure")
 
 
 class BaseClassifier(Protocol):
@@ -152,3 +160,29 @@ class Loss(Protocol):
 
     def loss(self, predicted: Ints, Y: Ints, /) -> Floats:
         """(n,) from 0 to 1, and NaN for a row that does not count. Both are (n, d) of 0 and 1."""
+
+
+class Hooks(Protocol):
+    """Each returns {name: factory}. A factory takes no arguments and returns an unfitted
+    component, so a class whose parameters all have defaults is one.
+    """
+
+    @hookspec
+    def labelsure_measures(self) -> Mapping[str, Callable[[], NonconformityMeasure]]:
+        """Names for `measure=`."""
+
+    @hookspec
+    def labelsure_label_spaces(self) -> Mapping[str, Callable[[], LabelSpace]]:
+        """Names for `label_space=`."""
+
+    @hookspec
+    def labelsure_classifiers(self) -> Mapping[str, Callable[[], BaseClassifier]]:
+        """Names for `estimator=`."""
+
+    @hookspec
+    def labelsure_aggregators(self) -> Mapping[str, Callable[[], Aggregator]]:
+        """Names for `aggregator=`."""
+
+    @hookspec
+    def labelsure_losses(self) -> Mapping[str, Callable[[], Loss]]:
+        """Names for `risk=`."""

@@ -11,7 +11,7 @@ import attrs
 import pluggy
 
 from labelsure._contracts.exceptions import PluginError, PluginWarning
-from labelsure._contracts.hooks import Hooks
+from labelsure._contracts.protocols import Hooks
 from labelsure._registry.kinds import KINDS, PRECOMPUTED, Kind
 from labelsure._runtime.warning import warn
 

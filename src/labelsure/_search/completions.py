@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from labelsure._contracts.exceptions import SearchWarning
 from labelsure._runtime.progress import report
-from labelsure._runtime.warning import warn
 from labelsure._search.scan import Scan
 from labelsure._search.scorer import Batch, Scorer
-from labelsure._search.searcher import Searcher
+from labelsure._search.searcher import Searcher, warn_of_cuts
 from labelsure._search.space import Space, powerset
 from labelsure._search.walk import Walk, agreement
 from labelsure._tables.cells import row_blocks
@@ -51,12 +49,8 @@ def _walked(walk: Walk, batch: Batch, Y: Ints, unknown: Bools) -> Floats:
             least[done] = found.scores[0] if len(found.scores) else np.nan
             done, n_cut = done + 1, n_cut + (not found.complete)
     if n_cut:
-        warn(
-            f"The search budget ran out for {n_cut} partly known rows, so their scores use the "
-            "best guess found for the unknown labels, and may be too high. Raise search_budget to "
-            "search further.",
-            SearchWarning,
-        )
+        outcome = "scores use the best guess found for the unknown labels, and may be too high"
+        warn_of_cuts(f"{n_cut} partly known", outcome)
     return least
 
 

@@ -4,9 +4,7 @@ import attrs
 import numpy as np
 
 from labelsure._contracts.codec import LabelCodec
-from labelsure._contracts.exceptions import SearchWarning
-from labelsure._runtime.warning import warn
-from labelsure._search.searcher import Searcher
+from labelsure._search.searcher import Searcher, warn_of_cuts
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 _MOST_BYTES = 1 << 30
@@ -80,10 +78,6 @@ def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
     """As `search_best`, with a warning of the rows that are not proved."""
     labelsets, scores, proved = search_best(searcher, k)
     if not proved.all():
-        warn(
-            f"The search budget ran out for {(~proved).sum()} of {len(proved)} rows, so their "
-            "label-sets are the best found, not proved best. Raise search_budget to search "
-            "further.",
-            SearchWarning,
-        )
+        outcome = "label-sets are the best found, not proved best"
+        warn_of_cuts(f"{(~proved).sum()} of {len(proved)}", outcome)
     return labelsets, scores, proved

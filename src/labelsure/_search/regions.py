@@ -3,7 +3,8 @@
 import operator
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -15,9 +16,9 @@ from labelsure._inputs.labels import read_partial_labels
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import require_same_order
 from labelsure._search.completions import least_scores
-from labelsure._search.results import Found, Page
-from labelsure._search.searcher import Searcher
-from labelsure._search.summary import RegionSummary, summarise
+from labelsure._search.scan import Found
+from labelsure._search.searcher import Searcher, warn_of_cuts
+from labelsure._search.walk import Walk
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
 _LINES_PER_PAGE = 1 << 16
@@ -25,6 +26,47 @@ _ROWS_SHOWN = 5
 _LABELSETS_SHOWN = 3
 _READ_AHEAD_BYTES = 1 << 24
 _MOST_FRAME_CELLS = 1 << 27
+
+
+@attrs.frozen(eq=False, repr=False)
+class RegionSummary:
+    """The labels on which a region is unanimous. Made by `Regions.summary`.
+
+    Whenever a region holds the truth, all of these statements about its row are right. An empty
+    region makes none.
+
+    Attributes
+    ----------
+    label_names : sequence of str
+        The name of each label.
+    always : bool array
+        (n, d): the label is in every label-set of the region.
+    never : bool array
+        (n, d): the label is in none.
+    complete : bool array
+        (n,): False where the budget ran out, so that more labels may be unanimous.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import ConformalClassifier
+    >>> P = np.random.default_rng(0).random((200, 2))
+    >>> model = ConformalClassifier("precomputed", "euclidean", random_state=0).fit(P, P > P[::-1])
+    >>> model.predict_regions([[0.99, 0.5]]).summary().always
+    array([[ True, False]])
+    """
+
+    label_names: tuple[str, ...]
+    always: Bools
+    never: Bools
+    complete: Bools
+
+    def __repr__(self) -> str:
+        n_rows, n_labels = self.always.shape
+        return (
+            f"RegionSummary(rows={n_rows}, labels={n_labels}, per row: "
+            f"{self.always.sum() / n_rows:.1f} always, {self.never.sum() / n_rows:.1f} never)"
+        )
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -95,7 +137,13 @@ class Regions:
 
     def summary(self) -> RegionSummary:
         """The labels in every label-set of a region, and in none, found without listing it."""
-        return summarise(self._searcher, self._thresholds)
+        spans = self._searcher.summarise(self._thresholds)
+        values, complete = map(np.array, zip(*spans, strict=True))
+        if not complete.all():
+            outcome = "summaries leave open the labels that were not proved present or absent"
+            warn_of_cuts(f"{(~complete).sum()} of {len(self)}", outcome)
+        off, on = values.transpose(2, 0, 1)
+        return RegionSummary(self.label_names, on & ~off, off & ~on, complete)
 
     def to_frame(self, limit: int | None = None) -> "pd.DataFrame":
         """One line per label-set, with the columns row, rank, labels, p_value and complete.
@@ -109,16 +157,12 @@ class Regions:
             raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
         lines: list[tuple[Any, ...]] = []
         for page in pages(self, limit):
-            names, start = self._searcher.space.codec.to_names(page.labelsets), 0
-            for row, count, complete in zip(
-                page.rows, page.counts.tolist(), page.complete.tolist(), strict=True
-            ):
-                own = zip(
-                    names[start : start + count], page.p_values[start : start + count], strict=True
-                )
-                ranked: Any = [(row, rank, *line, complete) for rank, line in enumerate(own, 1)]
-                lines += ranked or [(row, None, None, np.nan, complete)]
-                start += count
+            names = self._searcher.space.codec.to_names(page.labelsets)
+            listed = zip(names, page.p_values, strict=True)
+            for row, count, whole in zip(page.rows, page.counts, page.complete, strict=True):
+                own = enumerate(islice(listed, count), 1)
+                ranked: Any = [(row, rank, *line, whole) for rank, line in own]
+                lines += ranked or [(row, None, None, np.nan, whole)]
         frame = pd.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
 
@@ -182,24 +226,36 @@ def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
 
 
 def holds(regions: Regions, Y: Ints, unknown: Bools | None) -> Bools:
-    searcher, scorer = regions._searcher, regions._searcher.method.scorer
-    least, inside = least_scores(
-        scorer, searcher.space, searcher.batch, Y, unknown, regions._budget
-    )
+    searcher, budget = regions._searcher, regions._budget
+    scorer, space = searcher.method.scorer, searcher.space
+    least, inside = least_scores(scorer, space, searcher.batch, Y, unknown, budget)
     return (least <= regions._thresholds) & inside
 
 
 def within_budget(regions: Regions, budget: int) -> Regions:
-    return attrs.evolve(regions, searcher=regions._searcher.within(budget))
+    if isinstance(method := regions._searcher.method, Walk):
+        method = attrs.evolve(method, budget=min(budget, method.budget))
+    return attrs.evolve(regions, searcher=attrs.evolve(regions._searcher, method=method))
+
+
+class Page(NamedTuple):
+    """Some rows' label-sets and p-values, which run on from row to row, `counts` in each."""
+
+    rows: range
+    labelsets: Ints
+    p_values: Floats
+    counts: Ints
+    sizes: Ints
+    complete: Bools
 
 
 def pages(regions: Regions, limit: int | None) -> Iterator[Page]:
     """In one pass, each row's best label-sets with their p-values, a few rows at a time."""
     held, n_held, first = [], 0, 0
-    for row, listed in enumerate(regions._searcher.leading(regions._thresholds, limit), 1):
-        held.append(listed)
-        if (n_held := n_held + len(listed.scores) + 1) >= _LINES_PER_PAGE or row == len(regions):
-            labelsets, scores, sizes, complete = zip(*held, strict=True)
+    for row, (found, size) in enumerate(regions._searcher.leading(regions._thresholds, limit), 1):
+        held.append((*found, size))
+        if (n_held := n_held + len(found.scores) + 1) >= _LINES_PER_PAGE or row == len(regions):
+            labelsets, scores, complete, sizes = zip(*held, strict=True)
             counts = np.array(list(map(len, scores)))
             rows = np.repeat(np.arange(first, row), counts)
             p_values = regions._p_value_function.p_values_at(rows, np.concatenate(scores))

@@ -7,10 +7,11 @@ from typing import Any
 
 import attrs
 
+from labelsure._contracts.exceptions import SearchWarning
+from labelsure._runtime.warning import warn
 from labelsure._search.batches import map_rows
 from labelsure._search.kernels.launch import is_worth_compiling
-from labelsure._search.results import Count, Found, Listed, Span
-from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Scan, TiesError
+from labelsure._search.scan import MOST_LABELSETS, MOST_SCORES, Found, Listed, Scan, Span, TiesError
 from labelsure._search.scorer import BLOCK_CELLS, Batch, Scorer
 from labelsure._search.space import Space, powerset
 from labelsure._search.walk import Walk
@@ -40,12 +41,8 @@ class Searcher:
         most_rows = max(1, min(1024, BLOCK_CELLS // cells))
         return cls(Walk(scorer, space, budget, most_rows, (first, stages)), space, batch, n_jobs)
 
-    def within(self, budget: int) -> "Searcher":
-        if isinstance(self.method, Scan) or self.method.budget <= budget:
-            return self
-        return attrs.evolve(self, method=attrs.evolve(self.method, budget=budget))
-
-    def count(self, thresholds: Floats) -> Iterator[Count]:
+    def count(self, thresholds: Floats) -> Iterator[tuple[int, bool]]:
+        """Each region's size, and whether the count is complete."""
         return self._map("count", thresholds)
 
     def collect(self, thresholds: Floats, rows: range | None = None) -> Iterator[Found]:
@@ -53,9 +50,7 @@ class Searcher:
 
     def leading(self, thresholds: Floats, limit: int | None) -> Iterator[Listed]:
         if limit is None:
-            return (
-                Listed(y, scores, len(y), whole) for y, scores, whole in self.collect(thresholds)
-            )
+            return ((found, len(found.scores)) for found in self.collect(thresholds))
         return self._map("leading", thresholds, limit=limit)
 
     def members(self, thresholds: Floats) -> Iterator[Ints]:
@@ -83,9 +78,8 @@ class Searcher:
         span = range(len(self.batch)) if rows is None else rows
         if self._is_small(len(span)):
             with suppress(TiesError):
-                return iter(
-                    list(run(Scan(self.method.scorer, powerset(self.space.n_labels), True)))
-                )
+                scan = Scan(self.method.scorer, powerset(self.space.n_labels), refuses_ties=True)
+                return iter(list(run(scan)))
         return run(self.method)
 
     def _is_small(self, n_rows: int) -> bool:
@@ -95,6 +89,11 @@ class Searcher:
         is_uncut = self.method.budget >= _STEPS_PER_LABELSET << self.space.n_labels
         is_free = self.space.constraints is not None and self.space.is_powerset
         return is_uncut and is_free and not is_worth_compiling(n_rows << self.space.n_labels)
+
+
+def warn_of_cuts(rows: str, outcome: str) -> None:
+    cure = "Raise search_budget to search further."
+    warn(f"The search budget ran out for {rows} rows, so their {outcome}. {cure}", SearchWarning)
 
 
 def scannable(scorer: Scorer, space: Space, n_rows: int) -> Ints:

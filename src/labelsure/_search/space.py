@@ -12,8 +12,7 @@ from labelsure._contracts.stages import Constraints, Stages
 from labelsure._registry.components import describe
 from labelsure._registry.guards import checked_binary, plugin_copy
 from labelsure._search.kernels.launch import run_walk
-from labelsure._search.kernels.plan import COUNT, LIST
-from labelsure._search.planning import make_plan, pack
+from labelsure._search.planning import COUNT, LIST, make_plan, pack
 from labelsure._tables.cells import in_blocks
 from labelsure._tables.shapes import Bools, Component, Ints
 

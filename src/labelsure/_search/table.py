@@ -42,11 +42,8 @@ def p_value_table(
     n_labels = space.n_labels
     # A bucket index costs more than it saves for a handful of label-sets.
     doubles = space.is_powerset and n_labels >= _FEWEST_LABELS_TO_DOUBLE
-    doubles = (
-        doubles
-        and is_worth_compiling(table.size)
-        and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
-    )
+    doubles = doubles and is_worth_compiling(table.size)
+    doubles = doubles and _can_double(scorer.stages(batch.take(slice(1)), n_labels))
 
     def fill(rows: Ints, calibration: Calibration) -> None:
         part, draws = batch.take(rows), p_value_function.draws[rows]
@@ -54,7 +51,7 @@ def p_value_table(
         if stages is None or not _can_double(stages):
             table[rows] = calibration.p_values(scorer.table(part, candidates), draws[:, None])
             return
-        from labelsure._search.kernels.doubling import fill_table  # It starts the compiler.
+        from labelsure._search.kernels.p_values import fill_table  # It starts the compiler.
 
         planned = make_plan(_in_column_order(stages), Constraints(), len(part), n_labels)
         steps = calibration.steps

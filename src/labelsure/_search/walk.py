@@ -10,9 +10,8 @@ from labelsure._calibration.scores import tie_ceiling
 from labelsure._contracts.exceptions import PluginError
 from labelsure._contracts.stages import Constraints, Stages
 from labelsure._search.kernels.launch import Walked, run_walk
-from labelsure._search.kernels.plan import COUNT, FIRST, LIST
-from labelsure._search.planning import Planned, make_plan
-from labelsure._search.results import Count, Found, Listed, Span
+from labelsure._search.planning import COUNT, FIRST, LIST, Planned, make_plan
+from labelsure._search.scan import Found, Listed, Span
 from labelsure._search.scorer import Batch, Scorer
 from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Floats, Ints
@@ -30,19 +29,6 @@ class Prepared:
     exact: bool
     exceptions: Ints
     exception_scores: Floats
-
-    def forcing(self, label: int, value: int) -> "Prepared":
-        """Only the label-sets in which `label` has this value."""
-        plan = self.planned.plan
-        label_costs = plan.label_costs.copy()
-        label_costs[:, plan.order == label, 1 - value] = np.inf
-        kept = self.exceptions[:, label] == value
-        return attrs.evolve(
-            self,
-            planned=attrs.evolve(self.planned, plan=plan._replace(label_costs=label_costs)),
-            exceptions=self.exceptions[kept],
-            exception_scores=self.exception_scores[:, kept],
-        )
 
     def agreeing(self, Y: Ints, unknown: Bools) -> "Prepared":
         """Only the label-sets that agree with each row's known labels. Other scores are NaN."""
@@ -84,19 +70,18 @@ class Walk:
             given = stages.exception_scores
             scores = self.scorer.table(batch, exceptions) if given is None else given[:, kept]
         planned = make_plan(stages, constraints or Constraints(), len(batch), n_labels)
-        return Prepared(
-            batch, planned, stages.exact and constraints is not None, exceptions, scores
-        )
+        exact = stages.exact and constraints is not None
+        return Prepared(batch, planned, exact, exceptions, scores)
 
-    def count(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Count]:
+    def count(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[tuple[int, bool]]:
         prepared = self.prepare(batch)
         if not prepared.exact:
             found = self.find(prepared, thresholds, LIST, self.budget, stop)
-            return [Count(len(row.scores), row.complete) for row in found]
+            return [(len(row.scores), row.complete) for row in found]
         bounds = prepared.planned.bounds(thresholds)
         walked = run_walk(prepared.planned.plan, bounds, COUNT, self.budget, stop)
         sizes = walked.sizes + (prepared.exception_scores <= thresholds[:, None]).sum(axis=1)
-        return list(map(Count, sizes.tolist(), walked.complete.tolist()))
+        return list(zip(sizes.tolist(), walked.complete.tolist(), strict=True))
 
     def collect(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Found]:
         return self.find(self.prepare(batch), thresholds, LIST, self.budget, stop)
@@ -104,29 +89,27 @@ class Walk:
     def leading(self, batch: Batch, thresholds: Floats, stop: Bools, limit: int) -> list[Listed]:
         """As `collect`, but a large region is counted, and only its best few are held."""
         prepared, rows = self.prepare(batch), []
-        for row, found in enumerate(
-            self.find(prepared, thresholds, LIST, min(self.budget, _BRIEF_BUDGET), stop)
-        ):
-            size, complete = len(found.scores), found.complete
-            if not complete and self.budget > _BRIEF_BUDGET:
+        brief = self.find(prepared, thresholds, LIST, min(self.budget, _BRIEF_BUDGET), stop)
+        for row, found in enumerate(brief):
+            size = len(found.scores)
+            if not found.complete and self.budget > _BRIEF_BUDGET:
                 own, bound = batch.take(slice(row, row + 1)), thresholds[row : row + 1]
-                keep = limit if prepared.exact else LIST
-                [found] = self.find(self.prepare(own), bound, keep, self.budget, stop)
-                size, complete = (
-                    self.count(own, bound, stop)[0] if keep else (len(found.scores), found.complete)
-                )
-            rows.append(
-                Listed(found.labelsets[:limit].copy(), found.scores[:limit].copy(), size, complete)
-            )
+                if prepared.exact:
+                    [best] = self.find(self.prepare(own), bound, limit, self.budget, stop)
+                    [(size, complete)] = self.count(own, bound, stop)
+                    found = best._replace(complete=complete)
+                else:
+                    [found] = self.collect(own, bound, stop)
+                    size = len(found.scores)
+            rows.append((found.first(limit), size))
         return rows
 
     def members(self, batch: Batch, thresholds: Floats, stop: Bools) -> list[Ints]:
         """As `collect`, without the scores, which take a fifth of the time."""
         prepared = self.prepare(batch)
         if not prepared.exact or len(prepared.exceptions):
-            return [
-                row.labelsets for row in self.find(prepared, thresholds, LIST, self.budget, stop)
-            ]
+            found = self.find(prepared, thresholds, LIST, self.budget, stop)
+            return [row.labelsets for row in found]
         planned = prepared.planned
         walked = run_walk(planned.plan, planned.bounds(thresholds), LIST, self.budget, stop)
         return [walked.labelsets[span] for span in walked.spans()]
@@ -138,9 +121,8 @@ class Walk:
         spans = [Span.of(row.labelsets) for row in listed]
         if large := [row for row, found in enumerate(listed) if not found.complete]:
             rows, shown = np.array(large), np.array([spans[row].values for row in large])
-            for row, span in zip(
-                large, self._probe(batch.take(rows), thresholds[rows], shown, stop), strict=True
-            ):
+            probed = self._probe(batch.take(rows), thresholds[rows], shown, stop)
+            for row, span in zip(large, probed, strict=True):
                 spans[row] = span
         return spans
 
@@ -152,7 +134,9 @@ class Walk:
         for label, value in itertools.product(range(n_labels), (0, 1)):
             if (wanted := ~shown[:, label, value]).any():
                 limits = np.where(wanted, thresholds, np.nan)
-                probes = self.find(prepared.forcing(label, value), limits, FIRST, budget, stop)
+                others = np.arange(n_labels)[None] != label
+                forced = prepared.agreeing(value * ~others, others)
+                probes = self.find(forced, limits, FIRST, budget, stop)
                 for row, (labelsets, _, complete) in enumerate(probes):
                     if len(labelsets):
                         shown[row] |= Span.of(labelsets).values
@@ -184,13 +168,7 @@ class Walk:
             limits = np.minimum(tie_ceiling(limits), thresholds[: len(limits)])
             again = self.find(prepared, limits, LIST, budget, stop)
             found = [_better(first, second, k) for first, second in zip(found, again, strict=False)]
-        # Copies, so that a row's best few do not keep all that tied with them.
-        return [
-            Found(row.labelsets[:k].copy(), row.scores[:k].copy(), row.complete)
-            if len(row.scores) > k
-            else row
-            for row in found
-        ]
+        return [row.first(k) if len(row.scores) > k else row for row in found]
 
     def find(
         self, prepared: Prepared, thresholds: Floats, keep: int, budget: int, stop: Bools

@@ -95,8 +95,7 @@ class Ensemble:
                 proba[:, member.subset] = member.evidence(X, None).proba
         return proba
 
-    def raw_proba(self, X: Data) -> Floats:
-        return self.proba(X)
+    raw_proba = proba
 
     def averaged(self, folds: Sequence["Ensemble"]) -> "Ensemble":
         def mean(number: int, member: Member) -> Member:

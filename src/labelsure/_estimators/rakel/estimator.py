@@ -171,11 +171,9 @@ class RakelClassifier(RegionEstimator):
         return Parts(self.estimator, label_space=self.label_space, has_members=True)
 
     def _regions(self) -> RegionAnswers:
-        return (
-            rule.answer()
-            if isinstance(rule := calibrated(self).rule, Votes)
-            else super()._regions()
-        )
+        if isinstance(rule := calibrated(self).rule, Votes):
+            rule.answer()  # It refuses.
+        return super()._regions()
 
     def _votes(self) -> Votes:
         if isinstance(rule := calibrated(self).rule, Votes):

@@ -73,10 +73,11 @@ class RegionAnswers(Rule):
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
             return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
+        for_truth = self.missing_labels, self.ancestry, self.budget
         if self.extreme:
             is_safe = self.extreme == "safe"
             thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
-            return Regions(float(not is_safe), searcher, function, thresholds, *self._for_truth)
+            return Regions(float(not is_safe), searcher, function, thresholds, *for_truth)
         significance = read_level(self.level)
         # A hierarchy by itself holds every truth, since that is closed upward.
         is_whole = self.ancestry and not any(own.n_outside for own in assignment.calibrators)
@@ -86,11 +87,7 @@ class RegionAnswers(Rule):
             warn_of_blank_rows(assignment.blank)
         if self.keep_best:
             thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
-        return Regions(significance, searcher, function, thresholds, *self._for_truth)
-
-    @property
-    def _for_truth(self) -> tuple[str, Ancestry | None, int]:
-        return self.missing_labels, self.ancestry, self.budget
+        return Regions(significance, searcher, function, thresholds, *for_truth)
 
     def is_idle(self, assignment: Assignment) -> bool:
         function = PValueFunction(assignment, np.ones(len(assignment.index)))

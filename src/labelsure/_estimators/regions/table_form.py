@@ -15,8 +15,7 @@ from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.spreadsheets import quoted
 from labelsure._runtime.warning import warn
 from labelsure._search.planning import pack
-from labelsure._search.regions import pages
-from labelsure._search.results import Page
+from labelsure._search.regions import Page, pages
 
 _LINES_AT_ONCE = 1 << 16
 

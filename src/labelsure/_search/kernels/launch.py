@@ -2,16 +2,13 @@
 
 import sys
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._search.kernels.plan import Plan
+from labelsure._search.planning import Plan
 from labelsure._tables.shapes import Bools, Floats, Ints
-
-T = TypeVar("T")
 
 # A batch stops early once the label-sets that it holds take this many bytes.
 HELD_BYTES = 1 << 24
@@ -42,7 +39,7 @@ def is_worth_compiling(n_scores: int) -> bool:
 
 
 def run_walk(plan: Plan, bounds: Floats, keep: int, budget: int, stop: Bools) -> Walked:
-    from labelsure._search.kernels.walking import walk  # It starts the compiler.
+    from labelsure._search.kernels.depth_first import walk  # It starts the compiler.
 
     n_labels = len(plan.order)
     enough = HELD_BYTES // (n_labels + 8)
@@ -60,16 +57,12 @@ def run_walk(plan: Plan, bounds: Floats, keep: int, budget: int, stop: Bools) ->
         brief = within(min(budget, _BRIEF_STEPS))
         if budget <= _BRIEF_STEPS or brief.complete.all():
             return brief
-    return _interruptibly(lambda: within(budget), stop)
-
-
-def _interruptibly(call: Callable[[], T], stop: Bools) -> T:
-    """Python sees Ctrl-C only between bytecodes, so the main thread waits while another works."""
     if threading.current_thread() is not threading.main_thread():
-        return call()
+        return within(budget)
+    # Python sees Ctrl-C only between bytecodes, so the main thread waits while another works.
     with ThreadPoolExecutor(1) as worker:
         try:
-            return worker.submit(call).result()
+            return worker.submit(within, budget).result()
         except BaseException:
             stop[0] = True
             raise

@@ -1,11 +1,13 @@
-"""A max-heap of costs, and sorting by cost. Each cost carries an item along with it."""
+"""Heaps and sorting by cost, in which each cost carries an item, and finding a label-set."""
 
 import numpy as np
 
 from labelsure._runtime.compiling import kernel
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._search.planning import Words
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 _CROWDED_BUCKET = 48
+_HASH_BITS = 15
 
 
 @kernel
@@ -75,3 +77,37 @@ def _heap_sort(costs: Floats, items: Ints) -> None:
         costs[0], costs[last] = costs[last], costs[0]
         items[0], items[last] = items[last], items[0]
         sift_down(costs, items, 0, last)
+
+
+@kernel
+def hash_of(labelset: Words) -> int:
+    mixed = 0
+    for word in range(len(labelset)):
+        mixed = (mixed + labelset[word]) * 0x1E3779B97F4A7C15
+    return (mixed >> (64 - _HASH_BITS)) & ((1 << _HASH_BITS) - 1)
+
+
+@kernel
+def hashes_in_use(labelsets: Words) -> Bools:
+    """A filter that spares most label-sets the binary search."""
+    used = np.zeros(1 << _HASH_BITS, dtype=np.bool_)
+    for i in range(len(labelsets)):
+        used[hash_of(labelsets[i])] = True
+    return used
+
+
+@kernel
+def is_listed(sorted_sets: Words, labelset: Words) -> bool:
+    low, high = 0, len(sorted_sets)
+    while low < high:
+        middle = (low + high) >> 1
+        word = len(labelset) - 1
+        while word > 0 and sorted_sets[middle, word] == labelset[word]:
+            word -= 1
+        if sorted_sets[middle, word] == labelset[word]:
+            return True
+        if sorted_sets[middle, word] < labelset[word]:
+            low = middle + 1
+        else:
+            high = middle
+    return False

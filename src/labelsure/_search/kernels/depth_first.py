@@ -7,10 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsure._runtime.compiling import kernel
-from labelsure._search.kernels.lookup import hash_of, hashes_in_use, is_listed
-from labelsure._search.kernels.ordering import heapify, sift_down, sort_by_cost
-from labelsure._search.kernels.penalty import add_label, nearest, shifted
-from labelsure._search.kernels.plan import (
+from labelsure._search.kernels.by_level import WIDEST, can_sweep, sweep_row
+from labelsure._search.kernels.costs import add_label, log_losses, nearest, shifted
+from labelsure._search.kernels.ordering import (
+    hash_of,
+    hashes_in_use,
+    heapify,
+    is_listed,
+    sift_down,
+    sort_by_cost,
+)
+from labelsure._search.planning import (
     COUNT,
     FIRST,
     LEAF_STEPS,
@@ -21,8 +28,6 @@ from labelsure._search.kernels.plan import (
     Plan,
     Words,
 )
-from labelsure._search.kernels.softplus import log_losses
-from labelsure._search.kernels.sweeping import WIDEST, can_sweep, sweep_row
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 # Each byte's eight bits, as eight bytes.
@@ -93,20 +98,12 @@ def _walk_row(
     leaf_steps = d + LEAF_STEPS
     cost = 0.0
     # A penalty is charged where a label is set, so it too has a row per number of labels.
-    (
-        penalized,
-        changes,
-        held,
-        weight,
-        count_costs,
-        least_count_costs,
-        bases,
-        scale,
-        power,
-        penalty_steps,
-    ) = plan.penalty
+    penalized, penalty_steps, weight = plan.penalty.used, plan.penalty.steps, plan.penalty.weight
+    changes, held = plan.penalty.changes, plan.penalty.held
+    count_costs, least_count_costs = plan.penalty.count_costs, plan.penalty.least_count_costs
+    scale, power = plan.penalty.scale, plan.penalty.power
     changed, caps = np.empty((d + 1, held.shape[1]), dtype=np.int32), np.full(d + 1, np.inf)
-    changed[0], base = 0, bases[row]
+    changed[0], base = 0, plan.penalty.base[row]
     bound = min(bound, 1e300)  # What is forbidden costs infinity, and must never pass.
     while True:
         value = -1

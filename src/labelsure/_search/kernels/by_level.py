@@ -7,8 +7,8 @@ depends on a cost, which is where the depth-first walk spends its time.
 import numpy as np
 
 from labelsure._runtime.compiling import kernel
-from labelsure._search.kernels.plan import LEAF_STEPS, LOGITS, NO_CHAIN, Plan
-from labelsure._search.kernels.softplus import log_losses
+from labelsure._search.kernels.costs import log_losses
+from labelsure._search.planning import LEAF_STEPS, LOGITS, NO_CHAIN, Plan
 from labelsure._tables.shapes import Floats, Ints
 
 WIDEST = 15_000  # Not a power of two, at which the arrays would share their cache lines.

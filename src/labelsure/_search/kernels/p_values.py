@@ -4,7 +4,7 @@ import numpy as np
 
 from labelsure._calibration.scores import Steps
 from labelsure._runtime.compiling import kernel
-from labelsure._search.kernels.plan import SQUARES, Plan
+from labelsure._search.planning import SQUARES, Plan
 from labelsure._tables.shapes import Floats, Ints
 
 
