@@ -5,7 +5,7 @@ import pytest
 
 import labelsure
 from labelsure import Policy, RiskController, SelectiveClassifier, audit
-from labelsure._cli.levels import promise_of
+from labelsure._cli.saving import promise_of
 
 
 def patients(seed):

@@ -3,7 +3,7 @@
 import itertools
 from argparse import Namespace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, folds, hold_out
 from labelsure._calibration.strata import rows_by_index
-from labelsure._cli.models import suit_to_data, unfitted
+from labelsure._cli.models import unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
-from labelsure._cli.writing import blank_figure, json_text, require_new_output
+from labelsure._cli.writing import blank_figure, json_text
 from labelsure._estimators.base import CalibratedEstimator, calibrated, seed_from
 from labelsure._estimators.regions.estimator import ConformalClassifier
 from labelsure._estimators.rule import Sizes
@@ -25,7 +25,7 @@ from labelsure._runtime.progress import showing
 from labelsure._search.batches import run_all
 from labelsure._search.regions import Regions
 from labelsure._tables.cells import take_rows
-from labelsure._tables.shapes import Bools, Data, Floats, Ints
+from labelsure._tables.shapes import Data, Floats, Ints
 from labelsure._training.learning import Learnt, learn, learn_classifier
 from labelsure._training.training import Training
 from labelsure.datasets import Dataset
@@ -33,15 +33,6 @@ from labelsure.plots._curves import draw_sizes
 
 _LEVELS = [0.05, 0.1, 0.2]
 _SEARCH_BUDGET = 10**7
-
-
-class Tested(NamedTuple):
-    """Per test row, at one level. `lost` and `counted` sum over its promises."""
-
-    lost: Floats
-    counted: Floats
-    sizes: Ints
-    complete: Bools
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -57,7 +48,6 @@ class Sharing(ConformalClassifier):
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.plot, arguments.data, arguments.labels, arguments.hierarchy)
     read_hierarchy(arguments)
     figure = blank_figure(arguments.plot)
     usual = COMPARED_MEASURES if arguments.kind == "regions" else [None]
@@ -69,16 +59,13 @@ def run(arguments: Namespace) -> None:
             "as given": clone(plain).set_params(recalibrator=None),
             second: plain.set_params(recalibrator=second),
         } | models
+    for model in models.values():
+        if hasattr(model, "search_budget"):
+            model.set_params(n_jobs=None, search_budget=arguments.search_budget or _SEARCH_BUDGET)
     levels = sorted(set(arguments.significance or _LEVELS))
 
     with showing(f"reading {arguments.data}") as status:
-        data, estimator, keys, _ = training_data(arguments)
-        for measure, model in models.items():
-            suit_to_data(model, estimator, data, measure)
-            if hasattr(model, "search_budget"):
-                model.set_params(
-                    n_jobs=None, search_budget=arguments.search_budget or _SEARCH_BUDGET
-                )
+        data, keys, _ = training_data(arguments, *models.values())
         n_rows = data.Y.shape[0]
         groups = read_keys(keys.get("groups", range(n_rows)), n_rows, "groups")
         assert groups is not None
@@ -92,16 +79,13 @@ def run(arguments: Namespace) -> None:
         if len(splits) < 2:
             raise ValueError("Cross-validation needs at least two rows, or two groups.")
         finished, n_fits = itertools.count(1), len(splits) * len(models)
+        may_share = len(models) > 1 and arguments.kind == "regions"
 
-        def run_fold(train: Ints, test: Ints) -> list[tuple[list[Tested], Any]]:
+        def run_fold(train: Ints, test: Ints) -> list[tuple[Floats, Wording, str]]:
             results, trained = [], list[Any]()
             own = {name: take_rows(values, train) for name, values in keys.items()}
             for model in map(clone, models.values()):
-                if (
-                    len(models) > 1
-                    and arguments.kind == "regions"
-                    and model.calibration_size != OUT_OF_FOLD
-                ):
+                if may_share and model.calibration_size != OUT_OF_FOLD:
                     model = Sharing(**model.get_params(deep=False), trained=trained)
                 X, Y = take_rows(data.X, train), data.Y[train]
                 model.fit(X, Y, label_names=data.label_names, **own)
@@ -112,7 +96,7 @@ def run(arguments: Namespace) -> None:
         status.text = f"0 of {n_fits} fits done"
         done = run_all([partial(run_fold, *split) for split in splits], arguments.jobs)
 
-    words, example = done[0][0][1]
+    _, words, example = done[0][0]
     # The guarantee is for a random row of a group, so each group weighs the same.
     tested = np.concatenate([test for _, test in splits])
     weights = 1 / np.bincount(groups.index)[groups.index[tested]]
@@ -121,13 +105,14 @@ def run(arguments: Namespace) -> None:
         subsets |= sorted(zip(strata.names, rows_by_index(strata.index[tested]), strict=True))
     names, results = [measure or arguments.kind for measure in models], []
     for (m, name), (i, level) in itertools.product(enumerate(names), enumerate(levels)):
-        outcome = list(map(np.concatenate, zip(*(fold[m][0][i] for fold in done), strict=True)))
+        outcome = np.hstack([fold[m][0][i] for fold in done])
         for stratum, rows in subsets.items():
-            result = {"measure": name, "significance": level} | (
-                {"stratum": stratum} if strata else {}
-            )
-            own = Tested(*(column[rows] for column in outcome))
-            results.append(result | _summary(own, weights[rows], words.measure))
+            lost, counted, sizes, complete = outcome[:, rows]
+            total = counted @ weights[rows]
+            kept = float((counted - lost) @ weights[rows] / total) if total else None
+            where = {"stratum": stratum} if strata else {}
+            result = {"measure": name, "significance": level, **where, words.measure: kept}
+            results.append(result | Sizes(sizes, complete > 0).summary())
     overall = [result for result in results if result.get("stratum") is None]
     facts = {"rows": len(used), "labels": data.label_names, "folds": len(splits)}
     if arguments.json:
@@ -154,12 +139,15 @@ def run(arguments: Namespace) -> None:
 
 def _tested(
     model: CalibratedEstimator, data: Dataset, strata: Data, test: Ints, levels: list[float]
-) -> tuple[list[Tested], Any]:
-    """The outcome at each level; and the answer's wording, with some regions by name."""
+) -> tuple[Floats, Wording, str]:
+    """The outcome, the answer's wording, and some regions by name.
+
+    The outcome has, for each level and row, the loss, the promises that count, and the `Sizes`.
+    """
     strata = None if strata is None else take_rows(strata, test)
     rows = (own := calibrated(model)).labelled(take_rows(data.X, test), data.Y[test], strata)
     assignment = own.assign(None, strata, evidence := own.evidence(rows.X))
-    has_label, outcomes, example = rows.has_label, [], None
+    has_label, outcomes, example = rows.has_label, [], ""
     for level in levels:
         rule = own.at(level).rule
         answer, (lost, counted) = rule.answer(evidence, assignment), np.zeros((2, len(test)))
@@ -168,15 +156,9 @@ def _tested(
             # Of promises for single labels, each weighs the same.
             share = counts / (max(counts.mean(), 1e-9) if promise.about else 1)
             lost, counted = lost + share * np.nan_to_num(promise.losses), counted + share
-        outcomes.append(Tested(lost, counted, *rule.sizes(answer)))
-        example = example or (repr(answer) if isinstance(answer, Regions) else None)
-    return outcomes, (rule.wording(), example)
-
-
-def _summary(outcome: Tested, weights: Floats, measure: str) -> dict[str, float | None]:
-    lost, counted, *sizes = outcome
-    kept = float((counted - lost) @ weights / (counted @ weights)) if counted.any() else None
-    return {measure: kept, **Sizes._make(sizes).summary()}
+        outcomes.append([lost, counted, *rule.sizes(answer)])
+        example = example or (repr(answer) if isinstance(answer, Regions) else "")
+    return np.array(outcomes, dtype=float), rule.wording(), example
 
 
 def _table(facts: dict[str, Any], results: list[dict[str, Any]], words: Wording) -> str:

@@ -1,14 +1,24 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
-import importlib
 import io
 import os
+import pkgutil
+import re
 import sys
 import threading
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
 from labelsure._cli.arguments import parser
+from labelsure._runtime.atomic import require_writable
+
+_INPUTS = "data", "labels", "hierarchy", "levels"
+_OUTPUTS = "output", "html", "state", "plot"
+# How the library's refusals name the arguments of Python.
+_ARGUMENT = re.compile(
+    r"(?<= )((significance|review|calibration_size)=\S+|strata=(?!\w| \())|(?<=Give )significance"
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,7 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show_once
-            status = importlib.import_module(f"labelsure._cli.{arguments.command}").run(arguments)
+            _require_new_outputs(arguments)
+            status = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -39,9 +50,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.traceback:
             raise
         expected = isinstance(error, ValueError | OSError | ImportError)
-        print(f"labelsure: error: {_one_line(error if expected else repr(error))}", file=sys.stderr)
+        message = _ARGUMENT.sub(_as_flag, _one_line(error if expected else repr(error)))
+        print(f"labelsure: error: {message}", file=sys.stderr)
         return 1
     return status or 0
+
+
+def _require_new_outputs(arguments: Namespace) -> None:
+    """Checked before the work, which may be long. `calibrate` may replace its model."""
+    given = vars(arguments).get
+    inputs = _INPUTS if arguments.command == "calibrate" else ("model", *_INPUTS)
+    paths = list(filter(os.path.exists, filter(None, map(given, inputs))))
+    for output in (own for own in map(given, _OUTPUTS) if own is not None):
+        require_writable(output)
+        if os.path.exists(output) and any(os.path.samefile(path, output) for path in paths):
+            raise ValueError(f"{output} is an input, and would be overwritten. Name another file.")
+
+
+def _as_flag(argument: re.Match[str]) -> str:
+    return "--" + argument[0].replace("_", "-").replace("=", " ").replace('"', "").rstrip()
 
 
 def _one_line(message: object) -> str:

@@ -1,19 +1,25 @@
-"""From flags to an unfitted model, and from a file to a fitted one."""
+"""The model and the level that the flags ask for."""
 
 import copy
 from argparse import Namespace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
 
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import NOT_NESTED
+from labelsure._inputs.numbers import ERROR_KINDS
+from labelsure._inputs.pairing import Header
 from labelsure._policy.policy import Policy, model_in
 from labelsure._registry.components import make_component
-from labelsure._registry.kinds import KINDS, TEXT_CLASSIFIER
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
-from labelsure._tables.shapes import Component
-from labelsure._training.training import is_precomputed
-from labelsure.datasets import Dataset
+from labelsure._tables.shapes import Levels
+from labelsure.datasets._formats import read_table
 
+Held: TypeAlias = CalibratedEstimator | Policy  # What a model file holds.
+_FALSE_ALARMS, _MISSES = ERROR_KINDS
 _PARAMETERS = (
     "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
     "confidence", "calibration_size", "missing_labels", "search_budget", "difficulty_bands",
@@ -47,17 +53,7 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
 
 
-def suit_to_data(
-    model: CalibratedEstimator, estimator: Component, data: Dataset, measure: str | None
-) -> None:
-    model.estimator = estimator
-    is_forest = not hasattr(data.X, "columns") and not is_precomputed(estimator)
-    if hasattr(model, "aggregator") and not is_forest:  # The members' own defaults need one.
-        model.measure = measure or KINDS["measure"].default
-        model.estimator = estimator or TEXT_CLASSIFIER
-
-
-def fitted(arguments: Namespace) -> tuple[CalibratedEstimator | Policy, CalibratedEstimator]:
+def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
     """What the file holds, and the model in that."""
     model = model_in(held := load(arguments.model))
     if type(model) not in estimators().values():
@@ -66,12 +62,12 @@ def fitted(arguments: Namespace) -> tuple[CalibratedEstimator | Policy, Calibrat
         model.set_params(missing_labels=arguments.missing_labels)
     if "n_jobs" in model.get_params(deep=False):
         model.set_params(n_jobs=getattr(arguments, "jobs", None))
+    if hasattr(arguments, "strata") and hasattr(model, "calibration_"):
+        arguments.strata = arguments.strata or list(model.schema_.strata)
     return held, model
 
 
-def holding(
-    held: CalibratedEstimator | Policy, model: CalibratedEstimator
-) -> CalibratedEstimator | Policy:
+def holding(held: Held, model: CalibratedEstimator) -> Held:
     """The same, around a model that a file's new labels may have widened."""
     if not isinstance(held, Policy):
         return model
@@ -80,11 +76,46 @@ def holding(
     return held
 
 
-def require_strata(arguments: Namespace, model: CalibratedEstimator, may_add: bool = False) -> None:
-    if not hasattr(model, "calibration_"):
-        return
-    arguments.strata = arguments.strata or list(model.schema_.strata)
-    if model.calibration_.is_stratified and not arguments.strata:
-        raise ValueError("The model was calibrated within strata: name their column with --strata.")
-    if arguments.strata and not model.calibration_.is_stratified and not may_add:
-        raise ValueError("The model was calibrated without strata, so leave --strata out.")
+def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels | None:
+    """None if no flag gives one."""
+    if not (arguments.significance or arguments.false_alarms or arguments.levels):
+        return None
+    arguments.significance = arguments.significance or 0.1
+    levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
+    if arguments.levels:
+        levels |= _from_file(arguments, model.label_names_)
+    takes_pairs = getattr(model, "guarantee", None) == "per-label"
+    if levels[_FALSE_ALARMS] is not None and not takes_pairs:
+        raise ValueError(
+            "A level for false alarms needs a model fitted with --kind verdicts --guarantee "
+            "per-label."
+        )
+    if arguments.levels and not (takes_pairs or getattr(model, "per_label", False)):
+        raise ValueError("--levels needs a model fitted with --guarantee per-label or --per-label.")
+    return levels[_MISSES] if levels[_FALSE_ALARMS] is None else levels
+
+
+def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:
+    """A label that it leaves out keeps the level of the flags."""
+    table = read_table(arguments.levels, arguments.encoding)
+    named = {name: table.header.find(name) for name in (*ERROR_KINDS, "significance", "level")}
+    columns = {name: j for name, j in named.items() if j is not None}
+    if not columns or (len(columns) > 1 and columns.keys() != set(ERROR_KINDS)):
+        raise ValueError(
+            f"{table.path} needs the columns label and significance, or label, {_MISSES} and "
+            f"{_FALSE_ALARMS}. It has {table.names[:8]}."
+        )
+    [key] = table.find(["label"])
+    places = list(map(Header(labels).find, table.texts(key)))
+    table.require([key], np.c_[[j is not None for j in places]], "is not a label of the model")
+    table.require([key], ~np.c_[pd.Index(places).duplicated()], "is given twice")
+    levels = {}
+    for name, j in columns.items():
+        values = table.numbers([j])
+        table.require([j], (values > 0) & (values < 1), "is not a level above 0 and below 1")
+        usual = (name == _FALSE_ALARMS and arguments.false_alarms) or arguments.significance
+        own = levels[name if name in ERROR_KINDS else _MISSES] = np.full(len(labels), usual)
+        own[np.array(places)] = values[:, 0]
+    if columns.keys() == {_MISSES}:
+        levels[_FALSE_ALARMS] = arguments.false_alarms or arguments.significance
+    return levels

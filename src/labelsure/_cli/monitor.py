@@ -6,10 +6,9 @@ from argparse import Namespace
 
 import attrs
 
-from labelsure._cli.labelled import labelled
-from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.queries import batches
-from labelsure._cli.writing import blank_figure, digest, require_new_output
+from labelsure._cli.later import batches, labelled
+from labelsure._cli.models import fitted
+from labelsure._cli.writing import blank_figure, digest
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
@@ -24,10 +23,8 @@ ALARM = 4
 
 
 def run(arguments: Namespace) -> int:
-    for output in arguments.state, arguments.plot:
-        require_new_output(output, arguments.model, arguments.data, arguments.labels)
     figure = blank_figure(arguments.plot)
-    require_strata(arguments, model := fitted(arguments)[1])
+    model = fitted(arguments)[1]
     with locked(arguments.state), showing(f"watching {arguments.data}"):
         monitor = _monitor(arguments, model, file := digest(arguments.model))
         X, Y, keys = _rows(arguments, model)

@@ -5,10 +5,9 @@ from argparse import Namespace
 
 import attrs
 
-from labelsure._cli.levels import significance
-from labelsure._cli.models import fitted, require_strata
-from labelsure._cli.queries import batches
-from labelsure._cli.writing import require_new_output, write_answer, writing
+from labelsure._cli.later import batches
+from labelsure._cli.models import fitted, significance
+from labelsure._cli.writing import write_answer, writing
 from labelsure._estimators.base import calibrated
 from labelsure._policy.policy import Policy, served, spot_checks
 from labelsure._runtime.progress import showing
@@ -18,9 +17,7 @@ _OPTIONS["split_undecided"] = "verdicts"
 
 
 def run(arguments: Namespace) -> None:
-    require_new_output(arguments.output, arguments.model, arguments.data, arguments.levels)
     held, model = fitted(arguments)
-    require_strata(arguments, model)
     if arguments.best and (arguments.limit or arguments.keep_best):
         raise ValueError("--limit and --keep-best are for regions, so they do not go with --best.")
     rule = served(held, significance(arguments, model)).rule

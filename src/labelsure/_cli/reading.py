@@ -9,8 +9,9 @@ import attrs
 import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA, names
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._registry.components import make_component
-from labelsure._registry.kinds import HIERARCHY, PRECOMPUTED
+from labelsure._registry.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
 from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
 from labelsure.datasets._arff import is_arff
@@ -56,11 +57,7 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
         label_separator=arguments.label_separator,
         label_columns=arguments.label_columns,
         id_column=arguments.id,
-        text_columns=[
-            *arguments.strata,
-            *filter(None, [arguments.groups]),
-            *getattr(arguments, "by", ()),
-        ],
+        text_columns=[name for own in _key_columns(arguments).values() for name in own],
         missing_labels=arguments.missing_labels or "refuse",
         unknown_values=arguments.unknown_value or [],
         unscored=arguments.unscored,
@@ -68,26 +65,31 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
     )
 
 
+def _key_columns(arguments: Namespace) -> dict[str, list[str]]:
+    groups = [arguments.groups] if arguments.groups else []
+    return {"strata": arguments.strata, "groups": groups, "by": getattr(arguments, "by", [])}
+
+
 def crossed(arguments: Namespace, texts: dict[str, list[str]]) -> dict[str, Any]:
     """The `strata`, `groups` and `by` that were asked for, each with a column per name."""
-    named = {"strata": arguments.strata, "groups": list(filter(None, [arguments.groups]))}
-    keys = {
-        key: {name: [text or None for text in texts[name]] for name in named[key]} for key in named
+
+    def cells(key: str, name: str) -> list[str | None]:
+        if key != "by":
+            return [text or None for text in texts[name]]
+        start = f"{name} " if len(set(arguments.by)) == 1 else ""
+        return [start + (text or "not given") for text in texts[name]]
+
+    return {
+        key: pd.DataFrame({name: cells(key, name) for name in columns}, dtype=object)
+        for key, columns in _key_columns(arguments).items()
+        if columns
     }
-    by = {
-        name: [text or "not given" for text in texts[name]] for name in getattr(arguments, "by", ())
-    }
-    keys["by"] = {
-        name: [f"{name} {text}" for text in own] if len(by) == 1 else [*own]
-        for name, own in by.items()
-    }
-    return {key: pd.DataFrame(columns, dtype=object) for key, columns in keys.items() if columns}
 
 
 def training_data(
-    arguments: Namespace,
-) -> tuple[Dataset, Component, dict[str, Data], dict[str, Any]]:
-    """The data, the `estimator` for it, its `strata` and `groups`, and what a schema keeps."""
+    arguments: Namespace, *models: CalibratedEstimator
+) -> tuple[Dataset, dict[str, Data], dict[str, Any]]:
+    """The data, its `strata` and `groups`, and what a schema keeps. It suits the models to it."""
     if arguments.probabilities and arguments.classifier:
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
     if arguments.data != BUILT_IN_DATA:
@@ -111,4 +113,13 @@ def training_data(
         data, facts = load_digit_segments(), {}
     say(data.notes)
     estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
-    return data, estimator, crossed(arguments, data.texts), facts
+    for model in models:
+        model.estimator = estimator
+        # The defaults of RAkEL's members need a forest, which takes neither scores nor text.
+        if hasattr(model, "aggregator") and (
+            hasattr(data.X, "columns") or estimator == PRECOMPUTED
+        ):
+            model.estimator = estimator or TEXT_CLASSIFIER
+            if not arguments.measure:
+                model.measure = KINDS["measure"].default
+    return data, crossed(arguments, data.texts), facts

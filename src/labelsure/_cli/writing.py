@@ -13,19 +13,9 @@ from scipy import sparse
 
 from labelsure._estimators.rule import Answer
 from labelsure._estimators.table_form import TableForm, own_column
-from labelsure._runtime.atomic import replacing, require_writable
+from labelsure._runtime.atomic import replacing
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.spreadsheets import as_text
-
-
-def require_new_output(output: str | None, *inputs: str | None) -> None:
-    """Checked before the work, which may be long."""
-    if output is None:
-        return
-    require_writable(output)
-    for path in filter(None, inputs):
-        if os.path.exists(path) and os.path.exists(output) and os.path.samefile(path, output):
-            raise ValueError(f"{output} is an input, and would be overwritten. Name another file.")
 
 
 def write_answer(

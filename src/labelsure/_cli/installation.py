@@ -1,12 +1,14 @@
-"""`labelsure compile`."""
+"""The commands about the installation itself."""
 
 import json
 from argparse import Namespace
 
+import attrs
 import numpy as np
 
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.stages import Constraints, Stages
+from labelsure._registry.plugins import list_plugins
 from labelsure._runtime.progress import showing
 from labelsure._search.kernels.depth_first import walk
 from labelsure._search.kernels.launch import run_walk
@@ -14,7 +16,7 @@ from labelsure._search.kernels.p_values import fill_table
 from labelsure._search.planning import LIST, make_plan
 
 
-def run(arguments: Namespace) -> None:
+def compile(arguments: Namespace) -> None:
     if (folder := walk.stats.cache_path) is None:  # type: ignore[attr-defined]
         raise OSError(
             "No folder can hold the compiled code. Set NUMBA_CACHE_DIR to a writable one."
@@ -25,3 +27,8 @@ def run(arguments: Namespace) -> None:
         steps = Calibration(one).steps
         fill_table(planned.plan, planned.base, steps, one, np.arange(1), np.empty((1, 4)))
     print(json.dumps({"folder": folder}) if arguments.json else f"Compiled into {folder}.")
+
+
+def plugins(arguments: Namespace) -> None:
+    installed = list_plugins()
+    print(json.dumps(attrs.asdict(installed)) if arguments.json else installed)
