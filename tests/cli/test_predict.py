@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from labelsure import RiskController, VerdictClassifier, load, save
 from labelsure._cli.main import main
-from labelsure._cli.writing import as_text
+from labelsure._estimators.table_form import as_text
 from labelsure.datasets import _delimited, load_arff, load_csv
 from samples import problem
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from labelsure import VerdictClassifier, load
 from labelsure._cli.main import main
-from labelsure._estimators.verdicts.table_form import WORDS
+from labelsure._estimators.table_form import WORDS
 from labelsure.datasets import _delimited, load_file
 from samples import fair_scores
 

@@ -43,9 +43,8 @@ def fit(arguments: Namespace) -> None:
         f": {arguments.kind} for {len(data.label_names)} labels, from {n_rows:,} rows of "
         f"{len(data.feature_names)} columns.\n"
     )
-    _announce(
-        arguments, held, said, text + (f"Trained on {n_trained:,} rows. " if n_trained else "")
-    )
+    text += f"Trained on {n_trained:,} rows. " if n_trained else ""
+    _announce(arguments, held, said, text)
 
 
 def calibrate(arguments: Namespace) -> None:

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+from functools import partial
 from numbers import Real
 from typing import Self
 
@@ -17,7 +18,6 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated, require_
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import USUAL_LEVEL
 from labelsure._estimators.selection.estimator import budget_of
-from labelsure._estimators.table_form import beside
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import row_index
 from labelsure._runtime.stored import stored
@@ -111,11 +111,10 @@ class Policy(BaseEstimator):
             that column gets the prefix `row_`.
         """
         model = served(self)
-        frame = model.rule.table_form().frame(model.answer(X, strata))
+        answer, extras = model.answer(X, strata), {}
         if self.spot_check:
-            flags = spot_checks(self, len(frame), model.groups_of(X, groups))
-            frame = beside(frame, spot_check=flags)
-        return frame if row_index(X) is None else frame.set_axis(row_index(X))
+            extras["spot_check"] = partial(spot_checks, self, groups=model.groups_of(X, groups))
+        return model.rule.table_form().frame(answer, row_index(X), **extras)
 
     def calibrate(
         self,

@@ -11,8 +11,7 @@ import pandas as pd
 
 from labelsure._contracts.exceptions import SearchWarning
 from labelsure._estimators.rule import Answer
-from labelsure._estimators.table_form import TableForm
-from labelsure._runtime.spreadsheets import quoted
+from labelsure._estimators.table_form import TableForm, quoted
 from labelsure._runtime.warning import warn
 from labelsure._search.planning import pack
 from labelsure._search.regions import Page, pages

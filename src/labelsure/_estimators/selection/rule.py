@@ -1,12 +1,11 @@
 """Selection: a row is accepted if its doubt is at most a limit."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
 import numpy as np
-import pandas as pd
 
 from labelsure._calibration.scores import with_float32_margin
 from labelsure._calibration.shortage import warn_of_shortages
@@ -20,7 +19,7 @@ from labelsure._estimators.selection.doubts import (
     independent_nodes,
 )
 from labelsure._estimators.selection.errors import SelectionErrors
-from labelsure._estimators.table_form import TableForm, beside, own_column
+from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, likelier_labels
 from labelsure._estimators.wording import Wording, percents, sureness
 from labelsure._inputs.numbers import read_level
@@ -235,21 +234,3 @@ def too_many(errors: str, tolerance: int) -> str:
 
 def _finite(doubts: Floats) -> Floats:
     return np.maximum(np.minimum(doubts, _MOST_DOUBT), -_MOST_DOUBT)
-
-
-class SelectionTable(TableForm):
-    def frame(self, answer: Selection) -> pd.DataFrame:
-        frame = TableForm(self.label_names).frame(answer.labels)
-        return beside(frame, selected=answer.selected, doubt=answer.doubts)
-
-    def header(self, answer: Selection) -> list[str]:
-        header = super().header(answer.cells)
-        return [own_column("selected", header), *header]
-
-    def lines(self, answer: Selection) -> Iterator[Sequence[Sequence[object]]]:
-        rows = zip(answer.selected.tolist(), super().lines(answer.labels), strict=True)
-        return ([[int(selected), *line] for line in lines] for selected, lines in rows)
-
-    def records(self, answer: Selection) -> Iterator[dict[str, object]]:
-        rows = zip(answer.selected.tolist(), super().records(answer.labels), strict=True)
-        return ({"selected": selected} | record for selected, record in rows)

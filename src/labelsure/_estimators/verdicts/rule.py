@@ -12,10 +12,9 @@ from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.rule import Answer, Promise, Sizes, kth_errors
-from labelsure._estimators.table_form import TableForm
+from labelsure._estimators.table_form import WORDS, TableForm, VerdictTable
 from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
 from labelsure._estimators.verdicts.label_errors import LabelErrors
-from labelsure._estimators.verdicts.table_form import WORDS, VerdictTable
 from labelsure._estimators.wording import Wording, label_counts, percents, share_kept
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
