@@ -8,7 +8,7 @@ import numpy as np
 
 from labelsure._calibration.scores import Calibration
 from labelsure._contracts.stages import Constraints, Stages
-from labelsure._registry.plugins import list_plugins
+from labelsure._registry.discovery import list_plugins
 from labelsure._runtime.progress import showing
 from labelsure._search.kernels.depth_first import walk
 from labelsure._search.kernels.launch import run_walk

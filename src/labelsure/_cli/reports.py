@@ -9,8 +9,7 @@ from labelsure._cli.writing import blank_figure, digest, json_text
 from labelsure._estimators.wording import sureness
 from labelsure._policy.policy import served
 from labelsure._reports.audit import audit as audited
-from labelsure._reports.audit import of_files
-from labelsure._reports.result import as_json
+from labelsure._reports.report import as_json, of_files
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 from labelsure.plots._curves import plot_tradeoff
