@@ -20,11 +20,10 @@ from labelsure._estimators.schema import FEWEST_ROWS_TO_DOUBT, Schema
 from labelsure._inputs.pairing import Header, loosely, shown
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data
-from labelsure.datasets._ancestors import ancestors, with_ancestors
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import read_tables
 from labelsure.datasets._identifiers import identifier_of
-from labelsure.datasets._labels import tag_columns
+from labelsure.datasets._labels import ancestors, tag_columns, with_ancestors
 from labelsure.datasets._load import Request
 from labelsure.datasets._long import long_columns, widened
 from labelsure.datasets._scores import in_columns, is_graded
