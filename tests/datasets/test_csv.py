@@ -48,6 +48,13 @@ def test_another_encoding_is_asked_for_and_then_read(write):
         assert load_csv(path, LABELS, encoding=encoding).feature_names[0] == "größe"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_labels_in_utf_16_without_its_mark_are_refused(write, encoding):
+    truth = write("id,tags\na,cat\nb,dog".encode(encoding), "truth.csv")
+    with pytest.raises(ValueError, match="not utf-8 text"):
+        load_file(write("x\n1\n2\n"), truth)
+
+
 def test_two_files_are_joined_by_identifier_and_probabilities_by_name(write):
     scores = write("p_dog,id,ward,p_cat\n0.1,a,x,0.9\n0.8,b,y,0.3\n")
     truth = write("id;cat;dog\nb;0;1\na;1;0\n", "truth.csv")

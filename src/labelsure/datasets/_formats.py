@@ -66,6 +66,8 @@ def read_tables(
         return
     with opened(path, encoding) as file:
         first = file.readline().lstrip("\ufeff")
+        if "\0" in first:
+            raise ValueError(f"{path} is not {encoding} text. If it is UTF-16, give that encoding.")
         # A pipe cannot be read twice. In fastText, only a line feed ends a row.
         can_reopen = Path(path).is_file()
         top = [] if suffix in (".csv", ".tsv") else [first]
