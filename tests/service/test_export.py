@@ -434,14 +434,26 @@ def test_a_row_of_zeros_gets_the_answer_of_the_policy(path, model, was_calibrate
     assert np.array_equal(zeros, nearly) == was_calibrated_on_one
 
 
-def test_a_loss_with_no_safe_answer_fails_the_run_only_for_an_unknown_stratum(path):
+class NeverNothing:
+    monotone = True
+
+    def loss(self, predicted, Y):
+        return 0.05 + 0.9 * (predicted < Y).mean(axis=1)
+
+
+@pytest.mark.parametrize(("risk", "width"), [("f1", 1), (NeverNothing(), 2)])
+def test_a_loss_with_no_safe_answer_fails_the_run_only_for_an_unknown_stratum(path, risk, width):
+    def texts(own):
+        return np.array(["column 1 ", "column 2 "], object) + own if width == 2 else own.ravel()
+
     P, Y = fair_scores(1200)
-    strata = np.resize(["x", "y"], 1200).astype(object)
-    policy = Policy(RiskController("precomputed", "f1").fit(P, Y, strata=strata), 0.3)
-    assert_same(policy, path, P, strata, strata)
-    texts = np.array(["x", "never seen"], dtype=object)
+    strata = np.random.default_rng(0).choice(["x", "y"], (1200, width)).astype(object)
+    model = RiskController("precomputed", risk, cross_strata=width < 2)
+    policy = Policy(model.fit(P, Y, strata=strata), 0.3 if width == 1 else 0.15)
+    assert_same(policy, path, P, strata, texts(strata))
+    strata[1, -1] = "never seen"
     with pytest.raises(GuaranteeError):
-        policy.predict(P[:2], strata=texts)
+        policy.predict(P[:2], strata=strata[:2])
     for session, names_node in runners(path):
         with pytest.raises(Exception, match="unknown stratum" if names_node else "reshape"):
-            session.run(None, {"probabilities": np.float32(P[:2]), "strata": texts})
+            session.run(None, {"probabilities": np.float32(P[:2]), "strata": texts(strata[:2])})

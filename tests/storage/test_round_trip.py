@@ -295,6 +295,15 @@ def test_an_object_is_stored_under_the_factory_that_makes_its_class(factory, pat
         assert_survives(ConformalClassifier("precomputed", Spread(3)).fit(P, Y), path, P)
 
 
+def test_a_function_is_not_taken_for_the_plugin_that_is_another_function(path):
+    def missed(predicted, Y):
+        return (predicted < Y).mean(axis=1)
+
+    refusal = pytest.raises(labelsure.ModelFileError, match="missed is not a registered")
+    with installed(lambda: lambda evidence, Y: Y.sum(axis=1)), refusal:
+        save(RiskController("precomputed", missed).fit(P, Y), path)
+
+
 def test_renaming_an_attribute_is_caught_and_need_not_change_the_file(path, monkeypatch):
     @attrs.frozen
     class Renamed:

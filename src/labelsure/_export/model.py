@@ -68,9 +68,10 @@ def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str
         differ = graph.op("Not", graph.op("Equal", *lengths))
         given = graph.unless(differ, given, "strata must have one entry for each row")
     if calibration.is_stratified and len(limits) == len(strata) + len(bands):
-        [line] = lines  # Strata that overlap need a safest answer, and so have a safe one.
-        line = graph.unless(graph.op("Equal", line, len(limits)), graph.cast(line, float), _UNKNOWN)
-        lines = [graph.cast(line, np.int64)]
+        is_unknown = graph.op("Equal", graph.op("Max", *lines), len(limits))
+        zero = graph.unless(is_unknown, graph.op("Identity", 0.0), _UNKNOWN)
+        # Checked before the look-up of the limits, which would fail with no word of the cause.
+        lines = [graph.op("Add", own, graph.cast(zero, np.int64)) for own in lines]
     proba = _proba_after(graph, model.source, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))

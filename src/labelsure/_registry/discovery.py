@@ -15,6 +15,8 @@ from labelsure._contracts.protocols import Hooks
 from labelsure._registry.kinds import KINDS, PRECOMPUTED, Kind
 from labelsure._runtime.warning import warn
 
+Offers = dict[tuple[Kind, str], Callable[[], object]]
+
 _GROUP = "labelsure"
 
 
@@ -55,19 +57,19 @@ class Registry:
             except (Exception, SystemExit) as error:
                 self.failures.append((source, f"{type(error).__name__}: {error}"))
                 continue
-            for key, factory in offered.items():
-                if clash := self.clash(key):
-                    self.failures.append((source, clash))
-                else:
-                    self.entries[key] = Entry(factory, source)
+            self.failures += [(source, clash) for clash in self.add(offered, source)]
 
-    def clash(self, key: tuple[Kind, str]) -> str | None:
-        kind, name = key
-        if key == ("classifier", PRECOMPUTED):
-            return f"the classifier name {name!r} is reserved"
-        if key in self.entries:
-            return f"the {kind} name {name!r} is taken by plugin {self.entries[key].source}"
-        return None
+    def add(self, offered: Offers, source: Origin) -> list[str]:
+        """Take the names that are free, and say why the others are not."""
+        clashes = []
+        for (kind, name), factory in offered.items():
+            if (kind, name) == ("classifier", PRECOMPUTED):
+                clashes.append(f"the classifier name {name!r} is reserved")
+            elif taken := self.entries.get((kind, name)):
+                clashes.append(f"the {kind} name {name!r} is taken by plugin {taken.source}")
+            else:
+                self.entries[kind, name] = Entry(factory, source)
+        return clashes
 
     def names(self, kind: Kind) -> list[str]:
         return sorted(name for entry_kind, name in self.entries if entry_kind == kind)
@@ -91,13 +93,13 @@ def _source_of(point: metadata.EntryPoint) -> Origin:
     return Origin(point.name, dist.name, dist.version) if dist else Origin(point.name)
 
 
-def _offered_by(plugin: object) -> dict[tuple[Kind, str], Callable[[], object]]:
+def _offered_by(plugin: object) -> Offers:
     """Call one plugin's hooks, in a manager of its own so that its errors stay its own."""
     manager = pluggy.PluginManager(_GROUP)
     manager.add_hookspecs(Hooks)
     manager.register(plugin)
     manager.check_pending()
-    offered: dict[tuple[Kind, str], Callable[[], object]] = {}
+    offered: Offers = {}
     for kind in KINDS:
         hook = KINDS[kind].hook
         for factories in getattr(manager.hook, hook)():
@@ -192,8 +194,11 @@ def list_plugins() -> PluginList:
         ComponentInfo(kind, name, entry.source.distribution, entry.source.version, _summary(entry))
         for (kind, name), entry in sorted(registry().entries.items())
     )
-    failures = (FailureInfo(*attrs.astuple(source), why) for source, why in registry().failures)
-    return PluginList(components, tuple(failures))
+    failures = tuple(
+        FailureInfo(source.plugin, source.distribution, source.version, reason)
+        for source, reason in registry().failures
+    )
+    return PluginList(components, failures)
 
 
 def _summary(entry: Entry) -> str:
@@ -229,11 +234,9 @@ def register(plugin: object, name: str | None = None) -> str:
         offered = _offered_by(holder)
     except Exception as error:
         raise PluginError(f"Plugin {source} failed: {error}.") from error
-    trial = attrs.evolve(registry(), entries=_entries_without(source))
-    for key, factory in offered.items():
-        if clash := trial.clash(key):
-            raise PluginError(f"Plugin {source} failed: {clash}.")
-        trial.entries[key] = Entry(factory, source)
+    trial = Registry(_entries_without(source))
+    if clashes := trial.add(offered, source):
+        raise PluginError(f"Plugin {source} failed: {clashes[0]}.")
     registry().entries = trial.entries
     return source.plugin
 

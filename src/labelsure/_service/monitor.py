@@ -181,7 +181,8 @@ class DriftMonitor(BaseEstimator):
         if (groups is None) == bool(self.groupings_):
             raise ValueError("Pass groups= to both fit and update, or to neither.")
         streams = streams_of(self._model, X, Y, strata, groups)
-        self._warn_of_new_strata(streams[OUTPUT].strata)
+        if named := streams[OUTPUT].strata:
+            self._warn_of_new_strata(named)
         digests = score_digests(streams[OUTPUT].cells)
         first, was_labelled = self.batches_.get(batch := batch_digest(digests), (0, False))
         # Changed aside, so that an error or a warning that is raised leaves nothing half done.
@@ -258,11 +259,9 @@ class DriftMonitor(BaseEstimator):
             self.groupings_[stream] = grouping
         return True
 
-    def _warn_of_new_strata(self, strata: Keys | None) -> None:
+    def _warn_of_new_strata(self, strata: Keys) -> None:
         known = self.watches_[OUTPUT].ranks.counts
-        counts = (
-            zip(strata.names, np.bincount(strata.index).tolist(), strict=True) if strata else ()
-        )
+        counts = zip(strata.names, np.bincount(strata.index).tolist(), strict=True)
         new: dict[str | None, int] = {name: n for name, n in counts if name not in known}
         if new:
             warn(

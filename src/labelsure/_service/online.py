@@ -157,10 +157,8 @@ class OnlineController(BaseEstimator):
                 'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
             )
         [promise] = rule.promises(answer, rows)
-        losses, sizes = (
-            promise.losses[has_label & ~np.isnan(promise.losses)],
-            rule.sizes(answer, is_brief=True).counts,
-        )
+        losses = promise.losses[has_label & ~np.isnan(promise.losses)]
+        sizes = rule.sizes(answer, is_brief=True).counts
         waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
         if 0 < totals.n_answered < totals.n_labelled + n_new:
             raise ValueError(

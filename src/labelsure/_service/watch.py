@@ -122,10 +122,8 @@ class Watch:
         if sparse.issparse(self.recent) or sparse.issparse(new):
             cells = sparse.vstack(list(map(sparse.csr_array, [self.recent, new])), format="csr")
         else:
-            cells, most = (
-                np.vstack([self.recent, new]),
-                min(most, 1 + _MOST_RECENT_CELLS // new.shape[1]),
-            )
+            cells = np.vstack([self.recent, new])
+            most = min(most, 1 + _MOST_RECENT_CELLS // new.shape[1])
         return cells[-most:], np.concatenate([self.recent_numbers, observed.numbers])[-most:]
 
     def _explained(self, then: Martingales, observed: Summaries) -> Alarm:
