@@ -215,3 +215,9 @@ def test_a_pipeline_from_python_gets_its_columns_with_their_types(run, values):
     frame.to_csv("new.csv", index=False)
     output = table(run("predict m new.csv")).drop(columns="id").astype(int)
     np.testing.assert_array_equal(output, model.predict_labels(frame))
+
+
+def test_the_librarys_refusals_about_strata_name_the_flag(run, capsys):
+    run("fit table.csv --labels cat,dog,cow --kind risk -o model")
+    assert main(["predict", "model", "table.csv", "--strata", "ward"]) == 1
+    assert "Leave --strata out" in capsys.readouterr().err

@@ -198,3 +198,9 @@ def test_groups_that_calibrate_out_of_fold_are_not_called_held_out():
     )
     model.fit(P, draws < P, groups=np.arange(200) // 2)
     assert "one from each group, of 200, out of fold" in model.calibration_.describe_rows()
+
+
+def test_frames_do_not_share_their_columns():
+    policy = Policy(RiskController("precomputed", random_state=0).fit(P, Y))
+    policy.predict(P[:1]).columns.name = "mine"
+    assert policy.predict(P[:1]).columns.name is None

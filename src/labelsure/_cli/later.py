@@ -1,6 +1,5 @@
 """The rows of a later file, with their columns as a fitted model knows them."""
 
-import copy
 import itertools
 import os
 from argparse import Namespace
@@ -41,14 +40,13 @@ class Queries(NamedTuple):
     X: Data
     strata: Data
     groups: list[str] | None
-    model: CalibratedEstimator
     form: str
 
 
 def labelled(
     arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True
-) -> tuple[CalibratedEstimator, Data, Data, dict[str, Data], list[str]]:
-    """The model for the files, X, Y, the strata, groups and `by` that were asked for, and notes."""
+) -> tuple[Data, Data, dict[str, Data], list[str]]:
+    """X, Y, the strata, groups and `by` that were asked for, and notes on the reading."""
     schema, remembered = model.schema_, model.schema_.reading
     arguments.missing_labels = model.missing_labels
     arguments.unknown_value = arguments.unknown_value or remembered.get("unknown_value")
@@ -81,7 +79,7 @@ def labelled(
     tags = labels.shown_names if sparse.issparse(labels.values) else ()
     if arguments.command != "calibrate":  # There the cut scores take the place of the whole ones.
         _refuse_cut(model, table)
-    model = _for_top_scores(model, table, may_widen, tags)
+    _take_top_scores(model, table, may_widen, tags)
     Y = model.schema_.truth(labels, table.notes)
     X = model.schema_.align(table, model.schema_.locate(table, found.rest))
     if arguments.command == "audit":
@@ -92,7 +90,7 @@ def labelled(
         _check_new_tags(arguments.command, model, labels, Y)
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    return model, X, Y, crossed(arguments, found.texts), table.notes
+    return X, Y, crossed(arguments, found.texts), table.notes
 
 
 def batches(
@@ -106,7 +104,7 @@ def batches(
     blocks = _blocks(arguments, model, usual_groups)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
     _refuse_cut(model, first)
-    model = _for_top_scores(model, first, may_widen)
+    _take_top_scores(model, first, may_widen)
     strata, groups = _key_columns(arguments, first, usual_groups)
     # In a short file, the words of a feature may happen to be distinct.
     schema = model.schema_
@@ -136,7 +134,7 @@ def batches(
         X = schema.align(block, names)
         if block is first and arguments.command == "predict":
             _refuse_hard_scores(model, X, block.path)
-        yield Queries(ids, X, keys, group_names, model, block.form)
+        yield Queries(ids, X, keys, group_names, block.form)
 
 
 def _blocks(
@@ -185,38 +183,29 @@ def _was_cut(model: CalibratedEstimator) -> bool:
     return hasattr(model, "calibration_") and model.calibration_.is_sparse
 
 
-def _for_top_scores(
+def _take_top_scores(
     model: CalibratedEstimator, table: Table, may_widen: bool, true_labels: Sequence[str] = ()
-) -> CalibratedEstimator:
-    """The model for a file that has only each row's top scores, perhaps of labels new to it."""
+) -> None:
+    """A model of top scores gains the labels that are new to it, if it treats labels alike."""
     if not (model.schema_.is_scores and (matrix := table.matrix) and _was_cut(model)):
-        return model
+        return
     if table.form == "long":  # A short file may have every cell of its few labels.
         matrix = table.matrix = Matrix(sparse.csr_array(matrix.values), matrix.names)
     if not (may_widen and sparse.issparse(matrix.values)):
-        return model
+        return
     find = Header(model.label_names_).find
     scored = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
-    new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}
+    new = {loosely(name): name for name in [*true_labels, *scored] if find(name) is None}.values()
     is_foreign = scored and all(find(name) is None for name in scored)
     takes_new = calibrated(model).rule.table_form().takes_new_labels and not model.schema_.ancestry
     if new and takes_new and not is_foreign:
-        return _with_more_labels(model, list(new.values()))
-    return model
-
-
-def _with_more_labels(model: CalibratedEstimator, names: Sequence[str]) -> CalibratedEstimator:
-    """A copy that also answers for these labels, which no row that it has seen had a score for."""
-    wider = copy.copy(model)
-    wider.label_names_ = (*model.label_names_, *names)
-    columns = (*model.source_.columns, *names)
-    wider.source_ = attrs.evolve(model.source_, label_names=wider.label_names_, columns=columns)
-    own = (*model.schema_.columns, *names) if model.schema_.columns else ()
-    wider.schema_ = attrs.evolve(model.schema_, labels=wider.label_names_, columns=own)
-    wider.n_features_in_ = len(columns)
-    if hasattr(model, "feature_names_in_"):
-        wider.feature_names_in_ = np.array([*model.feature_names_in_, *names], dtype=object)
-    return wider
+        labels, columns = (*model.label_names_, *new), (*model.source_.columns, *new)
+        own = (*model.schema_.columns, *new) if model.schema_.columns else ()
+        model.source_ = attrs.evolve(model.source_, label_names=labels, columns=columns)
+        model.schema_ = attrs.evolve(model.schema_, labels=labels, columns=own)
+        model.label_names_, model.n_features_in_ = labels, len(columns)
+        if hasattr(model, "feature_names_in_"):
+            model.feature_names_in_ = np.array([*model.feature_names_in_, *new], dtype=object)
 
 
 def _refuse_cut(model: CalibratedEstimator, table: Table) -> None:

@@ -1,6 +1,5 @@
 """The model and the level that the flags ask for."""
 
-import copy
 from argparse import Namespace
 from typing import Any, TypeAlias
 
@@ -65,15 +64,6 @@ def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
     if hasattr(arguments, "strata") and hasattr(model, "calibration_"):
         arguments.strata = arguments.strata or list(model.schema_.strata)
     return held, model
-
-
-def holding(held: Held, model: CalibratedEstimator) -> Held:
-    """The same, around a model that a file's new labels may have widened."""
-    if not isinstance(held, Policy):
-        return model
-    held = copy.copy(held)  # A new policy would settle its terms anew.
-    held.model = model
-    return held
 
 
 def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels | None:

@@ -97,6 +97,6 @@ def _monitor(arguments: Namespace, model: CalibratedEstimator, file: str) -> Dri
 
 def _rows(arguments: Namespace, model: CalibratedEstimator) -> tuple[Data, Data, dict[str, Data]]:
     if arguments.labels is not None:
-        return labelled(arguments, model, may_widen=False)[1:4]
+        return labelled(arguments, model, may_widen=False)[:3]
     batch = next(batches(arguments, model, at_once=True, may_widen=False))
     return batch.X, None, {"strata": batch.strata, "groups": batch.groups}

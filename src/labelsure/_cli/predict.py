@@ -37,8 +37,8 @@ def run(arguments: Namespace) -> None:
     with _opened(arguments.output) as file, showing("predicting", live) as status:
         for batch in batches(arguments, model, at_once, usual_groups=groups):
             if not done:  # The file may have brought new labels.
-                rule = attrs.evolve(rule, label_names=batch.model.label_names_, **options)
-            answer = attrs.evolve(calibrated(batch.model), rule=rule).answer(batch.X, batch.strata)
+                rule = attrs.evolve(rule, label_names=model.label_names_, **options)
+            answer = attrs.evolve(calibrated(model), rule=rule).answer(batch.X, batch.strata)
             cells, facts = (table := rule.table_form()).split(answer)
             doubts = facts.pop("doubt", None)
             extras = {"doubt": doubts} if isinstance(held, Policy) and doubts is not None else {}

@@ -1,10 +1,10 @@
 """The commands that report on a saved model: `audit` and `tradeoff`."""
 
-import os
 from argparse import Namespace
+from os.path import basename
 
 from labelsure._cli.later import labelled
-from labelsure._cli.models import fitted, holding, significance
+from labelsure._cli.models import fitted, significance
 from labelsure._cli.writing import blank_figure, digest, json_text
 from labelsure._estimators.wording import sureness
 from labelsure._policy.policy import served
@@ -25,18 +25,13 @@ def audit(arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
-            model, X, Y, keys, reading = labelled(arguments, model)
-            # The labels may have turned out to be columns.
-            paths = {role: path for role in _FILES if (path := getattr(arguments, role))}
-            files = {
-                f"SHA-256 of the {role}, {os.path.basename(path)}": digest(path)
-                for role, path in paths.items()
-            }
-            files["How the files were read"] = " ".join(reading) or "As they are."
-            report = audited(holding(held, model), X, Y, level, **options, **keys)
-        named = ", ".join(
-            f"{os.path.basename(path)} for the {role}" for role, path in paths.items()
-        )
+            X, Y, keys, reading = labelled(arguments, model)
+            report = audited(held, X, Y, level, **options, **keys)
+        # Only now, since the labels may have turned out to be columns.
+        paths = {role: path for role in _FILES if (path := getattr(arguments, role))}
+        files = {f"SHA-256 of the {role}, {basename(p)}": digest(p) for role, p in paths.items()}
+        files["How the files were read"] = " ".join(reading) or "As they are."
+        named = ", ".join(f"{basename(path)} for the {role}" for role, path in paths.items())
         report = of_files(report, f"The files were {named}.", files, notes)
         if arguments.html:
             report.to_html(arguments.html)

@@ -8,13 +8,7 @@ import attrs
 import numpy as np
 
 from labelsure._cli.later import labelled
-from labelsure._cli.models import (
-    Held,
-    fitted,
-    holding,
-    significance,
-    unfitted,
-)
+from labelsure._cli.models import Held, fitted, significance, unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._policy.policy import Policy, model_in, served
@@ -50,10 +44,9 @@ def fit(arguments: Namespace) -> None:
 def calibrate(arguments: Namespace) -> None:
     held, model = fitted(arguments)
     with showing(f"calibrating on {arguments.data}"):
-        model, X, Y, keys, _ = labelled(arguments, model)
+        X, Y, keys, _ = labelled(arguments, model)
         model.calibrate(X, Y, fair_sample=arguments.fair_sample, **keys)
-        held = _with_level(arguments, holding(held, model), is_renewed=True)
-        save(held, arguments.output)
+        save(held := _with_level(arguments, held, is_renewed=True), arguments.output)
     _announce(arguments, held, {"rows": Y.shape[0]}, ". ")
 
 
@@ -82,9 +75,7 @@ def _announce(arguments: Namespace, held: Held, facts: dict[str, object], text: 
 
 def promise_of(held: Held) -> str:
     """For a policy, a line that says what it promises."""
-    if not isinstance(held, Policy):
-        return ""
-    return f"\nIt is a policy. {served(held).promise}"
+    return f"\nIt is a policy. {served(held).promise}" if isinstance(held, Policy) else ""
 
 
 def _with_level(arguments: Namespace, held: Held, is_renewed: bool = False) -> Held:
