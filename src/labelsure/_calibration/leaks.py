@@ -124,9 +124,10 @@ class Bits:
         bits[_places(members, len(bits))] = True
         while len(members) and _share(half := np.logical_or(*bits.reshape(2, -1))) < SHARE_SET:
             bits = half
-        spare = np.flatnonzero((np.roll(bits, len(bits) // 2) & ~bits).reshape(2, -1).T)
+        low, high = bits.reshape(2, -1)
+        spare = np.flatnonzero(low ^ high)
         spare = spare[: int(np.ceil(SHARE_SET * len(bits))) - np.count_nonzero(bits)]
-        bits[spare // 2 + spare % 2 * (len(bits) // 2)] = True
+        low[spare] = high[spare] = True
         return cls(np.packbits(np.resize(bits, max(len(bits), 8))))
 
     @classmethod

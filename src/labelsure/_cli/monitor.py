@@ -12,7 +12,7 @@ from labelsure._cli.writing import blank_figure, digest
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
-from labelsure._runtime.warning import listening
+from labelsure._runtime.warning import listening, warn
 from labelsure._service.monitor import DriftMonitor, deciding_watches
 from labelsure._service.screening import RepeatWarning
 from labelsure._storage.archive import load, save
@@ -31,13 +31,15 @@ def run(arguments: Namespace) -> int:
         if arguments.start:
             monitor.fit(X, Y, **keys)
         else:
-            with listening() as notes:
+            with listening(quiet=True) as notes:
                 monitor.update(X, Y, late=arguments.late, **keys)
             if any(isinstance(note, RepeatWarning) for note in notes):
                 raise ValueError(
                     f"The rows of {arguments.data} were given before. Counting them again could "
                     f"ring a false alarm, so {arguments.state} is unchanged."
                 )
+            for note in notes:
+                warn(str(note), type(note))
         monitor.file_ = file
         save(monitor, arguments.state)
     if arguments.json:
