@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.stats import binom
@@ -66,7 +66,6 @@ def test_a_probability_is_the_largest_below_it_dense_or_sparse(world):
             assert model.predict_proba(sparse.csr_array(P)).toarray() == pytest.approx(expected)
 
 
-@settings(max_examples=12)
 @given(worlds(), levels, st.booleans())
 def test_recall_is_kept_with_every_ancestor(world, level, per_label):
     parents, P, Y = world
@@ -80,7 +79,6 @@ def test_recall_is_kept_with_every_ancestor(world, level, per_label):
     ) <= level + 1e-9
 
 
-@settings(max_examples=12)
 @given(worlds(), levels, st.sampled_from(["joint", "per-label"]))
 def test_no_verdict_is_present_under_an_absent_one(world, level, guarantee):
     parents, P, Y = world
@@ -98,7 +96,6 @@ def test_no_verdict_is_present_under_an_absent_one(world, level, guarantee):
         assert (wrong <= level * (truth == value).sum(axis=0) + 1e-9).all()
 
 
-@settings(max_examples=8)
 @given(worlds(10), levels)
 def test_a_region_is_the_closed_label_sets_that_conform_and_covers(world, level):
     parents, P, Y = world
@@ -114,7 +111,6 @@ def test_a_region_is_the_closed_label_sets_that_conform_and_covers(world, level)
     assert as_set(regions[-1]) == as_set(allowed[p_values > level])
 
 
-@settings(max_examples=8)
 @given(worlds(400), st.sampled_from([None, "euclidean"]))
 def test_selection_and_precision_give_no_label_alone(world, measure):
     parents, P, Y = world

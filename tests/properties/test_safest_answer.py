@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.base import clone
@@ -65,7 +65,6 @@ KINDS = {
 
 @quiet
 @pytest.mark.parametrize(("model", "losses"), KINDS.values(), ids=KINDS)
-@settings(max_examples=5)
 @given(rows=awkward_rows(36, 3), level=levels, seed=st.integers(0, 9))
 def test_leaving_each_row_out_keeps_the_level_in_every_subgroup(model, losses, rows, level, seed):
     (P, Y), strata = rows, np.random.default_rng(seed).integers(2, size=(24, 2))

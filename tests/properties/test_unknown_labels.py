@@ -100,7 +100,6 @@ def test_a_partly_known_row_scores_its_best_completion(measure, space):
     [ConformalClassifier(measure="euclidean"), VerdictClassifier(), RiskController()],
     ids=lambda model: type(model).__name__,
 )
-@settings(max_examples=10)
 @given(awkward_rows(12), levels)
 def test_the_known_labels_keep_the_level_when_each_row_is_left_out(model, rows, level):
     proba, truth = rows[0], np.where(mask(rows[1].shape), np.nan, rows[1])
