@@ -7,6 +7,7 @@ step passes if every requirement does, so that they need not share the confidenc
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -49,7 +50,8 @@ def passing(requirements: Sequence[tuple[Curve, Any]], shares: Floats, aim: floa
     A run starts wherever there is a share, and ends at its first failure. If it has none, it hands
     what it holds to the next run (Wiens, 2003). Bets suit a p-value of `aim`.
     """
-    p_values = np.max([curve.least_p_values(level) for curve, level in requirements], axis=0)
+    least = (curve.least_p_values(level) for curve, level in requirements)
+    p_values = reduce(np.maximum, least, np.array(math.ulp(0)))  # None passes without a share.
     bets = [(curve, level) for curve, level in requirements if curve.units]
     passed, held = np.zeros(p_values.shape, dtype=bool), np.zeros((*p_values.shape[:-1], 1))
 
@@ -58,9 +60,9 @@ def passing(requirements: Sequence[tuple[Curve, Any]], shares: Floats, aim: floa
 
     starts = np.flatnonzero(shares.reshape(-1, shares.shape[-1]).any(axis=0)).tolist()
     for start, end in pairwise([*starts, shares.shape[-1]]):
-        held = held + shares[..., [start]]
-        run = np.logical_and.accumulate((p_values[..., start:end] <= held) & (held > 0), axis=-1)
-        steps = range(start, start + int(run.sum()))
+        held = held + shares[..., start, None]
+        run = np.logical_and.accumulate(p_values[..., start:end] <= held, axis=-1)
+        steps = range(start, start + np.count_nonzero(run))
         if bets and all(curve.is_monotone for curve, _ in bets):
             run[bisect_left(steps, True, key=fails) :] = False
         elif bets:

@@ -58,7 +58,10 @@ class Gaps:
 
     def blank_rows(self, scores: Data) -> Bools | None:
         """The rows of zeros, as an outage gives, if there are any and calibration had none."""
-        if self.has_blank or (not sparse.issparse(table := _table(scores)) and table[:, 0].all()):
+        if self.has_blank:
+            return None
+        table = _table(scores)
+        if isinstance(table, np.ndarray) and np.count_nonzero(table[:, 0]) == len(table):
             return None
         is_blank = _counts(table) == 0
         return is_blank if is_blank.any() else None
@@ -74,7 +77,9 @@ def warn_of_blank_rows(is_blank: Bools) -> None:
 
 
 def _table(scores: Data) -> Cells:
-    return scores if sparse.issparse(scores) else np.asarray(scores).reshape(len(scores), -1)
+    if (type(scores) is np.ndarray and scores.ndim == 2) or sparse.issparse(scores):
+        return scores
+    return np.asarray(scores).reshape(len(scores), -1)
 
 
 def _counts(table: Cells) -> Ints:
