@@ -17,6 +17,7 @@ from scipy.special import bdtr, ndtr
 
 from labelsure._tables.shapes import Bools, Floats
 
+MOST_AT_STAKE = 0.9  # The share of its wealth that a bet may lose on one unit.
 _ANCHORS = {1 / 3: 0.2, 1: 0.4, 3: 0.2, 9: 0.1}  # Multiples of the odds of the level.
 
 
@@ -96,8 +97,10 @@ def ratio_p_value(
     if adapts:
         seen = np.arange(1, n_units + 1)
         squares = np.square(gains - np.cumsum(gains) / (seen + 1))
-        variance = (2 * variance + np.cumsum(squares) - squares) / seen
-    largest = 0.9 / (ceiling * (1 - level))
+        # A unit with several errors costs dearly, so there the first few do not sway the bets.
+        prior = 1 if ceiling == 1 else 10 / level
+        variance = (2 * prior * variance + np.cumsum(squares) - squares) / (seen + prior - 1)
+    largest = MOST_AT_STAKE / (ceiling * (1 - level))
     bets = np.minimum(np.sqrt(-2 * math.log(aim) / (n_units * variance)), largest)
     p_value = math.exp(-np.log1p(bets * gains).cumsum().max(initial=0))
     if errors.max() <= ceiling:

@@ -87,7 +87,7 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 
 @stored(
     "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
-    "edges", "is_approximate", "mix", "flaw", "gaps",
+    "edges", "is_approximate", "mix", "flaw", "gaps", "adds_up_groups",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Strata:
@@ -108,6 +108,7 @@ class Strata:
     mix: Mix = attrs.Factory(dict)
     flaw: str = ""  # A sentence that weakens the promise. Only an older file can have one.
     gaps: Gaps = attrs.Factory(Gaps)  # Of precomputed scores.
+    adds_up_groups: bool = False
 
     @property
     def is_stratified(self) -> bool:
@@ -125,7 +126,7 @@ class Strata:
     def describe_rows(self) -> str:
         used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
         text = f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
-        if self.seen and self.seen.has_groups:
+        if self.seen and self.seen.has_groups and not self.adds_up_groups:
             text = f"{used:,} rows, one from each group, of {self.n_given:,}"
             text += "" if self.is_approximate else " held out"
         return text + ", out of fold, so that the guarantee is approximate" * self.is_approximate

@@ -117,10 +117,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         read_bands(self.difficulty_bands)
         self._verify()
 
-        learns = parts.trains or parts.adjusts or bool(self.difficulty_bands)
+        learns = (usual := self._usual_share(parts)) != OUT_OF_FOLD
         share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
         if isinstance(share, str) and share == AUTO:
-            share = self._usual_share(parts) if learns else OUT_OF_FOLD
+            share = usual
         uses_all = isinstance(share, str) and share == OUT_OF_FOLD
         kept, held = hold_out(rows.group_numbers, 0 if uses_all else share, self.seed_)
         if rows.strata and not (len(held) or uses_all):
@@ -143,9 +143,11 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             )
             self._calibrate(_frozen(self), rows, folds=folds, may_leak=may_leak)
 
-    def _usual_share(self, parts: Parts) -> float:
-        """The share that calibrates. The hungrier the part that learns, the smaller it is."""
-        return 0.25 if parts.trains else 0.5 if parts.adjusts else 0.8
+    def _usual_share(self, parts: Parts) -> float | str:
+        """The share that calibrates: the hungrier the part that learns, the smaller it is."""
+        if parts.trains or parts.adjusts:
+            return 0.25 if parts.trains else 0.5
+        return 0.8 if self.difficulty_bands else OUT_OF_FOLD
 
     def _adopt(self, learnt: Learnt) -> Learnt:
         self.source_ = learnt.source

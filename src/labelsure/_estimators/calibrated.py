@@ -15,7 +15,7 @@ from labelsure._calibration.leaks import Seen
 from labelsure._calibration.settings import is_same
 from labelsure._calibration.strata import Assignment, Strata
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.rule import USUAL_LEVEL, Answer, Rule, Said
+from labelsure._estimators.rule import Answer, Rule, Said
 from labelsure._estimators.schema import FRAME, Schema
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
@@ -69,17 +69,23 @@ class Calibrated:
         """The guarantee in words, with every condition that weakens it."""
         return (
             self.rule.wording().statement
-            + GROUPED * self.has_groups
+            + GROUPED * (self.has_groups and not self.rule.adds_up_groups)
             + _APPROXIMATE * self.strata.is_approximate
             + " Only tested labels count." * bool(self.estimator.missing_labels == "ignore")
             + f" {self.strata.flaw}".rstrip()
         )
 
-    def at(self, level: Levels = USUAL_LEVEL, **options: Any) -> "Calibrated":
+    def at(self, level: Levels | None = None, **options: Any) -> "Calibrated":
         """With its rule at this level. The last one is kept, with the limits that it has found."""
         if not ((last := self._last[0]) and is_same(last[0], (level, options))):
+            if level is not None and self.rule.has_own_level:
+                raise ValueError(
+                    "This model answers at the requirements that it was fitted for, so it takes "
+                    "no significance. For others, certify again."
+                )
             level = copy.deepcopy(level)
-            rule = attrs.evolve(self.rule, level=level, **options)
+            own: dict[str, Any] = {} if level is None else {"level": level}
+            rule = attrs.evolve(self.rule, **own | options)
             last = self._last[0] = (level, options), attrs.evolve(self, rule=rule)
         return last[1]
 

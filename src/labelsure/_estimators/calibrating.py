@@ -96,7 +96,8 @@ def calibrate(
     """The calibration, and the source with the precision of its scores. `edges` are the bands'."""
     options, old, n_given = model.estimator, model.calibration, rows.n_rows
     rng = np.random.default_rng([options.seed_, 3])
-    rows = one_per_group(with_known_labels(rows, "calibration"), rng)
+    rows, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
+    rows = rows if adds_up else one_per_group(rows, rng)
     settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
     if not (is_renewal := old is not None and is_same(old.settings, settings)):
         model.rule.verify()
@@ -116,16 +117,18 @@ def calibrate(
     ways = partings(rows.strata, options.cross_strata, bands)
     float32 = not model.schema.is_scores and precision_of(proba) == "float32"
     found = _calibrators(parts, rows, ways, float32)
-    hardness = hardness_of(proba)
-    if doubts := [own.doubts for own in found.values() if hasattr(own, "doubts")]:
-        hardness["doubt"] = np.concatenate(doubts)
+    apart = one_per_group(rows, rng).positions if adds_up and rows.groups else None
+    independent = proba if apart is None else proba[np.isin(rows.positions, apart)]
+    hardness = hardness_of(independent)
+    if len(doubts := np.concatenate([getattr(own, "doubts", []) for own in found.values()])):
+        hardness["doubt"] = doubts
     if old and not is_fair:
-        _require_fair(old, hardness if is_renewal else hardness_of(proba))
+        _require_fair(old, hardness if is_renewal else hardness_of(independent))
     signs.warn_of_signs(proba, rows, may_leak)
     report("")
     # Out of fold the training table knows these rows, and a second would help to confirm one.
     digests = np.arange(0) if folds else leaks.score_digests(proba, rows.Y)
-    return Strata(
+    calibration = Strata(
         found,
         copy.deepcopy(settings),
         seen=leaks.Seen.of(digests, rows.groups, False),
@@ -137,7 +140,10 @@ def calibrate(
         is_approximate=bool(folds),
         mix={name: Spread.of(own) for name, own in hardness.items()},
         gaps=gaps,
-    ), model.source
+        adds_up_groups=adds_up,
+    )
+    model.rule.approve(calibration)
+    return calibration, model.source
 
 
 def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:

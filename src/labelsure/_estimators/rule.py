@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import attrs
 import numpy as np
 
-from labelsure._calibration.strata import Assignment, Calibrator, Summary
+from labelsure._calibration.strata import Assignment, Calibrator, Strata, Summary
 from labelsure._contracts.evidence import proba_of
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
@@ -21,6 +21,15 @@ Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's
 Answer: TypeAlias = Any  # Each rule has its own: a table of cells, regions or a selection.
 
 USUAL_LEVEL = 0.1
+
+
+class Ratio(NamedTuple):
+    """Of a promise about plain counts. Its `losses` are then each row's number of errors."""
+
+    title: str  # Such as "precision".
+    counted: str  # What the totals count, in the plural.
+    totals: Floats
+    ceiling: float  # A row or group counts for at most so many errors in a bet.
 
 
 @attrs.frozen(eq=False)
@@ -42,6 +51,7 @@ class Promise:
     sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
     # What a label's line of an audit shows, and a sparse table of 1 + the losses in it.
     by_label: Callable[[], tuple[str, Cells]] | None = None
+    ratio: Ratio | None = None
 
 
 class Sizes(NamedTuple):
@@ -77,6 +87,8 @@ class Rule(ABC):
     extreme: str | None = attrs.field(default=None, kw_only=True)
 
     is_searched = False  # Whether sizes take a search, which may be long.
+    adds_up_groups = False  # Or else one random row stands for each.
+    has_own_level = False  # So that it answers at no other.
 
     @property
     def settings(self) -> dict[str, object]:
@@ -94,6 +106,13 @@ class Rule(ABC):
     @abstractmethod
     def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
+
+    def approve(self, calibration: Strata) -> None:  # noqa: B027
+        """Refuse a calibration that is no result."""
+
+    def summary(self, calibration: Strata) -> list[str]:
+        """What a printed policy says after its promise."""
+        return []
 
     @abstractmethod
     def answer(self, evidence: Said, assignment: Assignment) -> Answer:

@@ -49,6 +49,10 @@ class ThresholdRule(Rule):
     def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
         """How far float32 can move the figures at the limits, if it moves a probability so far."""
 
+    def runs(self, calibrator: Summary) -> list[Floats]:
+        """The calibration figures that meet each of its limits."""
+        return list(calibrator.runs)
+
     @property
     def safest(self) -> np.ufunc:
         """It picks the safer of two limits."""

@@ -213,7 +213,7 @@ def _for_float32(
     if edges is not None and (edges < _LEAST_EDGE).any():
         raise GuaranteeError(_BLURRED.format("an edge between bands of difficulty"))
     noise = rule.noise(limits, partial(_noise, source=source))
-    runs = [run for own in lines.calibrators for run in own.runs]
+    runs = [run for own in lines.calibrators for run in rule.runs(own)]
     parts = (table.reshape(len(runs), -1) for table in (limits, noise))
     moved: Floats = np.array(list(map(_moved, *parts, map(np.sort, runs))))
     # A rare label has too few values to show a crowd, but the others show it.

@@ -16,7 +16,6 @@ from labelsure._calibration.settings import is_same
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import USUAL_LEVEL
 from labelsure._estimators.selection.estimator import budget_of
 from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import row_index
@@ -156,6 +155,11 @@ class Policy(BaseEstimator):
 
         write_onnx(served(self), self.spot_check, path)
 
+    def __str__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return repr(self)
+        return "\n".join([(model := served(self)).promise, *model.rule.summary(model.strata)])
+
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
             self.terms_ = _terms(self, self.model)
@@ -177,19 +181,20 @@ def _terms(policy: Policy, model: CalibratedEstimator) -> Terms:
         raise ValueError("A policy takes significance or review, not both: each sets the other.")
     frozen = calibrated(model)
     if policy.review is None:
-        _require_useful(frozen, USUAL_LEVEL if policy.significance is None else policy.significance)
+        _require_useful(frozen, policy.significance)
     budget = None if policy.review is None else budget_of(frozen, policy.review)
     return Terms(copy.deepcopy((policy.significance, policy.review)), budget, frozen.has_groups)
 
 
-def _require_useful(model: Calibrated, level: Levels) -> None:
-    def is_useful(level: Levels) -> bool:
+def _require_useful(model: Calibrated, level: Levels | None) -> None:
+    def is_useful(level: Levels | None) -> bool:
         return not model.at(level).rule.is_idle(model.strata.each_once())
 
     with listening(quiet=True) as reasons:
         if is_useful(level):
             return
     with listening(quiet=True):
+        level = model.at(level).rule.level
         looser = (own for own in _LEVELS_TO_TRY if not isinstance(level, float) or own > level)
         least = next(filter(is_useful, looser), None)
     raise GuaranteeError(
@@ -204,7 +209,7 @@ def _require_useful(model: Calibrated, level: Levels) -> None:
 def served(held: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
     """The model with its rule at a policy's own level, or else at the one asked for."""
     if not isinstance(held, Policy):
-        return calibrated(held).at(USUAL_LEVEL if asked is None else asked)
+        return calibrated(held).at(asked)
     given = held.significance, held.review
     if not hasattr(held, "terms_") or not is_same(held.terms_.given, given):
         held.terms_ = _terms(held, held.model)

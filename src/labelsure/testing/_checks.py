@@ -306,7 +306,7 @@ def _check_selection(scorer: Scorer, space: Space, evidence: Said) -> None:
     if scorer.is_log_probability and not np.allclose(np.exp(-table).sum(axis=1), 1, atol=1e-3):
         raise ValueError("It claims log_probability, but those probabilities do not add up to 1.")
     if (inside := space.contains(candidates)).any():
-        best = BestLabelsets(scorer, space).with_doubts(evidence, 0)[0]
+        best = BestLabelsets(scorer, space).judged(evidence, 0)[0]
         if not np.allclose(scorer.score(evidence, best), table[:, inside].min(axis=1)):
             raise ValueError(f"The search gives {best.tolist()}, and some others score lower.")
 

@@ -127,7 +127,7 @@ class RegionEstimator(CalibratedEstimator):
         second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
         return np.where(ranking.proved, 1 - second, 0.0)
 
-    def _usual_share(self, parts: Parts) -> float:
+    def _usual_share(self, parts: Parts) -> float | str:
         """Regions shrink with a better measure, more than with a larger calibration."""
         return 0.25 if parts.adjusts else super()._usual_share(parts)
 

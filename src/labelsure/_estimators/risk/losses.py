@@ -145,7 +145,7 @@ class RowLoss:
         Y: Cells = rng.random((n_rows, self.n_labels)) < np.linspace(0.02, 0.7, n_rows)[:, None]
         return Y, self.plain(np.zeros_like(Y), Y), self.plain(np.ones_like(Y), Y)
 
-    @property
+    @cached_property
     def rises(self) -> bool:
         """Whether predicting nothing is the safe answer, and not predicting everything."""
         _, nothing, everything = self._probes
@@ -158,7 +158,7 @@ class RowLoss:
         """Whether predicting everything costs nothing, and predicting nothing does not."""
         return not self.rises and self.has_safe_answer
 
-    @property
+    @cached_property
     def has_safe_answer(self) -> bool:
         return not np.nansum(self._probes[1 if self.rises else 2])
 

@@ -94,7 +94,7 @@ class ControlledLabels(ThresholdRule):
 
     def is_idle(self, assignment: Assignment) -> bool:
         thresholds = -self.limits(assignment)
-        return bool((thresholds <= 0).all() or (thresholds > 1).all())
+        return bool((thresholds <= 0 if self.loss.falls else thresholds > 1).all())
 
     def table(self, assignment: Assignment) -> dict[str, Cells]:
         table = {"threshold": -self.limits(assignment)[:, 0]}

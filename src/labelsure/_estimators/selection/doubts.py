@@ -10,7 +10,7 @@ from labelsure._search.ranking import search_best
 from labelsure._search.scorer import Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
-from labelsure._tables.cells import packed
+from labelsure._tables.cells import packed, row_blocks
 from labelsure._tables.shapes import Cells, Floats, Ints
 
 # A row's search must be cut alike in calibration and in service, so these can never change.
@@ -60,16 +60,33 @@ class BestLabelsets:
     def searcher(self, evidence: Evidence) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, _BUDGET, None)
 
-    def with_doubts(self, evidence: Evidence, tolerance: int) -> tuple[Ints, Floats]:
-        """A row whose best label-sets are not proved has an infinite doubt."""
+    def judged(
+        self, evidence: Evidence, tolerance: int, with_proba: bool = False
+    ) -> tuple[Ints, Floats, Floats | None]:
+        """The label-sets, their doubts and, if the scores tell them, each label's probability.
+
+        A row whose best label-sets are not proved has an infinite doubt.
+        """
         is_probability = self.scorer.is_log_probability
-        k = _BEST_FEW if tolerance else 1 if is_probability else 2
-        labelsets, scores, proved = search_best(self.searcher(evidence), k)
-        is_near = (labelsets != labelsets[:, :1]).sum(axis=2) <= tolerance
-        if is_probability:
-            doubts = -logsumexp(np.where(is_near, -scores, -np.inf), axis=1)
-        else:  # The lead of the best over the first that would make it wrong, or over the last.
-            rival = np.where(is_near, scores[:, -1:], scores).min(axis=1)
-            with np.errstate(invalid="ignore"):
-                doubts = np.maximum(scores[:, 0] - rival, np.finfo(float).min / 2)
-        return labelsets[:, 0], np.where(proved & ~np.isnan(doubts), doubts, np.inf)
+        with_proba = with_proba and is_probability
+        k = _BEST_FEW if tolerance or with_proba else 1 if is_probability else 2
+        best, doubts = np.empty(evidence.proba.shape, dtype=np.int8), np.empty(len(evidence))
+        proba = np.empty(best.shape) if with_proba else None
+        for rows in row_blocks(best):
+            own = evidence if rows.stop - rows.start == len(best) else evidence.take(rows)
+            labelsets, scores, proved = search_best(self.searcher(own), k)
+            is_near = (labelsets != labelsets[:, :1]).sum(axis=2) <= tolerance
+            if is_probability:
+                found = -logsumexp(np.where(is_near, -scores, -np.inf), axis=1)
+            else:  # The lead of the best over the first that would make it wrong, or over the last.
+                rival = np.where(is_near, scores[:, -1:], scores).min(axis=1)
+                with np.errstate(invalid="ignore"):
+                    found = np.maximum(scores[:, 0] - rival, np.finfo(float).min / 2)
+            best[rows], doubts[rows] = (
+                labelsets[:, 0],
+                np.where(proved & (found == found), found, np.inf),
+            )
+            if proba is not None:  # The label-sets that were not listed go by the given scores.
+                rest = np.maximum(1 - (chances := np.exp(-scores)).sum(axis=1, keepdims=True), 0)
+                proba[rows] = np.einsum("nk,nkd->nd", chances, labelsets) + rest * own.proba
+        return best, doubts, proba

@@ -29,7 +29,7 @@ from labelsure._runtime.warning import warn
 from labelsure._tables.cells import in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
-_MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
+MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
 _AMPLIFIED = 1e-5  # How far float32 can move a sum over many labels, as a share of it.
 _ERRORS_IN_A_LARGE_BATCH = 5
 SELECTION_WORDS = Wording(
@@ -73,7 +73,7 @@ class Selections(ThresholdRule):
     def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
         """The `cells` of a selection, and each row's doubt."""
         if self.best:
-            cells, doubts = self.best.with_doubts(evidence, self.tolerance)
+            cells, doubts, _ = self.best.judged(evidence, self.tolerance)
         else:
             cells = proba_of(evidence)
             doubts = in_blocks(lambda block: independent_doubts(block, self.tolerance), cells)
@@ -129,7 +129,7 @@ class Selections(ThresholdRule):
         graph.output(
             "selected", op("LessOrEqual", doubts, op("Reshape", *limits, [-1])), bool, ["n"]
         )
-        graph.output("doubt", op("Min", doubts, _MOST_DOUBT), float, ["n"])
+        graph.output("doubt", op("Min", doubts, MOST_DOUBT), float, ["n"])
         return labels
 
     def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
@@ -233,4 +233,4 @@ def too_many(errors: str, tolerance: int) -> str:
 
 
 def _finite(doubts: Floats) -> Floats:
-    return np.maximum(np.minimum(doubts, _MOST_DOUBT), -_MOST_DOUBT)
+    return np.maximum(np.minimum(doubts, MOST_DOUBT), -MOST_DOUBT)

@@ -63,7 +63,7 @@ class Verdicts(ThresholdRule):
                 self.ancestry.lifted(present),
             )
             verdicts[(present & under_absent) | (absent & over_present)] = -1
-        return _undecided(verdicts, blank)
+        return undecided(verdicts, blank)
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
         op = graph.op
@@ -236,14 +236,14 @@ class LabelVerdicts(Verdicts):
         return label_counts(answer == 1, answer == 0, rows)
 
 
-def _undecided(answer: Cells, blank: Bools | None) -> Cells:
-    """A row with no score at all goes to a person."""
+def undecided(answer: Cells, blank: Bools | None) -> Cells:
+    """With every label of these rows left to a person."""
     if blank is None:
         return answer
     if not sparse.issparse(answer):
         return np.where(blank[:, None], -1, answer)
-    cure = "Leave those rows out, and have a person label them."
-    whole = densified(answer[blank], "An answer for rows that have no score", cure)
+    cure = "Give fewer rows at once."
+    whole = densified(answer[blank], "To leave whole rows undecided", cure)
     places = sparse.eye_array(len(blank), dtype=int, format="csc")[:, blank]
     return answer + places @ sparse.csr_array(-1 - whole)
 

@@ -1,0 +1,82 @@
+"""The review that `certify` needs with no option but the requirements, and what the test rows get.
+
+Arguments, if any, choose the cases whose line has one of them.
+"""
+
+import sys
+import time
+
+import numpy as np
+
+from labelsure import GuaranteeError, certify
+from protocol import SEEDS, load, print_table
+
+BOTH, STRICT = {"precision": 0.95, "recall": 0.9}, {"precision": 0.95, "recall": 0.95}
+CASES = [
+    ("coco", BOTH),
+    ("reuters", STRICT),
+    ("imclef", STRICT),
+    ("coco, a quarter", BOTH),
+    ("reuters, a quarter", STRICT),
+    ("coco", BOTH | {"unit": "tags"}),
+    ("reuters", STRICT | {"unit": "tags"}),
+    ("reuters", {"accuracy": 0.9}),
+    ("imclef", {"accuracy": 0.9}),
+    ("coco", {"accuracy": 0.9, "tolerance": 1}),
+    ("reuters, coarse", {"accuracy": 0.9}),
+    ("medical", {"accuracy": 0.75}),
+    ("chestxray", {"review": 0.2}),
+    ("chestxray", {"recall": 0.8, "label_recall": {"Effusion": 0.9}, "unit": "tags"}),
+]
+
+
+def parts(case, seed):
+    """The data, the rows to certify on, the test rows and any groups."""
+    data = load(case.partition(",")[0])
+    if "coarse" in case:
+        data["P"] = np.array([0, 0.5, 0.7, 0.9, 1])[np.digitize(data["P"], [0.25, 0.6, 0.8, 0.95])]
+    rng = np.random.default_rng(seed)
+    if "patient" in data:
+        is_given = np.isin(data["patient"], rng.permutation(np.unique(data["patient"]))[:4300])
+        return data, np.flatnonzero(is_given), np.flatnonzero(~is_given), data["patient"][is_given]
+    rows = rng.permutation(len(data["Y"]))[:9000]
+    given, test = np.split(rows, [int(0.7 * len(rows))])
+    return data, given[:: 4 if "quarter" in case else 1], test, None
+
+
+def figures(answer, Y, tolerance=0):
+    """Rows reviewed, tags reviewed and tags applied per row, precision, recall and accuracy."""
+    skips = (answer >= 0).all(axis=1)
+    return [
+        1 - skips.mean(),
+        (answer < 0).sum(axis=1).mean(),
+        (answer > 0).sum(axis=1).mean(),
+        Y[answer > 0].sum() / max((answer > 0).sum(), 1),
+        (answer[Y > 0] != 0).mean(),
+        ((answer != Y).sum(axis=1)[skips] <= tolerance).sum() / max(skips.sum(), 1),
+    ]
+
+
+def line(case, required):
+    found, picks, start = [], [], time.process_time()
+    for seed in SEEDS:
+        data, given, test, groups = parts(case, seed)
+        P, Y, names = data["P"], data["Y"], data["label_names"]
+        try:
+            model = certify(P[given], Y[given], label_names=names, groups=groups, **required).model
+        except GuaranteeError as error:
+            print(case, seed, error)
+            continue
+        found.append(figures(model.predict(P[test]), Y[test], required.get("tolerance", 0)))
+        picks.append("".join(model.plan_.picked.split("'")[1::2]) or "as given")
+    means = (f"{value:.3f}" for value in np.mean(found, axis=0))
+    picked = ", ".join(f"{name} {picks.count(name)}" for name in dict.fromkeys(picks))
+    return case, required, *means, picked, f"{(time.process_time() - start) / len(SEEDS):.1f}"
+
+
+if __name__ == "__main__":
+    header = ["Data", "Required", "Rows reviewed", "Tags reviewed", "Tags applied", "Precision"]
+    chosen = [own for own in CASES if any(word in str(own) for word in sys.argv[1:] or [""])]
+    print_table(
+        [*header, "Recall", "Accuracy", "Picked", "Seconds"], (line(*own) for own in chosen)
+    )

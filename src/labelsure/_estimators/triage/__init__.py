@@ -1,0 +1,1 @@
+"""What a user requires, met with the least review."""

@@ -1,0 +1,186 @@
+"""What a certified rule will cost, and what would do where none can be had."""
+
+import math
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.curves import rows_for_confidence
+from labelsure._calibration.strata import Strata
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.triage.path import LOWER, ROWS
+from labelsure._estimators.triage.plan import Certificate, Plan
+from labelsure._estimators.triage.requirements import Requirement
+from labelsure._estimators.wording import percents
+
+_NO_SAVING = 0.99
+_WORTH_ADVISING = 0.9  # The most review that advice may lead to.
+_CAUTION = 0.7  # Advice is for so many of the rows, so that it seldom falls short by chance.
+_SCALES = 1.25 ** np.arange(1, 28)
+
+
+def n_labelled(plan: Plan, calibration: Strata) -> int:
+    return plan.n_training + (calibration.n_given or 0)
+
+
+def foreseen(plan: Plan, calibration: Strata, n_labels: int, scale: float) -> float:
+    """The share to review with `scale` times the rows, if the scores stay as good as they are."""
+
+    def of(own: Certificate) -> float:
+        if plan.brief.is_budget:
+            return own.reviewed
+        work = plan.foreseen(own.outlooks, min(scale, 1e9))[0]
+        if work < np.inf and {path.way for path in plan.paths} == {LOWER}:
+            return 0  # Its tags are applied, and not reviewed.
+        return float(min(work / (1 if plan.paths[0].way == ROWS else n_labels), 1))
+
+    return _mean(calibration, list(map(of, calibration.calibrators.values())))
+
+
+def _mean(calibration: Strata, values: list[float]) -> float:
+    return float(
+        np.average(values, weights=[own.n_rows for own in calibration.calibrators.values()])
+    )
+
+
+def _binding(plan: Plan, own: Certificate) -> list[Requirement]:
+    """For each path that stops short of its end, the requirement that stops it. Idle ones first."""
+    found = []
+    for path, outlook, end in sorted(
+        zip(plan.paths, own.outlooks, own.ends, strict=True), key=lambda t: t[2] >= 0
+    ):
+        if end + 1 < len(path.steps):
+            logs = path.log_p_values(outlook, 1)[0]
+            step = end + 1 if end >= 0 else logs.max(axis=0).argmin()
+            is_hopeless = logs.min(axis=1) > math.log(plan.brief.error_rate)  # Even by itself.
+            found.append(
+                path.requirements[
+                    (logs.min(axis=1) if is_hopeless.any() else logs[:, step]).argmax()
+                ]
+            )
+    return found
+
+
+def _largest(calibration: Strata) -> Certificate:
+    largest: Certificate = max(calibration.calibrators.values(), key=lambda own: own.n_rows)
+    return largest
+
+
+def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
+    """The lines that follow a policy's promise."""
+    each, brief = calibration.calibrators.values(), plan.brief
+    share = _mean(calibration, [own.reviewed for own in each])
+    cost = (
+        f"{share:.1%} of the rows"
+        if brief.unit == "rows"
+        else f"{share * n_labels:.2f} tags per row"
+    )
+    (n_wrong, n_applied), (n_lost, n_true) = np.sum(
+        [own.expected for own in each], axis=0, dtype=int
+    ).tolist()
+    lines = [
+        f"Expect to review {cost if share else 'nothing'}.",
+        f"On the {calibration.n_used:,} rows that certified it, {n_wrong:,} of the {n_applied:,} "
+        f"tags that it applied were wrong, and {n_lost:,} of the {n_true:,} true tags were lost.",
+    ]
+    if brief.is_budget:
+        lines.append("The review budget binds: a larger one would sign a higher accuracy.")
+    elif binding := [own.title for own in _binding(plan, _largest(calibration))]:
+        named = " and the ".join(binding[:3]) + " (and more)" * (len(binding) > 3)
+        gain = "save review" if share else "move a threshold"
+        lines.append(f"What binds is the {named}: a lower target there would {gain}.")
+    else:
+        lines.append("No requirement binds: every row can skip review.")
+    return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
+
+
+def require_result(plan: Plan, calibration: Strata, n_labels: int) -> None:
+    """A rule that saves no work, or needs more review than is allowed, is refused."""
+    each, brief, own = calibration.calibrators.values(), plan.brief, _largest(calibration)
+    share = _mean(calibration, [own.most_reviewed for own in each])
+    ceiling = _NO_SAVING if brief.review is None else brief.review
+    if share <= ceiling:
+        return
+    if brief.is_budget:
+        raise GuaranteeError(
+            f"With review={brief.review:g}, these {n_labelled(plan, calibration):,} rows can sign "
+            "no accuracy. Label more rows, allow more review, or raise tolerance."
+        )
+    binding = _binding(plan, own) or list(brief.requirements)
+    start = f"The {binding[0].title} of {percents(binding[0].target)} "
+    if is_idle := share > _NO_SAVING:
+        start += "cannot be shown on these rows, unless a person checks everything."
+    else:
+        start += (
+            f"binds: the requirements need a review of {share:.1%} of the {brief.unit}, and "
+            f"review={ceiling:g} allows less."
+        )
+    cures = (
+        []
+        if is_idle
+        else [f"review={math.ceil(100 * share) / 100:g}" if ceiling else "some review"]
+    )
+    cures += _more_rows(plan, calibration, n_labels, binding[0])
+    cures += _lower_targets(plan, calibration, n_labels, binding)
+    ending = (
+        f"What would do: {'; or '.join(cures)}."
+        if cures
+        else "Label many more rows, or use a better model."
+    )
+    raise GuaranteeError(f"{start} {_positives(plan, own, binding[0])}{ending}")
+
+
+def _would_do(plan: Plan, calibration: Strata, n_labels: int, scale: float) -> bool:
+    most = _WORTH_ADVISING if plan.brief.review is None else plan.brief.review
+    return foreseen(plan, calibration, n_labels, _CAUTION * scale) <= most
+
+
+def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
+    [(number, line)] = [
+        (i, path.requirements.index(binding))
+        for i, path in enumerate(plan.paths)
+        if binding in path.requirements
+    ][:1]
+    n_events = int(own.outlooks[number].moments[0, line, 1, -1])
+    needed = rows_for_confidence(binding.level, plan.brief.error_rate)
+    if binding.label is None and n_events >= needed:
+        return ""
+    return (
+        f"The rows that certify have {n_events:,} {binding.counted}, and even with no error it "
+        f"takes {needed:,}. "
+    )
+
+
+def _more_rows(plan: Plan, calibration: Strata, n_labels: int, binding: Requirement) -> list[str]:
+    for scale in (own for own in _SCALES if _would_do(plan, calibration, n_labels, own)):
+        now = n_labelled(plan, calibration)
+        more = "" if binding.label is None else f", or {scale:.1f} times as many positives"
+        return [f"about {float(f'{scale * now:.2g}'):,.0f} labelled rows in place of {now:,}{more}"]
+    return []
+
+
+def _lower_targets(
+    plan: Plan, calibration: Strata, n_labels: int, binding: list[Requirement]
+) -> list[str]:
+    """The first requirement alone, or else all of them."""
+    for chosen in binding[:1], plan.brief.requirements:
+        for drop in (np.arange(1, 90) / 100).tolist():
+            lower = {
+                own: attrs.evolve(own, target=max(round(own.target - drop, 4), 0.01))
+                for own in chosen
+            }
+            paths = [
+                attrs.evolve(p, requirements=tuple(lower.get(r, r) for r in p.requirements))
+                for p in plan.paths
+            ]
+            if _would_do(attrs.evolve(plan, paths=tuple(paths)), calibration, n_labels, 1):
+                return [" with ".join(f"{_argument(own)}" for own in list(lower.values())[:4])]
+    return []
+
+
+def _argument(own: Requirement) -> str:
+    return (
+        f"{own.name}={own.target:g}"
+        if own.label is None
+        else f"label_recall={ {own.label: own.target} }"
+    )

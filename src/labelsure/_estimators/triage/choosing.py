@@ -1,0 +1,211 @@
+"""Choosing the scorer and the cut by the review that they need, on training rows alone."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._contracts.evidence import Evidence
+from labelsure._estimators.selection.doubts import BestLabelsets
+from labelsure._estimators.triage.path import ROWS, UPPER, Path, sweep_of
+from labelsure._estimators.triage.plan import Brief, Plan
+from labelsure._estimators.triage.requirements import ACCURACY, PRECISION, Sweep
+from labelsure._estimators.triage.rule import Judgement, judge, weighed
+from labelsure._registry.components import option_of
+from labelsure._runtime.progress import report
+from labelsure._search.scorer import Scorer
+from labelsure._search.space import Space
+from labelsure._tables.cells import as_sparse, values_at
+from labelsure._tables.shapes import Cells, Component, Floats
+from labelsure._training.learning import Learnt, Parts, learn, learn_classifier
+from labelsure._training.training import Training, fit_label_space, fit_measure
+
+_FOLDS = 3
+_DRAWS = 16
+_CUTS = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
+_LABEL_SLACKS = (3, 1.5, 0.7)  # A label's own cut alone would lose so many times its level.
+_LEAST_GAIN = 0.02  # As a share of the work.
+
+
+class Candidate(NamedTuple):
+    recalibrator: Component
+    measure: Component
+
+    def __str__(self) -> str:
+        named = (
+            f"{name}={own if own is None or isinstance(own, str) else type(own).__name__!r}"
+            for name, own in self._asdict().items()
+        )
+        return ", ".join(named)
+
+
+class Entry(NamedTuple):
+    candidate: Candidate
+    learnt: Learnt
+    plan: Plan
+    work: Floats  # For each draw of the training rows.
+
+    @property
+    def is_exportable(self) -> bool:
+        second = self.learnt.source.recalibrator
+        has_nodes = not second or option_of(second.classifier, "onnx_proba", method="predict_proba")
+        return bool(has_nodes) and self.candidate.measure is None
+
+
+def choose(
+    brief: Brief, parts: Parts, candidates: Sequence[Candidate], training: Training, scale: float
+) -> tuple[Learnt, Plan]:
+    """The candidates come simplest first. The test will have `scale` times the training rows."""
+    first = learn_classifier(parts, training)
+    if not parts.trains:  # Sparse scores stay sparse.
+        first = first._replace(evidence=lambda: _given(first, training))
+    n_units = training.group_numbers.max() + 1
+    has_choice = len(candidates) > 1 or brief.ways[0][0] == ROWS
+    weights = _draws(_DRAWS if has_choice else 1, n_units, scale, training.seed)
+    entries, adjusted = list[Entry](), dict[int, Learnt]()
+    for candidate in candidates:
+        report(f"trying {candidate}")
+        if id(candidate.recalibrator) not in adjusted:
+            own = Parts(parts.estimator, candidate.recalibrator, cv=_FOLDS)
+            adjusted[id(candidate.recalibrator)] = learn(own, training, first)
+        learnt = adjusted[id(candidate.recalibrator)]
+        judged = _out_of_fold(brief, parts, candidate.measure, learnt, training)
+        plans = [
+            _laid_out(brief, *own, training, weights, scale)
+            for own in _sweeps(brief, judged, training)
+        ]
+        entries.append(Entry(candidate, learnt, *min(plans, key=lambda pair: pair[1].mean())))
+    best = _winner(entries)
+    obstacle = None
+    if not best.is_exportable:
+        obstacle = f"Its scorer, {best.candidate}, has no ONNX graph. " + _instead(
+            brief, best, entries
+        )
+    last = attrs.evolve(parts, measure=best.candidate.measure)
+    plan = attrs.evolve(
+        best.plan, n_training=training.n_rows, picked=str(best.candidate), obstacle=obstacle
+    )
+    return learn(last, training, best.learnt), plan
+
+
+def _draws(n_draws: int, n_units: int, scale: float, seed: int) -> Floats:
+    """Weights under which the training rows stray about as far as the test's rows may from them."""
+    variance = 1 + 0.5 / scale
+    weights = np.random.default_rng(seed).gamma(1 / variance, variance, (n_draws, n_units))
+    weights[0] = 1
+    return weights
+
+
+def _given(first: Learnt, training: Training) -> Evidence:
+    source = first.source
+    facts = training.X, training.label_names, source.classifier
+    return Evidence(source.proba(training.X), *facts, groups=training.group_numbers)
+
+
+def _winner(entries: Sequence[Entry]) -> Entry:
+    """A later one must gain about as much as the draws differ by, or more."""
+    best = entries[0]
+    for entry in entries[1:]:
+        gains = best.work - entry.work
+        if gains.mean() > max(0.75 * gains.std(), _LEAST_GAIN * best.work.mean()):
+            best = entry
+    return best
+
+
+def _instead(brief: Brief, best: Entry, entries: Sequence[Entry]) -> str:
+    if not (others := [entry for entry in entries if entry.is_exportable]):
+        return "Certify again with recalibrator=None, measure=None, which may need more review"
+    other = _winner(others)
+    what = "error" if brief.is_budget else f"share of {brief.unit} to review"
+    now, then = (f"{min(entry.work.mean(), 1):.1%}" for entry in (best, other))
+    return (
+        f"Certify again with {other.candidate} (--recalibrator, --measure). On the training rows, "
+        f"that takes the {what} from {now} to {then}"
+    )
+
+
+def _out_of_fold(
+    brief: Brief, parts: Parts, measure: Component, learnt: Learnt, training: Training
+) -> Judgement:
+    """Each training row, as parts that never saw it judge it."""
+    assert learnt.evidence is not None
+    evidence = learnt.evidence()
+    if measure is None:
+        return judge(brief, None, evidence)
+    space, found = Space(fit_label_space(parts.label_space, training)), []
+    for seen, unseen in (splits := training.folds(_FOLDS)):
+        own = fit_measure(measure, lambda rows=seen: evidence.take(rows), training.take(seen))  # type: ignore[misc]
+        found.append(judge(brief, BestLabelsets(Scorer(own), space), evidence.take(unseen)))
+    order = np.argsort(np.concatenate([unseen for _, unseen in splits]))
+    joined: Any = (
+        None if own[0] is None else np.concatenate(own)[order] for own in zip(*found, strict=True)
+    )
+    return Judgement(*joined)
+
+
+def _sweeps(
+    brief: Brief, judged: Judgement, rows: Training
+) -> Iterator[tuple[list[Sweep], Floats | None]]:
+    """Each way to use these scores: a sweep for each path, and any cuts."""
+    proba, ways = judged.proba, [way for way, _ in brief.ways]
+    if ways != [ROWS]:
+        floor = (
+            _floor(proba, int(rows.Y.sum()), brief.target(PRECISION) or 1) if UPPER in ways else 0
+        )
+        yield [sweep_of(way, proba, floor) for way in ways], None
+        return
+    yield [Sweep(as_sparse(judged.cells > 0.5), judged.doubts)], None
+    if proba is None or {own.name for own in brief.requirements} == {ACCURACY}:
+        return
+    true, target = as_sparse(rows.Y), brief.target(PRECISION) or 1
+    scores, tops = values_at(proba, true), np.ones((len(_LABEL_SLACKS), len(rows.label_names)))
+    for own in brief.requirements:
+        j = -1 if own.label is None else rows.label_names.index(own.label)
+        if len(positives := scores[true.indices == j]):
+            tops[:, j] = np.quantile(
+                positives, np.minimum(np.multiply(_LABEL_SLACKS, own.level), 1)
+            )
+    for top in np.unique(np.vstack([tops.clip(1e-3), np.ones(tops.shape[1])]), axis=0):
+        for cuts in (np.minimum(top, cut - 1e-4) for cut in _CUTS if cut < target):
+            tags, doubts = weighed(proba, cuts, target, rows.ancestry)
+            yield [Sweep(as_sparse(tags > 0), doubts)], cuts
+
+
+def _floor(proba: Cells, n_true: int, target: float) -> float:
+    """Below it, so many tags would be applied that the precision could not be met."""
+    cells = proba.data if hasattr(proba, "indptr") else proba.ravel()
+    rank = len(cells) - 1 - int(1.3 * n_true / target) - 20
+    return float(np.nextafter(np.partition(cells, rank)[rank], 0)) if rank > 0 else 0.0
+
+
+def _laid_out(
+    brief: Brief,
+    sweeps: list[Sweep],
+    cuts: Floats | None,
+    rows: Training,
+    weights: Floats,
+    scale: float,
+) -> tuple[Plan, Floats]:
+    """With the work to expect in each draw, as a share. For a budget, that is the error."""
+    paths, outlooks = zip(
+        *(
+            Path.laid_out(way, own, sweep, rows, weights, scale, brief.error_rate)
+            for (way, own), sweep in zip(brief.ways, sweeps, strict=True)
+        ),
+        strict=True,
+    )
+    plan, width = Plan(brief, paths, cuts), 1 if paths[0].way == ROWS else len(rows.label_names)
+    if brief.is_budget:
+        step = min(int(np.sum(outlooks[0].work / width > brief.review)), len(paths[0].steps) - 1)
+        errors, totals = outlooks[0].moments[:, 0, :2, step].T
+        return plan, (errors + 1) / (totals + 1)
+    # Where nothing passes, the one that comes nearest is best.
+    nearest = np.max(
+        [
+            path.log_p_values(own, scale).max(1).min(1)
+            for path, own in zip(paths, outlooks, strict=True)
+        ],
+        axis=0,
+    )
+    return plan, np.minimum(plan.foreseen(outlooks, scale) / width, 1 + np.exp(nearest))

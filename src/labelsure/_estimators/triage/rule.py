@@ -1,0 +1,322 @@
+"""The rules that meet a brief: those of selection and of verdicts, with limits from one test."""
+
+import math
+from bisect import bisect_left
+from typing import NamedTuple, cast
+
+import attrs
+import numpy as np
+from scipy import sparse
+
+from labelsure._calibration.curves import Curve, rows_for_confidence
+from labelsure._calibration.shortage import Shortage
+from labelsure._calibration.strata import Strata, Summary
+from labelsure._contracts.evidence import Evidence, proba_of
+from labelsure._estimators.rule import Answer, Promise, Ratio, Sizes
+from labelsure._estimators.selection.doubts import BestLabelsets
+from labelsure._estimators.selection.rule import MOST_DOUBT, SELECTION_WORDS, Selection, Selections
+from labelsure._estimators.table_form import SelectionTable, TableForm
+from labelsure._estimators.thresholds import Line, ThresholdRule, compare
+from labelsure._estimators.triage import advice
+from labelsure._estimators.triage.path import ROWS, sweep_of
+from labelsure._estimators.triage.plan import Brief, Certificate, Plan
+from labelsure._estimators.triage.requirements import (
+    ACCURACY,
+    PRECISION,
+    RECALL,
+    Requirement,
+    Sweep,
+)
+from labelsure._estimators.verdicts.rule import VERDICT_WORDS, Verdicts, undecided
+from labelsure._estimators.wording import Wording, label_counts, percents, sureness
+from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.rows import Rows
+from labelsure._runtime.graph import Graph
+from labelsure._tables.cells import as_sparse, in_blocks, packed
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+
+_SHOWN = 8
+_DECIDED = np.array([0.5])  # The one step of a sweep whose figures are 1 for a review, and else 0.
+
+
+class Judgement(NamedTuple):
+    """The `cells` and `doubts` of plain selection, and each label's probability, if it has any."""
+
+    cells: Cells
+    doubts: Floats
+    proba: Cells
+
+
+def judge(brief: Brief, best: BestLabelsets | None, evidence: Evidence) -> Judgement:
+    tolerance, proba = max(own.tolerance for own in brief.requirements), proba_of(evidence)
+    if brief.ways[0][0] != ROWS:
+        return Judgement(None, np.zeros(0), proba)
+    if best is None:
+        return Judgement(*Selections((), tolerance).judged(evidence), proba)
+    only_accuracy = {own.name for own in brief.requirements} == {ACCURACY}
+    return Judgement(*best.judged(evidence, tolerance, with_proba=not only_accuracy))
+
+
+def weighed(
+    proba: Cells, cuts: Floats, target: float, ancestry: Ancestry | None
+) -> tuple[Cells, Floats]:
+    """The tags, and the expected cost of their errors.
+
+    A wrong tag costs 1, and any tag earns the errors that the precision allows. A miss costs what
+    makes the two equal at the cut.
+    """
+    tags, misses = (
+        compare(np.greater, proba, np.zeros(proba.shape[0], dtype=int), cuts[None]),
+        target / cuts - 1,
+    )
+
+    def of_block(block: Cells) -> Floats:
+        own = packed(block, misses[block.indices]) if sparse.issparse(block) else misses
+        return np.asarray(np.minimum(target - packed(block), own * packed(block)).sum(axis=1))
+
+    return ancestry.lifted(tags) if ancestry else tags, in_blocks(of_block, proba)
+
+
+class Triage(ThresholdRule):
+    """It promises its brief about plain counts over all rows, whatever their groups."""
+
+    plan: Plan
+    ancestry: Ancestry | None
+    adds_up_groups = has_own_level = True
+
+    def sweeps(self, evidence: Evidence) -> list[Sweep]:
+        proba = proba_of(evidence)
+        return [sweep_of(own.way, proba, -own.steps[-1]) for own in self.plan.paths]
+
+    def decided(self, answer: Answer) -> Sweep:
+        """The tags that are applied, and 1 for each row or cell that goes to a person."""
+        if isinstance(answer, Selection):
+            return Sweep(as_sparse(answer.cells > 0.5), 1.0 - answer.selected)
+        return Sweep(as_sparse(answer > 0), 1.0 * (answer < 0))
+
+    def decided_at(self, limits: Floats, evidence: Evidence, sweeps: list[Sweep]) -> Sweep:
+        return self.decided(self.decide(evidence, np.zeros(len(evidence), int), limits[None], None))
+
+    @property
+    def settings(self) -> dict[str, object]:
+        return {}
+
+    @property
+    def is_nested(self) -> bool:
+        return False
+
+    @property
+    def requirements(self) -> tuple[Requirement, ...]:
+        """For a budget, the accuracy that it signs."""
+        own = self.plan.brief.requirements
+        return (
+            (attrs.evolve(own[0], target=round(1 - cast(float, self.level), 9)),)
+            if self.plan.brief.is_budget
+            else own
+        )
+
+    def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
+        plan, sweeps = self.plan, self.sweeps(evidence)
+        units = np.random.default_rng(0).permutation(rows.group_numbers.max() + 1)[
+            rows.group_numbers
+        ]
+        outlooks, curves, sizes = [], [], np.bincount(units)
+        for path, sweep in zip(plan.paths, sweeps, strict=True):
+            tallies = path.tallies(sweep, rows, units)
+            outlooks.append(path.outlook(tallies, sweep, rows, np.ones((1, len(sizes)))))
+            curves.append(path.curves(tallies, outlooks[-1]))
+
+        def result(ends: list[int]) -> tuple[Floats, Sweep, float, float]:
+            limits = plan.limits(ends, self.label_names, self.ancestry)
+            if plan.is_idle(ends):
+                return limits, Sweep(sweeps[0].tags, np.ones(rows.n_rows)), 1.0, 1.0
+            own = (decided := self.decided_at(limits, evidence, sweeps)).figures
+            reviewed = np.bincount(units, own if own.ndim == 1 else own.mean(axis=1))
+            return limits, decided, *_review_shares(reviewed, sizes)
+
+        signed, steps = 0.0, plan.paths[0].steps
+        if plan.brief.is_budget:
+            budget = plan.brief.review or 0
+            ends = [
+                bisect_left(range(len(steps) - 1), True, key=lambda i: result([i])[3] <= budget)
+            ]
+            # Its rows choose the step, so every step gets a share of the confidence.
+            signed = _least_level(curves[0][0], ends[0], plan.brief.error_rate / len(steps))
+            ends = ends if signed < 1 else [-1]
+        else:
+            ends = [path.tested(own) for path, own in zip(plan.paths, curves, strict=True)]
+        limits, decided, share, most = result(ends)
+        tallies = [
+            Requirement(name, 0).tally(decided, rows, _DECIDED, 0 * units)
+            for name in (PRECISION, RECALL)
+        ]
+        expected, doubts = np.array([own.at(0) for own in tallies])[..., 0], np.zeros(0)
+        if plan.paths[0].way == ROWS:
+            shuffled = np.random.default_rng(0).permutation(rows.n_rows)
+            one_each = shuffled[np.unique(units[shuffled], return_index=True)[1]]
+            doubts = np.sort(np.searchsorted(steps, sweeps[0].figures[one_each])).astype(float)
+        found = limits, tuple(ends), tuple(outlooks), rows.n_rows, share, most, expected
+        return Certificate(*found, signed * (signed < 1), doubts)
+
+    def approve(self, calibration: Strata) -> None:
+        advice.require_result(self.plan, calibration, len(self.label_names))
+
+    def summary(self, calibration: Strata) -> list[str]:
+        return advice.summary(self.plan, calibration, len(self.label_names))
+
+    def forecast(self, calibration: Strata, rows: Floats) -> Floats:
+        scales = rows / advice.n_labelled(self.plan, calibration)
+        return np.array(
+            [advice.foreseen(self.plan, calibration, len(self.label_names), s) for s in scales]
+        )
+
+    def line(self, calibrator: Summary) -> Line:
+        least = min(own.level for own in self.plan.brief.requirements)
+        needed = rows_for_confidence(min(least, 0.5), self.plan.brief.error_rate)
+        why = "the rows that certify cannot show the requirements"
+        if self.plan.is_idle(calibrator.ends):
+            outcome = "everything goes to a person"
+        elif min(calibrator.ends) < 0:
+            outcome, why = "no tag is applied without a person", "no threshold is precise enough"
+        else:
+            return Line(calibrator.limits)
+        return Line(calibrator.limits, [Shortage(outcome, calibrator.n_rows, needed, "rows", why)])
+
+    def runs(self, calibrator: Summary) -> list[Floats]:
+        """The steps crowd where the figures do."""
+        steps = np.concatenate([path.steps for path in self.plan.paths])
+        return [steps if self.plan.paths[0].way == ROWS else np.append(abs(steps), 1 - abs(steps))]
+
+    def table_form(self) -> TableForm:
+        return attrs.evolve(super().table_form(), takes_new_labels=False)
+
+    def obstacle_to_export(self) -> str | None:
+        return self.plan.obstacle
+
+    def promises(self, answer: Answer, rows: Rows) -> list[Promise]:
+        decided, promises = self.decided(answer), []
+        ceilings = np.concatenate([path.ceilings for path in self.plan.paths])
+        for own, ceiling in zip(self.requirements, ceilings, strict=True):
+            errors, totals = own.tally(decided, rows, _DECIDED, np.arange(rows.n_rows)).at(0)
+            ratio = Ratio(own.title, own.counted, totals, float(ceiling))
+            confidence = self.plan.brief.confidence
+            promises.append(
+                Promise(
+                    errors, own.level, confidence=confidence, is_binary=own.is_binary, ratio=ratio
+                )
+            )
+        return promises
+
+    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
+        verdicts = self.verdicts(answer)
+        return label_counts(verdicts > 0, None, rows) | {"n_shown": int((verdicts < 0).sum())}
+
+    def verdicts(self, answer: Answer) -> Cells:
+        """1, 0, or -1 for what a person decides."""
+        if not isinstance(answer, Selection):
+            return answer
+        return undecided(answer.labels, ~answer.selected)
+
+    def wording(self) -> Wording:
+        brief, parts = self.plan.brief, [own.statement for own in self.requirements]
+        parts[_SHOWN:] = [f"{len(parts) - _SHOWN:,} more labels keep their recall"] * (
+            len(parts) > _SHOWN
+        )
+        listed = ", ".join(parts[:-1]) + ", and " * (len(parts) > 1) + parts[-1]
+        statement = f"{sureness(brief.confidence)}, {listed}."
+        if brief.review is not None:
+            statement += (
+                f" On average, at most {percents(brief.review)} of all {brief.unit} go to a person."
+            )
+        words = SELECTION_WORDS if brief.unit == "rows" else VERDICT_WORDS
+        return attrs.evolve(words, statement=statement, measure="share", meaning="")
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class RowTriage(Triage, Selections):
+    plan: Plan
+    ancestry: Ancestry | None
+
+    def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
+        if self.plan.cuts is None:
+            cells, doubts, _ = judge(self.plan.brief, self.best, evidence)
+        else:
+            proba = (
+                judge(self.plan.brief, self.best, evidence).proba
+                if self.best
+                else proba_of(evidence)
+            )
+            cells, doubts = weighed(proba, self.plan.cuts, self._precision, self.ancestry)
+        return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
+
+    def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
+        if (cuts := self.plan.cuts) is None:
+            return Selections.judged_nodes(self, graph, proba)
+        op, tags = graph.op, graph.cast(graph.op("Greater", proba, cuts), float)
+        costs = op(
+            "Min", op("Sub", self._precision, proba), op("Mul", proba, self._precision / cuts - 1)
+        )
+        return graph.spread(tags, self.ancestry.upward) if self.ancestry else tags, graph.row_sums(
+            costs
+        )
+
+    @property
+    def _precision(self) -> float:
+        return self.plan.brief.target(PRECISION) or 1.0
+
+    def sweeps(self, evidence: Evidence) -> list[Sweep]:
+        cells, doubts = self.judged(evidence)
+        return [Sweep(as_sparse(cells > 0.5), doubts)]
+
+    def decided_at(self, limits: Floats, evidence: Evidence, sweeps: list[Sweep]) -> Sweep:
+        return Sweep(sweeps[0].tags, 1.0 * (sweeps[0].figures > limits.item()))
+
+
+@attrs.frozen(eq=False, kw_only=True)
+class TagTriage(Triage, Verdicts):
+    plan: Plan
+
+
+class ThresholdTriage(TagTriage):
+    """Whole rows, where thresholds alone meet the brief. Its answers are those of selection."""
+
+    def decide(
+        self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None
+    ) -> Selection:
+        verdicts = super().decide(evidence, index, limits, blank)
+        is_open = np.asarray((verdicts < 0).sum(axis=1)) > 0
+        doubts = Selections(()).judged(evidence, is_open)[1]
+        return Selection(~is_open, np.minimum(doubts, MOST_DOUBT), 1 * (verdicts > 0))
+
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        verdicts = super().nodes(graph, proba, limits, blank)
+        is_open = graph.op("Less", graph.op("ReduceMin", verdicts, [1], keepdims=0), 0.0)
+        Selections(()).nodes(graph, proba, [graph.op("Identity", [MOST_DOUBT])], is_open)
+        return graph.flags("Greater", verdicts, 0.0)
+
+    def sizes(self, answer: Selection, is_brief: bool = False) -> Sizes:
+        return Sizes.exactly(1 - answer.selected)
+
+    def table_form(self) -> TableForm:
+        return SelectionTable(self.label_names)
+
+
+def _review_shares(reviewed: Cells, sizes: Ints) -> tuple[float, float]:
+    """The share seen, and that with room for a new unit and for the luck of a few large groups."""
+    share, largest = reviewed.sum() / sizes.sum(), sizes.max()
+    noise = math.sqrt(np.square(reviewed - share * sizes).sum()) / sizes.sum() * (largest > 1)
+    room = reviewed.max() * (1 - share) / (sizes.sum() + largest)
+    return float(share), float(share + room + noise)
+
+
+def _least_level(curve: Curve, step: int, error_rate: float) -> float:
+    """The lowest error, in tenths of a percent, that the test shows at this step."""
+
+    def passes(thousandths: int) -> bool:
+        level = thousandths / 1000
+        exact = curve.least_p_values(level)[step]
+        return bool(
+            max(exact, curve.p_value(step, level, error_rate) if curve.units else 0) <= error_rate
+        )
+
+    return bisect_left(range(1000), True, 1, key=passes) / 1000

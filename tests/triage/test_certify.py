@@ -1,0 +1,279 @@
+"""`certify` meets what is required with little review, or says what would do."""
+
+import re
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+
+from labelsure import (
+    DriftMonitor,
+    GuaranteeError,
+    GuaranteeWarning,
+    Policy,
+    TriageClassifier,
+    certify,
+    load,
+    save,
+)
+from labelsure_plugins import Constrained, Hierarchy
+from samples import fair_scores, problem
+
+P, Y = fair_scores(24_000)
+OLD, NEW, NAMES = slice(4000), slice(4000, None), [*"abcd"]
+AS_GIVEN = {"recalibrator": None, "measure": None, "label_names": NAMES}
+BOTH = {"precision": 0.96, "recall": 0.96}
+BRIEFS = [
+    BOTH,
+    BOTH | {"label_recall": {"b": 0.985}},
+    {"precision": 0.96},
+    {"recall": 0.96},
+    {"label_recall": 0.95},
+    {"accuracy": 0.9},
+    {"accuracy": 0.99, "tolerance": 1, "recall": 0.95},
+    {"precision": 0.8, "recall": 0.8, "review": 0},
+    {"review": 0.2},
+]
+every_brief = pytest.mark.parametrize("required", BRIEFS, ids=str)
+every_unit = pytest.mark.parametrize("unit", ["rows", "tags"])
+
+
+def figures(answer, truth, tolerance=0):
+    skips = (answer >= 0).all(axis=1)
+    return {
+        "precision": truth[answer > 0].mean(),
+        "recall": (answer[truth > 0] != 0).mean(),
+        "accuracy": ((answer != truth).sum(axis=1)[skips] <= tolerance).mean(),
+        "label_recall": dict(
+            zip(NAMES, (truth * (answer != 0)).sum(0) / truth.sum(0), strict=False)
+        ),
+        "rows": 1 - skips.mean(),
+        "tags": (answer < 0).mean(),
+    }
+
+
+@every_unit
+@every_brief
+def test_each_requirement_is_met_on_new_rows_and_one_is_nearly_spent(required, unit):
+    policy = certify(P[OLD], Y[OLD], unit=unit, **AS_GIVEN, **required)
+    seen = figures(policy.model.predict(P[NEW]), Y[NEW], required.get("tolerance", 0))
+    room = [
+        seen[name] - required[name]
+        for name in required.keys() & BOTH.keys() | required.keys() & {"accuracy"}
+    ]
+    if own := required.get("label_recall"):
+        own = own if isinstance(own, dict) else dict.fromkeys(NAMES, own)
+        room += [seen["label_recall"][name] - target for name, target in own.items()]
+    if required.keys() == {"review"}:
+        assert seen[unit] == pytest.approx(0.19, abs=0.02)
+        room.append(seen["accuracy"] - (1 - policy.significance_))
+    assert min(room) > -0.003
+    assert min(room) < (0.1 if "review" in required else 0.04)
+    if len(required) == 1 and "accuracy" not in required and "review" not in required:
+        assert seen["rows"] == 0
+    assert ("selected" in policy.predict(P[:2])) == (unit == "rows")
+
+
+@pytest.mark.filterwarnings("ignore:Everything goes to a person in stratum")
+@every_unit
+@every_brief
+def test_its_file_and_its_graph_give_its_answers(required, unit, tmp_path):
+    scores, ward = (P**0.5).astype(np.float32), np.arange(len(P)) % 2
+    options = {"recalibrator": "stacked", "measure": None, "strata": ward[:6000]}
+    policy = certify(scores[:6000], Y[:6000], unit=unit, label_names=NAMES, **options, **required)
+    new, strata = np.vstack([scores[-2000:], np.zeros((1, 4), np.float32)]), ward[-2001:]
+    save(policy, tmp_path / "policy")
+    frame = policy.predict(new, strata=strata)
+    assert (loaded := load(tmp_path / "policy")).predict(new, strata=strata).equals(frame)
+    assert str(loaded) == str(policy)
+    assert (policy.model.predict(new, strata=strata)[-1] == -1).all()
+    policy.to_onnx(tmp_path / "graph")
+    session = onnxruntime.InferenceSession(tmp_path / "graph")
+    given = {"probabilities": new, "strata": strata.astype(str).astype(object)}
+    assert np.array_equal(session.run(["labels"], given)[0], frame[NAMES])
+    for name in {"selected", "doubt"} & set(frame):
+        assert np.allclose(session.run([name], given)[0], frame[name])
+
+
+@every_unit
+@every_brief
+def test_sparse_scores_give_the_answers_of_the_same_dense_ones(required, unit):
+    cut = P * (P > 1e-3)
+    dense, stored = (
+        certify(convert(cut[OLD]), Y[OLD], unit=unit, **AS_GIVEN, **required).model.predict(
+            convert(cut[-3000:])
+        )
+        for convert in (np.asarray, sparse.csr_array)
+    )
+    assert (dense != stored.toarray()).any(axis=1).mean() < 0.01
+
+
+def test_the_same_rows_give_the_same_policy_and_it_says_what_it_is():
+    first, second = (certify(P[OLD], Y[OLD], review=0.6, **BOTH) for _ in range(2))
+    assert first.predict(P[NEW]).equals(second.predict(P[NEW]))
+    text = str(first)
+    assert text.startswith("With 90% confidence, at least 96% of the tags applied without a person")
+    expected = float(re.search(r"Expect to review ([\d.]+)% of the rows", text)[1]) / 100
+    assert expected == pytest.approx(1 - first.predict(P[NEW])["selected"].mean(), abs=0.03)
+    assert "What binds is the" in text
+    assert "picked recalibrator=None, measure=None" in text
+
+
+class Spy:
+    """A third party's measure, which knows that the last label copies the first."""
+
+    def __init__(self, seen):
+        self.seen = seen
+
+    def fit(self, evidence, Y):
+        self.seen.update(map(bytes, evidence.X))
+
+    def score(self, evidence, Y):
+        own = np.where(Y, evidence.proba, 1 - evidence.proba)[:, :3]
+        return -np.log(own + 1e-9).sum(axis=1) + 50 * (Y[:, 0] != Y[:, 3])
+
+    def __deepcopy__(self, memo):
+        return Spy(self.seen)
+
+
+def test_a_listed_plugin_takes_part_and_never_sees_a_row_that_certifies(tmp_path):
+    truth, seen = np.column_stack([Y[:, :3], Y[:, 0]]), set()
+    policy = certify(
+        P[:2000], truth[:2000], accuracy=0.7, measure=[None, Spy(seen)], recalibrator=None
+    )
+    assert "measure='Spy'" in str(policy)
+    assert len(seen) + policy.model.calibration_.n_used == 2000
+    with pytest.raises(ValueError, match=r"recalibrator=None, measure=None.* from [\d.]+% to"):
+        policy.to_onnx(tmp_path / "graph")
+
+
+def test_skewed_scores_get_the_recalibrator():
+    skewed = P ** np.array([0.1, 0.2, 4, 8])
+    assert "'stacked'" in str(certify(skewed[OLD], Y[OLD], unit="tags", **BOTH))
+
+
+@pytest.mark.parametrize(
+    ("required", "message"),
+    [
+        ({}, "Say what you require"),
+        ({"precision": 95}, "Write 95% as 0.95"),
+        ({"recall": 1.0}, "No sample can show 100%"),
+        ({"review": 20}, "review must be"),
+        ({"label_recall": {"z": 0.9}}, "names 'z', and the labels are 'a'"),
+        ({"label_recall": [0.9, 0.9]}, "each of the 4 labels"),
+        ({"precision": 0.9, "tolerance": 1}, "give accuracy too"),
+        ({"precision": 0.9, "unit": "cells"}, "unit must be"),
+        ({"recall": 0.9, "measure": "euclidean"}, "A measure ranks whole rows"),
+        ({"recall": 0.9, "calibration_size": "out-of-fold"}, "the rows that chose the rule"),
+    ],
+)
+def test_a_bad_call_is_refused(required, message):
+    with pytest.raises(ValueError, match=message):
+        certify(P[:500], Y[:500], **AS_GIVEN | required)
+
+
+@every_unit
+@pytest.mark.parametrize(
+    ("n_rows", "required", "binding"),
+    [
+        (4000, BOTH | {"review": 0.02}, "precision|recall"),
+        (4000, BOTH | {"review": 0}, "precision|recall"),
+        (400, {"precision": 0.9, "label_recall": {"c": 0.99}}, "recall of 'c'"),
+        (600, {"accuracy": 0.985}, "accuracy"),
+    ],
+)
+def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
+    with pytest.raises(GuaranteeError, match=f"^The ({binding}) of") as refusal:
+        certify(P[:n_rows], Y[:n_rows], unit=unit, **AS_GIVEN, **required)
+    cures = str(refusal.value).partition("What would do: ")[2].removesuffix(".").split("; or ")
+    assert cures[0]
+    for cure in cures:
+        rows = re.match(r"about ([\d,]+) labelled rows", cure)
+        changes = (
+            {}
+            if rows
+            else eval(f"dict({cure.replace(' with', ',').replace('some review', 'review=None')})")
+        )
+        own = slice(int(rows[1].replace(",", "")) if rows else n_rows)
+        certify(P[own], Y[own], unit=unit, **AS_GIVEN, **required | changes)
+
+
+def test_with_groups_the_promise_and_the_budget_count_all_rows():
+    hard = np.argsort(-(P * (1 - P)).sum(axis=1))
+    patient = np.arange(len(P))
+    patient[hard[:8000]] = len(P) + np.arange(8000) % 800  # Large groups have the hard rows.
+    old = patient % 2 == 0
+    policy = certify(P[old], Y[old], groups=patient[old], review=0.2, **AS_GIVEN)
+    seen = figures(policy.model.predict(P[~old]), Y[~old])
+    assert 0.16 < seen["rows"] < 0.21
+    assert 0 < seen["accuracy"] - (1 - policy.significance_) < 0.15
+    assert "counts once" not in str(policy)
+
+
+def test_it_is_renewed_on_fair_rows_only_and_keeps_its_requirements():
+    policy = certify(P[OLD], Y[OLD], spot_check=0.1, **AS_GIVEN, **BOTH)
+    accepted = policy.predict(P[4000:8000])["selected"].to_numpy()
+    with pytest.raises(GuaranteeError, match="no fair sample"):
+        policy.calibrate(P[4000:8000][accepted], Y[4000:8000][accepted])
+    with pytest.raises(GuaranteeError, match="that fit trained on"):
+        policy.calibrate(P[OLD], Y[OLD])
+    with pytest.raises(GuaranteeError, match="cannot be shown"):
+        policy.calibrate(P[4000:4020], Y[4000:4020])
+    assert policy.calibrate(P[4000:16_000], Y[4000:16_000]).model.calibration_.n_used == 12_000
+    assert figures(policy.model.predict(P[16_000:]), Y[16_000:])["precision"] > 0.955
+    assert DriftMonitor(policy).fit(P[16_000:17_000]).update(P[17_000:18_000] / 2).alarm_
+    with pytest.raises(ValueError, match="takes no significance"):
+        Policy(policy.model, 0.2)
+    with pytest.raises(NotFittedError, match="requirements have changed"):
+        policy.model.set_params(recall=0.5).predict(P[:1])
+
+
+@every_unit
+def test_a_stratum_that_is_too_small_goes_to_a_person(unit):
+    ward = np.where(np.arange(4000) < 20, "small", "large")
+    policy = certify(P[OLD], Y[OLD], strata=ward, unit=unit, **AS_GIVEN, **BOTH)
+    with pytest.warns(GuaranteeWarning, match="goes to a person in stratum 'small'"):
+        answer = policy.model.predict(P[NEW][:99], strata=["small", "new", "large"] * 33)
+    assert (answer[0::3] == -1).all()
+    assert (answer[1::3] == -1).all()
+    assert (answer[2::3] >= 0).any()
+
+
+@every_unit
+def test_no_answer_contradicts_a_hierarchy(unit):
+    space = Hierarchy({"a": "ab", "b": "ab", "c": [], "d": []})
+    required = {"precision": 0.9, "label_recall": {"a": 0.99}}
+    policy = certify(P[OLD], Y[OLD], label_space=space, unit=unit, **AS_GIVEN, **required)
+    frame = policy.predict(P[NEW]).replace(-1, 0.5)
+    assert (frame["ab"] >= frame[["a", "b"]].max(axis=1)).all()
+
+
+def test_another_label_space_is_kept_through_a_measure():
+    truth = Y * (Y.cumsum(axis=1) == 1)
+    policy = certify(
+        P[:1500], truth[:1500], label_space=Constrained(0, 1), precision=0.8, recall=0.8
+    )
+    assert policy.predict(P[-500:]).iloc[:, :4].sum(axis=1).max() == 1
+
+
+@every_unit
+def test_unknown_labels_count_for_nothing(unit):
+    hidden = np.where(np.random.default_rng(0).random(Y.shape) < 0.1, np.nan, Y)
+    hidden[:, 0] = Y[:, 0]
+    policy = certify(P[OLD], hidden[OLD], missing_labels="ignore", unit=unit, **AS_GIVEN, **BOTH)
+    assert 0.957 < figures(policy.model.predict(P[NEW]), Y[NEW])["precision"] < 0.99
+
+
+def test_the_estimator_takes_features_and_a_classifier():
+    X, truth, _ = problem(5000)
+    model = TriageClassifier(LogisticRegression(), precision=0.75, recall=0.85, unit="tags")
+    model = clone(model).fit(pd.DataFrame(X[:2500]), truth[:2500])
+    seen = figures(model.predict(X[2500:]), truth[2500:])
+    assert seen["precision"] > 0.74
+    assert seen["recall"] > 0.84
+    assert 0 < model.score(X[2500:], truth[2500:]) < 1
