@@ -152,7 +152,8 @@ def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
 
 
 def _more_rows(plan: Plan, calibration: Strata, n_labels: int, binding: Requirement) -> list[str]:
-    for scale in (own for own in _SCALES if _would_do(plan, calibration, n_labels, own)):
+    """Twice as cautious, since few rows may by luck have shown few errors."""
+    for scale in (own for own in _SCALES if _would_do(plan, calibration, n_labels, _CAUTION * own)):
         now = n_labelled(plan, calibration)
         more = "" if binding.label is None else f", or {scale:.1f} times as many positives"
         return [f"about {float(f'{scale * now:.2g}'):,.0f} labelled rows in place of {now:,}{more}"]

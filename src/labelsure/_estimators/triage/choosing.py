@@ -82,6 +82,7 @@ def choose(
         obstacle = f"Its scorer, {best.candidate}, has no ONNX graph. " + _instead(
             brief, best, entries
         )
+    report(f"picked {best.candidate}")
     last = attrs.evolve(parts, measure=best.candidate.measure)
     plan = attrs.evolve(
         best.plan, n_training=training.n_rows, picked=str(best.candidate), obstacle=obstacle
