@@ -150,6 +150,9 @@ class Strata:
                 f"This model's strata have {self.n_columns} columns, so pass them all."
             )
         bands = None if self.edges is None or proba is None else bands_of(proba, self.edges)
+        if strata is None and bands is None:
+            found = [self.calibrators.get(None) or self.empty]
+            return Assignment([None], np.zeros(n_rows, dtype=np.int64), found)
         names, indices = list[str | None](), []
         for keys in partings(strata, not self.n_columns, bands):
             indices.append(len(names) + keys.index if keys else np.zeros(n_rows, dtype=np.int64))

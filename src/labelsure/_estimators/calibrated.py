@@ -77,7 +77,7 @@ class Calibrated:
 
     def at(self, level: Levels | None = None, **options: Any) -> "Calibrated":
         """With its rule at this level. The last one is kept, with the limits that it has found."""
-        if not ((last := self._last[0]) and is_same(last[0], (level, options))):
+        if not ((last := self._last[0]) and is_same(last[0], level) and last[1] == options):
             if level is not None and self.rule.has_own_level:
                 raise ValueError(
                     "This model answers at the requirements that it was fitted for, so it takes "
@@ -86,11 +86,11 @@ class Calibrated:
             level = copy.deepcopy(level)
             own: dict[str, Any] = {} if level is None else {"level": level}
             rule = attrs.evolve(self.rule, **own | options)
-            last = self._last[0] = (level, options), attrs.evolve(self, rule=rule)
-        return last[1]
+            last = self._last[0] = level, options, attrs.evolve(self, rule=rule)
+        return last[2]
 
     @cached_property
-    def _last(self) -> list[tuple[object, "Calibrated"] | None]:
+    def _last(self) -> list[tuple[object, object, "Calibrated"] | None]:
         return [None]
 
     @cached_property
@@ -141,7 +141,9 @@ class Calibrated:
 
     def strata_of(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
         """Those given, or else those in X's own columns, under the names that the model knows."""
-        if strata is None and (strata := self.schema.strata_in(X)) is None:
+        if strata is None and self.schema.strata:
+            strata = self.schema.strata_in(X)
+        if strata is None:
             return None
         require_same_order(row_index(X), strata=strata)
         known = self.calibration.calibrators if self.calibration else {}

@@ -86,6 +86,9 @@ def compare(rule: Callable[..., Cells], proba: Cells, strata: Ints, *limits: Flo
 
     Each limit is (strata, d) or (strata, 1), and `strata` gives each row's line of it.
     """
+    if isinstance(proba, np.ndarray) and len(proba) == 1:  # A service's usual call.
+        line = [t[strata[0] if len(t) > 1 else 0] for t in limits]
+        return rule(proba.astype(np.float64, copy=False), *line).astype(np.int64)
     if not sparse.issparse(proba):
         answer = np.empty(proba.shape, dtype=np.int64)
         for rows in row_blocks(proba):
