@@ -65,6 +65,15 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
+def share(text: str) -> float:
+    return level(text) if float(text) else 0
+
+
+def label_target(text: str) -> tuple[str, float]:
+    name, _, target = text.rpartition("=")
+    return name, level(target)
+
+
 def confidence(text: str) -> float | str:
     return "none" if text.lower() == "none" else level(text)
 
@@ -90,14 +99,18 @@ def jobs(text: str) -> int:
 def kind(text: str) -> str:
     from labelsure._storage.schema import estimators  # Slow, so only where it is needed.
 
-    if text not in estimators():
-        raise argparse.ArgumentTypeError(f"must be one of {', '.join(estimators())}, got {text}")
+    kinds = [name for name in estimators() if name != "triage"]  # That is `certify`.
+    if text not in kinds:
+        raise argparse.ArgumentTypeError(f"must be one of {', '.join(kinds)}, got {text}")
     return text
 
 
 _REPEATED = {"action": "append", "default": []}
-_MODEL = "MODEL", "a file from labelsure fit"
+_MODEL = "MODEL", "a file from labelsure certify or fit"
 _OUTPUT = "-o --output MODEL", "the model file to write"
+_FEATURES = "--features A,B,C", "the columns to use (default: all the others)", names
+_SEED = "--seed SEED", "fixes the random choices (default: 0)", int
+_SPOT_CHECK = "--spot-check SHARE", "flag this share of all rows at random, for checking", level
 _FAIR_SAMPLE = "the rows were drawn at random, though their mix of easy and hard ones has changed"
 
 
@@ -118,6 +131,24 @@ def parser() -> Parser:
         sub.add("--json", "print JSON (for predict, JSON Lines)")
         sub.add("--traceback", "show where an error came from")
         return sub.add
+
+    add = command(
+        "saving:certify",
+        "Say what you require, and save the policy that meets it with the least review.",
+        "scores.csv --labels truth.csv --precision 0.95 --recall 0.9 -o policy.labelsure",
+    )
+    add("DATA", "a file of your model's probabilities, for rows that it was not trained on")
+    add("-o --output POLICY", "the policy file to write", required=True)
+    _requirement_options(add)
+    add(*_SPOT_CHECK)
+    chosen = "auto (the default), none, or several names to choose from"
+    add("--recalibrator NAME...", f"what adjusts the probabilities first: {chosen}")
+    add("--measure NAME...", f"what scores a whole label-set: {chosen}")
+    add(*_SEED, default=0)
+    _hierarchy_options(add)
+    _label_options(add)
+    add(*_FEATURES)
+    _reading_options(add)
 
     add = command(
         "evaluate",
@@ -231,6 +262,31 @@ def parser() -> Parser:
     return root
 
 
+def _requirement_options(add: Callable[..., None]) -> None:
+    add("--precision SHARE", "of the tags applied without a person, this share is true", level)
+    add("--recall SHARE", "of the true tags, this share is applied or shown to a person", level)
+    add(
+        "--label-recall NAME=SHARE",
+        "the same for one label; repeat it for others, or give one number for every label",
+        label_target,
+        **_REPEATED,
+    )
+    add("--accuracy SHARE", "of the rows that skip review, this share is right", level)
+    add("--tolerance N", "wrong labels that a right row may have (default: 0)", int, default=0)
+    add(
+        "--review SHARE",
+        "at most this share goes to a person, and 0 means nobody; alone, it is the budget to spend",
+        share,
+    )
+    add("--unit {rows,tags}", "what a person checks (default: rows)", default="rows")
+    add("--confidence CHANCE", "that all of these hold (default: 0.9)", level, default=0.9)
+
+
+def _hierarchy_options(add: Callable[..., None]) -> None:
+    add("--hierarchy FILE", "labels' parents: a table, OBO, Mulan XML or ARFF")
+    add("--hierarchy-separator TEXT", "for labels that are paths: / in animal/cat")
+
+
 def _model_options(add: Callable[..., None]) -> None:
     kinds = (
         "the kind of answer: regions (the default) or rakel list the label-sets that may be true; "
@@ -239,8 +295,7 @@ def _model_options(add: Callable[..., None]) -> None:
     )
     add("--kind KIND", kinds, kind, default="regions")
     add("--label-space NAME", "the label-sets to consider (default: all of them)")
-    add("--hierarchy FILE", "labels' parents: a table, OBO, Mulan XML or ARFF")
-    add("--hierarchy-separator TEXT", "for labels that are paths: / in animal/cat")
+    _hierarchy_options(add)
     add(
         "--recalibrator NAME",
         f"adjusts the probabilities first, such as {RECALIBRATOR}; not for regions or rakel",
@@ -281,7 +336,7 @@ def _policy_options(add: Callable[..., None]) -> None:
         "for selective: the share of rows to review, in place of --significance",
         level,
     )
-    add("--spot-check SHARE", "flag this share of all rows at random, for a person to check", level)
+    add(*_SPOT_CHECK)
 
 
 def _level_options(add: Callable[..., None]) -> None:
@@ -320,8 +375,8 @@ def _training_options(add: Callable[..., None]) -> None:
         "the classifier to train: see labelsure plugins (default: a forest, or for free text "
         "TF-IDF)",
     )
-    add("--features A,B,C", "the columns to use (default: all the others)", names)
-    add("--seed SEED", "fixes the random choices (default: 0)", int, default=0)
+    add(*_FEATURES)
+    add(*_SEED, default=0)
     _reading_options(add)
 
 

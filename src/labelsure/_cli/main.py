@@ -1,9 +1,11 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
+import ast
 import io
 import os
 import pkgutil
 import re
+import shlex
 import sys
 import threading
 import warnings
@@ -17,8 +19,11 @@ _INPUTS = "data", "labels", "hierarchy", "levels"
 _OUTPUTS = "output", "html", "state", "plot"
 # How the library's refusals name the arguments of Python.
 _ARGUMENT = re.compile(
-    r"(?<= )((significance|review|calibration_size)=\S+|strata=(?!\w| \())|(?<=Give )significance"
+    r"(?<!\S)((significance|review|calibration_size|precision|recall|accuracy|tolerance|unit"
+    r"|recalibrator|measure)=\S+|strata=(?!\w| \()|label_recall(?= ))|(?<=Give )significance"
 )
+_REDUNDANT = re.compile(r" \(--recalibrator[^)]*\)|,(?= measure=)")  # Once those are flags.
+_LABEL_RECALL = re.compile(r"""label_recall=(\{(['"]).*?\2: [\d.]+\})""")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -50,7 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.traceback:
             raise
         expected = isinstance(error, ValueError | OSError | ImportError)
-        message = _ARGUMENT.sub(_as_flag, _one_line(error if expected else repr(error)))
+        message = _REDUNDANT.sub("", _one_line(error if expected else repr(error)))
+        message = _LABEL_RECALL.sub(_as_label_flag, _ARGUMENT.sub(_as_flag, message))
         print(f"labelsure: error: {message}", file=sys.stderr)
         return 1
     return status or 0
@@ -68,7 +74,14 @@ def _require_new_outputs(arguments: Namespace) -> None:
 
 
 def _as_flag(argument: re.Match[str]) -> str:
-    return "--" + argument[0].replace("_", "-").replace("=", " ").replace('"', "").rstrip()
+    name, _, value = argument[0].partition("=")
+    value = re.sub("['\"]", "", value).replace("None", "none")
+    return f"--{name.replace('_', '-')} {value}".rstrip()
+
+
+def _as_label_flag(argument: re.Match[str]) -> str:
+    [(label, target)] = ast.literal_eval(argument[1]).items()
+    return f"--label-recall {shlex.quote(f'{label}={target}')}"
 
 
 def _one_line(message: object) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import NOT_NESTED
+from labelsure._estimators.triage.estimator import TriageClassifier
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
 from labelsure._policy.policy import Policy, model_in
@@ -23,6 +24,9 @@ _PARAMETERS = (
     "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
     "confidence", "calibration_size", "missing_labels", "search_budget", "difficulty_bands",
 )  # fmt: skip
+_REQUIREMENTS = "precision", "recall", "label_recall", "accuracy", "review"
+_SETTINGS = "tolerance", "unit", "confidence", "label_space", "missing_labels"
+_LEVEL_FLAGS = "significance", "false_alarms", "levels", "review"
 
 
 def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
@@ -52,11 +56,36 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
 
 
+def with_requirements(arguments: Namespace) -> TriageClassifier:
+    given = {name: getattr(arguments, name) for name in _REQUIREMENTS}
+    targets = dict(arguments.label_recall)
+    if len(targets) < len(arguments.label_recall) or ("" in targets and len(targets) > 1):
+        raise ValueError("--label-recall takes one number for all labels, or each label once.")
+    given["label_recall"] = targets.get("", targets or None)
+    if all(value is None for value in given.values()):
+        raise ValueError(
+            "Say what you require: --precision, --recall, --label-recall, --accuracy or --review."
+        )
+    for kind in "recalibrator", "measure":
+        if (named := getattr(arguments, kind)) not in (None, ["auto"]):
+            choices = [None if name.lower() == "none" else name for name in named]
+            given[kind] = choices if len(choices) > 1 else choices[0]
+    given |= {name: value for name in _SETTINGS if (value := getattr(arguments, name))}
+    return TriageClassifier(random_state=arguments.seed, **given)
+
+
 def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
     """What the file holds, and the model in that."""
     model = model_in(held := load(arguments.model))
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
+    flags = [name for name in _LEVEL_FLAGS if getattr(arguments, name, None)]
+    if isinstance(model, TriageClassifier) and (flags or arguments.command == "tradeoff"):
+        what = f"--{flags[0].replace('_', '-')}" if flags else "tradeoff"
+        raise ValueError(
+            f"{arguments.model} was certified for its own requirements, so {what} does not apply. "
+            "For others, run labelsure certify again."
+        )
     if getattr(arguments, "missing_labels", None):
         model.set_params(missing_labels=arguments.missing_labels)
     if "n_jobs" in model.get_params(deep=False):

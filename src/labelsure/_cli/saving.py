@@ -1,4 +1,4 @@
-"""The commands that write a model: `fit`, `calibrate` and `export`."""
+"""The commands that write a model: `certify`, `fit`, `calibrate` and `export`."""
 
 import json
 from argparse import Namespace
@@ -8,25 +8,40 @@ import attrs
 import numpy as np
 
 from labelsure._cli.later import labelled
-from labelsure._cli.models import Held, fitted, significance, unfitted
+from labelsure._cli.models import Held, fitted, significance, unfitted, with_requirements
 from labelsure._cli.reading import read_hierarchy, training_data
+from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._policy.policy import Policy, model_in, served
 from labelsure._runtime.progress import showing
 from labelsure._storage.archive import save
+from labelsure.datasets import Dataset
+
+
+def certify(arguments: Namespace) -> None:
+    vars(arguments).update(probabilities=True, classifier=None, label_space=None)
+    read_hierarchy(arguments)
+    _fit(arguments, model := with_requirements(arguments))
+    save(policy := Policy(model, spot_check=arguments.spot_check or 0), arguments.output)
+    facts = {"model": arguments.output, "labels": model.label_names_, "policy": str(policy)}
+    print(json.dumps(facts) if arguments.json else f"Saved {arguments.output}.\n{policy}")
+
+
+def _fit(arguments: Namespace, model: CalibratedEstimator) -> Dataset:
+    with showing(f"reading {arguments.data}") as status:
+        data, keys, facts = training_data(arguments, model)
+        status.text = f"fitting {data.Y.shape[0]:,} rows"
+        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
+    form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
+    model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
+    model.feature_names_in_ = np.array(columns, dtype=object)
+    return data
 
 
 def fit(arguments: Namespace) -> None:
     read_hierarchy(arguments)
-    model = unfitted(arguments, arguments.measure)
-    with showing(f"reading {arguments.data}") as status:
-        data, keys, facts = training_data(arguments, model)
-        status.text = f"fitting {(n_rows := data.Y.shape[0]):,} rows"
-        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
-        form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
-        model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
-        model.feature_names_in_ = np.array(columns, dtype=object)
-        status.text = f"writing {arguments.output}"
+    n_rows = (data := _fit(arguments, model := unfitted(arguments, arguments.measure))).Y.shape[0]
+    with showing(f"writing {arguments.output}"):
         save(held := _with_level(arguments, model), arguments.output)
     calibration = model.calibration_
     n_trained = n_rows - calibration.n_given if model.seen_.learnt else 0
@@ -75,7 +90,7 @@ def _announce(arguments: Namespace, held: Held, facts: dict[str, object], text: 
 
 def promise_of(held: Held) -> str:
     """For a policy, a line that says what it promises."""
-    return f"\nIt is a policy. {served(held).promise}" if isinstance(held, Policy) else ""
+    return f"\nIt is a policy. {held}" if isinstance(held, Policy) else ""
 
 
 def _with_level(arguments: Namespace, held: Held, is_renewed: bool = False) -> Held:
