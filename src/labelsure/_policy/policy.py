@@ -158,7 +158,8 @@ class Policy(BaseEstimator):
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)
-        return "\n".join([(model := served(self)).promise, *model.rule.summary(model.strata)])
+        model = served(self)
+        return "\n".join([model.promise, *model.rule.summary(model.strata)])
 
     def __attrs_post_init__(self) -> None:
         if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
