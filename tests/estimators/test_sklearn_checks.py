@@ -10,6 +10,7 @@ from labelsure import (
     RakelClassifier,
     RiskController,
     SelectiveClassifier,
+    TriageClassifier,
     VerdictClassifier,
 )
 from labelsure_plugins import PowersetForest
@@ -48,12 +49,16 @@ ESTIMATORS = [
     VerdictClassifier(RandomForestClassifier(3)),
     RiskController(RandomForestClassifier(3)),
     SelectiveClassifier(RandomForestClassifier(3)),
+    # The checks have so few rows that anything more would be refused.
+    TriageClassifier(
+        RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None, measure=None
+    ),
 ]
 
 
 def cannot_pass(model):
     own = WITH_PROBABILITIES if hasattr(model, "predict_proba") else {}
-    if isinstance(model, RiskController):
+    if isinstance(model, RiskController | TriageClassifier):
         own = own | {"check_classifier_multioutput": "predict keeps the risk, and does not round"}
     return CANNOT_APPLY | ONLY_FOR_THEIR_TARGETS | own
 

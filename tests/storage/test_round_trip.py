@@ -37,6 +37,7 @@ from labelsure import (
     RakelClassifier,
     RiskController,
     VerdictClassifier,
+    certify,
     load,
     save,
 )
@@ -93,6 +94,33 @@ def test_a_loaded_model_answers_and_calibrates_as_the_original(model, path):
         each.calibrate(new_P, new_Y, strata=np.arange(740) % 2, fair_sample=True)
     loaded = assert_survives(loaded, path, P[:2], strata=[1, 0])
     assert loaded.get_params().keys() == model.get_params().keys()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"precision": 0.9, "recall": 0.9, "recalibrator": ["stacked"]},
+        {"precision": 0.9, "label_recall": {"é": 0.9}, "unit": "tags"},
+        {"precision": 0.7, "recall": 0.7, "review": 0},
+        {"accuracy": 0.9, "measure": "likelihood"},
+        {"review": 0.3, "unit": "tags"},
+    ],
+    ids=str,
+)
+def test_a_loaded_certified_policy_answers_and_calibrates_as_the_original(options, path):
+    rng = np.random.default_rng(0)
+    scores = rng.beta(0.1, 0.2, (2, 2000, 3))
+    truth, wards = rng.random(scores.shape) < scores, np.arange(2000) % 2
+    options = {"recalibrator": None, "measure": None} | options
+    policy = certify(scores[0], truth[0], label_names=["a", "é", "c"], strata=wards, **options)
+    save(policy, path)
+    loaded = load(path)
+    assert str(loaded) == str(policy)
+    assert loaded.predict(scores[1], strata=wards).equals(policy.predict(scores[1], strata=wards))
+    for each in policy, loaded:
+        each.calibrate(scores[1], truth[1], strata=wards)
+    assert str(loaded) == str(policy)
+    assert loaded.predict(scores[0], strata=wards).equals(policy.predict(scores[0], strata=wards))
 
 
 @pytest.mark.parametrize(
