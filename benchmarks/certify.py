@@ -1,10 +1,11 @@
 """The review that `certify` needs with no option but the requirements, and what the test rows get.
 
-Arguments, if any, choose the cases whose line has one of them.
+Arguments, if any, choose the cases whose line has one of them. "forecast" tests `Policy.forecast`.
 """
 
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 
@@ -74,7 +75,27 @@ def line(case, required):
     return case, required, *means, picked, f"{(time.process_time() - start) / len(SEEDS):.1f}"
 
 
+def forecast_errors():
+    """The review that a quarter of the rows foresees for all, less the one that those need."""
+    for case, required in [
+        *CASES[:3],
+        ("ptbxl", {"accuracy": 0.85}),
+        ("yeast", {"precision": 0.8, "recall": 0.8}),
+    ]:
+        errors = []
+        for seed in SEEDS:
+            data, given, test, _ = parts(case, seed)
+            P, Y = data["P"], data["Y"]
+            with suppress(GuaranteeError):
+                few, every = (certify(P[own], Y[own], **required) for own in (given[::4], given))
+                needed = 1 - every.predict(P[test])["selected"].mean()
+                errors.append(few.forecast(len(given))["review"].item() - needed)
+        yield case, required, len(errors), f"{np.abs(errors).mean():.3f}", f"{np.mean(errors):.3f}"
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] == ["forecast"]:
+        sys.exit(print_table(["Data", "Required", "Seeds", "Off by", "Bias"], forecast_errors()))
     header = ["Data", "Required", "Rows reviewed", "Tags reviewed", "Tags applied", "Precision"]
     chosen = [own for own in CASES if any(word in str(own) for word in sys.argv[1:] or [""])]
     print_table(

@@ -16,9 +16,11 @@ from labelsure import (
     GuaranteeError,
     GuaranteeWarning,
     Policy,
+    RiskController,
     TriageClassifier,
     certify,
     load,
+    plots,
     save,
 )
 from labelsure_plugins import Constrained, Hierarchy
@@ -184,7 +186,7 @@ def test_a_bad_call_is_refused(required, message):
         (4000, BOTH | {"review": 0.02}, "precision|recall"),
         (4000, BOTH | {"review": 0}, "precision|recall"),
         (400, {"precision": 0.9, "label_recall": {"c": 0.99}}, "recall of 'c'"),
-        (600, {"accuracy": 0.985}, "accuracy"),
+        (300, {"accuracy": 0.96}, "accuracy"),
     ],
 )
 def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
@@ -277,3 +279,18 @@ def test_the_estimator_takes_features_and_a_classifier():
     assert seen["precision"] > 0.74
     assert seen["recall"] > 0.84
     assert 0 < model.score(X[2500:], truth[2500:]) < 1
+
+
+@every_unit
+def test_a_saved_policy_foresees_the_review_of_more_rows(unit, tmp_path):
+    options = {"unit": unit, **AS_GIVEN, **BOTH}
+    save(certify(P[:3000], Y[:3000], **options), tmp_path / "policy")
+    table = (policy := load(tmp_path / "policy")).forecast([3000, 18_000, 10**6])
+    larger = certify(P[:18_000], Y[:18_000], **options)
+    seen = figures(larger.model.predict(P[18_000:]), Y[18_000:])[unit]
+    assert table["review"][1] == pytest.approx(seen, rel=0.2)
+    assert table["review"][0] > table["review"][1] > table["review"][2] >= table["floor"][0] > 0
+    assert "As an estimate, 12,000 labelled rows" in str(policy)
+    assert plots.plot_forecast(policy).lines[0].get_xdata().tolist() == [3000, 6000, 12_000, 30_000]
+    with pytest.raises(ValueError, match="Only a policy from certify"):
+        Policy(RiskController("precomputed").fit(P, Y)).forecast(1000)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._calibration.strata import Assignment, Calibrator, Strata, Summary
 from labelsure._contracts.evidence import proba_of
@@ -113,6 +114,9 @@ class Rule(ABC):
     def summary(self, calibration: Strata) -> list[str]:
         """What a printed policy says after its promise."""
         return []
+
+    def forecast(self, calibration: Strata, rows: list[int]) -> pd.DataFrame:
+        raise ValueError("Only a policy from certify can foresee its review.")
 
     @abstractmethod
     def answer(self, evidence: Said, assignment: Assignment) -> Answer:

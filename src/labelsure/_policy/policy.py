@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import os
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
 from typing import Self
@@ -18,6 +19,7 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated, require_
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.selection.estimator import budget_of
 from labelsure._inputs.keys import read_keys
+from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
@@ -133,6 +135,27 @@ class Policy(BaseEstimator):
         model.calibrate(X, Y, strata=strata, groups=groups, fair_sample=fair_sample)
         self.terms_, self.model = _terms(self, model), model
         return self
+
+    def forecast(self, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
+        """For a policy from `certify`, the review to expect with that many labelled rows.
+
+        It is an estimate, with no guarantee. It takes the scores to stay as good as they are.
+
+        Parameters
+        ----------
+        rows : int or sequence of int, optional
+            All the labelled rows that `certify` would get. By default 1, 2, 4 and 10 times as
+            many as it had.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `rows`, `review` and `floor`. The last two are shares of the rows, or
+            of all tags. No number of rows gets under the floor: only a better model does.
+        """
+        own = served(self)
+        asked = [] if rows is None else np.atleast_1d(rows).tolist()
+        return own.rule.forecast(own.strata, [read_count(count, "rows") for count in asked])
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX graph that gives the same answers without labelsure. It needs `onnx`.

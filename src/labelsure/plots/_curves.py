@@ -8,6 +8,7 @@ import numpy as np
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.regions.estimator import RegionEstimator
 from labelsure._estimators.selection.estimator import SelectiveClassifier
+from labelsure._policy.policy import Policy
 from labelsure._reports.sampling_error import covered_distribution
 from labelsure._service.monitor import DriftMonitor
 from labelsure._tables.shapes import Data
@@ -134,6 +135,39 @@ def plot_tradeoff(
     ax.set(xlim=(0, 1), ylim=(0, 1.15 * ax.get_ylim()[1]))
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    return ax
+
+
+def plot_forecast(
+    policy: Policy, rows: Sequence[int] | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """The review to expect against the number of labelled rows, and its floor.
+
+    Parameters
+    ----------
+    policy : Policy
+        One from `certify`.
+    rows : sequence of int, optional
+        As in its `forecast`.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> from labelsure import certify
+    >>> P, draws = np.random.default_rng(0).random((2, 1000, 2))
+    >>> plot_forecast(certify(P, draws < P, accuracy=0.7, measure=None)).get_xlabel()
+    'labelled rows'
+    """
+    require_method(policy, "forecast", "plot_forecast", "Policy from certify")
+    table, ax = policy.forecast(rows).sort_values("rows"), axes(ax, 6.4, 3.8)
+    ax.plot(table["rows"], table["review"], marker="o", label="estimated review")
+    ax.axhline(table["floor"][0], color="grey", ls="--", label="floor, until the model is better")
+    ax.set(xlabel="labelled rows", ylabel=f"share of {policy.model.unit} reviewed", xscale="log")
+    ax.set(ylim=(0, 1.15 * ax.get_ylim()[1]), title="An estimate, with no guarantee")
+    ax.set_xticks(table["rows"], [f"{count:,}" for count in table["rows"]])
+    ax.minorticks_off()
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    ax.legend(frameon=False, loc="lower left")
     return ax
 
 

@@ -21,15 +21,17 @@ _BEST_FEW = 12
 def independent_doubts(proba: Cells, tolerance: int) -> Floats:
     """Minus the log probability of at most `tolerance` wrong labels, were they independent."""
     proba = packed(proba)
-    wrong = np.minimum(proba, 1 - proba)
-    odds, ways, total = wrong / (1 - wrong), np.ones_like(wrong), np.zeros(len(proba))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(tolerance):  # ways[:, j] sums the odds of so many errors before label j.
+    odds, total = np.minimum(proba, 1 - proba), np.zeros(len(proba))
+    odds /= 1 - odds
+    ways: Floats | float = 1.0
+    for _ in range(tolerance):  # ways[:, j] sums the odds of so many errors before label j.
+        with np.errstate(over="ignore", invalid="ignore"):
             sums = np.cumsum(odds * ways, axis=1)
             total += sums[:, -1]
-            ways = np.pad(sums[:, :-1], ((0, 0), (1, 0)))
+        ways = np.pad(sums[:, :-1], ((0, 0), (1, 0)))
     # Running sums, so that the zeros which a sparse row leaves out change no bit.
-    return np.asarray(np.fmax(np.log1p(odds).cumsum(axis=1)[:, -1] - np.log1p(total), 0))
+    logs = np.log1p(odds, out=odds).cumsum(axis=1, out=odds)[:, -1]
+    return np.asarray(np.fmax(logs - np.log1p(total), 0))
 
 
 def independent_nodes(graph: Graph, proba: str, tolerance: int) -> str:

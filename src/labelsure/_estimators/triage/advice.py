@@ -4,6 +4,7 @@ import math
 
 import attrs
 import numpy as np
+import pandas as pd
 
 from labelsure._calibration.curves import rows_for_confidence
 from labelsure._calibration.strata import Strata
@@ -35,6 +36,15 @@ def foreseen(plan: Plan, calibration: Strata, n_labels: int, scale: float) -> fl
         return float(min(work / (1 if plan.paths[0].way == ROWS else n_labels), 1))
 
     return _mean(calibration, list(map(of, calibration.calibrators.values())))
+
+
+def forecast(plan: Plan, calibration: Strata, n_labels: int, rows: list[int]) -> pd.DataFrame:
+    now = n_labelled(plan, calibration)
+    rows = rows or [now * factor for factor in (1, 2, 4, 10)]
+    *review, floor = (foreseen(plan, calibration, n_labels, n / now) for n in [*rows, np.inf])
+    table = pd.DataFrame({"rows": rows, "review": review, "floor": floor})
+    table.attrs["note"] = "This is an estimate, with no guarantee."
+    return table
 
 
 def _mean(calibration: Strata, values: list[float]) -> float:
@@ -70,16 +80,17 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
     """The lines that follow a policy's promise."""
     each, brief = calibration.calibrators.values(), plan.brief
     share = _mean(calibration, [own.reviewed for own in each])
-    cost = (
-        f"{share:.1%} of the rows"
-        if brief.unit == "rows"
-        else f"{share * n_labels:.2f} tags per row"
-    )
+
+    def cost(share: float) -> str:
+        if brief.unit == "rows":
+            return f"{share:.1%} of the rows"
+        return f"{share * n_labels:.2f} tags per row"
+
     (n_wrong, n_applied), (n_lost, n_true) = np.sum(
         [own.expected for own in each], axis=0, dtype=int
     ).tolist()
     lines = [
-        f"Expect to review {cost if share else 'nothing'}.",
+        f"Expect to review {cost(share) if share else 'nothing'}.",
         f"On the {calibration.n_used:,} rows that certified it, {n_wrong:,} of the {n_applied:,} "
         f"tags that it applied were wrong, and {n_lost:,} of the {n_true:,} true tags were lost.",
     ]
@@ -91,6 +102,15 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
         lines.append(f"What binds is the {named}: a lower target there would {gain}.")
     else:
         lines.append("No requirement binds: every row can skip review.")
+    if share and not brief.is_budget:
+        n_rows = 4 * n_labelled(plan, calibration)
+        later, floor = (
+            min(share, foreseen(plan, calibration, n_labels, own)) for own in (4, np.inf)
+        )
+        lines.append(
+            f"As an estimate, {n_rows:,} labelled rows would need a review of {cost(later)}, and "
+            f"no number of rows less than {cost(floor)}."
+        )
     return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from labelsure._calibration.curves import Curve, rows_for_confidence
@@ -164,11 +165,8 @@ class Triage(ThresholdRule):
     def summary(self, calibration: Strata) -> list[str]:
         return advice.summary(self.plan, calibration, len(self.label_names))
 
-    def forecast(self, calibration: Strata, rows: Floats) -> Floats:
-        scales = rows / advice.n_labelled(self.plan, calibration)
-        return np.array(
-            [advice.foreseen(self.plan, calibration, len(self.label_names), s) for s in scales]
-        )
+    def forecast(self, calibration: Strata, rows: list[int]) -> pd.DataFrame:
+        return advice.forecast(self.plan, calibration, len(self.label_names), rows)
 
     def line(self, calibrator: Summary) -> Line:
         least = min(own.level for own in self.plan.brief.requirements)
