@@ -231,8 +231,8 @@ def test_top_scores_are_written_as_they_came_even_for_labels_that_are_new(run, f
 def test_an_inconclusive_audit_ends_with_status_3(run, status):
     run(f"{FIT} --kind risk")
     FRAME[800:860].to_csv("few.csv")
-    assert status("audit m few.csv --labels truth.csv") == 0
-    assert status("audit m few.csv --labels truth.csv --margin 0.02 --json") == 3
+    assert status("audit m few.csv --labels truth.csv --margin 0.2") == 0
+    assert status("audit m few.csv --labels truth.csv --json") == 3
     assert json.loads(status.output)["outcome"] == "inconclusive"
 
 
@@ -272,7 +272,7 @@ def test_bands_strata_that_are_not_crossed_and_out_of_fold(run, status):
     flags = "--difficulty-bands 2 --strata sex --strata ward --no-cross-strata"
     assert "approximate" in run(f"{FIT} --kind risk {flags} --calibration-size out-of-fold")
     lines = json.loads(run("audit m new.csv --labels truth.csv --json"))["lines"]
-    assert [line["value"] for line in lines if line["chance"] is not None] == [
+    assert [line["value"] for line in lines if line["status"] and "thin" not in line["by"]] == [
         "all", "sex F", "sex M", "ward b", "ward <a>", "difficulty 1 of 2", "difficulty 2 of 2"
     ]  # fmt: skip
     assert status(f"{FIT} --kind selective {flags}") == 1

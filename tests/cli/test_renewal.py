@@ -171,7 +171,7 @@ def test_an_old_policy_that_could_not_be_made_now_still_serves(command, name):
     assert command("predict m new.csv", new) == 0
     table = pd.read_csv(io.StringIO(command.output), index_col=0)
     assert np.array_equal(table[NAMES], load("m").predict(new)[NAMES])
-    assert command("audit m new.csv --labels cat,dog,cow", new) == 0
+    assert command("audit m new.csv --labels cat,dog,cow", new) == 3  # It is no use, or too thin.
     renewal = "calibrate m new.csv --labels cat,dog,cow -o m"
     assert command(renewal, new) == 1
     assert "--significance" in command.errors

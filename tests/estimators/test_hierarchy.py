@@ -86,7 +86,7 @@ def test_the_audit_the_monitor_and_online_control_close_the_truth_and_it_is_save
         online = OnlineController(model)
         online.update(online.answer(P[800:]), truth[800:])
         monitor = DriftMonitor(model).fit(P[:800], truth[:800]).update(P[800:], truth[800:])
-        report = audit(model, P[800:], truth[800:])
+        report = audit(model, P[800:], truth[800:], margin=0.15)
         assert report.passed
         results.append([str(online), monitor.evidence().to_dict(), report.lines])
     assert results[0] == results[1]

@@ -97,7 +97,7 @@ def test_small_batches_are_warned_of_since_their_errors_pool_above_the_level():
     with pytest.warns(GuaranteeWarning, match="Give larger batches"):
         alone = np.concatenate([model.select(row[None], 0.05) for row in new])
     assert (model.predict(new) != truth).any(axis=1)[alone].mean() > 0.07
-    assert "no such row counts as 0%" in audit(model, new, truth).promise
+    assert "no such row counts as 100%" in audit(model, new, truth).promise
 
 
 @pytest.mark.parametrize("make", [RiskController, VerdictClassifier])

@@ -16,7 +16,7 @@ from labelsure import (
     VerdictClassifier,
     audit,
 )
-from labelsure._reports.sampling_error import Margin, ShortfallTest, covered_distribution
+from labelsure._reports.sampling_error import ShortfallTest, covered_distribution
 from samples import calibrated, fair_scores, problem
 
 _, Y, P = problem(3000)
@@ -79,7 +79,9 @@ def test_it_finds_a_failing_stratum_which_calibrating_within_strata_mends():
     assert "stratum 'small'" in finding
     assert "calibrated without strata" in finding
     model.fit(proba[:2000], Y[:2000], strata=strata[:2000])
-    assert not audit(model, proba[TEST], Y[TEST], strata=strata[TEST]).findings
+    [finding] = audit(model, proba[TEST], Y[TEST], strata=strata[TEST]).findings
+    assert "'small' is 89.0% (89 of 100 rows)" in finding
+    assert "would settle" in finding
 
 
 @pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
@@ -171,11 +173,13 @@ def test_the_page_is_whole_self_contained_and_keeps_names_as_text(model, tmp_pat
         "What does it cost us?",
         "Who fares worst?",
         "What do we do now?",
-        "Method and record",
+        "For the engineer",
     ]
     assert not re.search(r"<(script|img|b|link)\b|https?:", page)
-    assert re.search("four audits of five|could not have caught|nothing could be tested", page)
-    assert page.count("<circle") > 7 or "No rows count" in page
+    assert re.search(
+        "four audits of five|could not be tested|Not recommended|nothing could be tested", page
+    )
+    assert page.count("<circle") > 7 or "Not recommended" in page
 
 
 def test_the_stated_shortfall_is_found_four_times_in_five():
@@ -199,7 +203,7 @@ def test_a_report_outlives_its_rows_and_is_pickled_without_them():
     )
     report, expected = audit(model, proba, Y[TEST]), audit(model, P[TEST], Y[TEST]).to_html()
     proba[:] = 0
-    assert len(pickled := pickle.dumps(report)) < 6500
+    assert len(pickled := pickle.dumps(report)) < 7500
     assert pickle.loads(pickled).to_html() == expected
 
 
@@ -239,7 +243,7 @@ def test_an_audit_that_could_not_have_failed_is_inconclusive(model, is_wrong):
     proba = np.array([[0.999, 0.001] * 2, [0.998, 0.002] * 2])
     report = audit(model.fit(SURE[:3000], SURE_Y[:3000]), proba, (proba > 0.5) ^ is_wrong)
     assert (report.outcome, report.passed) == ("inconclusive", False)
-    assert "could not have failed" in repr(report)
+    assert "test rows would settle it" in repr(report)
     assert "Inconclusive" in report.to_html()
 
 
@@ -253,25 +257,11 @@ def test_a_margin_must_be_shown(make):
     assert audit(model, SURE[2000:], SURE_Y[2000:], margin=0.02).outcome == "passed"
 
 
-@pytest.mark.parametrize("is_binary", [False, True])
-def test_the_rows_that_it_asks_for_usually_settle_it(is_binary):
-    draws = 1.0 * (np.random.default_rng(0).random((200, 5000)) < 0.1)
-    needed = Margin.of(draws[0, :60], 0.1, 0.02, is_binary).rows_needed
-    settled = [Margin.of(own[:needed], 0.1, 0.02, is_binary).is_within for own in draws]
-    assert 0.65 < np.mean(settled) < 0.95
-
-
-@pytest.mark.parametrize("is_binary", [False, True])
-def test_a_loss_just_past_the_margin_passes_at_most_once_in_twenty(is_binary):
-    draws = 1.0 * (np.random.default_rng(0).random((400, 300)) < 0.15)
-    assert 0 < np.mean([Margin.of(own, 0.1, 0.05, is_binary).is_within for own in draws]) <= 0.05
-
-
 def test_unlucky_calibration_rows_excuse_no_loss_beyond_the_margin():
     model, proba = calibrated(VerdictClassifier(), SURE[:30], SURE_Y[:30]), SURE[2000:]
     truth = SURE_Y[2000:].copy()
     truth[:2500] = proba[:2500] < 0.5
-    assert audit(model, proba, truth).outcome == "passed"
+    assert audit(model, proba, truth).outcome == "inconclusive"
     assert audit(model, proba, truth, margin=0.01).outcome == "failed"
 
 

@@ -69,19 +69,20 @@ def test_risk_control_counts_the_labels_found_and_added(options):
     given = model.predict_labels(P, 0.2)
     assert says(
         audit(model, P, Y, 0.2),
-        f"have {Y.sum():,} true labels. The model found {given[Y].sum():,} of those, and gave "
-        f"{given[~Y].sum():,} wrong ones.",
+        f"have {Y.sum():,} true labels, and {(given[Y] == 0).sum():,} of those "
+        f"({1 - given[Y].mean():.1%}) were missed. The model gave {given.sum():,} labels by "
+        f"itself, and {given[~Y].sum():,} of those ({1 - Y[given > 0].mean():.1%}) were wrong.",
     )
 
 
 def test_a_pass_below_the_target_says_why_and_each_outcome_says_what_to_do():
     model = calibrated(VerdictClassifier(), *HELD)
-    reports = [audit(model, P[start:][:200], Y[start:][:200]) for start in range(0, 2000, 200)]
+    reports = [audit(model, P[start:][:1000], Y[start:][:1000]) for start in range(0, 4000, 500)]
     is_below = [report.lines[0].observed < 0.9 for report in reports]
     assert len(set(is_below)) == 2
     for report, expected in zip(reports, is_below, strict=True):
         assert says(report, "You can approve")
-        assert says(report, "That is below the target, but") == expected
+        assert says(report, "misses its target") == expected
     failed = audit(model, P, ~Y)
     assert says(failed, "Do not approve the model as it is.")
     assert "audit passes" not in repr(failed)

@@ -28,7 +28,6 @@ class Ratio(NamedTuple):
     """Of a promise about plain counts. Its `losses` are then each row's number of errors."""
 
     title: str  # Such as "precision".
-    counted: str  # What the totals count, in the plural.
     totals: Floats
     ceiling: float  # A row or group counts for at most so many errors in a bet.
 
@@ -47,12 +46,44 @@ class Promise:
     calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
     about: str | None = None  # None if it is about whole rows.
     confidence: float | None = None
-    is_binary: bool = False
+    is_binary: bool = False  # Whether each thing that counts is simply right or wrong.
     is_smoothed: bool = False
     sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
     # What a label's line of an audit shows, and a sparse table of 1 + the losses in it.
     by_label: Callable[[], tuple[str, Cells]] | None = None
     ratio: Ratio | None = None
+    counted: str = "rows"  # Promises that count the same thing can be tested together.
+
+    @property
+    def events(self) -> tuple[Floats, Floats]:
+        """Each row's errors, and its total."""
+        totals = self.ratio.totals if self.ratio else 1.0 * ~np.isnan(self.losses)
+        return np.nan_to_num(self.losses), totals
+
+
+class Handling(NamedTuple):
+    """Sparse: the cells `applied` without a person, and those `shown` to one by themselves.
+
+    The `reviewed` rows go to a person whole, and have no cell in either table.
+    """
+
+    applied: Cells
+    shown: Cells
+    reviewed: Bools
+
+    @property
+    def work(self) -> Floats:
+        """The share of each row's cells that a person sees."""
+        return np.asarray(self.reviewed + self.shown.sum(axis=1) / self.shown.shape[1])
+
+    def lost(self, rows: Rows) -> Cells:
+        """Sparse: the true cells that are neither applied nor seen by a person."""
+        true = as_sparse(rows.Y).multiply(~self.reviewed[:, None]).tocsr() > 0
+        return true > self.applied + self.shown
+
+    def added(self, rows: Rows) -> Cells:
+        """Sparse: the cells that are applied, and known to be false."""
+        return without(self.applied, rows.unknown) > as_sparse(rows.Y)
 
 
 class Sizes(NamedTuple):
@@ -138,9 +169,10 @@ class Rule(ABC):
         """With `is_brief`, bounds that are quick to find will do."""
         return Sizes.exactly(answer.sum(axis=1))
 
-    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
-        """More numbers for the templates of its wording."""
-        return {}
+    def handling(self, answer: Answer) -> Handling | None:
+        """None if its answers are not made of single labels."""
+        reviewed = np.zeros(answer.shape[0], dtype=bool)
+        return Handling(as_sparse(answer > 0), as_sparse(answer < 0), reviewed)
 
     def wording(self) -> Wording:
         return Wording(f"On average, coverage is at least {share_kept(self.level)}.")
@@ -182,6 +214,11 @@ def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
         return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
 
     return np.asarray(in_blocks(of_block, proba, Y, unknown))
+
+
+def label_losses(counted: Cells, lost: Cells) -> Cells:
+    """Sparse: 1 + the loss, in each cell that counts toward its label's figure."""
+    return as_sparse(counted).astype(np.float64) + as_sparse(lost)
 
 
 def losses_by_label(rows: Rows, losses: Floats) -> Cells:

@@ -3,9 +3,7 @@
 import attrs
 import numpy as np
 
-from labelsure._inputs.rows import Rows
-from labelsure._tables.cells import without
-from labelsure._tables.shapes import Cells, Levels
+from labelsure._tables.shapes import Levels
 
 
 @attrs.frozen
@@ -19,6 +17,7 @@ class Wording:
     unit: str = "predicted labels"  # What a size counts.
     size_title: str = "labels given"
     size_format: str = "{:,.2f}"
+    budget: float | None = None  # The most that may go to a person, as a share of rows or tags.
     # What to use if single labels must be protected.
     label_cure: str = 'VerdictClassifier(guarantee="per-label") bounds the misses of each label'
     # Templates, for the counts that an audit knows of any answer.
@@ -29,17 +28,11 @@ class Wording:
     )
 
 
-def label_counts(present: Cells, absent: Cells, rows: Rows) -> dict[str, int]:
-    """Of the known cells. `absent` is None if every other label is called so."""
-    present, n_true = without(present, rows.unknown), int(rows.Y.sum())
-    n_found = int((present * rows.Y).sum())
-    return {
-        "n_true": n_true,
-        "n_false": rows.n_rows * len(rows.label_names) - int(rows.n_unknown(1).sum()) - n_true,
-        "n_found": n_found,
-        "n_added": int(present.sum()) - n_found,
-        "n_missed": n_true - n_found if absent is None else int((absent * rows.Y).sum()),
-    }
+TAG_TALLY = (
+    "The {n_rows:,} rows have {n_true:,} true labels, and {n_missed:,} of those "
+    "({missed_share:.1%}) were missed. The model gave {n_given:,} labels by itself, and "
+    "{n_added:,} of those ({added_share:.1%}) were wrong."
+)
 
 
 def percents(shares: Levels) -> str:

@@ -7,7 +7,7 @@ import datetime
 import hashlib
 import platform
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from importlib import metadata
 from typing import Any
@@ -23,8 +23,7 @@ from labelsure._estimators.rule import Said
 from labelsure._estimators.wording import Wording, percents
 from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy
-from labelsure._reports.findings import FAILED, PASSED, as_target
-from labelsure._reports.lines import OVERALL, Tested
+from labelsure._reports.findings import Finding
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints, Levels
 
@@ -38,12 +37,16 @@ _QUOTED_OR_ROWS = re.compile(r"(?<!\w)'[^']*'(?!\w)|\b(rows)\b")
 class Account:
     title: str
     row_name: str
+    by_name: str
     words: Wording
     significance: Levels
-    results: list[str]  # Counts first, and then rates.
+    grade: str
+    findings: list[Finding]  # The gravest first.
+    cautions: list[Finding]
+    alerts: list[str]
+    results: list[str]
     cost: str
     power: str
-    label_measure: str
     checked: list[str]
     assumptions: list[str]
     tested_on: str
@@ -68,6 +71,8 @@ class Account:
     @cached_property
     def costs(self) -> list[dict[str, object]]:
         """At each level that the model can answer."""
+        if self.model.rule.has_own_level:
+            return []
         own = [self.significance] if isinstance(self.significance, float) else []
         return [cost for level in sorted({*_LEVELS, *own}) if (cost := self._cost(level))]
 
@@ -134,8 +139,10 @@ def with_row_name(row_name: str, sentence: str) -> str:
     return _QUOTED_OR_ROWS.sub(lambda match: row_name if match[1] else match[0], sentence)
 
 
-def tested_on(rows: Rows, n_given: int) -> str:
+def tested_on(rows: Rows, n_given: int, adds_up_groups: bool) -> str:
     text = f"{rows.n_rows:,} rows"
+    if rows.groups and adds_up_groups:
+        return f"{text} in {len(rows.groups.names):,} groups"
     if rows.groups:
         return f"{text}, one from each group, of {n_given:,} rows given"
     return text + (f" of {n_given:,} given" if n_given > rows.n_rows else "")
@@ -151,10 +158,12 @@ def assumptions(model: Calibrated, rows: Rows) -> Iterator[str]:
         yield f"It holds within each of {n_groups:,} strata or bands, and in no finer subgroup."
     else:
         yield "It is about all rows together, and not about any single one, or any subgroup."
-    if model.has_groups or rows.groups:
-        yield "The rows come in groups, and it is about one, drawn at random, from a new group."
+    if rows.groups:
+        yield "The rows come in groups, such as all those of one patient, and later groups are new."
+        if not model.rule.adds_up_groups:
+            yield "Each group counts the same, so a group with many rows may fare worse."
     else:
-        yield "The rows are independent: no patient, author or device has given several."
+        yield "The rows are unrelated. Two rows from one patient or author, say, would not be."
     if rows.unknown is not None or model.estimator.missing_labels == "ignore":
         yield (
             "Unknown labels are left out. The promise is about the labels that would be "
@@ -164,7 +173,7 @@ def assumptions(model: Calibrated, rows: Rows) -> Iterator[str]:
 
 def what_was_checked(model: Calibrated, policy: Policy | None, tested: str) -> Iterator[str]:
     n_labels = len(model.label_names)
-    yield f"The model is a {model.name} with {n_labels:,} labels. {model.rule.wording().task}"
+    yield f"The model has {n_labels:,} labels. {model.rule.wording().task}"
     yield (
         f"It was calibrated on {model.strata.describe_rows()}. Here its answers were compared with "
         f"the true labels of {tested}."
@@ -180,30 +189,3 @@ def what_was_checked(model: Calibrated, policy: Policy | None, tested: str) -> I
         )
     if policy and policy.spot_check:
         yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."
-
-
-def rates(
-    measure: str, tested: Sequence[Tested], outcome: str, margin: float | None
-) -> Iterator[str]:
-    telling = [own.line for own in tested if own.line.is_telling]
-    below = [line for line in telling if round(line.observed, 3) < line.target]
-    for line in (line for line in telling if line.by == OVERALL):
-        if outcome != FAILED or line not in below:  # Or else a finding gives it.
-            target = as_target(line.target)
-            yield f"The {measure} is {line.observed:.1%}, and the target is {target}."
-    if outcome != PASSED:
-        return
-    if margin:
-        yield f"With 95% confidence, it is at most {100 * margin:g} points below its target."
-    if below and below[0].by == OVERALL:
-        yield (
-            "That is below the target, but a test on a sample always strays a little. A model that "
-            f"keeps its promise does this badly in up to {100 * (below[0].chance or 0):.0f} of 100 "
-            "such tests, so the audit passes."
-        )
-    elif below:
-        yield (
-            f"The target is missed by {len(below):,} of the {len(tested):,} figures that were "
-            "tested. But a test on a sample always strays a little, and no promised figure strays "
-            "further than that explains, so the audit passes."
-        )

@@ -1,8 +1,9 @@
 """The audit: does the guarantee show on test rows?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
+import attrs
 import numpy as np
 
 from labelsure._calibration.leaks import score_digests
@@ -16,16 +17,18 @@ from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import Answer, Said
-from labelsure._inputs.keys import read_keys
+from labelsure._inputs.keys import key_names, read_keys
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, model_in, served
 from labelsure._reports import account, findings
+from labelsure._reports.facts import Facts
 from labelsure._reports.findings import BANDS_SHOWN, Finding
-from labelsure._reports.lines import LABEL, STRATUM, Auditor, Count
+from labelsure._reports.lines import LABEL, Auditor, Line, judged
 from labelsure._reports.report import USUAL_TITLE, Audit
 from labelsure._runtime.warning import listening, warn
+from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
 _ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
@@ -61,13 +64,13 @@ def audit(
     strata : array-like of shape (n,), optional
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
-        Checks one random row of each group, which is what the guarantee is about. The report
-        also counts the errors and the cost over all rows.
+        Checks one random row of each group, which is what the guarantee is about, and also counts
+        the errors and the cost over all rows. For a policy from `certify`, it checks all rows.
     by : array-like of shape (n,) or (n, k), optional
         Subgroups to report on, for which nothing is promised. Several columns are crossed.
     margin : float, optional
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
-        this. Without it, an audit passes unless they show that the promise is broken.
+        this. Without it, they must show that it is at most one and a half times the level.
     fair_sample : bool, default=False
         States that the rows were drawn at random, though their mix is not that of a policy's
         calibration rows.
@@ -103,68 +106,85 @@ def audit(
             "The model was calibrated with groups, and this audit has none, so a large group would "
             "count many times. Pass groups= (--groups)."
         )
+    if calibration.is_stratified and not given.strata:
+        raise GuaranteeError(
+            "The model was calibrated within strata, and this audit has none, so it cannot give "
+            "each row the answer that it would get in service. Pass strata= (--strata)."
+        )
     if own_model.schema.is_scores:
         refuse_truth_as_scores(own_model.source.raw_proba, given, False)
     with listening() as notes:
         known = with_known_labels(given, "test")
-        rows = one_per_group(known, np.random.default_rng(0))
+        sample = one_per_group(known, np.random.default_rng(0))
+        rows = known if rule.adds_up_groups else sample
         evidence, assignment, answer = answered(own_model, rows)
-        proba, count = own_model.proba(rows.X, evidence), Count.of(own_model, rows, answer)
+        proba, facts = own_model.proba(rows.X, evidence), Facts(rule, rows, answer)
         edges = band_edges(proba, BANDS_SHOWN) if calibration.edges is None else calibration.edges
         subgroups, bands = subgroups and subgroups.take(rows.positions), bands_of(proba, edges)
-        auditor = Auditor(own_model, rows, count, assignment, subgroups, bands, margin)
-        lines, tested, label_measure = auditor.measure(answer, words.measure)
-    digests = score_digests(proba, rows.Y)
-    is_unreached = any(isinstance(note, ShortageWarning) for note in notes)
-    # Only a policy's test rows are compared, since another audit may be meant to show a shift.
-    found = [
-        *_flaws(
-            own_model, rows, digests, assignment, proba if policy and not fair_sample else None
-        ),
-        *findings.shortfalls(words.measure, tested, calibration.is_stratified, is_unreached),
-    ]
-    if margin and findings.FAILED not in (finding.outcome for finding in found):
-        promised = [own for own in tested if calibration.is_stratified or own.line.by != STRATUM]
-        found += findings.margins(words.measure, promised, margin, given.n_rows)
-        absent = [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
-        if absent and any(own.line.by == LABEL for own in tested):
-            found.append(
-                Finding(
-                    f"No test rows have {shown(absent)}, so the promise for those labels is not "
-                    "shown. Test on rows that have them."
-                )
-            )
-    outcome = max([findings.PASSED, *(own.outcome for own in found)], key=findings.OUTCOMES.index)
-    named = partial(account.with_row_name, row_name or "rows")
-    tested_on = account.tested_on(rows, given.n_rows)
-    results = [count.tally, *account.rates(words.measure, tested, outcome, margin)]
-    cost = count.cost
-    if rows.groups and rows.n_rows < given.n_rows:
+        auditor = Auditor(own_model, rows, assignment, facts.sizes, subgroups, bands, margin)
+        untested, tested = auditor.measure(rule.promises(answer, rows))
+    results, cost, whole, of_whole = [facts.tally], facts.cost, facts, assignment
+    with listening(quiet=True):
         # Large groups may have the harder rows, and people must deal with every one of those.
-        with listening(quiet=True):
-            whole = Count.of(own_model, known, answered(own_model, known)[2])
-        results.append(f"{_ALL_ROWS} {whole.tally[0].lower()}{whole.tally[1:]}")
-        cost += f" {_ALL_ROWS} {whole.cost[0].lower()}{whole.cost[1:]}"
+        if rows.n_rows < known.n_rows:
+            _, of_whole, every_answer = answered(own_model, known)
+            whole = Facts(rule, known, every_answer)
+            results.append(f"{_ALL_ROWS} {whole.tally[0].lower()}{whole.tally[1:]}")
+            cost += f" {_ALL_ROWS} {whole.cost[0].lower()}{whole.cost[1:]}"
+        is_idle = rule.is_idle(assignment)
+    for budget in whole.workload():
+        work = Auditor(own_model, attrs.evolve(known, strata=None), of_whole, whole.sizes)
+        tested += work.measure([budget])[1]
+    tested = judged(tested, calibration.is_stratified)
+    lines = (*(own.line for own in tested), *untested)
+    digests, chosen = score_digests(proba, rows.Y), np.isin(rows.positions, sample.positions)
+    # Only a policy's test rows are compared, since another audit may be meant to show a shift.
+    mix = take_rows(proba, np.flatnonzero(chosen)) if policy and not fair_sample else None
+    found = [
+        *findings.shortfalls(tested, any(isinstance(note, ShortageWarning) for note in notes)),
+        *whole.uselessness(is_idle),
+        *_flaws(own_model, rows, digests, assignment, mix),
+    ]
+    alerts = list(whole.alerts(lines))
+    if not {findings.FAILED, findings.USELESS} & {own.grade for own in found}:
+        found += findings.doubts(tested, given.n_rows)
+        if untried := _untried(own_model, rows, assignment, lines):
+            is_needed = margin or not rows.Y.sum()
+            found.append(Finding(untried, findings.INCONCLUSIVE if is_needed else findings.PASSED))
+    found.sort(key=lambda own: -findings.GRADES.index(own.grade))
+    grade = found[0].grade if found else findings.PASSED
+    named = partial(account.with_row_name, row_name or "rows")
+    found, cautions = (
+        [Finding(named(own.sentence), own.grade, named(own.cure)) for own in some]
+        for some in (found, findings.cautions(words, lines, rule.is_nested))
+    )
+    if grade == findings.PASSED:
+        results += findings.reservations(tested)
+    tested_on = account.tested_on(rows, given.n_rows, rule.adds_up_groups)
     return Audit(
         measure=words.measure,
         unit=words.unit,
         lines=lines,
-        findings=tuple(named(finding.sentence) for finding in found),
+        findings=tuple(map(str, found)),
         n_rows=rows.n_rows,
-        **count.sizes.summary(),
-        outcome=outcome,
+        **facts.sizes.summary(),
+        outcome=findings.INCONCLUSIVE if grade == findings.USELESS else grade,
         promise=named(own_model.promise),
-        cautions=tuple(map(named, findings.cautions(words, lines, label_measure, rule.is_nested))),
+        cautions=(*map(named, alerts), *map(str, cautions)),
         warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
         account=account.Account(
             title=title or USUAL_TITLE,
             row_name=row_name or "rows",
+            by_name=" and ".join(key_names(by)),
             words=words,
             significance=rule.level,
+            grade=grade,
+            findings=found,
+            cautions=cautions,
+            alerts=list(map(named, alerts)),
             results=list(map(named, results)),
             cost=named(cost),
-            power=named(" ".join(findings.power(words.measure, tested))),
-            label_measure=named(label_measure),
+            power=named(" ".join(findings.power(tested))),
             checked=list(map(named, account.what_was_checked(own_model, policy, tested_on))),
             assumptions=list(account.assumptions(own_model, rows)),
             tested_on=tested_on,
@@ -187,16 +207,18 @@ def answered(model: Calibrated, rows: Rows) -> tuple[Said, Assignment, Answer]:
 def _flaws(
     model: Calibrated, rows: Rows, digests: Ints, assignment: Assignment, proba: Cells
 ) -> Iterator[Finding]:
-    """What makes the audit itself worthless. With `proba`, an unfair mix of test rows does."""
+    """What keeps the rows from showing a promise. With `proba`, an unfair mix of test rows does."""
     calibration, use = model.strata, "calibrated the model"
     if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
         reused, use = model.seen.trained_on(rows), "fit was given"
     if reused:
-        sentence = (
-            f"The test rows are {reused} that {use}, so this audit shows nothing. Use rows that "
-            "are new to it."
-        )
-        warn(sentence, GuaranteeWarning)
+        sentence = f"The test rows are {reused} that {use}, so they flatter it."
+        if "groups" in reused:
+            sentence = (
+                f"The test rows are not all new to the model: {reused} that they come from, such "
+                f"as patients or authors, also gave rows that {use}."
+            )
+        warn(sentence := f"{sentence} Use rows that are new to it.", GuaranteeWarning)
         yield Finding(sentence)
     known, bands = calibration.calibrators, calibration.bands
     if unseen := {
@@ -204,10 +226,24 @@ def _flaws(
     }:
         yield Finding(
             f"The model has never seen the stratum of some test rows: {among(unseen)}. They get "
-            "the safe answer, which says nothing and flatters the figures. Calibrate on rows from "
+            "the safe answer, which flatters the figures. Calibrate on rows from "
             "those strata."
         )
     fault = None if proba is None else unfairness(calibration.mix, hardness_of(proba))
     for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
         warn(sentence, GuaranteeWarning)
-        yield Finding(sentence)
+        said, link, cure = sentence.partition("Use rows")
+        yield Finding(said.rstrip(), cure=link + cure)
+
+
+def _untried(model: Calibrated, rows: Rows, assignment: Assignment, lines: Sequence[Line]) -> str:
+    """The labels and strata that have a promise of their own, and no test rows."""
+    absent = sorted(map(str, model.strata.calibrators.keys() - {None, *assignment.strata}))
+    if any(line.by == LABEL and line.status for line in lines) and not model.rule.has_own_level:
+        absent += [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
+    if not absent:
+        return ""
+    return (
+        f"No test rows have {shown(absent)}, so the promise for those is not shown. Test on rows "
+        "that have them."
+    )

@@ -1,30 +1,71 @@
-"""What an audit found."""
+"""What an audit found, in sentences."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from labelsure._estimators.wording import Wording, percents
-from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, Line, Tested
+from labelsure._reports.lines import (
+    BAND,
+    COUNT,
+    FAILS,
+    LABEL,
+    OPEN,
+    OVERALL,
+    POOLED,
+    SHOWN,
+    SUBGROUP,
+    UNREVIEWED,
+    Line,
+    Tested,
+)
 
-OUTCOMES = PASSED, INCONCLUSIVE, FAILED = "passed", "inconclusive", "failed"
+# From the mildest. A model that is useless is inconclusive, under a headline of its own.
+GRADES = PASSED, INCONCLUSIVE, USELESS, FAILED = "passed", "inconclusive", "useless", "failed"
 
-# Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
-_MAIN_RATE, _STRATA_RATE = 0.008, 0.002
 BANDS_SHOWN = 5
-_NAMED = 6
+NAMED = 6
 _NOTABLE_GAP = 0.03
 _SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
 _UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
 _UNREACHED = "No threshold could be shown to reach this level on the calibration rows."
-_POOLED = "The model was calibrated without strata, so it promises nothing within one."
+_UNPROMISED = "The model was calibrated without strata, so it promises nothing within one."
 
 
 class Finding(NamedTuple):
-    """An audit's outcome is the worst of its findings'."""
+    """An audit's outcome is the worst of its findings'. Only the `cure` may have Python's names."""
 
     sentence: str
-    outcome: str = INCONCLUSIVE
+    grade: str = INCONCLUSIVE
+    cure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.cure}".rstrip()
+
+
+class Figures(NamedTuple):
+    """A line in words. One for a budget counts what goes to a person, as the budget does."""
+
+    measure: str
+    counts: str
+    rate: str
+    range: str
+    target: str
+    mark: str
+
+    @classmethod
+    def of(cls, line: Line) -> "Figures":
+        measure, kept, side = line.measure, line.kept, "at least"
+        shares = line.observed, line.low, line.high, line.target, line.pass_mark or 0
+        if measure == UNREVIEWED:
+            measure, kept, side = "share sent to review", line.rows - kept, "at most"
+            shares = 1 - shares[0], 1 - shares[2], 1 - shares[1], 1 - shares[3], 1 - shares[4]
+        counts = "a mean over" if line.is_mean else f"{kept:,} of"
+        rate, low, high = (f"{share:.1%}" for share in shares[:3])
+        target, mark = (f"{side} {as_target(share)}" for share in shares[3:])
+        counts = f"{counts} {line.rows:,} {line.counted}"
+        return cls(measure, counts, rate, f"{low} to {high}", target, mark)
 
 
 def as_target(share: float) -> str:
@@ -33,115 +74,139 @@ def as_target(share: float) -> str:
 
 
 def weakest(lines: Sequence[Line]) -> list[Line]:
-    """Furthest and most surely below their target first, and those with too few rows last."""
+    """Those that fail first, then by how surely they fall short, and the thinnest last."""
 
-    def standing(line: Line) -> tuple[bool, float]:
-        shortfall = line.high + line.observed - 2 * line.target
-        return (False, shortfall) if line.is_telling else (True, -line.rows)
+    def standing(line: Line) -> tuple[bool, bool, bool, float]:
+        shortfall = line.high + line.observed - 2 * line.target if line.is_telling else -line.rows
+        return line.status != FAILS, line.status != OPEN, not line.is_telling, shortfall
 
     return sorted(lines, key=standing)
 
 
-def _observed(measure: str, line: Line) -> str:
-    where = "" if line.by == OVERALL else f" for {line.by} {line.value!r}"
+def _subject(own: Tested) -> str:
+    line = own.line
+    where = (
+        f" for the {line.value} together" if own.line.is_pool else f" for {line.by} {line.value!r}"
+    )
+    return f"The {Figures.of(line).measure}" + where * (line.by != OVERALL)
+
+
+def observed(own: Tested) -> str:
+    figures = Figures.of(own.line)
     return (
-        f"{measure[0].upper()}{measure[1:]}{where} is {line.observed:.1%} against a target of "
-        f"{as_target(line.target)}"
+        f"{_subject(own)} is {figures.rate} ({figures.counts}), and the target is {figures.target}."
     )
 
 
-def shortfalls(
-    measure: str, tested: Sequence[Tested], is_stratified: bool, is_unreached: bool
-) -> Iterator[Finding]:
-    """The broken promises, and the failing strata that had none."""
-    for is_stratum, rate in (False, _MAIN_RATE), (True, _STRATA_RATE):
-        own = [each for each in tested if each.is_main != is_stratum]
-        if not is_stratum and not any(each.least_chance < rate / len(own) for each in own):
-            n_rows = max((each.line.rows for each in own), default=0)
+def shortfalls(tested: Sequence[Tested], is_unreached: bool) -> Iterator[Finding]:
+    """The broken promises, the surest first, and the failing strata that had none."""
+    ranked = sorted(tested, key=lambda own: own.line.chance or 0)
+    for own in sorted(ranked, key=lambda own: (not own.line.is_main, not own.line.is_pool)):
+        gap = f"{observed(own)} That gap is too large to be bad luck."
+        if (own.line.chance or 0) >= own.bar and own.line.status == FAILS:
             yield Finding(
-                f"Too few test rows count toward the {measure}: at most {n_rows:,}. The audit "
-                "could not have failed even if all were wrong, so test on more rows."
-                if n_rows
-                else f"No rows count toward the {measure}, so nothing could be tested."
-            )
-        for line, test, *_ in own:
-            if line.chance is None or line.chance >= rate / len(own):
-                continue
-            gap = f"{_observed(measure, line)}. That gap is too large to be bad luck."
-            if line.by == STRATUM and not is_stratified:
-                yield Finding(f"{gap} {_POOLED}", PASSED)
-            else:
-                shifted = f"{_SHIFTED} {_UNLUCKY}" if test.this_model else _SHIFTED
-                yield Finding(f"{gap} {_UNREACHED if is_unreached else shifted}", FAILED)
-
-
-def margins(
-    measure: str, promised: Sequence[Tested], margin: float, n_rows: int
-) -> Iterator[Finding]:
-    """Every promise must be shown, so their 95% needs no sharing."""
-    unshown = [(line, own) for line, _, _, own in promised if own and not own.is_within]
-    for line, own in sorted(unshown, key=lambda pair: -pair[1].rows_needed / pair[0].rows):
-        if own.chance_if_within < _MAIN_RATE / len(promised):
-            yield Finding(
-                f"{_observed(measure, line)}, which is surely short by more than the margin of "
-                f"{margin:g}. Calibrate on more rows, and on rows like these.",
+                f"{observed(own)} It surely misses the pass mark too, which is "
+                f"{Figures.of(own.line).mark}. Calibrate on more rows, and on rows like these.",
                 FAILED,
             )
-        else:
-            needed = float(f"{own.rows_needed * n_rows // line.rows:.2g}")
+        elif own.line.status == FAILS:
+            shifted = f"{_SHIFTED} {_UNLUCKY}" if own.test and own.test.this_model else _SHIFTED
+            yield Finding(f"{gap} {_UNREACHED if is_unreached else shifted}", FAILED)
+        elif (own.line.chance or 0) < own.bar:
+            yield Finding(f"{gap} {_UNPROMISED}", PASSED)
+
+
+def doubts(tested: Sequence[Tested], n_rows: int) -> Iterator[Finding]:
+    """The promises that are not shown, with the one that needs the most rows first."""
+    if not tested:
+        yield Finding("No rows count toward the promise, so nothing could be tested.")
+    for own in sorted(tested, key=lambda own: -own.growth):
+        line, mark = own.line, Figures.of(own.line).mark
+        if line.status != OPEN:
+            continue
+        if not line.rows:
+            yield Finding(f"{_subject(own)} could not be tested: there were no {line.counted}.")
+        elif line.is_telling and line.high < (line.pass_mark or 0):
             yield Finding(
-                f"{_observed(measure, line)}. These rows are too few to show that it is within "
-                f"the margin of {margin:g}. About {needed:,.0f} test rows would settle it."
+                f"{observed(own)} It most likely misses the pass mark, which is {mark}, though "
+                "the luck of the calibration rows or of these could explain that. Calibrate on "
+                "more rows."
+            )
+        else:
+            yield Finding(
+                f"{observed(own)} These rows are too few to show that it is {mark}, which is the "
+                f"pass mark. About {float(f'{own.growth * n_rows:.2g}'):,.0f} test rows would "
+                "settle it."
             )
 
 
-def power(measure: str, tested: Sequence[Tested]) -> Iterator[str]:
+def reservations(tested: Sequence[Tested]) -> Iterator[str]:
+    """What a pass does not mean."""
+    shown = [own for own in tested if own.line.status == SHOWN]
+    for own in shown:
+        if not own.line.rows:
+            yield f"There are no {own.line.counted}, so none of them can be wrong."
+    if below := [own for own in shown if own.line.is_short]:
+        own = min(below, key=lambda own: own.line.high - own.line.target)
+        why = "clearly but not far" if own.line.high < own.line.target else "by what may be chance"
+        yield (
+            f"{_subject(own)} misses its target, {why}. It passes because it is shown to be "
+            f"{Figures.of(own.line).mark}, which is the pass mark."
+        ) + f" The same goes for {len(below) - 1:,} more." * (len(below) > 1)
+    if thin := sum(own.line.status == POOLED and not own.line.is_pool for own in tested):
+        yield (
+            f"{thin:,} of the promised figures have too few rows to be shown one by one. They are "
+            "shown only together, so any one of them may still fall short."
+        )
+
+
+def power(tested: Sequence[Tested]) -> Iterator[str]:
     """How sharp the test was, for the promises with the fewest and the most rows."""
-    main = sorted((own for own in tested if own.is_main), key=lambda own: own.line.rows)
-    for line, test, *_ in main[:1] + main[1:][-1:]:
-        start = f"With {line.rows:,} rows that count" + f", as for {line.value!r}" * (len(main) > 1)
-        if not (least := test.detectable(_MAIN_RATE / len(main))):
-            yield f"{start}, the audit could not have caught a bad model."
-        elif least < line.target:  # Or else these rows get the safe answer, which is never wrong.
+    main = [own for own in tested if own.line.is_main and own.line.measure != UNREVIEWED]
+    main = sorted((own for own in main if not own.line.is_pool), key=lambda own: own.line.rows)
+    for own in main[:1] + main[1:][-1:]:
+        line, least = own.line, own.test.detectable(own.bar) if own.test else 0
+        if 0 < least < line.target:  # Or else these rows get the safe answer, which is never wrong.
             yield (
-                f"{start}, four audits of five would catch a model whose true {measure} is "
-                f"{least:.1%}, but a smaller shortfall may go unseen."
+                f"With {line.rows:,} {line.counted}"
+                + f", as for {line.value!r}" * (line.by == LABEL)
+                + f", four audits of five would fail a model whose true {line.measure} is "
+                f"{least:.1%}."
             )
 
 
-def cautions(
-    words: Wording, lines: Sequence[Line], label_measure: str, is_nested: bool
-) -> Iterator[str]:
+def cautions(words: Wording, lines: Sequence[Line], is_nested: bool) -> Iterator[Finding]:
     """The rows that surely fare worse than the level, which promised them nothing."""
     bands = f"difficulty_bands={BANDS_SHOWN}" + ("" if is_nested else ", on verdicts or recall,")
     groups = {
-        LABEL: ("label", label_measure.removeprefix("own "), words.label_cure),
-        SUBGROUP: ("subgroup", words.measure, "calibrating with them as strata protects each"),
-        BAND: ("band of difficulty", words.measure, f"{bands} keeps the level within each band"),
+        LABEL: ("label", f"{words.label_cure}."),
+        SUBGROUP: ("subgroup", "Calibrating with the subgroups as strata protects each."),
+        BAND: ("band of difficulty", f"{bands} keeps the level within each band."),
         COUNT: (
             "number of true labels",
-            words.measure,
-            "only a stricter target helps, since nobody knows that number in advance",
+            "Only a stricter target helps rows with many labels, since nobody knows their number "
+            "in advance.",
         ),
     }
-    for by, (noun, measure, cure) in groups.items():
-        weak = [
-            line
-            for line in lines
-            if line.by == by and line.chance is None and line.is_telling
-            if line.high < line.target and line.observed < line.target - _NOTABLE_GAP
-        ]
+    promised = {line.value for line in lines if line.by == LABEL and line.status}
+    weak = defaultdict(list)
+    for line in lines:
+        is_weak = line.high < line.target and line.observed < line.target - _NOTABLE_GAP
+        is_free = line.chance is None and not (line.by == LABEL and line.value in promised)
+        if is_weak and is_free and line.is_telling:
+            weak[line.by, line.measure.removeprefix("own ")].append(line)
+    for (by, measure), own in sorted(weak.items(), key=lambda pair: [*groups].index(pair[0][0])):
         named = [
             f"{line.observed:.0%} for {name_of(line) if by == COUNT else repr(line.value)}"
-            for line in weakest(weak)[:_NAMED]
+            for line in weakest(own)[:NAMED]
         ]
-        if weak:
-            more = f", and too low for {len(weak) - _NAMED:,} more" if weak[_NAMED:] else ""
-            yield (
-                f"The promise is not made for each {noun}, and some fare worse. The {measure} is "
-                f"{', '.join(named)}{more}. If these matter, tell whoever builds the model that "
-                f"{cure}."
-            )
+        more = f", and too low for {len(own) - NAMED:,} more" if own[NAMED:] else ""
+        yield Finding(
+            f"The promise is not made for each {groups[by][0]}, and some fare worse. The {measure} "
+            f"is {', '.join(named)}{more}.",
+            PASSED,
+            groups[by][1],
+        )
 
 
 def name_of(line: Line) -> str:

@@ -1,27 +1,43 @@
 """An audit's lines: what became of each promise in each subset of the rows."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import attrs
 import numpy as np
+from scipy import sparse
 
+from labelsure._calibration.curves import ratio_p_value
 from labelsure._calibration.strata import Assignment, partings, rows_by_index
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import Answer, Promise, Sizes, losses_by_label
+from labelsure._estimators.rule import Answer, Promise, Ratio, Sizes, losses_by_label
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
-from labelsure._reports.sampling_error import Margin, ShortfallTest, interval
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._reports.sampling_error import (
+    DOUBT,
+    ShortfallTest,
+    events_needed,
+    interval,
+    pass_mark,
+    worth,
+)
+from labelsure._tables.shapes import Floats, Ints
 
 SUBSETS = OVERALL, STRATUM, BAND, SUBGROUP, COUNT, LABEL = (
     "overall", "stratum", "band", "subgroup", "number of labels", "label"
 )  # fmt: skip
+POOLS = {LABEL: "thin labels", STRATUM: "thin strata", BAND: "thin bands"}
+FAILS, OPEN, SHOWN, POOLED = "fails", "open", "shown", "pooled"
+UNREVIEWED = "share without review"
+FEWEST_TO_TELL = 10
 
-_FEWEST_TO_TELL = 10
-_CUT = " The search stopped early in {n_cut:,} rows, so the true sizes are larger."
+# Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
+_MAIN_RATE, _STRATA_RATE = 0.008, 0.002
+_POWER_ALONE = 0.99  # A line that would be shown less often is thin.
+_POOLED_CEILING = 2
+_THIN, _THINNEST = "thin", "thinnest"
 
 
 class Line(NamedTuple):
@@ -35,76 +51,133 @@ class Line(NamedTuple):
     mean_size: float
     median_size: float
     cut_share: float
-    chance: float | None
+    measure: str
+    counted: str
+    is_mean: bool
+    chance: float | None = None
+    pass_mark: float | None = None
+    status: str | None = None
 
     @property
     def is_telling(self) -> bool:
         """Whether its rows are enough for a figure to mean something."""
-        return self.rows >= _FEWEST_TO_TELL
+        return self.rows >= FEWEST_TO_TELL
 
+    @property
+    def kept(self) -> int:
+        return round(self.observed * self.rows) if self.rows else 0
 
-class Tested(NamedTuple):
-    """A line that has a promise. `least_chance` is its `chance` had every row been lost."""
-
-    line: Line
-    test: ShortfallTest
-    least_chance: float
-    margin: Margin | None
+    @property
+    def is_short(self) -> bool:
+        return round(self.observed, 3) < round(self.target, 9)
 
     @property
     def is_main(self) -> bool:
-        return self.line.by not in (STRATUM, BAND)
+        return self.by in (OVERALL, LABEL, POOLS[LABEL])
+
+    @property
+    def is_pool(self) -> bool:
+        return self.by in POOLS.values()
 
 
-class Count(NamedTuple):
-    """What became of some answers, before anything is tested."""
+class Tested(NamedTuple):
+    """A line that is tested. It fails if its `chance` is below the `bar`."""
 
-    sizes: Sizes
-    totals: Floats  # (3, n): each row's losses that count, their successes, and their targets.
-    tally: str
-    cost: str
+    line: Line
+    test: ShortfallTest | None = None  # None if nothing counts.
+    chance_if_within: float = 1  # Of doing this badly at the pass mark.
+    growth: float = 0  # So many times the rows would settle it.
+    bar: float = 0
 
-    @classmethod
-    def of(cls, model: Calibrated, rows: Rows, answer: Answer) -> "Count":
-        rule, totals = model.rule, np.zeros((3, rows.n_rows))
-        for promise in rule.promises(answer, rows):
-            counts = ~np.isnan(promise.losses)
-            totals += counts, np.nan_to_num(1 - promise.losses), counts * (1 - promise.significance)
-        sizes, (n_counted, n_kept, _) = rule.sizes(answer), totals.sum(axis=1).tolist()
-        numbers = sizes.summary() | {  # What the templates of any wording may use.
-            "n_rows": rows.n_rows,
-            "n_counted": int(n_counted),
-            "n_kept": n_kept,
-            "n_lost": n_counted - n_kept,
-            "total_size": int(sizes.counts.sum()),
-            "n_empty": int(((sizes.counts == 0) & sizes.complete).sum()),
-            "n_filled": int(np.count_nonzero(sizes.counts)),
-            "filled_share": float((sizes.counts != 0).mean()),
-            "n_cut": int((~sizes.complete).sum()),
-            **rule.counts(answer, rows),
-        }
-        words = rule.wording()
-        cost = words.cost + _CUT * bool(numbers["n_cut"])
-        return cls(sizes, totals, words.tally.format(**numbers), cost.format(**numbers))
+
+class Events(NamedTuple):
+    """The errors and totals of the `rows` that count, of all in a `subset`."""
+
+    rows: Ints
+    errors: Floats
+    totals: Floats
+    level: float
+    subset: Ints
+
+
+@attrs.define
+class Pool:
+    """Lines that are counted together, and their `places` among the tested."""
+
+    promise: Promise  # The first one's.
+    sums: Floats  # Each row's errors, total, allowed errors, and total times luck.
+    places: list[int] = attrs.Factory(list)
+
+    def add(self, events: Events, luck: float = 0) -> None:
+        totals = events.totals
+        self.sums[:, events.rows] += events.errors, totals, events.level * totals, luck * totals
+
+    def merged(self, measure: str) -> tuple[Promise, Events]:
+        first, rows = self.promise, np.flatnonzero(self.sums[1])
+        errors, totals, allowed, _ = self.sums[:, rows]
+        ratio = first.ratio or Ratio(measure, totals, _POOLED_CEILING)
+        promise = attrs.evolve(first, by_rank=False, is_binary=is_count(first), ratio=ratio)
+        return promise, Events(rows, errors, totals, round(allowed.sum() / totals.sum(), 9), rows)
+
+
+class Standing(NamedTuple):
+    """A promise, its line over all the rows, and each row's errors and total."""
+
+    promise: Promise
+    line: Line
+    errors: Floats
+    totals: Floats
+
+
+def standings(
+    model: Calibrated, rows: Rows, answer: Answer, assignment: Assignment
+) -> list[Standing]:
+    """Each promise of the model's rule, with the `status` that an audit gives its line."""
+    auditor = Auditor(model, rows, assignment, model.rule.sizes(answer, is_brief=True))
+    promises = list(model.rule.promises(answer, rows))
+    tested = judged(auditor.measure(promises)[1], model.strata.is_stratified)
+    whole = [own.line for own in tested if own.line.is_main and not own.line.is_pool]
+    return [Standing(own, line, *own.events) for own, line in zip(promises, whole, strict=True)]
+
+
+def judged(tested: Sequence[Tested], is_stratified: bool) -> list[Tested]:
+    """All must be shown, so their 95% needs no sharing. Any may fail, so false alarms do."""
+    n_main, found = sum(own.line.is_main for own in tested), []
+    for own in tested:
+        line, status = own.line, own.line.status
+        bar = _MAIN_RATE / n_main if line.is_main else _STRATA_RATE / (len(tested) - n_main)
+        if (line.chance or 0) < bar or own.chance_if_within < bar:
+            status = FAILS
+        if line.by == STRATUM and not is_stratified:
+            status = None
+        found.append(own._replace(line=line._replace(status=status), bar=bar))
+    return found
 
 
 @attrs.frozen(eq=False)
 class Auditor:
     model: Calibrated
     rows: Rows
-    count: Count
     assignment: Assignment
-    subgroups: Keys | None
-    bands: Keys
-    margin: float | None
+    sizes: Sizes
+    subgroups: Keys | None = None
+    bands: Keys | None = None
+    margin: float | None = None
+
+    @cached_property
+    def _units(self) -> Ints:
+        """The group of each row, numbered in a random order, as bets need."""
+        numbers = self.rows.group_numbers
+        return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
 
     @cached_property
     def _subsets(self) -> list[tuple[str, str, Ints, Ints | None]]:
         """Each with the index of the calibrators that promise it something, if any do."""
-        indices = self.assignment.index, *self.assignment.others
-        strata = filter(None, partings(self.rows.strata, not self.model.strata.n_columns, None))
+        indices, calibration = (self.assignment.index, *self.assignment.others), self.model.strata
+        strata = filter(None, partings(self.rows.strata, not calibration.n_columns, None))
+        ways: list[tuple[str, Keys | None, Ints | None]]
         ways = [(STRATUM, keys, own) for keys, own in zip(strata, indices, strict=False)]
-        ways += [(BAND, self.bands, indices[-1])] * (self.model.strata.edges is not None)
+        ways.append((BAND, self.bands, None if calibration.edges is None else indices[-1]))
         return [
             (by, name, rows, index)
             for by, keys, index in [*ways, (SUBGROUP, self.subgroups, None)]
@@ -112,87 +185,169 @@ class Auditor:
             for name, rows in zip(keys.names, rows_by_index(keys.index), strict=True)
         ]
 
-    def measure(self, answer: Answer, name: str) -> tuple[tuple[Line, ...], list[Tested], str]:
-        """All lines, the tested ones, and what a label's shows. `name` is that of 1 - mean loss."""
-        found, by_label, label_measure = list[Line | Tested](), [], name
-        for promise in self.model.rule.promises(answer, self.rows):
-            found += self._lines(promise)
-            if promise.by_label:
-                label_measure, cells = promise.by_label()
-                by_label += self._label_lines(cells, promise)
-            elif promise.about is None:
-                label_measure = f"{name} among the rows that have it"
-                by_label += self._label_lines(losses_by_label(self.rows, promise.losses), promise)
-        by_band = self._band_lines() if self.model.strata.edges is None else []
-        lines = (
-            *(own.line if isinstance(own, Tested) else own for own in found),
-            *by_band,
-            *by_label,
-        )
-        return lines, [own for own in found if isinstance(own, Tested)], label_measure
+    @cached_property
+    def _measure(self) -> str:
+        return self.model.rule.wording().measure
 
-    def _lines(self, promise: Promise) -> Iterator[Line | Tested]:
+    def measure(self, promises: Iterable[Promise]) -> tuple[list[Line], list[Tested]]:
+        """The lines that are not tested, and those that are, which have yet to be `judged`."""
+        lines, tested, pools = list[Line](), list[Tested](), dict[tuple[str, str, str], Pool]()
+
+        is_stratified = self.model.strata.is_stratified
+
+        def pool_for(by: str, name: str, promise: Promise) -> Pool:
+            if (key := (by, name, promise.counted)) not in pools:
+                pools[key] = Pool(promise, np.zeros((4, self.rows.n_rows)))
+            return pools[key]
+
+        for promise in promises:
+            (errors, totals), level, about = promise.events, promise.significance, promise.about
+            enough = events_needed(level, pass_mark(level, None), _POWER_ALONE)
+            for by, value, subset, index in self._parts(promise):
+                rows = subset[totals[subset] > 0]
+                events = Events(rows, errors[rows], totals[rows], level, subset)
+                if not len(rows) and by not in (OVERALL, LABEL):
+                    continue
+                if about and by == BAND and index is None:
+                    pool_for(by, value, promise).add(events)
+                    continue
+                value = f"{value}: {about}" if about and by != LABEL else value
+                line = self._line(by, value, promise, events)
+                if index is None:
+                    lines.append(line)
+                    continue
+                used, counts = np.unique(index[rows] if len(rows) else index, return_counts=True)
+                behind = [promise.calibration_rows(self.assignment.calibrators[i]) for i in used]
+                parts = list(zip(behind, counts.tolist(), strict=True))
+                is_promised = by in (LABEL, BAND) or (by == STRATUM and is_stratified)
+                # The thinnest have a pool of their own too, where the others cannot hide them.
+                for name in (_THIN, _THINNEST)[: 2 - line.is_telling]:
+                    if is_promised and 0 < len(rows) < enough:
+                        (pool := pool_for(by, name, promise)).add(events, _luck(parts))
+                        pool.places.append(len(tested))
+                tested.append(self._test(line, promise, events, parts))
+            lines += self._label_lines(promise)
+        for (by, name, counted), pool in pools.items():
+            if not pool.places:
+                lines.append(self._line(by, name, *pool.merged(self._measure)))
+            elif pool.places[1:] and (
+                name == _THIN or pool.places != pools[by, _THIN, counted].places
+            ):
+                self._test_together(by, name, pool, tested)
+        return lines, tested
+
+    def _parts(self, promise: Promise) -> Iterator[tuple[str, str, Ints, Ints | None]]:
         about, everything = promise.about, np.arange(self.rows.n_rows)
-        subsets: list[tuple[str, str, Ints, Ints | None]]
-        subsets = [(LABEL if about else OVERALL, about or "all", everything, self.assignment.index)]
-        for by, name, subset, index in self._subsets:
-            subsets.append((by, f"{name}: {about}" if about else name, subset, index))
+        yield LABEL if about else OVERALL, about or "all", everything, self.assignment.index
+        yield from self._subsets
         if about is None:
             counts = rows_by_index(self.rows.Y.sum(axis=1))
-            subsets += [(COUNT, str(count), own, None) for count, own in enumerate(counts)]
-        for by, value, subset, index in subsets:
-            if len(rows := subset[~np.isnan(promise.losses[subset])]):
-                successes = float((1 - promise.losses[rows]).sum())
-                sized = subset if promise.sizes_of_all else rows
-                line = self._line(by, value, successes, len(rows), 1 - promise.significance, sized)
-                yield line if index is None else self._test(line, promise, rows, index, successes)
+            yield from ((COUNT, str(count), own, None) for count, own in enumerate(counts))
 
-    def _band_lines(self) -> Iterator[Line]:
-        """Where bands have no promise."""
-        for name, rows in zip(self.bands.names, rows_by_index(self.bands.index), strict=True):
-            count, successes, targets = self.count.totals[:, rows].sum(axis=1).tolist()
-            if count:
-                yield self._line(BAND, name, successes, int(count), round(targets / count, 9), rows)
+    def _by_unit(self, events: Events) -> tuple[Floats, Floats]:
+        units = np.unique(self._units[events.rows], return_inverse=True)[1]
+        return 1.0 * np.bincount(units, events.errors), 1.0 * np.bincount(units, events.totals)
 
-    def _line(
-        self, by: str, value: str, successes: float, count: int, target: float, sized: Ints
-    ) -> Line:
-        low, high = map(float, interval(successes, count))
-        sizes, complete = (own[sized] for own in self.count.sizes)
-        facts = float(sizes.mean()), float(np.median(sizes)), float((~complete).mean())
-        return Line(by, value, count, successes / count, low, high, target, *facts, None)
+    def _line(self, by: str, value: str, promise: Promise, events: Events) -> Line:
+        total, lost = int(events.totals.sum()), float(events.errors.sum())
+        observed = (total - lost) / total if total else math.nan
+        worth_of = worth(*self._by_unit(events)) if promise.ratio else total
+        sized = events.subset if promise.sizes_of_all or not total else events.rows
+        sizes, complete = (own[sized] for own in self.sizes)
+        return Line(
+            by, value, total, observed, *map(float, interval(observed, worth_of)), 1 - events.level,
+            float(sizes.mean()), float(np.median(sizes)), float((~complete).mean()),
+            promise.ratio.title if promise.ratio else self._measure, promise.counted,
+            not is_count(promise),
+        )  # fmt: skip
 
-    def _test(self, line: Line, promise: Promise, rows: Ints, index: Ints, kept: float) -> Tested:
-        counts = np.bincount(index[rows])
-        parts = [
-            (promise.calibration_rows(self.assignment.calibrators[i]), int(counts[i]))
-            for i in np.flatnonzero(counts).tolist()
-        ]
-        facts = promise.by_rank, promise.is_smoothed, bool(promise.confidence), promise.is_binary
-        test = ShortfallTest(parts, promise.significance, *facts)
-        is_binary, margin = promise.is_binary or promise.by_rank, None
-        if self.margin is not None:
-            margin = Margin.of(promise.losses[rows], promise.significance, self.margin, is_binary)
-        line = line._replace(chance=test.p_value(kept))
+    def _test(
+        self, line: Line, promise: Promise, events: Events, parts: list[tuple[float, int]]
+    ) -> Tested:
+        """`parts` are the numbers of calibration rows and of test rows in each stratum."""
+        level, mark = events.level, pass_mark(events.level, self.margin)
+        line, is_sure = line._replace(pass_mark=max(1 - mark, 0)), bool(promise.confidence)
+        if not line.rows:  # A rule that never applies a tag applies no wrong one.
+            is_moot = promise.ratio and not any(n_rows for n_rows, _ in parts)
+            return Tested(line._replace(chance=1.0, status=SHOWN if is_moot else OPEN))
+        n, kept = line.rows, float(line.rows - events.errors.sum())
+        is_shown = line.is_telling and line.low >= 1 - mark
+        if promise.ratio:
+            errors, totals = self._by_unit(events)
+            n = max(1, round(float(worth(errors, totals))))
+            kept, parts = line.observed * n, [(n / _luck(parts) - 1, n)]
+            # The range is only approximate for units of several events, and bets are not.
+            if is_shown and totals.max() > 1 and (far := 2 * mark - level) < 1:
+                is_shown = ratio_p_value(errors, totals, far, DOUBT, promise.ratio.ceiling) <= DOUBT
+        kept = math.ceil(round(kept, 6)) if is_count(promise) else kept
+        facts = promise.by_rank, promise.is_smoothed, is_sure, is_count(promise)
+        test = ShortfallTest(parts, level, *facts)
+        beyond = ShortfallTest([(0, n)], min(mark, 1), False, False, True, is_count(promise))
+        # A few rows say little about the true error, so it is first taken to be at its level.
+        if (needed := events_needed(level, mark)) < n:
+            gap = max(abs(mark - 1 + line.observed), (mark - level) / 4)
+            needed = events_needed(max(mark - gap, 0), mark)
+        line = line._replace(chance=test.p_value(kept), status=SHOWN if is_shown else OPEN)
+        growth = max(needed / n, FEWEST_TO_TELL / line.rows, 1.5)
         # The copy of the test lacks its table, which is large.
-        return Tested(line, attrs.evolve(test), test.p_value(0), margin)
+        return Tested(line, attrs.evolve(test), beyond.p_value(kept) if self.margin else 1, growth)
 
-    def _label_lines(self, cells: Cells, promise: Promise) -> list[Line]:
+    def _test_together(self, by: str, name: str, pool: Pool, tested: list[Tested]) -> None:
+        """Add the pool's line. It stands in for its members, unless each must be shown."""
+        promise, events = pool.merged(self._measure)
+        value = f"{len(pool.places):,} {POOLS[by].replace(_THIN, name)}"
+        line = self._line(POOLS[by], value, promise, events)
+        n_rows, (_, total, _, luck) = len(events.rows), pool.sums.sum(axis=1)
+        tested.append(self._test(line, promise, events, [(n_rows * total / luck - 1, n_rows)]))
+        is_each_needed = self.margin or (pool.promise.ratio and by == LABEL)
+        for place in [-1] if name == _THINNEST or is_each_needed else pool.places:
+            line = tested[place].line
+            if line.status == OPEN and line.high >= (line.pass_mark or 0):
+                tested[place] = tested[place]._replace(line=line._replace(status=POOLED))
+
+    def _label_lines(self, promise: Promise) -> list[Line]:
         """From a sparse table of 1 + the loss in each cell, for all labels at once."""
+        if promise.by_label:
+            measure, cells = promise.by_label()
+        elif promise.about is None and not promise.ratio:
+            measure = f"{self._measure} among the rows that have it"
+            cells = losses_by_label(self.rows, promise.losses)
+        else:
+            return []
         cells = cells.tocoo()
         kept = ~np.isnan(cells.data) | promise.sizes_of_all
         rows, losses = cells.row[kept], cells.data[kept] - 1
         labels, own, n = np.unique(cells.col[kept], return_inverse=True, return_counts=True)
-        counts = np.bincount(own[~np.isnan(losses)], minlength=len(n))
-        successes = np.bincount(own, np.nan_to_num(1 - losses), len(n))
-        sizes, complete = (column[rows] for column in self.count.sizes)
+        places, shape = (self._units[rows], own), (self.rows.n_rows, len(n))
+        errors, totals = (
+            sparse.csr_array((values, places), shape)
+            for values in (np.nan_to_num(losses), 1.0 * ~np.isnan(losses))
+        )
+        counts = totals.sum(axis=0).astype(int)
+        right = counts - errors.sum(axis=0)
+        observed = np.divide(right, counts, out=np.full(len(n), np.nan), where=counts > 0)
+        sizes, complete = (column[rows] for column in self.sizes)
         ranked, starts = sizes[np.lexsort((sizes, own))], n.cumsum() - n
         columns = (
-            counts, successes / np.maximum(counts, 1), *interval(successes, counts),
+            counts, observed, *interval(observed, worth(errors, totals)),
             np.full(len(n), 1 - promise.significance), np.bincount(own, sizes, len(n)) / n,
             (ranked[starts + (n - 1) // 2] + ranked[starts + n // 2]) / 2,
             np.bincount(own, ~complete, len(n)) / n,
         )  # fmt: skip
-        figures = zip(labels.tolist(), *(column.tolist() for column in columns), strict=True)
-        lines = (Line._make((LABEL, self.rows.label_names[j], *own, None)) for j, *own in figures)
-        return [line if line.rows else line._replace(observed=math.nan) for line in lines]
+        is_mean = not (promise.by_label or is_count(promise))
+        counted = "rows" if measure.startswith("own") else promise.counted
+        figures = zip(labels.tolist(), *(own.tolist() for own in columns), strict=True)
+        return [
+            Line(LABEL, self.rows.label_names[j], *own, measure, counted, is_mean)
+            for j, *own in figures
+        ]
+
+
+def is_count(promise: Promise) -> bool:
+    """Whether its figure is a plain count, and not a mean of each row's own share."""
+    return promise.is_binary or promise.by_rank
+
+
+def _luck(parts: list[tuple[float, int]]) -> float:
+    """The variance that the calibration rows add, as a share of that of the test rows."""
+    return sum(m * m / (n + 1) for n, m in parts) / sum(m for _, m in parts)

@@ -1,5 +1,6 @@
 """The result of an audit, as text, a page, a data frame and JSON."""
 
+import math
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -9,20 +10,46 @@ import attrs
 import pandas as pd
 
 from labelsure._reports.account import Account
-from labelsure._reports.findings import FAILED, INCONCLUSIVE, PASSED, as_target, name_of, weakest
-from labelsure._reports.lines import BAND, COUNT, LABEL, OVERALL, STRATUM, SUBGROUP, SUBSETS, Line
+from labelsure._reports.findings import (
+    FAILED,
+    INCONCLUSIVE,
+    PASSED,
+    USELESS,
+    Figures,
+    as_target,
+    name_of,
+    weakest,
+)
+from labelsure._reports.lines import (
+    BAND,
+    COUNT,
+    FAILS,
+    LABEL,
+    OPEN,
+    OVERALL,
+    POOLED,
+    POOLS,
+    SHOWN,
+    STRATUM,
+    SUBGROUP,
+    SUBSETS,
+    Line,
+)
 from labelsure._runtime.atomic import replacing, require_writable
 
 if TYPE_CHECKING:
     import jinja2
 
 _LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _THRESHOLDS_SHOWN = 12, 16, 12, 200
+_IN_BOX = 8
 USUAL_TITLE = "Audit of a multi-label model"
 _HEADLINES = {
-    PASSED: "Passed: the results agree with the promise.",
+    PASSED: "Passed: these rows show that the promise holds, or nearly so.",
     FAILED: "Failed: the promise does not hold on these rows.",
-    INCONCLUSIVE: "Inconclusive: these rows cannot show whether the promise holds.",
+    INCONCLUSIVE: "Inconclusive: these rows do not show whether the promise holds.",
+    USELESS: "Not recommended: the model saves no work.",
 }
+_WARNED = "Passed, with a warning: the promise holds, or nearly so, but it leaves something out."
 _STEPS = {
     PASSED: [
         "You can approve the model for rows like these.",
@@ -38,16 +65,19 @@ _STEPS = {
         "Do not approve the model yet. It has not been shown to be good or bad.",
         "Mend what stood in the way, as said above, and audit it again.",
     ],
+    USELESS: [
+        "Do not approve the model as it is.",
+        "Ask whoever builds it for one that decides more by itself, and audit that.",
+    ],
 }
+_RESULTS = {SHOWN: "shown", FAILS: "fails", OPEN: "not shown", POOLED: "too thin alone", None: ""}
 
 
 class Row(NamedTuple):
     name: str
-    rows: str
-    figure: str
-    range: str
-    target: str
+    figures: Figures
     size: str
+    result: str
     line: Line
 
 
@@ -60,8 +90,9 @@ class Audit:
     Attributes
     ----------
     outcome : {"passed", "failed", "inconclusive"}
-        It fails if the rows show that a promise is broken. It is inconclusive if they cannot tell:
-        they are too few, are not new to the model, or are in strata that it has never seen.
+        It fails if the rows show that a promise is broken, and passes only if they show that each
+        is kept, or nearly so. It is inconclusive if they are too few, are not new to the model or
+        are in strata that it has never seen, and also if the model saves no work.
     passed : bool
         Whether `outcome` is "passed".
     promise : str
@@ -109,30 +140,51 @@ class Audit:
         return self.outcome == PASSED
 
     @property
-    def _first_findings(self) -> list[str]:
-        more = len(self.findings) - _FINDINGS_SHOWN
-        return [
-            *self.findings[:_FINDINGS_SHOWN],
-            *[f"There are {more:,} more findings."] * (more > 0),
-        ]
+    def _warnings_first(self) -> list[str]:
+        """What the top box says, though it does not change the outcome."""
+        own = self._account
+        mild = [one.sentence for one in own.findings if one.grade == PASSED]
+        return [*own.alerts, *mild[:2]]
+
+    @property
+    def _headline(self) -> str:
+        is_warned = self.passed and self._warnings_first
+        return self._account.named(_WARNED if is_warned else _HEADLINES[self._account.grade])
 
     @property
     def _steps(self) -> list[str]:
-        first, second = _STEPS[self.outcome]
-        if self.passed and self.cautions:
+        first, second = _STEPS[self._account.grade]
+        if self.passed and self._warnings_first:
+            first = "Approve the model only if you can accept what the warning says."
+        elif self.passed and self.cautions:
             first = first.removesuffix(".") + ", if you accept that some of them fare worse."
         return [self._account.named(first), self._account.named(second)]
+
+    @property
+    def _requirements(self) -> tuple[list[Row], int]:
+        """The lines of the top box, and the number of other promised ones."""
+        promised = [line for line in self.lines if line.status]
+        lines = [line for line in promised if line.by == OVERALL]
+        others = [line for line in promised if line.by != OVERALL]
+        lines += weakest([own for own in others if own.is_main or own.status in (FAILS, OPEN)])
+        rows = [row_for(self._account, line) for line in lines[:_IN_BOX]]
+        return rows, len(promised) - len(rows)
 
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
 
-        `by` and `value` name the subset. `low` and `high` are a 95% interval around `observed`.
-        `chance`, for the lines that are tested, is the probability of doing this badly by chance.
+        `by` and `value` name the subset, and `measure` its figure. `observed` is a share of the
+        `rows` things that are `counted` or, if `is_mean`, a mean of each row's own share. `low`
+        and `high` each bound it with 95% confidence. For the lines that are tested, `chance` is
+        the probability of doing this badly by chance. `status` is "fails", "shown" if the figure
+        is shown to reach its `pass_mark`, "pooled" if it is tested with other thin ones, or "open".
         Under risk control, a label's line has that label's own recall or precision. Under
         selection, it is about the accepted rows that have the label, and its `mean_size` is the
         share of all the rows with that label that are reviewed.
         """
-        return pd.DataFrame(self.lines, columns=Line._fields).astype({"chance": float})
+        return pd.DataFrame(self.lines, columns=Line._fields).astype(
+            dict.fromkeys(["chance", "pass_mark"], float)
+        )
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Write the full report as one self-contained page, and return its text.
@@ -154,12 +206,13 @@ class Audit:
         return self._page(is_whole=False)
 
     def __repr__(self) -> str:
-        account = self._account
+        account, rows = self._account, self._requirements[0]
         sentences = [
             f"{account.title}, {account.date}" if account.title != USUAL_TITLE else "",
-            account.named(_HEADLINES[self.outcome]),
+            self._headline,
+            *_first(self.findings),
+            *(account.named(_sentence(row)) for row in rows if row.line.by == OVERALL),
             " ".join(account.results),
-            *self._first_findings,
             f"Promise: {self.promise}",
             f"Cost: {account.cost}",
             *(f"Caution: {caution}" for caution in self.cautions),
@@ -171,36 +224,48 @@ class Audit:
     def _table(self) -> list[str]:
         account, names, cells, notes = self._account, [], [], []
         width = max((len(line.by) for line in self.lines), default=0)
-        for by in SUBSETS:
+        is_mixed = len({line.measure for line in self.lines if line.status}) > 1
+        for by in *SUBSETS, *POOLS.values():
             lines = [line for line in self.lines if line.by == by]
-            for row in rows_for(account, lines, _LINES_SHOWN):
-                names.append(f"{by:{width}}  {row.name}")
-                cells.append(row[1:-1])
+            for name, figures, size, _, line in rows_for(account, lines, _LINES_SHOWN):
+                names.append(f"{by:{width}}  {name}" + f": {figures.measure}" * is_mixed)
+                seen = (figures.rate, figures.range) if line.is_telling else ("too few to tell", "")
+                target = "" if line.chance is None else figures.target.removeprefix("at least ")
+                cells.append((f"{line.rows:,}", *seen, target, size))
             if len(lines) > _LINES_SHOWN:
                 notes.append(f"By {by}, these are the {_LINES_SHOWN} weakest of {len(lines):,}.")
-        if account.label_measure != self.measure and any(line.by == LABEL for line in self.lines):
-            notes.append(f"Each label's figure is its {account.label_measure}.")
+        own = {line.measure for line in self.lines if line.by == LABEL and not line.status}
+        if own and not is_mixed:
+            notes.append(account.named(f"Each label's figure is its {own.pop()}."))
         if any(line.chance is None for line in self.lines):
             notes.append("Nothing is promised for the lines without a target.")
-        titles = account.row_name, self.measure, "likely range", "target", account.words.size_title
+        first = ("counted", "seen") if is_mixed else (account.row_name, self.measure)
+        titles = *first, "likely range", "target", account.words.size_title
         table = pd.DataFrame(cells, names, pd.Index(titles, name="by"))
         text = table.to_string(col_space=[len(title) + 1 for title in titles], justify="right")
         return [text, *notes] if cells else []
 
     def _page(self, is_whole: bool) -> str:
         """A whole document, or else the part that a notebook shows. Every text is escaped."""
+        account = self._account
         tables: dict[bool, dict[str, tuple[list[Row], int]]] = {True: {}, False: {}}
-        for by in OVERALL, STRATUM, LABEL, SUBGROUP, BAND, COUNT:
+        for by in OVERALL, *POOLS.values(), STRATUM, LABEL, SUBGROUP, BAND, COUNT:
             lines = [line for line in self.lines if line.by == by]
             for has_promise, table in tables.items():
-                if own := [line for line in lines if (line.chance is not None) == has_promise]:
-                    table[by] = rows_for(self._account, own, _LINES_ON_A_PAGE), len(own)
-        return _template().render(
+                if own := [line for line in lines if bool(line.status) == has_promise]:
+                    table[by] = rows_for(account, own, _LINES_ON_A_PAGE), len(own)
+        is_plain = not self._warnings_first and self.passed
+        return template("page.html").render(
             is_whole=is_whole,
+            title=account.title,
+            date=account.date,
+            tone="good" if is_plain else "bad" if account.grade in (FAILED, USELESS) else "unsure",
+            headline=self._headline,
             audit=self,
-            account=self._account,
-            headline=_HEADLINES[self.outcome],
-            findings=self._first_findings,
+            account=account,
+            requirements=self._requirements,
+            alerts=self._warnings_first,
+            findings=_first([own.sentence for own in account.findings]),
             steps=self._steps,
             promised=tables[True],
             unpromised=tables[False],
@@ -209,26 +274,32 @@ class Audit:
         )
 
 
+def _first(findings: Sequence[str]) -> list[str]:
+    more = len(findings) - _FINDINGS_SHOWN
+    return [*findings[:_FINDINGS_SHOWN], *[f"There are {more:,} more findings."] * (more > 0)]
+
+
+def _sentence(row: Row) -> str:
+    own = row.figures
+    seen = f"{own.rate} ({own.counts})" if row.line.rows else f"no {row.line.counted}"
+    return f"Required: {own.measure} {own.target}. Seen: {seen}. Result: {row.result}."
+
+
+def row_for(account: Account, line: Line) -> Row:
+    name = account.places.get(line.value, line.value) if line.by == LABEL else line.value
+    size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
+    is_near = line.status == SHOWN and line.is_short
+    result = "near enough" if is_near else _RESULTS[line.status]
+    name = account.named(name_of(line)) if line.by == COUNT else name
+    return Row(name, Figures.of(line), size, result, line)
+
+
 def rows_for(account: Account, lines: Sequence[Line], most: int) -> list[Row]:
     """Those that fare worst."""
-    chosen, rows = weakest(lines)[:most], []
-    if lines and lines[0].by in (BAND, COUNT):  # These say most in their own order.
+    chosen = weakest(lines)[:most]
+    if lines and lines[0].by in (OVERALL, BAND, COUNT):  # These say most in their own order.
         chosen = sorted(chosen, key=lines.index)
-    for line in chosen:
-        name = account.places.get(line.value, line.value) if line.by == LABEL else line.value
-        figures = f"{line.observed:.1%}", f"{line.low:.1%} to {line.high:.1%}"
-        size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
-        rows.append(
-            Row(
-                account.named(name_of(line)) if line.by == COUNT else name,
-                f"{line.rows:,}",
-                *(figures if line.is_telling else ("too few to tell", "")),
-                "" if line.chance is None else as_target(line.target),
-                size,
-                line,
-            )
-        )
-    return rows
+    return [row_for(account, line) for line in chosen]
 
 
 def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], list[str]]:
@@ -246,14 +317,23 @@ def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], l
             f"These are {_THRESHOLDS_SHOWN} of {len(table):,}. The model's thresholds() has all, "
             "as does audit --json."
         )
-    words = {float("inf"): "infinity", float("-inf"): "minus infinity"}
     cells = table[:_THRESHOLDS_SHOWN].to_numpy().tolist()
     header = [name.replace("_", " ") for name in table.columns]
-    return header, [[words.get(cell) or str(cell) for cell in row] for row in cells], notes
+    notes.append("They are rounded here, so take them from thresholds() for use.")
+    shown = [[_threshold(c) if isinstance(c, float) else str(c) for c in row] for row in cells]
+    return header, shown, notes
+
+
+def _threshold(value: float) -> str:
+    """With the digits that tell it from 0 and from 1."""
+    if math.isinf(value):
+        return "infinity" if value > 0 else "minus infinity"
+    return f"1 - {1 - value:.2g}" if 0.9999 < value < 1 else f"{value:.4g}"
 
 
 @cache
-def _template() -> "jinja2.Template":
+def template(name: str) -> "jinja2.Template":
+    """A page of this folder. Each extends `base.html`."""
     import jinja2  # Only a page needs it.
 
     loader = jinja2.PackageLoader(__package__, ".")
@@ -261,7 +341,8 @@ def _template() -> "jinja2.Template":
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.trim_blocks = environment.lstrip_blocks = True
-    return environment.get_template("page.html")
+    environment.filters["css"] = lambda text: "".join(f"\\{ord(letter):06x}" for letter in text)
+    return environment.get_template(name)
 
 
 def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:

@@ -3,19 +3,20 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 import numpy as np
 from scipy import signal
-from scipy.special import betaincinv
+from scipy.special import betaincinv, ndtri
 from scipy.stats import betabinom
 
-from labelsure._calibration.curves import binomial, ratio_p_value
+from labelsure._calibration.curves import binomial
 from labelsure._calibration.scores import misses_allowed
 from labelsure._tables.shapes import Floats
 
-_POWER_80, _ONE_SIDED_95, _BETTING_95 = 0.84, 1.645, 2.448  # Standard errors.
+DOUBT = 0.05
+_POWER_80 = 0.84  # Standard errors.
 
 
 def _summed(distributions: list[Floats]) -> Floats:
@@ -83,35 +84,34 @@ class ShortfallTest:
         return max(0.0, passing - _POWER_80 * float(np.sqrt(passing * (1 - passing) / n_rows)))
 
 
-class Margin(NamedTuple):
-    """How a mean loss compares with the level plus a margin."""
+def worth(errors: Any, totals: Any) -> Floats:
+    """How many independent events those of some units are worth (Korn and Graubard, 1998).
 
-    is_within: bool  # Shown at 95%.
-    chance_if_within: float  # Of losing this much.
-    rows_needed: int  # To settle it, four times in five.
-
-    @classmethod
-    def of(cls, losses: Floats, level: float, margin: float, is_binary: bool) -> "Margin":
-        n_rows, limit, mean = len(losses), level + margin, float(losses.mean())
-        if limit >= 1:
-            return cls(True, 1.0, 0)
-        shuffled = np.random.default_rng(0).permutation(losses)
-        p_value = (
-            binomial(losses.sum(), n_rows, limit)
-            if is_binary
-            else ratio_p_value(shuffled, np.ones(n_rows), limit, 0.05)
-        )
-        beyond = ShortfallTest([(0, n_rows)], limit, False, False, True, is_binary)
-        variance = level * (1 - level) if is_binary or n_rows < 200 else float(losses.var())
-        spread = ((_ONE_SIDED_95 if is_binary else _BETTING_95) + _POWER_80) ** 2 * variance
-        # A few rows say little about the true loss, so it is first taken to be at its level.
-        gap = margin if n_rows < spread / margin**2 else max(abs(limit - mean), margin / 10)
-        needed = max(round(spread / gap**2), 2 * n_rows)
-        return cls(bool(p_value <= 0.05), beyond.p_value(n_rows - float(losses.sum())), needed)
+    The units, rows or groups, lie along the first axis. Few errors say little of how they cluster,
+    so one more unit is taken to be wholly wrong. Units of one event are worth their number.
+    """
+    total = totals.sum(axis=0)
+    rate, whole = (own.sum(axis=0) / np.maximum(total, 1) for own in (errors, totals * totals))
+    scatter = (errors * errors).sum(axis=0) - 2 * rate * (errors * totals).sum(axis=0)
+    scatter = scatter + rate**2 * whole * total + whole**2
+    effect = scatter / np.maximum(rate * (1 - rate) * total + whole, 1)
+    return np.asarray(total / np.maximum(effect.round(9), 1))
 
 
-def interval(successes: Any, rows: Any) -> tuple[Floats, Floats]:
-    """Clopper and Pearson's 95% interval."""
-    failures = rows - successes
-    low = np.where(successes > 0, betaincinv(successes, failures + 1, 0.025), 0)
-    return low, np.where(failures > 0, betaincinv(successes + 1, failures, 0.975), 1)
+def interval(share: Any, events: Any) -> tuple[Floats, Floats]:
+    """Clopper and Pearson's. Each end holds with 95% confidence."""
+    successes, failures = share * events, (1 - share) * events
+    low = np.where(successes > 0, betaincinv(successes, failures + 1, DOUBT), 0)
+    return low, np.where(failures > 0, betaincinv(successes + 1, failures, 1 - DOUBT), 1)
+
+
+def pass_mark(level: float, margin: float | None) -> float:
+    """The error that the rows must rule out."""
+    return level + (min(level, 1 - level) / 2 if margin is None else margin)
+
+
+def events_needed(error: float, mark: float, power: float = 0.9) -> float:
+    """For so many audits to tell this true error from the mark."""
+    spreads = np.sqrt([own * (1 - own) for own in (min(mark, 1), error)])
+    gap = abs(mark - error)
+    return float((spreads @ ndtri([1 - DOUBT, power]) / gap) ** 2 + 1 / gap)

@@ -126,6 +126,9 @@ class RegionAnswers(Rule):
         is_smoothed = self.smoothing is not None
         return [Promise(losses, read_level(self.level), by_rank=True, is_smoothed=is_smoothed)]
 
+    def handling(self, answer: Regions) -> None:
+        return None
+
     def sizes(self, answer: Regions, is_brief: bool = False) -> Sizes:
         answer = within_budget(answer, _BRIEF_BUDGET) if is_brief else answer
         return Sizes(answer.sizes, answer.complete)

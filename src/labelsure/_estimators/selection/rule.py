@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 from labelsure._calibration.scores import with_float32_margin
 from labelsure._calibration.shortage import warn_of_shortages
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeWarning
-from labelsure._estimators.rule import Answer, Promise, Sizes, losses_by_label
+from labelsure._estimators.rule import Answer, Handling, Promise, Sizes, losses_by_label
 from labelsure._estimators.selection.doubts import (
     BestLabelsets,
     independent_doubts,
@@ -21,17 +22,18 @@ from labelsure._estimators.selection.doubts import (
 from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, likelier_labels
-from labelsure._estimators.wording import Wording, percents, sureness
+from labelsure._estimators.wording import Wording, share_kept, sureness
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import in_blocks, without
+from labelsure._tables.cells import as_sparse, in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
 _AMPLIFIED = 1e-5  # How far float32 can move a sum over many labels, as a share of it.
 _ERRORS_IN_A_LARGE_BATCH = 5
+AMONG_ACCEPTED = "accuracy among the accepted rows that have it"
 SELECTION_WORDS = Wording(
     "",
     measure="accuracy",
@@ -40,8 +42,6 @@ SELECTION_WORDS = Wording(
     unit="reviews",
     size_title="sent to review",
     size_format="{:.0%}",
-    tally="Of {n_rows:,} rows, {n_counted:,} skipped review, and {n_lost:,.0f} of those were "
-    "wrong.",
     cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
 )
 
@@ -147,7 +147,6 @@ class Selections(ThresholdRule):
     def promises(self, answer: Selection, rows: Rows) -> list[Promise]:
         losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)
         share = float(answer.selected.mean())
-        measure = "accuracy among the accepted rows that have it"
         promise = Promise(
             losses,
             read_level(self.level),
@@ -155,26 +154,36 @@ class Selections(ThresholdRule):
             confidence=self.confidence,
             is_binary=True,
             sizes_of_all=True,
-            by_label=lambda: (measure, losses_by_label(rows, losses)),
+            counted="accepted rows",
+            by_label=lambda: (AMONG_ACCEPTED, losses_by_label(rows, losses)),
         )
         return [promise]
 
     def sizes(self, answer: Selection, is_brief: bool = False) -> Sizes:
         return Sizes.exactly(1 - answer.selected)
 
+    def handling(self, answer: Selection) -> Handling:
+        applied = as_sparse(answer.cells > 0.5).multiply(answer.selected[:, None]).tocsr() > 0
+        return Handling(applied, sparse.csr_array(applied.shape, dtype=bool), ~answer.selected)
+
     def wording(self) -> Wording:
         level = read_level(self.level)
-        share = percents(level if self.review is None else math.ceil(1000 * level) / 1000)
-        statement = (
-            f"{sureness(self.confidence)}, at most {share} of the {self._wrong_rows(' have')}."
-        )
-        return attrs.evolve(
-            SELECTION_WORDS, statement=f"{statement} The other rows go to a person."
+        share = share_kept(level if self.review is None else math.ceil(1000 * level) / 1000)
+        return self._words(
+            f"{sureness(self.confidence)}, at least {share} of the {self._right_rows(' have')}."
         )
 
-    def _wrong_rows(self, link: str) -> str:
+    def _words(self, statement: str) -> Wording:
+        return attrs.evolve(
+            SELECTION_WORDS,
+            statement=f"{statement} The other rows go to a person.",
+            tally=accepted_tally(self.tolerance),
+            budget=self.review,
+        )
+
+    def _right_rows(self, link: str) -> str:
         rows = "cleared as having no label" if self.empty_only else "accepted without review"
-        errors = too_many("label" if self.empty_only else "wrong label", self.tolerance)
+        errors = few_enough("label" if self.empty_only else "wrong label", self.tolerance)
         return f"rows that are {rows}{link} {errors}"
 
     def table_form(self) -> TableForm:
@@ -216,20 +225,22 @@ class BatchSelections(Selections):
         return "With confidence=None, it judges a batch as a whole"
 
     def wording(self) -> Wording:
-        share = percents(self.level)
-        statement = (
-            f"Of a batch's {self._wrong_rows(', the share that have')} is at most {share}, on "
-            "average over batches. A batch with no such row counts as 0%, so with small batches "
-            f"the share among all such rows can be well above {share}. The other rows go to a "
-            "person."
+        share = share_kept(self.level)
+        return self._words(
+            f"Of a batch's {self._right_rows(', the share that have')} is at least {share}, on "
+            "average over batches. A batch with no such row counts as 100%, so with small batches "
+            f"the share among all such rows can be well below {share}."
         )
-        return attrs.evolve(SELECTION_WORDS, statement=statement)
 
 
-def too_many(errors: str, tolerance: int) -> str:
-    return (
-        f"more than {tolerance} {errors}" + "s" * (tolerance > 1) if tolerance else f"any {errors}"
-    )
+def few_enough(errors: str, tolerance: int) -> str:
+    return f"at most {tolerance} {errors}" + "s" * (tolerance > 1) if tolerance else f"no {errors}"
+
+
+def accepted_tally(tolerance: int) -> str:
+    start = "Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
+    beyond = f" {{n_lost:,.0f}} had more than the {tolerance} that the promise allows."
+    return f"{start}wrong or missing label." + beyond * (tolerance > 0)
 
 
 def _finite(doubts: Floats) -> Floats:

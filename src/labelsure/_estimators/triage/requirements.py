@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._estimators.selection.rule import too_many
+from labelsure._estimators.selection.rule import few_enough
 from labelsure._estimators.wording import percents
 from labelsure._inputs.pairing import Header, shown
 from labelsure._inputs.rows import Rows
@@ -106,9 +106,9 @@ class Requirement:
 
     @property
     def statement(self) -> str:
-        wrong = too_many("wrong label", self.tolerance).replace("more than", "at most")
+        wrong = few_enough("wrong label", self.tolerance)
         kept = {PRECISION: "are true", RECALL: "are applied or shown to a person"}
-        outcome = kept.get(self.name, f"have {wrong.replace('any', 'no')}")
+        outcome = kept.get(self.name, f"have {wrong}")
         return f"at least {percents(self.target)} of the {self.counted} {outcome}"
 
     def tally(self, sweep: Sweep, rows: Rows, steps: Floats, units: Ints) -> Tally:

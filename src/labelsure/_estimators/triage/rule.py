@@ -13,9 +13,23 @@ from labelsure._calibration.curves import Curve, rows_for_confidence
 from labelsure._calibration.shortage import Shortage
 from labelsure._calibration.strata import Strata, Summary
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.rule import Answer, Promise, Ratio, Sizes
+from labelsure._estimators.rule import (
+    Answer,
+    Handling,
+    Promise,
+    Ratio,
+    Sizes,
+    label_losses,
+    losses_by_label,
+)
 from labelsure._estimators.selection.doubts import BestLabelsets
-from labelsure._estimators.selection.rule import MOST_DOUBT, SELECTION_WORDS, Selection, Selections
+from labelsure._estimators.selection.rule import (
+    AMONG_ACCEPTED,
+    MOST_DOUBT,
+    SELECTION_WORDS,
+    Selection,
+    Selections,
+)
 from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, compare
 from labelsure._estimators.triage import advice
@@ -29,14 +43,19 @@ from labelsure._estimators.triage.requirements import (
     Sweep,
 )
 from labelsure._estimators.verdicts.rule import VERDICT_WORDS, Verdicts, undecided
-from labelsure._estimators.wording import Wording, label_counts, percents, sureness
+from labelsure._estimators.wording import TAG_TALLY, Wording, percents, sureness
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.graph import Graph
-from labelsure._tables.cells import as_sparse, in_blocks, packed
+from labelsure._tables.cells import as_sparse, in_blocks, packed, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _SHOWN = 8
+_MEANINGS = {
+    PRECISION: "Precision is the share of the tags applied without a person that are true.",
+    RECALL: "Recall is the share of the true tags that are applied or shown to a person.",
+    ACCURACY: "Accuracy is the share of the rows that skip review that are right in that sense.",
+}
 _DECIDED = np.array([0.5])  # The one step of a sweep whose figures are 1 for a review, and else 0.
 
 
@@ -192,22 +211,38 @@ class Triage(ThresholdRule):
         return self.plan.obstacle
 
     def promises(self, answer: Answer, rows: Rows) -> list[Promise]:
-        decided, promises = self.decided(answer), []
+        decided, handling = self.decided(answer), self.handling(answer)
+        assert handling
         ceilings = np.concatenate([path.ceilings for path in self.plan.paths])
-        for own, ceiling in zip(self.requirements, ceilings, strict=True):
-            errors, totals = own.tally(decided, rows, _DECIDED, np.arange(rows.n_rows)).at(0)
-            ratio = Ratio(own.title, own.counted, totals, float(ceiling))
-            confidence = self.plan.brief.confidence
-            promises.append(
-                Promise(
-                    errors, own.level, confidence=confidence, is_binary=own.is_binary, ratio=ratio
-                )
-            )
-        return promises
 
-    def counts(self, answer: Answer, rows: Rows) -> dict[str, int]:
-        verdicts = self.verdicts(answer)
-        return label_counts(verdicts > 0, None, rows) | {"n_shown": int((verdicts < 0).sum())}
+        def promise(own: Requirement, ceiling: float) -> Promise:
+            errors, totals = own.tally(decided, rows, _DECIDED, np.arange(rows.n_rows)).at(0)
+            may_count = own.name != PRECISION  # A path with no end applies no tag.
+            return Promise(
+                errors,
+                own.level,
+                calibration_rows=lambda found: found.n_rows * (may_count or min(found.ends) >= 0),
+                about=own.label,
+                confidence=self.plan.brief.confidence,
+                is_binary=True,
+                sizes_of_all=True,
+                by_label=(lambda: by_label(own, errors, totals)) if own == shown else None,
+                ratio=Ratio(own.name, totals, ceiling),
+                counted="true tags of single labels" if own.label else own.counted,
+            )
+
+        def by_label(own: Requirement, errors: Floats, totals: Floats) -> tuple[str, Cells]:
+            if own.name == ACCURACY:
+                losses = np.where(totals, errors, np.nan)
+                return AMONG_ACCEPTED, losses_by_label(rows, losses)
+            if own.name == RECALL:
+                return f"own {RECALL}", label_losses(rows.Y, handling.lost(rows))
+            applied = without(handling.applied, rows.unknown)
+            return f"own {PRECISION}", label_losses(applied, handling.added(rows))
+
+        of_all = [own for own in self.requirements if own.label is None]
+        shown = min(of_all, key=lambda own: own.name != RECALL, default=None)
+        return list(map(promise, self.requirements, ceilings.tolist()))
 
     def verdicts(self, answer: Answer) -> Cells:
         """1, 0, or -1 for what a person decides."""
@@ -227,7 +262,20 @@ class Triage(ThresholdRule):
                 f" On average, at most {percents(brief.review)} of all {brief.unit} go to a person."
             )
         words = SELECTION_WORDS if brief.unit == "rows" else VERDICT_WORDS
-        return attrs.evolve(words, statement=statement, measure="share", meaning="")
+        names = dict.fromkeys(own.name for own in self.requirements)
+        tally = TAG_TALLY + (
+            " Of the {n_alone:,} rows that no person sees, {n_alone_flawed:,} had a wrong or "
+            "missing label."
+        ) * (ACCURACY in names)
+        return attrs.evolve(
+            words,
+            statement=statement,
+            measure=" and ".join(names),
+            meaning=" ".join(_MEANINGS[name] for name in names),
+            budget=brief.review,
+            label_cure="certify(label_recall=...) keeps the recall of single labels",
+            tally=tally,
+        )
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -291,6 +339,9 @@ class ThresholdTriage(TagTriage):
         is_open = graph.op("Less", graph.op("ReduceMin", verdicts, [1], keepdims=0), 0.0)
         Selections(()).nodes(graph, proba, [graph.op("Identity", [MOST_DOUBT])], is_open)
         return graph.flags("Greater", verdicts, 0.0)
+
+    def handling(self, answer: Selection) -> Handling:
+        return Selections(()).handling(answer)
 
     def sizes(self, answer: Selection, is_brief: bool = False) -> Sizes:
         return Sizes.exactly(1 - answer.selected)

@@ -15,7 +15,7 @@ from labelsure._estimators.rule import Answer, Promise, Sizes, kth_errors
 from labelsure._estimators.table_form import WORDS, TableForm, VerdictTable
 from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
 from labelsure._estimators.verdicts.label_errors import LabelErrors
-from labelsure._estimators.wording import Wording, label_counts, percents, share_kept
+from labelsure._estimators.wording import Wording, share_kept
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.numbers import read_level, read_level_pairs
@@ -179,7 +179,9 @@ class JointVerdicts(Verdicts):
             statement=f"On average, at least {share_kept(self.level)} of rows have {wrong} among "
             "the labels that are called present or absent. Undecided labels go to a person.",
             tally="Of {n_rows:,} rows, {n_lost:,.0f} had "
-            f"{failure if self.tolerance else 'a wrong verdict'}.",
+            f"{failure if self.tolerance else 'a wrong verdict'}."
+            + " Counting any wrong verdict, {n_flawed:,} had one."
+            * (self.tolerance > 0),
         )
 
 
@@ -214,26 +216,27 @@ class LabelVerdicts(Verdicts):
                 f"{self.label_names[label]}, {_CLASSES[value]}",
                 levels.item(label, value),
             )
-            return Promise(losses, level, True, lambda own: own.counts[label, value], about)
+            counted = _CLASSES[value]
+            return Promise(
+                losses, level, True, lambda own: own.counts[label, value], about, counted=counted
+            )
 
         levels = read_level_pairs(self.level, self.label_names)
         return (promise(label, value) for label in range(len(levels)) for value in (1, 0))
 
     def wording(self) -> Wording:
-        alarms, misses = map(percents, read_level_pairs(self.level, self.label_names).T)
+        negatives, positives = map(share_kept, read_level_pairs(self.level, self.label_names).T)
         return attrs.evolve(
             VERDICT_WORDS,
-            statement=f"For each label, on average at most {misses} of the rows that have it are "
-            f"called absent, and at most {alarms} of those that lack it are called present.",
+            statement=f"For each label, on average at least {positives} of the rows that have it "
+            f"are not called absent, and at least {negatives} of those that lack it are not called "
+            "present.",
             meaning="Those are its positives and its negatives, and coverage is the share of them "
             "that do not get the wrong verdict.",
             tally="In {n_rows:,} rows, {n_true:,} labels were truly present, and {n_missed:,} of "
             "those were called absent. Of the {n_false:,} that were truly absent, {n_added:,} were "
             "called present.",
         )
-
-    def counts(self, answer: Cells, rows: Rows) -> dict[str, int]:
-        return label_counts(answer == 1, answer == 0, rows)
 
 
 def undecided(answer: Cells, blank: Bools | None) -> Cells:
