@@ -198,3 +198,15 @@ def test_it_is_the_first_command_and_no_kind(refused, capsys):
     with pytest.raises(SystemExit):
         main(["--help"])
     assert re.search(r"COMMAND\n +certify", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("unit", ["rows", "tags"])
+def test_an_audit_passes_on_like_rows_and_fails_on_worse(run, capsys, unit):
+    run(f"{QUICK} --precision 0.93 --recall 0.93 --unit {unit}")
+    command = "audit p.labelsure later.csv --labels all.csv"
+    report = run(f"{command} --html report.html").lower()
+    assert "precision" in report
+    assert "recall" in report
+    Y.assign(cat=1 - Y.cat).to_csv("all.csv")
+    assert main(shlex.split(f"{command} --json")) == 3
+    assert json.loads(capsys.readouterr().out)["outcome"] == "failed"
