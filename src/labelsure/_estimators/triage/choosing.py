@@ -22,7 +22,7 @@ from labelsure._training.learning import Learnt, Parts, learn, learn_classifier
 from labelsure._training.training import Training, fit_label_space, fit_measure
 
 _FOLDS = 3
-_DRAWS = 16
+_DRAWS, _MOST_DRAWS = 24, 2 / 3
 _CUTS = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
 _LABEL_SLACKS = (3, 1.5, 0.7)  # A label's own cut alone would lose so many times its level.
 _LEAST_GAIN = 0.02  # As a share of the work.
@@ -105,11 +105,10 @@ def _given(first: Learnt, training: Training) -> Evidence:
 
 
 def _winner(entries: Sequence[Entry]) -> Entry:
-    """A later one must gain about as much as the draws differ by, or more."""
+    """A later one must be clearly better in most draws."""
     best = entries[0]
     for entry in entries[1:]:
-        gains = best.work - entry.work
-        if gains.mean() > max(0.75 * gains.std(), _LEAST_GAIN * best.work.mean()):
+        if np.mean(entry.work < (1 - _LEAST_GAIN) * best.work) >= _MOST_DRAWS:
             best = entry
     return best
 
