@@ -69,9 +69,9 @@ def test_risk_control_counts_the_labels_found_and_added(options):
     given = model.predict_labels(P, 0.2)
     assert says(
         audit(model, P, Y, 0.2),
-        f"have {Y.sum():,} true labels, and {(given[Y] == 0).sum():,} of those "
-        f"({1 - given[Y].mean():.1%}) were missed. The model gave {given.sum():,} labels by "
-        f"itself, and {given[~Y].sum():,} of those ({1 - Y[given > 0].mean():.1%}) were wrong.",
+        f"have {Y.sum():,} true labels, and {given[Y].sum():,} of those "
+        f"({given[Y].mean():.1%}) were found. The model gave {given.sum():,} labels by "
+        f"itself, and {given[Y].sum():,} of those ({Y[given > 0].mean():.1%}) were right.",
     )
 
 

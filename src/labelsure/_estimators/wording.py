@@ -28,11 +28,12 @@ class Wording:
     )
 
 
-TAG_TALLY = (
-    "The {n_rows:,} rows have {n_true:,} true labels, and {n_missed:,} of those "
-    "({missed_share:.1%}) were missed. The model gave {n_given:,} labels by itself, and "
-    "{n_added:,} of those ({added_share:.1%}) were wrong."
-)
+def tag_tally(found: str) -> str:
+    return (
+        "The {n_rows:,} rows have {n_true:,} true labels, and {n_found:,} of those "
+        f"({{found_share:.1%}}) were {found}. The model gave {{n_given:,}} labels by itself, and "
+        "{n_right:,} of those ({right_share:.1%}) were right."
+    )
 
 
 def percents(shares: Levels) -> str:

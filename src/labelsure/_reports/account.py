@@ -46,6 +46,7 @@ class Account:
     alerts: list[str]
     results: list[str]
     cost: str
+    work: str  # The cost over all rows alone.
     power: str
     checked: list[str]
     assumptions: list[str]
@@ -159,7 +160,7 @@ def assumptions(model: Calibrated, rows: Rows) -> Iterator[str]:
     else:
         yield "It is about all rows together, and not about any single one, or any subgroup."
     if rows.groups:
-        yield "The rows come in groups, such as all those of one patient, and later groups are new."
+        yield "The rows come in groups, such as those of one patient, and it is for new groups."
         if not model.rule.adds_up_groups:
             yield "Each group counts the same, so a group with many rows may fare worse."
     else:

@@ -25,13 +25,16 @@ from labelsure._policy.policy import Policy, model_in, served
 from labelsure._reports import account, findings
 from labelsure._reports.facts import Facts
 from labelsure._reports.findings import BANDS_SHOWN, Finding
-from labelsure._reports.lines import LABEL, Auditor, Line, judged
+from labelsure._reports.lines import LABEL, OPEN, POOLED, SHOWN, Auditor, Line, judged
 from labelsure._reports.report import USUAL_TITLE, Audit
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Cells, Data, Ints, Levels
 
 _ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
+_MEAN = (
+    "Those are plain counts. The promised {} is not: it is a mean, in which all rows weigh alike."
+)
 
 
 def audit(
@@ -143,7 +146,7 @@ def audit(
     found = [
         *findings.shortfalls(tested, any(isinstance(note, ShortageWarning) for note in notes)),
         *whole.uselessness(is_idle),
-        *_flaws(own_model, rows, digests, assignment, mix),
+        *(flaws := list(_flaws(own_model, rows, digests, assignment, mix))),
     ]
     alerts = list(whole.alerts(lines))
     if not {findings.FAILED, findings.USELESS} & {own.grade for own in found}:
@@ -151,15 +154,20 @@ def audit(
         if untried := _untried(own_model, rows, assignment, lines):
             is_needed = margin or not rows.Y.sum()
             found.append(Finding(untried, findings.INCONCLUSIVE if is_needed else findings.PASSED))
+    if flaws:  # Such rows can break a promise, but not show it.
+        lines = tuple(n._replace(status=OPEN) if n.status in (SHOWN, POOLED) else n for n in lines)
     found.sort(key=lambda own: -findings.GRADES.index(own.grade))
     grade = found[0].grade if found else findings.PASSED
     named = partial(account.with_row_name, row_name or "rows")
     found, cautions = (
         [Finding(named(own.sentence), own.grade, named(own.cure)) for own in some]
-        for some in (found, findings.cautions(words, lines, rule.is_nested))
+        for some in (found, findings.cautions(rule, lines))
     )
+    if any(own.line.is_mean for own in tested):
+        results.append(_MEAN.format(words.measure))
     if grade == findings.PASSED:
         results += findings.reservations(tested)
+        alerts += findings.thinness(tested)
     tested_on = account.tested_on(rows, given.n_rows, rule.adds_up_groups)
     return Audit(
         measure=words.measure,
@@ -184,6 +192,7 @@ def audit(
             alerts=list(map(named, alerts)),
             results=list(map(named, results)),
             cost=named(cost),
+            work=named(whole.cost),
             power=named(" ".join(findings.power(tested))),
             checked=list(map(named, account.what_was_checked(own_model, policy, tested_on))),
             assumptions=list(account.assumptions(own_model, rows)),
@@ -210,7 +219,7 @@ def _flaws(
     """What keeps the rows from showing a promise. With `proba`, an unfair mix of test rows does."""
     calibration, use = model.strata, "calibrated the model"
     if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
-        reused, use = model.seen.trained_on(rows), "fit was given"
+        reused, use = model.seen.trained_on(rows), "built the model"
     if reused:
         sentence = f"The test rows are {reused} that {use}, so they flatter it."
         if "groups" in reused:

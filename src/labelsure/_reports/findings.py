@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from labelsure._estimators.wording import Wording, percents
+from labelsure._estimators.rule import Rule
+from labelsure._estimators.wording import percents
 from labelsure._reports.lines import (
     BAND,
     COUNT,
@@ -34,7 +35,7 @@ _UNPROMISED = "The model was calibrated without strata, so it promises nothing w
 
 
 class Finding(NamedTuple):
-    """An audit's outcome is the worst of its findings'. Only the `cure` may have Python's names."""
+    """An audit's outcome is the worst of its findings'. The `cure` is for the engineer."""
 
     sentence: str
     grade: str = INCONCLUSIVE
@@ -111,9 +112,11 @@ def shortfalls(tested: Sequence[Tested], is_unreached: bool) -> Iterator[Finding
             )
         elif own.line.status == FAILS:
             shifted = f"{_SHIFTED} {_UNLUCKY}" if own.test and own.test.this_model else _SHIFTED
-            yield Finding(f"{gap} {_UNREACHED if is_unreached else shifted}", FAILED)
+            yield Finding(gap, FAILED, _UNREACHED if is_unreached else shifted)
         elif (own.line.chance or 0) < own.bar:
             yield Finding(f"{gap} {_UNPROMISED}", PASSED)
+        elif own.line.measure == UNREVIEWED and own.line.high < own.line.target:
+            yield Finding(f"{observed(own)} The real workload is above the budget.", PASSED)
 
 
 def doubts(tested: Sequence[Tested], n_rows: int) -> Iterator[Finding]:
@@ -153,6 +156,9 @@ def reservations(tested: Sequence[Tested]) -> Iterator[str]:
             f"{_subject(own)} misses its target, {why}. It passes because it is shown to be "
             f"{Figures.of(own.line).mark}, which is the pass mark."
         ) + f" The same goes for {len(below) - 1:,} more." * (len(below) > 1)
+
+
+def thinness(tested: Sequence[Tested]) -> Iterator[str]:
     if thin := sum(own.line.status == POOLED and not own.line.is_pool for own in tested):
         yield (
             f"{thin:,} of the promised figures have too few rows to be shown one by one. They are "
@@ -175,13 +181,15 @@ def power(tested: Sequence[Tested]) -> Iterator[str]:
             )
 
 
-def cautions(words: Wording, lines: Sequence[Line], is_nested: bool) -> Iterator[Finding]:
+def cautions(rule: Rule, lines: Sequence[Line]) -> Iterator[Finding]:
     """The rows that surely fare worse than the level, which promised them nothing."""
-    bands = f"difficulty_bands={BANDS_SHOWN}" + ("" if is_nested else ", on verdicts or recall,")
+    bands = f"difficulty_bands={BANDS_SHOWN}" + (
+        "" if rule.is_nested else ", on verdicts or recall,"
+    )
     groups = {
-        LABEL: ("label", f"{words.label_cure}."),
+        LABEL: ("label", f"{rule.wording().label_cure}."),
         SUBGROUP: ("subgroup", "Calibrating with the subgroups as strata protects each."),
-        BAND: ("band of difficulty", f"{bands} keeps the level within each band."),
+        BAND: ("band of difficulty", "" if rule.has_own_level else f"{bands} protects each band."),
         COUNT: (
             "number of true labels",
             "Only a stricter target helps rows with many labels, since nobody knows their number "

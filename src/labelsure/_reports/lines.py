@@ -191,12 +191,12 @@ class Auditor:
 
     def measure(self, promises: Iterable[Promise]) -> tuple[list[Line], list[Tested]]:
         """The lines that are not tested, and those that are, which have yet to be `judged`."""
-        lines, tested, pools = list[Line](), list[Tested](), dict[tuple[str, str, str], Pool]()
+        lines, tested, pools = list[Line](), list[Tested](), dict[tuple[str, str, object], Pool]()
 
         is_stratified = self.model.strata.is_stratified
 
         def pool_for(by: str, name: str, promise: Promise) -> Pool:
-            if (key := (by, name, promise.counted)) not in pools:
+            if (key := (by, name, (promise.counted, bool(promise.about)))) not in pools:
                 pools[key] = Pool(promise, np.zeros((4, self.rows.n_rows)))
             return pools[key]
 
@@ -227,11 +227,11 @@ class Auditor:
                         pool.places.append(len(tested))
                 tested.append(self._test(line, promise, events, parts))
             lines += self._label_lines(promise)
-        for (by, name, counted), pool in pools.items():
+        for (by, name, kind), pool in pools.items():
             if not pool.places:
                 lines.append(self._line(by, name, *pool.merged(self._measure)))
             elif pool.places[1:] and (
-                name == _THIN or pool.places != pools[by, _THIN, counted].places
+                name == _THIN or pool.places != pools[by, _THIN, kind].places
             ):
                 self._test_together(by, name, pool, tested)
         return lines, tested

@@ -33,6 +33,7 @@ from labelsure._reports.lines import (
     STRATUM,
     SUBGROUP,
     SUBSETS,
+    UNREVIEWED,
     Line,
 )
 from labelsure._runtime.atomic import replacing, require_writable
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
     import jinja2
 
 _LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _THRESHOLDS_SHOWN = 12, 16, 12, 200
-_IN_BOX = 8
+_IN_BOX = 5
 USUAL_TITLE = "Audit of a multi-label model"
 _HEADLINES = {
     PASSED: "Passed: these rows show that the promise holds, or nearly so.",
@@ -165,10 +166,11 @@ class Audit:
         """The lines of the top box, and the number of other promised ones."""
         promised = [line for line in self.lines if line.status]
         lines = [line for line in promised if line.by == OVERALL]
-        others = [line for line in promised if line.by != OVERALL]
-        lines += weakest([own for own in others if own.is_main or own.status in (FAILS, OPEN)])
-        rows = [row_for(self._account, line) for line in lines[:_IN_BOX]]
-        return rows, len(promised) - len(rows)
+        others = [n for n in weakest(promised) if n.by != OVERALL]
+        others.sort(key=lambda line: (line.status != FAILS, not line.is_pool or line.status == POOLED))
+        others = [line for line in others if line.is_main or line.status in (FAILS, OPEN)]
+        lines += others if len(others) <= _LINES_ON_A_PAGE else others[:_IN_BOX]
+        return [row_for(self._account, line) for line in lines], len(promised) - len(lines)
 
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
@@ -211,7 +213,7 @@ class Audit:
             f"{account.title}, {account.date}" if account.title != USUAL_TITLE else "",
             self._headline,
             *_first(self.findings),
-            *(account.named(_sentence(row)) for row in rows if row.line.by == OVERALL),
+            *(account.named(_sentence(row)) for row in rows),
             " ".join(account.results),
             f"Promise: {self.promise}",
             f"Cost: {account.cost}",
@@ -270,6 +272,7 @@ class Audit:
             promised=tables[True],
             unpromised=tables[False],
             as_target=as_target,
+            unreviewed=UNREVIEWED,
             threshold_rows=threshold_rows,
         )
 
@@ -282,7 +285,8 @@ def _first(findings: Sequence[str]) -> list[str]:
 def _sentence(row: Row) -> str:
     own = row.figures
     seen = f"{own.rate} ({own.counts})" if row.line.rows else f"no {row.line.counted}"
-    return f"Required: {own.measure} {own.target}. Seen: {seen}. Result: {row.result}."
+    where = "" if row.line.by == OVERALL else f" for {row.name!r}"
+    return f"Required: {own.measure} {own.target}{where}. Seen: {seen}. Result: {row.result}."
 
 
 def row_for(account: Account, line: Line) -> Row:

@@ -23,7 +23,7 @@ from labelsure._estimators.risk.monotone import LabelRecalls, MonotoneCurve
 from labelsure._estimators.rule import Answer, Promise
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
-from labelsure._estimators.wording import TAG_TALLY, Wording, share_kept, sureness
+from labelsure._estimators.wording import Wording, share_kept, sureness, tag_tally
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.numbers import read_level, read_levels
 from labelsure._inputs.rows import Rows
@@ -38,6 +38,7 @@ _ON_ONE_LABEL: dict[str, list[list[float]]] = {
     _PRECISION: [[np.nan, np.nan], [1, 0]],
 }
 _USUAL_CONFIDENCE = 0.9
+_TALLY = tag_tally("found")
 _BINARY_TALLY = " Of the {n_counted:,} rows that count, {n_lost:,.0f} fell short."
 
 
@@ -184,7 +185,7 @@ class RowRisk(ControlledLabels):
             f"{share_kept(self.level)}. {meaning or ''}"
         )
         cure = f'RiskController(risk="{own}", per_label=True) keeps the {own} of each label'
-        tally = TAG_TALLY + _BINARY_TALLY * self.loss.is_binary
+        tally = _TALLY + _BINARY_TALLY * self.loss.is_binary
         return Wording(statement.rstrip(), self.measure, meaning="", label_cure=cure, tally=tally)
 
     def table_form(self) -> TableForm:
@@ -270,7 +271,7 @@ class LabelRisks(ControlledLabels):
             f"{sureness(self.confidence)}, for each label taken alone, at least {kept} of the rows "
             f"that {meaning}: its {self.measure}."
         )
-        return Wording(statement, self.measure, meaning="", tally=TAG_TALLY)
+        return Wording(statement, self.measure, meaning="", tally=_TALLY)
 
 
 def _label_losses(measure: str, answer: Answer, rows: Rows) -> Answer:

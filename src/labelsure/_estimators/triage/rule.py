@@ -43,7 +43,7 @@ from labelsure._estimators.triage.requirements import (
     Sweep,
 )
 from labelsure._estimators.verdicts.rule import VERDICT_WORDS, Verdicts, undecided
-from labelsure._estimators.wording import TAG_TALLY, Wording, percents, sureness
+from labelsure._estimators.wording import Wording, percents, sureness, tag_tally
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.graph import Graph
@@ -228,7 +228,7 @@ class Triage(ThresholdRule):
                 sizes_of_all=True,
                 by_label=(lambda: by_label(own, errors, totals)) if own == shown else None,
                 ratio=Ratio(own.name, totals, ceiling),
-                counted="true tags of single labels" if own.label else own.counted,
+                counted=attrs.evolve(own, label=None).counted,
             )
 
         def by_label(own: Requirement, errors: Floats, totals: Floats) -> tuple[str, Cells]:
@@ -263,7 +263,7 @@ class Triage(ThresholdRule):
             )
         words = SELECTION_WORDS if brief.unit == "rows" else VERDICT_WORDS
         names = dict.fromkeys(own.name for own in self.requirements)
-        tally = TAG_TALLY + (
+        tally = tag_tally("applied or shown to a person") + (
             " Of the {n_alone:,} rows that no person sees, {n_alone_flawed:,} had a wrong or "
             "missing label."
         ) * (ACCURACY in names)
