@@ -67,7 +67,7 @@ def real_data():
         old, new = np.split(rng.permutation(len(data["Y"])), [N_CERTIFYING])
         P, Y = data["P"], data["Y"] > 0
         for brief in briefs:
-            policy, rates = certify(P[old], Y[old], **brief), []
+            policy, rates = certify(P[old], Y[old], measure=None, **brief), []
             answer = policy.model.predict(P[new])
             for factor in 0, 1, 2:
                 truth = worsened(Y[new], answer, brief, factor, rng)

@@ -1,6 +1,7 @@
 """The page in Chromium: on a phone, in the dark, and at the width of A4."""
 
 import shutil
+import subprocess
 
 import pandas as pd
 import pytest
@@ -30,6 +31,18 @@ KINDS = [
 CUT = """() => [...document.querySelectorAll("h1, h2, h3, p, li, th, td")].filter(element =>
     element.getBoundingClientRect().right > innerWidth + 0.5 ||
     element.scrollWidth > element.clientWidth + 1).map(element => element.innerText)"""
+# Words that lie on two lines. A digest is no word.
+BROKEN = """() => {
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), found = [];
+    const words = /\\b\\w{2,40}\\b/g;
+    while (texts.nextNode()) for (const word of texts.currentNode.data.matchAll(words)) {
+        const range = new Range();
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (range.getClientRects().length > 1) found.push(word[0]);
+    }
+    return found;
+}"""
 # The least contrast of any text with what lies behind it, as WCAG 2 defines it.
 CONTRAST = """() => {
     const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(c => c / 255)
@@ -80,3 +93,28 @@ def test_each_outcome_fits_can_be_read_and_loads_nothing(tab, model):
             assert contrast >= 4.5
             assert (paper < 0.1) == ((media, scheme) == ("screen", "dark"))
     assert not requests
+
+
+def test_no_word_breaks_on_a_phone_and_each_printed_page_has_a_number_and_the_title(tab, tmp_path):
+    names, title = ["Pleural_Thickening", "Cardiomegaly", "Pneumothorax", "Consolidation"], '"A</b'
+    proba, truth = (table.set_axis(names, axis=1) for table in (P, Y))
+    strata = pd.Series(["outpatient", "emergency"] * 1500)
+    model = VerdictClassifier("precomputed", guarantee="per-label")
+    model.fit(proba[:2000], truth[:2000], strata=strata[:2000])
+    tab.set_content(
+        audit(model, proba[2000:], truth[2000:], strata=strata[2000:], title=title).to_html()
+    )
+    tab.set_viewport_size({"width": PHONE, "height": 800})
+    tab.emulate_media(media="screen")
+    assert tab.evaluate(BROKEN) == []
+    assert tab.evaluate("document.documentElement.scrollWidth") <= PHONE
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on the PATH")
+    tab.emulate_media(media="print")
+    tab.pdf(path=tmp_path / "page.pdf", prefer_css_page_size=True)
+    text = subprocess.check_output(["pdftotext", tmp_path / "page.pdf", "-"], text=True)
+    pages = text.split("\f")[:-1]
+    assert len(pages) > 1
+    for number, page in enumerate(pages, 1):
+        assert f"Page {number} of {len(pages)}" in page
+        assert f"{title}, " in page

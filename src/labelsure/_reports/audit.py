@@ -138,7 +138,7 @@ def audit(
     for budget in whole.workload():
         work = Auditor(own_model, attrs.evolve(known, strata=None), of_whole, whole.sizes)
         tested += work.measure([budget])[1]
-    tested = judged(tested, calibration.is_stratified)
+    tested = judged(tested, calibration.is_stratified, margin is not None)
     lines = (*(own.line for own in tested), *untested)
     digests, chosen = score_digests(proba, rows.Y), np.isin(rows.positions, sample.positions)
     # Only a policy's test rows are compared, since another audit may be meant to show a shift.

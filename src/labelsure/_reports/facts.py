@@ -10,7 +10,7 @@ from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, Rule, S
 from labelsure._inputs.rows import Rows
 from labelsure._reports.findings import NAMED, USELESS, Finding
 from labelsure._reports.lines import FEWEST_TO_TELL, LABEL, UNREVIEWED, Line
-from labelsure._tables.cells import as_sparse, without
+from labelsure._tables.cells import without
 from labelsure._tables.shapes import Ints
 
 _NEARLY_ALL = 0.95
@@ -126,8 +126,8 @@ class Facts:
             n_missed, n_labelled = numbers["n_labelled_missed"], numbers["n_labelled"]
             if 2 * n_missed > n_labelled >= _FEWEST_TO_ALERT and own.work.any():
                 is_alone = own.work == 0
-                alone = (table[is_alone].sum(axis=0) for table in (lost, as_sparse(self.rows.Y)))
-                listed = _mostly_missed(names, *alone, 1)
+                tables = lost[is_alone], self.rows.Y[is_alone]
+                listed = _mostly_missed(names, tables[0].sum(axis=0), tables[1].sum(axis=0), 1)
                 yield (
                     f"Of the {n_labelled:,} rows that no person sees and that truly have a label, "
                     f"{n_missed:,} ({n_missed / n_labelled:.0%}) had one missed."
@@ -137,6 +137,7 @@ class Facts:
 
 
 def _mostly_missed(names: Sequence[str], missed: Ints, true: Ints, fewest: int) -> str:
-    found = sorted(np.flatnonzero((2 * missed > true) & (true >= fewest)), key=lambda j: -missed[j])
+    found = np.flatnonzero((2 * missed > true) & (true >= fewest)).tolist()
+    found.sort(key=lambda j: -missed[j])
     named = [f"{names[j]!r} ({missed[j]:,} of {true[j]:,})" for j in found[:NAMED]]
     return ", ".join(named) + f", and {len(found) - NAMED:,} more" * (len(found) > NAMED)

@@ -159,11 +159,13 @@ def reservations(tested: Sequence[Tested]) -> Iterator[str]:
 
 
 def thinness(tested: Sequence[Tested]) -> Iterator[str]:
-    if thin := sum(own.line.status == POOLED and not own.line.is_pool for own in tested):
+    thin = [own for own in tested if own.line.status == POOLED and not own.line.is_pool]
+    if thin := [own for own in thin if own.line.rows]:
+        worst = min(thin, key=lambda own: own.line.high)
         yield (
-            f"{thin:,} of the promised figures have too few rows to be shown one by one. They are "
-            "shown only together, so any one of them may still fall short."
-        )
+            f"{len(thin):,} of the promised figures cannot be shown one by one with these rows. "
+            "They are shown only together, so any one of them may still fall short."
+        ) + f" {observed(worst)}" * worst.line.is_short
 
 
 def power(tested: Sequence[Tested]) -> Iterator[str]:

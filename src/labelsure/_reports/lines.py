@@ -140,13 +140,13 @@ def standings(
     return [Standing(own, line, *own.events) for own, line in zip(promises, whole, strict=True)]
 
 
-def judged(tested: Sequence[Tested], is_stratified: bool) -> list[Tested]:
+def judged(tested: Sequence[Tested], is_stratified: bool, has_margin: bool = False) -> list[Tested]:
     """All must be shown, so their 95% needs no sharing. Any may fail, so false alarms do."""
     n_main, found = sum(own.line.is_main for own in tested), []
     for own in tested:
         line, status = own.line, own.line.status
         bar = _MAIN_RATE / n_main if line.is_main else _STRATA_RATE / (len(tested) - n_main)
-        if (line.chance or 0) < bar or own.chance_if_within < bar:
+        if (line.chance or 0) < bar or (has_margin and own.chance_if_within < bar):
             status = FAILS
         if line.by == STRATUM and not is_stratified:
             status = None
@@ -192,7 +192,6 @@ class Auditor:
     def measure(self, promises: Iterable[Promise]) -> tuple[list[Line], list[Tested]]:
         """The lines that are not tested, and those that are, which have yet to be `judged`."""
         lines, tested, pools = list[Line](), list[Tested](), dict[tuple[str, str, object], Pool]()
-
         is_stratified = self.model.strata.is_stratified
 
         def pool_for(by: str, name: str, promise: Promise) -> Pool:
@@ -246,16 +245,17 @@ class Auditor:
 
     def _by_unit(self, events: Events) -> tuple[Floats, Floats]:
         units = np.unique(self._units[events.rows], return_inverse=True)[1]
-        return 1.0 * np.bincount(units, events.errors), 1.0 * np.bincount(units, events.totals)
+        errors, totals = (np.bincount(units, own) for own in (events.errors, events.totals))
+        return errors.astype(float), totals.astype(float)
 
     def _line(self, by: str, value: str, promise: Promise, events: Events) -> Line:
         total, lost = int(events.totals.sum()), float(events.errors.sum())
         observed = (total - lost) / total if total else math.nan
-        worth_of = worth(*self._by_unit(events)) if promise.ratio else total
+        low, high = interval(observed, worth(*self._by_unit(events)) if promise.ratio else total)
         sized = events.subset if promise.sizes_of_all or not total else events.rows
         sizes, complete = (own[sized] for own in self.sizes)
         return Line(
-            by, value, total, observed, *map(float, interval(observed, worth_of)), 1 - events.level,
+            by, value, total, observed, float(low), float(high), 1 - events.level,
             float(sizes.mean()), float(np.median(sizes)), float((~complete).mean()),
             promise.ratio.title if promise.ratio else self._measure, promise.counted,
             not is_count(promise),
@@ -267,9 +267,11 @@ class Auditor:
         """`parts` are the numbers of calibration rows and of test rows in each stratum."""
         level, mark = events.level, pass_mark(events.level, self.margin)
         line, is_sure = line._replace(pass_mark=max(1 - mark, 0)), bool(promise.confidence)
-        if not line.rows:  # A rule that never applies a tag applies no wrong one.
-            is_moot = promise.ratio and not any(n_rows for n_rows, _ in parts)
-            return Tested(line._replace(chance=1.0, status=SHOWN if is_moot else OPEN))
+        if not line.rows:
+            status = POOLED if promise.about and not promise.ratio else OPEN
+            if promise.ratio and not any(n_rows for n_rows, _ in parts):
+                status = SHOWN  # A rule that never applies a tag applies no wrong one.
+            return Tested(line._replace(chance=1.0, status=status))
         n, kept = line.rows, float(line.rows - events.errors.sum())
         is_shown = line.is_telling and line.low >= 1 - mark
         if promise.ratio:
@@ -290,7 +292,7 @@ class Auditor:
         line = line._replace(chance=test.p_value(kept), status=SHOWN if is_shown else OPEN)
         growth = max(needed / n, FEWEST_TO_TELL / line.rows, 1.5)
         # The copy of the test lacks its table, which is large.
-        return Tested(line, attrs.evolve(test), beyond.p_value(kept) if self.margin else 1, growth)
+        return Tested(line, attrs.evolve(test), beyond.p_value(kept), growth)
 
     def _test_together(self, by: str, name: str, pool: Pool, tested: list[Tested]) -> None:
         """Add the pool's line. It stands in for its members, unless each must be shown."""
@@ -301,9 +303,9 @@ class Auditor:
         tested.append(self._test(line, promise, events, [(n_rows * total / luck - 1, n_rows)]))
         is_each_needed = self.margin or (pool.promise.ratio and by == LABEL)
         for place in [-1] if name == _THINNEST or is_each_needed else pool.places:
-            line = tested[place].line
-            if line.status == OPEN and line.high >= (line.pass_mark or 0):
-                tested[place] = tested[place]._replace(line=line._replace(status=POOLED))
+            own = tested[place]  # The others cannot stand in for one that surely misses the mark.
+            if own.line.status == OPEN and own.chance_if_within >= DOUBT / len(pool.places):
+                tested[place] = own._replace(line=own.line._replace(status=POOLED))
 
     def _label_lines(self, promise: Promise) -> list[Line]:
         """From a sparse table of 1 + the loss in each cell, for all labels at once."""
@@ -334,11 +336,12 @@ class Auditor:
             (ranked[starts + (n - 1) // 2] + ranked[starts + n // 2]) / 2,
             np.bincount(own, ~complete, len(n)) / n,
         )  # fmt: skip
+        names = self.rows.label_names
         is_mean = not (promise.by_label or is_count(promise))
         counted = "rows" if measure.startswith("own") else promise.counted
         figures = zip(labels.tolist(), *(own.tolist() for own in columns), strict=True)
         return [
-            Line(LABEL, self.rows.label_names[j], *own, measure, counted, is_mean)
+            Line._make((LABEL, names[j], *own, measure, counted, is_mean, None, None, None))
             for j, *own in figures
         ]
 

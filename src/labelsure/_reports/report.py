@@ -167,7 +167,9 @@ class Audit:
         promised = [line for line in self.lines if line.status]
         lines = [line for line in promised if line.by == OVERALL]
         others = [n for n in weakest(promised) if n.by != OVERALL]
-        others.sort(key=lambda line: (line.status != FAILS, not line.is_pool or line.status == POOLED))
+        others.sort(
+            key=lambda line: (line.status != FAILS, not line.is_pool or line.status == POOLED)
+        )
         others = [line for line in others if line.is_main or line.status in (FAILS, OPEN)]
         lines += others if len(others) <= _LINES_ON_A_PAGE else others[:_IN_BOX]
         return [row_for(self._account, line) for line in lines], len(promised) - len(lines)
