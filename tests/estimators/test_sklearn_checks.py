@@ -51,7 +51,7 @@ ESTIMATORS = [
     SelectiveClassifier(RandomForestClassifier(3)),
     # The checks have so few rows that anything more would be refused.
     TriageClassifier(
-        RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None, measure=None
+        RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None
     ),
 ]
 

@@ -86,8 +86,8 @@ def test_each_requirement_is_met_on_new_rows_and_one_is_nearly_spent(required, u
 @every_brief
 def test_its_file_and_its_graph_give_its_answers(required, unit, tmp_path):
     scores, ward = (P**0.5).astype(np.float32), np.arange(len(P)) % 2
-    options = {"recalibrator": "stacked", "measure": None, "strata": ward[:6000]}
-    policy = certify(scores[:6000], Y[:6000], unit=unit, label_names=NAMES, **options, **required)
+    options = {"recalibrator": "stacked", "measure": None, "strata": ward[:12000]}
+    policy = certify(scores[:12000], Y[:12000], unit=unit, label_names=NAMES, **options, **required)
     new, strata = np.vstack([scores[-2000:], np.zeros((1, 4), np.float32)]), ward[-2001:]
     save(policy, tmp_path / "policy")
     frame = policy.predict(new, strata=strata)
@@ -186,16 +186,16 @@ def test_a_bad_call_is_refused(required, message):
         (4000, BOTH | {"review": 0.02}, "precision|recall"),
         (4000, BOTH | {"review": 0}, "precision|recall"),
         (400, {"precision": 0.9, "label_recall": {"c": 0.99}}, "recall of 'c'"),
-        (300, {"accuracy": 0.96}, "accuracy"),
+        (1500, {"accuracy": 0.98}, "accuracy"),
     ],
 )
 def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
     with pytest.raises(GuaranteeError, match=f"^The ({binding}) of") as refusal:
         certify(P[:n_rows], Y[:n_rows], unit=unit, **AS_GIVEN, **required)
-    cures = str(refusal.value).partition("What would do: ")[2].removesuffix(".").split("; or ")
+    cures = str(refusal.value).partition("What would likely do: ")[2].removesuffix(".").split("; or ")
     assert cures[0]
     for cure in cures:
-        rows = re.match(r"about ([\d,]+) labelled rows", cure)
+        rows = re.match(r"(?:about|over) ([\d,]+) labelled rows", cure)
         changes = (
             {}
             if rows
@@ -294,3 +294,22 @@ def test_a_saved_policy_foresees_the_review_of_more_rows(unit, tmp_path):
     assert plots.plot_forecast(policy).lines[0].get_xdata().tolist() == [3000, 6000, 12_000, 30_000]
     with pytest.raises(ValueError, match="Only a policy from certify"):
         Policy(RiskController("precomputed").fit(P, Y)).forecast(1000)
+
+
+def test_a_few_large_groups_certify_nothing_since_a_bad_one_may_be_missing():
+    with pytest.raises(GuaranteeError, match="from new groups"):
+        certify(P[OLD], Y[OLD], groups=np.arange(4000) % 16, recall=0.9, **AS_GIVEN)
+
+
+def test_too_few_rows_to_choose_a_scorer_are_refused_in_words():
+    with pytest.raises(GuaranteeError, match="labelled rows in place of 40"):
+        certify(P[:40], Y[:40], accuracy=0.9)
+
+
+def test_strata_share_the_confidence():
+    ward, options = np.arange(4000) % 4, {"label_recall": {"a": 0.9}, "calibration_size": 0}
+    model = TriageClassifier(**options).fit(P[-900:], Y[-900:], label_names=NAMES)
+    together = model.calibrate(P[OLD], Y[OLD], strata=ward).thresholds().loc["0"]
+    assert "in each of the 4 strata" in str(Policy(model))
+    model.set_params(confidence=0.975).fit(P[-900:], Y[-900:], label_names=NAMES)
+    assert model.calibrate(P[OLD][::4], Y[OLD][::4]).thresholds().equals(together)

@@ -103,6 +103,8 @@ def ratio_p_value(
     largest = MOST_AT_STAKE / (ceiling * (1 - level))
     bets = np.minimum(np.sqrt(-2 * math.log(aim) / (n_units * variance)), largest)
     p_value = math.exp(-np.log1p(bets * gains).cumsum().max(initial=0))
+    if ceiling > 1:  # Whatever the ceiling, so few units may lack one that is wholly wrong.
+        p_value = max(p_value, (1 - level) ** n_units)
     if errors.max() <= ceiling:
         return p_value
     plain = level * totals - errors  # The normal law sees what the ceiling hides.

@@ -23,7 +23,7 @@ _ARGUMENT = re.compile(
     r"|recalibrator|measure)=\S+|strata=(?!\w| \()|label_recall(?= ))|(?<=Give )significance"
 )
 _REDUNDANT = re.compile(r" \(--recalibrator[^)]*\)|,(?= measure=)")  # Once those are flags.
-_LABEL_RECALL = re.compile(r"""label_recall=(\{(['"]).*?\2: [\d.]+\})""")
+_LABEL_RECALL = re.compile(r"""label_recall=(\{(['"]).*?\2: [\d.]+\}|[\d.]*\d)""")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -80,8 +80,9 @@ def _as_flag(argument: re.Match[str]) -> str:
 
 
 def _as_label_flag(argument: re.Match[str]) -> str:
-    [(label, target)] = ast.literal_eval(argument[1]).items()
-    return f"--label-recall {shlex.quote(f'{label}={target}')}"
+    targets = ast.literal_eval(argument[1])
+    each = [f"{k}={v}" for k, v in targets.items()] if isinstance(targets, dict) else [str(targets)]
+    return " ".join(f"--label-recall {shlex.quote(own)}" for own in each)
 
 
 def _one_line(message: object) -> str:

@@ -6,13 +6,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.calibrating import NOT_NESTED
-from labelsure._estimators.triage.estimator import TriageClassifier
 from labelsure._inputs.numbers import ERROR_KINDS
 from labelsure._inputs.pairing import Header
 from labelsure._policy.policy import Policy, model_in
 from labelsure._registry.components import make_component
+from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._storage.archive import load
 from labelsure._storage.schema import estimators
 from labelsure._tables.shapes import Levels
@@ -24,7 +24,7 @@ _PARAMETERS = (
     "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
     "confidence", "calibration_size", "missing_labels", "search_budget", "difficulty_bands",
 )  # fmt: skip
-_REQUIREMENTS = "precision", "recall", "label_recall", "accuracy", "review"
+_REQUIREMENTS = *LABEL_MEASURES, "label_recall", "accuracy", "review"
 _SETTINGS = "tolerance", "unit", "confidence", "label_space", "missing_labels"
 _LEVEL_FLAGS = "significance", "false_alarms", "levels", "review"
 
@@ -56,7 +56,7 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
     return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
 
 
-def with_requirements(arguments: Namespace) -> TriageClassifier:
+def with_requirements(arguments: Namespace) -> CalibratedEstimator:
     given = {name: getattr(arguments, name) for name in _REQUIREMENTS}
     targets = dict(arguments.label_recall)
     if len(targets) < len(arguments.label_recall) or ("" in targets and len(targets) > 1):
@@ -71,7 +71,8 @@ def with_requirements(arguments: Namespace) -> TriageClassifier:
             choices = [None if name.lower() == "none" else name for name in named]
             given[kind] = choices if len(choices) > 1 else choices[0]
     given |= {name: value for name in _SETTINGS if (value := getattr(arguments, name))}
-    return TriageClassifier(random_state=arguments.seed, **given)
+    model: CalibratedEstimator = estimators()["triage"](random_state=arguments.seed, **given)
+    return model
 
 
 def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
@@ -80,7 +81,8 @@ def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
     flags = [name for name in _LEVEL_FLAGS if getattr(arguments, name, None)]
-    if isinstance(model, TriageClassifier) and (flags or arguments.command == "tradeoff"):
+    is_certified = hasattr(model, "calibration_") and calibrated(model).rule.has_own_level
+    if is_certified and (flags or arguments.command == "tradeoff"):
         what = f"--{flags[0].replace('_', '-')}" if flags else "tradeoff"
         raise ValueError(
             f"{arguments.model} was certified for its own requirements, so {what} does not apply. "

@@ -79,8 +79,8 @@ def require_renewable(model: Calibrated, rows: Rows) -> None:
         )
     if reused := model.seen.trained_on(rows):
         raise GuaranteeError(
-            f"calibrate was given {reused} that fit trained on. The model does better there than "
-            "on new rows, so calibrate on rows that it has never seen."
+            f"These rows are {reused} that fit trained on. The model does better there than on new "
+            "rows, so give rows that it has never seen."
         )
 
 
@@ -98,6 +98,8 @@ def calibrate(
     rng = np.random.default_rng([options.seed_, 3])
     rows, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
     rows = rows if adds_up else one_per_group(rows, rng)
+    n_strata = len(rows.strata.names) if rows.strata else 1
+    model = attrs.evolve(model, rule=model.rule.for_strata(n_strata))
     settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
     if not (is_renewal := old is not None and is_same(old.settings, settings)):
         model.rule.verify()

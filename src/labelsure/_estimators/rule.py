@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -131,6 +131,15 @@ class Rule(ABC):
     def is_nested(self) -> bool:
         """Whether a stricter level never raises a loss, so that the safest answer keeps each."""
         return False
+
+    @property
+    def required(self) -> object:
+        """Equal for two rules that were asked the same."""
+        return self.wording().statement
+
+    def for_strata(self, n_strata: int) -> Self:
+        """The rule to calibrate so many strata with, if they share its confidence."""
+        return self
 
     def verify(self) -> None:  # noqa: B027
         """Refuse, before the training, what `calibrate` would refuse after it."""

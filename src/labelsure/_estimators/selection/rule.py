@@ -70,6 +70,10 @@ class Selections(ThresholdRule):
     def settings(self) -> dict[str, object]:
         return {"tolerance": self.tolerance, "empty_only": self.empty_only}
 
+    @property
+    def required(self) -> object:
+        return self.wording().statement if self.review is None else (self.review, self.settings)
+
     def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
         """The `cells` of a selection, and each row's doubt."""
         if self.best:

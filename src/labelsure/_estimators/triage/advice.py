@@ -1,6 +1,7 @@
 """What a certified rule will cost, and what would do where none can be had."""
 
 import math
+from itertools import product
 
 import attrs
 import numpy as np
@@ -11,12 +12,14 @@ from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.triage.path import LOWER, ROWS
 from labelsure._estimators.triage.plan import Certificate, Plan
-from labelsure._estimators.triage.requirements import Requirement
+from labelsure._estimators.triage.requirements import PRECISION, Requirement
 from labelsure._estimators.wording import percents
+from labelsure._inputs.pairing import shown
 
 _NO_SAVING = 0.99
 _WORTH_ADVISING = 0.9  # The most review that advice may lead to.
-_CAUTION = 0.7  # Advice is for so many of the rows, so that it seldom falls short by chance.
+_CAUTION = 0.5  # Advice is for so many of the rows, so that it seldom falls short by chance.
+_LABELS_LISTED = 10
 _SCALES = 1.25 ** np.arange(1, 28)
 
 
@@ -24,13 +27,16 @@ def n_labelled(plan: Plan, calibration: Strata) -> int:
     return plan.n_training + (calibration.n_given or 0)
 
 
-def foreseen(plan: Plan, calibration: Strata, n_labels: int, scale: float) -> float:
+def foreseen(
+    plan: Plan, calibration: Strata, n_labels: int, scale: float, unseen_errors: int = 0
+) -> float:
     """The share to review with `scale` times the rows, if the scores stay as good as they are."""
 
     def of(own: Certificate) -> float:
         if plan.brief.is_budget:
             return own.reviewed
-        work = plan.foreseen(own.outlooks, min(scale, 1e9))[0]
+        outlooks = [attrs.evolve(o, moments=o.moments + unseen_errors) for o in own.outlooks]
+        work = plan.foreseen(outlooks, min(scale, 1e9))[0]
         if work < np.inf and {path.way for path in plan.paths} == {LOWER}:
             return 0  # Its tags are applied, and not reviewed.
         return float(min(work / (1 if plan.paths[0].way == ROWS else n_labels), 1))
@@ -97,11 +103,23 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
     if brief.is_budget:
         lines.append("The review budget binds: a larger one would sign a higher accuracy.")
     elif binding := [own.title for own in _binding(plan, _largest(calibration))]:
-        named = " and the ".join(binding[:3]) + " (and more)" * (len(binding) > 3)
+        titles = " and the ".join(binding[:3]) + " (and more)" * (len(binding) > 3)
         gain = "save review" if share else "move a threshold"
-        lines.append(f"What binds is the {named}: a lower target there would {gain}.")
+        lines.append(f"What binds is the {titles}: a lower target there would {gain}.")
     else:
         lines.append("No requirement binds: every row can skip review.")
+    if brief.target(PRECISION) is None and plan.paths[0].way == LOWER:
+        lines.append(
+            "To have doubtful tags shown to a person, and not applied, require a precision."
+        )
+    named_each = calibration.calibrators.items()
+    if idle := [str(name) for name, own in named_each if plan.is_idle(own.ends)]:
+        lines.append(f"Everything goes to a person in the strata {shown(idle)}.")
+    if brief.is_budget and calibration.is_stratified:
+        name, own = max(named_each, key=lambda pair: pair[1].signed)
+        lines.append(
+            f"It signs the accuracy of its weakest stratum, {name!r}, of {own.n_rows:,} rows."
+        )
     if share and not brief.is_budget:
         n_rows = 4 * n_labelled(plan, calibration)
         later, floor = (
@@ -110,6 +128,13 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
         lines.append(
             f"As an estimate, {n_rows:,} labelled rows would need a review of {cost(later)}, and "
             f"no number of rows less than {cost(floor)}."
+        )
+    pairs = zip(plan.paths, _largest(calibration).outlooks, strict=True)
+    if ceilings := [top for path, own in pairs for top in path.ceilings[~own.is_binary]]:
+        unit = "group" if calibration.seen and calibration.seen.has_groups else "row"
+        lines.append(
+            f"The test allows for up to {max(ceilings):,.0f} errors in a {unit}. Worse ones that "
+            "are too rare to be among these could go unseen."
         )
     return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
 
@@ -143,16 +168,19 @@ def require_result(plan: Plan, calibration: Strata, n_labels: int) -> None:
     cures += _more_rows(plan, calibration, n_labels, binding[0])
     cures += _lower_targets(plan, calibration, n_labels, binding)
     ending = (
-        f"What would do: {'; or '.join(cures)}."
+        f"What would likely do: {'; or '.join(cures)}."
         if cures
         else "Label many more rows, or use a better model."
     )
     raise GuaranteeError(f"{start} {_positives(plan, own, binding[0])}{ending}")
 
 
-def _would_do(plan: Plan, calibration: Strata, n_labels: int, scale: float) -> bool:
+def _would_do(
+    plan: Plan, calibration: Strata, n_labels: int, scale: float, unseen_errors: int = 1
+) -> bool:
+    """A run without errors may be luck, so more are supposed."""
     most = _WORTH_ADVISING if plan.brief.review is None else plan.brief.review
-    return foreseen(plan, calibration, n_labels, _CAUTION * scale) <= most
+    return foreseen(plan, calibration, n_labels, _CAUTION * scale, unseen_errors) <= most
 
 
 def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
@@ -163,7 +191,7 @@ def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
     ][:1]
     n_events = int(own.outlooks[number].moments[0, line, 1, -1])
     needed = rows_for_confidence(binding.level, plan.brief.error_rate)
-    if binding.label is None and n_events >= needed:
+    if n_events >= needed * (1 if binding.label is None else 10):
         return ""
     return (
         f"The rows that certify have {n_events:,} {binding.counted}, and even with no error it "
@@ -172,11 +200,15 @@ def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
 
 
 def _more_rows(plan: Plan, calibration: Strata, n_labels: int, binding: Requirement) -> list[str]:
-    """Twice as cautious, since few rows may by luck have shown few errors."""
-    for scale in (own for own in _SCALES if _would_do(plan, calibration, n_labels, _CAUTION * own)):
+    for (unseen_errors, about), scale in product([(1, "about"), (0, "over")], _SCALES):
+        if not _would_do(plan, calibration, n_labels, scale, unseen_errors):
+            continue
         now = n_labelled(plan, calibration)
         more = "" if binding.label is None else f", or {scale:.1f} times as many positives"
-        return [f"about {float(f'{scale * now:.2g}'):,.0f} labelled rows in place of {now:,}{more}"]
+        more += ", from new groups" * bool(calibration.seen and calibration.seen.has_groups)
+        return [
+            f"{about} {float(f'{scale * now:.2g}'):,.0f} labelled rows in place of {now:,}{more}"
+        ]
     return []
 
 
@@ -195,13 +227,14 @@ def _lower_targets(
                 for p in plan.paths
             ]
             if _would_do(attrs.evolve(plan, paths=tuple(paths)), calibration, n_labels, 1):
-                return [" with ".join(f"{_argument(own)}" for own in list(lower.values())[:4])]
+                return [_arguments(plan, lower)]
     return []
 
 
-def _argument(own: Requirement) -> str:
-    return (
-        f"{own.name}={own.target:g}"
-        if own.label is None
-        else f"label_recall={ {own.label: own.target} }"
-    )
+def _arguments(plan: Plan, lower: dict[Requirement, Requirement]) -> str:
+    named = [f"{own.name}={own.target:g}" for own in lower.values() if own.label is None]
+    if any(own.label for own in lower):
+        labels = {r.label: lower.get(r, r).target for r in plan.brief.requirements if r.label}
+        is_one = len(labels) > _LABELS_LISTED
+        named.append(f"label_recall={min(labels.values()) if is_one else labels}")
+    return " with ".join(named)

@@ -92,7 +92,7 @@ def choose(
 
 def _draws(n_draws: int, n_units: int, scale: float, seed: int) -> Floats:
     """Weights under which the training rows stray about as far as the test's rows may from them."""
-    variance = 1 + 0.5 / scale
+    variance = 1 + 0.5 / max(scale, 0.5)
     weights = np.random.default_rng(seed).gamma(1 / variance, variance, (n_draws, n_units))
     weights[0] = 1
     return weights

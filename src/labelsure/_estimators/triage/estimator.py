@@ -41,8 +41,9 @@ _MOST_LABELS = {"recalibrator": 5000, "measure": 300}  # For "auto", which must 
 class TriageClassifier(LabelEstimator):
     """Meets the requirements that you state, with the least review by people.
 
-    With probability `confidence`, all the requirements hold together on new rows. They are about
-    plain counts over all rows, also with groups. What cannot be had raises `GuaranteeError`.
+    With probability `confidence`, all the requirements hold together on new rows, in every stratum.
+    They are about plain counts over all rows, also with groups. What cannot be had raises
+    `GuaranteeError`.
 
     Parameters
     ----------
@@ -151,7 +152,7 @@ class TriageClassifier(LabelEstimator):
 
     def _candidates(self, brief: Brief, training: Training) -> list[Candidate]:
         seconds, measures = self._choices("recalibrator"), self._choices("measure")
-        can_learn = training.group_numbers.max() >= _FEWEST_TO_LEARN and not (
+        can_learn = int(training.group_numbers.max()) >= _FEWEST_TO_LEARN and not (
             is_precomputed(self.estimator) and sparse.issparse(training.X)
         )
         tries = {
@@ -197,9 +198,10 @@ class TriageClassifier(LabelEstimator):
         return 0.4 if parts.trains else 0.6 if learns else 0.75
 
     def _learn(self, training: Training) -> Learnt:
-        brief, parts = self._brief(), self._parts()
+        n_strata, parts = len(training.strata.names) if training.strata else 1, self._parts()
+        brief = attrs.evolve(self._brief(), n_strata=n_strata)
         share = self._usual_share(parts) if self.calibration_size == AUTO else self.calibration_size
-        scale = float(share) / (1 - float(share)) or 1
+        scale = (float(share) / (1 - float(share)) or 1) / n_strata
         learnt, self.plan_ = choose(
             brief, parts, self._candidates(brief, training), training, scale
         )
@@ -209,6 +211,8 @@ class TriageClassifier(LabelEstimator):
         plan, names, ancestry = self.plan_, self.label_names_, self.schema_.ancestry
         if self._brief() != plan.brief:
             raise NotFittedError("The requirements have changed, so call fit again.")
+        if hasattr(self, "calibration_"):
+            plan = plan.for_strata(len(self.calibration_.calibrators))
         levels = {own.title: own.level for own in plan.brief.requirements}
         level: Levels = levels if len(levels) > 1 else plan.brief.requirements[0].level
         if plan.brief.is_budget and hasattr(self, "calibration_"):

@@ -78,14 +78,15 @@ class Path:
         errors, totals = outlook.moments[0, :, 0], outlook.moments[0, :, 1]
         last = np.flatnonzero((errors <= path.levels[:, None] * totals).all(axis=0)).max(initial=0)
         last = len(steps) - 1 if requirements[0].target == 0 else last
-        path = attrs.evolve(path, ceilings=np.array([_ceiling(own.at(last)[0]) for own in tallies]))
+        pairs = zip(tallies, path.levels, strict=True)
+        path = attrs.evolve(path, ceilings=np.array([_ceiling(*t.at(last), e) for t, e in pairs]))
         # Most goes where the test is likeliest to pass. The rest avoids a cliff if it does not.
         logs = path.log_p_values(outlook, scale).max(axis=1)
         evidence = -np.log(np.exp(logs.clip(-50) / 3).mean(axis=0))  # Weak draws weigh most.
         best, earlier = int(evidence.argmax()), int(np.argmax(evidence >= 0.8 * evidence.max()))
         later = max(best + path.ends(outlook, scale, error_rate)[0], 2 * best) // 2
         shares = np.zeros(len(steps))
-        np.add.at(shares, [earlier, best, later], error_rate * np.array([0.35, 0.55, 0.1]))
+        np.add.at(shares, [earlier, best, later], [0.35, 0.55, 0.1])
         return attrs.evolve(path, shares=shares), outlook
 
     @property
@@ -119,10 +120,12 @@ class Path:
             for own, sums, is_binary, top in parts
         ]
 
-    def tested(self, curves: list[Curve]) -> int:
+    def tested(self, curves: list[Curve], error_rate: float) -> int:
         """The boldest step that passes, or -1."""
         pairs = list(zip(curves, self.levels, strict=True))
-        return int(np.flatnonzero(passing(pairs, self.shares, self.shares.sum())).max(initial=-1))
+        return int(
+            np.flatnonzero(passing(pairs, error_rate * self.shares, error_rate)).max(initial=-1)
+        )
 
     def log_p_values(self, outlook: Outlook, scale: float) -> Floats:
         """(draws, requirements, steps): what to expect of the test, on `scale` times the rows."""
@@ -165,7 +168,9 @@ def _steps(way: str, requirement: Requirement, sweep: Sweep, rows: Rows) -> Floa
     return np.union1d(between, extra if len(extra) else [-0.5])
 
 
-def _ceiling(errors: Floats) -> float:
-    """Above the errors of nearly every unit, even where few units have any."""
-    some = np.append(errors[errors > 0], 0)
-    return float(max(2, np.quantile(errors, 0.995, method="higher"), np.quantile(some, 0.9)))
+def _ceiling(errors: Floats, totals: Floats, level: float) -> float:
+    """Above the errors of nearly every unit. Few units say little, so there it nears a total."""
+    erring, counting = (np.append(own[own > 0], 0) for own in (errors, totals))
+    unseen = np.quantile(counting, 0.9, method="higher") * min(1, 3 / (level * len(totals)))
+    seen = np.quantile(errors, 0.995, method="higher"), np.quantile(erring, 0.9)
+    return float(math.ceil(max(2, unseen, *seen)))

@@ -12,7 +12,7 @@ from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Floats
 
 
-@stored("brief", "requirements", "review", "unit", "confidence")
+@stored("brief", "requirements", "review", "unit", "confidence", "n_strata")
 @attrs.frozen
 class Brief:
     """What the user requires. A budget alone has one requirement: an accuracy of 0."""
@@ -21,6 +21,7 @@ class Brief:
     review: float | None
     unit: str
     confidence: float
+    n_strata: int = attrs.field(default=1, eq=False)
 
     @property
     def is_budget(self) -> bool:
@@ -43,8 +44,8 @@ class Brief:
 
     @property
     def error_rate(self) -> float:
-        """For each path."""
-        return (1 - self.confidence) / len(self.ways)
+        """For each path in each stratum."""
+        return (1 - self.confidence) / (len(self.ways) * self.n_strata)
 
 
 @stored("plan", "brief", "paths", "cuts", "n_training", "picked", "obstacle")
@@ -61,6 +62,9 @@ class Plan:
     n_training: int = 0
     picked: str = ""
     obstacle: str | None = None
+
+    def for_strata(self, n_strata: int) -> "Plan":
+        return attrs.evolve(self, brief=attrs.evolve(self.brief, n_strata=n_strata))
 
     def is_idle(self, ends: Sequence[int]) -> bool:
         """With no tag to apply, a lower threshold still saves work."""

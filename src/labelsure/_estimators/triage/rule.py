@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import attrs
 import numpy as np
@@ -50,7 +50,7 @@ from labelsure._runtime.graph import Graph
 from labelsure._tables.cells import as_sparse, in_blocks, packed, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
-_SHOWN = 8
+_SHOWN, _FEWEST_TO_SIGN = 8, 10
 _MEANINGS = {
     PRECISION: "Precision is the share of the tags applied without a person that are true.",
     RECALL: "Recall is the share of the true tags that are applied or shown to a person.",
@@ -135,6 +135,13 @@ class Triage(ThresholdRule):
             else own
         )
 
+    @property
+    def required(self) -> object:
+        return self.plan.brief
+
+    def for_strata(self, n_strata: int) -> Self:
+        return attrs.evolve(self, plan=self.plan.for_strata(n_strata))  # type: ignore[call-arg]
+
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
         plan, sweeps = self.plan, self.sweeps(evidence)
         units = np.random.default_rng(0).permutation(rows.group_numbers.max() + 1)[
@@ -157,14 +164,19 @@ class Triage(ThresholdRule):
         signed, steps = 0.0, plan.paths[0].steps
         if plan.brief.is_budget:
             budget = plan.brief.review or 0
-            ends = [
-                bisect_left(range(len(steps) - 1), True, key=lambda i: result([i])[3] <= budget)
-            ]
+            within = bisect_left(
+                range(len(steps) - 1), True, key=lambda i: result([i])[3] <= budget
+            )
+            accepted = curves[0][0].totals  # With too few, it spends less, so as to sign something.
+            ends = [max(within, int(np.argmax(accepted >= min(_FEWEST_TO_SIGN, accepted[-1]))))]
             # Its rows choose the step, so every step gets a share of the confidence.
             signed = _least_level(curves[0][0], ends[0], plan.brief.error_rate / len(steps))
             ends = ends if signed < 1 else [-1]
         else:
-            ends = [path.tested(own) for path, own in zip(plan.paths, curves, strict=True)]
+            ends = [
+                path.tested(own, plan.brief.error_rate)
+                for path, own in zip(plan.paths, curves, strict=True)
+            ]
         limits, decided, share, most = result(ends)
         tallies = [
             Requirement(name, 0).tally(decided, rows, _DECIDED, 0 * units)
@@ -256,7 +268,8 @@ class Triage(ThresholdRule):
             len(parts) > _SHOWN
         )
         listed = ", ".join(parts[:-1]) + ", and " * (len(parts) > 1) + parts[-1]
-        statement = f"{sureness(brief.confidence)}, {listed}."
+        where = f" in each of the {brief.n_strata:,} strata," * (brief.n_strata > 1)
+        statement = f"{sureness(brief.confidence)},{where} {listed}."
         if brief.review is not None:
             statement += (
                 f" On average, at most {percents(brief.review)} of all {brief.unit} go to a person."
