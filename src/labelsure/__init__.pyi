@@ -36,6 +36,8 @@ from labelsure._registry.discovery import list_plugins as list_plugins
 from labelsure._registry.discovery import register as register
 from labelsure._registry.discovery import unregister as unregister
 from labelsure._reports.audit import audit as audit
+from labelsure._reports.comparison import Comparison as Comparison
+from labelsure._reports.comparison import compare as compare
 from labelsure._reports.report import Audit as Audit
 from labelsure._runtime.progress import progress as progress
 from labelsure._search.ranking import Ranking as Ranking

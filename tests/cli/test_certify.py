@@ -154,7 +154,7 @@ def test_the_other_commands_take_the_policy(run, unit):
     ],
 )
 def test_a_refusal_names_flags_that_would_do(run, refused, flags, cure):
-    advice = refused(f"{QUICK} {flags}").partition("What would do")[2]
+    advice = refused(f"{QUICK} {flags}").partition("What would likely do")[2]
     kept = BOTH if "--review" in flags else ""
     run(f"{QUICK} {kept} {re.search(cure, advice)[0]}")
 

@@ -1,0 +1,339 @@
+"""Two policies on the same rows: should the new one take the old one's place?"""
+
+import datetime
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from labelsure._calibration.leaks import score_digests
+from labelsure._calibration.signs import refuse_truth_as_scores
+from labelsure._calibration.splits import one_per_group
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.calibrating import require_renewable
+from labelsure._estimators.rule import Handling
+from labelsure._estimators.table_form import TableForm
+from labelsure._inputs.pairing import require_same_order, row_index, shown
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._policy.policy import Policy, served
+from labelsure._reports.audit import answered
+from labelsure._reports.findings import as_target
+from labelsure._reports.lines import FAILS, OPEN, Line, standings
+from labelsure._reports.report import template
+from labelsure._reports.sampling_error import events_needed, pass_mark
+from labelsure._runtime.atomic import replacing, require_writable
+from labelsure._tables.cells import as_sparse
+from labelsure._tables.shapes import Cells, Data, Floats
+
+BETTER, WORSE, UNCLEAR = "better", "worse", "no clear difference"
+_HEADLINES = {
+    BETTER: "Better: the new policy can take the old one's place.",
+    WORSE: "Worse: keep the old policy.",
+    UNCLEAR: "No clear difference: these rows give no reason to switch.",
+}
+_DOUBT = 0.01  # For the review, and for all labels together.
+_LABEL_DROP = 0.2
+_LABELS_NAMED, _LABELS_ON_A_PAGE = 3, 12
+
+
+class Side(NamedTuple):
+    """What one policy did with the rows. `lines` has each requirement by its name."""
+
+    rows: Rows
+    handling: Handling
+    lines: dict[str, Line]
+
+
+@attrs.frozen(eq=False, repr=False)
+class Comparison:
+    """What `compare` found. It prints as a few sentences, and a notebook shows its page.
+
+    Attributes
+    ----------
+    outcome : {"better", "worse", "no clear difference"}
+    reasons : tuple of str
+        Why, in counts.
+    requirements : pandas.DataFrame
+        For each requirement, its target and what each policy reached.
+    labels : pandas.DataFrame
+        For each label that some row has: its `positives`, and the share of those that the `old`
+        and the `new` policy apply or show to a person. The largest loss comes first.
+    changed : pandas.DataFrame
+        The rows whose answer changed, with their index: the `truth` and, for each policy, the tags
+        that it applies and the tags, or the whole row, that it shows to a person.
+    """
+
+    outcome: str
+    reasons: tuple[str, ...]
+    requirements: pd.DataFrame
+    labels: pd.DataFrame
+    changed: pd.DataFrame
+    _facts: tuple[str, ...]
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Write the comparison as one self-contained page, if given a path, and return its text."""
+        text = self._page(True)
+        if path is not None:
+            require_writable(path)
+            with replacing(path, "w", encoding="utf-8", errors="replace") as file:
+                file.write(text)
+        return text
+
+    def _page(self, is_whole: bool) -> str:
+        moved = self.labels[self.labels["new"] != self.labels["old"]]
+        return template("comparison.html").render(
+            is_whole=is_whole,
+            title="Comparison of two policies",
+            date=datetime.date.today().isoformat(),
+            headline=_HEADLINES[self.outcome],
+            tone={BETTER: "good", WORSE: "bad", UNCLEAR: "unsure"}[self.outcome],
+            found=self,
+            facts=self._facts,
+            moved={
+                "lost": moved[moved["new"] < moved["old"]][:_LABELS_ON_A_PAGE],
+                "gained": moved[moved["new"] > moved["old"]][::-1][:_LABELS_ON_A_PAGE],
+            },
+        )
+
+    def _repr_html_(self) -> str:
+        return self._page(False)
+
+    def __repr__(self) -> str:
+        table = self.requirements[:_LABELS_ON_A_PAGE].to_string(index=False)
+        return "\n".join([_HEADLINES[self.outcome], *self.reasons, *self._facts, "", table])
+
+
+def compare(
+    old: Policy,
+    X_old: Data,
+    new: Policy,
+    X_new: Data,
+    Y: Data,
+    *,
+    groups: Data = None,
+    strata: Data = None,
+) -> Comparison:
+    """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
+
+    It is worse if it fails a requirement that the old one keeps, clearly needs more review, or
+    clearly finds over 20 points less of some label. It is better if none of that is so, its
+    requirements are shown to hold, and it clearly needs less review or keeps a requirement that the
+    old one fails. Tests are paired by row, or by group, and allow for the number of labels.
+
+    Parameters
+    ----------
+    old, new : Policy
+        With the same requirements and labels.
+    X_old, X_new : n rows
+        Each one's own scores for the same rows, in the same order.
+    Y : array-like of shape (n, d)
+        The true labels.
+    groups, strata : array-like of shape (n,), optional
+        Needed if a policy has them.
+
+    Returns
+    -------
+    Comparison
+
+    Examples
+    --------
+    >>> from labelsure import certify
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (8000, 3))
+    >>> Y, noisy = rng.random(P.shape) < P, 0.5 * P + 0.5 * rng.random(P.shape)
+    >>> old, new = (certify(X[:4000], Y[:4000], accuracy=0.9, measure=None) for X in (noisy, P))
+    >>> compare(old, noisy[4000:], new, P[4000:], Y[4000:]).outcome
+    'better'
+    """
+    _require_alike(old, new)
+    require_same_order(row_index(X_old), X_new=X_new)
+    was, now = (
+        _side(old, X_old, Y, strata, groups, "old"),
+        _side(new, X_new, Y, strata, groups, "new"),
+    )
+    names, rows = was.rows.label_names, was.rows
+    order = pd.Index(now.rows.label_names).get_indexer(names)
+    if (as_sparse(rows.Y) != as_sparse(now.rows.Y)[:, order]).nnz:
+        raise ValueError("The policies list their labels in different orders, so name Y's columns.")
+    applied, seen, reviewed = now.handling
+    handlings = was.handling, Handling(applied[:, order], seen[:, order], reviewed)
+    by_unit = sparse.csr_array((np.ones(rows.n_rows), (rows.group_numbers, np.arange(rows.n_rows))))
+
+    true, (lost_before, lost_now) = as_sparse(rows.Y), (1.0 * own.lost(rows) for own in handlings)
+    positives = true.sum(axis=0)
+    found = {
+        role: 1 - own.sum(axis=0) / np.maximum(positives, 1)
+        for role, own in [("old", lost_before), ("new", lost_now)]
+    }
+    labels = pd.DataFrame({"positives": positives} | found, pd.Index(names, name="label"))
+    drop = _standard_score(by_unit @ (lost_now - lost_before - _LABEL_DROP * true))
+    dropped = labels[drop > -ndtri(_DOUBT / max(int((positives > 0).sum()), 1))]
+    # By the evidence, so that one row of a rare label does not lead.
+    change = _standard_score(by_unit @ (lost_before - lost_now))
+    labels = labels.iloc[np.argsort(change, kind="stable")].query("positives > 0")
+
+    more = _standard_score(by_unit @ np.c_[handlings[1].work - handlings[0].work]).item()
+    work, is_clear = _work(*handlings), bool(abs(more) > -ndtri(_DOUBT))
+    losses = [
+        *_failures(now, was, "new", "old"),
+        *(f"It has lost much of {own}." for own in _recalls(dropped[:_LABELS_ON_A_PAGE])),
+        *[f"It needs more review: {work}."] * (is_clear and more > 0),
+    ]
+    gains = [
+        *_failures(was, now, "old", "new"),
+        *[f"It needs less review: {work}."] * (is_clear and more < 0),
+    ]
+    unshown = [line for line in now.lines.values() if line.status in (OPEN, FAILS)]
+    outcome = WORSE if losses else BETTER if gains and not unshown else UNCLEAR
+    reasons = losses or gains
+    if outcome == UNCLEAR:
+        reasons += _open_questions(unshown, None if gains else more, work, rows.n_rows)
+
+    changed = _changed(rows, *handlings, row_index(X_old))
+    facts = [f"Review: {work}."] * (work not in " ".join(reasons))
+    for verb, own in (
+        ("lost", labels.query("new < old")),
+        ("gained", labels.query("new > old")[::-1]),
+    ):
+        facts += [f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}."] * (
+            len(own) > 0
+        )
+    facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
+    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
+
+
+def _require_alike(old: Policy, new: Policy) -> None:
+    if not (isinstance(old, Policy) and isinstance(new, Policy)):
+        raise TypeError("compare takes two policies, such as certify gives, each with its scores.")
+    was, now = served(old), served(new)
+    if odd := sorted(set(was.label_names) ^ set(now.label_names)):
+        raise ValueError(
+            f"Only one of the policies has the labels {shown(odd)}. Give both the same."
+        )
+    if was.rule.required != now.rule.required:
+        raise ValueError(
+            "The policies have different requirements, so certify both for the same ones. The old: "
+            f"{was.promise} The new: {now.promise}"
+        )
+
+
+def _side(policy: Policy, X: Data, Y: Data, strata: Data, groups: Data, role: str) -> Side:
+    model = served(policy)
+    try:
+        rows = with_known_labels(model.labelled(X, Y, strata, groups), "test")
+        require_renewable(model, rows)
+        if model.schema.is_scores:
+            refuse_truth_as_scores(model.source.raw_proba, rows, False)
+    except ValueError as error:
+        raise type(error)(f"For the {role} policy: {error}") from error
+    evidence, assignment, answer = answered(model, rows)
+    digests, seen = score_digests(model.proba(rows.X, evidence), rows.Y), model.strata.seen
+    if reused := seen and seen.reused(digests, rows.groups):
+        raise GuaranteeError(
+            f"These rows are {reused} that the {role} policy was fitted on, so they flatter it. "
+            "Compare on rows that are new to both."
+        )
+    if (handling := model.rule.handling(answer)) is None:
+        raise ValueError("Regions apply no tags and ask for no review, so audit each by itself.")
+    tested = rows
+    if rows.groups and not model.rule.adds_up_groups:
+        _, assignment, answer = answered(
+            model, tested := one_per_group(rows, np.random.default_rng(0))
+        )
+    lines = (own.line for own in standings(model, tested, answer, assignment))
+    named = {own.measure + ("" if own.value == "all" else f" of {own.value}"): own for own in lines}
+    return Side(rows, handling, named)
+
+
+def _standard_score(gaps: Cells) -> Floats:
+    """For each column of (units, k) paired differences. Without groups, it is McNemar's."""
+    return np.asarray(gaps.sum(axis=0) / np.sqrt(np.maximum((gaps * gaps).sum(axis=0), 1e-300)))
+
+
+def _reached(line: Line | None) -> str:
+    if line is None or not line.rows:
+        return "nothing counts"
+    counts = f"mean of {line.rows:,}" if line.is_mean else f"{line.kept:,} of {line.rows:,}"
+    return f"{line.observed:.1%} ({counts})"
+
+
+def _failures(side: Side, other: Side, role: str, other_role: str) -> Iterator[str]:
+    """The requirements that one side fails, and the other keeps."""
+    for name, line in side.lines.items():
+        kept = other.lines.get(name)
+        if (
+            line.status == FAILS
+            and kept
+            and kept.status != FAILS
+            and not (kept.is_short and kept.status == OPEN)
+        ):
+            yield (
+                f"The {role} policy fails the {name} of {as_target(line.target)} with "
+                f"{_reached(line)}, and the {other_role} one keeps it with {_reached(kept)}."
+            )
+
+
+def _work(was: Handling, now: Handling) -> str:
+    is_tags = was.shown.nnz or now.shown.nnz
+    before, after = (int(own.shown.nnz if is_tags else own.reviewed.sum()) for own in (was, now))
+    what = "tags in" if is_tags else "of"
+    return (
+        f"the new policy sends {after:,} {what} the {len(now.reviewed):,} rows to a person, and "
+        f"the old one {before:,}"
+    )
+
+
+def _recalls(labels: pd.DataFrame) -> Iterator[str]:
+    for name, n, before, after in labels.itertuples():
+        yield f"{name!r}, from {round(n * before):,} to {round(n * after):,} of {n:,} found"
+
+
+def _open_questions(
+    unshown: list[Line], more: float | None, work: str, n_rows: int
+) -> Iterator[str]:
+    """`more` is the standard score of the review, unless a gain is already clear."""
+    growth = [1.5]
+    if more is not None:
+        yield f"The review is about the same: {work}."
+        growth.append(((0.84 - ndtri(_DOUBT)) / more) ** 2 if more else np.inf)
+    for line in unshown[:_LABELS_NAMED]:
+        state = "fails" if line.status == FAILS else "is not shown to hold"
+        yield f"The new policy's {line.measure} {state}: it is {_reached(line)}."
+        level = 1 - line.target
+        growth.append(events_needed(level, pass_mark(level, None)) / max(line.rows, 1))
+    if any(line.status == FAILS for line in unshown):
+        yield "More rows would not mend that, so certify again on rows like these."
+    elif (needed := max(growth) * n_rows) < np.inf:
+        yield f"About {float(f'{needed:.2g}'):,.0f} rows would settle it."
+    else:
+        yield "There is no gap in review, so no number of rows would settle it."
+
+
+def _table(was: Side, now: Side) -> pd.DataFrame:
+    rows = (
+        (name, as_target(line.target), _reached(was.lines.get(name)), _reached(now.lines.get(name)))
+        for name, line in (was.lines | now.lines).items()
+    )
+    return pd.DataFrame(rows, columns=["requirement", "target", "old", "new"])
+
+
+def _changed(rows: Rows, was: Handling, now: Handling, index: pd.Index | None) -> pd.DataFrame:
+    cells = (was.applied != now.applied) + (was.shown != now.shown)
+    own = np.flatnonzero((cells.sum(axis=1) > 0) | (was.reviewed != now.reviewed))
+
+    def named(table: Cells) -> list[list[str]]:
+        return list(map(list, TableForm(rows.label_names).named_cells(table[own])))
+
+    columns = {"truth": named(rows.Y)}
+    for role, side in ("old", was), ("new", now):
+        columns[f"{role}_applied"] = named(side.applied)
+        is_tags = was.shown.nnz or now.shown.nnz
+        columns[f"{role}_review"] = named(side.shown) if is_tags else side.reviewed[own].tolist()
+    return pd.DataFrame(
+        columns, rows.positions[own] if index is None else index[rows.positions[own]]
+    )

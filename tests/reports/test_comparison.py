@@ -1,0 +1,86 @@
+"""`compare` says whether a new policy can take the old one's place."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logit
+
+from labelsure import GuaranteeError, Policy, RiskController, certify, compare
+from samples import fair_scores
+
+NAMES = ["a", "<b>", "c", "rare"]
+P, Y = (pd.DataFrame(table, columns=NAMES) for table in fair_scores(10_000))
+P["rare"] *= np.where(np.arange(10_000) % 20, 1e-3, 1)
+Y["rare"] *= np.arange(10_000) % 20 == 0
+NOISY = expit(logit(P.clip(1e-6, 1 - 1e-6)) + 2 * np.random.default_rng(0).normal(size=P.shape))
+OLD, NEW = slice(5000), slice(5000, None)
+
+
+def policy(X, rows=OLD, **options):
+    required = {"precision": 0.9, "recall": 0.93, "recalibrator": None, "measure": None}
+    return certify(X[rows], Y[rows][X.columns], **required | options)
+
+
+@pytest.mark.parametrize("unit", ["rows", "tags"])
+def test_noise_is_worse_its_removal_better_and_a_policy_like_itself(unit):
+    good, bad = policy(P, unit=unit), policy(NOISY, unit=unit)
+    worse = compare(good, P[NEW], bad, NOISY[NEW], Y[NEW])
+    counts = [
+        (own.model.predict(X[NEW]) < 0).sum() // (4 if unit == "rows" else 1)
+        for own, X in [(bad, NOISY), (good, P)]
+    ]
+    assert str(worse).startswith("Worse: keep the old policy.\nIt needs more review")
+    assert all(f"{count:,}" in worse.reasons[0] for count in counts)
+    assert compare(bad, NOISY[NEW], good, P[NEW], Y[NEW]).outcome == "better"
+    same = compare(good, P[NEW], good, P[NEW], Y[NEW])
+    assert (same.outcome, len(same.changed)) == ("no clear difference", 0)
+    differs = (good.model.predict(P[NEW]) != bad.model.predict(NOISY[NEW])).any(axis=1)
+    assert worse.changed.index.equals(P[NEW].index[differs])
+
+
+def test_a_lost_label_is_named_though_the_review_falls_and_the_columns_are_reordered():
+    blind = P.assign(rare=1e-9)[NAMES[::-1]]
+    found = compare(policy(NOISY), NOISY[NEW], policy(blind), blind[NEW], Y[NEW])
+    assert found.outcome == "worse"
+    assert "lost much of 'rare'" in found.reasons[0]
+    assert found.labels.index[0] == "rare"
+    assert found.labels["positives"]["rare"] == Y["rare"][NEW].sum()
+    assert "&lt;b&gt;" in found.to_html()
+    assert "<b>" not in found.to_html()
+
+
+def test_a_failed_requirement_decides():
+    held = Policy(RiskController("precomputed").fit(P[OLD], Y[OLD]))
+    found = compare(held, P[NEW], held, P[NEW] * 0.6, Y[NEW])
+    assert found.outcome == "worse"
+    assert "new policy fails the recall of 90%" in found.reasons[0]
+    assert compare(held, P[NEW] * 0.6, held, P[NEW], Y[NEW]).outcome == "better"
+
+
+def test_less_review_is_not_better_until_the_requirements_are_shown():
+    few = slice(5000, 5040)
+    found = compare(policy(NOISY), NOISY[few], policy(P), P[few], Y[few])
+    assert found.outcome == "no clear difference"
+    assert "is not shown to hold" in str(found)
+    assert "rows would settle it" in found.reasons[-1]
+
+
+def test_copies_of_a_row_in_one_group_are_no_further_evidence():
+    rows, (good, bad) = np.arange(5000, 5008).repeat(50), map(policy, (P, NOISY))
+    tables = [own.iloc[rows].reset_index(drop=True) for own in (P, NOISY, Y)]
+    assert compare(good, tables[0], bad, *tables[1:]).outcome == "worse"
+    assert compare(good, tables[0], bad, *tables[1:], groups=rows).outcome == "no clear difference"
+
+
+def test_what_cannot_be_compared_is_refused_with_the_cause():
+    good, later = policy(P), policy(P, slice(3000, 8000))
+    with pytest.raises(GuaranteeError, match=r"the new policy.* (trained|fitted) on"):
+        compare(good, P[NEW], later, P[NEW], Y[NEW])
+    with pytest.raises(ValueError, match="different requirements"):
+        compare(good, P[NEW], policy(P, recall=0.9), P[NEW], Y[NEW])
+    with pytest.raises(ValueError, match="Only one of the policies has the labels 'rare'"):
+        compare(good, P[NEW], policy(P[NAMES[:3]]), P[NEW], Y[NEW])
+    with pytest.raises(ValueError, match="different orders"):
+        compare(good, P[NEW], good, P[NEW][::-1], Y[NEW])
+    with pytest.raises(ValueError, match="For the new policy: X has 10 rows"):
+        compare(good, P[NEW], good, P[NEW][:10], Y[NEW])
