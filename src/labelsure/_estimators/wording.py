@@ -30,9 +30,8 @@ class Wording:
 
 def tag_tally(found: str) -> str:
     return (
-        "The {n_rows:,} rows have {n_true:,} true labels, and {n_found:,} of those "
-        f"({{found_share:.1%}}) were {found}. The model gave {{n_given:,}} labels by itself, and "
-        "{n_right:,} of those ({right_share:.1%}) were right."
+        f"The {{n_rows:,}} rows have {{n_true:,}} true labels, and {{found}} were {found}. "
+        "The model gave {n_given:,} labels by itself, and {right} were right."
     )
 
 

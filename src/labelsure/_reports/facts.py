@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import attrs
 import numpy as np
@@ -34,12 +35,12 @@ class Facts:
         return self.rule.handling(self.answer)
 
     @cached_property
-    def numbers(self) -> dict[str, float]:
+    def numbers(self) -> dict[str, Any]:
         """What the templates of any wording may use."""
         rows, sizes, n_lost, n_counted = self.rows, self.sizes, 0.0, 0
         for errors, totals in (own.events for own in self.rule.promises(self.answer, rows)):
             n_lost, n_counted = n_lost + errors.sum(), n_counted + int(totals.sum())
-        numbers = sizes.summary() | {
+        numbers: dict[str, Any] = sizes.summary() | {
             "n_rows": rows.n_rows,
             "n_counted": n_counted,
             "n_kept": n_counted - n_lost,
@@ -62,10 +63,8 @@ class Facts:
             "n_given": n_given,
             "n_missed": (n_missed := int(lost.sum())),
             "n_added": (n_added := int(added.sum())),
-            "n_found": n_true - n_missed,
-            "n_right": n_given - n_added,
-            "found_share": 1 - n_missed / max(n_true, 1),
-            "right_share": 1 - n_added / max(n_given, 1),
+            "found": _of_those(n_true - n_missed, n_true),
+            "right": _of_those(n_given - n_added, n_given),
             "n_flawed": int(is_flawed.sum()),
             "n_alone": int(is_alone.sum()),
             "n_alone_flawed": int((is_alone & is_flawed).sum()),
@@ -134,6 +133,10 @@ class Facts:
                 ) + f" Among them, these labels are mostly missed: {listed}." * bool(listed)
         if listed := _mostly_missed(names, missed, true, FEWEST_TO_TELL):
             yield f"These labels are mostly missed: {listed}."
+
+
+def _of_those(part: int, whole: int) -> str:
+    return f"{part:,} of those ({part / whole:.1%})" if whole else "so none"
 
 
 def _mostly_missed(names: Sequence[str], missed: Ints, true: Ints, fewest: int) -> str:

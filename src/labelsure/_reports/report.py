@@ -50,7 +50,7 @@ _HEADLINES = {
     INCONCLUSIVE: "Inconclusive: these rows do not show whether the promise holds.",
     USELESS: "Not recommended: the model saves no work.",
 }
-_WARNED = "Passed, with a warning: the promise holds, or nearly so, but it leaves something out."
+_WARNED = "Passed, with a warning: the promise holds, or nearly so, but there is more to weigh."
 _STEPS = {
     PASSED: [
         "You can approve the model for rows like these.",
