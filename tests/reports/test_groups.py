@@ -57,3 +57,11 @@ def test_groups_of_one_row_add_nothing():
     policy = Policy(fitted(SelectiveClassifier, grouped=False), 0.2)
     P, Y, _ = patients(1)
     assert "Counting all" not in str(audit(policy, P, Y, groups=1000 + np.arange(1000)))
+
+
+def test_groups_that_calibrated_the_model_are_named_in_a_whole_sentence():
+    P, Y, groups = patients(1)
+    with pytest.warns(labelsure.GuaranteeWarning):
+        report = audit(fitted(RiskController), P, Y, groups=groups - 500)
+    assert report.outcome == "inconclusive"
+    assert report.findings[0].startswith("The test rows are not all new to the model: about 500 of")

@@ -326,8 +326,7 @@ class Auditor:
             for values in (np.nan_to_num(losses), 1.0 * ~np.isnan(losses))
         )
         counts = totals.sum(axis=0).astype(int)
-        right = counts - errors.sum(axis=0)
-        observed = np.divide(right, counts, out=np.full(len(n), np.nan), where=counts > 0)
+        observed = (counts - errors.sum(axis=0)) / np.maximum(counts, 1)
         sizes, complete = (column[rows] for column in self.sizes)
         ranked, starts = sizes[np.lexsort((sizes, own))], n.cumsum() - n
         columns = (
@@ -340,10 +339,11 @@ class Auditor:
         is_mean = not (promise.by_label or is_count(promise))
         counted = "rows" if measure.startswith("own") else promise.counted
         figures = zip(labels.tolist(), *(own.tolist() for own in columns), strict=True)
-        return [
+        lines = (
             Line._make((LABEL, names[j], *own, measure, counted, is_mean, None, None, None))
             for j, *own in figures
-        ]
+        )
+        return [line if line.rows else line._replace(observed=math.nan) for line in lines]
 
 
 def is_count(promise: Promise) -> bool:
