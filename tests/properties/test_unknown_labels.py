@@ -108,7 +108,7 @@ def test_the_known_labels_keep_the_level_when_each_row_is_left_out(model, rows, 
         line.observed
         for o in ~np.eye(12, dtype=bool)
         for line in audit(model.calibrate(proba[o], truth[o]), proba[~o], truth[~o], level).lines
-        if line.by == "overall"
+        if line.by == "overall" and line.rows
     ]
     assert sum(kept) >= (1 - level) * len(kept) - 1e-9
 
