@@ -103,7 +103,7 @@ def test_strata_are_needed_and_tested_and_subgroups_are_named():
     strata, by = (np.arange(5000) < 300) * 1, pd.Series(np.arange(5000) % 3, name="ward")
     report = audit(policy, P, np.r_[Y[:300][::-1], Y[300:]], strata=strata, by=by)
     status = {(n.value, n.measure): n.status for n in report.lines if n.by == "stratum"}
-    assert (status["1", "recall"], status["0", "recall"]) == ("fails", "shown")
+    assert (status["1", "precision"], status["0", "precision"]) == ("fails", "shown")
     assert sum(line.by == "subgroup" for line in report.lines) == 6
     assert "<th>ward</th>" in report.to_html()
 
