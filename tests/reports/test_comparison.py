@@ -84,3 +84,12 @@ def test_what_cannot_be_compared_is_refused_with_the_cause():
         compare(good, P[NEW], good, P[NEW][::-1], Y[NEW])
     with pytest.raises(ValueError, match="For the new policy: X has 10 rows"):
         compare(good, P[NEW], good, P[NEW][:10], Y[NEW])
+
+
+def test_a_lost_label_is_named_though_people_now_supply_it():
+    sure, unsure = (P.assign(rare=0.001 + top * Y["rare"]) for top in (0.98, 0.4))
+    old, new = (policy(X, unit="tags") for X in (sure, unsure))
+    found = compare(old, sure[NEW], new, unsure[NEW], Y[NEW])
+    assert found.labels["new"]["rare"] > 0.8
+    assert found.reasons[0].startswith("It has lost much of 'rare'")
+    assert found.reasons[0].endswith("applied without a person.")

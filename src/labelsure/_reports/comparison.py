@@ -37,7 +37,7 @@ _HEADLINES = {
     UNCLEAR: "No clear difference: these rows give no reason to switch.",
 }
 _DOUBT = 0.01  # For the review, and for all labels together.
-_LABEL_DROP = 0.2
+_FOUND_DROP, _APPLIED_DROP = 0.2, 0.5
 _LABELS_NAMED, _LABELS_ON_A_PAGE = 3, 12
 
 
@@ -121,9 +121,10 @@ def compare(
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
 
     It is worse if it fails a requirement that the old one keeps, clearly needs more review, or
-    clearly finds over 20 points less of some label. It is better if none of that is so, its
-    requirements are shown to hold, and it clearly needs less review or keeps a requirement that the
-    old one fails. Tests are paired by row, or by group, and allow for the number of labels.
+    has clearly lost a label: it finds over 20 points less of it, or applies over 50 points less
+    without a person. It is better if none of that is so, its requirements are shown to hold, and it
+    clearly needs less review or keeps a requirement that the old one fails. Tests are paired by
+    row, or by group, and allow for the number of labels.
 
     Parameters
     ----------
@@ -164,24 +165,20 @@ def compare(
     handlings = was.handling, Handling(applied[:, order], seen[:, order], reviewed)
     by_unit = sparse.csr_array((np.ones(rows.n_rows), (rows.group_numbers, np.arange(rows.n_rows))))
 
-    true, (lost_before, lost_now) = as_sparse(rows.Y), (1.0 * own.lost(rows) for own in handlings)
-    positives = true.sum(axis=0)
-    found = {
-        role: 1 - own.sum(axis=0) / np.maximum(positives, 1)
-        for role, own in [("old", lost_before), ("new", lost_now)]
-    }
-    labels = pd.DataFrame({"positives": positives} | found, pd.Index(names, name="label"))
-    drop = _standard_score(by_unit @ (lost_now - lost_before - _LABEL_DROP * true))
-    dropped = labels[drop > -ndtri(_DOUBT / max(int((positives > 0).sum()), 1))]
-    # By the evidence, so that one row of a rare label does not lead.
-    change = _standard_score(by_unit @ (lost_before - lost_now))
-    labels = labels.iloc[np.argsort(change, kind="stable")].query("positives > 0")
+    true = as_sparse(rows.Y)
+    labels, lost = _by_label(rows, by_unit, [own.lost(rows) for own in handlings], _FOUND_DROP)
+    # Review may hide that the new model has lost a label, since people then supply it.
+    _, left = _by_label(rows, by_unit, [true > own.applied for own in handlings], _APPLIED_DROP)
 
     more = _standard_score(by_unit @ np.c_[handlings[1].work - handlings[0].work]).item()
     work, is_clear = _work(*handlings), bool(abs(more) > -ndtri(_DOUBT))
     losses = [
         *_failures(now, was, "new", "old"),
-        *(f"It has lost much of {own}." for own in _recalls(dropped[:_LABELS_ON_A_PAGE])),
+        *(f"It has lost much of {own} found." for own in _recalls(lost)),
+        *(
+            f"It has lost much of {own} applied without a person."
+            for own in _recalls(left[~left.index.isin(lost.index)])
+        ),
         *[f"It needs more review: {work}."] * (is_clear and more > 0),
     ]
     gains = [
@@ -196,13 +193,10 @@ def compare(
 
     changed = _changed(rows, *handlings, row_index(X_old))
     facts = [f"Review: {work}."] * (work not in " ".join(reasons))
-    for verb, own in (
-        ("lost", labels.query("new < old")),
-        ("gained", labels.query("new > old")[::-1]),
-    ):
-        facts += [f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}."] * (
-            len(own) > 0
-        )
+    moved = {"lost": labels.query("new < old"), "gained": labels.query("new > old")[::-1]}
+    for verb, own in moved.items():
+        if len(own):
+            facts.append(f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}.")
     facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
     return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
 
@@ -250,6 +244,23 @@ def _side(policy: Policy, X: Data, Y: Data, strata: Data, groups: Data, role: st
     return Side(rows, handling, named)
 
 
+def _by_label(
+    rows: Rows, by_unit: sparse.csr_array, missed: list[Cells], drop: float
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each label's recall under each policy, and the labels where it clearly fell by `drop`."""
+    true, (before, now) = as_sparse(rows.Y), (1.0 * own for own in missed)
+    positives = true.sum(axis=0)
+    old, new = (1 - own.sum(axis=0) / np.maximum(positives, 1) for own in (before, now))
+    columns = {"positives": positives, "old": old, "new": new}
+    labels = pd.DataFrame(columns, pd.Index(rows.label_names, name="label"))
+    least = -ndtri(_DOUBT / max(int((positives > 0).sum()), 1))
+    has_fallen = _standard_score(by_unit @ (now - before - drop * true)) > least
+    # By the evidence, so that one row of a rare label does not lead.
+    order = np.argsort(_standard_score(by_unit @ (before - now)), kind="stable")
+    fallen = order[has_fallen[order]][:_LABELS_ON_A_PAGE]
+    return labels.iloc[order].query("positives > 0"), labels.iloc[fallen]
+
+
 def _standard_score(gaps: Cells) -> Floats:
     """For each column of (units, k) paired differences. Without groups, it is McNemar's."""
     return np.asarray(gaps.sum(axis=0) / np.sqrt(np.maximum((gaps * gaps).sum(axis=0), 1e-300)))
@@ -290,7 +301,7 @@ def _work(was: Handling, now: Handling) -> str:
 
 def _recalls(labels: pd.DataFrame) -> Iterator[str]:
     for name, n, before, after in labels.itertuples():
-        yield f"{name!r}, from {round(n * before):,} to {round(n * after):,} of {n:,} found"
+        yield f"{name!r}, from {round(n * before):,} to {round(n * after):,} of {n:,}"
 
 
 def _open_questions(
