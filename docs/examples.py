@@ -5,8 +5,10 @@ each `$` line is followed by its own. A block after an HTML comment is not run.
 """
 
 import contextlib
+import functools
 import io
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -52,8 +54,15 @@ def command(line):
         print(f"(exit status {status})")
 
 
+@functools.cache
+def example_files():
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        printed(runpy.run_path, str(ROOT / "examples" / "make_files.py"))
+        return {file.name: file.read_bytes() for file in Path().iterdir()}
+
+
 def with_outputs(page, pictures=None):
-    """The page as it should read. Its blocks share one namespace and one empty folder.
+    """The page as it should read. Its blocks share one namespace, and the example files.
 
     The pictures that it both draws and shows are copied to the folder `pictures`.
     """
@@ -70,6 +79,8 @@ def with_outputs(page, pictures=None):
         return f"```python\n{code}```\n" + (f"\n```text\n{output}```\n" if output else "")
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name, content in example_files().items():
+            Path(name).write_bytes(content)
         text = BLOCK.sub(run, page.read_text())
         for picture in Path().glob("*.png"):
             if pictures and f"images/{picture.name}" in text:
