@@ -72,7 +72,7 @@ def test_a_renamed_tag_is_refused(later, form, cut):
     assert later(CALIBRATE, TRUTH, form, cut=cut) == 0
     for line in CALIBRATE, AUDIT:
         assert later(line, RENAMED, form, cut=cut) == 1
-        assert all(words in later.said for words in ("'cattle'", "'cow'", "old name"))
+        assert all(words in later.said for words in ("'cattle'", "'cow'", "rename"))
 
 
 @pytest.mark.parametrize("truth", [HALF_RENAMED, WITH_NEW])

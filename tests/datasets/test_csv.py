@@ -220,7 +220,7 @@ def test_a_wide_file_gives_the_cells_that_were_written(write, monkeypatch, at_on
     rows = [[f"r{row}", *(f"{p:.3f}" for p in P[row])] for row in range(len(P))]
     rows[230][0] = odd
     path = write("\n".join(map(",".join, [["id", *(f"p_{j}" for j in range(60))], *rows])))
-    table = Table.joined(list(read_tables(path, "utf-8", None, "features", at_once)))
+    table = Table.joined(list(read_tables(path, "utf-8", None, "features", at_once=at_once)))
     rows[230][0] = odd.strip('" ')
     assert table.numbers(range(1, 61)).tolist() == [list(map(float, row[1:])) for row in rows]
     assert [table.texts(j) for j in range(61)] == list(map(list, zip(*rows, strict=True)))

@@ -408,6 +408,6 @@ def _reading_options(add: Callable[..., None]) -> None:
         **_REPEATED,
     )
     add("--columns A,B,C", "the names of all columns, if DATA has no header", names)
-    add("--id COLUMN", "the identifier (default: 'id', or a first column of names)")
+    add("--id A,B", "the identifier's columns (default: 'id', or a first column of names)")
     add("--encoding ENCODING", "the input files' encoding (default: utf-8)", default="utf-8")
     add("--jobs N", "cores to use (default: all)", jobs, default=-1)

@@ -21,14 +21,13 @@ from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import read_tables
-from labelsure.datasets._identifiers import identifier_of
+from labelsure.datasets._identifiers import identifier_of, with_key
 from labelsure.datasets._labels import ancestors, tag_columns, with_ancestors
 from labelsure.datasets._load import Request
 from labelsure.datasets._long import long_columns, widened
-from labelsure.datasets._scores import in_columns, is_graded
-from labelsure.datasets._table import Matrix, Table
+from labelsure.datasets._scores import in_columns, is_graded, refuse_never_scored
+from labelsure.datasets._table import Matrix, Table, id_names
 
-_FEWEST_ROWS_TO_SHOW_A_RENAMING = 10
 _CURE = (
     "If a tag was renamed, its rows would count as not having it, so give it its old name. If it "
     "is new, take it out of the file, or fit a new model."
@@ -41,6 +40,7 @@ class Queries(NamedTuple):
     strata: Data
     groups: list[str] | None
     form: str
+    id_parts: dict[str, list[str]]  # The columns of an identifier that has several.
 
 
 def labelled(
@@ -85,12 +85,14 @@ def labelled(
     if arguments.command == "audit":
         _refuse_hard_scores(model, X, table.path)
     if len(model.schema_.labels) > len(schema.labels):
-        _refuse_renamed(X, Y, model.label_names_, len(schema.labels))
+        is_new = np.arange(X.shape[1]) >= len(schema.labels)
+        is_listed = np.bincount(X.indices, minlength=X.shape[1]) > 0
+        refuse_never_scored(X, Y, model.label_names_, is_new & ~is_listed)
     if tags:
         _check_new_tags(arguments.command, model, labels, Y)
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    return X, Y, crossed(arguments, found.texts), table.notes
+    return X, found.with_unknown(Y), crossed(arguments, found.texts), table.notes
 
 
 def batches(
@@ -110,10 +112,11 @@ def batches(
     schema = model.schema_
     known = {loosely(name.partition("=")[0]) for name in (*schema.columns, *schema.labels)}
     used = [j for j, name in enumerate(first.names) if loosely(name) in known]
-    identifier = identifier_of(first, arguments.id or _present(first, schema.identifier), used)
-    rest = [
-        j for j, name in enumerate(first.names) if name and j not in (identifier, *strata, *groups)
-    ]
+    key = arguments.id or _present(first, schema.identifier)
+    parts = first.find(own) if len(own := id_names(first.names, key)) > 1 else []
+    identifier = parts[0] if parts else identifier_of(first, key, used)
+    apart = (identifier, *parts, *strata, *groups)
+    rest = [j for j, name in enumerate(first.names) if name and j not in apart]
     names = schema.locate(first, rest)
     if identifier is None and arguments.command == "predict":
         taken = {*used, *tag_columns(first, rest), *map(first.header.find, names)}
@@ -134,7 +137,8 @@ def batches(
         X = schema.align(block, names)
         if block is first and arguments.command == "predict":
             _refuse_hard_scores(model, X, block.path)
-        yield Queries(ids, X, keys, group_names, block.form)
+        id_parts = {block.names[j]: block.texts(j) for j in parts}
+        yield Queries(ids, X, keys, group_names, block.form, id_parts)
 
 
 def _blocks(
@@ -146,14 +150,18 @@ def _blocks(
         as_columns = bool(is_scores or model.schema_.types or named)
         return iter([read_arff(arguments.data, (), arguments.encoding, as_columns)[0]])
     role = "probabilities" if is_scores else "features"
-    blocks = read_tables(arguments.data, arguments.encoding, arguments.columns, role)
+    known = arguments.id or model.schema_.identifier
+    blocks = read_tables(arguments.data, arguments.encoding, arguments.columns, role, known)
     first = next(blocks)
+    key = arguments.id or _present(first, known)
     apart = list(itertools.chain(*_key_columns(arguments, first, groups)))
+    apart += (parts := first.find(own) if len(own := id_names(first.names, key)) > 1 else [])
     may_be_long = is_scores and len(model.label_names_) > 1
-    known = model.schema_.identifier
-    key = arguments.id or (known if known in first.names else None)
-    if may_be_long and (long := long_columns(first, key, apart)):
-        return iter([widened(Table.joined([first, *blocks]), long, [], None)])
+    if may_be_long and (long := long_columns(with_key(first, key), key, apart)):
+        table = widened(with_key(Table.joined([first, *blocks]), key), long, [], None)
+        if parts:  # The answers carry the parts, and not the column that joins them.
+            table = attrs.evolve(table, names=table.names[:-1], columns=table.columns[:-1])
+        return iter([table])
     return itertools.chain([first], blocks)
 
 
@@ -165,13 +173,16 @@ def _key_columns(arguments: Namespace, table: Table, usual_groups: str | None) -
 
 def _present(table: Table, name: str | None) -> str | None:
     """A column that the first file had is used wherever a later one has it too."""
-    return name if name and table.header.find(name) is not None else None
+    return (
+        name if name and None not in map(table.header.find, id_names(table.names, name)) else None
+    )
 
 
 def _as_at_first(wanted: Request, schema: Schema) -> Request:
     """With the first file's identifier and columns of labels, if this one has them too."""
     role = "probabilities" if schema.is_scores else "features"
-    first = next(read_tables(wanted.data, wanted.encoding, wanted.columns, role))
+    key = wanted.id_column or schema.identifier
+    first = next(read_tables(wanted.data, wanted.encoding, wanted.columns, role, key))
     wanted = attrs.evolve(wanted, id_column=wanted.id_column or _present(first, schema.identifier))
     truth = schema.reading.get("labels") or ([] if schema.is_scores else schema.labels)
     if wanted.labels is None and truth and None not in map(first.header.find, truth):
@@ -256,17 +267,3 @@ def _check_new_tags(command: str, model: CalibratedEstimator, tags: Matrix, Y: C
     if command == "calibrate" or (command == "audit" and unused):
         raise GuaranteeError(message)
     warn(message, LabelsureWarning)
-
-
-def _refuse_renamed(scores: Cells, Y: Cells, names: Sequence[str], n_known: int) -> None:
-    """For a model of top scores, which takes in the labels after the first `n_known`.
-
-    A rare new one is usual there. A common one that has no score is not, if another has vanished.
-    """
-    expected, true, enough = scores.sum(axis=0), Y.sum(axis=0), _FEWEST_ROWS_TO_SHOW_A_RENAMING
-    is_new = (np.arange(len(names)) >= n_known) & (expected == 0) & (true >= enough)
-    if is_new.any() and (is_gone := (expected >= enough) & (true == 0)).any():
-        raise GuaranteeError(
-            f"The truth has the tags {shown(list(compress(names, is_new)))}, which the model "
-            f"lacks, and never the model's {shown(list(compress(names, is_gone)))}. {_CURE}"
-        )

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import sys
 from argparse import Namespace
 from contextlib import AbstractContextManager, nullcontext
@@ -21,6 +22,7 @@ from labelsure._tables.shapes import Cells, Data
 
 _OPTIONS = dict.fromkeys(["best", "limit", "keep_best", "search_budget"], "regions")
 _OPTIONS["split_undecided"] = "verdicts"
+_DECIMAL = re.compile(r"(0|[1-9]\d{0,8})\.\d{1,6}")
 
 
 def run(arguments: Namespace) -> None:
@@ -45,7 +47,7 @@ def run(arguments: Namespace) -> None:
             if isinstance(held, Policy) and held.spot_check:
                 extras["spot_check"] = spot_checks(held, len(batch.ids), batch.groups)
             if arguments.json:
-                _write_json(file, table, cells, batch.ids, extras | facts)
+                _write_json(file, table, cells, batch, extras | facts)
             else:  # The header waits for the first answer, so an early error leaves no output.
                 _write_text(file, table, cells, batch, extras | facts, not done)
             status.text = f"{(done := done + len(batch.ids)):,} rows predicted"
@@ -60,12 +62,19 @@ def _opened(path: str | None) -> AbstractContextManager[IO[str]]:
 
 
 def _write_json(
-    file: IO[str], table: TableForm, cells: Cells, ids: list[str], facts: dict[str, Data]
+    file: IO[str], table: TableForm, cells: Cells, batch: Queries, facts: dict[str, Data]
 ) -> None:
+    rows = zip(*batch.id_parts.values(), strict=True)
+    ids = [dict(zip(batch.id_parts, row, strict=True)) for row in rows] or batch.ids
     columns = (values.tolist() for values in facts.values())
     for record, *values in zip(table.records(cells), ids, *columns, strict=True):
         first = dict(zip(["id", *facts], values, strict=True))
         file.write(json.dumps(first | record, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def _as_part(cell: str) -> str:
+    """A start time such as 3.0 is a number, and is joined as one."""
+    return cell if _DECIMAL.fullmatch(cell) else as_text(cell)
 
 
 def _write_text(
@@ -81,11 +90,12 @@ def _write_text(
         return
     if is_first:
         own = table.header(cells)
-        key, header = "id", [*(own_column(name, own) for name in facts), *own]
-        while key in map(str.casefold, header):  # A label may be called id.
-            key = f"row_{key}"
-        file.write(",".join([key, *map(as_text, header)]) + "\r\n")
-    keys = list(map(as_text, batch.ids))
+        header = [*(own_column(name, own) for name in facts), *own]
+        taken = set(map(str.casefold, header))  # A label may be called id.
+        header = [*(own_column(key, taken) for key in batch.id_parts or ["id"]), *header]
+        file.write(",".join(map(as_text, header)) + "\r\n")
+    parts = [map(_as_part, part) for part in batch.id_parts.values()] or [map(as_text, batch.ids)]
+    keys = list(map(",".join, zip(*parts, strict=True)))
     for values in facts.values():
         keys = [f"{key},{value}" for key, value in zip(keys, (1 * values).tolist(), strict=True)]
     file.writelines(table.text(cells, keys))

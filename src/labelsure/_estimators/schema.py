@@ -29,6 +29,7 @@ from labelsure.datasets._cells import is_words
 from labelsure.datasets._columns import from_columns
 from labelsure.datasets._features import read_features
 from labelsure.datasets._scores import (
+    LONG_FORM,
     in_columns,
     is_graded,
     matrix_probabilities,
@@ -58,7 +59,7 @@ class Schema:
     width: int | None
     columns: tuple[str, ...] = ()
     types: tuple[str, ...] = ()  # Of features. Files of format version 1 lack them.
-    identifier: str | None = None
+    identifier: str | None = None  # With commas between its columns, if it has several.
     strata: tuple[str, ...] = ()
     groups: str | None = None
     reading: dict[str, Any] = attrs.Factory(dict)  # How the first file's truth was read.
@@ -71,8 +72,9 @@ class Schema:
             return cls(labels, is_scores, OTHER if width is None else ARRAY, width)
         columns = probability_columns(names, labels) if is_scores else names
         types = () if is_scores else tuple(_frame_types(X))
-        key = getattr(row_index(X), "name", None)
-        return cls(labels, is_scores, FRAME, len(names), columns, types, key and str(key))
+        parts = getattr(row_index(X), "names", [None])
+        key = None if None in parts else ",".join(map(str, parts))
+        return cls(labels, is_scores, FRAME, len(names), columns, types, key)
 
     def with_keys(self, strata: Data, groups: Data) -> "Schema":
         """With the names of the columns that held them, if they had any."""
@@ -176,8 +178,8 @@ class Schema:
             Y = labels.values[:, np.array([j or 0 for j in order])]
         if lacking:
             raise GuaranteeError(
-                f"The truth has no label {shown(lacking)}. It has {shown(own)}. Give a renamed "
-                "label its old name, or fit a new model."
+                f"The truth has no label {shown(lacking)}. Its labels that the model lacks are "
+                f"{shown(left) or 'none'}. Give a renamed label its old name, or fit a new model."
             )
         if left:
             notes.append(f"Left out: the labels {shown(left)}, which the model does not have.")
@@ -229,10 +231,11 @@ def score_columns(
                     LabelsureWarning,
                 )
         elif missing:
+            others = [name for name in names if name not in chosen]
             raise ValueError(
                 f"{table.path} has no column {shown(missing)}, in which the model finds its "
-                f"probabilities. Its columns are {shown(names)}. Rename the scores that are "
-                "missing, or fit the model again."
+                f"probabilities. Its other columns are {shown(others) or 'none'}. Rename the "
+                f"scores that are missing, or fit the model again. If they are nested, {LONG_FORM}."
             )
         elif len(table) >= FEWEST_ROWS_TO_DOUBT:
             warn(

@@ -29,7 +29,12 @@ _LIKELY_NUMBER = re.compile(r"[01]?|0[.,]\d+|1[.,]0+|-?\d{1,6}[.,]\d{5,}|-?\d([.
 
 
 def read_blocks(
-    path: PathLike, file: IO[str], start: str, names: Sequence[str] | None, at_once: bool
+    path: PathLike,
+    file: IO[str],
+    start: str,
+    names: Sequence[str] | None,
+    key: str | None,
+    at_once: bool,
 ) -> Iterator[Table]:
     """`start` is the first line, which the caller has read. `at_once`: memory is no concern."""
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # A cell may hold a document.
@@ -41,7 +46,8 @@ def read_blocks(
         raise ValueError(f"{path} is empty.")
     separator, sample = _sniff(top, separators, names)
     # Semicolons suggest a country that writes a thousand as 1.000.
-    layout = Layout.of(path, sample, names, Notation(doubtful=",." if separator == ";" else ","))
+    notation = Notation(doubtful=",." if separator == ";" else ",")
+    layout = Layout.of(path, sample, names, notation, key)
     size = max(BLOCK_CHARACTERS, BLOCK_CHARACTERS // 1000 * len(layout.names))
     sample = [r for r in sample[:-1] if r.line > layout.header.line]
     sample = [r for r in sample if len(r.cells) == len(layout.names)]

@@ -23,7 +23,7 @@ def load_file(
     columns: Sequence[str] | None = None,
     label_separator: str | None = None,
     label_columns: Sequence[str] | None = None,
-    id_column: str | None = None,
+    id_column: str | Sequence[str] | None = None,
     text_columns: Sequence[str] = (),
     missing_labels: str = "refuse",
     unknown_values: Sequence[object] = (),
@@ -50,9 +50,9 @@ def load_file(
         What parts the tags in a cell, where that is not plain to see.
     label_columns : sequence of str, optional
         Which columns of a file of labels hold them.
-    id_column : str, optional
-        The identifier. By default a column of distinct values that both files hold, a column called
-        "id", or a first column that looks like one.
+    id_column : str or sequence of str, optional
+        The identifier, which may have several columns. By default a column of distinct values that
+        both files hold, a column called "id", or a first column that looks like one.
     text_columns : sequence of str
         Columns of either file to keep apart, in `texts`: strata or groups.
     missing_labels : str, default="refuse"
@@ -62,7 +62,8 @@ def load_file(
     unscored : str, optional
         What to do with rows of a file of labels that have no score. "zero" keeps them, with 0 for
         every label, as is right for a detector that lists only the scores above a cut. "drop"
-        leaves them out. So does None, but it raises `GuaranteeError` if the scores look cut.
+        leaves them out. So does None, but it raises `GuaranteeError` if the scores look cut, or
+        if the labels of those rows differ from the others' beyond chance.
     encoding : str, default="utf-8"
         Of both files.
 
@@ -94,6 +95,8 @@ def request_for(
         raise ValueError('unknown_values needs missing_labels="ignore" (--missing-labels ignore).')
     for name in "features", "columns", "label_columns", "text_columns":
         options[name] = [options[name]] if isinstance(options[name], str) else options[name]
+    if not isinstance(key := options["id_column"], str | None):
+        options["id_column"] = ",".join(key) or None
     reader = LabelReader(label_separator, missing_labels == "ignore", list(map(str, markers)))
     return Request(reader=reader, **options)
 

@@ -44,14 +44,23 @@ SUFFIXES = [
 
 
 def read_table(
-    path: PathLike, encoding: str, names: Sequence[str] | None = None, role: str = "features"
+    path: PathLike,
+    encoding: str,
+    names: Sequence[str] | None = None,
+    role: str = "features",
+    key: str | None = None,
 ) -> Table:
-    """`role` chooses among the arrays of an .npz file."""
-    return Table.joined(list(read_tables(path, encoding, names, role, True)))
+    """`role` chooses among the arrays of an .npz file, and `key` names the identifier."""
+    return Table.joined(list(read_tables(path, encoding, names, role, key, True)))
 
 
 def read_tables(
-    path: PathLike, encoding: str, names: Sequence[str] | None, role: str, at_once: bool = False
+    path: PathLike,
+    encoding: str,
+    names: Sequence[str] | None,
+    role: str,
+    key: str | None = None,
+    at_once: bool = False,
 ) -> Iterator[Table]:
     """A CSV file comes in blocks of rows, and any other whole."""
     suffix = uncompressed_name(path).suffix.lower()
@@ -59,10 +68,10 @@ def read_tables(
         raise ValueError(f"{path} is in Excel's old format. Save it as .xlsx or CSV.")
     if suffix in (".parquet", ".pq", ".feather", ".xlsx", ".xlsm", ".npy", ".npz"):
         Path(path).stat()
-        yield _binary(path, suffix, names, role)
+        yield _binary(path, suffix, names, role, key)
         return
     if suffix in (".json", ".jsonl", ".ndjson"):
-        yield _json(path, encoding, suffix)
+        yield _json(path, encoding, suffix, role)
         return
     with opened(path, encoding) as file:
         first = file.readline().lstrip("\ufeff")
@@ -82,10 +91,23 @@ def read_tables(
         ):
             yield _svmlight(path, first, file.read())
         else:
-            yield from read_blocks(path, file, first, names, at_once)
+            yield from read_blocks(path, file, first, names, key, at_once)
 
 
-def _binary(path: PathLike, suffix: str, names: Sequence[str] | None, role: str) -> Table:
+def has_pandas_index(path: PathLike) -> bool:
+    """pandas stores the index 0, 1, 2 and so on as a note, and not as a column."""
+    form = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather"}.get(
+        Path(path).suffix.lower()
+    )
+    if not form:
+        return False
+    schema = import_extra("pyarrow.dataset", "files").dataset(path, format=form).schema
+    return bool((schema.pandas_metadata or {}).get("index_columns"))
+
+
+def _binary(
+    path: PathLike, suffix: str, names: Sequence[str] | None, role: str, key: str | None
+) -> Table:
     is_excel = suffix.startswith(".xls")
     contents: Any
     try:
@@ -101,16 +123,16 @@ def _binary(path: PathLike, suffix: str, names: Sequence[str] | None, role: str)
     if suffix.startswith(".np"):
         return _arrays(path, contents, names, role)
     if is_excel:
-        return read_sheet(path, contents, names)
+        return read_sheet(path, contents, names, key)
     if contents.index.names != [None] or not contents.index.equals(pd.RangeIndex(len(contents))):
         index = {
             n or "": contents.index.get_level_values(j) for j, n in enumerate(contents.index.names)
         }
         contents = index | dict(contents.items())  # A column wins over its namesake.
-    return from_columns(path, contents, "row")
+    return from_columns(path, contents, "row", None, role == "probabilities")
 
 
-def _json(path: PathLike, encoding: str, suffix: str) -> Table:
+def _json(path: PathLike, encoding: str, suffix: str, role: str) -> Table:
     lines = list(lines_of(path, encoding))
     is_array = suffix == ".json" and "".join(lines).lstrip().startswith("[")
     records: dict[int, Any] = {}
@@ -127,7 +149,8 @@ def _json(path: PathLike, encoding: str, suffix: str) -> Table:
     for name, cells in columns.items():  # JSON has no dates, and pandas writes them like this.
         if all(isinstance(c, str) and _JSON_TIME.fullmatch(c) for c in cells if c is not None):
             columns[name] = [cell and datetime.fromisoformat(cell) for cell in cells]
-    return from_columns(path, columns, "row" if is_array else "line", list(records))
+    unit = "row" if is_array else "line"
+    return from_columns(path, columns, unit, list(records), role == "probabilities")
 
 
 def _load_arrays(path: PathLike) -> dict[str, Any]:

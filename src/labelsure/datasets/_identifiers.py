@@ -2,23 +2,57 @@
 
 import re
 from collections.abc import Collection
-from itertools import islice
 
 import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import rel_entr
 
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._inputs.pairing import joined_order, loosely, shown
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import folded, is_free_text, is_words
-from labelsure.datasets._scores import is_graded
-from labelsure.datasets._table import Matrix, Table
+from labelsure.datasets._formats import has_pandas_index
+from labelsure.datasets._scores import is_graded, scored_labels
+from labelsure.datasets._table import Matrix, Table, id_names
 
 _OPTION = "id_column= (--id)"
 _GRADED = re.compile(r"-?\d*[.,]\d*[1-9]\d*%?|.*e-\d+")
 _FEWEST_ROWS_TO_DOUBT, _LOWEST_USUAL_CUT = 20, 0.1
+_FEWEST_ROWS_AT_AN_EDGE, _FALSE_ALARMS = 80, 1e-6
+_SPARE_ZEROS = re.compile(r"(-?\d+)[.,](\d*?)0*")
+SEVERAL_COLUMNS = (
+    "If it takes several columns to identify a row, name them all, as in "
+    'id_column=["file", "start"] (--id file,start)'
+)
+_UNSCORED = (
+    "Leaving them out would hide the labels that were missed in them. If the model saw those "
+    'rows, pass unscored="zero" (--unscored zero). If it never did, pass unscored="drop" '
+    "(--unscored drop)."
+)
+
+
+def with_key(table: Table, key: str | None) -> Table:
+    """With an identifier of several columns as one more, in which 3.0 and 3 are the same."""
+    if key is None or len(parts := id_names(table.names, key)) == 1:
+        return table
+    columns = []
+    for codes, cells in map(table.coded, table.find(parts)):
+        numbers = zip(map(_SPARE_ZEROS.fullmatch, cells), cells, strict=True)
+        plain = [f"{number[1]}.{number[2]}".rstrip(".") if number else c for number, c in numbers]
+        columns.append(np.array(plain, dtype=object)[codes])
+    joined = np.array(list(map(" | ".join, zip(*columns, strict=True))), dtype=object)
+    return attrs.evolve(table, names=[*table.names, key], columns=[*table.columns, [joined]])
+
+
+def with_index(table: Table, other: Table) -> Table:
+    """With the index that pandas would write to CSV, if the other file has it in another order."""
+    if other.names[:1] != [""] or "" in table.names or not has_pandas_index(table.path):
+        return table
+    if set(other.texts(0)) != set(map(str, index := np.arange(len(table)))):
+        return table
+    return attrs.evolve(table, names=["", *table.names], columns=[[index], *table.columns])
 
 
 def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -> int | None:
@@ -30,7 +64,7 @@ def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -
         is_label = column is not None and len(table) > 2 and table.is_binary(column)
         if column is not None and column not in taken and not is_label:
             return column
-    if not table.names or 0 in taken or table.matrix:
+    if not table.names or 0 in taken or (table.matrix and table.form != "long"):
         return None
     first = table.sample(0)
     if not table.names[0]:
@@ -100,9 +134,9 @@ def _likeness(
 def order_by_keys(ids: list[str], keys: list[str]) -> Ints:
     try:
         return joined_order(ids, keys)
-    except ValueError:
+    except ValueError as error:
         if set(ids) <= set(keys):
-            raise
+            raise ValueError(f"{error} {SEVERAL_COLUMNS}.") from None
     return joined_order(comparable(ids), comparable(keys))
 
 
@@ -118,27 +152,81 @@ def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collecti
                 raise data.fault(
                     row, column,
                     f"differs from {theirs[row]!r} in {truth.place(int(order[row]))}, so the files "
-                    "are not in the same order. Give both an identifier that differs in every row",
+                    "are not in the same order. Give both an identifier that differs in every row. "
+                    + SEVERAL_COLUMNS,
                 )  # fmt: skip
 
 
 def looks_cut(table: Table) -> bool:
-    """Whether it leaves scores out. With one label, only whole rows can be left out."""
+    """Whether it leaves scores out, or has only the rows whose top score passed a cut."""
     if table.matrix:
-        return bool(sparse.issparse(table.matrix.values)) or len(table.matrix.shown_names) == 1
-    graded = list(islice((j for j in range(len(table.names)) if is_graded(table, j)), 2))
-    is_single = len(graded) == 1 and len(table) >= _FEWEST_ROWS_TO_DOUBT
-    return is_single and table.numbers(graded).min() >= _LOWEST_USUAL_CUT
+        if sparse.issparse(P := table.matrix.values) or P.shape[1] == 1:
+            return True
+    elif graded := [j for j in range(len(table.names)) if is_graded(table, j)]:
+        P = table.numbers(graded)
+    else:
+        return False
+    tops = P.max(axis=1)
+    if len(tops) < _FEWEST_ROWS_TO_DOUBT or not _LOWEST_USUAL_CUT <= tops.min() <= 1:
+        return False
+    # Whole scores thin out toward their lowest. Cut ones stay as dense, down to a round number.
+    cut = np.floor(20 * tops.min() + 1e-9) / 20
+    heights = (np.unique(tops[tops < cut + 0.1]) - cut) / np.clip(1 - cut, 0.05, 0.1)
+    is_edge = len(heights) >= _FEWEST_ROWS_AT_AN_EDGE and heights[0] < 5 / len(heights)
+    is_edge = is_edge and heights.mean() < 0.56 and not np.allclose(P.sum(axis=1), 1, atol=0.01)
+    return bool(is_edge or P.shape[1] == 1)
+
+
+def refuse_unlike_rows(
+    table: Table, path: object, labels: Matrix, order: Ints, unlabelled: Bools | None
+) -> None:
+    """The rows of the truth that have scores must be like the rest, as a random part of it is.
+
+    Each label gets a G-test, and so do having any label and having several.
+    """
+    has_scores = np.zeros(labels.values.shape[0], dtype=bool)
+    has_scores[order] = True
+    if has_scores.all():
+        return
+    scored = scored_labels(table, labels.shown_names)
+    Y = labels.values[:, scored]
+    present = sparse.csr_array(Y == 1, dtype=np.int64)
+    sizes = present.sum(axis=1)
+    sides = np.array([has_scores, ~has_scores], dtype=np.int64)
+    sides *= 1 if unlabelled is None else ~unlabelled[: len(sizes)]
+    ones = np.c_[sides @ present, sides @ (sizes > 0), sides @ (sizes > 1)]
+    known = np.tile(sides.sum(axis=1, keepdims=True), ones.shape[1])
+    if Y.dtype.kind == "f" and not sparse.issparse(Y):
+        known[:, :-2] -= sides @ sparse.csr_array(np.isnan(Y))
+    counts = np.array([ones, known - ones])
+    expected = counts.sum(axis=1, keepdims=True) * known / np.maximum(known.sum(axis=0), 1)
+    evidence = rel_entr(counts, expected).sum(axis=(0, 1))
+    if evidence[j := int(evidence.argmax())] > np.log(len(evidence) / _FALSE_ALARMS):
+        what = [*(repr(labels.shown_names[k]) for k in scored), "a label", "several labels"][j]
+        ours, theirs = ones[:, j] / known[:, j]
+        raise GuaranteeError(
+            f"{(~has_scores).sum():,} rows of {path} have no score in {table.path}, and are no "
+            f"random part: {theirs:.1%} of them have {what}, against {ours:.1%} of the others. "
+            + _UNSCORED
+        )
 
 
 def with_unscored(
-    table: Table, own: int, truth: Table, key: int, as_zeros: bool, apart: Collection[str]
+    table: Table,
+    own: int,
+    truth: Table,
+    key: int,
+    as_zeros: bool,
+    is_cut: bool,
+    apart: Collection[str],
 ) -> Table:
-    """With a row of zeros for each identifier that only the truth has, or else a refusal.
+    """With a row of zeros for each identifier that only the truth has, or perhaps a refusal.
 
     Each follows the row that it follows in the truth: at the end, they would look like drift.
     """
     ids, keys = table.texts(own), truth.texts(key)
+    if ids == keys or set(keys) <= set(ids) or not (as_zeros or is_cut or looks_cut(table)):
+        return table
     ids, alike = (ids, keys) if set(ids) <= set(keys) else (comparable(ids), comparable(keys))
     places = pd.Series(alike).drop_duplicates().map({name: row for row, name in enumerate(ids)})
     if not 0 < len(new := places.index[places.isna()]) < len(places):
@@ -147,9 +235,7 @@ def with_unscored(
     if not as_zeros:
         raise GuaranteeError(
             f"{table.path} seems to list only the scores above a cut, and {len(new):,} rows of "
-            f"{truth.path} have none: {names}. Leaving them out would hide the labels "
-            'that were missed in them. If the model saw those rows, pass unscored="zero" '
-            '(--unscored zero). If it never did, pass unscored="drop" (--unscored drop).'
+            f"{truth.path} have none: {names}. {_UNSCORED}"
         )
     order = np.r_[: len(table), places.ffill().fillna(-1)[new]].argsort(kind="stable")
     kept, columns = set(map(table.header.find, apart)), []

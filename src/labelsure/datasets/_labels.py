@@ -13,13 +13,20 @@ from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.pairing import Header, loosely, shown, stems
 from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, holds_tags, read_tags, read_true_tags
 
 _USUAL_MARKERS = (-1.0, -100.0)
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore" (--missing-labels ignore)'
-_REJECTED = re.compile(r"reject(ed)?|incorrect|wrong", re.IGNORECASE)
+_SHARES = (
+    "If it is the share of raters who gave the label, cut all the shares: for example, write 1 "
+    "for 0.5 or more, and 0 for the rest"
+)
+_TICKS = {"x", "\u2713", "\u2714"}
+_REJECTED = re.compile(r"reject(ed)?|declined|denied|incorrect|wrong", re.IGNORECASE)
+_VERDICT = re.compile(r"(is_)?(accept(ed)?|approved|confirmed|correct|answer)")
 _ONLY_TRUE_TAGS = (
     "Empty the tag in the rows that do not have it, and remove rows that nobody judged"
 )
@@ -37,9 +44,9 @@ class LabelReader:
     def read(self, table: Table, columns: Sequence[int]) -> Matrix:
         """Tags come as a sparse matrix, and columns as a dense one."""
         if len(columns) == 1 and (self.separator or holds_tags(table, columns[0])):
+            table, _ = self.without_nulls(table, columns[0])
             tags = read_true_tags(table, columns[0], self.separator or self.usual_separator)
-            if (tags.values.sum(axis=1) == 1).all():
-                refuse_rejected_tags(table, columns[0], tags)
+            refuse_rejected(table, columns, tags.values.sum(axis=1) > 0, tags)
             return tags
         if self.separator:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
@@ -47,11 +54,38 @@ class LabelReader:
             plain = [np.concatenate(table.columns[j], dtype=np.int8) for j in columns]
             return Matrix(np.array(plain).T, [table.names[column] for column in columns])
         words = {folded(value) for value in self.unknown_values}
+        for j in columns:
+            for tick in (c for c in set(table.sample(j)) if folded(c) in _TICKS - words):
+                fault = "is not a label. Write 1 where a row has the label, and 0 where it has not"
+                raise table.fault(table.texts(j).index(tick), j, fault)
         values, good, cure = self._checked(table.numbers(columns, True, words))
         if len(columns) == 1 and np.nanmax(values, initial=0) > 1:
             cure = "If it is the number of a tag, pass label_separator= (--label-separator)"
         table.require(columns, good, f"is not a label, which is 0 or 1. {cure}")
         return Matrix(values, [table.names[column] for column in columns])
+
+    def without_nulls(self, table: Table, column: int) -> tuple[Table, Bools]:
+        """With an empty cell of tags in each row that nobody labelled, and which rows those are."""
+        codes, cells = table.coded(column)
+        marks = {"null", "?", *map(folded, self.unknown_values)}
+        marks |= {"", "none", "nan"} if "[]" in cells else set()  # As pandas writes null to CSV.
+        is_null = np.array([cell.lower() in marks for cell in cells])[codes]
+        if (is_null := is_null | table.nulls.get(table.names[column], False)).any():
+            emptied = [np.where(is_null, "", table.cells(column))]
+            columns = [emptied if j == column else c for j, c in enumerate(table.columns)]
+            table = attrs.evolve(table, columns=columns)
+        return table, is_null
+
+    def unlabelled(self, table: Table, column: int, rows: Ints, order: Ints) -> Bools:
+        """Which rows nobody labelled. `rows` has each line's row, and `order` those in use."""
+        lines = np.flatnonzero(self.without_nulls(table, column)[1])
+        if not self.ignores_missing and len(used := lines[np.isin(rows[lines], order)]):
+            raise GuaranteeError(
+                f"{table.place(used[0])}, column {table.names[column]!r} is null, as for a row "
+                f"that nobody has labelled yet ({len(used):,} in all). Reading that as no label "
+                f"would hide its misses. {_UNKNOWN}. For a row that has no label, write []."
+            )
+        return np.bincount(rows[lines], minlength=len(rows) + 1) > 0
 
     def of_matrix(self, table: Table, labels: Matrix) -> Matrix:
         if sparse.issparse(labels.values) and np.isin(labels.values.data, [0, 1]).all():
@@ -74,14 +108,15 @@ class LabelReader:
         good = (values == 0) | (values == 1)
         if good.all():
             return values.astype(np.int8), good, ""
+        shares = _SHARES if ((values > 0) & (values < 1)).any() else ""
         if not self.ignores_missing:
-            return values, good, _UNKNOWN
+            return values, good, shares or _UNKNOWN
         markers = [float(value) for value in self.unknown_values if is_number(value)]
         # With no 0 anywhere, -1 may well mean absent.
         usual = _USUAL_MARKERS if (values == 0).any() else ()
         values[np.isin(values, markers if self.unknown_values else usual)] = np.nan
         cure = "If it marks a label as unknown, say so with unknown_values= (--unknown-value)"
-        return values, good | np.isnan(values), cure
+        return values, good | np.isnan(values), shares or cure
 
 
 def refuse_one_tag(table: Table, labels: Matrix) -> None:
@@ -93,13 +128,16 @@ def refuse_one_tag(table: Table, labels: Matrix) -> None:
         )
 
 
-def refuse_rejected_tags(table: Table, column: int, tags: Matrix) -> None:
-    """A line with one tag may only propose it, while another column accepts or rejects it."""
-    for j, name in enumerate(table.names):
-        is_choice = j != column and not table.is_numeric(j) and len(set(table.sample(j))) <= 4
-        words = set(filter(_REJECTED.fullmatch, table.distinct(j))) if is_choice else ()
-        lines = zip(table.texts(j), table.texts(column), strict=True) if words else ()
-        if rejected := next((word for word, tag in lines if tag and word in words), None):
+def refuse_rejected(table: Table, columns: Collection[int], is_tagged: Bools, tags: Matrix) -> None:
+    """A line may only propose its tags, while another column accepts or rejects them."""
+    for j in sorted(set(range(len(table.names))).difference(columns)):
+        name = table.names[j]
+        if _VERDICT.fullmatch(loosely(name)) and table.is_binary(j):
+            words = {cell for cell in table.distinct(j) if TRUTH_VALUES.get(plainly(cell)) == 0}
+        else:
+            is_choice = not table.is_numeric(j) and len(set(table.sample(j, 50))) <= 6
+            words = set(filter(_REJECTED.fullmatch, table.distinct(j) if is_choice else ()))
+        if words and (rejected := min(words.intersection(table.cells(j)[is_tagged]), default="")):
             refuse_one_tag(table, tags)
             raise GuaranteeError(
                 f"{table.path}: the column {name!r} says {rejected!r} in some rows, whose tags "
@@ -122,6 +160,7 @@ def is_label(table: Table, column: int) -> bool:
         return True
     cells = [cell for cell in map(plainly, table.sample(column)) if cell not in MISSING]
     fitting = sum(c in TRUTH_VALUES and c not in "ynft" for c in cells)
+    fitting += len(cells) * (set(cells) <= _TICKS)
     fitting += sum(bool(re.fullmatch(r"-1(00)?([.,]0+)?(e\+0[02])?", c)) for c in cells)
     return 2 * fitting >= len(cells)
 
@@ -133,8 +172,13 @@ def tag_columns(table: Table, columns: Collection[int]) -> list[int]:
     return [j for j in (plural if len(plural) == 1 else named) if not table.is_binary(j)]
 
 
-def label_file_columns(table: Table, columns: list[int], scores: Table | None) -> list[int]:
-    """Which columns of a file of labels hold them. The rest describe the rows."""
+def label_file_columns(
+    table: Table, columns: list[int], scores: Table | None, graded: Collection[int]
+) -> list[int]:
+    """Which columns of a file of labels hold them. The rest describe the rows.
+
+    Those in `graded` have scores or hold shares, so they are labels whatever their cells say.
+    """
     if scores:  # The names of the probabilities show which columns matter.
         names = scores.matrix.shown_names if scores.matrix else scores.names
         scored = set(columns).intersection(map(table.header.find, names))
@@ -144,8 +188,8 @@ def label_file_columns(table: Table, columns: list[int], scores: Table | None) -
         if len(tags) == 1 and not any(map(table.is_binary, scored)):
             return tags
         columns = [j for j in columns if j not in tags] or columns
-    binary = [j for j in columns if is_label(table, j)]
     tags = tag_columns(table, columns)
+    binary = [j for j in columns if is_label(table, j) or (j in graded and not tags)]
     if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
         raise ValueError(
             f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "

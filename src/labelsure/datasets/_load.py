@@ -10,17 +10,19 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._inputs.pairing import shown
-from labelsure._tables.shapes import Data
+from labelsure._inputs.pairing import shown, stems
+from labelsure._tables.shapes import Bools, Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._features import feature_types, read_features
 from labelsure.datasets._formats import SUFFIXES, read_table
 from labelsure.datasets._identifiers import (
     identifier_of,
-    looks_cut,
     order_by_keys,
     refuse_disagreement,
+    refuse_unlike_rows,
     shared_keys,
+    with_index,
+    with_key,
     with_unscored,
 )
 from labelsure.datasets._labels import (
@@ -29,14 +31,15 @@ from labelsure.datasets._labels import (
     label_file_columns,
     named_columns,
     refuse_one_tag,
+    refuse_rejected,
     repeats_a_label,
     tag_columns,
     with_ancestors,
 )
-from labelsure.datasets._long import long_columns, long_labels, widened
-from labelsure.datasets._scores import paired_scores, truth_beside
+from labelsure.datasets._long import Truth, long_columns, long_labels, widened
+from labelsure.datasets._scores import is_graded, paired_scores, score_ways, truth_beside
 from labelsure.datasets._sheet import NoHeaderError
-from labelsure.datasets._table import Matrix, Table, find_columns
+from labelsure.datasets._table import Matrix, Table, find_columns, id_names
 from labelsure.datasets._text import PathLike, uncompressed_name
 
 _MOST_LABEL_CELLS = 1 << 27
@@ -57,8 +60,8 @@ class Dataset:
         One per column of Y.
     feature_names : list of str
         One per column of X.
-    ids : list of str or None
-        Each row's identifier, if the data has one.
+    ids : list or None
+        Each row's identifier, if the data has one: a string, or a tuple for several columns.
     texts : dict[str, list of str]
         The columns that were asked for as `text_columns`.
     notes : list of str
@@ -71,7 +74,7 @@ class Dataset:
     Y: Data
     label_names: list[str]
     feature_names: list[str]
-    ids: list[str] | None = None
+    ids: list[Any] | None = None
     texts: dict[str, list[str]] = attrs.Factory(dict)
     notes: list[str] = attrs.Factory(list)
     parents: dict[str, list[str]] | None = None
@@ -100,6 +103,13 @@ class Labelled:
     texts: dict[str, list[str]]
     truth: list[str]  # The table's own columns that hold the labels.
     is_joined: bool  # Whether the labels came from a file of their own.
+    id_parts: list[int]  # The columns of an identifier that has several.
+    unlabelled: Bools | None  # The rows whose tags are null. In `labels` they have none.
+
+    def with_unknown(self, Y: Data) -> Data:
+        if self.unlabelled is None or not self.unlabelled.any():
+            return Y
+        return _dense_labels(self.table, Y, self.unlabelled)
 
 
 @attrs.frozen
@@ -127,13 +137,18 @@ class Request:
         table, rest = found.table, found.rest
         if self.features is not None and table.matrix is None:
             rest = named_columns(table, self.features)
-            taken = [table.names[j] for j in set(rest) - {found.identifier, *found.rest}]
+            taken = [
+                table.names[j] for j in set(rest) - {found.identifier, *found.id_parts, *found.rest}
+            ]
             if unkept := [name for name in taken if name not in found.texts]:
                 raise ValueError(f"{shown(unkept)} cannot be both a feature and a label.")
             found.identifier = None if found.identifier in rest else found.identifier
         if self.probabilities:
             all_wanted = not found.is_joined and not sparse.issparse(found.labels.values)
-            X, labels = paired_scores(table, rest, found.labels, all_wanted, self.hierarchy)
+            is_chosen = bool(self.features or self.label_columns or not found.is_joined)
+            X, labels = paired_scores(
+                table, rest, found.labels, all_wanted, is_chosen, self.hierarchy
+            )
             used = set(X.shown_names)
             left = [table.names[j] for j in found.rest if table.names[j] not in used]
         else:
@@ -142,9 +157,13 @@ class Request:
             X, left = self._features(found, rest)
         table.notes += [f"Left out: the columns {shown(left)}."] if left else []
         is_sparse = self.probabilities and sparse.issparse(X.values)
-        Y = labels.values if is_sparse else _dense_labels(table, labels.values)
+        Y = found.with_unknown(labels.values if is_sparse else _dense_labels(table, labels.values))
+        if not sparse.issparse(Y) and Y.dtype.kind == "f":
+            table.notes.append(f"{np.isnan(Y).sum():,} label cells are unknown.")
         key = None if found.identifier is None else table.names[found.identifier]
-        ids = None if found.identifier is None else table.texts(found.identifier)
+        ids: Any = None if found.identifier is None else table.texts(found.identifier)
+        if found.id_parts:
+            ids = list(zip(*map(table.texts, found.id_parts), strict=True))
         kind = "Probabilities" if self.probabilities else "Features"
         tags, names = labels.shown_names, X.shown_names
         notes = [
@@ -195,18 +214,21 @@ class Request:
         elif isinstance(labels, Integral):
             raise ValueError("A count of labels is for ARFF files. Name the columns instead.")
         else:
-            table = read_table(self.data, self.encoding, self.columns, role)
+            table = read_table(self.data, self.encoding, self.columns, role, self.id_column)
+        parts = id_names(table.names, self.id_column)
+        table, parts = with_key(table, self.id_column), parts if len(parts) > 1 else []
         is_column = isinstance(labels, str) and table.header.find(labels) is not None
         is_joined = is_file(labels) and not is_column
         listed = [labels] if isinstance(labels, str) else labels
         wanted = None if labels is None or is_joined else list(map(str, listed))
-        if wanted and (matrix := table.matrix) and matrix.names and not table.labels:
+        matrix = table.matrix if table.form != "long" else None
+        if wanted and matrix and matrix.names and not table.labels:
             names = table.names + matrix.names
-            parts = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
-            table = attrs.evolve(table, names=names, columns=parts, matrix=None)
-        apart = self.text_columns
+            cells = table.columns + [[column] for column in matrix.values.astype(np.float64).T]
+            table = attrs.evolve(table, names=names, columns=cells, matrix=None)
+        apart = [*self.text_columns, *parts]
         kept, own = _present(table, apart), _present(table, wanted or ())
-        truth = self._truth(table, labels) if is_joined else None
+        truth = with_key(self._truth(table, labels), self.id_column) if is_joined else None
         if self.probabilities and (long := long_columns(table, self.id_column, kept + own)):
             # Nothing else may tell a column of identifiers from one of labels.
             key = identifier_of(truth, None) if truth and not self.id_column else None
@@ -214,26 +236,42 @@ class Request:
                 long = long_columns(table, truth.names[key], kept + own) or long
             table, wanted = widened(table, long, own, self.reader), None
         if truth:
+            table, truth = with_index(table, truth), with_index(truth, table)
             identifier, key = shared_keys(table, truth, self.id_column)
             may_lack = self.probabilities and self.unscored != "drop"
             if may_lack and identifier is not None and key is not None:
                 as_zeros = self.unscored == "zero"
-                if as_zeros or self.is_cut or looks_cut(table):
-                    table = with_unscored(table, identifier, truth, key, as_zeros, apart)
-        texts = {n: table.texts(j) for n in apart if (j := table.header.find(n)) is not None}
+                table = with_unscored(table, identifier, truth, key, as_zeros, self.is_cut, apart)
+        asked = {name: table.header.find(name) for name in self.text_columns}
+        texts = {name: table.texts(j) for name, j in asked.items() if j is not None}
         taken = set(_present(table, apart))
         columns: list[int] = []
         if truth:
-            found = self._from_file(table, truth, identifier, key, texts)
+            found, order, unlabelled = self._from_file(table, truth, identifier, key, texts, apart)
+            if self.probabilities and not self.unscored:
+                refuse_unlike_rows(table, truth.path, found, order, unlabelled)
+            if not np.array_equal(order, np.arange(found.values.shape[0])):
+                found = Matrix(found.values[order], found.names)
+            found = self.reader.of_matrix(truth, found) if truth.form == "long" else found
         else:
             found, columns = self._from_table(table, wanted, taken)
+            found, order, unlabelled = self._with_nulls(
+                table, columns, found, np.arange(len(table))
+            )
             taken |= set(columns)
             identifier = identifier_of(table, self.id_column, columns)
-        for name in set(apart) - texts.keys() - set(self.optional_columns):
+        for name in set(self.text_columns) - texts.keys() - set(self.optional_columns):
             table.find([name])
         rest = _filled(table, {identifier, *taken})
         names = [table.names[j] for j in columns]
-        return Labelled(table, found, identifier, rest, texts, names, is_joined)
+        own, unlabelled = _present(table, parts), None if unlabelled is None else unlabelled[order]
+        return Labelled(table, found, identifier, rest, texts, names, is_joined, own, unlabelled)
+
+    def _with_nulls(self, table: Table, columns: list[int], labels: Matrix, order: Any) -> Truth:
+        if not (columns and sparse.issparse(labels.values)):
+            return Truth(labels, order)
+        rows = np.arange(len(table))
+        return Truth(labels, order, self.reader.unlabelled(table, columns[0], rows, order))
 
     def _from_table(
         self, table: Table, wanted: list[str] | None, taken: set[int]
@@ -258,7 +296,7 @@ class Request:
 
     def _truth(self, table: Table, path: PathLike) -> Table:
         try:
-            truth = read_table(path, self.encoding, None, "labels")
+            truth = read_table(path, self.encoding, None, "labels", self.id_column)
         except NoHeaderError:
             if not self.columns:
                 raise
@@ -274,12 +312,18 @@ class Request:
         return read_table(path, self.encoding, ["id", "labels"], "labels")
 
     def _from_file(
-        self, table: Table, truth: Table, own: int | None, key: int | None, texts: dict[str, Any]
-    ) -> Matrix:
-        """The labels in the order of the data. `texts` gets those columns that only it has."""
+        self,
+        table: Table,
+        truth: Table,
+        own: int | None,
+        key: int | None,
+        texts: dict[str, Any],
+        kept: list[str],
+    ) -> Truth:
+        """`kept` names columns that are no labels. `texts` gets those that only the truth has."""
         path = truth.path
         table.notes += truth.notes
-        rest = _filled(truth, {key, *map(truth.header.find, self.text_columns)})
+        rest = _filled(truth, {key, *map(truth.header.find, kept)})
         rest = named_columns(truth, self.label_columns) if self.label_columns else rest
         ids = None if own is None or key is None else table.texts(own)
         asked = {name: truth.header.find(name) for name in self.text_columns if name not in texts}
@@ -290,13 +334,16 @@ class Request:
                 raise ValueError(f"{path}: {varying[0]!r} must be the same in each line of a row.")
             texts |= {name: same[j].tolist() for name, j in apart.items()}
             table.notes.append(note)
-            return self.reader.of_matrix(truth, labels)
+            truth.form = "long"
+            return labels
         columns = []
         if matrix := truth.labels or truth.matrix:
             found = self.reader.of_matrix(truth, matrix)
         else:
             scores = table if self.probabilities else None
-            columns = rest if self.label_columns else label_file_columns(truth, rest, scores)
+            columns = rest
+            if not self.label_columns:
+                columns = label_file_columns(truth, rest, scores, _graded(truth, rest, scores))
             if left := [truth.names[j] for j in sorted(set(rest) - set(columns))]:
                 table.notes.append(f"Left out: the columns {shown(left)} of {path}.")
         keys = [] if own is None or key is None else [table.names[own], truth.names[key]]
@@ -316,21 +363,34 @@ class Request:
         table.notes.append(f"{note}.")
         texts |= {name: truth.cells(j)[order].tolist() for name, j in apart.items()}
         found = found if matrix else self.reader.read(truth, columns)
-        is_in_order = len(truth) == len(table) and not ids
-        return found if is_in_order else Matrix(found.values[order], found.names)
+        if not sparse.issparse(found.values) and (matrix or len(columns) + 1 < len(truth.names)):
+            refuse_rejected(truth, columns, (found.values == 1).any(axis=1), found)
+        return self._with_nulls(truth, columns, found, order)
 
 
-def _dense_labels(table: Table, Y: Data) -> Data:
+def _graded(truth: Table, rest: list[int], scores: Table | None) -> list[int]:
+    """The columns of the truth that have scores, or else that hold shares if none holds labels."""
+    if all(binary := list(map(truth.is_binary, rest))):
+        return []
+    if not scores:
+        return [] if any(binary) else [j for j in rest if is_graded(truth, j)]
+    names = [name for j, name in enumerate(scores.names) if is_graded(scores, j)]
+    names = scores.matrix.shown_names if scores.matrix else names
+    own = [truth.names[j] for j in rest]
+    ways = (way for stem in stems(own) for way in score_ways(names, stem))
+    return [rest[j] for j in max(ways, key=len, default={})]
+
+
+def _dense_labels(table: Table, Y: Data, unlabelled: Bools | None = None) -> Data:
     if np.prod(Y.shape) > _MOST_LABEL_CELLS:
         raise ValueError(
             f"{table.path} gives {Y.shape[1]:,} labels for {Y.shape[0]:,} rows, and the limit is "
             f"{_MOST_LABEL_CELLS:,} cells. Is that the column of labels?"
         )
     Y = Y.toarray() if sparse.issparse(Y) else Y
-    if Y.dtype.kind == "f" and (unknown := int(np.isnan(Y).sum())):
-        table.notes.append(f"{unknown:,} label cells are unknown.")
-        return Y
-    return Y.astype(np.int64)
+    if unlabelled is not None:
+        return np.where(unlabelled[:, None], np.nan, Y)
+    return Y if Y.dtype.kind == "f" and np.isnan(Y).any() else Y.astype(np.int64)
 
 
 def _lacks_header(truth: Table, table: Table, own: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -13,10 +13,10 @@ from scipy import sparse
 from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.warning import warn
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import is_words
-from labelsure.datasets._identifiers import comparable, identifier_of
-from labelsure.datasets._labels import LabelReader, is_label, refuse_rejected_tags, tag_columns
+from labelsure.datasets._identifiers import SEVERAL_COLUMNS, comparable, identifier_of
+from labelsure.datasets._labels import LabelReader, is_label, refuse_rejected, tag_columns
 from labelsure.datasets._scores import is_graded, read_probabilities
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, indicator, refuse_errors
@@ -26,6 +26,14 @@ _SCORE_COLUMN = re.compile(
 )
 
 
+class Truth(NamedTuple):
+    """The labels of a whole file, and the row in it of each row of the data."""
+
+    labels: Matrix
+    order: Ints
+    unlabelled: Bools | None = None
+
+
 def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequence[int]:
     """The columns of the identifier, the label and its score, if the table has that shape."""
     rest = [j for j, title in enumerate(table.names) if title and j not in taken]
@@ -33,7 +41,7 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     scores = [j for j in scores if not table.is_binary(j)] or scores
     others = [j for j in rest if j not in scores]
     _refuse_ranks(table, rest)
-    if len(scores) != 1 or len(others) < 2:
+    if len(scores) != 1 or len(others) < 2 or table.matrix:
         return ()
     labels = tag_columns(table, others) or _label_beside(table, name, scores[0], others)
     if len(labels) != 1 or (table.is_binary(labels[0]) and len(others) > 2):
@@ -98,7 +106,9 @@ def _label_codes(
     codes = tags.values.indices[codes]
     if (again := pd.Index(rows * len(spellings) + codes).duplicated()).any():
         row = int(again.argmax())
-        raise table.fault(row, column, f"is given twice for {table.texts(key)[row]!r}. {cure}")
+        raise table.fault(
+            row, column, f"is given twice for {table.texts(key)[row]!r}. {cure}. {SEVERAL_COLUMNS}"
+        )
     return codes, tags.shown_names
 
 
@@ -150,15 +160,15 @@ def _pivoted(values: Any, rows: Ints, codes: Ints, names: list[str], shape: Any)
 
 def long_labels(
     truth: Table, key: int, rest: list[int], ids: list[str], reader: LabelReader
-) -> tuple[Matrix, dict[int, NDArray[Any]], str] | None:
-    """The labels of `ids`, the columns that describe them, and a note, if the file is long."""
+) -> tuple[Truth, dict[int, NDArray[Any]], str] | None:
+    """The labels, the columns that describe `ids`, and a note, if the file is long."""
     binary = [j for j in rest if truth.is_binary(j)]
     words = sorted(set(rest) - set(binary))
     words = tag_columns(truth, words) or words
     if len(words) != 1 or len(binary) > 1 or truth.texts(key) == ids or _are_distinct(truth, key):
         return None
     refuse_errors(truth, words[0])
-    (rows, keys), cells = _coded(truth, key), truth.texts(words[0])
+    (rows, keys), unlabelled = _coded(truth, key), None
     if not set(ids) <= set(keys) and len(set(loose := comparable(keys))) == len(keys):
         keys, ids = loose, comparable(ids)
     order = pd.Index(keys).get_indexer(ids)
@@ -169,15 +179,22 @@ def long_labels(
         values = reader.read(truth, binary).values[:, 0]
         labels = _pivoted(values, rows, codes, names, (len(keys) + 1, len(names)))
     else:
+        unlabelled = reader.unlabelled(truth, words[0], rows, order)
+        cells = [
+            c if c != "[]" else "" for c in reader.without_nulls(truth, words[0])[0].texts(words[0])
+        ]
         tags: list[list[str]] = [[] for _ in range(len(keys) + 1)]
         for row, cell in zip(rows.tolist(), cells, strict=True):
             tags[row] += filter(None, map(str.strip, cell.split(reader.separator or "|")))
         labels = indicator(tags)
-        refuse_rejected_tags(truth, words[0], labels)
+        refuse_rejected(truth, words, np.array(cells, dtype=object) != "", labels)
     same = _per_row(truth, set(range(len(truth.names))) - {*words, *binary}, rows)
-    if differing := [truth.names[j] for j in rest if j not in (*same, *words, *binary)]:
+    if differing := [j for j in rest if j not in (*same, *words, *binary)]:
+        for shares in (j for j in differing if not binary and is_graded(truth, j)):
+            reader.read(truth, [shares])  # It refuses them, with the cure.
         warn(
-            f"{truth.path}: the lines of one identifier differ in {shown(differing)}, and their "
+            f"{truth.path}: the lines of one identifier differ in "
+            f"{shown([truth.names[j] for j in differing])}, and their "
             "labels are joined. If they come from different labellers, keep one opinion for each "
             f"row. If joining is right, pass label_columns= (--label-columns) with "
             f"{shown([truth.names[j] for j in words + binary])}.",
@@ -189,4 +206,6 @@ def long_labels(
     if unused := len(set(keys) - set(ids)):
         note += f"; {unused:,} of its rows have no data, and are left out"
     same = {j: np.append(own, "")[order] for j, own in same.items()}
-    return Matrix(labels.values[order], labels.names), same, f"{note}."
+    if order.min() >= 0:  # The last row stands for those that the file lacks.
+        labels = Matrix(labels.values[:-1], labels.names)
+    return Truth(labels, order, unlabelled), same, f"{note}."

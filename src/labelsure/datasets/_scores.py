@@ -3,12 +3,13 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._inputs.pairing import Header, affixed_columns, affixes, loosely, shown, stems
 from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
@@ -19,22 +20,30 @@ from labelsure.datasets._labels import ParentsOf, ancestors, closed, with_ancest
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
 
-_NO_PROBABILITY = (
-    "is not a probability from 0 to 1. If these are logits, write 1 / (1 + exp(-x)) to the file "
-    "in place of each x, for instance with scipy.special.expit"
+LONG_FORM = (
+    "write a line per row and label: the header id,label,score and then lines such as a1,cat,0.8"
 )
-_UNSCORED = (
-    "is not a probability. Give each row all of them, or write a line per row and label, under "
-    "the header id,label,score"
-)
+_UNSCORED = f"is not a probability. Give each row all of them, or {LONG_FORM}"
+_NO_LABEL = re.compile(r"no_?(call|finding|label|tag|event)s?|none|nothing")
+_FEWEST_ROWS_OF_A_COMMON_TAG, _FEWEST_STEPS_DOWN = 10, 6
 _TRUTH_WORDS = re.compile(r"true|truth|label|target|actual|gold|gt|^y?_?$")
+
+
+def _out_of_range(values: Floats) -> str:
+    cure = (
+        "If these are logits, write 1 / (1 + exp(-x)) to the file in place of each x, for "
+        "instance with scipy.special.expit"
+    )
+    if values.min() >= 0:
+        cure = "If these are percentages, divide each by 100. On another scale, divide by its top"
+    return f"is not a probability from 0 to 1. {cure}"
 
 
 def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
     values = table.numbers(columns)
     if not 0 <= values.min() <= values.max() <= 1:
         table.require(columns, ~np.isnan(values), _UNSCORED)
-        table.require(columns, np.abs(values - 0.5) <= 0.5 + ROUNDING, _NO_PROBABILITY)
+        table.require(columns, np.abs(values - 0.5) <= 0.5 + ROUNDING, _out_of_range(values))
         np.clip(values, 0, 1, out=values)
     return values
 
@@ -42,7 +51,7 @@ def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
 def matrix_probabilities(table: Table, scores: Any) -> Any:
     values = scores.data if sparse.issparse(scores) else scores
     if (bad := values[~(np.abs(values - 0.5) <= 0.5 + ROUNDING)]).size:
-        raise ValueError(f"{table.path}: {bad[0]} {_NO_PROBABILITY}.")
+        raise ValueError(f"{table.path}: {bad[0]} {_out_of_range(values)}.")
     if not sparse.issparse(scores):
         return np.clip(scores, 0, 1, dtype=np.float64)
     return sparse.csr_array((np.clip(values, 0, 1), scores.indices, scores.indptr), scores.shape)
@@ -70,6 +79,13 @@ def score_ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, st
     most = max(map(len, found))
     fullest = (dict(sorted(way.items())) for way in found if len(way) == most > 0)
     return list({tuple(way.items()): way for way in fullest}.values())
+
+
+def scored_labels(table: Table, labels: Sequence[str]) -> list[int]:
+    """The positions of those labels for which the table has a column."""
+    names = table.matrix.shown_names if table.matrix else table.names
+    ways = (way for stem in stems(labels) for way in score_ways(names, stem))
+    return list(max(ways, key=len, default=range(len(labels))))
 
 
 def probability_names(
@@ -112,7 +128,15 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
         marks = [loosely(way[0]).replace(loosely(names[0]), "") for way in ways]
         true = [way for way, affix in zip(ways, marks, strict=True) if _TRUTH_WORDS.search(affix)]
         if len(true) == 1:
-            return {table.find([true[0][j]])[0]: name for j, name in enumerate(names)}
+            # A column of scores with a bad cell may not look graded, and must not be lost.
+            scores = (
+                {} if labels else scores_alike([table.names[j] for j in rest], graded[0], names[0])
+            )
+            alike = scores_alike(binary, true[0][0], names[0])
+            scored = {label for name, label in scores.items() if name not in binary}
+            found = {name: label for name, label in alike.items() if label in scored}
+            found |= {true[0][j]: name for j, name in enumerate(names)}
+            return dict(zip(table.find(list(found)), found.values(), strict=True))
         if ways:
             raise ValueError(
                 f"{table.path}: {shown([way[0] for way in ways])} may be the truth or a "
@@ -122,11 +146,17 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
 
 
 def paired_scores(
-    table: Table, rest: list[int], labels: Matrix, all_wanted: bool, hierarchy: ParentsOf | None
+    table: Table,
+    rest: list[int],
+    labels: Matrix,
+    all_wanted: bool,
+    is_chosen: bool,
+    hierarchy: ParentsOf | None,
 ) -> tuple[Matrix, Matrix]:
     """The probabilities and the labels, with one column each for the same labels.
 
-    In a hierarchy, the labels go on with the ancestors that have no probabilities.
+    In a hierarchy, the labels go on with the ancestors that have no probabilities. Scores are left
+    out only if `is_chosen` says that the user named the labels or the scores.
     """
     given, labels = labels.shown_names, with_ancestors(labels, hierarchy)
     own, matrix, is_tags = labels.shown_names, table.matrix, sparse.issparse(labels.values)
@@ -147,12 +177,22 @@ def paired_scores(
     unscored = {name: j for j, name in enumerate(own) if j not in found}
     parents = ancestors([*own, *spare], hierarchy) if found else set()
     lacking = [name for name in unscored if name not in parents]
-    if not found or (lacking and (all_wanted or spare)):
-        find_columns(spare or names, lacking, table.path)
+    if not found:
+        raise ValueError(
+            f"{table.path} has no column {shown(lacking)}. Its columns are {shown(names)}. Rename "
+            f"them to give each label a column, or {LONG_FORM}. If the file has no header, name "
+            "its columns with columns= (--columns)."
+        )
     Y = labels.values[:, list(found)]
     label_names, chosen = [own[j] for j in found], list(found.values())
+    alike = scores_alike(spare, chosen[0], label_names[0])
+    if (lacking and (all_wanted or spare)) or (alike and not (is_tags or is_chosen)):
+        raise ValueError(
+            f"{table.path}: the scores and the truth do not have the same labels. "
+            f"{left_over(spare, lacking)} To leave some out, name the labels to keep with "
+            "label_columns= (--label-columns), or their scores with features= (--features)."
+        )
     if is_tags and spare:  # A tag that no row has is still one of the model's labels.
-        alike = scores_alike(spare, chosen[0], label_names[0])
         spare, label_names = list(alike), [*label_names, *alike.values()]
         Y = sparse.hstack([Y, sparse.csr_array((len(table), len(spare)), dtype=np.int8)], "csr")
         chosen += spare
@@ -161,6 +201,8 @@ def paired_scores(
         P = matrix_probabilities(table, matrix.values[:, find_columns(names, chosen, table.path)])
     else:
         P = read_probabilities(table, table.find(chosen))
+    if by_place or all(name.rpartition(".")[2] == str(j) for j, name in enumerate(chosen)):
+        _refuse_ranked(table, P, Y)
     truth = Matrix(Y, label_names)
     if hierarchy:
         more = labels.values[:, list(unscored.values())]
@@ -169,6 +211,48 @@ def paired_scores(
     if left := sorted(unscored.keys() - set(truth.shown_names), key=unscored.__getitem__):
         table.notes.append(f"Left out: the labels {shown(left)}, which have no probabilities.")
     return Matrix(P, chosen), truth
+
+
+def left_over(scores: Sequence[str], labels: Sequence[str]) -> str:
+    """Two sentences on the names that found no partner."""
+    return (
+        f"Left over are {shown(scores) or 'none'} in the scores, and {shown(labels) or 'none'} in "
+        "the truth. If they are the same labels, rename them so that both files agree."
+    )
+
+
+def _refuse_ranked(table: Table, P: Floats, Y: Any) -> None:
+    steps = np.diff(P)
+    is_ranked = (steps <= 0).all() and (steps < 0).sum() >= _FEWEST_STEPS_DOWN
+    if is_ranked and (Y[:, 1:] > Y[:, :-1]).sum():
+        raise GuaranteeError(
+            f"{table.path}: the scores have no names and descend in every row, while the truth "
+            f"does not, so they seem sorted by rank. Name each score's label: {LONG_FORM}."
+        )
+
+
+def refuse_never_scored(P: Any, Y: Any, names: Sequence[str], is_unscored: Any) -> None:
+    """Among top scores, a rare tag may well have none, and so may one that the model is bad at.
+
+    A common one is no label if it always stands alone, and is misspelt if another is never true.
+    """
+    Y = sparse.csr_array(Y == 1, dtype=np.int64)
+    true, alone = Y.sum(axis=0), (Y.sum(axis=1) == 1) @ Y
+    enough = np.clip(Y.shape[0] / 4, 2, _FEWEST_ROWS_OF_A_COMMON_TAG)
+    is_common, is_gone = is_unscored & (true >= enough), (P.sum(axis=0) >= enough) & (true == 0)
+    if is_common.any() and is_gone.any():
+        sides = (list(compress(names, side)) for side in (is_gone, is_common))
+        raise GuaranteeError(
+            f"Some tags are never scored, and some never true. {left_over(*sides)}"
+        )
+    is_none = is_common & (alone == true) & (true >= 0.05 * Y.shape[0])
+    for j in np.flatnonzero(is_unscored & (true > 0)):
+        if is_none[j] or _NO_LABEL.fullmatch(loosely(names[j])):
+            raise GuaranteeError(
+                f"The tag {names[j]!r} is in {true[j]:,} rows of the truth and never has a score, "
+                "so only an answer with every label could hold it. If it means that a row has no "
+                "label, empty those cells. If it is a label, give it a score in some row, even 0."
+            )
 
 
 def in_columns(matrix: Matrix, names: Sequence[str]) -> tuple[Any, list[str]]:
@@ -194,4 +278,6 @@ def _sparse_pair(
     P = matrix_probabilities(table, in_columns(scores, names)[0])
     every = names + [name for name in unscored if name in parents]
     truth = Matrix(in_columns(labels, every)[0], every)
+    is_unscored = np.arange(len(names)) >= len(scores.shown_names)
+    refuse_never_scored(P, truth.values[:, : len(names)], names, is_unscored)
     return Matrix(P, names), closed(truth, names, hierarchy) if hierarchy else truth

@@ -1,6 +1,7 @@
 """Finding the table among rows of cells, as an Excel sheet or a CSV file holds them."""
 
 import math
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,14 +11,15 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from labelsure._inputs.pairing import shown
+from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._cells import decimal_mark, is_number
 from labelsure.datasets._columns import column_parts
-from labelsure.datasets._table import Notation, Table, as_written
+from labelsure.datasets._table import Notation, Table, as_written, id_names
 from labelsure.datasets._text import PathLike
 
 _TOTALS = {"total", "totals", "grand total", "sum", "subtotal"}
+_UNIT = re.compile(r"\s*([-\u2013\u2014%]*|\([^\d,]*\)|\[[-\w%/]+\])\s*")
 
 
 class Record(NamedTuple):
@@ -55,27 +57,40 @@ class Layout:
 
     @classmethod
     def of(
-        cls, path: PathLike, sample: list[Record], names: Sequence[str] | None, notation: Notation
+        cls,
+        path: PathLike,
+        sample: list[Record],
+        names: Sequence[str] | None,
+        notation: Notation,
+        key: str | None,
     ) -> "Layout":
+        """A line that holds the name of the identifier, `key`, is surely the header."""
         if names is not None:
             has_header = [cell.strip() for cell in sample[0].cells] == list(names)
             return cls(path, list(names), sample[0] if has_header else Record(0, []), notation)
         header = first_full_row(sample)[0]
         names = [name.strip() for name in header.cells[: filled_width(header.cells)]]
         named = list(filter(None, names))
-        numbers = list(filter(is_number, named))
+        is_sure = not set(map(loosely, id_names(names, key or "id"))).isdisjoint(
+            map(loosely, named)
+        )
+        numbers = [] if is_sure else list(filter(is_number, named))
         repeated = [name for name, count in Counter(named).items() if count > 1]
         if 2 * len(numbers) >= len(named) and (
             set(repeated) & set(numbers) or any(map(decimal_mark, numbers))
         ):
             raise NoHeaderError(
                 f"{path}, line {header.line}: this is data, and not a header. Add a header of "
-                "column names, or give them with columns= (--columns)."
+                "column names, or give them with columns= (--columns). If it is the header, name "
+                "its identifier with id_column= (--id)."
             )
         if repeated:
             raise ValueError(
                 f"{path}, line {header.line}: the column {repeated[0]!r} appears twice."
             )
+        for line, cells in [record for record in sample if record.line > header.line][:1]:
+            if len(names) > 1 and all(map(_UNIT.fullmatch, cells)):
+                raise ValueError(f"{path}, line {line}: remove this row of units.")
         return cls(path, names, header, notation)
 
     def table(self, records: Iterable[Record]) -> Table:
@@ -149,7 +164,9 @@ def _value(written: Any, stored: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def read_sheet(path: PathLike, sheets: dict[str, Any], names: Sequence[str] | None) -> Table:
+def read_sheet(
+    path: PathLike, sheets: dict[str, Any], names: Sequence[str] | None, key: str | None
+) -> Table:
     filled = [name for name, rows in sheets.items() if any(any(map(as_written, r)) for r in rows)]
     if not filled:
         raise ValueError(f"{path} is empty, or its sheets are hidden.")
@@ -157,7 +174,7 @@ def read_sheet(path: PathLike, sheets: dict[str, Any], names: Sequence[str] | No
     rows = dict(enumerate((row + [None] * (width - len(row)) for row in sheets[filled[0]]), 1))
     texts = (["" if isinstance(c, _Error) else as_written(c) for c in row] for row in rows.values())
     records = filled_records(map(Record, rows, texts))
-    layout = Layout.of(path, records[:200], names, Notation())
+    layout = Layout.of(path, records[:200], names, Notation(), key)
     if not len(table := layout.table(records)):
         raise ValueError(f"{path} has a header but no rows.")
     kept = [rows[line] for line in table.lines.tolist()]

@@ -66,6 +66,7 @@ class Table:
     form: str = "table"  # Or "long", with a line per row and label, or "svmlight".
     errors: dict[int, tuple[int, str]] = attrs.Factory(dict)  # A column's first, read as empty.
     parents: Parents | None = None
+    nulls: dict[str, Bools] = attrs.Factory(dict)  # Where a format tells null from an empty text.
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
 
     @staticmethod
@@ -170,6 +171,13 @@ class Table:
 
     def place(self, row: int) -> str:
         return f"{self.path}, {self.unit} {self.lines[row]}"
+
+
+def id_names(names: Sequence[str], key: str | None) -> list[str]:
+    """The columns of an identifier such as "file,start", unless one column has that whole name."""
+    if key is None:
+        return []
+    return [key] if key in names else [name.strip() for name in key.split(",")]
 
 
 def as_written(value: Any) -> str:
