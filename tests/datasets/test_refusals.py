@@ -162,7 +162,7 @@ def test_bare_lists_that_descend(truth, write):
     ranked = [[0.9, 0.2, 0.1], [0.8, 0.3, 0.2], [0.7, 0.4, 0.1]]
     saved("t.jsonl", id=list("abc"), labels=truth)
     options = {"label_columns": "labels"}
-    with pytest.raises(GuaranteeError, match="sorted by rank.*id,label,score"):
+    with pytest.raises(GuaranteeError, match=r"sorted by rank.*id,label,score"):
         scored(saved("s.jsonl", id=list("abc"), scores=ranked), "t.jsonl", **options)
     saved("s.csv", id=np.repeat(list("abc"), 3), label=list("102012201"), score=np.ravel(ranked))
     data = scored("s.csv", "t.jsonl", **options)

@@ -90,9 +90,10 @@ def labelled(
         refuse_never_scored(X, Y, model.label_names_, is_new & ~is_listed)
     if tags:
         _check_new_tags(arguments.command, model, labels, Y)
+    Y = found.with_unknown(Y)
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    return X, found.with_unknown(Y), crossed(arguments, found.texts), table.notes
+    return X, Y, crossed(arguments, found.texts), table.notes
 
 
 def batches(

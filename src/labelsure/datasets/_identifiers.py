@@ -188,7 +188,7 @@ def refuse_unlike_rows(
     has_scores[order] = True
     if has_scores.all():
         return
-    scored = scored_labels(table, labels.shown_names)
+    scored = scored_labels(table, labels.shown_names, table.names) or range(len(labels.shown_names))
     Y = labels.values[:, scored]
     present = sparse.csr_array(Y == 1, dtype=np.int64)
     sizes = present.sum(axis=1)

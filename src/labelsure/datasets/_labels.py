@@ -189,7 +189,7 @@ def label_file_columns(
             return tags
         columns = [j for j in columns if j not in tags] or columns
     tags = tag_columns(table, columns)
-    binary = [j for j in columns if is_label(table, j) or (j in graded and not tags)]
+    binary = [j for j in columns if is_label(table, j) or j in graded]
     if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
         raise ValueError(
             f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "

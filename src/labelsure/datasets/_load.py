@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._inputs.pairing import shown, stems
+from labelsure._inputs.pairing import shown
 from labelsure._tables.shapes import Bools, Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._features import feature_types, read_features
@@ -37,7 +37,7 @@ from labelsure.datasets._labels import (
     with_ancestors,
 )
 from labelsure.datasets._long import Truth, long_columns, long_labels, widened
-from labelsure.datasets._scores import is_graded, paired_scores, score_ways, truth_beside
+from labelsure.datasets._scores import is_graded, paired_scores, scored_labels, truth_beside
 from labelsure.datasets._sheet import NoHeaderError
 from labelsure.datasets._table import Matrix, Table, find_columns, id_names
 from labelsure.datasets._text import PathLike, uncompressed_name
@@ -158,8 +158,6 @@ class Request:
         table.notes += [f"Left out: the columns {shown(left)}."] if left else []
         is_sparse = self.probabilities and sparse.issparse(X.values)
         Y = found.with_unknown(labels.values if is_sparse else _dense_labels(table, labels.values))
-        if not sparse.issparse(Y) and Y.dtype.kind == "f":
-            table.notes.append(f"{np.isnan(Y).sum():,} label cells are unknown.")
         key = None if found.identifier is None else table.names[found.identifier]
         ids: Any = None if found.identifier is None else table.texts(found.identifier)
         if found.id_parts:
@@ -370,15 +368,13 @@ class Request:
 
 def _graded(truth: Table, rest: list[int], scores: Table | None) -> list[int]:
     """The columns of the truth that have scores, or else that hold shares if none holds labels."""
-    if all(binary := list(map(truth.is_binary, rest))):
+    if all(binary := list(map(truth.is_binary, rest))) or tag_columns(truth, rest):
         return []
     if not scores:
         return [] if any(binary) else [j for j in rest if is_graded(truth, j)]
-    names = [name for j, name in enumerate(scores.names) if is_graded(scores, j)]
-    names = scores.matrix.shown_names if scores.matrix else names
+    graded = [name for j, name in enumerate(scores.names) if is_graded(scores, j)]
     own = [truth.names[j] for j in rest]
-    ways = (way for stem in stems(own) for way in score_ways(names, stem))
-    return [rest[j] for j in max(ways, key=len, default={})]
+    return [rest[j] for j in scored_labels(scores, own, graded)]
 
 
 def _dense_labels(table: Table, Y: Data, unlabelled: Bools | None = None) -> Data:
@@ -388,9 +384,11 @@ def _dense_labels(table: Table, Y: Data, unlabelled: Bools | None = None) -> Dat
             f"{_MOST_LABEL_CELLS:,} cells. Is that the column of labels?"
         )
     Y = Y.toarray() if sparse.issparse(Y) else Y
-    if unlabelled is not None:
-        return np.where(unlabelled[:, None], np.nan, Y)
-    return Y if Y.dtype.kind == "f" and np.isnan(Y).any() else Y.astype(np.int64)
+    Y = Y if unlabelled is None else np.where(unlabelled[:, None], np.nan, Y)
+    if Y.dtype.kind == "f" and (unknown := int(np.isnan(Y).sum())):
+        table.notes.append(f"{unknown:,} label cells are unknown.")
+        return Y
+    return Y.astype(np.int64)
 
 
 def _lacks_header(truth: Table, table: Table, own: int) -> bool:

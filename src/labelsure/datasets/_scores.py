@@ -15,7 +15,7 @@ from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Floats
-from labelsure.datasets._cells import NO_NUMBER, is_number
+from labelsure.datasets._cells import NO_NUMBER
 from labelsure.datasets._labels import ParentsOf, ancestors, closed, with_ancestors
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
@@ -24,6 +24,7 @@ LONG_FORM = (
     "write a line per row and label: the header id,label,score and then lines such as a1,cat,0.8"
 )
 _UNSCORED = f"is not a probability. Give each row all of them, or {LONG_FORM}"
+_SMALL_NUMBER = re.compile(r"0?[.,]\d+|[01]([.,]0*)?|\d([.,]\d+)?[eE]-\d+|\d*[.,]?\d+\s?%")
 _NO_LABEL = re.compile(r"no_?(call|finding|label|tag|event)s?|none|nothing")
 _FEWEST_ROWS_OF_A_COMMON_TAG, _FEWEST_STEPS_DOWN = 10, 6
 _TRUTH_WORDS = re.compile(r"true|truth|label|target|actual|gold|gt|^y?_?$")
@@ -60,8 +61,7 @@ def matrix_probabilities(table: Table, scores: Any) -> Any:
 def is_graded(table: Table, column: int) -> bool:
     """Whether it looks like probabilities, and not like 0 and 1 alone."""
     cells = [cell for cell in table.sample(column, 50) if cell.lower() not in NO_NUMBER]
-    small = r"0?[.,]\d+|[01]([.,]0*)?|\d([.,]\d+)?e-\d+|[\d.,]+\s?%"
-    fitting = [cell for cell in cells if is_number(cell) and re.fullmatch(small, cell.lower())]
+    fitting = list(filter(_SMALL_NUMBER.fullmatch, cells))
     # A few bad cells must not hide the column: they are to be refused.
     is_mostly = 4 * sum(cell not in ("0", "1") for cell in fitting) > 3 * len(cells)
     return (is_mostly or len(fitting) == len(cells)) and not table.is_binary(column)
@@ -81,11 +81,13 @@ def score_ways(names: Sequence[str], labels: Sequence[str]) -> list[dict[int, st
     return list({tuple(way.items()): way for way in fullest}.values())
 
 
-def scored_labels(table: Table, labels: Sequence[str]) -> list[int]:
-    """The positions of those labels for which the table has a column."""
-    names = table.matrix.shown_names if table.matrix else table.names
+def scored_labels(table: Table, labels: Sequence[str], columns: Sequence[str]) -> list[int]:
+    """The positions of those labels that have one of these columns, or one of the matrix."""
+    names = table.matrix.shown_names if table.matrix else columns
+    if set(labels) <= set(names):
+        return list(range(len(labels)))
     ways = (way for stem in stems(labels) for way in score_ways(names, stem))
-    return list(max(ways, key=len, default=range(len(labels))))
+    return max(map(list, ways), key=len, default=[])
 
 
 def probability_names(
@@ -246,7 +248,7 @@ def refuse_never_scored(P: Any, Y: Any, names: Sequence[str], is_unscored: Any) 
             f"Some tags are never scored, and some never true. {left_over(*sides)}"
         )
     is_none = is_common & (alone == true) & (true >= 0.05 * Y.shape[0])
-    for j in np.flatnonzero(is_unscored & (true > 0)):
+    for j in np.flatnonzero(is_unscored & (true > 0)).tolist():
         if is_none[j] or _NO_LABEL.fullmatch(loosely(names[j])):
             raise GuaranteeError(
                 f"The tag {names[j]!r} is in {true[j]:,} rows of the truth and never has a score, "
