@@ -3,12 +3,13 @@ import json
 import os
 import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from labelsure import certify, load
+from labelsure import certify, compare, load
 from labelsure._cli.main import main
 
 LABELS = ["cat", "dog", "sea cow"]
@@ -210,3 +211,29 @@ def test_an_audit_passes_on_like_rows_and_fails_on_worse(run, capsys, unit):
     Y.assign(cat=1 - Y.cat).to_csv("all.csv")
     assert main(shlex.split(f"{command} --json")) == 3
     assert json.loads(capsys.readouterr().out)["outcome"] == "failed"
+
+
+def test_compare_pairs_its_files_by_identifier_and_stops_a_worse_policy(refused, capsys):
+    noisy = (P + np.random.default_rng(1).normal(0, 0.25, P.shape)).clip(0.01, 0.99)[LABELS[::-1]]
+    noisy[:2000].to_csv("noisy.csv")
+    noisy[2000:][::-1].to_csv("noisy-later.csv", sep=";")
+    required = "--precision 0.9 --recall 0.9 --recalibrator none --measure none --labels all.csv"
+    for name in "first", "noisy":
+        assert main(f"certify {name}.csv {required} --groups patient -o {name}".split()) == 0
+    capsys.readouterr()
+    good, bad = "first later.csv", "noisy noisy-later.csv"
+    command = f"compare {good} {bad} --labels all.csv"
+    assert main(f"{command} --json --html page.html -o changed.csv".split()) == 3
+    tables, groups = (own[2000:] for own in (P, noisy, Y)), np.arange(2000, 4000) // 2
+    found = compare(load("first"), next(tables), load("noisy"), *tables, groups=groups)
+    printed = json.loads(capsys.readouterr().out)
+    assert (printed["outcome"], printed["reasons"]) == ("worse", list(found.reasons))
+    assert pd.read_csv("changed.csv")["id"].tolist() == found.changed.index.tolist()
+    assert "Worse: keep the old policy." in Path("page.html").read_text()
+    assert main(f"compare {bad} {good} --labels all.csv".split()) == 0
+    assert capsys.readouterr().out.startswith("Better")
+
+    assert "is an input" in refused(f"{command} -o noisy-later.csv")
+    assert "the old policy" in refused("compare first first.csv noisy noisy.csv --labels all.csv")
+    noisy[2001:].to_csv("noisy-later.csv")
+    assert "same rows, and only one has 'r2000'" in refused(command)

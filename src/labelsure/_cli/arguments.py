@@ -226,6 +226,20 @@ def parser() -> Parser:
     add("--html FILE", "write the full report as one page")
 
     add = command(
+        "compare",
+        "Say whether a new policy can replace the old one. The exit status is 3 if it is worse.",
+        "old.labelsure old.csv new.labelsure new.csv --labels truth.csv --html comparison.html",
+    )
+    add("OLD", "the policy in service")
+    add("OLD_DATA", "its model's probabilities, for rows that are new to both policies")
+    add("NEW", "a policy with the same requirements and labels")
+    add("NEW_DATA", "its own model's probabilities for the same rows")
+    _label_options(add)
+    _reading_options(add)
+    add("--html FILE", "write the comparison as one page")
+    add("-o --output FILE", "write the rows whose answer changed, as CSV")
+
+    add = command(
         "predict",
         "Write each row's answer, as CSV or JSON Lines.",
         "model.labelsure new.csv --significance 0.05 -o regions.csv",

@@ -43,10 +43,15 @@ class Queries(NamedTuple):
     id_parts: dict[str, list[str]]  # The columns of an identifier that has several.
 
 
-def labelled(
-    arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True
-) -> tuple[Data, Data, dict[str, Data], list[str]]:
-    """X, Y, the strata, groups and `by` that were asked for, and notes on the reading."""
+class Known(NamedTuple):
+    X: Data
+    Y: Data
+    keys: dict[str, Data]  # The strata, groups and `by` that were asked for.
+    notes: list[str]
+    ids: list[str]
+
+
+def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True) -> Known:
     schema, remembered = model.schema_, model.schema_.reading
     arguments.missing_labels = model.missing_labels
     arguments.unknown_value = arguments.unknown_value or remembered.get("unknown_value")
@@ -82,7 +87,7 @@ def labelled(
     _take_top_scores(model, table, may_widen, tags)
     Y = model.schema_.truth(labels, table.notes)
     X = model.schema_.align(table, model.schema_.locate(table, found.rest))
-    if arguments.command == "audit":
+    if arguments.command in ("audit", "compare"):
         _refuse_hard_scores(model, X, table.path)
     if len(model.schema_.labels) > len(schema.labels):
         is_new = np.arange(X.shape[1]) >= len(schema.labels)
@@ -93,7 +98,9 @@ def labelled(
     Y = found.with_unknown(Y)
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    return X, Y, crossed(arguments, found.texts), table.notes
+    numbers = map(str, range(1, len(table) + 1))
+    ids = list(numbers) if found.identifier is None else table.texts(found.identifier)
+    return Known(X, Y, crossed(arguments, found.texts), table.notes, ids)
 
 
 def batches(

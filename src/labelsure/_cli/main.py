@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from labelsure._cli.arguments import parser
 from labelsure._runtime.atomic import require_writable
 
-_INPUTS = "data", "labels", "hierarchy", "levels"
+_INPUTS = "data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels"
 _OUTPUTS = "output", "html", "state", "plot"
 # How the library's refusals name the arguments of Python.
 _ARGUMENT = re.compile(

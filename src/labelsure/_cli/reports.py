@@ -25,7 +25,7 @@ def audit(arguments: Namespace) -> int:
     options = {name: getattr(arguments, name) for name in _OPTIONS}
     with showing(f"auditing {arguments.data}"):
         with listening(quiet=True) as notes:  # The report holds them.
-            X, Y, keys, reading = labelled(arguments, model)
+            X, Y, keys, reading, _ = labelled(arguments, model)
             report = audited(held, X, Y, level, **options, **keys)
         # Only now, since the labels may have turned out to be columns.
         paths = {role: path for role in _FILES if (path := getattr(arguments, role))}

@@ -59,7 +59,7 @@ def fit(arguments: Namespace) -> None:
 def calibrate(arguments: Namespace) -> None:
     held, model = fitted(arguments)
     with showing(f"calibrating on {arguments.data}"):
-        X, Y, keys, _ = labelled(arguments, model)
+        X, Y, keys, *_ = labelled(arguments, model)
         model.calibrate(X, Y, fair_sample=arguments.fair_sample, **keys)
         save(held := _with_level(arguments, held, is_renewed=True), arguments.output)
     _announce(arguments, held, {"rows": Y.shape[0]}, ". ")

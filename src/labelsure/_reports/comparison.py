@@ -151,19 +151,23 @@ def compare(
     >>> compare(old, noisy[4000:], new, P[4000:], Y[4000:]).outcome
     'better'
     """
-    _require_alike(old, new)
+    require_alike(old, new)
     require_same_order(row_index(X_old), X_new=X_new)
-    was, now = (
-        _side(old, X_old, Y, strata, groups, "old"),
-        _side(new, X_new, Y, strata, groups, "new"),
-    )
-    names, rows = was.rows.label_names, was.rows
-    order = pd.Index(now.rows.label_names).get_indexer(names)
-    if (as_sparse(rows.Y) != as_sparse(now.rows.Y)[:, order]).nnz:
-        raise ValueError("The policies list their labels in different orders, so name Y's columns.")
+    was = side("old", old, X_old, Y, strata, groups)
+    return compared(was, side("new", new, X_new, Y, strata, groups), row_index(X_old))
+
+
+def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
+    rows, units = was.rows, (was if was.rows.groups else now).rows.group_numbers
+    order = pd.Index(now.rows.label_names).get_indexer(rows.label_names)
+    if rows.n_rows != now.rows.n_rows or (as_sparse(rows.Y) != as_sparse(now.rows.Y)[:, order]).nnz:
+        raise ValueError(
+            "The rows do not pair, since their truth differs between the two policies. Give each "
+            "row an identifier, and each column of the truth its label's name."
+        )
     applied, seen, reviewed = now.handling
     handlings = was.handling, Handling(applied[:, order], seen[:, order], reviewed)
-    by_unit = sparse.csr_array((np.ones(rows.n_rows), (rows.group_numbers, np.arange(rows.n_rows))))
+    by_unit = sparse.csr_array((np.ones(rows.n_rows), (units, np.arange(rows.n_rows))))
 
     true = as_sparse(rows.Y)
     labels, lost = _by_label(rows, by_unit, [own.lost(rows) for own in handlings], _FOUND_DROP)
@@ -191,7 +195,7 @@ def compare(
     if outcome == UNCLEAR:
         reasons += _open_questions(unshown, None if gains else more, work, rows.n_rows)
 
-    changed = _changed(rows, *handlings, row_index(X_old))
+    changed = _changed(rows, *handlings, index)
     facts = [f"Review: {work}."] * (work not in " ".join(reasons))
     moved = {"lost": labels.query("new < old"), "gained": labels.query("new > old")[::-1]}
     for verb, own in moved.items():
@@ -201,9 +205,9 @@ def compare(
     return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
 
 
-def _require_alike(old: Policy, new: Policy) -> None:
+def require_alike(old: Policy, new: Policy) -> None:
     if not (isinstance(old, Policy) and isinstance(new, Policy)):
-        raise TypeError("compare takes two policies, such as certify gives, each with its scores.")
+        raise ValueError("Only policies can be compared, such as certify gives.")
     was, now = served(old), served(new)
     if odd := sorted(set(was.label_names) ^ set(now.label_names)):
         raise ValueError(
@@ -216,7 +220,9 @@ def _require_alike(old: Policy, new: Policy) -> None:
         )
 
 
-def _side(policy: Policy, X: Data, Y: Data, strata: Data, groups: Data, role: str) -> Side:
+def side(
+    role: str, policy: Policy, X: Data, Y: Data, strata: Data = None, groups: Data = None
+) -> Side:
     model = served(policy)
     try:
         rows = with_known_labels(model.labelled(X, Y, strata, groups), "test")
@@ -341,10 +347,10 @@ def _changed(rows: Rows, was: Handling, now: Handling, index: pd.Index | None) -
         return list(map(list, TableForm(rows.label_names).named_cells(table[own])))
 
     columns = {"truth": named(rows.Y)}
-    for role, side in ("old", was), ("new", now):
-        columns[f"{role}_applied"] = named(side.applied)
-        is_tags = was.shown.nnz or now.shown.nnz
-        columns[f"{role}_review"] = named(side.shown) if is_tags else side.reviewed[own].tolist()
+    is_tags = was.shown.nnz or now.shown.nnz
+    for role, (applied, seen, reviewed) in ("old", was), ("new", now):
+        columns[f"{role}_applied"] = named(applied)
+        columns[f"{role}_review"] = named(seen) if is_tags else reviewed[own].tolist()
     return pd.DataFrame(
         columns, rows.positions[own] if index is None else index[rows.positions[own]]
     )
