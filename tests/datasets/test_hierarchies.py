@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labelsure import LabelsureWarning
+from labelsure import LabelsureWarning, RiskController, make_component
 from labelsure.datasets import load_arff, load_file, load_hierarchy
 
 PETS = {"animal": [], "cat": ["animal", "pet"], "dog": ["animal"], "pet": []}
@@ -89,8 +89,49 @@ def test_codes_stay_as_written_and_a_lone_top_label_is_kept():
 
 @pytest.mark.parametrize("spelling", ["PET", "pet.", "\uff50et"])
 def test_two_spellings_of_a_label_do_not_split_the_hierarchy_in_silence(spelling):
+    text = f"label,parent\npet,animal\ncat,{spelling}\n"
+    assert load_hierarchy(written("h.csv", text))["cat"] == ["pet"]
     with pytest.warns(LabelsureWarning, match="count as two labels"):
-        load_hierarchy(written("h.csv", f"label,parent\npet,animal\ncat,{spelling}\n"))
+        load_hierarchy(written("h.csv", f"{text}{spelling},\n"))
+
+
+@pytest.mark.parametrize(
+    ("lines", "parents"),
+    [
+        ("1, 2,1.0 3,2.0", {"1": [], "2": ["1"], "3": ["2"]}),
+        ("2,1.0 3,2.0", {"1": [], "2": ["1"], "3": ["2"]}),
+        ("a,LUNG b,lung b,LUNG", {"a": ["LUNG"], "b": ["LUNG"], "LUNG": []}),
+        ("401.0,401 401.01,401.0", {"401": [], "401.0": ["401"], "401.01": ["401.0"]}),
+    ],
+)
+def test_a_parent_is_one_label_however_it_is_written(lines, parents):
+    assert load_hierarchy(written("h.csv", "\n".join(["id,parent_id", *lines.split()]))) == parents
+
+
+@pytest.mark.parametrize(
+    ("parents", "cured"),
+    [
+        ({1: None, 2: 1.0, 3: 2.0}, {1: None, 2: 1, 3: 2}),
+        ({1: "LUNG", 2: "lung", 3: None}, {1: "lung", 2: "lung", 3: None}),
+    ],
+)
+def test_a_mapping_that_spells_a_parent_in_two_ways_is_refused(parents, cured):
+    def labels(parents):
+        space = make_component("label_space", "hierarchy").set_params(parents=parents)
+        model = RiskController("precomputed", label_space=space)
+        return model.fit([[0.6, 0.5, 0.1]], [[1, 0, 0]], label_names=["1", "2", "3"]).label_names_
+
+    with pytest.raises(ValueError, match="Spell them alike"):
+        labels(parents)
+    assert set(labels(cured)) == {"1", "2", "3"} | {"lung"} & set(cured.values())
+
+
+def test_an_ontology_gives_only_live_terms_and_their_plain_links():
+    more = (
+        "[Term]\nid: fox\nis_a: animal  ! two spaces\nis_a: dodo\nrelationship: in_taxon X:1\n"
+        'is_a: pet {gci_relation="part_of", gci_filler="X:2"} ! only if tame\n'
+    )
+    assert load_hierarchy(written("h.obo", OBO + more)) == PETS | {"fox": ["animal"]}
 
 
 def test_a_first_line_that_may_be_data_is_not_dropped_in_silence():

@@ -94,7 +94,6 @@ def test_tags_take_their_order_from_the_probabilities_or_else_the_alphabet():
     ("X", "labels", "cure"),
     [
         (ranked(NAMES), Y, "in no fixed order.*label_names="),
-        ([row[:2] for row in ranked(NAMES)], TAGS, "top_k=None"),
         (Tensor(6 * P - 3), Y, r"logits.*expit\(X\), or X.sigmoid"),
     ],
 )

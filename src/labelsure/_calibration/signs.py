@@ -2,15 +2,27 @@
 
 from collections.abc import Callable
 
+import attrs
 import numpy as np
 from scipy import sparse
+from scipy.special import entr
 
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import cut, packed, row_blocks, take_rows, values_at, without
-from labelsure._tables.shapes import Cells, Data
+from labelsure._tables.cells import (
+    as_sparse,
+    cut,
+    densified,
+    packed,
+    row_blocks,
+    stored_cells,
+    take_rows,
+    values_at,
+    without,
+)
+from labelsure._tables.shapes import Cells, Data, Floats, Ints
 
 _FEWEST_ROWS = 20
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -19,6 +31,10 @@ _FEWEST_ROWS_TO_CORRELATE = 50
 _FEWEST_OF_A_CLASS = 5
 _MOST_ROWS, _MOST_LABELS = 5000, 200
 _MOST_CELLS = 1 << 21
+_FEWEST_RANKED_ROWS = 8
+_MOST_ROWS_TO_RANK = 1500
+_LEAST_EVIDENCE = 20  # The log of a likelihood ratio. Chance gives it once in billions of cuts.
+_RARELY = 0.25
 
 
 def warn_of_signs(proba: Cells, rows: Rows, may_leak: bool) -> None:
@@ -31,22 +47,110 @@ def warn_of_signs(proba: Cells, rows: Rows, may_leak: bool) -> None:
     _warn_if_mispaired(proba, Y, unknown, rows.label_names)
 
 
-def refuse_truth_as_scores(
-    scores_of: Callable[[Data], Cells], rows: Rows, were_graded: bool
+def refuse_false_scores(
+    scores_of: Callable[[Data], Cells], rows: Rows, were_graded: bool, is_searched: bool
 ) -> None:
     """A few hard tags may all be right, unless the model used to give graded scores."""
-    if rows.n_rows < _FEWEST_ROWS and not were_graded:
-        return
-    for some in slice(_FEWEST_ROWS), *row_blocks(rows.Y):
-        Y, unknown = cut(some, rows.Y, rows.unknown)
-        if (without(scores_of(take_rows(rows.X, some)), unknown) != Y).sum():
+    signs = {"truth", "alike", "high", "ranked"}
+    low, high = 1.0, 0.0
+    for some in slice(_FEWEST_ROWS), *row_blocks(rows.Y):  # Real scores show none in a few rows.
+        proba, (Y, unknown) = scores_of(take_rows(rows.X, some)), cut(some, rows.Y, rows.unknown)
+        cells, is_dense = stored_cells(proba), not sparse.issparse(proba)
+        low, high = cells.min(initial=low), cells.max(initial=high)
+        shows = {
+            "truth": not (without(proba, unknown) != Y).sum(),
+            "alike": high - low <= 1e-3 * high,
+            "high": is_dense and low >= 0.5,
+            "ranked": is_dense and (proba[:, 1:] <= proba[:, :-1]).all(),
+        }
+        if not (signs := set(filter(shows.get, signs))):
             return
-    if rows.Y.sum():
+    is_enough, errors = rows.n_rows >= _FEWEST_ROWS, without(proba - Y, unknown)
+    if "truth" in signs and (is_enough or were_graded) and rows.Y.sum():
         raise GuaranteeError(
             f"The scores equal the true labels in all {rows.n_rows:,} rows, so they show nothing "
             "of the model's mistakes. Give the model's own scores. If these are its own, label "
             "more rows, until some show a mistake."
         )
+    # Plain tags are all 1. With 0.5 for no opinion, regions still learn which labels go together.
+    is_meant = low == high and (not is_dense or (low == 0.5 and is_searched))
+    is_alike = "alike" in signs and is_enough and not is_meant
+    if is_alike or ("high" in signs and (errors > 1 - 1e-6).sum() > 2):
+        raise GuaranteeError(
+            "The scores are all alike, or nearly, so they cannot tell true labels from false ones. "
+            "Give the model's own probabilities. Divide confidences from 0 to 100 by 100, and do "
+            "not pass them through a sigmoid."
+        )
+    if "ranked" in signs and len(Y) >= _FEWEST_RANKED_ROWS and (Y[:, 1:] > Y[:, :-1]).any():
+        # Labels may simply get rarer from left to right, but then the scores are no steeper.
+        tilts = errors @ np.linspace(1, -1, Y.shape[1])
+        if tilts.mean() > 3 * tilts.std() / np.sqrt(len(Y)) and np.ptp(proba, axis=0).any():
+            raise GuaranteeError(
+                "The scores descend in every row and the truth does not, so they seem to be "
+                "sorted by rank. Give each score its label, as in "
+                '[{"cat": 0.9, "dog": 0.2}, ...], or put them in the order of the labels.'
+            )
+
+
+def beyond_detections(scores_of: Callable[[Data], Cells], rows: Rows, counts_misses: bool) -> Rows:
+    """If only high scores were checked, misses are unknown, and lower scores count as wrong."""
+    if not _checks_only_detections(scores_of, rows):
+        return rows
+    if counts_misses:
+        raise GuaranteeError(
+            "It seems that only the detections were checked: labels with a high score are known, "
+            "and those with a low score seldom are. The misses are among the unknown ones, so "
+            "nothing can be promised about them. Check every label of a random sample of rows, or "
+            "ask for precision alone."
+        )
+    proba, unknown = (densified(t, "This truth", "") for t in (scores_of(rows.X), rows.unknown))
+    unknown = unknown & (proba >= np.where(unknown, np.inf, proba).min(axis=0))
+    unknown = as_sparse(unknown) if sparse.issparse(rows.Y) else unknown
+    return attrs.evolve(rows, unknown=unknown if unknown.sum() else None)
+
+
+def _checks_only_detections(scores_of: Callable[[Data], Cells], rows: Rows) -> bool:
+    """For some label, for all together, for whole rows, or as the top few of each row."""
+    rows = rows.take(np.arange(0, rows.n_rows, 1 + rows.n_rows // _MOST_ROWS_TO_RANK))
+    if rows.unknown is None:
+        return False
+    # A parent is known whenever a child is true, so it says nothing about what was checked.
+    is_open = (rows.n_unknown(0) > 0) & ~(rows.ancestry.is_parent if rows.ancestry else np.False_)
+    labels = np.flatnonzero(is_open)[np.argsort(-rows.Y.sum(axis=0)[is_open])[:_MOST_LABELS]]
+    if not len(labels):
+        return False
+    proba, unknown = (densified(t[:, labels], "") for t in (scores_of(rows.X), rows.unknown))
+    proba = proba + 1e-12 * np.random.default_rng(0).random(proba.shape)  # Ties have no order.
+    has_label = rows.has_label
+    known = np.take_along_axis(~unknown[has_label], np.argsort(-proba[has_label], axis=0), 0)
+    whole = has_label[np.argsort(-proba.max(axis=1)), None]
+    if _falls(known, 1) or _falls(known.sum(axis=1)[:, None], len(labels)) or _falls(whole, 1):
+        return True
+    # The cells checked in another row show how often the labels alone put the known ones on top.
+    is_mixed = unknown.any(axis=1) & ~unknown.all(axis=1)
+    proba, unknown = proba[is_mixed], unknown[is_mixed]
+    own, other = (
+        np.where(u, 2, proba).min(axis=1) > np.where(u, proba, -1).max(axis=1)
+        for u in (unknown, np.roll(unknown, len(unknown) // 2, axis=0))
+    )
+    return bool(own.sum() > max(0.8 * len(own), other.sum() + 5 * np.sqrt((own != other).sum())))
+
+
+def _falls(known: Cells, width: int) -> bool:
+    """Whether, below some line, a column's cells are known far more rarely, and beyond chance."""
+
+    def entropy(count: Ints, size: Ints | int) -> Floats:
+        return np.asarray(size * (entr(count / size) + entr(1 - count / size)))
+
+    if len(known) < 2 * _FEWEST_OF_A_CLASS:
+        return False
+    lines = np.geomspace(_FEWEST_OF_A_CLASS, len(known) // 2, 20).round().astype(int)
+    lines = np.unique([lines, len(known) - lines])
+    counts, size, n_above = known.cumsum(axis=0), width * len(known), width * lines[:, None]
+    above, below = counts[lines - 1], counts[-1] - counts[lines - 1]
+    evidence = entropy(counts[-1], size) - entropy(above, n_above) - entropy(below, size - n_above)
+    is_rarer = below / (size - n_above) < _RARELY * above / n_above
+    return bool((is_rarer & (evidence > _LEAST_EVIDENCE)).any())
 
 
 def _warn_if_too_good(proba: Cells, Y: Cells, unknown: Cells) -> None:

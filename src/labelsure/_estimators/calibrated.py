@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from labelsure._calibration import signs
 from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.leaks import Seen
 from labelsure._calibration.settings import is_same
@@ -20,8 +21,10 @@ from labelsure._estimators.schema import FRAME, Schema
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
 from labelsure._inputs.probabilities import as_probability_table, before_rounding, refuse_unnamed
+from labelsure._inputs.records import Detections
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import read_rows
+from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._tables.cells import count_rows, densified
 from labelsure._tables.shapes import Cells, Data, Levels
 
@@ -109,6 +112,7 @@ class Calibrated:
         """X as the model takes it, in a form that can be sliced by row."""
         if self.schema.is_scores:
             X = as_probability_table(X, self.schema.labels)
+            X = X.table(self.schema.labels) if isinstance(X, Detections) else X
             if sparse.issparse(X) and self.calibration:
                 self.calibration.gaps.require_as_many(X, self.calibration.is_sparse)
             X = X if self.takes_sparse else densified(X, f"This {self.name}")
@@ -169,6 +173,21 @@ class Calibrated:
             is_sparse=self.schema.is_scores and sparse.issparse(read),
             ancestry=ancestry,
         )
+
+    def screened(self, rows: Rows, were_graded: bool = False) -> Rows:
+        """The rows on which to judge the promise. Those that would void it are refused."""
+        scores_of = self.source.raw_proba if self.schema.is_scores else self.source.proba
+        if self.schema.is_scores:
+            signs.refuse_false_scores(scores_of, rows, were_graded, self.rule.is_searched)
+        if rows.unknown is None:
+            return rows
+        return signs.beyond_detections(scores_of, rows, self._counts_misses)
+
+    @property
+    def _counts_misses(self) -> bool:
+        if loss := getattr(self.rule, "loss", None):
+            return not (loss.rises and loss.has_safe_answer)
+        return {own.name for own in getattr(self.rule, "requirements", ())} != {LABEL_MEASURES[1]}
 
     def thresholds(self) -> pd.DataFrame:
         """The rule as a table that says how it is to be used."""

@@ -96,6 +96,10 @@ def calibrate(
     """The calibration, and the source with the precision of its scores. `edges` are the bands'."""
     options, old, n_given = model.estimator, model.calibration, rows.n_rows
     rng = np.random.default_rng([options.seed_, 3])
+    were_graded = bool(old and "least sure" in old.mix and old.mix["least sure"].edges.any())
+    if model.schema.is_scores:
+        model = attrs.evolve(model, source=model.source.as_precise_as(rows.X))
+    rows = model.screened(rows, were_graded)
     rows, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
     rows = rows if adds_up else one_per_group(rows, rng)
     n_strata = len(rows.strata.names) if rows.strata else 1
@@ -104,12 +108,7 @@ def calibrate(
     if not (is_renewal := old is not None and is_same(old.settings, settings)):
         model.rule.verify()
     report(f"calibrating on {rows.n_rows:,} rows")
-    gaps = Gaps()
-    if model.schema.is_scores:
-        model = attrs.evolve(model, source=model.source.as_precise_as(rows.X))
-        were_graded = bool(old and "least sure" in old.mix and old.mix["least sure"].edges.any())
-        signs.refuse_truth_as_scores(model.source.raw_proba, rows, were_graded)
-        gaps = Gaps.of(rows.X)
+    gaps = Gaps.of(rows.X) if model.schema.is_scores else Gaps()
     parts = [] if folds else [Judged.of(model, np.arange(rows.n_rows), rows)]
     for unseen, fold in folds:
         if len(own := np.flatnonzero(np.isin(rows.positions, unseen))):

@@ -5,20 +5,23 @@ from collections.abc import Mapping, Sequence
 import attrs
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning, PluginError
+from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning, PluginError
 from labelsure._estimators.schema import Schema
-from labelsure._inputs.ancestry import Ancestry
+from labelsure._inputs.ancestry import Ancestry, respellings
 from labelsure._inputs.labels import Truth, read_label_names
 from labelsure._inputs.pairing import (
     Header,
     column_names,
+    order_by_name,
     require_same_order,
     row_index,
     shown,
     stems,
 )
 from labelsure._inputs.probabilities import as_probability_table, read_probabilities
+from labelsure._inputs.records import Detections
 from labelsure._inputs.rows import Rows
+from labelsure._inputs.tables import numbered
 from labelsure._registry.components import describe, make_component
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import densified
@@ -36,22 +39,42 @@ def read_first(
     missing: str,
 ) -> tuple[Rows, Schema]:
     """`beside` has the strata, the groups and the weights."""
-    as_given, Y = Y, Truth.of(Y)
+    index, as_given, Y = row_index(X), Y, Truth.of(Y)
     truth = read_label_names(Y, names)
     if is_scores := is_precomputed(parts.estimator):
         X = as_probability_table(X, truth)
-        X = X if parts.takes_sparse else densified(X, "This model")
         if scored := column_names(X):
             truth = read_label_names(Y, names, scored)
-    require_same_order(row_index(X), Y=as_given)
-    ancestry = ancestry_of(parts.label_space, truth, X if is_scores else None)
+    is_listed = isinstance(X, Detections)
+    require_same_order(index if is_listed else row_index(X), Y=as_given)
+    may_lack = is_listed and names is not None
+    ancestry = ancestry_of(parts.label_space, truth, X if is_scores and not may_lack else None)
     given = ancestry.names[: ancestry.n_given] if ancestry else truth
+    if is_scores:
+        if not ancestry and (is_listed or truth != numbered(len(truth))):
+            _require_same_labels(X, truth, may_lack)
+        X = X.table(given) if is_listed else X
+        X = X if parts.takes_sparse else densified(X, "This model")
     is_sparse = is_scores and sparse.issparse(X)
     rows = Rows.read(X, Y, truth, *beside, missing=missing, is_sparse=is_sparse, ancestry=ancestry)
     schema = Schema.of(rows.X, given, is_scores).with_keys(*beside[:2])
     if is_scores:  # Before the split, so that an error gives the row as the user knows it.
         read_probabilities(rows.X, schema.columns or given)
     return rows, attrs.evolve(schema, ancestry=ancestry)
+
+
+def _require_same_labels(X: Data, truth: tuple[str, ...], may_lack: bool) -> None:
+    if order_by_name(column_names(X) or truth, truth):
+        return
+    scored = _scored_labels(X, truth) if column_names(X) else truth
+    only_x, only_y = sorted(set(scored) - set(truth)), sorted(set(truth) - set(scored))
+    if only_x or (only_y and not may_lack):
+        left = (f"only {s} has {shown(own)}" for s, own in [("X", only_x), ("Y", only_y)] if own)
+        keep = " To keep a label that never has a score, name every label in label_names=."
+        raise GuaranteeError(
+            f"The labels differ: {', and '.join(left)}. If they are spelt otherwise, rename them. "
+            f"Take out what is no label.{keep * isinstance(X, Detections)}"
+        )
 
 
 def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry | None:
@@ -64,6 +87,11 @@ def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry 
         raise PluginError(
             f"{describe('label_space', space)} must return {{label: list of its parents}} from "
             "hierarchy."
+        )
+    if meant := respellings(parents, (*scored, *truth)):
+        raise ValueError(
+            f"The hierarchy has the parents {shown(list(meant))}, which would count apart from "
+            f"{shown(list(meant.values()))}. Spell them alike, with whole numbers and not floats."
         )
     ancestry = Ancestry.of(parents, scored)
     if unscored := sorted(set(truth).difference(ancestry.names)):

@@ -1,5 +1,6 @@
 """Labels in a hierarchy, and making tables of them agree with it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise, repeat
@@ -11,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from labelsure._inputs.labels import Truth, read_label_names, read_partial_labels
-from labelsure._inputs.pairing import Header, shown
+from labelsure._inputs.pairing import Header, loosely, shown
 from labelsure._inputs.tables import as_csr
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, in_blocks, without
@@ -141,6 +142,27 @@ class Ancestry:
         if None not in found:
             return tuple(self.names[j or 0] for j in found)
         return self.names[: self.n_given] if len(own) == self.n_given else self.names
+
+
+def respellings(parents: Mapping[str, Sequence[str]], labels: Sequence[str] = ()) -> dict[str, str]:
+    """The parents that are only another spelling of a name, such as LUNG of lung, or 1.0 of 1."""
+
+    def key(name: str) -> str:
+        return loosely(re.sub(r"(?<=\d)\.0$|\.$", "", name))
+
+    if not (strays := set().union(*parents.values()).difference(parents, labels)):
+        return {}
+    are_numbers, keys = all(map(str.isdigit, parents)), {name: key(name) for name in strays}
+    ordered = dict.fromkeys(name for name in chain(*parents.values()) if name in strays)
+    spellings = [
+        *labels,
+        *parents,
+        *(keys[n] if are_numbers and n[-2:] == ".0" else n for n in ordered),
+    ]
+    first = {key(name): name for name in reversed(spellings)}
+    found = {name: own for name in ordered if (own := first.get(keys[name], name)) != name}
+    # A group may be named after one of its members.
+    return {name: own for name, own in found.items() if name not in parents.get(own, ())}
 
 
 def _steps(edges: Ints, n_labels: int) -> list[tuple[Ints, Ints, Ints]]:

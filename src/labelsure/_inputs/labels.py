@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from labelsure._contracts.codec import LabelCodec
@@ -27,15 +28,22 @@ from labelsure._tables.shapes import Cells, Data
 
 _BINARY = "Y needs one column per label, holding only 0 and 1, or a list of tag names per row."
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore".'
-_MOST_CELLS = 1 << 30
+_SHARES = (
+    "If these are shares of raters, cut them into 0 and 1, for example at 0.5: "
+    "np.where(np.isnan(Y), Y, Y >= 0.5). If they are the model's scores, they belong in X."
+)
+_MOST_CELLS, _MOST_UNKNOWN = 1 << 30, 1 << 27
 
 
 @attrs.frozen(eq=False)
 class Truth:
-    """Y, looked into once. It has `tags` if each row lists its labels, by name or by number."""
+    """Y, looked into once. It has `tags` if each row lists its labels, by name or by number.
+
+    A row that nobody has labelled has None in place of its list.
+    """
 
     _given: Data
-    tags: list[list[Any]] | None = None
+    tags: list[Any] | None = None
     _width: int | None = None  # Of lists of numbers, which with so many labels are a table.
 
     @classmethod
@@ -47,7 +55,14 @@ class Truth:
         if all(getattr(cell, "ndim", 0) == 2 for cell in cells):  # A list of batches.
             batches = (as_table(cell, "Y", _BINARY) for cell in cells)
             return cls(np.concatenate([densified(own, "A list of batches") for own in batches]))
-        return cls(cells, *_tag_lists(cells))
+        is_blank = [c is None or c is pd.NA or (isinstance(c, float) and c != c) for c in cells]
+        listed = [cell for cell, blank in zip(cells, is_blank, strict=True) if not blank]
+        tags, width = _tag_lists(listed) if listed else (None, None)
+        if listed and any(is_blank):
+            own, unknown = iter(tags or ()), np.full(np.shape(listed[0]), np.nan)
+            cells = [unknown if blank else c for c, blank in zip(cells, is_blank, strict=True)]
+            tags = tags and [None if blank else next(own) for blank in is_blank]
+        return cls(cells, tags, width)
 
     @cached_property
     def table(self) -> Cells:
@@ -61,7 +76,7 @@ class Truth:
         return self.tags is None or self._width == n_labels
 
 
-def _tag_lists(cells: list[Data]) -> tuple[list[list[Any]] | None, int | None]:
+def _tag_lists(cells: list[Data]) -> tuple[list[Any] | None, int | None]:
     is_listed = all(isinstance(c, list | tuple | set | frozenset | np.ndarray) for c in cells)
     if not is_listed or any(getattr(cell, "ndim", 1) != 1 for cell in cells):
         return None, None
@@ -77,8 +92,15 @@ def _tag_lists(cells: list[Data]) -> tuple[list[list[Any]] | None, int | None]:
     return None if set(chain(*rows)) <= {0, 1} else rows, len(rows[0])
 
 
-def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> sparse.csr_array:
-    tags, header = set(chain(*rows)), Header(names)
+def _from_tags(rows: list[Any], names: tuple[str, ...], missing: str) -> sparse.csr_array:
+    n_blank, may_ignore = rows.count(None), rows.count(None) * len(names) <= _MOST_UNKNOWN
+    if n_blank and not (missing == "ignore" and may_ignore):
+        raise ValueError(
+            f"Y has no list of tags in {n_blank:,} rows, such as row {rows.index(None)}. Write [] "
+            f"for a row with no label, and leave out a row that nobody has labelled. "
+            f"{_UNKNOWN * may_ignore}".rstrip()
+        )
+    tags, header = set(chain(*filter(None, rows))), Header(names)
     columns = {tag: header.find(str(tag)) for tag in tags}
     if None in columns.values() and all(isinstance(tag, Integral) for tag in tags):
         columns = {tag: tag if 0 <= tag < len(names) else None for tag in tags}
@@ -87,9 +109,11 @@ def _from_tags(rows: list[list[Any]], names: tuple[str, ...]) -> sparse.csr_arra
             f"Y has the tags {shown(unknown)}, and the labels are {shown(names)}. Give a renamed "
             "tag its old name. Name every label in fit, with label_names=."
         )
-    listed = [sorted({columns[tag] or 0 for tag in row}) for row in rows]
+    every = range(len(names))
+    listed = [every if row is None else sorted({columns[tag] or 0 for tag in row}) for row in rows]
     ends = np.cumsum([0, *map(len, listed)])
-    parts = np.ones(ends[-1], dtype=np.int8), np.fromiter(chain(*listed), dtype=np.int64), ends
+    values = np.repeat([np.nan if row is None else 1 for row in rows], np.diff(ends))
+    parts = values, np.fromiter(chain(*listed), dtype=np.int64), ends
     return sparse.csr_array(parts, shape=(len(rows), len(names)))
 
 
@@ -103,7 +127,7 @@ def read_label_names(
         width = truth.table.shape[1]
         names = truth.columns or (scored if scored and len(scored) == width else None)
         return LabelCodec(names).names if names else numbered(width)
-    tags = set(chain(*truth.tags))
+    tags = set(chain(*filter(None, truth.tags)))
     if not tags or not all(isinstance(tag, str) for tag in tags):
         raise ValueError(
             "The lists in Y could be rows of 0 and 1, or the numbers of labels. For numbers, pass "
@@ -123,12 +147,14 @@ def read_partial_labels(
         raise ValueError(f'missing_labels must be "refuse" or "ignore", got {missing!r}.')
     cure = f"{_BINARY} {_UNKNOWN if missing == 'refuse' else 'Write NaN for an unknown label.'}"
     truth = Truth.of(Y)
-    table = truth.table if truth.is_table(len(names)) else _from_tags(truth.tags or [], names)
+    is_table = truth.is_table(len(names))
+    table = truth.table if is_table else _from_tags(truth.tags or [], names, missing)
     cells, given = stored_cells(table), truth.columns
     labels, bad = cells == 1, cells == 0
     np.equal(labels, bad, out=bad)
     unknown = None
     if bad.any():
+        refuse(table, (cells > 0) & (cells < 1), given, "Y", f"{_BINARY} {_SHARES}")
         if missing == "ignore":
             bad ^= (unknown := np.isnan(cells))
         refuse(table, bad, given, "Y", cure)

@@ -115,10 +115,10 @@ def match_columns(given: Sequence[str], expected: Sequence[str], argument: str) 
         "missing": [name for name in expected if name not in position],
         "repeated": [name for j, name in enumerate(given) if position[name] != j],
     }
-    if found := [f"{fault} {names[:10]}" for fault, names in faults.items() if names]:
+    if found := [f"{fault} {names[:20]}" for fault, names in faults.items() if names]:
         raise GuaranteeError(
             f"The columns of {argument} do not match the model's: {'; '.join(found)}. "
-            "Give it the same columns as in fit, in any order."
+            "If they are spelt otherwise, rename them. Both need the same names, in any order."
         )
     return [position[name] for name in expected]
 

@@ -12,32 +12,20 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from labelsure._inputs.pairing import column_names, order_by_name, row_index, shown
-from labelsure._inputs.tables import (
-    aligned,
-    as_csr,
-    as_table,
-    cells_of_column,
-    numbered,
-    plain,
-    refuse,
-)
+from labelsure._inputs.pairing import column_names, row_index, shown
+from labelsure._inputs.records import SHAPE, are_records, from_records
+from labelsure._inputs.tables import aligned, as_csr, as_table, cells_of_column, plain, refuse
 from labelsure._tables.cells import row_blocks, stored_cells, with_cells
 from labelsure._tables.shapes import Cells, Data, Floats
 
 ROUNDING = 1e-4
 # The bits of 1.0. As unsigned integers, only the numbers from 0 to 1 are at most that.
 _ONE = {np.dtype(f"f{size}"): np.ones(1, f"f{size}").view(f"u{size}")[0] for size in (2, 4, 8)}
-_SHAPE = 'With estimator="precomputed", X holds one probability per row and label.'
-_RANGE = (
-    "Probabilities must be from 0 to 1, with no NaN. If these are logits, pass them through a "
-    "sigmoid first: scipy.special.expit(X), or X.sigmoid() for a tensor."
-)
 DECIMAL, DIGITS = "decimal", 7
 
 
 def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
-    """As an array or a frame with a row per sample and a column per label."""
+    """As an array or a frame with a row per sample and a column per label, or `Detections`."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
         return X
     if sparse.issparse(X):
@@ -45,14 +33,13 @@ def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
     X, n_labels = [X] if isinstance(X, Mapping) and "scores" in X else plain(X), len(labels)
     if not (cells := cells_of_column(X)):
         return _from_three_axes(X, n_labels, False) if getattr(X, "ndim", 0) == 3 else X
-    listed = (cell for cell in cells if isinstance(cell, list | np.ndarray) and len(cell))
-    first = next((cell[0] for cell in listed), cells[0])
-    if isinstance(first, Mapping):
-        return _from_records(cells, row_index(X), labels)
+    if are_records(cells):
+        return from_records(cells, row_index(X), labels)
     if all(isinstance(cell, pd.DataFrame) for cell in cells):
         return pd.concat(cells)
-    if np.ndim(cells[0]) != 2:
-        table = as_table(cells, "X", _SHAPE)
+    first = cells[0] if hasattr(cells[0], "ndim") else np.asarray(cells[0], dtype=object)
+    if first.ndim != 2:
+        table = as_table(cells, "X", SHAPE)
         return table if row_index(X) is None else pd.DataFrame(table, X.index)
     if len(set(map(np.shape, cells))) == 1:
         return _from_three_axes(np.array(cells), n_labels, True)
@@ -64,50 +51,14 @@ def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
     return np.concatenate(cells)
 
 
-def _from_records(
-    cells: list[Data], index: pd.Index | None, labels: tuple[str, ...]
-) -> pd.DataFrame:
-    """{label: score}, or a Hugging Face pipeline's [{"label": ..., "score": ...}, ...]."""
-    rows = [
-        dict(zip(row["labels"], row["scores"], strict=True))  # From a zero-shot pipeline.
-        if isinstance(row, Mapping) and {"labels", "scores"} <= set(row)
-        else row
-        for row in cells
-    ]
-    if all(isinstance(row, Mapping) and set(row) == {"label", "score"} for row in rows):
-        is_one_text = index is None and len({row["label"] for row in rows}) == len(rows) == len(
-            labels
-        )
-        rows = [rows] if is_one_text else [[row] for row in rows]
-    try:
-        rows = [r if isinstance(r, Mapping) else {p["label"]: p["score"] for p in r} for r in rows]
-    except KeyError as error:
-        raise ValueError(f"A record in X has no key {error}. {_SHAPE}") from None
-    if len({frozenset(row) for row in rows}) > 1:
-        raise ValueError(
-            "The rows of X do not all score the same labels. Ask the model for every label: "
-            "top_k=None in a Hugging Face pipeline."
-        )
-    frame = pd.DataFrame(rows, index)
-    names = list(map(str, frame.columns))
-    if order := order_by_name(names, labels) or order_by_name(names, numbered(len(labels))):
-        return frame.iloc[:, order]
-    # A pipeline lists labels in order of score, which says nothing about the columns of Y.
-    if len({tuple(row) for row in rows}) > 1 and set(names).isdisjoint(labels):
-        raise ValueError(
-            f"X scores {shown(names)} in no fixed order, and the labels are {shown(labels)}. "
-            "Name the columns of Y alike, with label_names=."
-        )
-    return frame
-
-
 def _from_three_axes(X: ArrayLike, n_labels: int, is_list: bool) -> Cells:
     """(rows, labels, 2), a forest's (labels, rows, 2), or (batches, rows, labels)."""
-    X = np.asarray(X)
+    if (X := np.asarray(X)).dtype.kind not in "biuf":
+        raise ValueError(f"X has three axes, and holds more than numbers. {SHAPE}")
     first, second, last = X.shape
     is_pairs = last == 2 and np.allclose(X.sum(axis=2), 1, atol=0.01)
     if is_pairs and n_labels == 2 and is_list and first != 2 == second:
-        raise ValueError(f"X could be batches of two rows, or a pair per label. {_SHAPE}")
+        raise ValueError(f"X could be batches of two rows, or a pair per label. {SHAPE}")
     if is_pairs and is_list and n_labels == first:
         return X[:, :, 1].T
     if (is_pairs or last == 1 != n_labels) and n_labels == second:
@@ -115,22 +66,35 @@ def _from_three_axes(X: ArrayLike, n_labels: int, is_list: bool) -> Cells:
     if n_labels == last:
         return X.reshape(-1, last)
     raise ValueError(
-        f"X has shape {X.shape}, for {n_labels} labels. {_SHAPE} With two numbers per label, "
+        f"X has shape {X.shape}, for {n_labels} labels. {SHAPE} With two numbers per label, "
         "absent and present, they must add up to 1: pass logits through a softmax first."
     )
 
 
 def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = None) -> Cells:
     """With their columns in the order of `names`. They may be sparse, float32, and X itself."""
-    table, given = as_table(X, "X", _SHAPE), column_names(X)
+    table, given = as_table(X, "X", SHAPE), column_names(X)
     precision = None if precision == table.dtype.type.__name__ else precision  # Nothing to round.
     table = table if table.dtype in _ONE else table.astype(np.float64)
     cells, one = stored_cells(table), _ONE[table.dtype]
     if cells.view(one.dtype).max(initial=0) > one:
-        refuse(table, ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING)), given, "X", _RANGE)
+        is_outside = ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING))
+        refuse(table, is_outside, given, "X", _range_cure(cells[is_outside]))
         table = with_cells(table, np.clip(cells, 0, 1))
     table = table.astype(np.float64) if table.dtype == np.float16 else table
     return aligned(_in_precision(table, precision), given, names, "X")
+
+
+def _range_cure(outside: Floats) -> str:
+    cure, outside = "Probabilities must be from 0 to 1, with no NaN.", outside[np.isfinite(outside)]
+    if (outside[outside != -1] < 0).any():  # -1 alone is more often a mark for a missing score.
+        return (
+            f"{cure} If these are logits, pass them through a sigmoid first: "
+            "scipy.special.expit(X), or X.sigmoid() for a tensor."
+        )
+    if 1 < (top := outside.max(initial=0)) <= 100 + ROUNDING:
+        return f"{cure} If these are confidences from 0 to 100, divide them by 100."
+    return cure + " Divide them by the top of their scale." * bool(top > 1)
 
 
 def refuse_unnamed(
@@ -146,7 +110,7 @@ def refuse_unnamed(
 
 def precision_of(X: Data) -> str | None:
     """None for doubles, and for numbers such as 0.25 that every precision holds exactly."""
-    table = as_table(X, "X", _SHAPE)
+    table = as_table(X, "X", SHAPE)
     cells = table.data[:, None] if sparse.issparse(table) else table
 
     def holds(rounding: Callable[[Cells], Cells]) -> bool:

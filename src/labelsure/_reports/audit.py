@@ -9,7 +9,6 @@ import numpy as np
 from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.mix import band_edges, bands_of, hardness_of, unfairness
 from labelsure._calibration.shortage import ShortageWarning
-from labelsure._calibration.signs import refuse_truth_as_scores
 from labelsure._calibration.splits import one_per_group
 from labelsure._calibration.strata import Assignment, among
 from labelsure._contracts.evidence import own_copy
@@ -114,8 +113,7 @@ def audit(
             "The model was calibrated within strata, and this audit has none, so it cannot give "
             "each row the answer that it would get in service. Pass strata= (--strata)."
         )
-    if own_model.schema.is_scores:
-        refuse_truth_as_scores(own_model.source.raw_proba, given, False)
+    given = own_model.screened(given)
     with listening() as notes:
         known = with_known_labels(given, "test")
         sample = one_per_group(known, np.random.default_rng(0))

@@ -12,7 +12,6 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from labelsure._calibration.leaks import score_digests
-from labelsure._calibration.signs import refuse_truth_as_scores
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.calibrating import require_renewable
@@ -225,10 +224,8 @@ def side(
 ) -> Side:
     model = served(policy)
     try:
-        rows = with_known_labels(model.labelled(X, Y, strata, groups), "test")
+        rows = with_known_labels(model.screened(model.labelled(X, Y, strata, groups)), "test")
         require_renewable(model, rows)
-        if model.schema.is_scores:
-            refuse_truth_as_scores(model.source.raw_proba, rows, False)
     except ValueError as error:
         raise type(error)(f"For the {role} policy: {error}") from error
     evidence, assignment, answer = answered(model, rows)

@@ -5,6 +5,7 @@ import re
 from itertools import chain
 
 from labelsure._contracts.exceptions import LabelsureWarning
+from labelsure._inputs.ancestry import respellings
 from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.warning import warn
@@ -15,6 +16,7 @@ from labelsure.datasets._tags import refuse_errors, split_cells
 from labelsure.datasets._text import PathLike, lines_of, uncompressed_name
 
 _PARENT = re.compile(r"(.*_)?(parents?|broader|is_a|super_?(class|category))_?(?P<kind>.*)")
+_NO_PLAIN_LINK = re.compile(r"relationship:|is_a:[^!]*\{.*\bgci_")
 _BY_POSITION = ["first column", "second column"]
 
 
@@ -57,14 +59,15 @@ def load_hierarchy(path: PathLike, *, encoding: str = "utf-8") -> dict[str, list
 
 def _of_ontology(path: PathLike, encoding: str) -> Parents:
     # obonet parts stanzas at blank lines alone, and logs a complaint if the ontology has no name.
-    lines = filter(None, map(str.strip, lines_of(path, encoding)))
+    tidy = (" ".join(line.split()) for line in lines_of(path, encoding))
+    lines = (line for line in tidy if line and not _NO_PLAIN_LINK.match(line))
     text = "\n".join(["ontology: labels", *lines]).replace("\n[", "\n\n[")
     try:
-        graph = import_extra("obonet", "files").read_obo(io.StringIO(text))
+        graph = import_extra("obonet", "files").read_obo(io.StringIO(text), ignore_obsolete=False)
     except (ValueError, KeyError) as error:
         raise ValueError(f"{path} is not valid OBO: {' '.join(str(error).split())}") from error
-    links = graph.out_edges
-    return {t: [above for _, above, kind in links(t, keys=True) if kind == "is_a"] for t in graph}
+    live = {term: None for term, flag in graph.nodes(data="is_obsolete") if flag != "true"}
+    return {term: [above for above in graph[term] if above in live] for term in live}
 
 
 def _of_table(path: PathLike, encoding: str) -> Parents:
@@ -121,6 +124,8 @@ def _links(table: Table, child: int, parent: int, rows: range) -> Parents:
             parents[children[row]] = list(dict.fromkeys(parents[children[row]] + own))
         elif own:
             raise table.fault(row, parent, "is a parent with no child beside it")
+    if meant := respellings(parents):
+        parents = {n: list(dict.fromkeys(map(meant.get, own, own))) for n, own in parents.items()}
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(chain(parents, *parents.values())):
         if (first := spellings.setdefault(loosely(name.removesuffix(".")), name)) != name:
