@@ -56,11 +56,12 @@ def test_the_detections_of_a_trained_classifier_are_refused_too():
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-def test_precision_alone_holds_for_the_unchecked_labels_too(container):
-    known = np.where(P > 0.8, Y, np.nan)
+@pytest.mark.parametrize("spot_checks", [0, 0.02])
+def test_precision_alone_holds_for_the_unchecked_labels_too(container, spot_checks):
+    known = np.where((P > 0.8) | (spot_checks > CHANCE), Y, np.nan)
     model = RiskController("precomputed", risk="precision", **IGNORE).fit(container(P), known)
     tags = model.predict_labels(P, significance=0.2)
-    assert tags[P > 0.8].all()
+    assert tags[P > 0.85].all()
     assert Y[tags == 1].mean() >= 0.8
     applied = certify(container(P), known, precision=0.8, **IGNORE).model.predict(P) == 1
     assert Y[applied].mean() >= 0.8

@@ -7,12 +7,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import entr
 
-from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
+from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning, LabelsureWarning
 from labelsure._inputs.pairing import shown
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import (
-    as_sparse,
     cut,
     densified,
     packed,
@@ -32,7 +31,7 @@ _FEWEST_OF_A_CLASS = 5
 _MOST_ROWS, _MOST_LABELS = 5000, 200
 _MOST_CELLS = 1 << 21
 _FEWEST_RANKED_ROWS = 8
-_MOST_ROWS_TO_RANK = 1500
+_MOST_ROWS_TO_RANK = 1000
 _LEAST_EVIDENCE = 20  # The log of a likelihood ratio. Chance gives it once in billions of cuts.
 _RARELY = 0.25
 
@@ -93,7 +92,7 @@ def refuse_false_scores(
 
 
 def beyond_detections(scores_of: Callable[[Data], Cells], rows: Rows, counts_misses: bool) -> Rows:
-    """If only high scores were checked, misses are unknown, and lower scores count as wrong."""
+    """If only high scores were checked, only precision can be promised."""
     if not _checks_only_detections(scores_of, rows):
         return rows
     if counts_misses:
@@ -103,10 +102,9 @@ def beyond_detections(scores_of: Callable[[Data], Cells], rows: Rows, counts_mis
             "nothing can be promised about them. Check every label of a random sample of rows, or "
             "ask for precision alone."
         )
-    proba, unknown = (densified(t, "This truth", "") for t in (scores_of(rows.X), rows.unknown))
-    unknown = unknown & (proba >= np.where(unknown, np.inf, proba).min(axis=0))
-    unknown = as_sparse(unknown) if sparse.issparse(rows.Y) else unknown
-    return attrs.evolve(rows, unknown=unknown if unknown.sum() else None)
+    # Left out, they would let the threshold sink to scores that nobody has checked.
+    warn("Only the detections were checked, so unknown labels count as wrong.", LabelsureWarning)
+    return attrs.evolve(rows, unknown=None)
 
 
 def _checks_only_detections(scores_of: Callable[[Data], Cells], rows: Rows) -> bool:
@@ -148,8 +146,9 @@ def _falls(known: Cells, width: int) -> bool:
     lines = np.unique([lines, len(known) - lines])
     counts, size, n_above = known.cumsum(axis=0), width * len(known), width * lines[:, None]
     above, below = counts[lines - 1], counts[-1] - counts[lines - 1]
+    if not (is_rarer := below / (size - n_above) < _RARELY * above / n_above).any():
+        return False
     evidence = entropy(counts[-1], size) - entropy(above, n_above) - entropy(below, size - n_above)
-    is_rarer = below / (size - n_above) < _RARELY * above / n_above
     return bool((is_rarer & (evidence > _LEAST_EVIDENCE)).any())
 
 
