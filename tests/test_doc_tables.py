@@ -28,6 +28,7 @@ def table(page, first_heading):
 rng = np.random.default_rng(0)
 P = rng.beta(0.1, 0.2, (400, 3))
 Y = rng.random(P.shape) < P
+UNKNOWN = rng.random(P.shape) < 0.1
 ROWS = np.arange(len(P))
 SETTINGS = {
     "Triage": {"accuracy": 0.7, "recalibrator": None, "measure": None},
@@ -38,7 +39,7 @@ OPTIONS = {
     "groups": {"groups": ROWS // 2},
     "strata": {"strata": ROWS % 2},
     "Hierarchy": {"label_space": Hierarchy({"a": "parent", "b": "parent", "c": None})},
-    "missing_labels": {"missing_labels": "ignore", "Y": np.where(P < 1e-9, np.nan, Y)},
+    "missing_labels": {"missing_labels": "ignore", "Y": np.where(UNKNOWN, np.nan, Y)},
     "recalibrator": {"recalibrator": "stacked"},
     "measure": {"measure": "euclidean"},
     "tolerance": {"tolerance": 1},
