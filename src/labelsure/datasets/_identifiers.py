@@ -76,7 +76,9 @@ def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -
 
 def comparable(cells: list[str]) -> list[str]:
     """As a second program may have written them: 7 as 7.0, or in other letter case."""
-    return [re.sub(r"^(\d+)[.,]0$", r"\1", folded(cell)) for cell in cells]
+    return [
+        c[:-2] if c[-2:] in (".0", ",0") and c[:-2].isdecimal() else c for c in map(folded, cells)
+    ]
 
 
 def _may_identify(table: Table) -> list[int]:

@@ -68,6 +68,7 @@ class Table:
     parents: Parents | None = None
     nulls: dict[str, Bools] = attrs.Factory(dict)  # Where a format tells null from an empty text.
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
+    _binary: dict[int, bool] = attrs.field(factory=dict, init=False)
 
     @staticmethod
     def joined(blocks: Sequence["Table"]) -> "Table":
@@ -115,10 +116,12 @@ class Table:
 
     def is_binary(self, column: int) -> bool:
         """Whether it says only 0 and 1, in any words, or nothing."""
-        if self.is_plainly_binary(column):
-            return True
-        may_be = all(is_yes_or_no(self.sample(column, most)) for most in (1, 20))
-        return may_be and is_yes_or_no(self.distinct(column))
+        if column not in self._binary:
+            self._binary[column] = self.is_plainly_binary(column) or (
+                all(is_yes_or_no(self.sample(column, most)) for most in (1, 20))
+                and is_yes_or_no(self.distinct(column))
+            )
+        return self._binary[column]
 
     def numbers(
         self, columns: Sequence[int], words: bool = False, missing: Collection[str] = ()
