@@ -90,6 +90,17 @@ def test_a_later_tag_that_never_has_a_score(run, capsys):
         assert "'nocall'" in capsys.readouterr().err
 
 
+def test_bare_lists_that_descend(run, capsys):
+    P, Y = frames()
+    P, Y = P[Y.columns].to_numpy().tolist(), Y.set_axis(range(3), axis=1)
+    save(pd.DataFrame({"scores": P}, Y.index), Y)
+    run(FIT.format("s.jsonl", "t.jsonl"))
+    save(pd.DataFrame({"scores": [sorted(row)[::-1] for row in P]}, Y.index), Y)
+    for command in COMMANDS:
+        assert main(shlex.split(command.format("s.jsonl", "t.jsonl"))) != 0
+        assert "sorted by rank" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("form", ["wide", "long"])
 def test_the_model_remembers_an_identifier_of_two_columns_and_answers_carry_it(form, run):
     P, Y = (

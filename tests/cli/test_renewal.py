@@ -24,7 +24,7 @@ OLD, NEW = SCORES[:1500], SCORES[1500:]
 EASIEST_FIRST = NEW.iloc[np.argsort((NEW * (1 - NEW)).sum(axis=1).to_numpy())]
 KEYS = pd.DataFrame({"patient": ROWS // 3, "ward": np.where(ROWS // 3 % 2, "east", "west")}, IDS)
 FIT = "fit old.csv --labels truth.csv --probabilities -o m"
-CALIBRATE = "calibrate m new.csv --labels truth.csv -o m"
+CALIBRATE = "calibrate m new.csv --labels truth.csv --unscored drop -o m"
 
 
 @pytest.fixture
@@ -75,7 +75,8 @@ def test_rows_that_trained_the_classifier_are_refused(command):
 
 def test_a_changed_mix_is_taken_on_the_users_word(command):
     command(f"{FIT} --kind risk --significance 0.1")
-    audit, rows = "audit m new.csv --labels truth.csv --json", EASIEST_FIRST[-700:]
+    audit = "audit m new.csv --labels truth.csv --unscored drop --json"
+    rows = EASIEST_FIRST[-700:]
     command(audit, rows)
     assert "no fair sample" in command.output
     command(f"{audit} --fair-sample", rows)

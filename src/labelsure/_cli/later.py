@@ -25,7 +25,7 @@ from labelsure.datasets._identifiers import identifier_of, with_key
 from labelsure.datasets._labels import ancestors, tag_columns, with_ancestors
 from labelsure.datasets._load import Request
 from labelsure.datasets._long import long_columns, widened
-from labelsure.datasets._scores import in_columns, is_graded, refuse_never_scored
+from labelsure.datasets._scores import in_columns, is_graded, refuse_never_scored, refuse_ranked
 from labelsure.datasets._table import Matrix, Table, id_names
 
 _CURE = (
@@ -86,7 +86,9 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
         _refuse_cut(model, table)
     _take_top_scores(model, table, may_widen, tags)
     Y = model.schema_.truth(labels, table.notes)
-    X = model.schema_.align(table, model.schema_.locate(table, found.rest))
+    X = model.schema_.align(table, columns := model.schema_.locate(table, found.rest))
+    if schema.is_scores:
+        refuse_ranked(table, columns, X, Y)
     if arguments.command in ("audit", "compare"):
         _refuse_hard_scores(model, X, table.path)
     if len(model.schema_.labels) > len(schema.labels):

@@ -203,8 +203,7 @@ def paired_scores(
         P = matrix_probabilities(table, matrix.values[:, find_columns(names, chosen, table.path)])
     else:
         P = read_probabilities(table, table.find(chosen))
-    if by_place or all(name.rpartition(".")[2] == str(j) for j, name in enumerate(chosen)):
-        _refuse_ranked(table, P, Y)
+    refuse_ranked(table, chosen, P, Y)
     truth = Matrix(Y, label_names)
     if hierarchy:
         more = labels.values[:, list(unscored.values())]
@@ -223,7 +222,10 @@ def left_over(scores: Sequence[str], labels: Sequence[str]) -> str:
     )
 
 
-def _refuse_ranked(table: Table, P: Floats, Y: Any) -> None:
+def refuse_ranked(table: Table, columns: Sequence[str], P: Any, Y: Any) -> None:
+    """Only bare lists are doubted, whose columns are numbered."""
+    if sparse.issparse(P) or any(n.rpartition(".")[2] != str(j) for j, n in enumerate(columns)):
+        return
     steps = np.diff(P)
     is_ranked = (steps <= 0).all() and (steps < 0).sum() >= _FEWEST_STEPS_DOWN
     if is_ranked and (Y[:, 1:] > Y[:, :-1]).sum():
