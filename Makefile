@@ -7,7 +7,9 @@ PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 .PHONY: demo test test-lowest lint docs install-check
 
 demo: $(VENV)/.has-all
-	$(BIN)/python examples/decide_and_report.py
+	mkdir -p demo
+	cd demo && "$(abspath $(BIN))/python" ../examples/make_files.py
+	cd demo && "$(abspath $(BIN))/python" ../examples/demo.py
 
 test: $(VENV)/.has-test
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST)

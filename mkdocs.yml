@@ -10,16 +10,19 @@ exclude_docs: |
   __pycache__/
 nav:
   - index.md
-  - tutorial.md
-  - Using:
+  - The path:
+      - tutorial.md
+      - guarantees.md
+      - production.md
+  - Your data:
+      - models.md
+      - files.md
+      - command-line.md
+      - messages.md
+  - Other answers:
       - answers.md
       - regions.md
       - rakel.md
-      - guarantees.md
-      - models.md
-      - files.md
-      - production.md
-      - command-line.md
   - Extending:
       - plugin-tutorial.md
       - plugins.md

@@ -61,6 +61,11 @@ def example_files():
         return {file.name: file.read_bytes() for file in Path().iterdir()}
 
 
+def write_example_files():
+    for name, content in example_files().items():
+        Path(name).write_bytes(content)
+
+
 def with_outputs(page, pictures=None):
     """The page as it should read. Its blocks share one namespace, and the example files.
 
@@ -79,8 +84,7 @@ def with_outputs(page, pictures=None):
         return f"```python\n{code}```\n" + (f"\n```text\n{output}```\n" if output else "")
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name, content in example_files().items():
-            Path(name).write_bytes(content)
+        write_example_files()
         text = BLOCK.sub(run, page.read_text())
         for picture in Path().glob("*.png"):
             if pictures and f"images/{picture.name}" in text:

@@ -1,11 +1,14 @@
 """The manual's Python blocks and commands run, page by page, and so does every example."""
 
 import doctest
+import importlib
 import inspect
 import re
 import runpy
+import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import Protocol
 
@@ -14,6 +17,7 @@ from matplotlib.image import imread
 
 import labelsure
 import labelsure_plugins
+from labelsure._cli.main import main
 from versions import is_older
 
 ROOT = Path(__file__).parents[1]
@@ -42,8 +46,42 @@ def test_the_page_shows_what_its_examples_print_and_draw(page, tmp_path):
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
 def test_the_example_runs(example, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    EXAMPLES["write_example_files"]()
     runpy.run_path(str(example), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def readme_commands(program):
+    blocks = re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    lines = "".join(blocks).replace("\\\n", "").splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines]
+    assert {words[0] for words in commands} == {"pip", "make", "labelsure"}
+    return [words[1:] for words in commands if words[0] == program]
+
+
+def test_the_readmes_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "plugins" / "labelsure-example" / "src")
+    EXAMPLES["write_example_files"]()
+    plugin = labelsure.register(importlib.import_module("labelsure_example"))
+    try:
+        for arguments in readme_commands("labelsure"):
+            assert not main(arguments), arguments
+    finally:
+        labelsure.unregister(plugin)
+    assert "Passed" in Path("report.html").read_text(encoding="utf-8")
+    assert len(Path("decisions.csv").read_text().splitlines()) == 4
+
+
+def test_the_readme_installs_and_makes_what_exists():
+    """`.ci/install-check` runs these lines, which takes too long here."""
+    (_, ours), (_, plugin) = readme_commands("pip")
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert ours in [f".[{extra}]" for extra in project["optional-dependencies"]]
+    assert (ROOT / "demo" / plugin / "pyproject.toml").resolve().exists()
+    makefile = (ROOT / "Makefile").read_text()
+    for [target] in readme_commands("make"):
+        assert f"\n{target}:" in makefile
 
 
 def test_the_api_reference_is_current():

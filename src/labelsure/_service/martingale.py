@@ -1,4 +1,10 @@
-"""The test of exchangeability: ranks as p-values, and martingales that bet on a shift of them."""
+"""The test of exchangeability: ranks as p-values, and martingales that bet on a shift of them.
+
+Each summary of a new row is ranked among all earlier rows, with ties broken at random. On unchanged
+data every rank is equally likely, so a bet on a shift is fair. By Ville's inequality, it then ever
+multiplies its stake by k with a chance of at most 1 / k. The stake is spread over twelve kinds of
+shift, and over every row at which one could have begun.
+"""
 
 import attrs
 import numpy as np

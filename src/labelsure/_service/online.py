@@ -1,4 +1,13 @@
-"""Steering the level, so that the long-run loss meets its target on any sequence."""
+"""Steering the level, so that the long-run loss meets its target on any sequence.
+
+With the target e, T rows counted, and at most D rows ever waiting for labels at once,
+
+    mean loss <= e + (c e / rate + (1 - e) D) / T
+
+The level follows the credit, which is the running sum of e - loss. Once that falls to -c e / rate,
+the answers are safe, and only the D waiting rows can lower it further. With a given rate, the level
+moves in equal steps and c is 1. By default it falls by factors, and c is 3.9.
+"""
 
 import copy
 import math
