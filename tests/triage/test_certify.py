@@ -18,6 +18,7 @@ from labelsure import (
     Policy,
     RiskController,
     TriageClassifier,
+    audit,
     certify,
     load,
     plots,
@@ -192,7 +193,9 @@ def test_a_bad_call_is_refused(required, message):
 def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
     with pytest.raises(GuaranteeError, match=f"^The ({binding}) of") as refusal:
         certify(P[:n_rows], Y[:n_rows], unit=unit, **AS_GIVEN, **required)
-    cures = str(refusal.value).partition("What would likely do: ")[2].removesuffix(".").split("; or ")
+    cures = (
+        str(refusal.value).partition("What would likely do: ")[2].removesuffix(".").split("; or ")
+    )
     assert cures[0]
     for cure in cures:
         rows = re.match(r"(?:about|over) ([\d,]+) labelled rows", cure)
@@ -203,6 +206,20 @@ def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
         )
         own = slice(int(rows[1].replace(",", "")) if rows else n_rows)
         certify(P[own], Y[own], unit=unit, **AS_GIVEN, **required | changes)
+
+
+def test_a_refused_renewal_counts_the_rows_that_it_was_given():
+    policy = certify(P[OLD], Y[OLD], **BOTH, **AS_GIVEN)
+    with pytest.raises(GuaranteeError, match="rows in place of 60") as refusal:
+        policy.calibrate(P[-60:], Y[-60:])
+    n_rows = int(re.search(r"([\d,]+) labelled rows", str(refusal.value))[1].replace(",", ""))
+    policy.calibrate(P[-n_rows:], Y[-n_rows:])
+
+
+def test_an_audit_does_not_caution_that_tags_are_wrong_on_rows_that_have_none():
+    report = audit(certify(P[OLD], Y[OLD], **BOTH, **AS_GIVEN), P[4000:], Y[4000:])
+    assert "rows with 0 true labels" in str(report)
+    assert not any("rows with 0 true labels" in caution for caution in report.cautions)
 
 
 def test_with_groups_the_promise_and_the_budget_count_all_rows():

@@ -143,7 +143,7 @@ def calibrate(
         gaps=gaps,
         adds_up_groups=adds_up,
     )
-    model.rule.approve(calibration)
+    model.rule.approve(calibration, is_renewal)
     return calibration, model.source
 
 

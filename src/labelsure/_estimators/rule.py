@@ -148,7 +148,7 @@ class Rule(ABC):
     def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
 
-    def approve(self, calibration: Strata) -> None:  # noqa: B027
+    def approve(self, calibration: Strata, is_renewal: bool) -> None:  # noqa: B027
         """Refuse a calibration that is no result."""
 
     def summary(self, calibration: Strata) -> list[str]:

@@ -203,7 +203,8 @@ def cautions(rule: Rule, lines: Sequence[Line]) -> Iterator[Finding]:
     for line in lines:
         is_weak = line.high < line.target and line.observed < line.target - _NOTABLE_GAP
         is_free = line.chance is None and not (line.by == LABEL and line.value in promised)
-        if is_weak and is_free and line.is_telling:
+        is_foregone = (line.by, line.value, line.measure) == (COUNT, "0", "precision")
+        if is_weak and is_free and line.is_telling and not is_foregone:
             weak[line.by, line.measure.removeprefix("own ")].append(line)
     for (by, measure), own in sorted(weak.items(), key=lambda pair: [*groups].index(pair[0][0])):
         named = [

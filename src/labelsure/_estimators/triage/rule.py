@@ -190,8 +190,10 @@ class Triage(ThresholdRule):
         found = limits, tuple(ends), tuple(outlooks), rows.n_rows, share, most, expected
         return Certificate(*found, signed * (signed < 1), doubts)
 
-    def approve(self, calibration: Strata) -> None:
-        advice.require_result(self.plan, calibration, len(self.label_names))
+    def approve(self, calibration: Strata, is_renewal: bool) -> None:
+        # Advice counts the rows of this call, and a renewal is given none to train on.
+        plan = attrs.evolve(self.plan, n_training=0) if is_renewal else self.plan
+        advice.require_result(plan, calibration, len(self.label_names))
 
     def summary(self, calibration: Strata) -> list[str]:
         return advice.summary(self.plan, calibration, len(self.label_names))
