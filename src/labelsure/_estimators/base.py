@@ -24,6 +24,7 @@ from labelsure._estimators.calibrating import calibrate, read_bands, require_ren
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
 from labelsure._estimators.schema import Schema
+from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import column_names, row_index
 from labelsure._inputs.rows import Rows
 from labelsure._registry.components import group_nested, make_component
@@ -230,7 +231,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         ValueError
             For regions and selection, which no threshold per label can give.
         """
-        return calibrated(self).at(significance).thresholds()
+        return self._at(significance).thresholds()
+
+    def _at(self, significance: Levels, **options: Any) -> Calibrated:
+        if significance is None:  # It would stand for the default.
+            read_level(significance)
+        return calibrated(self).at(significance, **options)
 
     def _rule(self) -> Rule:
         """The rule that the parameters ask for. It refuses bad ones."""

@@ -93,7 +93,7 @@ class RegionEstimator(CalibratedEstimator):
         Regions
         """
         self._regions()
-        regions: Regions = calibrated(self).at(significance, keep_best=keep_best).answer(X, strata)
+        regions: Regions = self._at(significance, keep_best=keep_best).answer(X, strata)
         return attrs.evolve(regions, index=row_index(X))
 
     def predict_best(self, X: Data, k: int = 5, *, strata: Data = None) -> Ranking:

@@ -3,7 +3,6 @@
 import attrs
 
 from labelsure._calibration.splits import AUTO
-from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.risk.rule import ControlledLabels, LabelRisks, RowRisk
 from labelsure._inputs.numbers import read_level
@@ -115,7 +114,7 @@ class RiskController(LabelEstimator):
         array of shape (n, d)
             0 and 1. Sparse if X holds sparse scores.
         """
-        return self._labelled(calibrated(self).at(significance).answer(X, strata), X, as_frame)
+        return self._labelled(self._at(significance).answer(X, strata), X, as_frame)
 
     def _forced(self, X: Data) -> Data:
         return super().predict(X)

@@ -125,7 +125,7 @@ class SelectiveClassifier(LabelEstimator):
         -------
         bool array of shape (n,)
         """
-        selection: Selection = calibrated(self).at(significance).answer(X, strata)
+        selection: Selection = self._at(significance).answer(X, strata)
         return selection.selected
 
     def tradeoff(self, review: float | Sequence[float] | None = None) -> pd.DataFrame:

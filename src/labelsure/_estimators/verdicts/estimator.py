@@ -3,7 +3,6 @@
 import attrs
 
 from labelsure._calibration.splits import AUTO
-from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.verdicts.rule import JointVerdicts, LabelVerdicts, Verdicts
 from labelsure._inputs.numbers import read_tolerance
@@ -104,7 +103,7 @@ class VerdictClassifier(LabelEstimator):
         array of shape (n, d)
             Sparse if X holds sparse scores and the guarantee is "joint".
         """
-        model = calibrated(self).at(significance, split_undecided=split_undecided)
+        model = self._at(significance, split_undecided=split_undecided)
         return self._labelled(model.answer(X, strata), X, as_frame)
 
     def _rule(self) -> Verdicts:
