@@ -41,9 +41,9 @@ _MOST_LABELS = {"recalibrator": 5000, "measure": 300}  # For "auto", which must 
 class TriageClassifier(LabelEstimator):
     """Meets the requirements that you state, with the least review by people.
 
-    With probability `confidence`, all the requirements hold together on new rows, in every stratum.
-    They are about plain counts over all rows, also with groups. What cannot be had raises
-    `GuaranteeError`.
+    With probability `confidence`, all the targets hold together on new rows, in every stratum. They
+    are about plain counts over all rows, also with groups. `review` holds on average, over all
+    strata. What cannot be had raises `GuaranteeError`.
 
     Parameters
     ----------
