@@ -5,7 +5,15 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 
-from labelsure import GuaranteeError, Policy, RiskController, certify, compare
+from labelsure import (
+    GuaranteeError,
+    Policy,
+    RiskController,
+    VerdictClassifier,
+    audit,
+    certify,
+    compare,
+)
 from samples import fair_scores
 
 NAMES = ["a", "<b>", "c", "rare"]
@@ -93,3 +101,26 @@ def test_a_lost_label_is_named_though_people_now_supply_it():
     assert found.labels["new"]["rare"] > 0.8
     assert found.reasons[0].startswith("It has lost much of 'rare'")
     assert found.reasons[0].endswith("applied without a person.")
+
+
+def test_a_requirement_that_fails_in_one_stratum_is_worse():
+    sites = np.where(np.arange(10_000) % 80, "large", "small")
+    held = Policy(RiskController("precomputed").fit(P[OLD], Y[OLD], strata=sites[OLD]))
+    broken = P.mul(np.where(sites == "small", 0.3, 1), axis=0)
+    found = compare(held, P[NEW], held, broken[NEW], Y[NEW], strata=sites[NEW])
+    assert found.outcome == "worse"
+    assert "new policy fails the recall in stratum small of 90%" in found.reasons[0]
+
+
+def test_thin_labels_that_fail_together_are_worse():
+    rng = np.random.default_rng(0)
+    truth = rng.random((6300, 60)) < 0.01
+    scores = expit(4 * truth - 4 + rng.normal(size=truth.shape))
+    model = VerdictClassifier("precomputed", guarantee="per-label", random_state=0)
+    held, sound = Policy(model.fit(scores[:6000], truth[:6000])), scores[6000:]
+    truth = truth[6000:]
+    weak = np.where(truth & (rng.random(truth.shape) < 0.25), 1e-3, sound)
+    assert audit(held, weak, truth, fair_sample=True).outcome == "failed"
+    found = compare(held, sound, held, weak, truth)
+    assert found.outcome == "worse"
+    assert "thin labels" in found.reasons[0]

@@ -9,8 +9,6 @@ from scipy import sparse
 
 from labelsure import GuaranteeError, audit, certify
 from labelsure._policy.policy import served
-from labelsure._reports.audit import answered
-from labelsure._reports.lines import standings
 from labelsure._reports.report import as_json
 from labelsure_plugins import Hierarchy
 from samples import fair_scores
@@ -141,14 +139,13 @@ def test_a_precision_under_which_no_tag_is_applied_is_kept():
     assert "nan" not in repr(report) + report.to_html()
 
 
-def test_standings_are_the_audits_own_lines_with_the_counts_of_each_row():
+def test_the_promises_and_the_handling_have_the_counts_of_each_row():
     policy = certify(*OLD, label_recall={"a": 0.9, "b": 0.9}, **BOTH, **AS_GIVEN)
     rows = (model := served(policy)).labelled(P[:900], Y[:900])
-    _, assignment, answer = answered(model, rows)
-    found, verdicts = standings(model, rows, answer, assignment), policy.model.predict(P[:900])
-    assert [own.line for own in found] == list(audit(policy, P[:900], Y[:900]).lines[:4])
-    assert (found[0].errors == ((verdicts > 0) & ~Y[:900]).sum(axis=1)).all()
-    assert (found[0].totals == (verdicts > 0).sum(axis=1)).all()
+    answer, verdicts = model.answer(P[:900]), policy.model.predict(P[:900])
+    errors, totals = next(iter(model.rule.promises(answer, rows))).events
+    assert (errors == ((verdicts > 0) & ~Y[:900]).sum(axis=1)).all()
+    assert (totals == (verdicts > 0).sum(axis=1)).all()
     handling = model.rule.handling(answer)
     assert (handling.applied.toarray() == (verdicts > 0)).all()
     assert (handling.shown.toarray() | handling.reviewed[:, None] == (verdicts < 0)).all()

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from labelsure._calibration.leaks import score_digests
+from labelsure._calibration.mix import bands_of
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.calibrating import require_renewable
@@ -22,7 +23,7 @@ from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, served
 from labelsure._reports.audit import answered
 from labelsure._reports.findings import as_target
-from labelsure._reports.lines import FAILS, OPEN, Line, standings
+from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
 from labelsure._reports.report import template
 from labelsure._reports.sampling_error import events_needed, pass_mark
 from labelsure._runtime.atomic import replacing, require_writable
@@ -41,11 +42,15 @@ _LABELS_NAMED, _LABELS_ON_A_PAGE = 3, 12
 
 
 class Side(NamedTuple):
-    """What one policy did with the rows. `lines` has each requirement by its name."""
+    """What one policy did with the rows. `lines` are the promised ones of its audit."""
 
     rows: Rows
     handling: Handling
-    lines: dict[str, Line]
+    lines: list[Line]
+
+    @property
+    def named(self) -> dict[str, Line]:
+        return {_name(line): line for line in self.lines}
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -188,7 +193,7 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
         *_failures(was, now, "old", "new"),
         *[f"It needs less review: {work}."] * (is_clear and more < 0),
     ]
-    unshown = [line for line in now.lines.values() if line.status in (OPEN, FAILS)]
+    unshown = [line for line in now.lines if line.status in (OPEN, FAILS)]
     outcome = WORSE if losses else BETTER if gains and not unshown else UNCLEAR
     reasons = losses or gains
     if outcome == UNCLEAR:
@@ -229,8 +234,8 @@ def side(
     except ValueError as error:
         raise type(error)(f"For the {role} policy: {error}") from error
     evidence, assignment, answer = answered(model, rows)
-    digests, seen = score_digests(model.proba(rows.X, evidence), rows.Y), model.strata.seen
-    if reused := seen and seen.reused(digests, rows.groups):
+    proba, seen, edges = model.proba(rows.X, evidence), model.strata.seen, model.strata.edges
+    if reused := seen and seen.reused(score_digests(proba, rows.Y), rows.groups):
         raise GuaranteeError(
             f"These rows are {reused} that the {role} policy was fitted on, so they flatter it. "
             "Compare on rows that are new to both."
@@ -239,12 +244,20 @@ def side(
         raise ValueError("Regions apply no tags and ask for no review, so audit each by itself.")
     tested = rows
     if rows.groups and not model.rule.adds_up_groups:
-        _, assignment, answer = answered(
-            model, tested := one_per_group(rows, np.random.default_rng(0))
-        )
-    lines = (own.line for own in standings(model, tested, answer, assignment))
-    named = {own.measure + ("" if own.value == "all" else f" of {own.value}"): own for own in lines}
-    return Side(rows, handling, named)
+        tested = one_per_group(rows, np.random.default_rng(0))
+        evidence, assignment, answer = answered(model, tested)
+    bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
+    auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
+    found = auditor.measure(model.rule.promises(answer, tested))[1]
+    lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
+    return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
+
+
+def _name(line: Line) -> str:
+    if line.by in (OVERALL, LABEL):
+        return line.measure + f" of {line.value}" * (line.by == LABEL)
+    where = f"{line.value} ({line.counted})" if line.is_pool else f"{line.by} {line.value}"
+    return f"{line.measure} in {where}"
 
 
 def _by_label(
@@ -278,14 +291,11 @@ def _reached(line: Line | None) -> str:
 
 def _failures(side: Side, other: Side, role: str, other_role: str) -> Iterator[str]:
     """The requirements that one side fails, and the other keeps."""
-    for name, line in side.lines.items():
-        kept = other.lines.get(name)
-        if (
-            line.status == FAILS
-            and kept
-            and kept.status != FAILS
-            and not (kept.is_short and kept.status == OPEN)
-        ):
+    others = other.named
+    for line in side.lines:
+        if line.status != FAILS or not (kept := others.get(name := _name(line))):
+            continue
+        if kept.status != FAILS and not (kept.is_short and kept.status == OPEN):
             yield (
                 f"The {role} policy fails the {name} of {as_target(line.target)} with "
                 f"{_reached(line)}, and the {other_role} one keeps it with {_reached(kept)}."
@@ -317,7 +327,7 @@ def _open_questions(
         growth.append(((0.84 - ndtri(_DOUBT)) / more) ** 2 if more else np.inf)
     for line in unshown[:_LABELS_NAMED]:
         state = "fails" if line.status == FAILS else "is not shown to hold"
-        yield f"The new policy's {line.measure} {state}: it is {_reached(line)}."
+        yield f"The new policy's {_name(line)} {state}: it is {_reached(line)}."
         level = 1 - line.target
         growth.append(events_needed(level, pass_mark(level, None)) / max(line.rows, 1))
     if any(line.status == FAILS for line in unshown):
@@ -329,9 +339,10 @@ def _open_questions(
 
 
 def _table(was: Side, now: Side) -> pd.DataFrame:
+    old, new = was.named, now.named
     rows = (
-        (name, as_target(line.target), _reached(was.lines.get(name)), _reached(now.lines.get(name)))
-        for name, line in (was.lines | now.lines).items()
+        (name, as_target(line.target), _reached(old.get(name)), _reached(new.get(name)))
+        for name, line in (old | new).items()
     )
     return pd.DataFrame(rows, columns=["requirement", "target", "old", "new"])
 

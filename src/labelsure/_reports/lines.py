@@ -12,7 +12,7 @@ from scipy import sparse
 from labelsure._calibration.curves import ratio_p_value
 from labelsure._calibration.strata import Assignment, partings, rows_by_index
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import Answer, Promise, Ratio, Sizes, losses_by_label
+from labelsure._estimators.rule import Promise, Ratio, Sizes, losses_by_label
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.rows import Rows
 from labelsure._reports.sampling_error import (
@@ -118,26 +118,6 @@ class Pool:
         ratio = first.ratio or Ratio(measure, totals, _POOLED_CEILING)
         promise = attrs.evolve(first, by_rank=False, is_binary=is_count(first), ratio=ratio)
         return promise, Events(rows, errors, totals, round(allowed.sum() / totals.sum(), 9), rows)
-
-
-class Standing(NamedTuple):
-    """A promise, its line over all the rows, and each row's errors and total."""
-
-    promise: Promise
-    line: Line
-    errors: Floats
-    totals: Floats
-
-
-def standings(
-    model: Calibrated, rows: Rows, answer: Answer, assignment: Assignment
-) -> list[Standing]:
-    """Each promise of the model's rule, with the `status` that an audit gives its line."""
-    auditor = Auditor(model, rows, assignment, model.rule.sizes(answer, is_brief=True))
-    promises = list(model.rule.promises(answer, rows))
-    tested = judged(auditor.measure(promises)[1], model.strata.is_stratified)
-    whole = [own.line for own in tested if own.line.is_main and not own.line.is_pool]
-    return [Standing(own, line, *own.events) for own, line in zip(promises, whole, strict=True)]
 
 
 def judged(tested: Sequence[Tested], is_stratified: bool, has_margin: bool = False) -> list[Tested]:
