@@ -330,3 +330,36 @@ def test_strata_share_the_confidence():
     assert "in each of the 4 strata" in str(Policy(model))
     model.set_params(confidence=0.975).fit(P[-900:], Y[-900:], label_names=NAMES)
     assert model.calibrate(P[OLD][::4], Y[OLD][::4]).thresholds().equals(together)
+
+
+def test_no_cut_rests_on_a_score_that_many_rows_share(tmp_path):
+    votes, required = np.round(P * 7) / 7, {"precision": 0.9, "recall": 0.9}
+    policy = certify(votes[OLD], Y[OLD], label_recall={"b": 0.97}, **AS_GIVEN, **required)
+    labels, single = policy.predict(votes[NEW])[NAMES], votes[NEW].astype(np.float32)
+    assert policy.predict(single)[NAMES].equals(labels)
+    policy.to_onnx(tmp_path / "graph")
+    session = onnxruntime.InferenceSession(tmp_path / "graph")
+    assert np.array_equal(session.run(["labels"], {"probabilities": single})[0], labels)
+
+
+def test_no_cut_takes_an_answer_out_of_its_label_space():
+    rng = np.random.default_rng(0)
+    scores = rng.dirichlet(np.full(4, 0.2), 4000)
+    truth = rng.multinomial(1, scores)
+    policy = certify(
+        scores[:2000], truth[:2000], label_space=Constrained(1, 1), precision=0.7, recall=0.95
+    )
+    assert (policy.predict(scores[2000:]).iloc[:, :4].sum(axis=1) == 1).all()
+
+
+@every_unit
+def test_a_budget_of_nothing_sends_no_new_row_to_a_person(unit):
+    policy = certify(P[OLD], Y[OLD], review=0, unit=unit, calibration_size=0.03, **AS_GIVEN)
+    assert (policy.model.predict(P[NEW]) >= 0).all()
+
+
+def test_a_renewed_budget_signs_what_its_new_rows_show():
+    policy = certify(P[:1000], Y[:1000], review=0.2, **AS_GIVEN)
+    before = policy.significance_
+    assert policy.calibrate(P[NEW], Y[NEW]).significance_ < before - 0.02
+    assert f"at least {100 * (1 - policy.significance_):.6g}% of" in str(policy)

@@ -25,6 +25,7 @@ _FOLDS = 3
 _DRAWS, _MOST_DRAWS = 24, 2 / 3
 _CUTS = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
 _LABEL_SLACKS = (3, 1.5, 0.7)  # A label's own cut alone would lose so many times its level.
+_PAST_TIES = 1 + 1e-6  # A quantile may be a score that many rows share, and float32 moves those.
 _LEAST_GAIN = 0.02  # As a share of the work.
 
 
@@ -141,7 +142,9 @@ def _out_of_fold(
     joined: Any = (
         None if own[0] is None else np.concatenate(own)[order] for own in zip(*found, strict=True)
     )
-    return Judgement(*joined)
+    judged = Judgement(*joined)
+    # Cuts on single labels would leave any other space.
+    return judged if training.ancestry or space.is_powerset else judged._replace(proba=None)
 
 
 def _sweeps(
@@ -167,7 +170,7 @@ def _sweeps(
                 positives, np.minimum(np.multiply(_LABEL_SLACKS, own.level), 1)
             )
     for top in np.unique(np.vstack([tops.clip(1e-3), np.ones(tops.shape[1])]), axis=0):
-        for cuts in (np.minimum(top, cut - 1e-4) for cut in _CUTS if cut < target):
+        for cuts in (np.minimum(_PAST_TIES * top, cut - 1e-4) for cut in _CUTS if cut < target):
             tags, doubts = weighed(proba, cuts, target, rows.ancestry)
             yield [Sweep(as_sparse(tags > 0), doubts)], cuts
 

@@ -167,6 +167,8 @@ class Triage(ThresholdRule):
             within = bisect_left(
                 range(len(steps) - 1), True, key=lambda i: result([i])[3] <= budget
             )
+            if not result([within])[2]:  # No row here is beyond it, but a new one could be.
+                within = len(steps) - 1
             accepted = curves[0][0].totals  # With too few, it spends less, so as to sign something.
             ends = [max(within, int(np.argmax(accepted >= min(_FEWEST_TO_SIGN, accepted[-1]))))]
             # Its rows choose the step, so every step gets a share of the confidence.
