@@ -6,6 +6,8 @@ import runpy
 import shlex
 from pathlib import Path
 
+import pytest
+
 from labelsure._cli.main import main
 
 ROOT = Path(__file__).parents[1]
@@ -71,6 +73,7 @@ def test_every_row_quotes_words_of_a_message():
     assert [words for words in QUOTED if words not in source] == []
 
 
+@pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")  # A row rounds to all zeros.
 def test_the_commands_shown_without_their_output_succeed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_files.py"))
