@@ -4,7 +4,6 @@ from argparse import Namespace
 from copy import copy
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from labelsure._cli.later import labelled
@@ -46,9 +45,7 @@ def run(arguments: Namespace) -> int:
 
 def _pairing(arguments: Namespace, old: list[str], new: list[str]) -> Ints:
     """For each row of the old file, its place in the new one."""
-    if old == new:
-        return np.arange(len(old))
-    if odd := sorted(set(comparable(old)) ^ set(comparable(new))):
+    if old != new and (odd := sorted(set(comparable(old)) ^ set(comparable(new)))):
         raise ValueError(
             f"{arguments.old_data} and {arguments.new_data} must have the same rows, and only one "
             f"has {shown(odd)}."

@@ -23,7 +23,8 @@ from labelsure._estimators.rule import Said
 from labelsure._estimators.wording import Wording, percents
 from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy
-from labelsure._reports.findings import Finding
+from labelsure._reports.findings import Finding, name_of
+from labelsure._reports.lines import COUNT, LABEL, Line
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints, Levels
 
@@ -68,6 +69,14 @@ class Account:
 
     def named(self, sentence: str) -> str:
         return with_row_name(self.row_name, sentence)
+
+    def name_of(self, line: Line) -> str:
+        if line.by == COUNT:
+            return self.named(name_of(line))
+        return self.places.get(line.value, line.value) if line.by == LABEL else line.value
+
+    def size_of(self, mean: float, cut_share: float) -> str:
+        return self.words.size_format.format(mean) + " or more" * (cut_share > 0)
 
     @cached_property
     def costs(self) -> list[dict[str, object]]:

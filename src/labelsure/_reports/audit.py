@@ -164,8 +164,8 @@ def audit(
     if any(own.line.is_mean for own in tested):
         results.append(_MEAN.format(words.measure))
     if grade == findings.PASSED:
-        results += findings.reservations(tested)
-        alerts += findings.thinness(tested)
+        results += findings.reservations(lines)
+        alerts += findings.thinness(lines)
     tested_on = account.tested_on(rows, given.n_rows, rule.adds_up_groups)
     return Audit(
         measure=words.measure,

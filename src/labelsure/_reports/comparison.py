@@ -24,9 +24,8 @@ from labelsure._policy.policy import Policy, served
 from labelsure._reports.audit import answered
 from labelsure._reports.findings import as_target
 from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
-from labelsure._reports.report import template
+from labelsure._reports.report import template, written
 from labelsure._reports.sampling_error import events_needed, pass_mark
-from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data, Floats
 
@@ -77,32 +76,16 @@ class Comparison:
     requirements: pd.DataFrame
     labels: pd.DataFrame
     changed: pd.DataFrame
-    _facts: tuple[str, ...]
+    _facts: list[str]
+    _moved: dict[str, pd.DataFrame]  # The labels that lost, and those that gained.
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Write the comparison as one self-contained page, if given a path, and return its text."""
-        text = self._page(True)
-        if path is not None:
-            require_writable(path)
-            with replacing(path, "w", encoding="utf-8", errors="replace") as file:
-                file.write(text)
-        return text
+        return written(self._page, path)
 
     def _page(self, is_whole: bool) -> str:
-        moved = self.labels[self.labels["new"] != self.labels["old"]]
-        return template("comparison.html").render(
-            is_whole=is_whole,
-            title="Comparison of two policies",
-            date=datetime.date.today().isoformat(),
-            headline=_HEADLINES[self.outcome],
-            tone={BETTER: "good", WORSE: "bad", UNCLEAR: "unsure"}[self.outcome],
-            found=self,
-            facts=self._facts,
-            moved={
-                "lost": moved[moved["new"] < moved["old"]][:_LABELS_ON_A_PAGE],
-                "gained": moved[moved["new"] > moved["old"]][::-1][:_LABELS_ON_A_PAGE],
-            },
-        )
+        heading = {"date": datetime.date.today().isoformat(), "headline": _HEADLINES[self.outcome]}
+        return template("comparison.html").render(heading, is_whole=is_whole, found=self)
 
     def _repr_html_(self) -> str:
         return self._page(False)
@@ -177,16 +160,14 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
     labels, lost = _by_label(rows, by_unit, [own.lost(rows) for own in handlings], _FOUND_DROP)
     # Review may hide that the new model has lost a label, since people then supply it.
     _, left = _by_label(rows, by_unit, [true > own.applied for own in handlings], _APPLIED_DROP)
+    left = left[~left.index.isin(lost.index)]
 
     more = _standard_score(by_unit @ np.c_[handlings[1].work - handlings[0].work]).item()
     work, is_clear = _work(*handlings), bool(abs(more) > -ndtri(_DOUBT))
     losses = [
         *_failures(now, was, "new", "old"),
         *(f"It has lost much of {own} found." for own in _recalls(lost)),
-        *(
-            f"It has lost much of {own} applied without a person."
-            for own in _recalls(left[~left.index.isin(lost.index)])
-        ),
+        *(f"It has lost much of {own} applied without a person." for own in _recalls(left)),
         *[f"It needs more review: {work}."] * (is_clear and more > 0),
     ]
     gains = [
@@ -206,7 +187,7 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
         if len(own):
             facts.append(f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}.")
     facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
-    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
+    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, facts, moved)
 
 
 def require_alike(old: Policy, new: Policy) -> None:

@@ -28,6 +28,7 @@ GRADES = PASSED, INCONCLUSIVE, USELESS, FAILED = "passed", "inconclusive", "usel
 BANDS_SHOWN = 5
 NAMED = 6
 _NOTABLE_GAP = 0.03
+_RESULTS = {SHOWN: "shown", FAILS: "fails", OPEN: "not shown", POOLED: "too thin alone", None: ""}
 _SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
 _UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
 _UNREACHED = "No threshold could be shown to reach this level on the calibration rows."
@@ -48,12 +49,14 @@ class Finding(NamedTuple):
 class Figures(NamedTuple):
     """A line in words. One for a budget counts what goes to a person, as the budget does."""
 
+    line: Line
     measure: str
     counts: str
     rate: str
     range: str
     target: str
     mark: str
+    result: str
 
     @classmethod
     def of(cls, line: Line) -> "Figures":
@@ -66,7 +69,8 @@ class Figures(NamedTuple):
         rate, low, high = (f"{share:.1%}" for share in shares[:3])
         target, mark = (f"{side} {as_target(share)}" for share in shares[3:])
         counts = f"{counts} {line.rows:,} {line.counted}"
-        return cls(measure, counts, rate, f"{low} to {high}", target, mark)
+        result = "near enough" if line.status == SHOWN and line.is_short else _RESULTS[line.status]
+        return cls(line, measure, counts, rate, f"{low} to {high}", target, mark, result)
 
 
 def as_target(share: float) -> str:
@@ -84,39 +88,42 @@ def weakest(lines: Sequence[Line]) -> list[Line]:
     return sorted(lines, key=standing)
 
 
-def _subject(own: Tested) -> str:
-    line = own.line
-    where = (
-        f" for the {line.value} together" if own.line.is_pool else f" for {line.by} {line.value!r}"
-    )
+def weakest_figures(lines: Sequence[Line], most: int) -> list[Figures]:
+    chosen = weakest(lines)[:most]
+    if lines and lines[0].by in (OVERALL, BAND, COUNT):  # These say most in their own order.
+        chosen = sorted(chosen, key=lines.index)
+    return list(map(Figures.of, chosen))
+
+
+def _subject(line: Line) -> str:
+    where = f" for the {line.value} together" if line.is_pool else f" for {line.by} {line.value!r}"
     return f"The {Figures.of(line).measure}" + where * (line.by != OVERALL)
 
 
-def observed(own: Tested) -> str:
-    figures = Figures.of(own.line)
-    return (
-        f"{_subject(own)} is {figures.rate} ({figures.counts}), and the target is {figures.target}."
-    )
+def _observed(line: Line) -> str:
+    own = Figures.of(line)
+    return f"{_subject(line)} is {own.rate} ({own.counts}), and the target is {own.target}."
 
 
 def shortfalls(tested: Sequence[Tested], is_unreached: bool) -> Iterator[Finding]:
     """The broken promises, the surest first, and the failing strata that had none."""
     ranked = sorted(tested, key=lambda own: own.line.chance or 0)
     for own in sorted(ranked, key=lambda own: (not own.line.is_main, not own.line.is_pool)):
-        gap = f"{observed(own)} That gap is too large to be bad luck."
-        if (own.line.chance or 0) >= own.bar and own.line.status == FAILS:
+        line, seen, is_short = own.line, _observed(own.line), (own.line.chance or 0) < own.bar
+        gap = f"{seen} That gap is too large to be bad luck."
+        if line.status == FAILS and not is_short:
             yield Finding(
-                f"{observed(own)} It surely misses the pass mark too, which is "
-                f"{Figures.of(own.line).mark}. Calibrate on more rows, and on rows like these.",
+                f"{seen} It surely misses the pass mark too, which is {Figures.of(line).mark}. "
+                "Calibrate on more rows, and on rows like these.",
                 FAILED,
             )
-        elif own.line.status == FAILS:
+        elif line.status == FAILS:
             shifted = f"{_SHIFTED} {_UNLUCKY}" if own.test and own.test.this_model else _SHIFTED
             yield Finding(gap, FAILED, _UNREACHED if is_unreached else shifted)
-        elif (own.line.chance or 0) < own.bar:
+        elif is_short:
             yield Finding(f"{gap} {_UNPROMISED}", PASSED)
-        elif own.line.measure == UNREVIEWED and own.line.high < own.line.target:
-            yield Finding(f"{observed(own)} The real workload is above the budget.", PASSED)
+        elif line.measure == UNREVIEWED and line.high < line.target:
+            yield Finding(f"{seen} The real workload is above the budget.", PASSED)
 
 
 def doubts(tested: Sequence[Tested], n_rows: int) -> Iterator[Finding]:
@@ -128,44 +135,43 @@ def doubts(tested: Sequence[Tested], n_rows: int) -> Iterator[Finding]:
         if line.status != OPEN:
             continue
         if not line.rows:
-            yield Finding(f"{_subject(own)} could not be tested: there were no {line.counted}.")
+            yield Finding(f"{_subject(line)} could not be tested: there were no {line.counted}.")
         elif line.is_telling and line.high < (line.pass_mark or 0):
             yield Finding(
-                f"{observed(own)} It most likely misses the pass mark, which is {mark}, though "
+                f"{_observed(line)} It most likely misses the pass mark, which is {mark}, though "
                 "the luck of the calibration rows or of these could explain that. Calibrate on "
                 "more rows."
             )
         else:
             yield Finding(
-                f"{observed(own)} These rows are too few to show that it is {mark}, which is the "
+                f"{_observed(line)} These rows are too few to show that it is {mark}, which is the "
                 f"pass mark. About {float(f'{own.growth * n_rows:.2g}'):,.0f} test rows would "
                 "settle it."
             )
 
 
-def reservations(tested: Sequence[Tested]) -> Iterator[str]:
+def reservations(lines: Sequence[Line]) -> Iterator[str]:
     """What a pass does not mean."""
-    shown = [own for own in tested if own.line.status == SHOWN]
-    for own in shown:
-        if not own.line.rows:
-            yield f"There are no {own.line.counted}, so none of them can be wrong."
-    if below := [own for own in shown if own.line.is_short]:
-        own = min(below, key=lambda own: own.line.high - own.line.target)
-        why = "clearly but not far" if own.line.high < own.line.target else "by what may be chance"
+    shown = [line for line in lines if line.status == SHOWN]
+    for line in shown:
+        if not line.rows:
+            yield f"There are no {line.counted}, so none of them can be wrong."
+    if below := [line for line in shown if line.is_short]:
+        line = min(below, key=lambda line: line.high - line.target)
+        why = "clearly but not far" if line.high < line.target else "by what may be chance"
         yield (
-            f"{_subject(own)} misses its target, {why}. It passes because it is shown to be "
-            f"{Figures.of(own.line).mark}, which is the pass mark."
+            f"{_subject(line)} misses its target, {why}. It passes because it is shown to be "
+            f"{Figures.of(line).mark}, which is the pass mark."
         ) + f" The same goes for {len(below) - 1:,} more." * (len(below) > 1)
 
 
-def thinness(tested: Sequence[Tested]) -> Iterator[str]:
-    thin = [own for own in tested if own.line.status == POOLED and not own.line.is_pool]
-    if thin := [own for own in thin if own.line.rows]:
-        worst = min(thin, key=lambda own: own.line.high)
+def thinness(lines: Sequence[Line]) -> Iterator[str]:
+    if thin := [line for line in lines if line.status == POOLED and line.rows and not line.is_pool]:
+        worst = min(thin, key=lambda line: line.high)
         yield (
             f"{len(thin):,} of the promised figures cannot be shown one by one with these rows. "
             "They are shown only together, so any one of them may still fall short."
-        ) + f" {observed(worst)}" * worst.line.is_short
+        ) + f" {_observed(worst)}" * worst.is_short
 
 
 def power(tested: Sequence[Tested]) -> Iterator[str]:

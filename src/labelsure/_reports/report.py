@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import attrs
 import pandas as pd
@@ -17,32 +17,16 @@ from labelsure._reports.findings import (
     USELESS,
     Figures,
     as_target,
-    name_of,
     weakest,
+    weakest_figures,
 )
-from labelsure._reports.lines import (
-    BAND,
-    COUNT,
-    FAILS,
-    LABEL,
-    OPEN,
-    OVERALL,
-    POOLED,
-    POOLS,
-    SHOWN,
-    STRATUM,
-    SUBGROUP,
-    SUBSETS,
-    UNREVIEWED,
-    Line,
-)
+from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, POOLED, POOLS, SUBSETS, Line
 from labelsure._runtime.atomic import replacing, require_writable
 
 if TYPE_CHECKING:
     import jinja2
 
-_LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _THRESHOLDS_SHOWN = 12, 16, 12, 200
-_IN_BOX = 5
+_LINES_SHOWN, _LINES_ON_A_PAGE, _FINDINGS_SHOWN, _IN_BOX = 12, 16, 12, 5
 USUAL_TITLE = "Audit of a multi-label model"
 _HEADLINES = {
     PASSED: "Passed: these rows show that the promise holds, or nearly so.",
@@ -71,15 +55,6 @@ _STEPS = {
         "Ask whoever builds it for one that decides more by itself, and audit that.",
     ],
 }
-_RESULTS = {SHOWN: "shown", FAILS: "fails", OPEN: "not shown", POOLED: "too thin alone", None: ""}
-
-
-class Row(NamedTuple):
-    name: str
-    figures: Figures
-    size: str
-    result: str
-    line: Line
 
 
 @attrs.frozen(repr=False, kw_only=True)
@@ -162,7 +137,7 @@ class Audit:
         return [self._account.named(first), self._account.named(second)]
 
     @property
-    def _requirements(self) -> tuple[list[Row], int]:
+    def _requirements(self) -> tuple[list[Figures], int]:
         """The lines of the top box, and the number of other promised ones."""
         promised = [line for line in self.lines if line.status]
         lines = [line for line in promised if line.by == OVERALL]
@@ -172,7 +147,7 @@ class Audit:
         )
         others = [line for line in others if line.is_main or line.status in (FAILS, OPEN)]
         lines += others if len(others) <= _LINES_ON_A_PAGE else others[:_IN_BOX]
-        return [row_for(self._account, line) for line in lines], len(promised) - len(lines)
+        return list(map(Figures.of, lines)), len(promised) - len(lines)
 
     def to_frame(self) -> "pd.DataFrame":
         """One line per subset of the rows.
@@ -198,24 +173,18 @@ class Audit:
         path : path-like, optional
             The file to write.
         """
-        if path is not None:
-            require_writable(path)
-        text = self._page(is_whole=True)
-        if path is not None:
-            with replacing(path, "w", encoding="utf-8", errors="replace") as file:
-                file.write(text)
-        return text
+        return written(self._page, path)
 
     def _repr_html_(self) -> str:
         return self._page(is_whole=False)
 
     def __repr__(self) -> str:
-        account, rows = self._account, self._requirements[0]
+        account = self._account
         sentences = [
             f"{account.title}, {account.date}" if account.title != USUAL_TITLE else "",
             self._headline,
             *_first(self.findings),
-            *(account.named(_sentence(row)) for row in rows),
+            *map(self._sentence, self._requirements[0]),
             " ".join(account.results),
             f"Promise: {self.promise}",
             f"Cost: {account.cost}",
@@ -225,13 +194,22 @@ class Audit:
         ]
         return "\n".join([*filter(None, sentences), "", *self._table()])
 
+    def _sentence(self, own: Figures) -> str:
+        line, account = own.line, self._account
+        seen = f"{own.rate} ({own.counts})" if line.rows else f"no {line.counted}"
+        where = "" if line.by == OVERALL else f" for {account.name_of(line)!r}"
+        required = f"Required: {own.measure} {own.target}{where}."
+        return account.named(f"{required} Seen: {seen}. Result: {own.result}.")
+
     def _table(self) -> list[str]:
         account, names, cells, notes = self._account, [], [], []
         width = max((len(line.by) for line in self.lines), default=0)
         is_mixed = len({line.measure for line in self.lines if line.status}) > 1
         for by in *SUBSETS, *POOLS.values():
             lines = [line for line in self.lines if line.by == by]
-            for name, figures, size, _, line in rows_for(account, lines, _LINES_SHOWN):
+            for figures in weakest_figures(lines, _LINES_SHOWN):
+                name, line = account.name_of(figures.line), figures.line
+                size = account.size_of(line.mean_size, line.cut_share)
                 names.append(f"{by:{width}}  {name}" + f": {figures.measure}" * is_mixed)
                 seen = (figures.rate, figures.range) if line.is_telling else ("too few to tell", "")
                 target = "" if line.chance is None else figures.target.removeprefix("at least ")
@@ -250,33 +228,8 @@ class Audit:
         return [text, *notes] if cells else []
 
     def _page(self, is_whole: bool) -> str:
-        """A whole document, or else the part that a notebook shows. Every text is escaped."""
-        account = self._account
-        tables: dict[bool, dict[str, tuple[list[Row], int]]] = {True: {}, False: {}}
-        for by in OVERALL, *POOLS.values(), STRATUM, LABEL, SUBGROUP, BAND, COUNT:
-            lines = [line for line in self.lines if line.by == by]
-            for has_promise, table in tables.items():
-                if own := [line for line in lines if bool(line.status) == has_promise]:
-                    table[by] = rows_for(account, own, _LINES_ON_A_PAGE), len(own)
-        is_plain = not self._warnings_first and self.passed
-        return template("page.html").render(
-            is_whole=is_whole,
-            title=account.title,
-            date=account.date,
-            tone="good" if is_plain else "bad" if account.grade in (FAILED, USELESS) else "unsure",
-            headline=self._headline,
-            audit=self,
-            account=account,
-            requirements=self._requirements,
-            alerts=self._warnings_first,
-            findings=_first([own.sentence for own in account.findings]),
-            steps=self._steps,
-            promised=tables[True],
-            unpromised=tables[False],
-            as_target=as_target,
-            unreviewed=UNREVIEWED,
-            threshold_rows=threshold_rows,
-        )
+        first = _first([own.sentence for own in self._account.findings])
+        return template("page.html").render(is_whole=is_whole, audit=self, findings=first)
 
 
 def _first(findings: Sequence[str]) -> list[str]:
@@ -284,50 +237,11 @@ def _first(findings: Sequence[str]) -> list[str]:
     return [*findings[:_FINDINGS_SHOWN], *[f"There are {more:,} more findings."] * (more > 0)]
 
 
-def _sentence(row: Row) -> str:
-    own = row.figures
-    seen = f"{own.rate} ({own.counts})" if row.line.rows else f"no {row.line.counted}"
-    where = "" if row.line.by == OVERALL else f" for {row.name!r}"
-    return f"Required: {own.measure} {own.target}{where}. Seen: {seen}. Result: {row.result}."
-
-
-def row_for(account: Account, line: Line) -> Row:
-    name = account.places.get(line.value, line.value) if line.by == LABEL else line.value
-    size = account.words.size_format.format(line.mean_size) + " or more" * (line.cut_share > 0)
-    is_near = line.status == SHOWN and line.is_short
-    result = "near enough" if is_near else _RESULTS[line.status]
-    name = account.named(name_of(line)) if line.by == COUNT else name
-    return Row(name, Figures.of(line), size, result, line)
-
-
-def rows_for(account: Account, lines: Sequence[Line], most: int) -> list[Row]:
-    """Those that fare worst."""
-    chosen = weakest(lines)[:most]
-    if lines and lines[0].by in (OVERALL, BAND, COUNT):  # These say most in their own order.
-        chosen = sorted(chosen, key=lines.index)
-    return [row_for(account, line) for line in chosen]
-
-
-def threshold_rows(table: "pd.DataFrame") -> tuple[list[str], list[list[str]], list[str]]:
-    """The header, the first rows, and notes, which include the columns that never change."""
-    notes = []
-    if "applies_to" in table:
-        notes.append(f"These thresholds apply to {table['applies_to'].iloc[0]}.")
-    if "then" in table:
-        notes.append(f"After the comparison, {table['then'].iloc[0]}.")
-    table = table.drop(columns=["applies_to", "then"], errors="ignore").reset_index()
+def _distinct(thresholds: pd.DataFrame) -> pd.DataFrame:
+    """Without the columns that never change, and without the labels if all are alike."""
+    table = thresholds.drop(columns=["applies_to", "then"], errors="ignore").reset_index()
     alike = table.assign(label="every label").drop_duplicates()
-    table = alike if len(alike) == len(table) // table["label"].nunique() else table
-    if len(table) > _THRESHOLDS_SHOWN:
-        notes.append(
-            f"These are {_THRESHOLDS_SHOWN} of {len(table):,}. The model's thresholds() has all, "
-            "as does audit --json."
-        )
-    cells = table[:_THRESHOLDS_SHOWN].to_numpy().tolist()
-    header = [name.replace("_", " ") for name in table.columns]
-    notes.append("They are rounded here, so take them from thresholds() for use.")
-    shown = [[_threshold(c) if isinstance(c, float) else str(c) for c in row] for row in cells]
-    return header, shown, notes
+    return alike if len(alike) == len(table) // table["label"].nunique() else table
 
 
 def _threshold(value: float) -> str:
@@ -339,7 +253,7 @@ def _threshold(value: float) -> str:
 
 @cache
 def template(name: str) -> "jinja2.Template":
-    """A page of this folder. Each extends `base.html`."""
+    """A page of this folder. Each extends `base.html`, and every text in it is escaped."""
     import jinja2  # Only a page needs it.
 
     loader = jinja2.PackageLoader(__package__, ".")
@@ -348,7 +262,20 @@ def template(name: str) -> "jinja2.Template":
     )
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters["css"] = lambda text: "".join(f"\\{ord(letter):06x}" for letter in text)
+    environment.filters.update(distinct=_distinct, threshold=_threshold)
+    environment.filters.update(as_target=as_target, weakest=weakest_figures)
     return environment.get_template(name)
+
+
+def written(page: Callable[[bool], str], path: str | os.PathLike[str] | None) -> str:
+    """`page` makes a whole document, or else the part that a notebook shows."""
+    if path is None:
+        return page(True)
+    require_writable(path)
+    text = page(True)
+    with replacing(path, "w", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+    return text
 
 
 def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
