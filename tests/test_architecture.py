@@ -42,7 +42,7 @@ LAYERS = [
 
 @functools.cache
 def nodes(folder):
-    paths = sorted(folder.rglob("*.py"))
+    paths = [folder] if folder.is_file() else sorted(folder.rglob("*.py"))
     assert paths
     return [(path, node) for path in paths for node in ast.walk(ast.parse(path.read_text()))]
 
@@ -131,7 +131,7 @@ def test_a_plugin_kind_has_its_protocol_hook_check_and_default(kind):
     assert kind.default in {name for _, name in registry().entries}
 
 
-@pytest.mark.parametrize("package", ["_reports", "_service", "plots", "_cli"])
+@pytest.mark.parametrize("package", ["_reports", "_service", "plots.py", "_cli"])
 def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_methods(package):
     for path, node in nodes(CORE / package):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "model":

@@ -28,8 +28,8 @@ from labelsure._estimators.risk.estimator import RiskController as RiskControlle
 from labelsure._estimators.selection.estimator import SelectiveClassifier as SelectiveClassifier
 from labelsure._estimators.triage.estimator import TriageClassifier as TriageClassifier
 from labelsure._estimators.verdicts.estimator import VerdictClassifier as VerdictClassifier
-from labelsure._policy.certify import certify as certify
 from labelsure._policy.policy import Policy as Policy
+from labelsure._policy.policy import certify as certify
 from labelsure._registry.components import make_component as make_component
 from labelsure._registry.discovery import PluginList as PluginList
 from labelsure._registry.discovery import list_plugins as list_plugins

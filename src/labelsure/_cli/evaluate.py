@@ -29,7 +29,7 @@ from labelsure._tables.shapes import Data, Floats, Ints
 from labelsure._training.learning import Learnt, learn, learn_classifier
 from labelsure._training.training import Training
 from labelsure.datasets import Dataset
-from labelsure.plots._curves import draw_sizes
+from labelsure.plots import draw_sizes
 
 _LEVELS = [0.05, 0.1, 0.2]
 _SEARCH_BUDGET = 10**7

@@ -12,7 +12,7 @@ from labelsure._reports.audit import audit as audited
 from labelsure._reports.report import as_json, of_files
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
-from labelsure.plots._curves import plot_tradeoff
+from labelsure.plots import plot_tradeoff
 
 NOT_PASSED = 3
 _FILES = "model", "data", "labels", "levels"
