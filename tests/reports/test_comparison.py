@@ -112,6 +112,16 @@ def test_a_requirement_that_fails_in_one_stratum_is_worse():
     assert "new policy fails the recall in stratum small of 90%" in found.reasons[0]
 
 
+def test_each_band_of_difficulty_is_a_requirement_with_one_row_from_each_group():
+    groups = np.arange(10_000) // 2
+    model = RiskController("precomputed", difficulty_bands=3, random_state=0)
+    held = Policy(model.fit(P[OLD], Y[OLD], groups=groups[OLD]))
+    table = compare(held, P[NEW], held, P[NEW], Y[NEW], groups=groups[NEW]).requirements
+    lines = [own for own in audit(held, P[NEW], Y[NEW], groups=groups[NEW]).lines if own.status]
+    assert len(table) == len(lines) > 3
+    assert all(f"{line.observed:.1%}" in own for line, own in zip(lines, table["new"], strict=True))
+
+
 def test_thin_labels_that_fail_together_are_worse():
     rng = np.random.default_rng(0)
     truth = rng.random((6300, 60)) < 0.01

@@ -76,8 +76,7 @@ class Comparison:
     requirements: pd.DataFrame
     labels: pd.DataFrame
     changed: pd.DataFrame
-    _facts: list[str]
-    _moved: dict[str, pd.DataFrame]  # The labels that lost, and those that gained.
+    _facts: tuple[str, ...]
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Write the comparison as one self-contained page, if given a path, and return its text."""
@@ -187,7 +186,7 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
         if len(own):
             facts.append(f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}.")
     facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
-    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, facts, moved)
+    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
 
 
 def require_alike(old: Policy, new: Policy) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from labelsure._estimators.rule import Rule
 from labelsure._estimators.wording import percents
+from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._reports.lines import (
     BAND,
     COUNT,
@@ -209,7 +210,7 @@ def cautions(rule: Rule, lines: Sequence[Line]) -> Iterator[Finding]:
     for line in lines:
         is_weak = line.high < line.target and line.observed < line.target - _NOTABLE_GAP
         is_free = line.chance is None and not (line.by == LABEL and line.value in promised)
-        is_foregone = (line.by, line.value, line.measure) == (COUNT, "0", "precision")
+        is_foregone = (line.by, line.value, line.measure) == (COUNT, "0", LABEL_MEASURES[1])
         if is_weak and is_free and line.is_telling and not is_foregone:
             weak[line.by, line.measure.removeprefix("own ")].append(line)
     for (by, measure), own in sorted(weak.items(), key=lambda pair: [*groups].index(pair[0][0])):
