@@ -24,6 +24,7 @@ from labelsure._estimators.calibrating import calibrate, read_bands, require_ren
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
 from labelsure._estimators.schema import Schema
+from labelsure._estimators.wording import with_shared_parameters
 from labelsure._inputs.numbers import read_level
 from labelsure._inputs.pairing import column_names, row_index
 from labelsure._inputs.rows import Rows
@@ -62,6 +63,10 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     schema_: Schema = attrs.field(init=False)
     label_space_: Component = attrs.field(init=False)
     band_edges_: tuple[int, Floats] = attrs.field(init=False)  # With the number that was asked for.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and with_shared_parameters(cls.__doc__)
 
     def fit(
         self,
@@ -138,10 +143,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             self.source_ = self.source_.averaged([model.source for _, model in folds])
         del training, learnt
         if uses_all or len(held):
-            rows, may_leak = (
-                rows if uses_all else rows.take(held),
-                has_pretrained_part(self.estimator),
-            )
+            rows = rows if uses_all else rows.take(held)
+            may_leak = has_pretrained_part(self.estimator)
             self._calibrate(_frozen(self), rows, folds=folds, may_leak=may_leak)
 
     def _usual_share(self, parts: Parts) -> float | str:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from labelsure._estimators.base import CalibratedEstimator, calibrated
+from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.thresholds import likelier_labels
 from labelsure._tables.shapes import Component, Data
 from labelsure._training.learning import Parts
@@ -25,6 +26,11 @@ class LabelEstimator(CalibratedEstimator):
     def _parts(self) -> Parts:
         measure = getattr(self, "measure", None)
         return Parts(self.estimator, self.recalibrator, measure, self.label_space)
+
+    def _best(self) -> BestLabelsets | None:
+        if not hasattr(self, "measure_"):
+            return None
+        return BestLabelsets.of(self.measure_, self.label_space_)
 
     def _require_choice(self, parameter: str, *choices: str | None) -> None:
         if (value := getattr(self, parameter)) not in choices:

@@ -15,6 +15,7 @@ from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._inputs.labels import read_answers
 from labelsure._inputs.rows import Rows
+from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
@@ -22,6 +23,7 @@ Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's
 Answer: TypeAlias = Any  # Each rule has its own: a table of cells, regions or a selection.
 
 USUAL_LEVEL = 0.1
+RECALL, PRECISION = LABEL_MEASURES
 
 
 class Ratio(NamedTuple):
@@ -71,6 +73,10 @@ class Handling(NamedTuple):
     shown: Cells
     reviewed: Bools
 
+    @classmethod
+    def of(cls, answer: Cells) -> "Handling":
+        return cls(as_sparse(answer > 0), as_sparse(answer < 0), np.zeros(answer.shape[0], bool))
+
     @property
     def work(self) -> Floats:
         """The share of each row's cells that a person sees."""
@@ -84,6 +90,12 @@ class Handling(NamedTuple):
     def added(self, rows: Rows) -> Cells:
         """Sparse: the cells that are applied, and known to be false."""
         return without(self.applied, rows.unknown) > as_sparse(rows.Y)
+
+    def label_losses(self, measure: str, rows: Rows) -> Cells:
+        """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
+        if measure == RECALL:
+            return as_sparse(rows.Y).astype(np.float64) + self.lost(rows)
+        return as_sparse(without(self.applied, rows.unknown)).astype(np.float64) + self.added(rows)
 
 
 class Sizes(NamedTuple):
@@ -118,6 +130,7 @@ class Rule(ABC):
     # Online control may leave the range of levels: "safe" is the answer at 0, and "bold" at 1.
     extreme: str | None = attrs.field(default=None, kw_only=True)
 
+    is_nested = False  # Whether a stricter level never raises a loss, so the safest keeps each.
     is_searched = False  # Whether sizes take a search, which may be long.
     adds_up_groups = False  # Or else one random row stands for each.
     has_own_level = False  # So that it answers at no other.
@@ -126,11 +139,6 @@ class Rule(ABC):
     def settings(self) -> dict[str, object]:
         """The parameters on which `calibrate` depends."""
         return {}
-
-    @property
-    def is_nested(self) -> bool:
-        """Whether a stricter level never raises a loss, so that the safest answer keeps each."""
-        return False
 
     @property
     def required(self) -> object:
@@ -180,8 +188,7 @@ class Rule(ABC):
 
     def handling(self, answer: Answer) -> Handling | None:
         """None if its answers are not made of single labels."""
-        reviewed = np.zeros(answer.shape[0], dtype=bool)
-        return Handling(as_sparse(answer > 0), as_sparse(answer < 0), reviewed)
+        return Handling.of(answer)
 
     def wording(self) -> Wording:
         return Wording(f"On average, coverage is at least {share_kept(self.level)}.")
@@ -223,11 +230,6 @@ def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
         return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
 
     return np.asarray(in_blocks(of_block, proba, Y, unknown))
-
-
-def label_losses(counted: Cells, lost: Cells) -> Cells:
-    """Sparse: 1 + the loss, in each cell that counts toward its label's figure."""
-    return as_sparse(counted).astype(np.float64) + as_sparse(lost)
 
 
 def losses_by_label(rows: Rows, losses: Floats) -> Cells:

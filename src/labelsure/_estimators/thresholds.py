@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import attrs
 import numpy as np
@@ -32,6 +32,8 @@ class Line(NamedTuple):
 class ThresholdRule(Rule):
     """Each stratum's limits are worked out once. A figure passes if it is at most its limit."""
 
+    safest = cast(np.ufunc, np.maximum)  # It picks the safer of two limits.
+
     @abstractmethod
     def line(self, calibrator: Summary) -> Line: ...
 
@@ -52,11 +54,6 @@ class ThresholdRule(Rule):
     def runs(self, calibrator: Summary) -> list[Floats]:
         """The calibration figures that meet each of its limits."""
         return list(calibrator.runs)
-
-    @property
-    def safest(self) -> np.ufunc:
-        """It picks the safer of two limits."""
-        return np.maximum
 
     @cached_property
     def _lines(self) -> dict[Summary, Line]:

@@ -1,9 +1,36 @@
-"""How a kind of answer describes itself."""
+"""How a kind of answer describes itself, and its estimator its parameters."""
+
+import inspect
+import re
 
 import attrs
 import numpy as np
 
 from labelsure._tables.shapes import Levels
+
+_SHARED_PARAMETERS = """
+estimator : classifier, str or None, default=None
+    As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+calibration_size : "auto", float or "out-of-fold", default="auto"
+    The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
+    learns, and else a share that suits what does. With 0, call `calibrate`.
+    With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
+random_state : int, Generator or None, default=None
+    Seeds the split and an unseeded classifier.
+recalibrator : str or classifier, default=None
+    A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
+    built in. With one, `fit` learns from its rows, so they must not calibrate too.
+missing_labels : {"refuse", "ignore"}, default="refuse"
+    With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+label_space : LabelSpace, default=None
+    A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
+difficulty_bands : int, optional
+    Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
+    edges are learnt from the rows of `fit`, so those must not calibrate too.
+cross_strata : bool, default=True
+    With False, keep the level within each value of each column of `strata`, and not within
+    each combination of them.
+"""
 
 
 @attrs.frozen
@@ -47,3 +74,10 @@ def share_kept(significance: Levels) -> str:
 
 def sureness(confidence: float | None) -> str:
     return f"With {percents(confidence)} confidence" if confidence else "On average"
+
+
+def with_shared_parameters(docstring: str) -> str:
+    """Each `$name` becomes the entry of that parameter."""
+    entries = {own.split()[0]: own for own in re.findall(r"\w.*\n(?: .*\n)+", _SHARED_PARAMETERS)}
+    text = inspect.cleandoc(docstring)
+    return re.sub(r"\$(\w+)\s", lambda found: entries.get(found[1], found[0]), text)

@@ -16,7 +16,7 @@ from scipy.special import expit, rel_entr
 from labelsure._calibration.curves import Curve, anchored_shares, binomial, passing
 from labelsure._calibration.leaks import Bits, Seen
 from labelsure._calibration.mix import Spread
-from labelsure._estimators.risk.grid import TestedCurve
+from labelsure._estimators.risk.calibrators import TestedCurve
 from labelsure._estimators.schema import ARRAY, FRAME, OTHER
 from labelsure._estimators.selection.errors import SelectionErrors
 from labelsure._inputs.pairing import probability_columns

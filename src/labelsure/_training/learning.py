@@ -13,7 +13,6 @@ from labelsure._inputs.rows import with_known_labels
 from labelsure._registry.components import make_component, option_of
 from labelsure._runtime.progress import report
 from labelsure._runtime.warning import warn
-from labelsure._search.space import Space
 from labelsure._tables.shapes import Component
 from labelsure._training.training import (
     Folds,
@@ -77,7 +76,7 @@ def learn(parts: Parts, training: Training, first: Learnt | None = None) -> Lear
         training.usable_by("measure", measure := training.component("measure", parts.measure))
     if measure is not None or parts.label_space is not None:
         space = fit_label_space(parts.label_space, training)
-    if measure is None and space and not (training.ancestry or Space(space).is_powerset):
+    if measure is None and space and not training.may_cut(space):
         raise ValueError(
             "This model decides each label by itself, so the only label_space that it can keep to "
             "is a hierarchy. For other rules, use ConformalClassifier, or SelectiveClassifier with "

@@ -48,8 +48,7 @@ class Training(Rows):
 
     @classmethod
     def of(cls, rows: Rows, seed: int) -> "Training":
-        fields = attrs.fields(Rows)
-        return cls(*(getattr(rows, field.name) for field in fields), seed=seed)
+        return cls(*attrs.astuple(rows, recurse=False), seed=seed)
 
     def usable_by(self, kind: Kind, component: Component) -> Ints:
         """The rows that it can learn from: partly known ones only if it offers to."""
@@ -67,6 +66,10 @@ class Training(Rows):
 
     def component(self, kind: Kind, spec: object) -> Component:
         return seeded(kind, make_component(kind, spec), self.seed)
+
+    def may_cut(self, label_space: Component) -> bool:
+        """Whether cuts on single labels keep to this fitted space."""
+        return bool(self.ancestry or Space(label_space).is_powerset)
 
     def can_split(self) -> bool:
         return bool(self.group_numbers.max() > 0)

@@ -53,10 +53,7 @@ class RakelClassifier(RegionEstimator):
         Split the labels into subsets that do not overlap.
     label_space : str or LabelSpace
         The candidates, for a joint aggregator.
-    calibration_size : "auto", float or "out-of-fold", default="auto"
-        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-        learns, and else a share that suits what does. With 0, call `calibrate`.
-        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
+    $calibration_size
     calibrate_on_training : bool, default=False
         Algorithm 1 as printed, for a voting aggregator: nothing is held out, and members calibrate
         on their training rows, smoothed. Their p-values are then not valid, and `fit` warns.

@@ -7,6 +7,7 @@ import numpy as np
 
 from labelsure._calibration.splits import AUTO
 from labelsure._estimators.base import CalibratedEstimator, calibrated, require_fitted
+from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.regions.rule import RegionAnswers
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
@@ -162,10 +163,7 @@ class ConformalClassifier(RegionEstimator):
         which may improve between releases.
     label_space : str or LabelSpace
         A plugin name or an object.
-    calibration_size : "auto", float or "out-of-fold", default="auto"
-        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-        learns, and else a share that suits what does. With 0, call `calibrate`.
-        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
+    $calibration_size
     cv : int, splitter or None, default=5
         The measure learns from out-of-fold probabilities over this many folds, or those of a
         splitter; None for in-sample ones. A frozen or precomputed classifier needs none.
@@ -180,12 +178,7 @@ class ConformalClassifier(RegionEstimator):
     missing_labels : {"refuse", "ignore"}, default="refuse"
         With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
         with the known ones.
-    difficulty_bands : int, optional
-        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
-        edges are learnt from the rows of `fit`, so those must not calibrate too.
-    cross_strata : bool, default=True
-        With False, keep the level within each value of each column of `strata`, and not within
-        each combination of them.
+    $difficulty_bands $cross_strata
 
     Attributes
     ----------
@@ -227,10 +220,7 @@ class ConformalClassifier(RegionEstimator):
 
     measure_: Component = attrs.field(init=False)
 
-    @property
-    def classifier_(self) -> Component:
-        """The fitted classifier, or None for precomputed probabilities."""
-        return self.source_.classifier
+    classifier_ = LabelEstimator.classifier_
 
     def _parts(self) -> Parts:
         cv, measure = read_cv(self.cv), make_component("measure", self.measure)

@@ -40,11 +40,7 @@ class RegionAnswers(Rule):
     best: int | None = None
     limit: int | None = None
 
-    is_searched = True
-
-    @property
-    def is_nested(self) -> bool:
-        return True
+    is_nested = is_searched = True
 
     def calibrate(self, evidence: Batch, rows: Rows, float32: bool) -> Calibration:
         scores, inside = self.least_scores(evidence, rows)

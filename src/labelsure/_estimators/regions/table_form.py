@@ -80,20 +80,15 @@ def _page_text(
     for top in range(0, len(row_of_line), _LINES_AT_ONCE):
         rows = row_of_line[top : top + _LINES_AT_ONCE]
         filled = np.flatnonzero(page.counts[rows])
-        ranks, own = (
-            top + 1 + filled - firsts[rows[filled]],
-            slice(done, done := done + len(filled)),
-        )
+        ranks = top + 1 + filled - firsts[rows[filled]]
+        own = slice(done, done := done + len(filled))
         parts = np.empty((len(rows), 4), dtype=object)
         parts[:, 0], parts[page.counts[rows] == 0, 1:] = starts[rows], [",", ",", "\r\n"]
         words = pack(page.labelsets[own])
-        codes = (
-            words[:, 0]
-            if words.shape[1] == 1
-            else np.unique(words, axis=0, return_inverse=True)[1].ravel()
-        )
+        if words.shape[1] > 1:
+            words = np.unique(words, axis=0, return_inverse=True)[1]
         parts[filled, 1] = _formatted(ranks, ranks, "{},".format)
-        parts[filled, 2] = _formatted(codes, page.labelsets[own], braced)
+        parts[filled, 2] = _formatted(words.ravel(), page.labelsets[own], braced)
         parts[filled, 3] = _formatted(page.p_values[own], page.p_values[own], "{!r}\r\n".format)
         yield "".join(parts.ravel().tolist())
 

@@ -18,38 +18,20 @@ class RiskController(LabelEstimator):
 
     Parameters
     ----------
-    estimator : classifier, str or None, default=None
-        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    $estimator
     risk : str, Loss or function, default="recall"
         The loss. Built in: "recall", "precision", "f1", "detection", "weighted-recall" and
         "false-positives". For a share such as recall, the loss is 1 minus it.
     confidence : float, optional
         The probability, over calibration sets, that the level is kept. Without it, a monotone loss
         is kept on average, and any other with a confidence of 0.9.
-    calibration_size : "auto", float or "out-of-fold", default="auto"
-        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-        learns, and else a share that suits what does. With 0, call `calibrate`.
-        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
-    random_state : int, Generator or None, default=None
-        Seeds the split and an unseeded classifier.
+    $calibration_size $random_state
     guarantee : {"expected", "pac"} or None, default=None
         "expected" keeps the level on average over calibration sets, and needs a monotone loss.
         "pac" keeps it with the `confidence`. None follows from the loss and `confidence`.
     per_label : bool, default=False
         Control each label's own recall or precision, with a threshold for each.
-    recalibrator : str or classifier, default=None
-        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
-        built in. With one, `fit` learns from its rows, so they must not calibrate too.
-    missing_labels : {"refuse", "ignore"}, default="refuse"
-        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
-    label_space : LabelSpace, default=None
-        A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
-    difficulty_bands : int, optional
-        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
-        edges are learnt from the rows of `fit`, so those must not calibrate too.
-    cross_strata : bool, default=True
-        With False, keep the level within each value of each column of `strata`, and not within
-        each combination of them.
+    $recalibrator $missing_labels $label_space $difficulty_bands $cross_strata
 
     Attributes
     ----------

@@ -17,10 +17,14 @@ from labelsure._calibration.shortage import SHORTAGES_SHOWN, Shortage
 from labelsure._calibration.strata import Assignment, Summary, among
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.risk.grid import LabelPrecisions, TestedCurve
+from labelsure._estimators.risk.calibrators import (
+    LabelPrecisions,
+    LabelRecalls,
+    MonotoneCurve,
+    TestedCurve,
+)
 from labelsure._estimators.risk.losses import RowLoss
-from labelsure._estimators.risk.monotone import LabelRecalls, MonotoneCurve
-from labelsure._estimators.rule import Answer, Promise
+from labelsure._estimators.rule import PRECISION, RECALL, Handling, Promise
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
 from labelsure._estimators.wording import Wording, share_kept, sureness, tag_tally
@@ -29,13 +33,11 @@ from labelsure._inputs.numbers import read_level, read_levels
 from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._runtime.graph import Graph
-from labelsure._tables.cells import as_sparse, values_at, without
 from labelsure._tables.shapes import Bools, Cells, Component, Floats, Ints
 
-_RECALL, _PRECISION = LABEL_MEASURES
 _ON_ONE_LABEL: dict[str, list[list[float]]] = {
-    _RECALL: [[np.nan, 1], [np.nan, 0]],
-    _PRECISION: [[np.nan, np.nan], [1, 0]],
+    RECALL: [[np.nan, 1], [np.nan, 0]],
+    PRECISION: [[np.nan, np.nan], [1, 0]],
 }
 _USUAL_CONFIDENCE = 0.9
 _TALLY = tag_tally("found")
@@ -106,11 +108,11 @@ class RowRisk(ControlledLabels):
         return str(getattr(self.loss.component, "measure", "score (1 - loss)"))
 
     @property
-    def is_nested(self) -> bool:
+    def is_nested(self) -> bool:  # type: ignore[override]
         return self.loss.is_monotone
 
     @property
-    def safest(self) -> np.ufunc:
+    def safest(self) -> np.ufunc:  # type: ignore[override]
         return np.minimum if self.is_nested and self.loss.rises else np.maximum
 
     @property
@@ -174,7 +176,7 @@ class RowRisk(ControlledLabels):
             calibration_rows=lambda curve: share * curve.n_rows,
             confidence=self.confidence,
             is_binary=self.loss.is_binary,
-            by_label=lambda: (f"own {own}", _label_losses(own, answer, rows)),
+            by_label=lambda: (f"own {own}", Handling.of(answer).label_losses(own, rows)),
         )
         return [promise]
 
@@ -199,13 +201,13 @@ class LabelRisks(ControlledLabels):
             if np.array_equal(self.loss.on_one_label(), table, equal_nan=True):
                 return name
         raise ValueError(
-            f"per_label=True controls each label's own {_RECALL} or {_PRECISION}. {self.loss} is "
+            f"per_label=True controls each label's own {RECALL} or {PRECISION}. {self.loss} is "
             "neither on a single label. Use one of those two, or per_label=False."
         )
 
     @property
-    def is_nested(self) -> bool:
-        return self.measure == _RECALL
+    def is_nested(self) -> bool:  # type: ignore[override]
+        return self.measure == RECALL
 
     @property
     def settings(self) -> dict[str, object]:
@@ -247,7 +249,7 @@ class LabelRisks(ControlledLabels):
 
     def promises(self, answer: Cells, rows: Rows) -> Iterator[Promise]:
         levels = read_levels(self.level, self.label_names)
-        cells = _label_losses(self.measure, answer, rows).tocsc()
+        cells = Handling.of(answer).label_losses(self.measure, rows).tocsc()
 
         def promise(label: int) -> Promise:
             span, losses = slice(*cells.indptr[label : label + 2]), np.full(rows.n_rows, np.nan)
@@ -272,13 +274,3 @@ class LabelRisks(ControlledLabels):
             f"that {meaning}: its {self.measure}."
         )
         return Wording(statement, self.measure, meaning="", tally=_TALLY)
-
-
-def _label_losses(measure: str, answer: Answer, rows: Rows) -> Answer:
-    """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
-    counted, other = rows.Y, answer
-    if measure == _PRECISION:
-        counted, other = without(answer > 0, rows.unknown), rows.Y
-    cells = as_sparse(counted).astype(np.float64)
-    cells.data = 2.0 - values_at(other, cells)
-    return cells

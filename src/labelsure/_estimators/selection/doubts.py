@@ -11,7 +11,7 @@ from labelsure._search.scorer import Scorer
 from labelsure._search.searcher import Searcher
 from labelsure._search.space import Space
 from labelsure._tables.cells import packed, row_blocks
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._tables.shapes import Cells, Component, Floats, Ints
 
 # A row's search must be cut alike in calibration and in service, so these can never change.
 _BUDGET = 10**6
@@ -59,6 +59,10 @@ class BestLabelsets:
     scorer: Scorer
     space: Space
 
+    @classmethod
+    def of(cls, measure: Component, label_space: Component) -> "BestLabelsets":
+        return cls(Scorer(measure), Space(label_space))
+
     def searcher(self, evidence: Evidence) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, _BUDGET, None)
 
@@ -84,10 +88,8 @@ class BestLabelsets:
                 rival = np.where(is_near, scores[:, -1:], scores).min(axis=1)
                 with np.errstate(invalid="ignore"):
                     found = np.maximum(scores[:, 0] - rival, np.finfo(float).min / 2)
-            best[rows], doubts[rows] = (
-                labelsets[:, 0],
-                np.where(proved & (found == found), found, np.inf),
-            )
+            best[rows] = labelsets[:, 0]
+            doubts[rows] = np.where(proved & (found == found), found, np.inf)
             if proba is not None:  # The label-sets that were not listed go by the given scores.
                 rest = np.maximum(1 - (chances := np.exp(-scores)).sum(axis=1, keepdims=True), 0)
                 proba[rows] = np.einsum("nk,nkd->nd", chances, labelsets) + rest * own.proba

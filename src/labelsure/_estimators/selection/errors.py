@@ -75,9 +75,8 @@ class SelectionErrors:
         n_wrong = self.wrong[n_below := int(np.searchsorted(self.doubts, threshold, "right"))]
         if not n_below:
             return -np.inf, 1.0, np.nan
-        bound = (
-            betaincinv(n_wrong + 1, n_below - n_wrong, 1 - error_rate) if n_wrong < n_below else 1
-        )
+        n_right = n_below - n_wrong
+        bound = betaincinv(n_wrong + 1, n_right, 1 - error_rate) if n_right else 1
         return threshold, 1 - n_below / self.n_rows, float(bound)
 
     def select_from_batch(self, doubts: Floats, significance: float) -> Bools:
@@ -94,23 +93,17 @@ class SelectionErrors:
         ends = np.flatnonzero(np.diff(self.doubts[:n_rows], append=np.inf) > 0) + 1
         if confidence is None and ((1 + self.wrong[ends]) / ends <= significance).any():
             return None
-        needed = (
-            rows_for_confidence(significance, 1 - confidence)
-            if confidence
-            else int(1 / significance)
-        )
-        shortage = Shortage(
-            f"no row can be selected at significance={significance}", n_rows, needed
-        )
+        needed = int(1 / significance)
+        if confidence:
+            needed = rows_for_confidence(significance, 1 - confidence)
+        outcome = f"no row can be selected at significance={significance}"
+        shortage = Shortage(outcome, n_rows, needed)
         if n_rows < needed:
             return shortage
         ends = ends[ends >= min(n_rows, max(needed, _FEWEST_ROWS_TO_QUOTE))]
         best = ends[np.argmin((self.wrong[ends] + 1) / ends)]
-        cure = (
-            "calibrate on more rows"
-            if self.wrong[best] < significance * best
-            else "raise tolerance"
-        )
+        is_near = self.wrong[best] < significance * best
+        cure = "calibrate on more rows" if is_near else "raise tolerance"
         return shortage._replace(
             otherwise=f"even among the surest {best} of {self.n_rows} calibration rows, "
             f"{self.wrong[best]} are wrong. Raise significance, {cure}, or use a recalibrator or a "

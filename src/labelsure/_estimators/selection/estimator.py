@@ -18,8 +18,6 @@ from labelsure._estimators.selection.rule import BatchSelections, Selection, Sel
 from labelsure._estimators.thresholds import likelier_labels
 from labelsure._inputs.numbers import read_level, read_tolerance
 from labelsure._runtime.stored import stored
-from labelsure._search.scorer import Scorer
-from labelsure._search.space import Space
 from labelsure._tables.shapes import Bools, Component, Data, Seed
 from labelsure._training.learning import Learnt
 from labelsure._training.training import Training
@@ -38,8 +36,7 @@ class SelectiveClassifier(LabelEstimator):
 
     Parameters
     ----------
-    estimator : classifier, str or None, default=None
-        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    $estimator
     tolerance : int, default=0
         The wrong labels that a row may have and still count as right.
     confidence : float or None, default=0.9
@@ -48,17 +45,7 @@ class SelectiveClassifier(LabelEstimator):
         discovery rate. That selects more, but a row's fate then depends on the rest of its batch.
     empty_only : bool, default=False
         Select only rows with no predicted label, and so clear them as having none.
-    calibration_size : "auto", float or "out-of-fold", default="auto"
-        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-        learns, and else a share that suits what does. With 0, call `calibrate`.
-        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
-    random_state : int, Generator or None, default=None
-        Seeds the split and an unseeded classifier.
-    recalibrator : str or classifier, default=None
-        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
-        built in. With one, `fit` learns from its rows, so they must not calibrate too.
-    missing_labels : {"refuse", "ignore"}, default="refuse"
-        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+    $calibration_size $random_state $recalibrator $missing_labels
     measure : str, NonconformityMeasure or function, default=None
         With one, such as "likelihood", `predict` is its best label-set, and so heeds how labels
         depend on each other. It learns from the rows of `fit`, so they must not calibrate too.
@@ -153,17 +140,14 @@ class SelectiveClassifier(LabelEstimator):
     def _rule(self) -> Selections:
         tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
-        best = None
-        if hasattr(self, "measure_"):
-            best = BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
         rule = Selections if confidence else BatchSelections
-        return rule(self.label_names_, tolerance, confidence, bool(self.empty_only), best)
+        return rule(self.label_names_, tolerance, confidence, bool(self.empty_only), self._best())
 
     def _learn(self, training: Training) -> Learnt:
         learnt = super()._learn(training)
         if learnt.measure is not None:  # A search that is too large is refused before calibration.
             first = learnt.source.evidence(training.take(np.arange(1)).X)
-            BestLabelsets(Scorer(learnt.measure), Space(learnt.label_space)).searcher(first)
+            BestLabelsets.of(learnt.measure, learnt.label_space).searcher(first)
         return learnt
 
 

@@ -42,6 +42,8 @@ SELECTION_WORDS = Wording(
     unit="reviews",
     size_title="sent to review",
     size_format="{:.0%}",
+    tally="Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
+    "wrong or missing label.",
     cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
 )
 
@@ -130,9 +132,8 @@ class Selections(ThresholdRule):
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
         op, (labels, doubts) = graph.op, self.judged_nodes(graph, proba)
         doubts = op("Where", blank, np.inf, doubts) if blank else doubts
-        graph.output(
-            "selected", op("LessOrEqual", doubts, op("Reshape", *limits, [-1])), bool, ["n"]
-        )
+        selected = op("LessOrEqual", doubts, op("Reshape", *limits, [-1]))
+        graph.output("selected", selected, bool, ["n"])
         graph.output("doubt", op("Min", doubts, MOST_DOUBT), float, ["n"])
         return labels
 
@@ -178,12 +179,10 @@ class Selections(ThresholdRule):
         )
 
     def _words(self, statement: str) -> Wording:
-        return attrs.evolve(
-            SELECTION_WORDS,
-            statement=f"{statement} The other rows go to a person.",
-            tally=accepted_tally(self.tolerance),
-            budget=self.review,
-        )
+        beyond = f" {{n_lost:,.0f}} had more than the {self.tolerance} that the promise allows."
+        statement, tally = f"{statement} The other rows go to a person.", SELECTION_WORDS.tally
+        tally += beyond * (self.tolerance > 0)
+        return attrs.evolve(SELECTION_WORDS, statement=statement, tally=tally, budget=self.review)
 
     def _right_rows(self, link: str) -> str:
         rows = "cleared as having no label" if self.empty_only else "accepted without review"
@@ -208,9 +207,8 @@ class BatchSelections(Selections):
             warn_of_shortages(shortages)
         sizes, counts = np.bincount(assignment.index), np.bincount(assignment.index, selected)
         # The average counts a batch with nothing selected as free of errors.
-        if (
-            (level * sizes < _ERRORS_IN_A_LARGE_BATCH) | ((counts > 0) & (level * counts < 1))
-        ).any():
+        is_small = level * sizes < _ERRORS_IN_A_LARGE_BATCH
+        if (is_small | ((counts > 0) & (level * counts < 1))).any():
             warn(
                 "With confidence=None, the level holds on average over batches. This batch, or a "
                 "stratum in it, is small or has few rows selected. Over many like it, the share of "
@@ -239,12 +237,6 @@ class BatchSelections(Selections):
 
 def few_enough(errors: str, tolerance: int) -> str:
     return f"at most {tolerance} {errors}" + "s" * (tolerance > 1) if tolerance else f"no {errors}"
-
-
-def accepted_tally(tolerance: int) -> str:
-    start = "Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
-    beyond = f" {{n_lost:,.0f}} had more than the {tolerance} that the promise allows."
-    return f"{start}wrong or missing label." + beyond * (tolerance > 0)
 
 
 def _finite(doubts: Floats) -> Floats:

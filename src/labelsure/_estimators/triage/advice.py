@@ -10,7 +10,7 @@ import pandas as pd
 from labelsure._calibration.curves import rows_for_confidence
 from labelsure._calibration.strata import Strata
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.triage.path import LOWER, ROWS
+from labelsure._estimators.triage.path import LOWER
 from labelsure._estimators.triage.plan import Certificate, Plan
 from labelsure._estimators.triage.requirements import PRECISION, Requirement
 from labelsure._estimators.wording import percents
@@ -27,9 +27,7 @@ def n_labelled(plan: Plan, calibration: Strata) -> int:
     return plan.n_training + (calibration.n_given or 0)
 
 
-def foreseen(
-    plan: Plan, calibration: Strata, n_labels: int, scale: float, unseen_errors: int = 0
-) -> float:
+def foreseen(plan: Plan, calibration: Strata, scale: float, unseen_errors: int = 0) -> float:
     """The share to review with `scale` times the rows, if the scores stay as good as they are."""
 
     def of(own: Certificate) -> float:
@@ -39,41 +37,36 @@ def foreseen(
         work = plan.foreseen(outlooks, min(scale, 1e9))[0]
         if work < np.inf and {path.way for path in plan.paths} == {LOWER}:
             return 0  # Its tags are applied, and not reviewed.
-        return float(min(work / (1 if plan.paths[0].way == ROWS else n_labels), 1))
+        return float(min(work / plan.width, 1))
 
     return _mean(calibration, list(map(of, calibration.calibrators.values())))
 
 
-def forecast(plan: Plan, calibration: Strata, n_labels: int, rows: list[int]) -> pd.DataFrame:
+def forecast(plan: Plan, calibration: Strata, rows: list[int]) -> pd.DataFrame:
     now = n_labelled(plan, calibration)
     rows = rows or [now * factor for factor in (1, 2, 4, 10)]
-    *review, floor = (foreseen(plan, calibration, n_labels, n / now) for n in [*rows, np.inf])
+    *review, floor = (foreseen(plan, calibration, n / now) for n in [*rows, np.inf])
     table = pd.DataFrame({"rows": rows, "review": review, "floor": floor})
     table.attrs["note"] = "This is an estimate, with no guarantee."
     return table
 
 
 def _mean(calibration: Strata, values: list[float]) -> float:
-    return float(
-        np.average(values, weights=[own.n_rows for own in calibration.calibrators.values()])
-    )
+    weights = [own.n_rows for own in calibration.calibrators.values()]
+    return float(np.average(values, weights=weights))
 
 
 def _binding(plan: Plan, own: Certificate) -> list[Requirement]:
     """For each path that stops short of its end, the requirement that stops it. Idle ones first."""
     found = []
-    for path, outlook, end in sorted(
-        zip(plan.paths, own.outlooks, own.ends, strict=True), key=lambda t: t[2] >= 0
-    ):
+    each = zip(plan.paths, own.outlooks, own.ends, strict=True)
+    for path, outlook, end in sorted(each, key=lambda t: t[2] >= 0):
         if end + 1 < len(path.steps):
             logs = path.log_p_values(outlook, 1)[0]
             step = end + 1 if end >= 0 else logs.max(axis=0).argmin()
             is_hopeless = logs.min(axis=1) > math.log(plan.brief.error_rate)  # Even by itself.
-            found.append(
-                path.requirements[
-                    (logs.min(axis=1) if is_hopeless.any() else logs[:, step]).argmax()
-                ]
-            )
+            worst = (logs.min(axis=1) if is_hopeless.any() else logs[:, step]).argmax()
+            found.append(path.requirements[worst])
     return found
 
 
@@ -82,7 +75,7 @@ def _largest(calibration: Strata) -> Certificate:
     return largest
 
 
-def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
+def summary(plan: Plan, calibration: Strata) -> list[str]:
     """The lines that follow a policy's promise."""
     each, brief = calibration.calibrators.values(), plan.brief
     share = _mean(calibration, [own.reviewed for own in each])
@@ -90,11 +83,10 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
     def cost(share: float) -> str:
         if brief.unit == "rows":
             return f"{share:.1%} of the rows"
-        return f"{share * n_labels:.2f} tags per row"
+        return f"{share * plan.n_labels:.2f} tags per row"
 
-    (n_wrong, n_applied), (n_lost, n_true) = np.sum(
-        [own.expected for own in each], axis=0, dtype=int
-    ).tolist()
+    counts = np.sum([own.expected for own in each], axis=0, dtype=int)
+    (n_wrong, n_applied), (n_lost, n_true) = counts.tolist()
     lines = [
         f"Expect to review {cost(share) if share else 'nothing'}.",
         f"On the {calibration.n_used:,} rows that certified it, {n_wrong:,} of the {n_applied:,} "
@@ -122,9 +114,7 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
         )
     if share and not brief.is_budget:
         n_rows = 4 * n_labelled(plan, calibration)
-        later, floor = (
-            min(share, foreseen(plan, calibration, n_labels, own)) for own in (4, np.inf)
-        )
+        later, floor = (min(share, foreseen(plan, calibration, own)) for own in (4, np.inf))
         lines.append(
             f"As an estimate, {n_rows:,} labelled rows would need a review of {cost(later)}, and "
             f"no number of rows less than {cost(floor)}."
@@ -139,7 +129,7 @@ def summary(plan: Plan, calibration: Strata, n_labels: int) -> list[str]:
     return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
 
 
-def require_result(plan: Plan, calibration: Strata, n_labels: int) -> None:
+def require_result(plan: Plan, calibration: Strata) -> None:
     """A rule that saves no work, or needs more review than is allowed, is refused."""
     each, brief, own = calibration.calibrators.values(), plan.brief, _largest(calibration)
     share = _mean(calibration, [own.most_reviewed for own in each])
@@ -153,42 +143,31 @@ def require_result(plan: Plan, calibration: Strata, n_labels: int) -> None:
         )
     binding = _binding(plan, own) or list(brief.requirements)
     start = f"The {binding[0].title} of {percents(binding[0].target)} "
-    if is_idle := share > _NO_SAVING:
+    cures = []
+    if share > _NO_SAVING:
         start += "cannot be shown on these rows, unless a person checks everything."
     else:
         start += (
             f"binds: the requirements need a review of {share:.1%} of the {brief.unit}, and "
             f"review={ceiling:g} allows less."
         )
-    cures = (
-        []
-        if is_idle
-        else [f"review={math.ceil(100 * share) / 100:g}" if ceiling else "some review"]
-    )
-    cures += _more_rows(plan, calibration, n_labels, binding[0])
-    cures += _lower_targets(plan, calibration, n_labels, binding)
-    ending = (
-        f"What would likely do: {'; or '.join(cures)}."
-        if cures
-        else "Label many more rows, or use a better model."
-    )
+        cures.append(f"review={math.ceil(100 * share) / 100:g}" if ceiling else "some review")
+    cures += _more_rows(plan, calibration, binding[0])
+    cures += _lower_targets(plan, calibration, binding)
+    ending = f"What would likely do: {'; or '.join(cures)}."
+    ending = ending if cures else "Label many more rows, or use a better model."
     raise GuaranteeError(f"{start} {_positives(plan, own, binding[0])}{ending}")
 
 
-def _would_do(
-    plan: Plan, calibration: Strata, n_labels: int, scale: float, unseen_errors: int = 1
-) -> bool:
+def _would_do(plan: Plan, calibration: Strata, scale: float, unseen_errors: int = 1) -> bool:
     """A run without errors may be luck, so more are supposed."""
     most = _WORTH_ADVISING if plan.brief.review is None else plan.brief.review
-    return foreseen(plan, calibration, n_labels, _CAUTION * scale, unseen_errors) <= most
+    return foreseen(plan, calibration, _CAUTION * scale, unseen_errors) <= most
 
 
 def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
-    [(number, line)] = [
-        (i, path.requirements.index(binding))
-        for i, path in enumerate(plan.paths)
-        if binding in path.requirements
-    ][:1]
+    number = next(i for i, path in enumerate(plan.paths) if binding in path.requirements)
+    line = plan.paths[number].requirements.index(binding)
     n_events = int(own.outlooks[number].moments[0, line, 1, -1])
     needed = rows_for_confidence(binding.level, plan.brief.error_rate)
     if n_events >= needed * (1 if binding.label is None else 10):
@@ -199,9 +178,9 @@ def _positives(plan: Plan, own: Certificate, binding: Requirement) -> str:
     )
 
 
-def _more_rows(plan: Plan, calibration: Strata, n_labels: int, binding: Requirement) -> list[str]:
+def _more_rows(plan: Plan, calibration: Strata, binding: Requirement) -> list[str]:
     for (unseen_errors, about), scale in product([(1, "about"), (0, "over")], _SCALES):
-        if not _would_do(plan, calibration, n_labels, scale, unseen_errors):
+        if not _would_do(plan, calibration, scale, unseen_errors):
             continue
         now = n_labelled(plan, calibration)
         more = "" if binding.label is None else f", or {scale:.1f} times as many positives"
@@ -212,9 +191,7 @@ def _more_rows(plan: Plan, calibration: Strata, n_labels: int, binding: Requirem
     return []
 
 
-def _lower_targets(
-    plan: Plan, calibration: Strata, n_labels: int, binding: list[Requirement]
-) -> list[str]:
+def _lower_targets(plan: Plan, calibration: Strata, binding: list[Requirement]) -> list[str]:
     """The first requirement alone, or else all of them."""
     for chosen in binding[:1], plan.brief.requirements:
         for drop in (np.arange(1, 90) / 100).tolist():
@@ -226,7 +203,7 @@ def _lower_targets(
                 attrs.evolve(p, requirements=tuple(lower.get(r, r) for r in p.requirements))
                 for p in plan.paths
             ]
-            if _would_do(attrs.evolve(plan, paths=tuple(paths)), calibration, n_labels, 1):
+            if _would_do(attrs.evolve(plan, paths=tuple(paths)), calibration, 1):
                 return [_arguments(plan, lower)]
     return []
 

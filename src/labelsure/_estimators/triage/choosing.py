@@ -10,12 +10,10 @@ from labelsure._contracts.evidence import Evidence
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.triage.path import ROWS, UPPER, Path, sweep_of
 from labelsure._estimators.triage.plan import Brief, Plan
-from labelsure._estimators.triage.requirements import ACCURACY, PRECISION, Sweep
+from labelsure._estimators.triage.requirements import ACCURACY, Sweep
 from labelsure._estimators.triage.rule import Judgement, judge, weighed
 from labelsure._registry.components import option_of
 from labelsure._runtime.progress import report
-from labelsure._search.scorer import Scorer
-from labelsure._search.space import Space
 from labelsure._tables.cells import as_sparse, values_at
 from labelsure._tables.shapes import Cells, Component, Floats
 from labelsure._training.learning import Learnt, Parts, learn, learn_classifier
@@ -24,7 +22,7 @@ from labelsure._training.training import Training, fit_label_space, fit_measure
 _FOLDS = 3
 _DRAWS, _MOST_DRAWS = 24, 2 / 3
 _CUTS = (0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
-_LABEL_SLACKS = (3, 1.5, 0.7)  # A label's own cut alone would lose so many times its level.
+_LABEL_SLACKS = np.array([3, 1.5, 0.7])  # A label's cut alone would lose so many times its level.
 _PAST_TIES = 1 + 1e-6  # A quantile may be a score that many rows share, and float32 moves those.
 _LEAST_GAIN = 0.02  # As a share of the work.
 
@@ -78,11 +76,7 @@ def choose(
         ]
         entries.append(Entry(candidate, learnt, *min(plans, key=lambda pair: pair[1].mean())))
     best = _winner(entries)
-    obstacle = None
-    if not best.is_exportable:
-        obstacle = f"Its scorer, {best.candidate}, has no ONNX graph. " + _instead(
-            brief, best, entries
-        )
+    obstacle = None if best.is_exportable else _obstacle(brief, best, entries)
     report(f"picked {best.candidate}")
     last = attrs.evolve(parts, measure=best.candidate.measure)
     plan = attrs.evolve(
@@ -114,14 +108,15 @@ def _winner(entries: Sequence[Entry]) -> Entry:
     return best
 
 
-def _instead(brief: Brief, best: Entry, entries: Sequence[Entry]) -> str:
+def _obstacle(brief: Brief, best: Entry, entries: Sequence[Entry]) -> str:
+    start = f"Its scorer, {best.candidate}, has no ONNX graph. Certify again with"
     if not (others := [entry for entry in entries if entry.is_exportable]):
-        return "Certify again with recalibrator=None, measure=None, which may need more review"
+        return f"{start} recalibrator=None, measure=None, which may need more review"
     other = _winner(others)
     what = "error" if brief.is_budget else f"share of {brief.unit} to review"
     now, then = (f"{min(entry.work.mean(), 1):.1%}" for entry in (best, other))
     return (
-        f"Certify again with {other.candidate} (--recalibrator, --measure). On the training rows, "
+        f"{start} {other.candidate} (--recalibrator, --measure). On the training rows, "
         f"that takes the {what} from {now} to {then}"
     )
 
@@ -134,17 +129,16 @@ def _out_of_fold(
     evidence = learnt.evidence()
     if measure is None:
         return judge(brief, None, evidence)
-    space, found = Space(fit_label_space(parts.label_space, training)), []
+    space, found = fit_label_space(parts.label_space, training), []
     for seen, unseen in (splits := training.folds(_FOLDS)):
         own = fit_measure(measure, lambda rows=seen: evidence.take(rows), training.take(seen))  # type: ignore[misc]
-        found.append(judge(brief, BestLabelsets(Scorer(own), space), evidence.take(unseen)))
+        found.append(judge(brief, BestLabelsets.of(own, space), evidence.take(unseen)))
     order = np.argsort(np.concatenate([unseen for _, unseen in splits]))
     joined: Any = (
         None if own[0] is None else np.concatenate(own)[order] for own in zip(*found, strict=True)
     )
     judged = Judgement(*joined)
-    # Cuts on single labels would leave any other space.
-    return judged if training.ancestry or space.is_powerset else judged._replace(proba=None)
+    return judged if training.may_cut(space) else judged._replace(proba=None)
 
 
 def _sweeps(
@@ -153,22 +147,18 @@ def _sweeps(
     """Each way to use these scores: a sweep for each path, and any cuts."""
     proba, ways = judged.proba, [way for way, _ in brief.ways]
     if ways != [ROWS]:
-        floor = (
-            _floor(proba, int(rows.Y.sum()), brief.target(PRECISION) or 1) if UPPER in ways else 0
-        )
+        floor = _floor(proba, int(rows.Y.sum()), brief.precision) if UPPER in ways else 0
         yield [sweep_of(way, proba, floor) for way in ways], None
         return
     yield [Sweep(as_sparse(judged.cells > 0.5), judged.doubts)], None
     if proba is None or {own.name for own in brief.requirements} == {ACCURACY}:
         return
-    true, target = as_sparse(rows.Y), brief.target(PRECISION) or 1
+    true, target = as_sparse(rows.Y), brief.precision
     scores, tops = values_at(proba, true), np.ones((len(_LABEL_SLACKS), len(rows.label_names)))
     for own in brief.requirements:
         j = -1 if own.label is None else rows.label_names.index(own.label)
         if len(positives := scores[true.indices == j]):
-            tops[:, j] = np.quantile(
-                positives, np.minimum(np.multiply(_LABEL_SLACKS, own.level), 1)
-            )
+            tops[:, j] = np.quantile(positives, np.minimum(_LABEL_SLACKS * own.level, 1))
     for top in np.unique(np.vstack([tops.clip(1e-3), np.ones(tops.shape[1])]), axis=0):
         for cuts in (np.minimum(_PAST_TIES * top, cut - 1e-4) for cut in _CUTS if cut < target):
             tags, doubts = weighed(proba, cuts, target, rows.ancestry)
@@ -191,24 +181,18 @@ def _laid_out(
     scale: float,
 ) -> tuple[Plan, Floats]:
     """With the work to expect in each draw, as a share. For a budget, that is the error."""
-    paths, outlooks = zip(
-        *(
-            Path.laid_out(way, own, sweep, rows, weights, scale, brief.error_rate)
-            for (way, own), sweep in zip(brief.ways, sweeps, strict=True)
-        ),
-        strict=True,
-    )
-    plan, width = Plan(brief, paths, cuts), 1 if paths[0].way == ROWS else len(rows.label_names)
+    laid = [
+        Path.laid_out(way, own, sweep, rows, weights, scale, brief.error_rate)
+        for (way, own), sweep in zip(brief.ways, sweeps, strict=True)
+    ]
+    paths, outlooks = zip(*laid, strict=True)
+    plan = Plan(brief, paths, len(rows.label_names), cuts)
     if brief.is_budget:
-        step = min(int(np.sum(outlooks[0].work / width > brief.review)), len(paths[0].steps) - 1)
+        step = min(
+            int(np.sum(outlooks[0].work / plan.width > brief.review)), len(paths[0].steps) - 1
+        )
         errors, totals = outlooks[0].moments[:, 0, :2, step].T
         return plan, (errors + 1) / (totals + 1)
     # Where nothing passes, the one that comes nearest is best.
-    nearest = np.max(
-        [
-            path.log_p_values(own, scale).max(1).min(1)
-            for path, own in zip(paths, outlooks, strict=True)
-        ],
-        axis=0,
-    )
-    return plan, np.minimum(plan.foreseen(outlooks, scale) / width, 1 + np.exp(nearest))
+    nearest = np.max([path.log_p_values(own, scale).max(1).min(1) for path, own in laid], axis=0)
+    return plan, np.minimum(plan.foreseen(outlooks, scale) / plan.width, 1 + np.exp(nearest))

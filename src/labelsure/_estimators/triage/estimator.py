@@ -11,7 +11,6 @@ from sklearn.exceptions import NotFittedError
 from labelsure._calibration.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.triage.choosing import Candidate, choose
 from labelsure._estimators.triage.path import ROWS
 from labelsure._estimators.triage.plan import Brief, Plan
@@ -26,14 +25,12 @@ from labelsure._estimators.triage.rule import RowTriage, TagTriage, ThresholdTri
 from labelsure._inputs.numbers import read_level, read_tolerance
 from labelsure._registry.kinds import KINDS, PRECOMPUTED, RECALIBRATOR
 from labelsure._runtime.stored import stored
-from labelsure._search.scorer import Scorer
-from labelsure._search.space import Space
 from labelsure._tables.shapes import Component, Data, Levels, Seed
 from labelsure._training.learning import Learnt, Parts
 from labelsure._training.training import Training, fit_label_space, is_precomputed
 
 _FEWEST_TO_LEARN = 30  # Rows or groups.
-_MOST_LABELS = {"recalibrator": 5000, "measure": 300}  # For "auto", which must stay quick.
+_MOST_TO_RECALIBRATE, _MOST_TO_SEARCH = 5000, 300  # Labels, for "auto", which must stay quick.
 
 
 @stored("triage", "measure_", "plan_")
@@ -69,8 +66,7 @@ class TriageClassifier(LabelEstimator):
         entry must be clearly better. A measure takes part only where whole rows are reviewed.
     label_space : LabelSpace, default=None
         A hierarchy, which no answer then contradicts. Any other needs a measure.
-    missing_labels : {"refuse", "ignore"}, default="refuse"
-        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
+    $missing_labels
     calibration_size : "auto" or float, default="auto"
         The share of rows that certify. The others train and choose.
     random_state : int, Generator or None, default=0
@@ -113,10 +109,8 @@ class TriageClassifier(LabelEstimator):
 
     def predict(self, X: Data, *, strata: Data = None, as_frame: bool = False) -> Data:
         """The (n, d) certified answer: 1, 0, or -1 for what a person decides."""
-        model = calibrated(self)
-        return self._labelled(
-            cast(Triage, model.rule).verdicts(model.answer(X, strata)), X, as_frame
-        )
+        answer = (model := calibrated(self)).answer(X, strata)
+        return self._labelled(cast(Triage, model.rule).verdicts(answer), X, as_frame)
 
     def thresholds(self) -> pd.DataFrame:  # type: ignore[override]
         """As for `VerdictClassifier`, unless whole rows are reviewed by their doubt."""
@@ -155,19 +149,14 @@ class TriageClassifier(LabelEstimator):
         can_learn = int(training.group_numbers.max()) >= _FEWEST_TO_LEARN and not (
             is_precomputed(self.estimator) and sparse.issparse(training.X)
         )
-        tries = {
-            name: can_learn and len(self.label_names_) <= most
-            for name, most in _MOST_LABELS.items()
-        }
+        n_labels, by_rows = len(self.label_names_), brief.ways[0][0] == ROWS
         # A measure learns what a recalibrator would, so it gets one only if that was asked for.
         beneath = seconds or [None]
-        seconds = seconds or [None, *[RECALIBRATOR] * tries["recalibrator"]]
-        measures = measures or [
-            None,
-            *[KINDS["measure"].default] * (tries["measure"] and brief.ways[0][0] == ROWS),
-        ]
-        space = Space(fit_label_space(self.label_space, training)) if self.label_space else None
-        if space and not (training.ancestry or space.is_powerset):
+        tries_second = can_learn and n_labels <= _MOST_TO_RECALIBRATE
+        tries_measure = can_learn and by_rows and n_labels <= _MOST_TO_SEARCH
+        seconds = seconds or [None, *[RECALIBRATOR] * tries_second]
+        measures = measures or [None, *[KINDS["measure"].default] * tries_measure]
+        if self.label_space and not training.may_cut(fit_label_space(self.label_space, training)):
             measures = [own for own in measures if own is not None] or [None]
         return [
             Candidate(second, own)
@@ -202,9 +191,8 @@ class TriageClassifier(LabelEstimator):
         brief = attrs.evolve(self._brief(), n_strata=n_strata)
         share = self._usual_share(parts) if self.calibration_size == AUTO else self.calibration_size
         scale = (float(share) / (1 - float(share)) or 1) / n_strata
-        learnt, self.plan_ = choose(
-            brief, parts, self._candidates(brief, training), training, scale
-        )
+        candidates = self._candidates(brief, training)
+        learnt, self.plan_ = choose(brief, parts, candidates, training, scale)
         return learnt
 
     def _rule(self) -> Triage:
@@ -220,10 +208,5 @@ class TriageClassifier(LabelEstimator):
         if plan.paths[0].way != ROWS:
             rule = TagTriage if self.unit == "tags" else ThresholdTriage
             return rule(names, ancestry, plan=plan, level=level)
-        best = (
-            BestLabelsets(Scorer(self.measure_), Space(self.label_space_))
-            if hasattr(self, "measure_")
-            else None
-        )
-        options = self.tolerance, self.confidence, False, best
+        options = self.tolerance, self.confidence, False, self._best()
         return RowTriage(names, *options, plan=plan, ancestry=ancestry, level=level)

@@ -102,9 +102,8 @@ class Path:
             figures = figures[:, [rows.label_names.index(label)]]
         figures = figures.data if sparse.issparse(figures) else figures.ravel()
         if self.way == UPPER:  # It counts down from 0, by the tags that are applied.
-            work = -np.searchsorted(
-                np.sort(figures[figures <= self.steps[-1]]), self.steps, "right"
-            )
+            applied = np.sort(figures[figures <= self.steps[-1]])
+            work = -np.searchsorted(applied, self.steps, "right")
         else:
             beyond = np.sort(figures[figures > self.steps[0]])
             work = len(beyond) - np.searchsorted(beyond, self.steps, "right")
@@ -122,10 +121,8 @@ class Path:
 
     def tested(self, curves: list[Curve], error_rate: float) -> int:
         """The boldest step that passes, or -1."""
-        pairs = list(zip(curves, self.levels, strict=True))
-        return int(
-            np.flatnonzero(passing(pairs, error_rate * self.shares, error_rate)).max(initial=-1)
-        )
+        pairs, shares = list(zip(curves, self.levels, strict=True)), error_rate * self.shares
+        return int(np.flatnonzero(passing(pairs, shares, error_rate)).max(initial=-1))
 
     def log_p_values(self, outlook: Outlook, scale: float) -> Floats:
         """(draws, requirements, steps): what to expect of the test, on `scale` times the rows."""
@@ -156,9 +153,8 @@ def _steps(way: str, requirement: Requirement, sweep: Sweep, rows: Rows) -> Floa
         figures = np.append(sweep.of_rows, sweep.at(as_sparse(sweep.figures > 0.01)))
         extra = np.append(_GRID[_GRID < 0.5], 0.5 - 1e-9)
     else:
-        true, label = as_sparse(rows.Y), requirement.label
-        own = slice(None) if label is None else true.indices == rows.label_names.index(label)
-        figures, extra = np.sort(sweep.at(true)[own]), _GRID
+        true = as_sparse(rows.Y)
+        figures, extra = np.sort(sweep.at(true)[requirement.among(true, rows)]), _GRID
         figures = figures[: 20 + int(3 * requirement.level * len(figures))]
     ranked = np.sort(figures).astype(np.float64)
     gaps = np.flatnonzero(np.diff(ranked) > 1e-9 * np.abs(ranked[1:]) + 1e-12)

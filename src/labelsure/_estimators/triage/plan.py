@@ -28,9 +28,12 @@ class Brief:
         return self.requirements[0].target == 0
 
     def target(self, name: str) -> float | None:
-        return next(
-            (r.target for r in self.requirements if (r.name, r.label) == (name, None)), None
-        )
+        return {r.name: r.target for r in self.requirements if r.label is None}.get(name)
+
+    @property
+    def precision(self) -> float:
+        """With none required, no wrong tag is earned."""
+        return self.target(PRECISION) or 1.0
 
     @property
     def ways(self) -> list[tuple[str, tuple[Requirement, ...]]]:
@@ -48,7 +51,7 @@ class Brief:
         return (1 - self.confidence) / (len(self.ways) * self.n_strata)
 
 
-@stored("plan", "brief", "paths", "cuts", "n_training", "picked", "obstacle")
+@stored("plan", "brief", "paths", "n_labels", "cuts", "n_training", "picked", "obstacle")
 @attrs.frozen(eq=False)
 class Plan:
     """With `cuts`, a row gets the tags above them, and its doubt is the cost of their errors.
@@ -58,10 +61,16 @@ class Plan:
 
     brief: Brief
     paths: tuple[Path, ...]
+    n_labels: int
     cuts: Floats | None = None
     n_training: int = 0
     picked: str = ""
     obstacle: str | None = None
+
+    @property
+    def width(self) -> int:
+        """The most work that a row can be."""
+        return 1 if self.paths[0].way == ROWS else self.n_labels
 
     def for_strata(self, n_strata: int) -> "Plan":
         return attrs.evolve(self, brief=attrs.evolve(self.brief, n_strata=n_strata))
@@ -113,9 +122,8 @@ class Plan:
             if path.requirements[0].label is None:
                 shared += outlook.work[end] * (end >= 0)
             else:
-                extra += max(
-                    0, outlook.work[end] - float(np.interp(lower, path.steps, outlook.work))
-                )
+                at_lower = float(np.interp(lower, path.steps, outlook.work))
+                extra += max(0, outlook.work[end] - at_lower)
         return max(shared, 0) + extra
 
     def foreseen(self, outlooks: Sequence[Outlook], scale: float) -> Floats:
@@ -141,9 +149,7 @@ class Certificate:
     n_rows: int = 0
     reviewed: float = 1.0
     most_reviewed: float = 1.0
-    expected: Floats = attrs.Factory(
-        lambda: np.zeros((2, 2))
-    )  # Errors and totals: precision, recall.
+    expected: Floats = attrs.Factory(lambda: np.zeros((2, 2)))  # Wrong, applied; lost, true.
     signed: float = 0.0
     doubts: Floats = attrs.Factory(lambda: np.zeros(0))  # Of a row of each group, as steps.
 

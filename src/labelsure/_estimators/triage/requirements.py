@@ -15,7 +15,7 @@ from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, values_at, without
-from labelsure._tables.shapes import Cells, Floats, Ints, Levels
+from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
 RECALL, PRECISION = LABEL_MEASURES
 ACCURACY = "accuracy"
@@ -64,14 +64,8 @@ class Tally:
         firsts = np.searchsorted(units, units)
         # A unit's counts before each event tell how far that moves its squares.
         b, t = ((own := kind.cumsum() - kind) - own[firsts] for kind in (is_error, ~is_error))
-        is_total = ~is_error
-        changes = (
-            is_error,
-            is_total,
-            is_error * (2 * b + 1),
-            np.where(is_error, t, b),
-            is_total * (2 * t + 1),
-        )
+        of_errors, of_totals = is_error * (2 * b + 1), ~is_error * (2 * t + 1)
+        changes = is_error, ~is_error, of_errors, np.where(is_error, t, b), of_totals
         sums = [[np.bincount(steps, c * w[units], self.n_steps) for c in changes] for w in weights]
         return np.cumsum(sums, axis=-1, dtype=float)
 
@@ -111,6 +105,11 @@ class Requirement:
         outcome = kept.get(self.name, f"have {wrong}")
         return f"at least {percents(self.target)} of the {self.counted} {outcome}"
 
+    def among(self, cells: sparse.csr_array, rows: Rows) -> Bools | slice:
+        """Which of the stored cells it is about."""
+        label = self.label
+        return slice(None) if label is None else cells.indices == rows.label_names.index(label)
+
     def tally(self, sweep: Sweep, rows: Rows, steps: Floats, units: Ints) -> Tally:
         """Of the known cells. `units` numbers the group of each row."""
         tags, true = without(sweep.tags, rows.unknown), as_sparse(rows.Y)
@@ -120,11 +119,7 @@ class Requirement:
             is_wrong = (tags != (true > 0)).sum(axis=1) > self.tolerance
         else:
             cells, other = (tags, true) if self.name == PRECISION else (true, tags)
-            own = (
-                slice(None)
-                if self.label is None
-                else cells.indices == rows.label_names.index(self.label)
-            )
+            own = self.among(cells, rows)
             events, figures = row_of_cells(cells)[own], sweep.at(cells)[own]
             is_wrong = values_at(other, cells)[own] == 0
         decided = np.searchsorted(steps, figures)

@@ -13,15 +13,7 @@ from labelsure._calibration.curves import Curve, rows_for_confidence
 from labelsure._calibration.shortage import Shortage
 from labelsure._calibration.strata import Strata, Summary
 from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.rule import (
-    Answer,
-    Handling,
-    Promise,
-    Ratio,
-    Sizes,
-    label_losses,
-    losses_by_label,
-)
+from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, Sizes, losses_by_label
 from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.selection.rule import (
     AMONG_ACCEPTED,
@@ -47,7 +39,7 @@ from labelsure._estimators.wording import Wording, percents, sureness, tag_tally
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.graph import Graph
-from labelsure._tables.cells import as_sparse, in_blocks, packed, without
+from labelsure._tables.cells import as_sparse, in_blocks, packed
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _SHOWN, _FEWEST_TO_SIGN = 8, 10
@@ -85,10 +77,8 @@ def weighed(
     A wrong tag costs 1, and any tag earns the errors that the precision allows. A miss costs what
     makes the two equal at the cut.
     """
-    tags, misses = (
-        compare(np.greater, proba, np.zeros(proba.shape[0], dtype=int), cuts[None]),
-        target / cuts - 1,
-    )
+    tags = compare(np.greater, proba, np.zeros(proba.shape[0], dtype=int), cuts[None])
+    misses = target / cuts - 1
 
     def of_block(block: Cells) -> Floats:
         own = packed(block, misses[block.indices]) if sparse.issparse(block) else misses
@@ -103,6 +93,7 @@ class Triage(ThresholdRule):
     plan: Plan
     ancestry: Ancestry | None
     adds_up_groups = has_own_level = True
+    is_nested = False
 
     def sweeps(self, evidence: Evidence) -> list[Sweep]:
         proba = proba_of(evidence)
@@ -118,22 +109,11 @@ class Triage(ThresholdRule):
         return self.decided(self.decide(evidence, np.zeros(len(evidence), int), limits[None], None))
 
     @property
-    def settings(self) -> dict[str, object]:
-        return {}
-
-    @property
-    def is_nested(self) -> bool:
-        return False
-
-    @property
     def requirements(self) -> tuple[Requirement, ...]:
         """For a budget, the accuracy that it signs."""
-        own = self.plan.brief.requirements
-        return (
-            (attrs.evolve(own[0], target=round(1 - cast(float, self.level), 9)),)
-            if self.plan.brief.is_budget
-            else own
-        )
+        if not (brief := self.plan.brief).is_budget:
+            return brief.requirements
+        return (attrs.evolve(brief.requirements[0], target=round(1 - cast(float, self.level), 9)),)
 
     @property
     def required(self) -> object:
@@ -143,10 +123,8 @@ class Triage(ThresholdRule):
         return attrs.evolve(self, plan=self.plan.for_strata(n_strata))  # type: ignore[call-arg]
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
-        plan, sweeps = self.plan, self.sweeps(evidence)
-        units = np.random.default_rng(0).permutation(rows.group_numbers.max() + 1)[
-            rows.group_numbers
-        ]
+        plan, sweeps, groups = self.plan, self.sweeps(evidence), rows.group_numbers
+        units = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
         outlooks, curves, sizes = [], [], np.bincount(units)
         for path, sweep in zip(plan.paths, sweeps, strict=True):
             tallies = path.tallies(sweep, rows, units)
@@ -163,28 +141,22 @@ class Triage(ThresholdRule):
 
         signed, steps = 0.0, plan.paths[0].steps
         if plan.brief.is_budget:
-            budget = plan.brief.review or 0
-            within = bisect_left(
-                range(len(steps) - 1), True, key=lambda i: result([i])[3] <= budget
-            )
+            budget, last = plan.brief.review or 0, len(steps) - 1
+            within = bisect_left(range(last), True, key=lambda i: result([i])[3] <= budget)
             if not result([within])[2]:  # No row here is beyond it, but a new one could be.
-                within = len(steps) - 1
+                within = last
             accepted = curves[0][0].totals  # With too few, it spends less, so as to sign something.
             ends = [max(within, int(np.argmax(accepted >= min(_FEWEST_TO_SIGN, accepted[-1]))))]
             # Its rows choose the step, so every step gets a share of the confidence.
             signed = _least_level(curves[0][0], ends[0], plan.brief.error_rate / len(steps))
             ends = ends if signed < 1 else [-1]
         else:
-            ends = [
-                path.tested(own, plan.brief.error_rate)
-                for path, own in zip(plan.paths, curves, strict=True)
-            ]
+            pairs = zip(plan.paths, curves, strict=True)
+            ends = [path.tested(own, plan.brief.error_rate) for path, own in pairs]
         limits, decided, share, most = result(ends)
-        tallies = [
-            Requirement(name, 0).tally(decided, rows, _DECIDED, 0 * units)
-            for name in (PRECISION, RECALL)
-        ]
-        expected, doubts = np.array([own.at(0) for own in tallies])[..., 0], np.zeros(0)
+        both = Requirement(PRECISION, 0), Requirement(RECALL, 0)
+        counts = [own.tally(decided, rows, _DECIDED, 0 * units).at(0) for own in both]
+        expected, doubts = np.array(counts)[..., 0], np.zeros(0)
         if plan.paths[0].way == ROWS:
             shuffled = np.random.default_rng(0).permutation(rows.n_rows)
             one_each = shuffled[np.unique(units[shuffled], return_index=True)[1]]
@@ -195,13 +167,13 @@ class Triage(ThresholdRule):
     def approve(self, calibration: Strata, is_renewal: bool) -> None:
         # Advice counts the rows of this call, and a renewal is given none to train on.
         plan = attrs.evolve(self.plan, n_training=0) if is_renewal else self.plan
-        advice.require_result(plan, calibration, len(self.label_names))
+        advice.require_result(plan, calibration)
 
     def summary(self, calibration: Strata) -> list[str]:
-        return advice.summary(self.plan, calibration, len(self.label_names))
+        return advice.summary(self.plan, calibration)
 
     def forecast(self, calibration: Strata, rows: list[int]) -> pd.DataFrame:
-        return advice.forecast(self.plan, calibration, len(self.label_names), rows)
+        return advice.forecast(self.plan, calibration, rows)
 
     def line(self, calibrator: Summary) -> Line:
         least = min(own.level for own in self.plan.brief.requirements)
@@ -251,10 +223,7 @@ class Triage(ThresholdRule):
             if own.name == ACCURACY:
                 losses = np.where(totals, errors, np.nan)
                 return AMONG_ACCEPTED, losses_by_label(rows, losses)
-            if own.name == RECALL:
-                return f"own {RECALL}", label_losses(rows.Y, handling.lost(rows))
-            applied = without(handling.applied, rows.unknown)
-            return f"own {PRECISION}", label_losses(applied, handling.added(rows))
+            return f"own {own.name}", handling.label_losses(own.name, rows)
 
         of_all = [own for own in self.requirements if own.label is None]
         shown = min(of_all, key=lambda own: own.name != RECALL, default=None)
@@ -268,9 +237,8 @@ class Triage(ThresholdRule):
 
     def wording(self) -> Wording:
         brief, parts = self.plan.brief, [own.statement for own in self.requirements]
-        parts[_SHOWN:] = [f"{len(parts) - _SHOWN:,} more labels keep their recall"] * (
-            len(parts) > _SHOWN
-        )
+        if len(parts) > _SHOWN:
+            parts[_SHOWN:] = [f"{len(parts) - _SHOWN:,} more labels keep their recall"]
         listed = ", ".join(parts[:-1]) + ", and " * (len(parts) > 1) + parts[-1]
         where = f" in each of the {brief.n_strata:,} strata," * (brief.n_strata > 1)
         statement = f"{sureness(brief.confidence)},{where} {listed}."
@@ -301,31 +269,22 @@ class RowTriage(Triage, Selections):
     ancestry: Ancestry | None
 
     def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
-        if self.plan.cuts is None:
-            cells, doubts, _ = judge(self.plan.brief, self.best, evidence)
+        brief, cuts = self.plan.brief, self.plan.cuts
+        if cuts is None:
+            cells, doubts, _ = judge(brief, self.best, evidence)
         else:
-            proba = (
-                judge(self.plan.brief, self.best, evidence).proba
-                if self.best
-                else proba_of(evidence)
-            )
-            cells, doubts = weighed(proba, self.plan.cuts, self._precision, self.ancestry)
+            proba = judge(brief, self.best, evidence).proba if self.best else proba_of(evidence)
+            cells, doubts = weighed(proba, cuts, brief.precision, self.ancestry)
         return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
 
     def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
         if (cuts := self.plan.cuts) is None:
             return Selections.judged_nodes(self, graph, proba)
-        op, tags = graph.op, graph.cast(graph.op("Greater", proba, cuts), float)
-        costs = op(
-            "Min", op("Sub", self._precision, proba), op("Mul", proba, self._precision / cuts - 1)
-        )
-        return graph.spread(tags, self.ancestry.upward) if self.ancestry else tags, graph.row_sums(
-            costs
-        )
-
-    @property
-    def _precision(self) -> float:
-        return self.plan.brief.target(PRECISION) or 1.0
+        op, target = graph.op, self.plan.brief.precision
+        tags = graph.cast(op("Greater", proba, cuts), float)
+        tags = graph.spread(tags, self.ancestry.upward) if self.ancestry else tags
+        costs = op("Min", op("Sub", target, proba), op("Mul", proba, target / cuts - 1))
+        return tags, graph.row_sums(costs)
 
     def sweeps(self, evidence: Evidence) -> list[Sweep]:
         cells, doubts = self.judged(evidence)
@@ -380,9 +339,7 @@ def _least_level(curve: Curve, step: int, error_rate: float) -> float:
 
     def passes(thousandths: int) -> bool:
         level = thousandths / 1000
-        exact = curve.least_p_values(level)[step]
-        return bool(
-            max(exact, curve.p_value(step, level, error_rate) if curve.units else 0) <= error_rate
-        )
+        bet = curve.p_value(step, level, error_rate) if curve.units else 0
+        return bool(max(curve.least_p_values(level)[step], bet) <= error_rate)
 
     return bisect_left(range(1000), True, 1, key=passes) / 1000

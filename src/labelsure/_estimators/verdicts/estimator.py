@@ -18,33 +18,15 @@ class VerdictClassifier(LabelEstimator):
 
     Parameters
     ----------
-    estimator : classifier, str or None, default=None
-        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+    $estimator
     guarantee : {"joint", "per-label"}, default="joint"
         "joint": with probability 1 - significance, at most `tolerance` of a row's decided labels
         are wrong. "per-label": for each label, the expected share of its positives called absent,
         and of its negatives called present, is at most its level.
     tolerance : int, default=0
         The wrong labels allowed per row, for "joint".
-    calibration_size : "auto", float or "out-of-fold", default="auto"
-        The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-        learns, and else a share that suits what does. With 0, call `calibrate`.
-        With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
-    random_state : int, Generator or None, default=None
-        Seeds the split and an unseeded classifier.
-    recalibrator : str or classifier, default=None
-        A second classifier, trained on the first one's out-of-fold probabilities. "stacked" is
-        built in. With one, `fit` learns from its rows, so they must not calibrate too.
-    missing_labels : {"refuse", "ignore"}, default="refuse"
-        With "ignore", NaN in Y is an unknown label, and the guarantee is about the known ones.
-    label_space : LabelSpace, default=None
-        A hierarchy, such as `labelsure_plugins.Hierarchy`, which no answer then contradicts.
-    difficulty_bands : int, optional
-        Keep the level within each of so many bands of rows, from the easiest to the hardest. Their
-        edges are learnt from the rows of `fit`, so those must not calibrate too.
-    cross_strata : bool, default=True
-        With False, keep the level within each value of each column of `strata`, and not within
-        each combination of them.
+    $calibration_size $random_state $recalibrator $missing_labels $label_space $difficulty_bands
+    $cross_strata
 
     Attributes
     ----------

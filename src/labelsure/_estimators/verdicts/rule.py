@@ -1,12 +1,19 @@
 """Verdicts. A value v conforms if its error |v - p| is within its limit: absent's, or present's."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.scores import (
+    Calibration,
+    misses_allowed,
+    rows_needed,
+    tie_ceiling,
+    with_float32_margin,
+)
 from labelsure._calibration.shortage import SHORTAGES_SHOWN, Shortage
 from labelsure._calibration.strata import Assignment
 from labelsure._contracts.evidence import Evidence, proba_of
@@ -14,7 +21,6 @@ from labelsure._contracts.exceptions import LabelsureWarning
 from labelsure._estimators.rule import Answer, Promise, Sizes, kth_errors
 from labelsure._estimators.table_form import WORDS, TableForm, VerdictTable
 from labelsure._estimators.thresholds import Line, ThresholdRule, beyond_stored, compare
-from labelsure._estimators.verdicts.label_errors import LabelErrors
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.labels import read_answers
@@ -22,8 +28,9 @@ from labelsure._inputs.numbers import read_level, read_level_pairs
 from labelsure._inputs.rows import Rows
 from labelsure._registry.kinds import RECALIBRATOR
 from labelsure._runtime.graph import Graph
+from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import densified, without
+from labelsure._tables.cells import cut, densified, row_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 _FEWEST_LABELS_TO_ADVISE = 8  # With fewer, a fair model often leaves most undecided too.
@@ -38,6 +45,53 @@ VERDICT_WORDS = Wording(
     "average.",
 )
 _CLASSES = ("negatives", "positives")
+_MOST_DOUBLES = 1 << 23  # Past it, errors are rounded up to single precision.
+
+
+@stored("label-errors", "errors", "counts")
+@attrs.frozen(eq=False)
+class LabelErrors:
+    """`errors` has an ascending run for each cell of `counts`: (d, 2), by label and true value."""
+
+    errors: Any
+    counts: Ints
+
+    @classmethod
+    def of(cls, proba: Cells, Y: Ints, unknown: Bools | None, float32: bool) -> "LabelErrors":
+        known = len(Y) - (0 if unknown is None else unknown.sum(axis=0))
+        counts = np.column_stack([known - Y.sum(axis=0), Y.sum(axis=0)])
+        errors = np.empty(counts.sum(), np.float32 if Y.size > _MOST_DOUBLES else np.float64)
+        start = 0
+        for labels in row_blocks(Y.T):
+            p, y, hidden = cut(labels, proba.T, Y.T, None if unknown is None else unknown.T)
+            own = with_float32_margin(np.abs(y - p), float32)
+            own = own if hidden is None else np.where(hidden, np.inf, own)
+            runs = np.hstack([np.sort(np.where(y == value, own, np.inf)) for value in (0, 1)])
+            runs = runs[runs < np.inf]
+            kept = runs.astype(errors.dtype)
+            kept[kept < runs] = np.nextafter(kept[kept < runs], np.inf)
+            errors[start : (start := start + len(kept))] = kept
+        return cls(errors, counts)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts[0].sum())
+
+    @property
+    def runs(self) -> list[Floats]:
+        runs = np.split(self.errors.astype(float), self.counts.cumsum()[:-1])
+        return runs[::2] + runs[1::2]
+
+    def without_rows(self) -> "LabelErrors":
+        return LabelErrors(np.empty(0), 0 * self.counts)
+
+    def thresholds(self, levels: Floats) -> Floats:
+        """(d, 2): the largest error that conforms. It is infinite where the rows are too few."""
+        ranks = misses_allowed(self.counts, levels)
+        positions = self.counts.cumsum().reshape(-1, 2) - ranks
+        thresholds = np.full(ranks.shape, np.inf)
+        thresholds[ranks > 0] = tie_ceiling(self.errors[positions[ranks > 0]].astype(np.float64))
+        return thresholds
 
 
 @attrs.frozen(eq=False)
@@ -45,9 +99,7 @@ class Verdicts(ThresholdRule):
     ancestry: Ancestry | None = None  # If verdicts that clash in it are withdrawn.
     split_undecided: bool = False
 
-    @property
-    def is_nested(self) -> bool:
-        return True
+    is_nested = True
 
     def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
         values = np.array([-2 if self.split_undecided else -1, 0, 1, -1])
@@ -58,11 +110,8 @@ class Verdicts(ThresholdRule):
         verdicts = compare(verdict, proba_of(evidence), index, limits[:, 0], limits[:, 1])
         if self.ancestry:  # To withdraw a verdict adds neither a miss nor a false alarm.
             present, absent = verdicts == 1, verdicts == 0
-            under_absent, over_present = (
-                self.ancestry.lowered(absent),
-                self.ancestry.lifted(present),
-            )
-            verdicts[(present & under_absent) | (absent & over_present)] = -1
+            under_absent = present & self.ancestry.lowered(absent)
+            verdicts[under_absent | (absent & self.ancestry.lifted(present))] = -1
         return undecided(verdicts, blank)
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
@@ -75,9 +124,8 @@ class Verdicts(ThresholdRule):
             absent, present = (graph.flags("Equal", verdicts, value) for value in (0.0, 1.0))
             under_absent = op("Mul", present, graph.spread(absent, self.ancestry.downward))
             over_present = op("Mul", absent, graph.spread(present, self.ancestry.upward))
-            verdicts = op(
-                "Where", op("Less", 0.0, op("Add", under_absent, over_present)), -1.0, verdicts
-            )
+            clashes = op("Less", 0.0, op("Add", under_absent, over_present))
+            verdicts = op("Where", clashes, -1.0, verdicts)
         return op("Where", op("Unsqueeze", blank, [1]), -1.0, verdicts) if blank else verdicts
 
     def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
@@ -212,11 +260,8 @@ class LabelVerdicts(Verdicts):
             counts = rows.Y[:, label] == value
             counts = counts if rows.unknown is None else counts & ~rows.unknown[:, label]
             losses = np.where(counts, answer[:, label] == 1 - value, np.nan)
-            about, level = (
-                f"{self.label_names[label]}, {_CLASSES[value]}",
-                levels.item(label, value),
-            )
-            counted = _CLASSES[value]
+            counted, level = _CLASSES[value], levels.item(label, value)
+            about = f"{self.label_names[label]}, {counted}"
             return Promise(
                 losses, level, True, lambda own: own.counts[label, value], about, counted=counted
             )
