@@ -50,7 +50,7 @@ def test_the_bet_is_valid_over_every_sequence_of_units_with_several_errors():
     level = chances @ kinds[:, 0] / (chances @ kinds[:, 1])
     sequences = np.indices([3] * 7).reshape(7, -1).T
     p_values = np.array([ratio_p_value(*1.0 * kinds[own].T, level, 0.1, 2) for own in sequences])
-    for bar in 0.05, 0.1, 0.3:
+    for bar in 0.07, 0.1, 0.3:  # Seven units can show no less than 0.059.
         assert 0 < chances[sequences].prod(axis=1) @ (p_values <= bar) <= bar
 
 
