@@ -75,7 +75,7 @@ def test_features_are_matched_by_name(run):
     assert pd.read_csv("answers.csv", index_col="id").to_numpy().tolist() == expected[::2].tolist()
 
 
-def test_strata_and_groups_come_from_columns(run):
+def test_strata_and_groups_come_from_columns(run, capsys):
     scores = pd.read_csv("scores.csv").assign(ward=["north", "south"] * 100)
     scores.assign(patient=np.arange(200) // 4).to_csv("scores.csv", index=False)
     run(f"{FIT} --kind verdicts --strata ward --groups patient")
@@ -85,6 +85,9 @@ def test_strata_and_groups_come_from_columns(run):
     assert run("predict model scores.csv --strata ward") == run("predict model scores.csv")
     scores.drop(columns="ward").to_csv("scores.csv", index=False)
     assert main(["predict", "model", "scores.csv"]) == 1
+    refusal = capsys.readouterr().err
+    assert "no column 'ward'. Add each row's stratum" in refusal
+    assert "--columns" not in refusal
 
 
 def test_a_model_from_python_reads_the_columns_that_it_was_fitted_on(run):

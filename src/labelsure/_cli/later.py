@@ -177,6 +177,11 @@ def _blocks(
 
 def _key_columns(arguments: Namespace, table: Table, usual_groups: str | None) -> list[list[int]]:
     """The columns of the strata, and that of the groups."""
+    if lacking := [name for name in arguments.strata or () if not _present(table, name)]:
+        raise ValueError(
+            f"{table.path} has no column {shown(lacking)}. Add each row's stratum, since the "
+            f"answer depends on it. Its columns are {shown(table.names)}."
+        )
     groups = arguments.groups or _present(table, usual_groups)
     return [table.find(own) if own else [] for own in (arguments.strata, groups and [groups])]
 

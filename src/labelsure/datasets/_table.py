@@ -199,8 +199,8 @@ def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: Pat
     found = list(map(header.find, wanted))
     if missing := [name for name, column in zip(wanted, found, strict=True) if column is None]:
         raise ValueError(
-            f"{path} has no column {shown(missing)}. Its columns are {shown(header.names)}. If "
-            "that is no header, name them with columns= (--columns)."
+            f"{path} has no column {shown(missing)}. Its columns are {shown(header.names)}. Add "
+            "or rename one. If the file has no header, name its columns with columns= (--columns)."
         )
     if not wanted or len(set(found)) < len(found):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")
