@@ -363,3 +363,18 @@ def test_a_renewed_budget_signs_what_its_new_rows_show():
     before = policy.significance_
     assert policy.calibrate(P[NEW], Y[NEW]).significance_ < before - 0.02
     assert f"at least {100 * (1 - policy.significance_):.6g}% of" in str(policy)
+
+
+def test_a_tiny_stratum_is_not_told_to_use_what_certify_refuses():
+    strata = np.where(np.arange(4000) < 12, "tiny", "large")
+    policy = certify(P[OLD], Y[OLD], **BOTH, **AS_GIVEN, strata=strata)
+    with pytest.warns(GuaranteeWarning, match="'tiny': the level needs at least") as caught:
+        policy.predict(P[:20], strata=strata[:20])
+    assert "out-of-fold" not in str(caught[0].message)
+
+
+def test_several_requirements_that_bind_are_listed_as_a_sentence():
+    text = str(certify(P[OLD], Y[OLD], label_recall=0.95, unit="tags", **AS_GIVEN))
+    assert (
+        "What binds is the recall of 'a', the recall of 'b', the recall of 'c', and more:" in text
+    )

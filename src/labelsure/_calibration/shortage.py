@@ -20,6 +20,7 @@ class Shortage(NamedTuple):
     n_needed: int
     unit: str = "rows"
     otherwise: str = "the calibration rows have too many errors"  # If they are not too few.
+    may_use_all: bool = True  # Whether the model can calibrate out of fold.
 
     def worded(self, stratum: str | None) -> str:
         why = self.otherwise
@@ -37,7 +38,7 @@ def warn_of_shortages(found: Sequence[tuple[str | None, Shortage]], n_all: int =
     sentences = [own.worded(stratum) for stratum, own in found[:SHORTAGES_SHOWN]]
     if more := max(n_all, len(found)) - len(sentences):
         sentences.append(f"There are {more:,} more like these.")
-    if any(0 < own.n_rows < own.n_needed for _, own in found):
+    if any(own.may_use_all and 0 < own.n_rows < own.n_needed for _, own in found):
         sentences.append(
             f'If some labelled rows were kept for training, calibration_size="{OUT_OF_FOLD}" lets '
             "all of them calibrate, with an approximate guarantee."

@@ -95,9 +95,10 @@ def summary(plan: Plan, calibration: Strata) -> list[str]:
     if brief.is_budget:
         lines.append("The review budget binds: a larger one would sign a higher accuracy.")
     elif binding := [own.title for own in _binding(plan, _largest(calibration))]:
-        titles = " and the ".join(binding[:3]) + " (and more)" * (len(binding) > 3)
+        named = [f"the {title}" for title in binding[:3]] + ["more"] * (len(binding) > 3)
+        titles = ", ".join(named[:-1]) + ", and " * (len(named) > 1) + named[-1]
         gain = "save review" if share else "move a threshold"
-        lines.append(f"What binds is the {titles}: a lower target there would {gain}.")
+        lines.append(f"What binds is {titles}: a lower target there would {gain}.")
     else:
         lines.append("No requirement binds: every row can skip review.")
     if brief.target(PRECISION) is None and plan.paths[0].way == LOWER:

@@ -185,7 +185,8 @@ class Triage(ThresholdRule):
             outcome, why = "no tag is applied without a person", "no threshold is precise enough"
         else:
             return Line(calibrator.limits)
-        return Line(calibrator.limits, [Shortage(outcome, calibrator.n_rows, needed, "rows", why)])
+        shortage = Shortage(outcome, calibrator.n_rows, needed, otherwise=why, may_use_all=False)
+        return Line(calibrator.limits, [shortage])
 
     def runs(self, calibrator: Summary) -> list[Floats]:
         """The steps crowd where the figures do."""
