@@ -378,3 +378,20 @@ def test_several_requirements_that_bind_are_listed_as_a_sentence():
     assert (
         "What binds is the recall of 'a', the recall of 'b', the recall of 'c', and more:" in text
     )
+
+
+@pytest.mark.filterwarnings("ignore:.*have no known label")
+@every_unit
+def test_rows_that_nobody_labelled_count_toward_the_review_and_no_error(unit):
+    hardness = np.minimum(P, 1 - P).sum(axis=1, keepdims=True)
+    hidden = np.where(hardness > np.quantile(hardness, 0.8), np.nan, Y)
+    options = {"missing_labels": "ignore", "unit": unit, **AS_GIVEN}
+    policy = certify(P[OLD], hidden[OLD], review=0.1, **options)
+    answer, is_known = policy.model.predict(P[NEW]), hidden[NEW, 0] >= 0
+    assert figures(answer, Y[NEW])[unit] == pytest.approx(0.095, abs=0.015)
+    assert figures(answer[is_known], Y[NEW][is_known])["accuracy"] > 1 - policy.significance_
+    with pytest.raises(GuaranteeError, match="no fair sample"):
+        policy.calibrate(P[NEW], np.where(hardness < np.median(hardness), Y, np.nan)[NEW])
+    ward = 1 * (hardness[OLD, 0] > np.quantile(hardness, 0.8))
+    with pytest.raises(GuaranteeError, match="review"):
+        certify(P[OLD], hidden[OLD], strata=ward, review=0.1, **options)

@@ -100,8 +100,9 @@ def calibrate(
     if model.schema.is_scores:
         model = attrs.evolve(model, source=model.source.as_precise_as(rows.X))
     rows = model.screened(rows, were_graded)
-    rows, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
-    rows = rows if adds_up else one_per_group(rows, rng)
+    known, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
+    # Plain counts keep the rows with no known label, since those need their review too.
+    rows, known = (rows, known) if adds_up else (one_per_group(known, rng),) * 2
     n_strata = len(rows.strata.names) if rows.strata else 1
     model = attrs.evolve(model, rule=model.rule.for_strata(n_strata))
     settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
@@ -118,8 +119,8 @@ def calibrate(
     ways = partings(rows.strata, options.cross_strata, bands)
     float32 = not model.schema.is_scores and precision_of(proba) == "float32"
     found = _calibrators(parts, rows, ways, float32)
-    apart = one_per_group(rows, rng).positions if adds_up and rows.groups else None
-    independent = proba if apart is None else proba[np.isin(rows.positions, apart)]
+    apart = one_per_group(known, rng) if adds_up else rows
+    independent = proba if apart is rows else proba[np.isin(rows.positions, apart.positions)]
     hardness = hardness_of(independent)
     if len(doubts := np.concatenate([getattr(own, "doubts", []) for own in found.values()])):
         hardness["doubt"] = doubts
@@ -134,7 +135,7 @@ def calibrate(
         copy.deepcopy(settings),
         seen=leaks.Seen.of(digests, rows.groups, False),
         n_given=n_given,
-        n_used=rows.n_rows,
+        n_used=known.n_rows,
         is_sparse=sparse.issparse(proba),
         n_columns=len(rows.strata.parts) if rows.strata and not options.cross_strata else 0,
         edges=edges,

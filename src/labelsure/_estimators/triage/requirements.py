@@ -114,9 +114,9 @@ class Requirement:
         """Of the known cells. `units` numbers the group of each row."""
         tags, true = without(sweep.tags, rows.unknown), as_sparse(rows.Y)
         if self.name == ACCURACY:
-            events: Ints = np.arange(rows.n_rows)
-            figures = sweep.of_rows
-            is_wrong = (tags != (true > 0)).sum(axis=1) > self.tolerance
+            events: Ints = np.flatnonzero(rows.has_label)
+            figures = sweep.of_rows[events]
+            is_wrong = (tags != (true > 0)).sum(axis=1)[events] > self.tolerance
         else:
             cells, other = (tags, true) if self.name == PRECISION else (true, tags)
             own = self.among(cells, rows)

@@ -158,7 +158,7 @@ class Triage(ThresholdRule):
         counts = [own.tally(decided, rows, _DECIDED, 0 * units).at(0) for own in both]
         expected, doubts = np.array(counts)[..., 0], np.zeros(0)
         if plan.paths[0].way == ROWS:
-            shuffled = np.random.default_rng(0).permutation(rows.n_rows)
+            shuffled = np.random.default_rng(0).permutation(np.flatnonzero(rows.has_label))
             one_each = shuffled[np.unique(units[shuffled], return_index=True)[1]]
             doubts = np.sort(np.searchsorted(steps, sweeps[0].figures[one_each])).astype(float)
         found = limits, tuple(ends), tuple(outlooks), rows.n_rows, share, most, expected
