@@ -149,3 +149,9 @@ def test_the_promises_and_the_handling_have_the_counts_of_each_row():
     handling = model.rule.handling(answer)
     assert (handling.applied.toarray() == (verdicts > 0)).all()
     assert (handling.shown.toarray() | handling.reviewed[:, None] == (verdicts < 0)).all()
+
+
+def test_the_bands_of_a_labels_recall_are_named_apart_from_those_of_all_labels():
+    policy = certify(*OLD, recall=0.9, label_recall={"b": 0.95}, **AS_GIVEN)
+    names = [line.value for line in audit(policy, P, Y).lines if line.by == "band"]
+    assert len(set(names)) == len(names) > 5

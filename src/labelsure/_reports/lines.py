@@ -208,7 +208,10 @@ class Auditor:
             lines += self._label_lines(promise)
         for (by, name, kind), pool in pools.items():
             if not pool.places:
-                lines.append(self._line(by, name, *pool.merged(self._measure)))
+                # Beside the same band's line for all labels, it needs another name.
+                has_twin = any(own.line.by == OVERALL for own in tested)
+                value = name + ": required labels" * has_twin
+                lines.append(self._line(by, value, *pool.merged(self._measure)))
             elif pool.places[1:] and (
                 name == _THIN or pool.places != pools[by, _THIN, kind].places
             ):
