@@ -134,3 +134,14 @@ def test_thin_labels_that_fail_together_are_worse():
     found = compare(held, sound, held, weak, truth)
     assert found.outcome == "worse"
     assert "thin labels" in found.reasons[0]
+
+
+def test_without_a_precision_the_wrong_tags_are_counted_since_they_pay_for_the_recall():
+    good, bad = (policy(X, precision=None) for X in (P, NOISY))
+    old, new = (
+        ((own.model.predict(X[NEW]) > 0) & (Y[NEW].to_numpy() == 0)).sum()
+        for own, X in [(good, P), (bad, NOISY)]
+    )
+    text = str(compare(good, P[NEW], bad, NOISY[NEW], Y[NEW]))
+    assert new > old
+    assert f"The new policy applies {new:,} wrong tags, and the old one {old:,}." in text

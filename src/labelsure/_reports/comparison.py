@@ -181,6 +181,9 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
 
     changed = _changed(rows, *handlings, index)
     facts = [f"Review: {work}."] * (work not in " ".join(reasons))
+    if "precision" not in now.named:  # Nothing else would show what a recall has cost.
+        before, after = (int(own.added(rows).sum()) for own in handlings)
+        facts.append(f"The new policy applies {after:,} wrong tags, and the old one {before:,}.")
     moved = {"lost": labels.query("new < old"), "gained": labels.query("new > old")[::-1]}
     for verb, own in moved.items():
         if len(own):
