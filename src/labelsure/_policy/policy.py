@@ -321,7 +321,8 @@ def spot_checks(policy: Policy, n_rows: int, groups: Data = None) -> Bools:
     if policy.terms_.flags_groups:
         raise GuaranteeError(
             "This model has groups, so spot checks must flag whole groups: single rows would "
-            "favour the large ones, and void the next calibration. Pass groups= (--groups)."
+            "favour the large ones, and void the next calibration. Pass groups= (--groups), or "
+            "give the rows their column of groups."
         )
     # Never seeded: a policy that is loaded for each request would flag the same places.
     return np.random.default_rng().random(n_rows) < policy.spot_check
