@@ -21,7 +21,7 @@ noise = rng.normal(size=tags.shape) * np.where(channel == "chat", 1.2, 0.9)[:, N
 def model(skill):
     """The probabilities of a model that sees each true tag through the noise."""
     evidence = skill * (tags - 0.5) + noise
-    return expit(skill * evidence + logit(SHARES)).round(4)
+    return expit(skill * evidence + logit(SHARES)).round(4).clip(lower=0.0001)
 
 
 scores, better = model(skill=3.3), model(skill=3.7)
