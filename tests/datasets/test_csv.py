@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from labelsure import LabelsureWarning
-from labelsure._inputs.pairing import joined_order
 from labelsure.datasets import _delimited, load_csv, load_file
 from labelsure.datasets._formats import read_table, read_tables
+from labelsure.datasets._identifiers import order_by_keys
 from labelsure.datasets._table import Table
 
 CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
@@ -243,9 +243,9 @@ def test_rows_are_joined_as_a_search_for_each_would_join_them():
         ids, keys = (rng.integers(7, size=rng.integers(1, n)).astype(str).tolist() for n in (4, 7))
         pairs_up = len(set(ids)) == len(ids) and len({*ids, *keys}) == len(set(keys)) == len(keys)
         if pairs_up:
-            assert joined_order(ids, keys).tolist() == list(map(keys.index, ids))
+            assert order_by_keys(ids, keys).tolist() == list(map(keys.index, ids))
         elif ids != keys:
             with pytest.raises(ValueError, match=r"repeats|only one of"):
-                joined_order(ids, keys)
+                order_by_keys(ids, keys)
         outcomes.add(pairs_up)
     assert outcomes == {False, True}

@@ -5,7 +5,6 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-import attrs
 import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA, names
@@ -15,7 +14,7 @@ from labelsure._registry.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSI
 from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
 from labelsure.datasets._arff import is_arff
-from labelsure.datasets._files import request_for
+from labelsure.datasets._files import as_dataset
 from labelsure.datasets._labels import ParentsOf
 from labelsure.datasets._load import Request, is_file
 
@@ -43,12 +42,12 @@ def hierarchy_of(space: Component) -> ParentsOf | None:
     return getattr(make_component("label_space", space), "hierarchy", None) if space else None
 
 
-def request(arguments: Namespace, probabilities: bool) -> Request:
+def request(arguments: Namespace, probabilities: bool, **more: Any) -> Request:
     labels: Any = arguments.labels
     if labels is not None and not is_file(labels):
         is_count = is_arff(arguments.data) and re.fullmatch(r"-?\d+", labels)
         labels = int(labels) if is_count else names(labels)
-    return request_for(
+    return Request(
         data=arguments.data,
         labels=labels,
         probabilities=probabilities,
@@ -62,6 +61,7 @@ def request(arguments: Namespace, probabilities: bool) -> Request:
         unknown_values=arguments.unknown_value or [],
         unscored=arguments.unscored,
         encoding=arguments.encoding,
+        **more,
     )
 
 
@@ -93,10 +93,10 @@ def training_data(
     if arguments.probabilities and arguments.classifier:
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
     if arguments.data != BUILT_IN_DATA:
-        wanted = request(arguments, arguments.probabilities)
-        wanted = attrs.evolve(wanted, hierarchy=hierarchy_of(arguments.label_space))
-        data = wanted.dataset(found := wanted.labelled())
-        if data.parents and not wanted.hierarchy:
+        hierarchy = hierarchy_of(arguments.label_space)
+        wanted = request(arguments, arguments.probabilities, hierarchy=hierarchy)
+        data = as_dataset(wanted, found := wanted.labelled())
+        if data.parents and not hierarchy:
             source = arguments.labels if is_file(arguments.labels) else arguments.data
             data.notes.append(
                 f"The hierarchy in {source} is not used, so answers may contradict it. To keep to "

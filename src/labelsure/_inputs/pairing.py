@@ -1,4 +1,4 @@
-"""Pairing columns by name and rows by identifier, for Python and for files alike."""
+"""Pairing columns by name, for Python and for files alike, and rows by their index."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ import pandas as pd
 
 from labelsure._contracts.codec import LabelCodec
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._tables.shapes import Data, Ints
+from labelsure._tables.shapes import Data
 
 _MOST_COMPARISONS = 50_000
 
@@ -44,31 +44,6 @@ class Header:
 def shown(names: Sequence[str]) -> str:
     more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
     return ", ".join(repr(str(name)[:400]) for name in names[:8]) + more
-
-
-def joined_order(ids: list[str], keys: list[str]) -> Ints:
-    """The position in `keys`, which may hold more, of each of `ids`.
-
-    Hashes are looked up faster than texts. An identifier that a million keys lack has the hash of
-    one of them once in 10^13 times.
-    """
-    if ids == keys:
-        return np.arange(len(ids))
-    ours, theirs = (pd.Index(np.fromiter(map(hash, s), np.int64, len(s))) for s in (ids, keys))
-    for names, hashes in (keys, theirs), (ids, ours):
-        if not hashes.is_unique:
-            raise ValueError(
-                "The files cannot be joined: the identifier "
-                f"{names[hashes.duplicated(keep=False).argmax()]!r} repeats. Give each row its "
-                "own. A file with a line per row and label may repeat them, but must list at "
-                "least half of the other file's rows."
-            )
-    if ((order := theirs.get_indexer(ours)) < 0).any():
-        raise ValueError(
-            "These identifiers are in only one of the two files: "
-            f"{shown(sorted(set(keys) ^ set(ids)))}. Give both the same rows."
-        )
-    return np.asarray(order)
 
 
 def row_index(data: Data) -> pd.Index | None:

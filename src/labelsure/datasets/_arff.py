@@ -20,7 +20,7 @@ from labelsure._tables.shapes import Floats
 from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
 from labelsure.datasets._labels import closed
 from labelsure.datasets._table import Matrix, Parents, Table, find_columns
-from labelsure.datasets._text import PathLike, lines_of, uncompressed_name
+from labelsure.datasets._text import PathLike, lines_of, suffix_of, uncompressed_name
 
 _FEWEST_IDS = 20  # In fewer rows, a category may differ in each by chance.
 _ROOT = "root"
@@ -137,7 +137,7 @@ def _matrix(rows: Iterator[Any], texts: dict[int, list[str]], n_columns: int) ->
 
 
 def is_arff(path: PathLike) -> bool:
-    return uncompressed_name(path).suffix.lower() == ".arff"
+    return suffix_of(path) == ".arff"
 
 
 def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> tuple[Table, Any]:

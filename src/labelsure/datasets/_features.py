@@ -9,17 +9,46 @@ import numpy as np
 import pandas as pd
 
 from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._inputs.pairing import loosely
+from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, folded, is_free_text, is_words
-from labelsure.datasets._table import Table
+from labelsure.datasets._labels import repeats_a_label
+from labelsure.datasets._table import Matrix, Table, find_columns
 
 _MOST_CATEGORIES = 100
 _MOST_WITHOUT_LETTERS = 20  # Bands such as 20-29 are categories; prices and dates are not.
 _LEAVE_OUT = "leave it out with features= (--features)"
 
 
-def feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, str]:
+def features_of(
+    table: Table, rest: list[int], wanted: Sequence[str] | None, labels: Matrix
+) -> tuple[Matrix, set[int]]:
+    """With the columns that gave them, and those whose leaving out has been noted."""
+    if matrix := table.matrix:
+        if wanted is not None:
+            chosen = find_columns(matrix.shown_names, wanted, table.path)
+            matrix = Matrix(matrix.values[:, chosen], list(wanted))
+        return matrix, set()
+    if leaks := [j for j in rest if repeats_a_label(table, j, labels)]:
+        names = shown(table.named(leaks))
+        if wanted is not None:
+            raise ValueError(
+                f"{table.path}: {names} repeats the labels, so it would give them away. Take it "
+                "out of features= (--features)."
+            )
+        table.notes.append(f"Left out: {names}, which would give the labels away.")
+    by_column = {j: _feature_types(table, j, bool(wanted)) for j in rest if j not in leaks}
+    if not (types := {name: kind for own in by_column.values() for name, kind in own.items()}):
+        raise ValueError(
+            f"{table.path} has no column left for features. Name them with features= (--features)."
+        )
+    if texts := [name for name, kind in types.items() if kind == "text"]:
+        table.notes.append(f"Free text: {shown(texts)}.")
+    X = Matrix(read_features(table, types, bool(texts)), list(types))
+    return X, {*leaks, *filter(by_column.get, by_column)}
+
+
+def _feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, str]:
     """The features that a column gives, each a "number" or "text"."""
     name = table.names[column]
     if not name:

@@ -1,17 +1,63 @@
-"""The public readers."""
+"""The public readers, and the `Dataset` that they give."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
+
 from labelsure._contracts.codec import LabelCodec
-from labelsure.datasets._labels import LabelReader
-from labelsure.datasets._load import Dataset, Request
+from labelsure._inputs.pairing import shown
+from labelsure._tables.shapes import Data
+from labelsure.datasets._features import features_of
+from labelsure.datasets._labels import named_columns, refuse_one_tag, with_ancestors
+from labelsure.datasets._load import Labelled, Request
+from labelsure.datasets._scores import paired_scores
 from labelsure.datasets._text import PathLike
 
 # The segments a to g of a seven-segment display, and those that each digit lights.
 _SEGMENTS = ["top", "upper-right", "lower-right", "bottom", "lower-left", "upper-left", "middle"]
 _LIT = ["abcdef", "bc", "abdeg", "abcdg", "bcfg", "acdfg", "acdefg", "abc", "abcdefg", "abcdfg"]
+
+
+@attrs.frozen(eq=False, repr=False)
+class Dataset:
+    """Features and labels, with their names.
+
+    Attributes
+    ----------
+    X : n rows
+        (n, features): a float array; a sparse matrix if the file is sparse; or a data frame if a
+        feature is free text.
+    Y : array-like of shape (n, d)
+        (n, d) of 0 and 1, and NaN where unknown. It is sparse beside sparse probabilities.
+    label_names : sequence of str
+        One per column of Y.
+    feature_names : list of str
+        One per column of X.
+    ids : list or None
+        Each row's identifier, if the data has one: a string, or a tuple for several columns.
+    texts : dict[str, list of str]
+        The columns that were asked for as `text_columns`.
+    notes : list of str
+        What was taken for what, how rows were paired, and what was left out.
+    parents : dict[str, list of str] or None
+        Each label's parents, if the file has a hierarchy: that of Clus, or nested Mulan XML.
+    """
+
+    X: Data
+    Y: Data
+    label_names: list[str]
+    feature_names: list[str]
+    ids: list[Any] | None = None
+    texts: dict[str, list[str]] = attrs.Factory(dict)
+    notes: list[str] = attrs.Factory(list)
+    parents: dict[str, list[str]] | None = None
+
+    def __repr__(self) -> str:
+        n_rows, n_labels = self.Y.shape
+        sizes = f"Dataset(rows={n_rows}, features={len(self.feature_names)}, labels={n_labels})"
+        return "\n  ".join([sizes, *self.notes])
 
 
 def load_file(
@@ -78,27 +124,47 @@ def load_file(
     >>> data.label_names, data.Y.tolist()
     (['cat', 'dog'], [[1, 1], [0, 1]])
     """
-    return request_for(**locals()).dataset()
+    request = Request(**locals())
+    return as_dataset(request, request.labelled())
 
 
-def request_for(
-    label_separator: str | None, missing_labels: str, unknown_values: Any, **options: Any
-) -> Request:
-    if missing_labels not in ("refuse", "ignore"):
-        raise ValueError(f"missing_labels must be 'refuse' or 'ignore', got {missing_labels!r}.")
-    if (unscored := options["unscored"]) not in (None, "zero", "drop"):
-        raise ValueError(f"unscored must be 'zero' or 'drop', got {unscored!r}.")
-    if unscored == "zero" and not options["probabilities"]:
-        raise ValueError('unscored="zero" (--unscored zero) is for probabilities, not features.')
-    markers = unknown_values if isinstance(unknown_values, list | tuple) else [unknown_values]
-    if markers and missing_labels != "ignore":
-        raise ValueError('unknown_values needs missing_labels="ignore" (--missing-labels ignore).')
-    for name in "features", "columns", "label_columns", "text_columns":
-        options[name] = [options[name]] if isinstance(options[name], str) else options[name]
-    if not isinstance(key := options["id_column"], str | None):
-        options["id_column"] = ",".join(key) or None
-    reader = LabelReader(label_separator, missing_labels == "ignore", list(map(str, markers)))
-    return Request(reader=reader, **options)
+def as_dataset(request: Request, found: Labelled) -> Dataset:
+    table, rest, features = found.table, found.rest, request.features
+    if features is not None and table.matrix is None:
+        rest = named_columns(table, features)
+        taken = table.named(set(rest) - {found.identifier, *found.id_parts, *found.rest})
+        if unkept := [name for name in taken if name not in found.texts]:
+            raise ValueError(f"{shown(unkept)} cannot be both a feature and a label.")
+        found.identifier = None if found.identifier in rest else found.identifier
+    if request.probabilities:
+        all_wanted = not found.is_joined and not found.labels.is_sparse
+        is_chosen = bool(features or request.label_columns or not found.is_joined)
+        X, labels = paired_scores(
+            table, rest, found.labels, all_wanted, is_chosen, request.hierarchy
+        )
+        used = set(X.shown_names)
+        left = [name for name in table.named(found.rest) if name not in used]
+    else:
+        refuse_one_tag(table, found.labels)
+        labels = with_ancestors(found.labels, request.hierarchy)
+        X, settled = features_of(table, rest, features, found.labels)
+        left = table.named(j for j in found.rest if j not in settled)
+    table.notes += [f"Left out: the columns {shown(left)}."] if left else []
+    stays_sparse = request.probabilities and X.is_sparse and not found.unlabelled.any()
+    Y = labels.values if stays_sparse else found.dense(labels.values)
+    key = None if found.identifier is None else table.names[found.identifier]
+    ids: Any = None if found.identifier is None else table.texts(found.identifier)
+    if found.id_parts:
+        ids = list(zip(*map(table.texts, found.id_parts), strict=True))
+    kind = "Probabilities" if request.probabilities else "Features"
+    tags, names = labels.shown_names, X.shown_names
+    notes = [
+        f"Labels ({Y.shape[1]:,}): {shown(tags)}.",
+        f"{kind} ({len(names):,}): {shown(names)}.",
+        f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
+        *table.notes,
+    ]
+    return Dataset(X.values, Y, tags, names, ids, found.texts, notes, table.parents)
 
 
 def load_csv(path: PathLike, labels: PathLike | Sequence[str], **options: Any) -> Dataset:
@@ -110,10 +176,9 @@ def load_arff(
     path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
 ) -> Dataset:
     """`load_file` for an ARFF file of any name. A string given as `labels` is always a path."""
-    reader = LabelReader(None, False, ())
     labels = Path(labels) if isinstance(labels, str) else labels
-    request = Request(path, labels, False, None, None, None, None, (), reader, encoding, True)
-    return request.dataset()
+    request = Request(path, labels, encoding=encoding, is_arff=True)
+    return as_dataset(request, request.labelled())
 
 
 def load_digit_segments() -> Dataset:

@@ -22,7 +22,7 @@ from labelsure.datasets._delimited import read_blocks
 from labelsure.datasets._sheet import read_sheet, visible_sheets
 from labelsure.datasets._table import Matrix, Table, as_written
 from labelsure.datasets._tags import indicator
-from labelsure.datasets._text import PathLike, lines_of, opened, uncompressed_name
+from labelsure.datasets._text import PathLike, lines_of, opened, suffix_of
 
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _SVMLIGHT_LINE = re.compile(r"(\d+(, ?\d+)*)?(\s*(\d+|qid):[-+.\deE]+)+\s*(#.*)?|\d+ \d+ \d+")
@@ -63,7 +63,7 @@ def read_tables(
     at_once: bool = False,
 ) -> Iterator[Table]:
     """A CSV file comes in blocks of rows, and any other whole."""
-    suffix = uncompressed_name(path).suffix.lower()
+    suffix = suffix_of(path)
     if suffix == ".xls":
         raise ValueError(f"{path} is in Excel's old format. Save it as .xlsx or CSV.")
     if suffix in (".parquet", ".pq", ".feather", ".xlsx", ".xlsm", ".npy", ".npz"):

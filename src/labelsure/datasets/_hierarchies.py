@@ -13,7 +13,7 @@ from labelsure.datasets._arff import is_arff, read_arff, read_mulan_labels
 from labelsure.datasets._formats import read_table
 from labelsure.datasets._table import Parents, Table
 from labelsure.datasets._tags import refuse_errors, split_cells
-from labelsure.datasets._text import PathLike, lines_of, uncompressed_name
+from labelsure.datasets._text import PathLike, lines_of, suffix_of
 
 _PARENT = re.compile(r"(.*_)?(parents?|broader|is_a|super_?(class|category))_?(?P<kind>.*)")
 _NO_PLAIN_LINK = re.compile(r"relationship:|is_a:[^!]*\{.*\bgci_")
@@ -43,7 +43,7 @@ def load_hierarchy(path: PathLike, *, encoding: str = "utf-8") -> dict[str, list
     >>> load_hierarchy("parents.csv")
     {'cat': ['animal'], 'animal': []}
     """
-    suffix = uncompressed_name(path).suffix.lower()
+    suffix = suffix_of(path)
     if suffix == ".obo":
         parents = _of_ontology(path, encoding)
     elif suffix == ".xml":

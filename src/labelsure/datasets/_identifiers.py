@@ -10,12 +10,12 @@ from scipy import sparse
 from scipy.special import rel_entr
 
 from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._inputs.pairing import joined_order, loosely, shown
+from labelsure._inputs.pairing import loosely, shown
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import folded, is_free_text, is_words
 from labelsure.datasets._formats import has_pandas_index
 from labelsure.datasets._scores import is_graded, scored_labels
-from labelsure.datasets._table import Matrix, Table, id_names
+from labelsure.datasets._table import Matrix, Table
 
 _OPTION = "id_column= (--id)"
 _GRADED = re.compile(r"-?\d*[.,]\d*[1-9]\d*%?|.*e-\d+")
@@ -35,10 +35,10 @@ _UNSCORED = (
 
 def with_key(table: Table, key: str | None) -> Table:
     """With an identifier of several columns as one more, in which 3.0 and 3 are the same."""
-    if key is None or len(parts := id_names(table.names, key)) == 1:
+    if key is None or not (parts := table.key_parts(key)):
         return table
     columns = []
-    for codes, cells in map(table.coded, table.find(parts)):
+    for codes, cells in map(table.coded, parts):
         numbers = zip(map(_SPARE_ZEROS.fullmatch, cells), cells, strict=True)
         plain = [f"{number[1]}.{number[2]}".rstrip(".") if number else c for number, c in numbers]
         columns.append(np.array(plain, dtype=object)[codes])
@@ -133,13 +133,32 @@ def _likeness(
     return 1 if not values <= others else 3 if len(others) == len(keys) else 2
 
 
-def order_by_keys(ids: list[str], keys: list[str]) -> Ints:
-    try:
-        return joined_order(ids, keys)
-    except ValueError as error:
-        if set(ids) <= set(keys):
-            raise ValueError(f"{error} {SEVERAL_COLUMNS}.") from None
-    return joined_order(comparable(ids), comparable(keys))
+def order_by_keys(ids: list[str], keys: list[str], is_exact: bool = True) -> Ints:
+    """The position in `keys`, which may hold more, of each of `ids`: as written, or `comparable`.
+
+    Hashes are looked up faster than texts. An identifier that a million keys lack has the hash of
+    one of them once in 10^13 times.
+    """
+    if ids == keys:
+        return np.arange(len(ids))
+    ours, theirs = (pd.Index(np.fromiter(map(hash, s), np.int64, len(s))) for s in (ids, keys))
+    order = (theirs if theirs.is_unique else theirs.unique()).get_indexer(ours)
+    if is_exact and (order < 0).any():
+        return order_by_keys(comparable(ids), comparable(keys), False)
+    for names, hashes in (keys, theirs), (ids, ours):
+        if not hashes.is_unique:
+            raise ValueError(
+                "The files cannot be joined: the identifier "
+                f"{names[hashes.duplicated(keep=False).argmax()]!r} repeats. Give each row its "
+                "own. A file with a line per row and label may repeat them, but must list at "
+                "least half of the other file's rows." + f" {SEVERAL_COLUMNS}." * is_exact
+            )
+    if (order < 0).any():
+        raise ValueError(
+            "These identifiers are in only one of the two files: "
+            f"{shown(sorted(set(keys) ^ set(ids)))}. Give both the same rows."
+        )
+    return np.asarray(order)
 
 
 def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collection[int]) -> None:
@@ -257,7 +276,7 @@ def with_unscored(
     if matrix := table.matrix:
         zeros = sparse.csr_array((len(new), matrix.values.shape[1]), dtype=matrix.values.dtype)
         values = sparse.vstack([sparse.csr_array(matrix.values), zeros], "csr")[order]
-        values = values if sparse.issparse(matrix.values) else values.toarray()
+        values = values if matrix.is_sparse else values.toarray()
         matrix = Matrix(values, matrix.names)
     table.notes.append(
         f"{len(new):,} rows of {truth.path} have no score, and get 0 for each label."

@@ -52,7 +52,7 @@ class LabelReader:
             raise ValueError("label_separator (--label-separator) needs one column of labels.")
         if all(map(table.is_plainly_binary, columns)) and not self.unknown_values:
             plain = [np.concatenate(table.columns[j], dtype=np.int8) for j in columns]
-            return Matrix(np.array(plain).T, [table.names[column] for column in columns])
+            return Matrix(np.array(plain).T, table.named(columns))
         words = {folded(value) for value in self.unknown_values}
         for j in columns:
             for tick in (c for c in set(table.sample(j)) if folded(c) in _TICKS - words):
@@ -62,7 +62,7 @@ class LabelReader:
         if len(columns) == 1 and np.nanmax(values, initial=0) > 1:
             cure = "If it is the number of a tag, pass label_separator= (--label-separator)"
         table.require(columns, good, f"is not a label, which is 0 or 1. {cure}")
-        return Matrix(values, [table.names[column] for column in columns])
+        return Matrix(values, table.named(columns))
 
     def without_nulls(self, table: Table, column: int) -> tuple[Table, Bools]:
         """With an empty cell of tags in each row that nobody labelled, and which rows those are."""
@@ -88,9 +88,9 @@ class LabelReader:
         return np.bincount(rows[lines], minlength=len(rows) + 1) > 0
 
     def of_matrix(self, table: Table, labels: Matrix) -> Matrix:
-        if sparse.issparse(labels.values) and np.isin(labels.values.data, [0, 1]).all():
+        if labels.is_sparse and np.isin(labels.values.data, [0, 1]).all():
             return labels
-        given = labels.values.toarray() if sparse.issparse(labels.values) else labels.values
+        given = labels.values.toarray() if labels.is_sparse else labels.values
         values, good, cure = self._checked(given.astype(np.float64))
         for row, column in np.argwhere(~good)[:1].tolist():
             if np.isnan(given[row, column]):
@@ -193,7 +193,7 @@ def label_file_columns(
     if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
         raise ValueError(
             f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "
-            f"columns {shown([table.names[j] for j in binary])}. Choose with label_columns= "
+            f"columns {shown(table.named(binary))}. Choose with label_columns= "
             "(--label-columns)."
         )
     chosen = binary or tags or columns
@@ -202,17 +202,17 @@ def label_file_columns(
     if not binary and len(chosen) > 1:
         raise ValueError(
             f"{table.path} has no column of 0 and 1. If one of "
-            f"{shown([table.names[j] for j in chosen])} holds tags, name it with label_columns= "
+            f"{shown(table.named(chosen))} holds tags, name it with label_columns= "
             "(--label-columns)."
         )
     if binary and not scores and (left := sorted(set(columns) - set(binary))):
-        others = shown([table.names[j] for j in left])
+        others = shown(table.named(left))
         warn(f"{table.path}: left out {others}, since a label holds 0 or 1.", LabelsureWarning)
     return chosen
 
 
 def _ones(table: Table, columns: list[int]) -> Matrix:
-    return Matrix(table.numbers(columns, True) == 1, [table.names[j] for j in columns])
+    return Matrix(table.numbers(columns, True) == 1, table.named(columns))
 
 
 def repeats_a_label(table: Table, column: int, labels: Matrix) -> bool:

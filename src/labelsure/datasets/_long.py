@@ -66,7 +66,7 @@ def _label_beside(table: Table, name: str | None, score: int, others: list[int])
     if len(words) > 1 and not _are_distinct(table, others[0]):
         raise ValueError(
             f"{table.path} has a line per row and label, but the label could be in any of "
-            f"{shown([table.names[j] for j in words])}. Call its column 'label'."
+            f"{shown(table.named(words))}. Call its column 'label'."
         )
     return words
 
@@ -134,7 +134,7 @@ def widened(
     kept = list(cells)
     wide = attrs.evolve(
         table,
-        names=[table.names[j] for j in kept],
+        names=table.named(kept),
         columns=[[cells[j]] for j in kept],
         lines=table.lines[firsts],
         identifier=kept.index(key),
@@ -194,10 +194,10 @@ def long_labels(
             reader.read(truth, [shares])  # It refuses them, with the cure.
         warn(
             f"{truth.path}: the lines of one identifier differ in "
-            f"{shown([truth.names[j] for j in differing])}, and their "
+            f"{shown(truth.named(differing))}, and their "
             "labels are joined. If they come from different labellers, keep one opinion for each "
             f"row. If joining is right, pass label_columns= (--label-columns) with "
-            f"{shown([truth.names[j] for j in words + binary])}.",
+            f"{shown(truth.named(words + binary))}.",
             LabelsureWarning,
         )
     note = f"{truth.path} has a line per row and label"

@@ -16,7 +16,7 @@ from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Floats
 from labelsure.datasets._cells import NO_NUMBER
-from labelsure.datasets._labels import ParentsOf, ancestors, closed, with_ancestors
+from labelsure.datasets._labels import ParentsOf, ancestors, closed, tag_columns, with_ancestors
 from labelsure.datasets._table import Matrix, Table, find_columns
 from labelsure.datasets._text import PathLike
 
@@ -131,9 +131,7 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
         true = [way for way, affix in zip(ways, marks, strict=True) if _TRUTH_WORDS.search(affix)]
         if len(true) == 1:
             # A column of scores with a bad cell may not look graded, and must not be lost.
-            scores = (
-                {} if labels else scores_alike([table.names[j] for j in rest], graded[0], names[0])
-            )
+            scores = {} if labels else scores_alike(table.named(rest), graded[0], names[0])
             alike = scores_alike(binary, true[0][0], names[0])
             scored = {label for name, label in scores.items() if name not in binary}
             found = {name: label for name, label in alike.items() if label in scored}
@@ -161,10 +159,10 @@ def paired_scores(
     out only if `is_chosen` says that the user named the labels or the scores.
     """
     given, labels = labels.shown_names, with_ancestors(labels, hierarchy)
-    own, matrix, is_tags = labels.shown_names, table.matrix, sparse.issparse(labels.values)
-    if matrix is not None and sparse.issparse(matrix.values):
+    own, matrix, is_tags = labels.shown_names, table.matrix, labels.is_sparse
+    if matrix is not None and matrix.is_sparse:
         return _sparse_pair(table, matrix, labels, hierarchy)
-    names = matrix.shown_names if matrix else [table.names[j] for j in rest]
+    names = matrix.shown_names if matrix else table.named(rest)
     binary = () if matrix else {table.names[j] for j in rest if table.is_binary(j)}
     trials = ((stem, probability_names(names, stem, table.path, binary)) for stem in stems(own))
     own, found = next(((stem, found) for stem, found in trials if found), (own, {}))
@@ -285,3 +283,14 @@ def _sparse_pair(
     is_unscored = np.arange(len(names)) >= len(scores.shown_names)
     refuse_never_scored(P, truth.values[:, : len(names)], names, is_unscored)
     return Matrix(P, names), closed(truth, names, hierarchy) if hierarchy else truth
+
+
+def graded_labels(truth: Table, rest: list[int], scores: Table | None) -> list[int]:
+    """The columns of the truth that have scores, or else that hold shares if none holds labels."""
+    if all(binary := list(map(truth.is_binary, rest))) or tag_columns(truth, rest):
+        return []
+    if not scores:
+        return [] if any(binary) else [j for j in rest if is_graded(truth, j)]
+    graded = [name for j, name in enumerate(scores.names) if is_graded(scores, j)]
+    own = truth.named(rest)
+    return [rest[j] for j in scored_labels(scores, own, graded)]

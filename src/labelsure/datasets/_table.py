@@ -10,6 +10,7 @@ import attrs
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from labelsure._inputs.pairing import Header, shown
 from labelsure._inputs.tables import numbered
@@ -34,6 +35,10 @@ class Matrix:
 
     values: Any
     names: list[str] | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(sparse.issparse(self.values))
 
     @cached_property
     def shown_names(self) -> list[str]:
@@ -85,6 +90,16 @@ class Table:
 
     def find(self, wanted: Sequence[str]) -> list[int]:
         return find_columns(self.header, wanted, self.path)
+
+    def present(self, names: Iterable[str]) -> list[int]:
+        return [j for j in map(self.header.find, names) if j is not None]
+
+    def named(self, columns: Iterable[int]) -> list[str]:
+        return [self.names[j] for j in columns]
+
+    def key_parts(self, key: str | None) -> list[int]:
+        """The columns of an identifier that has several."""
+        return self.find(own) if len(own := id_names(self.names, key)) > 1 else []
 
     def is_numeric(self, column: int) -> bool:
         return self.columns[column][0].dtype.kind in "biuf"

@@ -38,3 +38,7 @@ def lines_of(path: PathLike, encoding: str, newline: str | None = None) -> Itera
 def uncompressed_name(path: PathLike) -> Path:
     name = Path(path)
     return name.with_suffix("") if name.suffix.lower() in OPENERS else name
+
+
+def suffix_of(path: PathLike) -> str:
+    return uncompressed_name(path).suffix.lower()
