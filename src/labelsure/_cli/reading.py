@@ -116,9 +116,8 @@ def training_data(
     for model in models:
         model.estimator = estimator
         # The defaults of RAkEL's members need a forest, which takes neither scores nor text.
-        if hasattr(model, "aggregator") and (
-            hasattr(data.X, "columns") or estimator == PRECOMPUTED
-        ):
+        suits_forest = not hasattr(data.X, "columns") and estimator != PRECOMPUTED
+        if hasattr(model, "aggregator") and not suits_forest:
             model.estimator = estimator or TEXT_CLASSIFIER
             if not arguments.measure:
                 model.measure = KINDS["measure"].default

@@ -20,8 +20,12 @@ from labelsure._estimators.rule import Answer, Rule, Said
 from labelsure._estimators.schema import FRAME, Schema
 from labelsure._inputs.keys import Keys, known_keys
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
-from labelsure._inputs.probabilities import as_probability_table, before_rounding, refuse_unnamed
-from labelsure._inputs.records import Detections
+from labelsure._inputs.probabilities import (
+    Detections,
+    as_probability_table,
+    before_rounding,
+    refuse_unnamed,
+)
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import read_rows
 from labelsure._registry.kinds import LABEL_MEASURES

@@ -18,8 +18,7 @@ from labelsure._inputs.pairing import (
     shown,
     stems,
 )
-from labelsure._inputs.probabilities import as_probability_table, read_probabilities
-from labelsure._inputs.records import Detections
+from labelsure._inputs.probabilities import Detections, as_probability_table, read_probabilities
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import numbered
 from labelsure._registry.components import describe, make_component

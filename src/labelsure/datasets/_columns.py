@@ -32,10 +32,8 @@ def from_columns(
     if not len(lines):
         raise ValueError(f"{path} has no rows.")
     table = Table(path, [], [], np.asarray(lines), unit)
-    if (
-        are_scores
-        and len(listed := [n for n, cells in columns.items() if _are_records(cells)]) == 1
-    ):
+    listed = [name for name, cells in columns.items() if are_scores and _are_records(cells)]
+    if len(listed) == 1:
         table.matrix, table.form = _listed_scores(path, columns.pop(listed[0])), "long"
     flat: dict[str, list[NDArray[Any]]] = {}
     for name, cells in columns.items():

@@ -179,9 +179,8 @@ def _through_pandas(
         )  # fmt: skip
 
     # Given types, pandas does more for every column. Given converters, it does more for every cell.
-    option, kind = (
-        ("converters", str) if width >= max(_WIDE, 50 * len(texts)) else ("dtype", object)
-    )
+    is_wide = width >= max(_WIDE, 50 * len(texts))
+    option, kind = ("converters", str) if is_wide else ("dtype", object)
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = read(na_filter=is_block, na_values=[""], **{option: dict.fromkeys(texts, kind)})

@@ -28,6 +28,7 @@ _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 _SVMLIGHT_LINE = re.compile(r"(\d+(, ?\d+)*)?(\s*(\d+|qid):[-+.\deE]+)+\s*(#.*)?|\d+ \d+ \d+")
 _NO_FEATURES = re.compile(r"[\d,]*\s*(#.*)?\s*")
 _JSON_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}")
+_ARROW_FORMS = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather"}
 # fmt: off
 _ARRAY_NAMES = {
     "probabilities": [
@@ -66,7 +67,7 @@ def read_tables(
     suffix = suffix_of(path)
     if suffix == ".xls":
         raise ValueError(f"{path} is in Excel's old format. Save it as .xlsx or CSV.")
-    if suffix in (".parquet", ".pq", ".feather", ".xlsx", ".xlsm", ".npy", ".npz"):
+    if suffix in (*_ARROW_FORMS, ".xlsx", ".xlsm", ".npy", ".npz"):
         Path(path).stat()
         yield _binary(path, suffix, names, role, key)
         return
@@ -82,13 +83,12 @@ def read_tables(
         top = [] if suffix in (".csv", ".tsv") else [first]
         top = list(islice(lines_of(path, encoding, "\n"), 200)) if top and can_reopen else top
         telling = next(dropwhile(_NO_FEATURES.fullmatch, top), "").split("\r")[0]
+        is_svmlight = _SVMLIGHT_LINE.fullmatch(telling.strip())
         if top and _FASTTEXT_LABEL.search(top[0]):
             has_feeds = can_reopen and "\n" in top[0]
             lines = lines_of(path, encoding, "\n") if has_feeds else [first, *file]
             yield _fasttext(path, list(lines))
-        elif suffix in (".svm", ".libsvm", ".svmlight") or _SVMLIGHT_LINE.fullmatch(
-            telling.strip()
-        ):
+        elif suffix in (".svm", ".libsvm", ".svmlight") or is_svmlight:
             yield _svmlight(path, first, file.read())
         else:
             yield from read_blocks(path, file, first, names, key, at_once)
@@ -96,10 +96,7 @@ def read_tables(
 
 def has_pandas_index(path: PathLike) -> bool:
     """pandas stores the index 0, 1, 2 and so on as a note, and not as a column."""
-    form = {".parquet": "parquet", ".pq": "parquet", ".feather": "feather"}.get(
-        Path(path).suffix.lower()
-    )
-    if not form:
+    if not (form := _ARROW_FORMS.get(Path(path).suffix.lower())):
         return False
     schema = import_extra("pyarrow.dataset", "files").dataset(path, format=form).schema
     return bool((schema.pandas_metadata or {}).get("index_columns"))

@@ -259,7 +259,7 @@ def with_unscored(
             f"{truth.path} have none: {names}. {_UNSCORED}"
         )
     order = np.r_[: len(table), places.ffill().fillna(-1)[new]].argsort(kind="stable")
-    kept, columns = set(map(table.header.find, apart)), []
+    kept, columns = table.present(apart), []
     for j, name in enumerate(table.names):
         theirs = key if j == own else truth.header.find(name)
         if j not in (own, *kept) and (is_graded(table, j) or table.is_binary(j)):

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._inputs.ancestry import Ancestry
@@ -121,7 +120,7 @@ class LabelReader:
 
 def refuse_one_tag(table: Table, labels: Matrix) -> None:
     Y = labels.values
-    if sparse.issparse(Y) and Y.shape[1] == 1 and Y.nnz == len(table) > 1:
+    if labels.is_sparse and Y.shape[1] == 1 and Y.nnz == len(table) > 1:
         raise ValueError(
             f"{table.path}: every row has the one tag {labels.shown_names[0]!r}, so there is "
             f"nothing to predict. Another column may say whether it is true. {_ONLY_TRUE_TAGS}."
@@ -190,7 +189,8 @@ def label_file_columns(
         columns = [j for j in columns if j not in tags] or columns
     tags = tag_columns(table, columns)
     binary = [j for j in columns if is_label(table, j) or j in graded]
-    if tags and binary and not repeats_a_label(table, tags[0], _ones(table, binary)):
+    ones = tags and binary and Matrix(table.numbers(binary, True) == 1, table.named(binary))
+    if ones and not repeats_a_label(table, tags[0], ones):
         raise ValueError(
             f"{table.path}: the labels could be the tags in {table.names[tags[0]]!r}, or the "
             f"columns {shown(table.named(binary))}. Choose with label_columns= "
@@ -209,10 +209,6 @@ def label_file_columns(
         others = shown(table.named(left))
         warn(f"{table.path}: left out {others}, since a label holds 0 or 1.", LabelsureWarning)
     return chosen
-
-
-def _ones(table: Table, columns: list[int]) -> Matrix:
-    return Matrix(table.numbers(columns, True) == 1, table.named(columns))
 
 
 def repeats_a_label(table: Table, column: int, labels: Matrix) -> bool:
@@ -244,7 +240,7 @@ def repeats_a_label(table: Table, column: int, labels: Matrix) -> bool:
 
 def _is_label(labels: Matrix, column: int, values: Any) -> bool:
     label = labels.values[:, [column]]
-    label = (label.toarray() if sparse.issparse(label) else label)[:, 0] == 1
+    label = (label.toarray() if labels.is_sparse else label)[:, 0] == 1
     return bool(np.array_equal(label, values))
 
 
@@ -258,7 +254,7 @@ def ancestors(names: Sequence[str], hierarchy: ParentsOf | None) -> set[str]:
 def closed(labels: Matrix, given: Sequence[str], hierarchy: ParentsOf) -> Matrix:
     """Closed upward, with the columns `given` and then their ancestors, as a model has them."""
     ancestry, Y = Ancestry.of(hierarchy(given), given), labels.values
-    Y, unknown = ancestry.truth(Y, Y.shape[0], "ignore", sparse.issparse(Y), labels.shown_names)
+    Y, unknown = ancestry.truth(Y, Y.shape[0], "ignore", labels.is_sparse, labels.shown_names)
     return Matrix(Y if unknown is None else np.where(unknown, np.nan, Y), list(ancestry.names))
 
 

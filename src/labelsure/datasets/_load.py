@@ -246,7 +246,7 @@ class Request:
         """`kept` names columns that are no labels. `texts` gets those that only the truth has."""
         path = truth.path
         table.notes += truth.notes
-        rest = _filled(truth, {key, *map(truth.header.find, kept)})
+        rest = _filled(truth, {key, *truth.present(kept)})
         rest = named_columns(truth, self.label_columns) if self.label_columns else rest
         ids = None if own is None or key is None else table.texts(own)
         asked = {name: truth.header.find(name) for name in self.text_columns if name not in texts}

@@ -49,9 +49,8 @@ def long_columns(table: Table, name: str | None, taken: Collection[int]) -> Sequ
     unnamed = [j for j, title in enumerate(table.names) if not title]
     key = identifier_of(table, name, [*labels, *unnamed])
     key = next(j for j in others if j != labels[0]) if key is None else key
-    return (
-        () if table.is_binary(labels[0]) and _are_distinct(table, key) else (key, *labels, *scores)
-    )
+    is_wide = table.is_binary(labels[0]) and _are_distinct(table, key)
+    return () if is_wide else (key, *labels, *scores)
 
 
 def _label_beside(table: Table, name: str | None, score: int, others: list[int]) -> list[int]:
@@ -131,13 +130,12 @@ def widened(
     is_complete = len(table) == len(ids) * len(names)
     kept = [j for j in range(len(table.names)) if j not in (label, score, *truth)]
     cells = _per_row(table, kept, rows)
-    kept = list(cells)
     wide = attrs.evolve(
         table,
-        names=table.named(kept),
-        columns=[[cells[j]] for j in kept],
+        names=table.named(cells),
+        columns=[[own] for own in cells.values()],
         lines=table.lines[firsts],
-        identifier=kept.index(key),
+        identifier=list(cells).index(key),
         form="long",
         matrix=Matrix(scores.toarray() if is_complete else scores, names),
     )
@@ -180,23 +178,21 @@ def long_labels(
         labels = _pivoted(values, rows, codes, names, (len(keys) + 1, len(names)))
     else:
         unlabelled = reader.unlabelled(truth, words[0], rows, order)
-        cells = [
-            c if c != "[]" else "" for c in reader.without_nulls(truth, words[0])[0].texts(words[0])
-        ]
+        cells = reader.without_nulls(truth, words[0])[0].cells(words[0])
+        cells[cells == "[]"] = ""
         tags: list[list[str]] = [[] for _ in range(len(keys) + 1)]
-        for row, cell in zip(rows.tolist(), cells, strict=True):
+        for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
             tags[row] += filter(None, map(str.strip, cell.split(reader.separator or "|")))
         labels = indicator(tags)
-        refuse_rejected(truth, words, np.array(cells, dtype=object) != "", labels)
+        refuse_rejected(truth, words, cells != "", labels)
     same = _per_row(truth, set(range(len(truth.names))) - {*words, *binary}, rows)
     if differing := [j for j in rest if j not in (*same, *words, *binary)]:
         for shares in (j for j in differing if not binary and is_graded(truth, j)):
             reader.read(truth, [shares])  # It refuses them, with the cure.
         warn(
-            f"{truth.path}: the lines of one identifier differ in "
-            f"{shown(truth.named(differing))}, and their "
-            "labels are joined. If they come from different labellers, keep one opinion for each "
-            f"row. If joining is right, pass label_columns= (--label-columns) with "
+            f"{truth.path}: the lines of one identifier differ in {shown(truth.named(differing))}, "
+            "and their labels are joined. If they come from different labellers, keep one opinion "
+            "for each row. If joining is right, pass label_columns= (--label-columns) with "
             f"{shown(truth.named(words + binary))}.",
             LabelsureWarning,
         )

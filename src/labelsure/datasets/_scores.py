@@ -14,6 +14,7 @@ from labelsure._inputs.pairing import Header, affixed_columns, affixes, loosely,
 from labelsure._inputs.probabilities import ROUNDING
 from labelsure._inputs.tables import numbered
 from labelsure._runtime.warning import warn
+from labelsure._tables.cells import stored_cells, with_cells
 from labelsure._tables.shapes import Floats
 from labelsure.datasets._cells import NO_NUMBER
 from labelsure.datasets._labels import ParentsOf, ancestors, closed, tag_columns, with_ancestors
@@ -24,6 +25,11 @@ LONG_FORM = (
     "write a line per row and label: the header id,label,score and then lines such as a1,cat,0.8"
 )
 _UNSCORED = f"is not a probability. Give each row all of them, or {LONG_FORM}"
+_LOGITS = (
+    "If these are logits, write 1 / (1 + exp(-x)) to the file in place of each x, for instance "
+    "with scipy.special.expit"
+)
+_PERCENTAGES = "If these are percentages, divide each by 100. On another scale, divide by its top"
 _SMALL_NUMBER = re.compile(r"0?[.,]\d+|[01]([.,]0*)?|\d([.,]\d+)?[eE]-\d+|\d*[.,]?\d+\s?%")
 _NO_LABEL = re.compile(r"no_?(call|finding|label|tag|event)s?|none|nothing")
 _FEWEST_ROWS_OF_A_COMMON_TAG, _FEWEST_STEPS_DOWN = 10, 6
@@ -31,13 +37,7 @@ _TRUTH_WORDS = re.compile(r"true|truth|label|target|actual|gold|gt|^y?_?$")
 
 
 def _out_of_range(values: Floats) -> str:
-    cure = (
-        "If these are logits, write 1 / (1 + exp(-x)) to the file in place of each x, for "
-        "instance with scipy.special.expit"
-    )
-    if values.min() >= 0:
-        cure = "If these are percentages, divide each by 100. On another scale, divide by its top"
-    return f"is not a probability from 0 to 1. {cure}"
+    return f"is not a probability from 0 to 1. {_PERCENTAGES if values.min() >= 0 else _LOGITS}"
 
 
 def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
@@ -50,12 +50,11 @@ def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
 
 
 def matrix_probabilities(table: Table, scores: Any) -> Any:
-    values = scores.data if sparse.issparse(scores) else scores
+    values = stored_cells(scores)
     if (bad := values[~(np.abs(values - 0.5) <= 0.5 + ROUNDING)]).size:
         raise ValueError(f"{table.path}: {bad[0]} {_out_of_range(values)}.")
-    if not sparse.issparse(scores):
-        return np.clip(scores, 0, 1, dtype=np.float64)
-    return sparse.csr_array((np.clip(values, 0, 1), scores.indices, scores.indptr), scores.shape)
+    dtype = None if sparse.issparse(scores) else np.float64
+    return with_cells(scores, np.clip(values, 0, 1, dtype=dtype))
 
 
 def is_graded(table: Table, column: int) -> bool:

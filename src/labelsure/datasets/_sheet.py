@@ -71,9 +71,7 @@ class Layout:
         header = first_full_row(sample)[0]
         names = [name.strip() for name in header.cells[: filled_width(header.cells)]]
         named = list(filter(None, names))
-        is_sure = not set(map(loosely, id_names(names, key or "id"))).isdisjoint(
-            map(loosely, named)
-        )
+        is_sure = set(map(loosely, id_names(names, key or "id"))) & set(map(loosely, named))
         numbers = [] if is_sure else list(filter(is_number, named))
         repeated = [name for name, count in Counter(named).items() if count > 1]
         if 2 * len(numbers) >= len(named) and (
