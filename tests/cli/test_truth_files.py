@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from labelsure._cli.arguments import parser
+from labelsure._cli.later import labelled
 from labelsure._cli.main import main
+from labelsure._cli.models import fitted
 
 FIT = "fit old.csv --labels old-truth.csv --probabilities --kind risk -o m.labelsure"
 AUDIT = "audit m.labelsure new.csv --labels new-truth.csv --json"
@@ -59,3 +62,20 @@ def test_a_column_wins_over_a_file_of_its_name(run, capsys):
     page = Path("report.html").read_text(encoding="utf-8")
     assert "SHA-256 of the data" in page
     assert "SHA-256 of the labels" not in page
+
+
+def test_a_later_truth_with_several_lines_per_row_is_parted_as_the_first_was(run):
+    cells = pd.read_csv("truth.csv").melt("id").query("value == 1")
+    tags = cells.groupby("id")["variable"].agg(";".join).rename("tags")
+    pd.concat([tags, tags[:5]]).to_csv("long.csv")
+    files = "scores.csv --labels long.csv"
+    run(f"fit {files} --label-separator ; --probabilities --kind verdicts -o m.labelsure")
+    later = [
+        labelled_by(f"audit m.labelsure {files} {flag}") for flag in ("", "--label-separator ;")
+    ]
+    assert later[0] == later[1] == len(cells)
+
+
+def labelled_by(command):
+    arguments = parser().parse_args(command.split())
+    return labelled(arguments, fitted(arguments)[1]).Y.sum()

@@ -181,8 +181,9 @@ def long_labels(
         cells = reader.without_nulls(truth, words[0])[0].cells(words[0])
         cells[cells == "[]"] = ""
         tags: list[list[str]] = [[] for _ in range(len(keys) + 1)]
+        separator = reader.separator or reader.usual_separator or "|"
         for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
-            tags[row] += filter(None, map(str.strip, cell.split(reader.separator or "|")))
+            tags[row] += filter(None, map(str.strip, cell.split(separator)))
         labels = indicator(tags)
         refuse_rejected(truth, words, cells != "", labels)
     same = _per_row(truth, set(range(len(truth.names))) - {*words, *binary}, rows)
