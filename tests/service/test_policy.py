@@ -204,3 +204,13 @@ def test_frames_do_not_share_their_columns():
     policy = Policy(RiskController("precomputed", random_state=0).fit(P, Y))
     policy.predict(P[:1]).columns.name = "mine"
     assert policy.predict(P[:1]).columns.name is None
+
+
+def test_a_budget_is_refused_where_rows_without_a_label_could_overrun_it():
+    scores, truth = fair_scores(2000)
+    unlabelled = np.random.default_rng(1).random((2000, 1))
+    model = SelectiveClassifier("precomputed", missing_labels="ignore")
+    with pytest.raises(GuaranteeError, match="no known label"):
+        Policy(model.fit(scores, np.where(unlabelled < 0.2, np.nan, truth)), review=0.2)
+    policy = Policy(model.fit(scores, np.where(unlabelled < 0.01, np.nan, truth)), review=0.2)
+    assert policy.predict(scores)["selected"].mean() == pytest.approx(0.8, abs=0.02)

@@ -83,7 +83,9 @@ def refuse_false_scores(
     if "ranked" in signs and len(Y) >= _FEWEST_RANKED_ROWS and (Y[:, 1:] > Y[:, :-1]).any():
         # Labels may simply get rarer from left to right, but then the scores are no steeper.
         tilts = errors @ np.linspace(1, -1, Y.shape[1])
-        if tilts.mean() > 3 * tilts.std() / np.sqrt(len(Y)) and np.ptp(proba, axis=0).any():
+        if tilts.mean() > 3 * tilts.std() / np.sqrt(len(Y)) and all(
+            np.ptp(proba, axis=k).any() for k in (0, 1)
+        ):
             raise GuaranteeError(
                 "The scores descend in every row and the truth does not, so they seem to be "
                 "sorted by rank. Give each score its label, as in "
@@ -118,7 +120,8 @@ def _checks_only_detections(scores_of: Callable[[Data], Cells], rows: Rows) -> b
     if not len(labels):
         return False
     proba, unknown = (densified(t[:, labels], "") for t in (scores_of(rows.X), rows.unknown))
-    proba = proba + 1e-12 * np.random.default_rng(0).random(proba.shape)  # Ties have no order.
+    # Ties have no order. A plain seed could be the one with which a user hid cells at random.
+    proba = proba + 1e-12 * np.random.default_rng([0, 4]).random(proba.shape)
     has_label = rows.has_label
     known = np.take_along_axis(~unknown[has_label], np.argsort(-proba[has_label], axis=0), 0)
     whole = has_label[np.argsort(-proba.max(axis=1)), None]

@@ -176,6 +176,12 @@ def budget_of(model: Calibrated, review: float) -> tuple[float, float]:
             "This model counts each group once, so a review budget would too. If large groups have "
             "harder rows, a far larger share of all rows would go to review. Give significance."
         )
+    n_given, n_used = model.strata.n_given or 0, model.strata.n_used
+    if n_given and n_used and (n_given - n_used) * (1 - review) > _BUDGET_SLACK * n_given:
+        raise GuaranteeError(
+            f"{n_given - n_used:,} of the calibration rows have no known label, and a budget would "
+            "overlook them. Give significance, or use certify(review=...), which counts them."
+        )
     if not level < 1:
         raise GuaranteeError(
             f"With review={review}, no calibration row is both selected and right, so nothing can "
