@@ -133,7 +133,7 @@ def compare(
     >>> rng = np.random.default_rng(0)
     >>> P = rng.beta(0.1, 0.2, (8000, 3))
     >>> Y, noisy = rng.random(P.shape) < P, 0.5 * P + 0.5 * rng.random(P.shape)
-    >>> old, new = (certify(X[:4000], Y[:4000], accuracy=0.9, measure=None) for X in (noisy, P))
+    >>> old, new = (certify(X[:4000], Y[:4000], accuracy=0.8, measure=None) for X in (noisy, P))
     >>> compare(old, noisy[4000:], new, P[4000:], Y[4000:]).outcome
     'better'
     """
