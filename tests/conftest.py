@@ -3,8 +3,9 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 
+from labelsure._calibration import signs
 from labelsure._search.kernels import launch
 
 os.environ["MPLBACKEND"] = "agg"
@@ -32,6 +33,13 @@ def data_folder():
 def _walk_even_small_jobs():
     """Or the tests of the walk would get the scan that spares a new process the compiler."""
     launch._MOST_TO_SCAN = -1
+
+
+@pytest.fixture(autouse=True)
+def _any_scores_in_properties(request, monkeypatch):
+    """Validity must hold even for scores, such as constant ones, that a user's call refuses."""
+    if is_hypothesis_test(getattr(request, "function", None)):
+        monkeypatch.setattr(signs, "refuse_false_scores", lambda *_: None)
 
 
 def pytest_collection_finish():

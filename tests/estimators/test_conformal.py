@@ -46,7 +46,7 @@ def test_errors_say_which_call_comes_first():
 def test_a_refit_drops_the_calibration_and_a_failed_one_keeps_the_model():
     model, P, Y = precomputed()
     regions, before = model.predict_regions(P), model.p_value(P, Y)
-    with pytest.raises(ValueError, match="sigmoid"):
+    with pytest.raises(ValueError, match="from 0 to 1"):
         model.fit(P[:, :2] + 1, Y[:, :2])
     assert model.p_value(P, Y).tolist() == before.tolist()
     model.set_params(calibration_size=0).fit(P, Y)

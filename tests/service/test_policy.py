@@ -206,6 +206,7 @@ def test_frames_do_not_share_their_columns():
     assert policy.predict(P[:1]).columns.name is None
 
 
+@pytest.mark.filterwarnings("ignore:.*have no known label")
 def test_a_budget_is_refused_where_rows_without_a_label_could_overrun_it():
     scores, truth = fair_scores(2000)
     unlabelled = np.random.default_rng(1).random((2000, 1))

@@ -21,6 +21,7 @@ from labelsure._estimators.table_form import TableForm
 from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, served
+from labelsure._registry.kinds import LABEL_MEASURES
 from labelsure._reports.audit import answered
 from labelsure._reports.findings import as_target
 from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
@@ -181,7 +182,7 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
 
     changed = _changed(rows, *handlings, index)
     facts = [f"Review: {work}."] * (work not in " ".join(reasons))
-    if "precision" not in now.named:  # Nothing else would show what a recall has cost.
+    if LABEL_MEASURES[1] not in now.named:  # With no precision, nothing else shows wrong tags.
         before, after = (int(own.added(rows).sum()) for own in handlings)
         facts.append(f"The new policy applies {after:,} wrong tags, and the old one {before:,}.")
     moved = {"lost": labels.query("new < old"), "gained": labels.query("new > old")[::-1]}
