@@ -26,9 +26,11 @@ class SelectionErrors:
 
     @classmethod
     def of(cls, doubts: Floats, is_wrong: Bools) -> "SelectionErrors":
-        # Ties come in random order, since the user's order may follow the labels.
-        shuffled = np.random.default_rng(0).permutation(len(doubts))
-        order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
+        order = np.argsort(doubts)
+        if (doubts[order[1:]] == doubts[order[:-1]]).any():
+            # Ties come in random order, since the user's order may follow the labels.
+            shuffled = np.random.default_rng(0).permutation(len(doubts))
+            order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
         return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]))
 
     @property
