@@ -50,9 +50,7 @@ ESTIMATORS = [
     RiskController(RandomForestClassifier(3)),
     SelectiveClassifier(RandomForestClassifier(3)),
     # The checks have so few rows that anything more would be refused.
-    TriageClassifier(
-        RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None
-    ),
+    TriageClassifier(RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None),
 ]
 
 
