@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, logit
 
 from labelsure import (
+    SelectiveClassifier,
     GuaranteeError,
     Policy,
     RiskController,
@@ -145,3 +146,18 @@ def test_without_a_precision_the_wrong_tags_are_counted_since_they_pay_for_the_r
     text = str(compare(good, P[NEW], bad, NOISY[NEW], Y[NEW]))
     assert new > old
     assert f"The new policy applies {new:,} wrong tags, and the old one {old:,}." in text
+
+
+@pytest.mark.parametrize("kind", ["certified", "selective"])
+def test_on_one_budget_the_policy_that_signs_and_reaches_less_is_worse(kind):
+    good, bad = (
+        policy(X, precision=None, recall=None, review=0.3)
+        if kind == "certified"
+        else Policy(SelectiveClassifier("precomputed").fit(X[OLD], Y[OLD]), review=0.3)
+        for X in (P, NOISY)
+    )
+    found = compare(good, P[NEW], bad, NOISY[NEW], Y[NEW])
+    assert found.outcome == "worse"
+    assert "new policy fails the accuracy" in found.reasons[0]
+    assert compare(bad, NOISY[NEW], good, P[NEW], Y[NEW]).outcome == "better"
+    assert compare(good, P[NEW], good, P[NEW], Y[NEW]).outcome == "no clear difference"

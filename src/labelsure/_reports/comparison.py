@@ -145,6 +145,7 @@ def compare(
 
 
 def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
+    was, now = _held_to(was, now), _held_to(now, was)
     rows, units = was.rows, (was if was.rows.groups else now).rows.group_numbers
     order = pd.Index(now.rows.label_names).get_indexer(rows.label_names)
     if rows.n_rows != now.rows.n_rows or (as_sparse(rows.Y) != as_sparse(now.rows.Y)[:, order]).nnz:
@@ -235,6 +236,19 @@ def side(
     found = auditor.measure(model.rule.promises(answer, tested))[1]
     lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
     return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
+
+
+def _held_to(side: Side, other: Side) -> Side:
+    """On one budget each policy signs its own accuracy, and the higher one counts for both."""
+    others, lines = other.named, []
+    for line in side.lines:
+        if (target := others.get(_name(line), line).target) > line.target:
+            short = FAILS if line.high < target else OPEN
+            status = short if line.observed < target else line.status
+            lines.append(line._replace(target=target, status=status))
+        else:
+            lines.append(line)
+    return side._replace(lines=lines)
 
 
 def _name(line: Line) -> str:
