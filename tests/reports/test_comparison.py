@@ -6,10 +6,10 @@ import pytest
 from scipy.special import expit, logit
 
 from labelsure import (
-    SelectiveClassifier,
     GuaranteeError,
     Policy,
     RiskController,
+    SelectiveClassifier,
     VerdictClassifier,
     audit,
     certify,
