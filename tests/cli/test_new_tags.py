@@ -123,3 +123,10 @@ def test_so_is_a_new_tag_in_python(truth, space):
     with pytest.raises(GuaranteeError, match=r"cattle|yak"):
         model.calibrate(SCORES[400:], truth[400:])
     assert model.calibration_ is before
+
+
+def test_a_comparison_refuses_a_renamed_tag_as_an_audit_does(later):
+    line, policy = "compare m new.csv m new.csv --labels later.csv", "--significance 0.1"
+    assert later(line, TRUTH, flags=policy) == 0
+    assert later(line, RENAMED, flags=policy) == 1
+    assert all(words in later.said for words in ("'cattle'", "'cow'", "rename"))

@@ -84,7 +84,7 @@ def refuse_hard_scores(model: CalibratedEstimator, X: Data, path: object) -> Non
 
 
 def check_new_tags(command: str, model: CalibratedEstimator, tags: Matrix, Y: Cells) -> None:
-    """`calibrate` takes none. An audit takes one only if no label has vanished in its place.
+    """`calibrate` takes none. `audit` and `compare` take one only if no label has vanished.
 
     Those that `fit` left out are not new, nor those that count for their ancestors.
     """
@@ -99,6 +99,6 @@ def check_new_tags(command: str, model: CalibratedEstimator, tags: Matrix, Y: Ce
     unused = list(compress(model.label_names_, Y.sum(axis=0) == 0))
     never = f", and never the model's {shown(unused)}" if unused else ""
     message = f"The truth has the tags {shown(new)}, which the model lacks{never}. {_CURE}"
-    if command == "calibrate" or (command == "audit" and unused):
+    if command == "calibrate" or (command in ("audit", "compare") and unused):
         raise GuaranteeError(message)
     warn(message, LabelsureWarning)
