@@ -42,7 +42,7 @@ class Known(NamedTuple):
     Y: Data
     keys: dict[str, Data]  # The strata, groups and `by` that were asked for.
     notes: list[str]
-    ids: list[str]
+    ids: list[str]  # Only for `compare`, which pairs two files by them.
 
 
 def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True) -> Known:
@@ -94,8 +94,7 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     Y = found.dense(Y) if found.unlabelled.any() else Y
     say(table.notes)
     arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    numbers = map(str, range(1, len(table) + 1))
-    ids = list(numbers) if found.identifier is None else table.texts(found.identifier)
+    ids = _ids(table, found.identifier) if arguments.command == "compare" else []
     return Known(X, Y, crossed(arguments, found.texts), table.notes, ids)
 
 
@@ -135,8 +134,8 @@ def batches(
             keys = pd.DataFrame(keys, columns=arguments.strata)
         if group_names := block.texts(groups[0]) if groups else None:
             block.require(groups, np.c_[group_names] != "", "is not a group")
-        numbers = map(str, range(done + 1, (done := done + len(block)) + 1))
-        ids = list(numbers) if identifier is None else block.texts(identifier)
+        ids = _ids(block, identifier, done)
+        done += len(block)
         X = schema.align(block, names)
         if block is first and arguments.command == "predict":
             refuse_hard_scores(model, X, block.path)
@@ -148,6 +147,13 @@ def _tables(arguments: Namespace, schema: Schema) -> Iterator[Table]:
     role = "probabilities" if schema.is_scores else "features"
     key = arguments.id or schema.identifier
     return read_tables(arguments.data, arguments.encoding, arguments.columns, role, key)
+
+
+def _ids(table: Table, identifier: int | None, n_before: int = 0) -> list[str]:
+    """Rows with no identifier are numbered from 1."""
+    if identifier is None:
+        return list(map(str, range(n_before + 1, n_before + len(table) + 1)))
+    return table.texts(identifier)
 
 
 def _blocks(
