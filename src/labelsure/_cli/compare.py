@@ -11,7 +11,8 @@ from labelsure._cli.models import fitted
 from labelsure._cli.writing import json_text
 from labelsure._estimators.table_form import as_text
 from labelsure._inputs.pairing import shown
-from labelsure._reports.comparison import WORSE, Comparison, compared, require_alike, side
+from labelsure._reports.comparison import WORSE, Comparison, compared, require_alike
+from labelsure._reports.sides import side
 from labelsure._runtime.atomic import replacing
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows

@@ -3,7 +3,6 @@
 import datetime
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -11,22 +10,16 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from labelsure._calibration.leaks import score_digests
-from labelsure._calibration.mix import bands_of
-from labelsure._calibration.splits import one_per_group
-from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._estimators.calibrating import require_renewable
 from labelsure._estimators.rule import Handling
 from labelsure._estimators.table_form import TableForm
 from labelsure._inputs.pairing import require_same_order, row_index, shown
-from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy, served
 from labelsure._registry.kinds import LABEL_MEASURES
-from labelsure._reports.audit import answered
-from labelsure._reports.findings import as_target
-from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
+from labelsure._reports.lines import FAILS, OPEN, Line
 from labelsure._reports.report import template, written
 from labelsure._reports.sampling_error import events_needed, pass_mark
+from labelsure._reports.sides import Side, failures, held_to, name_of, reached, side, side_by_side
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data, Floats
 
@@ -39,18 +32,6 @@ _HEADLINES = {
 _DOUBT = 0.01  # For the review, and for all labels together.
 _FOUND_DROP, _APPLIED_DROP = 0.2, 0.5
 _LABELS_NAMED, _LABELS_ON_A_PAGE = 3, 12
-
-
-class Side(NamedTuple):
-    """What one policy did with the rows. `lines` are the promised ones of its audit."""
-
-    rows: Rows
-    handling: Handling
-    lines: list[Line]
-
-    @property
-    def named(self) -> dict[str, Line]:
-        return {_name(line): line for line in self.lines}
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -145,7 +126,7 @@ def compare(
 
 
 def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
-    was, now = _held_to(was, now), _held_to(now, was)
+    was, now = held_to(was, now), held_to(now, was)
     rows, units = was.rows, (was if was.rows.groups else now).rows.group_numbers
     order = pd.Index(now.rows.label_names).get_indexer(rows.label_names)
     if rows.n_rows != now.rows.n_rows or (as_sparse(rows.Y) != as_sparse(now.rows.Y)[:, order]).nnz:
@@ -166,13 +147,13 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
     more = _standard_score(by_unit @ np.c_[handlings[1].work - handlings[0].work]).item()
     work, is_clear = _work(*handlings), bool(abs(more) > -ndtri(_DOUBT))
     losses = [
-        *_failures(now, was, "new", "old"),
+        *failures(now, was, "new", "old"),
         *(f"It has lost much of {own} found." for own in _recalls(lost)),
         *(f"It has lost much of {own} applied without a person." for own in _recalls(left)),
         *[f"It needs more review: {work}."] * (is_clear and more > 0),
     ]
     gains = [
-        *_failures(was, now, "old", "new"),
+        *failures(was, now, "old", "new"),
         *[f"It needs less review: {work}."] * (is_clear and more < 0),
     ]
     unshown = [line for line in now.lines if line.status in (OPEN, FAILS)]
@@ -191,7 +172,9 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
         if len(own):
             facts.append(f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}.")
     facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
-    return Comparison(outcome, tuple(reasons), _table(was, now), labels, changed, tuple(facts))
+    return Comparison(
+        outcome, tuple(reasons), side_by_side(was, now), labels, changed, tuple(facts)
+    )
 
 
 def require_alike(old: Policy, new: Policy) -> None:
@@ -207,55 +190,6 @@ def require_alike(old: Policy, new: Policy) -> None:
             "The policies have different requirements, so certify both for the same ones. The old: "
             f"{was.promise} The new: {now.promise}"
         )
-
-
-def side(
-    role: str, policy: Policy, X: Data, Y: Data, strata: Data = None, groups: Data = None
-) -> Side:
-    model = served(policy)
-    try:
-        rows = with_known_labels(model.screened(model.labelled(X, Y, strata, groups)), "test")
-        require_renewable(model, rows)
-    except ValueError as error:
-        raise type(error)(f"For the {role} policy: {error}") from error
-    evidence, assignment, answer = answered(model, rows)
-    proba, seen, edges = model.proba(rows.X, evidence), model.strata.seen, model.strata.edges
-    if reused := seen and seen.reused(score_digests(proba, rows.Y), rows.groups):
-        raise GuaranteeError(
-            f"These rows are {reused} that the {role} policy was fitted on, so they flatter it. "
-            "Compare on rows that are new to both."
-        )
-    if (handling := model.rule.handling(answer)) is None:
-        raise ValueError("Regions apply no tags and ask for no review, so audit each by itself.")
-    tested = rows
-    if rows.groups and not model.rule.adds_up_groups:
-        tested = one_per_group(rows, np.random.default_rng(0))
-        evidence, assignment, answer = answered(model, tested)
-    bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
-    auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
-    found = auditor.measure(model.rule.promises(answer, tested))[1]
-    lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
-    return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
-
-
-def _held_to(side: Side, other: Side) -> Side:
-    """On one budget each policy signs its own accuracy, and the higher one counts for both."""
-    others, lines = other.named, []
-    for line in side.lines:
-        if (target := others.get(_name(line), line).target) > line.target:
-            short = FAILS if line.high < target else OPEN
-            status = short if line.observed < target else line.status
-            lines.append(line._replace(target=target, status=status))
-        else:
-            lines.append(line)
-    return side._replace(lines=lines)
-
-
-def _name(line: Line) -> str:
-    if line.by in (OVERALL, LABEL):
-        return line.measure + f" of {line.value}" * (line.by == LABEL)
-    where = f"{line.value} ({line.counted})" if line.is_pool else f"{line.by} {line.value}"
-    return f"{line.measure} in {where}"
 
 
 def _by_label(
@@ -278,26 +212,6 @@ def _by_label(
 def _standard_score(gaps: Cells) -> Floats:
     """For each column of (units, k) paired differences. Without groups, it is McNemar's."""
     return np.asarray(gaps.sum(axis=0) / np.sqrt(np.maximum((gaps * gaps).sum(axis=0), 1e-300)))
-
-
-def _reached(line: Line | None) -> str:
-    if line is None or not line.rows:
-        return "nothing counts"
-    counts = f"mean of {line.rows:,}" if line.is_mean else f"{line.kept:,} of {line.rows:,}"
-    return f"{line.observed:.1%} ({counts})"
-
-
-def _failures(side: Side, other: Side, role: str, other_role: str) -> Iterator[str]:
-    """The requirements that one side fails, and the other keeps."""
-    others = other.named
-    for line in side.lines:
-        if line.status != FAILS or not (kept := others.get(name := _name(line))):
-            continue
-        if kept.status != FAILS and not (kept.is_short and kept.status == OPEN):
-            yield (
-                f"The {role} policy fails the {name} of {as_target(line.target)} with "
-                f"{_reached(line)}, and the {other_role} one keeps it with {_reached(kept)}."
-            )
 
 
 def _work(was: Handling, now: Handling) -> str:
@@ -325,7 +239,7 @@ def _open_questions(
         growth.append(((0.84 - ndtri(_DOUBT)) / more) ** 2 if more else np.inf)
     for line in unshown[:_LABELS_NAMED]:
         state = "fails" if line.status == FAILS else "is not shown to hold"
-        yield f"The new policy's {_name(line)} {state}: it is {_reached(line)}."
+        yield f"The new policy's {name_of(line)} {state}: it is {reached(line)}."
         level = 1 - line.target
         growth.append(events_needed(level, pass_mark(level, None)) / max(line.rows, 1))
     if any(line.status == FAILS for line in unshown):
@@ -334,15 +248,6 @@ def _open_questions(
         yield f"About {float(f'{needed:.2g}'):,.0f} rows would settle it."
     else:
         yield "There is no gap in review, so no number of rows would settle it."
-
-
-def _table(was: Side, now: Side) -> pd.DataFrame:
-    old, new = was.named, now.named
-    rows = (
-        (name, as_target(line.target), _reached(old.get(name)), _reached(new.get(name)))
-        for name, line in (old | new).items()
-    )
-    return pd.DataFrame(rows, columns=["requirement", "target", "old", "new"])
 
 
 def _changed(rows: Rows, was: Handling, now: Handling, index: pd.Index | None) -> pd.DataFrame:

@@ -1,0 +1,110 @@
+"""One side of a comparison: what a policy did with the rows, and which promises it kept."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from labelsure._calibration.leaks import score_digests
+from labelsure._calibration.mix import bands_of
+from labelsure._calibration.splits import one_per_group
+from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._estimators.calibrating import require_renewable
+from labelsure._estimators.rule import Handling
+from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._policy.policy import Policy, served
+from labelsure._reports.audit import answered
+from labelsure._reports.findings import as_target
+from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
+from labelsure._tables.shapes import Data
+
+
+class Side(NamedTuple):
+    """What one policy did with the rows. `lines` are the promised ones of its audit."""
+
+    rows: Rows
+    handling: Handling
+    lines: list[Line]
+
+    @property
+    def named(self) -> dict[str, Line]:
+        return {name_of(line): line for line in self.lines}
+
+
+def side(
+    role: str, policy: Policy, X: Data, Y: Data, strata: Data = None, groups: Data = None
+) -> Side:
+    model = served(policy)
+    try:
+        rows = with_known_labels(model.screened(model.labelled(X, Y, strata, groups)), "test")
+        require_renewable(model, rows)
+    except ValueError as error:
+        raise type(error)(f"For the {role} policy: {error}") from error
+    evidence, assignment, answer = answered(model, rows)
+    proba, seen, edges = model.proba(rows.X, evidence), model.strata.seen, model.strata.edges
+    if reused := seen and seen.reused(score_digests(proba, rows.Y), rows.groups):
+        raise GuaranteeError(
+            f"These rows are {reused} that the {role} policy was fitted on, so they flatter it. "
+            "Compare on rows that are new to both."
+        )
+    if (handling := model.rule.handling(answer)) is None:
+        raise ValueError("Regions apply no tags and ask for no review, so audit each by itself.")
+    tested = rows
+    if rows.groups and not model.rule.adds_up_groups:
+        tested = one_per_group(rows, np.random.default_rng(0))
+        evidence, assignment, answer = answered(model, tested)
+    bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
+    auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
+    found = auditor.measure(model.rule.promises(answer, tested))[1]
+    lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
+    return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
+
+
+def held_to(side: Side, other: Side) -> Side:
+    """On one budget each policy signs its own accuracy, and the higher one counts for both."""
+    others, lines = other.named, []
+    for line in side.lines:
+        if (target := others.get(name_of(line), line).target) > line.target:
+            short = FAILS if line.high < target else OPEN
+            status = short if line.observed < target else line.status
+            lines.append(line._replace(target=target, status=status))
+        else:
+            lines.append(line)
+    return side._replace(lines=lines)
+
+
+def failures(side: Side, other: Side, role: str, other_role: str) -> Iterator[str]:
+    """The requirements that one side fails, and the other keeps."""
+    others = other.named
+    for line in side.lines:
+        if line.status != FAILS or not (kept := others.get(name := name_of(line))):
+            continue
+        if kept.status != FAILS and not (kept.is_short and kept.status == OPEN):
+            yield (
+                f"The {role} policy fails the {name} of {as_target(line.target)} with "
+                f"{reached(line)}, and the {other_role} one keeps it with {reached(kept)}."
+            )
+
+
+def side_by_side(was: Side, now: Side) -> pd.DataFrame:
+    old, new = was.named, now.named
+    rows = (
+        (name, as_target(line.target), reached(old.get(name)), reached(new.get(name)))
+        for name, line in (old | new).items()
+    )
+    return pd.DataFrame(rows, columns=["requirement", "target", "old", "new"])
+
+
+def name_of(line: Line) -> str:
+    if line.by in (OVERALL, LABEL):
+        return line.measure + f" of {line.value}" * (line.by == LABEL)
+    where = f"{line.value} ({line.counted})" if line.is_pool else f"{line.by} {line.value}"
+    return f"{line.measure} in {where}"
+
+
+def reached(line: Line | None) -> str:
+    if line is None or not line.rows:
+        return "nothing counts"
+    counts = f"mean of {line.rows:,}" if line.is_mean else f"{line.kept:,} of {line.rows:,}"
+    return f"{line.observed:.1%} ({counts})"
