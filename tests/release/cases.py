@@ -79,6 +79,8 @@ def policy_answers(case, policy, rows):
     X, keys = inputs(case, rows)
     table = policy.predict(X, **keys).drop(columns="spot_check", errors="ignore")
     found = {"significance_": policy.significance_, "spot_check": policy.spot_check, **table}
+    if isinstance(policy.significance_, dict):
+        found["significance_"] = list(policy.significance_.values())
     if "labelsets" in table:
         members = [member for region in table["labelsets"] for member in region]
         found["labelsets"] = ["|".join(member["labels"]) for member in members]

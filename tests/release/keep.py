@@ -28,6 +28,7 @@ from labelsure import (
     RiskController,
     SelectiveClassifier,
     VerdictClassifier,
+    certify,
     save,
 )
 from labelsure_plugins import (
@@ -116,6 +117,40 @@ COMMANDS = {
     "risk.features": f"{_FEATURES} --kind risk --calibration-size 0.9",
     "regions.text": "--features text",
     "verdicts.text": "--features text --kind verdicts",
+}
+
+# Each has the arguments of `certify`. So few rows can show only low targets.
+AS_GIVEN = {"recalibrator": None, "measure": None}
+BOTH = {"precision": 0.8, "recall": 0.85}
+CERTIFIED = {
+    "rows.scores": BOTH | AS_GIVEN,
+    "defaults.scores": BOTH,
+    "tags.scores": BOTH | AS_GIVEN | {"unit": "tags"},
+    "band.scores": AS_GIVEN | {"accuracy": 0.75, "unit": "tags"},
+    "accuracy.scores": AS_GIVEN | {"accuracy": 0.95, "tolerance": 1},
+    "precision.scores": AS_GIVEN | {"precision": 0.85},
+    "recall.scores": AS_GIVEN | {"recall": 0.85},
+    "no-review.scores": AS_GIVEN | {"precision": 0.6, "recall": 0.6, "review": 0},
+    "label-recall.scores": BOTH | AS_GIVEN | {"label_recall": {"dog": 0.9}},
+    "label-recall-tags.scores": AS_GIVEN | {"precision": 0.8, "label_recall": 0.8, "unit": "tags"},
+    "measure.scores": BOTH | {"recalibrator": None, "measure": "likelihood"},
+    "distance.scores": {"accuracy": 0.75, "recalibrator": None, "measure": "mahalanobis"},
+    "rows.recalibrator": BOTH | {"recalibrator": "stacked", "measure": None},
+    "tags.recalibrator": BOTH | {"recalibrator": "stacked", "unit": "tags"},
+    "budget.scores": AS_GIVEN | {"review": 0.3},
+    "budget-tags.scores": AS_GIVEN | {"review": 0.2, "unit": "tags"},
+    "budget.strata": AS_GIVEN | {"review": 0.3},
+    "rows.strata": AS_GIVEN | {"precision": 0.7, "recall": 0.8},
+    "rows.groups": AS_GIVEN | {"precision": 0.8, "recall": 0.8},
+    "tags.strata-groups": AS_GIVEN | {"precision": 0.7, "recall": 0.7, "unit": "tags"},
+    "rows.float32": BOTH | AS_GIVEN,
+    "spot-checks.scores": BOTH | AS_GIVEN | {"spot_check": 0.1},
+    "hierarchy.scores": BOTH | AS_GIVEN | {"label_space": Hierarchy({"cat": "dog", "cow": "dog"})},
+}
+CERTIFIED_BY_COMMAND = {
+    "policy-certified.scores": "--precision 0.8 --recall 0.85",
+    "policy-certified-tags.scores": "--precision 0.8 --recall 0.85 --unit tags",
+    "policy-certified.strata-groups": "--accuracy 0.6 --strata site --groups patient",
 }
 
 STRATA = {"strata": ["north", "south"] * 3}
@@ -220,6 +255,11 @@ def made_in_python(folder):
         yield f"python/{case}", fit(case, rows)
     for case, (model, settings) in POLICIES.items():
         yield f"policy/{case}", Policy(fit(case, rows, model), **settings)
+    for case, arguments in CERTIFIED.items():
+        X, keys = cases.inputs(case, rows)
+        if "groups" in case:
+            keys["groups"] = rows["patient"]
+        yield f"certified/{case}", certify(X, rows[LABELS], **keys, **arguments)
     scores = cases.COLUMNS["scores"]
     monitor = DriftMonitor(fit("risk.groups", rows))
     yield "monitor-groups", monitor.fit(monday[scores], monday[LABELS], groups=monday["patient"])
@@ -268,6 +308,12 @@ def keep_from_commands(folder):
     for case, flags in COMMANDS.items():
         model, options = folder / "command" / f"{case}.labelsure", "--labels cat,dog,cow --jobs 1"
         status, _ = cases.run("fit", folder / "rows.csv", "-o", model, options, flags)
+        assert status == 0, case
+        yield f"command/{case}", cases.predict_by_command(case, folder, model)
+    for case, flags in CERTIFIED_BY_COMMAND.items():
+        model = folder / "command" / f"{case}.labelsure"
+        options = "--labels cat,dog,cow --features p_cow,p_cat,p_dog --jobs 1"
+        status, _ = cases.run("certify", folder / "rows.csv", "-o", model, options, flags)
         assert status == 0, case
         yield f"command/{case}", cases.predict_by_command(case, folder, model)
     with tempfile.TemporaryDirectory() as scratch:

@@ -14,7 +14,7 @@ from release import cases
 from versions import needs
 
 HERE = Path(__file__).parent
-FORMATS = {"b58b1eb": 1, "5f4d086": 2, "675e29c": 3}
+FORMATS = {"b58b1eb": 1, "5f4d086": 2, "675e29c": 3, "bbd394a": 4}
 NEWER = needs("scikit-learn", "1.9", "the file holds a classifier of that version")
 FILES = [
     pytest.param(
