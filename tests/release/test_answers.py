@@ -33,7 +33,11 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 def columns(lines):
-    return {name: values for name, *values in zip(*csv.reader(lines), strict=True)}
+    """Doubts are compared as numbers, since their last digit depends on the processor."""
+    found = {name: values for name, *values in zip(*csv.reader(lines), strict=True)}
+    if "doubt" in found:
+        found["doubt"] = list(map(float, found["doubt"]))
+    return found
 
 
 def found_and_kept(folder, name, path):

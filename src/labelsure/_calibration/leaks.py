@@ -199,6 +199,11 @@ class Seen:
             return f"about {n_old:,.0f} of the groups"
         return None
 
+    def calibrated_on(self, proba: Cells, rows: Rows) -> str | None:
+        """As `reused`, for a table of calibration rows. Only older files digested their labels."""
+        labels = rows.Y if self.key == "labelled" else None
+        return self.reused(score_digests(proba, labels), rows.groups)
+
     def trained_on(self, rows: Rows) -> str | None:
         if not self.learnt:
             return None

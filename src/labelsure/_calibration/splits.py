@@ -8,14 +8,15 @@ from numbers import Real
 
 import numpy as np
 
+from labelsure._calibration.seeds import content_seed
 from labelsure._inputs.rows import Rows
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Data, Ints
 
 AUTO, OUT_OF_FOLD = "auto", "out-of-fold"
 
 
-def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:
-    """The training rows and the calibration rows."""
+def hold_out(groups: Ints, share: object, seed: int, X: Data) -> tuple[Ints, Ints]:
+    """The training rows and the calibration rows, by a draw that is new for each X."""
     if not isinstance(share, Real) or not 0 <= float(share) < 1:
         raise ValueError(
             f'calibration_size must be a share from 0 to below 1, "{AUTO}" or '
@@ -29,7 +30,10 @@ def hold_out(groups: Ints, share: object, seed: int) -> tuple[Ints, Ints]:
             f"calibration_size={share} leaves nothing to train on with {unit}={n_groups}. "
             "Lower it, or give more data."
         )
-    held = np.random.default_rng([seed, 2]).permutation(n_groups)[groups] < n_held
+    if not n_held:
+        return np.arange(len(groups)), np.arange(0)
+    rng = np.random.default_rng([seed, content_seed(X), 2])
+    held = rng.permutation(n_groups)[groups] < n_held
     return np.flatnonzero(~held), np.flatnonzero(held)
 
 
@@ -39,10 +43,17 @@ def folds(groups: Ints, n_folds: int, rng: np.random.Generator) -> list[tuple[In
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
+def shuffled_groups(groups: Ints, X: Data) -> Ints:
+    """The groups numbered anew in a random order, which is the order in which a test bets."""
+    rng = np.random.default_rng(content_seed(X))
+    return rng.permutation(int(groups.max()) + 1)[groups]
+
+
 def one_per_group(rows: Rows, rng: np.random.Generator) -> Rows:
     """A random row of each group. Rows of one group are not exchangeable with a new group's."""
     if rows.groups is None:
         return rows
+    rng = np.random.default_rng([rng.integers(2**63), content_seed(rows.X)])
     shuffled = rng.permutation(rows.n_rows)
     firsts = np.unique(rows.groups.index[shuffled], return_index=True)[1]
     return rows.take(np.sort(shuffled[firsts]))

@@ -41,8 +41,8 @@ Summary: TypeAlias = Any  # A calibrator, of the class that its rule knows.
 class Assignment:
     """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves.
 
-    Each of `others` is like `index`, and puts the row in one more stratum. The `blank` rows have
-    no score at all, unlike any calibration row.
+    Each of `others` is like `index`, and puts the row in one more stratum. The `blank` rows are
+    unlike any calibration row: they have no score at all, or their group is larger.
     """
 
     strata: Sequence[str | None]
@@ -88,6 +88,7 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 @stored(
     "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
     "edges", "is_approximate", "mix", "flaw", "gaps", "adds_up_groups",
+    "largest_group",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Strata:
@@ -109,6 +110,7 @@ class Strata:
     flaw: str = ""  # A sentence that weakens the promise. Only an older file can have one.
     gaps: Gaps = attrs.Factory(Gaps)  # Of precomputed scores.
     adds_up_groups: bool = False
+    largest_group: int | None = None  # The most rows in a group that the promise covers.
 
     @property
     def is_stratified(self) -> bool:

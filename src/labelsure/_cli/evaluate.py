@@ -73,7 +73,7 @@ def run(arguments: Namespace) -> None:
         share: Any = plain.calibration_size if is_contest else 0
         # As `fit` takes them beside a recalibrator, or beside a classifier that it trains.
         share = {AUTO: 0.5 if arguments.probabilities else 0.25, OUT_OF_FOLD: 0}.get(share, share)
-        used = hold_out(groups.index, share, seed_from(arguments.seed))[0]
+        used = hold_out(groups.index, share, seed_from(arguments.seed), data.X)[0]
         parts = folds(groups.take(used).index, read_count(arguments.folds, "--folds", 2), rng)
         splits = [(used[train], used[test]) for train, test in parts]
         if len(splits) < 2:

@@ -128,7 +128,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if isinstance(share, str) and share == AUTO:
             share = usual
         uses_all = isinstance(share, str) and share == OUT_OF_FOLD
-        kept, held = hold_out(rows.group_numbers, 0 if uses_all else share, self.seed_)
+        kept, held = hold_out(rows.group_numbers, 0 if uses_all else share, self.seed_, rows.X)
         if rows.strata and not (len(held) or uses_all):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
@@ -179,6 +179,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         strata: Data = None,
         groups: Data = None,
         fair_sample: bool = False,
+        verified: bool = False,
     ) -> Self:
         """Replace the calibration, without refitting, on a random sample of new rows.
 
@@ -188,6 +189,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             As in `fit`. A model that has strata or groups needs them here too.
         fair_sample : bool, default=False
             States that the rows were drawn at random, though their mix has changed.
+        verified : bool, default=False
+            States that a person checked every label, though they show far fewer errors than
+            expected.
 
         Raises
         ------

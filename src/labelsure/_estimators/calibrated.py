@@ -18,7 +18,7 @@ from labelsure._calibration.strata import Assignment, Strata
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._estimators.rule import Answer, Rule, Said
 from labelsure._estimators.schema import FRAME, Schema
-from labelsure._inputs.keys import Keys, known_keys
+from labelsure._inputs.keys import Keys, known_keys, read_keys
 from labelsure._inputs.pairing import column_names, require_same_order, row_index
 from labelsure._inputs.probabilities import (
     Detections,
@@ -29,8 +29,8 @@ from labelsure._inputs.probabilities import (
 from labelsure._inputs.rows import Rows
 from labelsure._inputs.tables import read_rows
 from labelsure._registry.kinds import LABEL_MEASURES
-from labelsure._tables.cells import count_rows, densified
-from labelsure._tables.shapes import Cells, Data, Levels
+from labelsure._tables.cells import count_rows, densified, either
+from labelsure._tables.shapes import Bools, Cells, Data, Levels
 
 GROUPED = " Each group counts once, however many rows it has."
 _APPROXIMATE = (
@@ -108,9 +108,9 @@ class Calibrated:
         gaps = Gaps(has_blank=own.gaps.has_blank)
         return attrs.evolve(self, calibration=attrs.evolve(own, gaps=gaps))
 
-    def answer(self, X: Data, strata: Data = None) -> Answer:
+    def answer(self, X: Data, strata: Data = None, groups: Data = None) -> Answer:
         evidence = self.evidence(X)
-        return self.rule.answer(evidence, self.assign(X, strata, evidence))
+        return self.rule.answer(evidence, self.assign(X, strata, evidence, groups))
 
     def read(self, X: Data) -> Data:
         """X as the model takes it, in a form that can be sliced by row."""
@@ -138,14 +138,26 @@ class Calibrated:
             return proba_of(evidence)
         return self.source.proba(self.read(X))
 
-    def assign(self, X: Data, strata: Data, evidence: Said) -> Assignment:
+    def assign(self, X: Data, strata: Data, evidence: Said, groups: Data = None) -> Assignment:
         calibration, n_rows = self.strata, len(evidence)
         proba = None if calibration.edges is None else proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
-        if calibration.gaps.has_blank or not isinstance(evidence, Evidence):
+        if not isinstance(evidence, Evidence):
             return assignment
-        blank = calibration.gaps.blank_rows(evidence.X)
+        blank = None if calibration.gaps.has_blank else calibration.gaps.blank_rows(evidence.X)
+        blank = either(blank, self._in_larger_groups(X, groups, n_rows))
         return assignment if blank is None else attrs.evolve(assignment, blank=blank)
+
+    def _in_larger_groups(self, X: Data, groups: Data, n_rows: int) -> Bools | None:
+        """The rows of groups that are larger than any which the promise covers."""
+        largest_group = self.strata.largest_group
+        if largest_group is None:
+            return None
+        keys = read_keys(self.groups_of(X, groups), n_rows, "groups")
+        if keys is None:
+            return None
+        is_larger = np.bincount(keys.index) > largest_group
+        return is_larger[keys.index] if is_larger.any() else None
 
     def strata_of(self, X: Data, strata: Data, n_rows: int) -> Keys | None:
         """Those given, or else those in X's own columns, under the names that the model knows."""

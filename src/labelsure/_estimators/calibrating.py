@@ -103,14 +103,15 @@ def calibrate(
     known, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
     # Plain counts keep the rows with no known label, since those need their review too.
     rows, known = (rows, known) if adds_up else (one_per_group(known, rng),) * 2
-    n_strata = len(rows.strata.names) if rows.strata else 1
-    model = attrs.evolve(model, rule=model.rule.for_strata(n_strata))
     settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
     if not (is_renewal := old is not None and is_same(old.settings, settings)):
         model.rule.verify()
     report(f"calibrating on {rows.n_rows:,} rows")
     gaps = Gaps.of(rows.X) if model.schema.is_scores else Gaps()
     parts = [] if folds else [Judged.of(model, np.arange(rows.n_rows), rows)]
+    if parts:
+        model = attrs.evolve(model, rule=model.rule.for_sample(parts[0].evidence, rows))
+        parts = [parts[0]._replace(rule=model.rule)]
     for unseen, fold in folds:
         if len(own := np.flatnonzero(np.isin(rows.positions, unseen))):
             parts.append(Judged.of(fold, own, rows.take(own)))
@@ -129,7 +130,7 @@ def calibrate(
     signs.warn_of_signs(proba, rows, may_leak)
     report("")
     # Out of fold the training table knows these rows, and a second would help to confirm one.
-    digests = np.arange(0) if folds else leaks.score_digests(proba, rows.Y)
+    digests = np.arange(0) if folds else leaks.score_digests(proba)
     calibration = Strata(
         found,
         copy.deepcopy(settings),
@@ -144,8 +145,7 @@ def calibrate(
         gaps=gaps,
         adds_up_groups=adds_up,
     )
-    model.rule.approve(calibration, is_renewal)
-    return calibration, model.source
+    return model.rule.approved(calibration, is_renewal), model.source
 
 
 def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:

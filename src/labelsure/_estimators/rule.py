@@ -145,8 +145,8 @@ class Rule(ABC):
         """Equal for two rules that were asked the same."""
         return self.wording().statement
 
-    def for_strata(self, n_strata: int) -> Self:
-        """The rule to calibrate so many strata with, if they share its confidence."""
+    def for_sample(self, evidence: Said, rows: Rows) -> Self:
+        """The rule to calibrate each stratum of these rows with, if it depends on them all."""
         return self
 
     def verify(self) -> None:  # noqa: B027
@@ -156,8 +156,9 @@ class Rule(ABC):
     def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
 
-    def approve(self, calibration: Strata, is_renewal: bool) -> None:  # noqa: B027
-        """Refuse a calibration that is no result."""
+    def approved(self, calibration: Strata, is_renewal: bool) -> Strata:
+        """The calibration as it is kept. One that is no result is refused."""
+        return calibration
 
     def summary(self, calibration: Strata) -> list[str]:
         """What a printed policy says after its promise."""

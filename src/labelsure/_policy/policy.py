@@ -101,8 +101,9 @@ class Policy(BaseEstimator):
         strata : array-like of shape (n,), optional
             Needed if the model has strata, unless X is a data frame with their columns.
         groups : array-like of shape (n,), optional
-            Spot checks then flag whole groups. They need it if the model has groups, unless X is a
-            data frame with their column.
+            A policy from `certify` sends to a person any group that is larger than its promise
+            covers. Spot checks flag whole groups, and need them if the model has groups. A data
+            frame X may hold them in their column.
 
         Returns
         -------
@@ -114,7 +115,7 @@ class Policy(BaseEstimator):
             that column gets the prefix `row_`.
         """
         model = served(self)
-        answer, extras = model.answer(X, strata), {}
+        answer, extras = model.answer(X, strata, groups), {}
         if self.spot_check:
             extras["spot_check"] = partial(spot_checks, self, groups=model.groups_of(X, groups))
         return model.rule.table_form().frame(answer, row_index(X), **extras)
@@ -127,6 +128,7 @@ class Policy(BaseEstimator):
         strata: Data = None,
         groups: Data = None,
         fair_sample: bool = False,
+        verified: bool = False,
     ) -> Self:
         """Renew the calibration on a random sample of new rows, such as the spot checks.
 
@@ -134,7 +136,9 @@ class Policy(BaseEstimator):
         which it could only give the safe answer. After a refusal, the policy is as it was.
         """
         model = copy.copy(self.model)
-        model.calibrate(X, Y, strata=strata, groups=groups, fair_sample=fair_sample)
+        model.calibrate(
+            X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
+        )
         self.terms_, self.model = _terms(self, model), model
         return self
 

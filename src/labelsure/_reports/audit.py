@@ -28,7 +28,7 @@ from labelsure._reports.lines import LABEL, OPEN, POOLED, SHOWN, Auditor, Line, 
 from labelsure._reports.report import USUAL_TITLE, Audit
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.cells import take_rows
-from labelsure._tables.shapes import Cells, Data, Ints, Levels
+from labelsure._tables.shapes import Cells, Data, Levels
 
 _ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
 _MEAN = (
@@ -47,6 +47,7 @@ def audit(
     by: Data = None,
     margin: float | None = None,
     fair_sample: bool = False,
+    verified: bool = False,
     title: str | None = None,
     row_name: str | None = None,
 ) -> Audit:
@@ -76,6 +77,8 @@ def audit(
     fair_sample : bool, default=False
         States that the rows were drawn at random, though their mix is not that of a policy's
         calibration rows.
+    verified : bool, default=False
+        States that a person checked every label, though they show far fewer errors than expected.
     title : str, optional
         The heading of the report, such as the names of the model and the data.
     row_name : str, optional
@@ -144,7 +147,7 @@ def audit(
     found = [
         *findings.shortfalls(tested, any(isinstance(note, ShortageWarning) for note in notes)),
         *whole.uselessness(is_idle),
-        *(flaws := list(_flaws(own_model, rows, digests, assignment, mix))),
+        *(flaws := list(_flaws(own_model, rows, proba, assignment, mix))),
     ]
     alerts = list(whole.alerts(lines))
     if not {findings.FAILED, findings.USELESS} & {own.grade for own in found}:
@@ -207,16 +210,17 @@ def audit(
 def answered(model: Calibrated, rows: Rows) -> tuple[Said, Assignment, Answer]:
     """Test rows may have strata although the model has none."""
     evidence = model.evidence(rows.X)
-    assignment = model.assign(None, rows.strata if model.strata.is_stratified else None, evidence)
+    strata = rows.strata if model.strata.is_stratified else None
+    assignment = model.assign(None, strata, evidence, rows.groups)
     return evidence, assignment, model.rule.answer(evidence, assignment)
 
 
 def _flaws(
-    model: Calibrated, rows: Rows, digests: Ints, assignment: Assignment, proba: Cells
+    model: Calibrated, rows: Rows, proba: Cells, assignment: Assignment, mix: Cells
 ) -> Iterator[Finding]:
-    """What keeps the rows from showing a promise. With `proba`, an unfair mix of test rows does."""
+    """What keeps the rows from showing a promise. With `mix`, an unfair mix of test rows does."""
     calibration, use = model.strata, "calibrated the model"
-    if not (reused := calibration.seen and calibration.seen.reused(digests, rows.groups)):
+    if not (reused := calibration.seen and calibration.seen.calibrated_on(proba, rows)):
         reused, use = model.seen.trained_on(rows), "built the model"
     if reused:
         sentence = f"The test rows are {reused} that {use}, so they flatter it."
@@ -236,7 +240,7 @@ def _flaws(
             "the safe answer, which flatters the figures. Calibrate on rows from "
             "those strata."
         )
-    fault = None if proba is None else unfairness(calibration.mix, hardness_of(proba))
+    fault = None if mix is None else unfairness(calibration.mix, hardness_of(mix))
     for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
         warn(sentence, GuaranteeWarning)
         said, link, cure = sentence.partition("Use rows")

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from labelsure._calibration.leaks import score_digests
 from labelsure._calibration.mix import bands_of
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.exceptions import GuaranteeError
@@ -43,7 +42,7 @@ def side(
         raise type(error)(f"For the {role} policy: {error}") from error
     evidence, assignment, answer = answered(model, rows)
     proba, seen, edges = model.proba(rows.X, evidence), model.strata.seen, model.strata.edges
-    if reused := seen and seen.reused(score_digests(proba, rows.Y), rows.groups):
+    if reused := seen and seen.calibrated_on(proba, rows):
         raise GuaranteeError(
             f"These rows are {reused} that the {role} policy was fitted on, so they flatter it. "
             "Compare on rows that are new to both."

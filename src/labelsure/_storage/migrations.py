@@ -221,7 +221,15 @@ def _fairness(old: Fairness | None, output: Ranks) -> Fairness:
     return Fairness(Ranks(edges, counts), np.empty((0, len(edges))))
 
 
-MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]
+def _from_version_4(node: dict[str, Any], decode: Decode) -> None:
+    """The table of calibration rows digested their labels too."""
+    model = node["params"].get("model", node)
+    calibration = model["state"].get("calibration_", {}).get("params")
+    if calibration and (seen := decode(calibration.get("seen"))):
+        calibration["seen"] = attrs.evolve(seen, key="labelled")
+
+
+MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3, _from_version_4]
 
 
 @stored("first-rows")

@@ -13,7 +13,7 @@ from labelsure._estimators.base import CalibratedEstimator
 from labelsure._runtime.stored import CLASSES, stored
 
 FORMAT = "labelsure-model"
-VERSION = 4
+VERSION = 5
 
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")

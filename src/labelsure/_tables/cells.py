@@ -118,6 +118,13 @@ def without(table: Cells, unknown: Cells) -> Cells:
     return table
 
 
+def either(first: Bools | None, second: Bools | None) -> Bools | None:
+    """The rows that either marks. None marks no row."""
+    if first is None:
+        return second
+    return first if second is None else first | second
+
+
 def may_be_dense(table: Cells) -> bool:
     n_rows, n_labels = table.shape
     return bool(n_rows * n_labels <= (1 << 27 if n_labels <= 4096 else 1 << 24))

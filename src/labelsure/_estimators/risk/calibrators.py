@@ -12,6 +12,7 @@ from scipy import sparse
 
 from labelsure._calibration.curves import Curve, anchored_shares, binomial, passing
 from labelsure._calibration.scores import misses_allowed, tie_floor, with_float32_margin
+from labelsure._calibration.splits import shuffled_groups
 from labelsure._estimators.risk.losses import RowLoss
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._runtime.stored import stored
@@ -55,6 +56,10 @@ class MonotoneCurve:
             steps, costs, rows, floors = _steps(loss, proba, Y, unknown)
         order = np.argsort(steps := -with_float32_margin(-steps, float32))
         counts = ~np.isnan(floors)
+        if by_row:  # The rows are kept in the order of the bets.
+            places = shuffled_groups(np.arange(len(floors)), proba)
+            by_place = np.argsort(places)
+            rows, floors, counts = places[rows], floors[by_place], counts[by_place]
         return cls(
             steps[order],
             np.cumsum(costs[order]),
@@ -200,7 +205,7 @@ class TestedCurve:
             lost += np.nansum(losses, axis=1)
             if not loss.is_binary:
                 kept.append(losses.astype(np.float32))
-        shuffled = np.random.default_rng(0).permutation(Y.shape[0])
+        shuffled = shuffled_groups(np.arange(Y.shape[0]), proba)
         by_rows = np.hstack(kept).take(shuffled, axis=1) if kept else None
         way = slice(None, None, -1 if loss.falls else 1)
         curve = GRID[way], counted[way], lost[way], Y.shape[0], loss.rises or loss.falls

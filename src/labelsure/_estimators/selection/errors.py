@@ -9,6 +9,7 @@ from scipy.special import betaincinv
 from labelsure._calibration.curves import Curve, passing, rows_for_confidence
 from labelsure._calibration.scores import tie_ceiling, tie_floor
 from labelsure._calibration.shortage import Shortage
+from labelsure._calibration.splits import shuffled_groups
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Floats, Ints
 
@@ -29,7 +30,7 @@ class SelectionErrors:
         order = np.argsort(doubts)
         if (doubts[order[1:]] == doubts[order[:-1]]).any():
             # Ties come in random order, since the user's order may follow the labels.
-            shuffled = np.random.default_rng(0).permutation(len(doubts))
+            shuffled = shuffled_groups(np.arange(len(doubts)), doubts)
             order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
         return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]))
 

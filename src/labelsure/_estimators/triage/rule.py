@@ -11,6 +11,7 @@ from scipy import sparse
 
 from labelsure._calibration.curves import Curve, rows_for_confidence
 from labelsure._calibration.shortage import Shortage
+from labelsure._calibration.splits import shuffled_groups
 from labelsure._calibration.strata import Strata, Summary
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, Sizes, losses_by_label
@@ -119,12 +120,13 @@ class Triage(ThresholdRule):
     def required(self) -> object:
         return self.plan.brief
 
-    def for_strata(self, n_strata: int) -> Self:
+    def for_sample(self, evidence: Evidence, rows: Rows) -> Self:
+        n_strata = len(rows.strata.names) if rows.strata else 1
         return attrs.evolve(self, plan=self.plan.for_strata(n_strata))  # type: ignore[call-arg]
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
         plan, sweeps, groups = self.plan, self.sweeps(evidence), rows.group_numbers
-        units = np.random.default_rng(0).permutation(groups.max() + 1)[groups]
+        units = shuffled_groups(groups, proba_of(evidence))
         outlooks, curves, sizes = [], [], np.bincount(units)
         for path, sweep in zip(plan.paths, sweeps, strict=True):
             tallies = path.tallies(sweep, rows, units)
@@ -164,10 +166,11 @@ class Triage(ThresholdRule):
         found = limits, tuple(ends), tuple(outlooks), rows.n_rows, share, most, expected
         return Certificate(*found, signed * (signed < 1), doubts)
 
-    def approve(self, calibration: Strata, is_renewal: bool) -> None:
+    def approved(self, calibration: Strata, is_renewal: bool) -> Strata:
         # Advice counts the rows of this call, and a renewal is given none to train on.
         plan = attrs.evolve(self.plan, n_training=0) if is_renewal else self.plan
         advice.require_result(plan, calibration)
+        return calibration
 
     def summary(self, calibration: Strata) -> list[str]:
         return advice.summary(self.plan, calibration)
