@@ -7,6 +7,7 @@ import math
 from numbers import Real
 
 import numpy as np
+from numpy.typing import NDArray
 
 from labelsure._calibration.seeds import content_seed
 from labelsure._inputs.rows import Rows
@@ -43,7 +44,7 @@ def folds(groups: Ints, n_folds: int, rng: np.random.Generator) -> list[tuple[In
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
-def shuffled_groups(groups: Ints, X: Data) -> Ints:
+def shuffled_groups(groups: Ints, X: Data) -> NDArray[np.int64]:
     """The groups numbered anew in a random order, which is the order in which a test bets."""
     rng = np.random.default_rng(content_seed(X))
     return rng.permutation(int(groups.max()) + 1)[groups]
@@ -53,7 +54,7 @@ def one_per_group(rows: Rows, rng: np.random.Generator) -> Rows:
     """A random row of each group. Rows of one group are not exchangeable with a new group's."""
     if rows.groups is None:
         return rows
-    rng = np.random.default_rng([rng.integers(2**63), content_seed(rows.X)])
+    rng = np.random.default_rng([int(rng.integers(2**63)), content_seed(rows.X)])
     shuffled = rng.permutation(rows.n_rows)
     firsts = np.unique(rows.groups.index[shuffled], return_index=True)[1]
     return rows.take(np.sort(shuffled[firsts]))

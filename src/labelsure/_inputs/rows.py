@@ -78,6 +78,13 @@ class Rows:
         return self.groups.index if self.groups else np.arange(self.n_rows)
 
     @property
+    def largest_group(self) -> int | None:
+        """The most rows in one group, or None without groups."""
+        if self.groups is None:
+            return None
+        return int(np.bincount(self.groups.index).max())
+
+    @property
     def has_label(self) -> Bools:
         """Whether each row has some known label."""
         return self.n_unknown(1) < len(self.label_names)

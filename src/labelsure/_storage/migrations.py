@@ -11,7 +11,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from scipy.special import expit, rel_entr
+from scipy.special import expit, logit, rel_entr
 
 from labelsure._calibration.curves import Curve, anchored_shares, binomial, passing
 from labelsure._calibration.leaks import Bits, Seen
@@ -19,6 +19,8 @@ from labelsure._calibration.mix import Spread
 from labelsure._estimators.risk.calibrators import TestedCurve
 from labelsure._estimators.schema import ARRAY, FRAME, OTHER
 from labelsure._estimators.selection.errors import SelectionErrors
+from labelsure._estimators.triage.path import LOWER
+from labelsure._estimators.triage.privacy import outline_of_values
 from labelsure._inputs.pairing import probability_columns
 from labelsure._policy.policy import Terms
 from labelsure._registry.components import make_component, parameters_of
@@ -222,11 +224,34 @@ def _fairness(old: Fairness | None, output: Ranks) -> Fairness:
 
 
 def _from_version_4(node: dict[str, Any], decode: Decode) -> None:
-    """The table of calibration rows digested their labels too."""
+    """The table of calibration rows digested their labels, and a certificate told of them."""
     model = node["params"].get("model", node)
     calibration = model["state"].get("calibration_", {}).get("params")
-    if calibration and (seen := decode(calibration.get("seen"))):
+    is_certified = model["name"] == "triage"
+    if is_certified:
+        _outline_certified(model["state"], decode)
+    seen = decode(calibration.get("seen")) if calibration else None
+    if seen and is_certified:  # With the scores, its bits would rule out a row's other labels.
+        calibration["seen"] = attrs.evolve(seen, rows=Bits.of(np.arange(0)))
+    elif seen:
         calibration["seen"] = attrs.evolve(seen, key="labelled")
+
+
+def _outline_certified(state: dict[str, Any], decode: Decode) -> None:
+    """Sums were exact at each step, and the steps of a lower threshold lay at the true tags."""
+    paths = [path["params"] for path in state["plan_"]["params"]["paths"]["items"]]
+    for path in paths:
+        if path["way"] == LOWER:
+            logits = logit(decode(path["steps"]))
+            outline = outline_of_values(logits[1:-1], logits[0], logits[-1], len(logits))
+            path["steps"] = expit(outline)
+    if "calibration_" not in state:
+        return
+    for item in state["calibration_"]["params"]["calibrators"]["items"]:
+        outlooks = item[1]["params"]["outlooks"]["items"]
+        for outlook, path in zip(outlooks, paths, strict=True):
+            outlook["params"]["ceilings"] = path["ceilings"]
+        item[1] = decode(item[1]).in_outline()
 
 
 MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3, _from_version_4]

@@ -120,14 +120,29 @@ def summary(plan: Plan, calibration: Strata) -> list[str]:
             f"As an estimate, {n_rows:,} labelled rows would need a review of {cost(later)}, and "
             f"no number of rows less than {cost(floor)}."
         )
-    pairs = zip(plan.paths, _largest(calibration).outlooks, strict=True)
-    if ceilings := [top for path, own in pairs for top in path.ceilings[~own.is_binary]]:
+    lines += _scope(plan, calibration)
+    return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
+
+
+def _scope(plan: Plan, calibration: Strata) -> list[str]:
+    """What goes to a person because no labelled row can speak for it, and what none can show."""
+    lines = []
+    if plan.most_tags is not None:
+        lines.append(f"A row that would get more than {plan.most_tags:,} tags goes to a person.")
+    if plan.largest_group is not None:
+        lines.append(
+            f"A group of more than {plan.largest_group:,} rows goes to a person, if predict is "
+            "given the groups."
+        )
+    outlooks = _largest(calibration).outlooks
+    ceilings = np.concatenate([outlook.ceilings[~outlook.is_binary] for outlook in outlooks])
+    if len(ceilings):
         unit = "group" if calibration.seen and calibration.seen.has_groups else "row"
         lines.append(
-            f"The test allows for up to {max(ceilings):,.0f} errors in a {unit}. Worse ones that "
+            f"The test allows for up to {ceilings.max():,.0f} errors in a {unit}. Worse ones that "
             "are too rare to be among these could go unseen."
         )
-    return [*lines, f"On {plan.n_training:,} other rows it picked {plan.picked}."]
+    return lines
 
 
 def require_result(plan: Plan, calibration: Strata) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 
 from labelsure._contracts.evidence import Evidence
 from labelsure._estimators.selection.doubts import BestLabelsets
+from labelsure._estimators.triage import privacy, scope
 from labelsure._estimators.triage.path import ROWS, UPPER, Path, sweep_of
 from labelsure._estimators.triage.plan import Brief, Plan
-from labelsure._estimators.triage.requirements import ACCURACY, Sweep
+from labelsure._estimators.triage.requirements import ACCURACY, PRECISION, Sweep
 from labelsure._estimators.triage.rule import Judgement, judge, weighed
 from labelsure._registry.components import option_of
 from labelsure._runtime.progress import report
@@ -159,7 +160,8 @@ def _sweeps(
         j = -1 if own.label is None else rows.label_names.index(own.label)
         if len(positives := scores[true.indices == j]):
             tops[:, j] = np.quantile(positives, np.minimum(_LABEL_SLACKS * own.level, 1))
-    for top in np.unique(np.vstack([tops.clip(1e-3), np.ones(tops.shape[1])]), axis=0):
+    tops = privacy.two_digits_up(tops.clip(1e-3))
+    for top in np.unique(np.vstack([tops, np.ones(tops.shape[1])]), axis=0):
         for cuts in (np.minimum(_PAST_TIES * top, cut - 1e-4) for cut in _CUTS if cut < target):
             tags, doubts = weighed(proba, cuts, target, rows.ancestry)
             yield [Sweep(as_sparse(tags > 0), doubts)], cuts
@@ -172,6 +174,15 @@ def _floor(proba: Cells, n_true: int, target: float) -> float:
     return float(np.nextafter(np.partition(cells, rank)[rank], 0)) if rank > 0 else 0.0
 
 
+def _most_tags(brief: Brief, sweep: Sweep) -> int | None:
+    """Only a precision counts each wrong tag, so only it needs such a limit."""
+    if brief.target(PRECISION) is None:
+        return None
+    limit = scope.most_tags(sweep.tags_per_row, may_review=brief.review != 0)
+    n_labels = sweep.tags.shape[1]
+    return limit if limit < n_labels else None
+
+
 def _laid_out(
     brief: Brief,
     sweeps: list[Sweep],
@@ -181,12 +192,15 @@ def _laid_out(
     scale: float,
 ) -> tuple[Plan, Floats]:
     """With the work to expect in each draw, as a share. For a budget, that is the error."""
+    most_tags = _most_tags(brief, sweeps[0])
+    sweeps = [sweep.withholding(most_tags) for sweep in sweeps]
     laid = [
         Path.laid_out(way, own, sweep, rows, weights, scale, brief.error_rate)
         for (way, own), sweep in zip(brief.ways, sweeps, strict=True)
     ]
     paths, outlooks = zip(*laid, strict=True)
-    plan = Plan(brief, paths, len(rows.label_names), cuts)
+    plan = Plan(brief, paths, len(rows.label_names), cuts, most_tags=most_tags)
+    plan = plan.covering(rows.largest_group)
     if brief.is_budget:
         step = min(
             int(np.sum(outlooks[0].work / plan.width > brief.review)), len(paths[0].steps) - 1

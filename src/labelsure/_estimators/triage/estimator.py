@@ -107,9 +107,15 @@ class TriageClassifier(LabelEstimator):
     measure_: Component = attrs.field(init=False)
     plan_: Plan = attrs.field(init=False)
 
-    def predict(self, X: Data, *, strata: Data = None, as_frame: bool = False) -> Data:
-        """The (n, d) certified answer: 1, 0, or -1 for what a person decides."""
-        answer = (model := calibrated(self)).answer(X, strata)
+    def predict(
+        self, X: Data, *, strata: Data = None, groups: Data = None, as_frame: bool = False
+    ) -> Data:
+        """The (n, d) certified answer: 1, 0, or -1 for what a person decides.
+
+        With `groups`, one that is larger than the promise covers goes to a person.
+        """
+        model = calibrated(self)
+        answer = model.answer(X, strata, groups)
         return self._labelled(cast(Triage, model.rule).verdicts(answer), X, as_frame)
 
     def thresholds(self) -> pd.DataFrame:  # type: ignore[override]
@@ -201,6 +207,7 @@ class TriageClassifier(LabelEstimator):
             raise NotFittedError("The requirements have changed, so call fit again.")
         if hasattr(self, "calibration_"):
             plan = plan.for_strata(len(self.calibration_.calibrators))
+            plan = plan.covering(self.calibration_.largest_group)
         levels = {own.title: own.level for own in plan.brief.requirements}
         level: Levels = levels if len(levels) > 1 else plan.brief.requirements[0].level
         if plan.brief.is_budget and hasattr(self, "calibration_"):

@@ -9,10 +9,11 @@ from scipy import sparse
 from scipy.special import betainc, expit
 
 from labelsure._calibration.curves import MOST_AT_STAKE, Curve, passing
+from labelsure._estimators.triage import privacy, scope
 from labelsure._estimators.triage.requirements import Requirement, Sweep, Tally
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import as_sparse
+from labelsure._tables.cells import as_sparse, stored_cells
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 # What a path moves: the limit on a row's doubt, the threshold above which tags are applied, that
@@ -34,24 +35,32 @@ def sweep_of(way: str, proba: Cells, floor: float = 0) -> Sweep:
     return Sweep(sparse.csr_array(proba.shape, dtype=bool), proba)
 
 
-@stored("outlook", "moments", "work", "is_binary")
+@stored("outlook", "moments", "work", "is_binary", "ceilings")
 @attrs.frozen(eq=False)
 class Outlook:
-    """What some rows say of a path, as sums that tell of no single row.
+    """What some rows say of a path, as sums.
 
     `moments` is (draws, requirements, 5, steps), as in `Tally`. `work` has the rows or cells per
-    row whose figure is beyond each step.
+    row whose figure is beyond each step. In each requirement's bets, a unit counts for at most
+    `ceilings` errors.
     """
 
     moments: Floats
     work: Floats
     is_binary: Bools
+    ceilings: Floats
+
+    def in_outline(self, n_rows: int) -> "Outlook":
+        """As a policy keeps it: enough for a forecast, and too little to tell a row's label."""
+        n_decided = np.rint(self.work * n_rows)
+        outlines = [privacy.outline_of_moments(sums, n_decided) for sums in self.moments[0]]
+        return attrs.evolve(self, moments=np.array([outlines]))
 
 
 @stored("path", "way", "requirements", "steps", "ceilings", "shares")
 @attrs.frozen(eq=False)
 class Path:
-    """A unit counts for at most `ceilings` errors. `shares` of the confidence start the tests."""
+    """`ceilings` are the least that its tests use. `shares` of the confidence start the tests."""
 
     way: str
     requirements: tuple[Requirement, ...]
@@ -79,7 +88,11 @@ class Path:
         last = np.flatnonzero((errors <= path.levels[:, None] * totals).all(axis=0)).max(initial=0)
         last = len(steps) - 1 if requirements[0].target == 0 else last
         pairs = zip(tallies, path.levels, strict=True)
-        path = attrs.evolve(path, ceilings=np.array([_ceiling(*t.at(last), e) for t, e in pairs]))
+        ceilings = np.array([scope.usual_ceiling(*tally.at(last), level) for tally, level in pairs])
+        path = attrs.evolve(path, ceilings=ceilings)
+        ceilings = path.ceilings_for(tallies, rows, rows.largest_group)
+        path = attrs.evolve(path, ceilings=ceilings)
+        outlook = attrs.evolve(outlook, ceilings=ceilings)
         # Most goes where the test is likeliest to pass. The rest avoids a cliff if it does not.
         logs = path.log_p_values(outlook, scale).max(axis=1)
         evidence = -np.log(np.exp(logs.clip(-50) / 3).mean(axis=0))  # Weak draws weigh most.
@@ -97,10 +110,10 @@ class Path:
         return [own.tally(sweep, rows, self.steps, units) for own in self.requirements]
 
     def outlook(self, tallies: list[Tally], sweep: Sweep, rows: Rows, weights: Floats) -> Outlook:
-        figures, label = sweep.figures, self.requirements[0].label
-        if self.way == LOWER and label is not None:
-            figures = figures[:, [rows.label_names.index(label)]]
-        figures = figures.data if sparse.issparse(figures) else figures.ravel()
+        if self.way == LOWER:
+            figures = _cells_of(self.requirements[0], sweep, rows)
+        else:
+            figures = stored_cells(sweep.figures).ravel()
         if self.way == UPPER:  # It counts down from 0, by the tags that are applied.
             applied = np.sort(figures[figures <= self.steps[-1]])
             work = -np.searchsorted(applied, self.steps, "right")
@@ -110,10 +123,19 @@ class Path:
         is_single = len(rows.label_names) == 1
         is_binary = [(own.is_binary or is_single) and not rows.groups for own in self.requirements]
         moments = np.stack([own.moments(weights) for own in tallies], axis=1)
-        return Outlook(moments, work / rows.n_rows, np.array(is_binary))
+        return Outlook(moments, work / rows.n_rows, np.array(is_binary), self.ceilings)
+
+    def ceilings_for(self, tallies: list[Tally], rows: Rows, largest_group: int | None) -> Floats:
+        """The ceilings for a test on these rows. With groups, they follow the largest."""
+        if largest_group is None:
+            return self.ceilings
+        boldest = len(self.steps) - 1
+        each_totals = [tally.at(boldest)[1] for tally in tallies]
+        needed = [scope.group_ceiling(totals, rows.n_rows, largest_group) for totals in each_totals]
+        return np.maximum(self.ceilings, needed)
 
     def curves(self, tallies: list[Tally], outlook: Outlook) -> list[Curve]:
-        parts = zip(tallies, outlook.moments[0], outlook.is_binary, self.ceilings, strict=True)
+        parts = zip(tallies, outlook.moments[0], outlook.is_binary, outlook.ceilings, strict=True)
         return [
             Curve(sums[0], sums[1], None if is_binary else own.at, top)
             for own, sums, is_binary, top in parts
@@ -129,7 +151,7 @@ class Path:
         b, t, bb, bt, tt = np.moveaxis(scale * outlook.moments, 2, 0)
         level = self.levels[:, None]
         gain, squares = level * t - b, level**2 * tt - 2 * level * bt + bb
-        largest = MOST_AT_STAKE / (self.ceilings[:, None] * np.maximum(1 - level, 1e-9))
+        largest = MOST_AT_STAKE / (outlook.ceilings[:, None] * np.maximum(1 - level, 1e-9))
         bet = np.clip(gain / np.maximum(squares, 1e-12), 0, largest)
         found = -_EARLY_WIN * (bet * gain - bet**2 * squares / 2)
         own = outlook.is_binary
@@ -146,27 +168,43 @@ class Path:
 def _steps(way: str, requirement: Requirement, sweep: Sweep, rows: Rows) -> Floats:
     """Evenly spaced among the figures that matter. Rows that tie are never parted."""
     if way == ROWS:
-        figures, extra = sweep.figures[np.isfinite(sweep.figures)], np.array([1e29])
+        figures, extra = sweep.figures, np.array([1e29])
     elif way == UPPER:
-        figures, extra = sweep.at(sweep.tags), -_GRID[-sweep.at(sweep.tags).max(initial=-1) < _GRID]
+        figures = sweep.at(sweep.tags)
+        lowest_score = -figures[np.isfinite(figures)].max(initial=-1)
+        extra = -_GRID[lowest_score < _GRID]
     elif way == BAND:
         figures = np.append(sweep.of_rows, sweep.at(as_sparse(sweep.figures > 0.01)))
         extra = np.append(_GRID[_GRID < 0.5], 0.5 - 1e-9)
     else:
-        true = as_sparse(rows.Y)
-        figures, extra = np.sort(sweep.at(true)[requirement.among(true, rows)]), _GRID
-        figures = figures[: 20 + int(3 * requirement.level * len(figures))]
-    ranked = np.sort(figures).astype(np.float64)
+        figures, extra = np.append(0, _cells_of(requirement, sweep, rows)), _GRID
+    ranked = np.sort(figures[np.isfinite(figures)]).astype(np.float64)
+    if way == LOWER:
+        ranks = _ranks_near_true_tags(ranked, requirement, sweep, rows)
+    else:
+        ranks = np.linspace(0, len(ranked), _N_STEPS)
     gaps = np.flatnonzero(np.diff(ranked) > 1e-9 * np.abs(ranked[1:]) + 1e-12)
-    wanted = np.searchsorted(gaps, np.linspace(0, len(ranked), _N_STEPS))
+    wanted = np.searchsorted(gaps, ranks)
     gaps = gaps[wanted.clip(max=len(gaps) - 1)] if len(gaps) else gaps
     between = ranked[gaps] + _OFF_CENTRE * (ranked[gaps + 1] - ranked[gaps])
     return np.union1d(between, extra if len(extra) else [-0.5])
 
 
-def _ceiling(errors: Floats, totals: Floats, level: float) -> float:
-    """Above the errors of nearly every unit. Few units say little, so there it nears a total."""
-    erring, counting = (np.append(own[own > 0], 0) for own in (errors, totals))
-    unseen = np.quantile(counting, 0.9, method="higher") * min(1, 3 / (level * len(totals)))
-    seen = np.quantile(errors, 0.995, method="higher"), np.quantile(erring, 0.9)
-    return float(math.ceil(max(2, unseen, *seen)))
+def _cells_of(requirement: Requirement, sweep: Sweep, rows: Rows) -> Floats:
+    """The stored figures of the requirement's label, or of all labels."""
+    figures = sweep.figures
+    if requirement.label is not None:
+        figures = figures[:, [rows.label_names.index(requirement.label)]]
+    return stored_cells(figures).ravel()
+
+
+def _ranks_near_true_tags(
+    ranked: Floats, requirement: Requirement, sweep: Sweep, rows: Rows
+) -> Floats:
+    """Ranks among all the scores, which crowd where a threshold would lose few enough true tags."""
+    true = as_sparse(rows.Y)
+    true_scores = np.sort(sweep.at(true)[requirement.among(true, rows)])
+    # A threshold that loses three times the allowance has no chance to pass.
+    within_reach = true_scores[: 20 + int(3 * requirement.level * len(true_scores))]
+    true_ranks = np.searchsorted(ranked, within_reach).astype(np.float64)
+    return privacy.outline_of_values(true_ranks - 1, 0, len(ranked), _N_STEPS)

@@ -51,12 +51,16 @@ class Brief:
         return (1 - self.confidence) / (len(self.ways) * self.n_strata)
 
 
-@stored("plan", "brief", "paths", "n_labels", "cuts", "n_training", "picked", "obstacle")
+@stored(
+    "plan", "brief", "paths", "n_labels", "cuts", "n_training", "picked", "obstacle", "most_tags",
+    "largest_group",
+)  # fmt: skip
 @attrs.frozen(eq=False)
 class Plan:
     """With `cuts`, a row gets the tags above them, and its doubt is the cost of their errors.
 
-    `picked` names the scorer, and `obstacle` says why that cannot be exported.
+    `picked` names the scorer, and `obstacle` says why that cannot be exported. A row that would
+    get more than `most_tags` goes to a person. The promise covers groups up to `largest_group`.
     """
 
     brief: Brief
@@ -66,6 +70,8 @@ class Plan:
     n_training: int = 0
     picked: str = ""
     obstacle: str | None = None
+    most_tags: int | None = None
+    largest_group: int | None = None
 
     @property
     def width(self) -> int:
@@ -74,6 +80,12 @@ class Plan:
 
     def for_strata(self, n_strata: int) -> "Plan":
         return attrs.evolve(self, brief=attrs.evolve(self.brief, n_strata=n_strata))
+
+    def covering(self, largest_group: int | None) -> "Plan":
+        """For the groups that it knows, and those of up to so many rows."""
+        if largest_group is None:
+            return self
+        return attrs.evolve(self, largest_group=max(largest_group, self.largest_group or 0))
 
     def is_idle(self, ends: Sequence[int]) -> bool:
         """With no tag to apply, a lower threshold still saves work."""
@@ -152,6 +164,10 @@ class Certificate:
     expected: Floats = attrs.Factory(lambda: np.zeros((2, 2)))  # Wrong, applied; lost, true.
     signed: float = 0.0
     doubts: Floats = attrs.Factory(lambda: np.zeros(0))  # Of a row of each group, as steps.
+
+    def in_outline(self) -> "Certificate":
+        outlooks = tuple(outlook.in_outline(self.n_rows) for outlook in self.outlooks)
+        return attrs.evolve(self, outlooks=outlooks)
 
     def without_rows(self) -> "Certificate":
         safe = np.full_like(self.limits, -np.inf if len(self.limits) == 1 else np.inf)

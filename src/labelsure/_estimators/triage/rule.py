@@ -12,7 +12,7 @@ from scipy import sparse
 from labelsure._calibration.curves import Curve, rows_for_confidence
 from labelsure._calibration.shortage import Shortage
 from labelsure._calibration.splits import shuffled_groups
-from labelsure._calibration.strata import Strata, Summary
+from labelsure._calibration.strata import Assignment, Strata, Summary
 from labelsure._contracts.evidence import Evidence, proba_of
 from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, Sizes, losses_by_label
 from labelsure._estimators.selection.doubts import BestLabelsets
@@ -26,7 +26,7 @@ from labelsure._estimators.selection.rule import (
 from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, compare
 from labelsure._estimators.triage import advice
-from labelsure._estimators.triage.path import ROWS, sweep_of
+from labelsure._estimators.triage.path import BAND, ROWS, sweep_of
 from labelsure._estimators.triage.plan import Brief, Certificate, Plan
 from labelsure._estimators.triage.requirements import (
     ACCURACY,
@@ -40,7 +40,7 @@ from labelsure._estimators.wording import Wording, percents, sureness, tag_tally
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._inputs.rows import Rows
 from labelsure._runtime.graph import Graph
-from labelsure._tables.cells import as_sparse, in_blocks, packed
+from labelsure._tables.cells import as_sparse, either, in_blocks, packed
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 _SHOWN, _FEWEST_TO_SIGN = 8, 10
@@ -98,7 +98,8 @@ class Triage(ThresholdRule):
 
     def sweeps(self, evidence: Evidence) -> list[Sweep]:
         proba = proba_of(evidence)
-        return [sweep_of(own.way, proba, -own.steps[-1]) for own in self.plan.paths]
+        sweeps = [sweep_of(path.way, proba, -path.steps[-1]) for path in self.plan.paths]
+        return [sweep.withholding(self.plan.most_tags) for sweep in sweeps]
 
     def decided(self, answer: Answer) -> Sweep:
         """The tags that are applied, and 1 for each row or cell that goes to a person."""
@@ -122,7 +123,8 @@ class Triage(ThresholdRule):
 
     def for_sample(self, evidence: Evidence, rows: Rows) -> Self:
         n_strata = len(rows.strata.names) if rows.strata else 1
-        return attrs.evolve(self, plan=self.plan.for_strata(n_strata))  # type: ignore[call-arg]
+        plan = self.plan.for_strata(n_strata).covering(rows.largest_group)
+        return attrs.evolve(self, plan=plan)  # type: ignore[call-arg]
 
     def calibrate(self, evidence: Evidence, rows: Rows, float32: bool) -> Summary:
         plan, sweeps, groups = self.plan, self.sweeps(evidence), rows.group_numbers
@@ -130,7 +132,9 @@ class Triage(ThresholdRule):
         outlooks, curves, sizes = [], [], np.bincount(units)
         for path, sweep in zip(plan.paths, sweeps, strict=True):
             tallies = path.tallies(sweep, rows, units)
-            outlooks.append(path.outlook(tallies, sweep, rows, np.ones((1, len(sizes)))))
+            outlook = path.outlook(tallies, sweep, rows, np.ones((1, len(sizes))))
+            ceilings = path.ceilings_for(tallies, rows, plan.largest_group)
+            outlooks.append(attrs.evolve(outlook, ceilings=ceilings))
             curves.append(path.curves(tallies, outlooks[-1]))
 
         def result(ends: list[int]) -> tuple[Floats, Sweep, float, float]:
@@ -156,6 +160,10 @@ class Triage(ThresholdRule):
             pairs = zip(plan.paths, curves, strict=True)
             ends = [path.tested(own, plan.brief.error_rate) for path, own in pairs]
         limits, decided, share, most = result(ends)
+        if plan.brief.review == 0 and plan.most_tags and not plan.is_idle(ends):
+            # Its promise makes an exception of the rows with too many tags.
+            is_usual = sweeps[0].tags_per_row <= plan.most_tags
+            most *= bool(decided.of_rows[is_usual].any())
         both = Requirement(PRECISION, 0), Requirement(RECALL, 0)
         counts = [own.tally(decided, rows, _DECIDED, 0 * units).at(0) for own in both]
         expected, doubts = np.array(counts)[..., 0], np.zeros(0)
@@ -170,7 +178,8 @@ class Triage(ThresholdRule):
         # Advice counts the rows of this call, and a renewal is given none to train on.
         plan = attrs.evolve(self.plan, n_training=0) if is_renewal else self.plan
         advice.require_result(plan, calibration)
-        return calibration
+        outlines = {name: result.in_outline() for name, result in calibration.calibrators.items()}
+        return attrs.evolve(calibration, calibrators=outlines, largest_group=plan.largest_group)
 
     def summary(self, calibration: Strata) -> list[str]:
         return advice.summary(self.plan, calibration)
@@ -241,12 +250,17 @@ class Triage(ThresholdRule):
 
     def wording(self) -> Wording:
         brief, parts = self.plan.brief, [own.statement for own in self.requirements]
+        largest_group, most_tags = self.plan.largest_group, self.plan.most_tags
         if len(parts) > _SHOWN:
             parts[_SHOWN:] = [f"{len(parts) - _SHOWN:,} more labels keep their recall"]
         listed = ", ".join(parts[:-1]) + ", and " * (len(parts) > 1) + parts[-1]
         where = f" in each of the {brief.n_strata:,} strata," * (brief.n_strata > 1)
+        if largest_group is not None:
+            where += f" for groups of at most {largest_group:,} rows,"
         statement = f"{sureness(brief.confidence)},{where} {listed}."
-        if brief.review is not None:
+        if brief.review == 0 and most_tags is not None:
+            statement += f" Nothing goes to a person but rows with more than {most_tags:,} tags."
+        elif brief.review is not None:
             statement += (
                 f" On average, at most {percents(brief.review)} of all {brief.unit} go to a person."
             )
@@ -267,10 +281,10 @@ class Triage(ThresholdRule):
         )
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False)
 class RowTriage(Triage, Selections):
-    plan: Plan
-    ancestry: Ancestry | None
+    plan: Plan = attrs.field(kw_only=True)
+    ancestry: Ancestry | None = attrs.field(kw_only=True)
 
     def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
         brief, cuts = self.plan.brief, self.plan.cuts
@@ -279,9 +293,18 @@ class RowTriage(Triage, Selections):
         else:
             proba = judge(brief, self.best, evidence).proba if self.best else proba_of(evidence)
             cells, doubts = weighed(proba, cuts, brief.precision, self.ancestry)
+        if self.plan.most_tags is not None:
+            blank = either(blank, _rows_with_more(cells > 0.5, self.plan.most_tags))
         return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
 
     def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
+        tags, doubts = self._tags_and_doubts(graph, proba)
+        if self.plan.most_tags is not None:
+            is_crowded = graph.op("Greater", graph.row_sums(tags), float(self.plan.most_tags))
+            doubts = graph.op("Where", is_crowded, np.inf, doubts)
+        return tags, doubts
+
+    def _tags_and_doubts(self, graph: Graph, proba: str) -> tuple[str, str]:
         if (cuts := self.plan.cuts) is None:
             return Selections.judged_nodes(self, graph, proba)
         op, target = graph.op, self.plan.brief.precision
@@ -298,9 +321,39 @@ class RowTriage(Triage, Selections):
         return Sweep(sweeps[0].tags, 1.0 * (sweeps[0].figures > limits.item()))
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False)
 class TagTriage(Triage, Verdicts):
-    plan: Plan
+    plan: Plan = attrs.field(kw_only=True)
+
+    @property
+    def _lowest_tag(self) -> float:
+        """A score above this counts toward a row's tags, since some step would apply it."""
+        path = self.plan.paths[0]
+        return 0.5 if path.way == BAND else float(-path.steps[-1])
+
+    def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
+        if self.plan.most_tags is not None:
+            tags = proba_of(evidence) > self._lowest_tag
+            blank = either(blank, _rows_with_more(tags, self.plan.most_tags))
+        return super().decide(evidence, index, limits, blank)
+
+    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
+        if self.plan.most_tags is not None:
+            n_tags = graph.row_sums(graph.flags("Greater", proba, self._lowest_tag))
+            is_crowded = graph.op("Greater", n_tags, float(self.plan.most_tags))
+            blank = graph.op("Or", blank, is_crowded) if blank else is_crowded
+        return super().nodes(graph, proba, limits, blank)
+
+    def table(self, assignment: Assignment) -> dict[str, Cells]:
+        table = super().table(assignment)
+        if self.plan.most_tags is None:
+            return table
+        crowded = (
+            f"a row with more than {self.plan.most_tags} scores above {self._lowest_tag!r} goes "
+            "to a person"
+        )
+        steps = [*np.ravel(table.get("then", [])), crowded]
+        return table | {"then": np.array(", and ".join(steps))}
 
 
 class ThresholdTriage(TagTriage):
@@ -328,6 +381,11 @@ class ThresholdTriage(TagTriage):
 
     def table_form(self) -> TableForm:
         return SelectionTable(self.label_names)
+
+
+def _rows_with_more(tags: Cells, most_tags: int) -> Bools | None:
+    is_crowded = np.asarray(tags.sum(axis=1)) > most_tags
+    return is_crowded if is_crowded.any() else None
 
 
 def _review_shares(reviewed: Cells, sizes: Ints) -> tuple[float, float]:
