@@ -77,6 +77,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         strata: Data = None,
         groups: Data = None,
         sample_weight: Data = None,
+        verified: bool = False,
         y: Data = None,
     ) -> Self:
         """Train on some of the rows and calibrate on the others, as `calibration_size` says.
@@ -98,6 +99,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             guarantee is for a random row of a new group.
         sample_weight : array-like of shape (n,), optional
             For training the classifier. Calibration rows all count alike.
+        verified : bool, default=False
+            States that a person checked every label, though the labels are just the precomputed
+            scores cut at a threshold.
         y : array-like of shape (n, d), optional
             Another name for Y.
         """
