@@ -127,8 +127,9 @@ def summary(plan: Plan, calibration: Strata) -> list[str]:
 def _scope(plan: Plan, calibration: Strata) -> list[str]:
     """What goes to a person because no labelled row can speak for it, and what none can show."""
     lines = []
-    if plan.most_tags is not None:
-        lines.append(f"A row that would get more than {plan.most_tags:,} tags goes to a person.")
+    if plan.tag_limit:
+        most_tags = plan.tag_limit.most_tags
+        lines.append(f"A row that scores high on more than {most_tags:,} tags goes to a person.")
     if plan.largest_group is not None:
         lines.append(
             f"A group of more than {plan.largest_group:,} rows goes to a person, if predict is "

@@ -15,7 +15,7 @@ from labelsure._estimators.triage.requirements import ACCURACY, PRECISION, Sweep
 from labelsure._estimators.triage.rule import Judgement, judge, weighed
 from labelsure._registry.components import option_of
 from labelsure._runtime.progress import report
-from labelsure._tables.cells import as_sparse, values_at
+from labelsure._tables.cells import as_sparse, stored_cells, values_at
 from labelsure._tables.shapes import Cells, Component, Floats
 from labelsure._training.learning import Learnt, Parts, learn, learn_classifier
 from labelsure._training.training import Training, fit_label_space, fit_measure
@@ -169,18 +169,27 @@ def _sweeps(
 
 def _floor(proba: Cells, n_true: int, target: float) -> float:
     """Below it, so many tags would be applied that the precision could not be met."""
-    cells = proba.data if hasattr(proba, "indptr") else proba.ravel()
-    rank = len(cells) - 1 - int(1.3 * n_true / target) - 20
-    return float(np.nextafter(np.partition(cells, rank)[rank], 0)) if rank > 0 else 0.0
+    return float(np.nextafter(_score_of_rank(proba, int(1.3 * n_true / target) + 20), 0))
 
 
-def _most_tags(brief: Brief, sweep: Sweep) -> int | None:
-    """Only a precision counts each wrong tag, so only it needs such a limit."""
-    if brief.target(PRECISION) is None:
-        return None
-    limit = scope.most_tags(sweep.tags_per_row, may_review=brief.review != 0)
-    n_labels = sweep.tags.shape[1]
-    return limit if limit < n_labels else None
+def _score_of_rank(proba: Cells, n_higher: int) -> np.floating[Any]:
+    """The score that so many others exceed, or 0 if there are too few."""
+    cells = stored_cells(proba).ravel()
+    rank = len(cells) - 1 - n_higher
+    if rank <= 0:
+        return np.float64(0)
+    score: np.floating[Any] = np.partition(cells, rank)[rank]
+    return score
+
+
+def _counted_as_tags(brief: Brief, sweep: Sweep, n_true: int) -> tuple[Cells, float]:
+    """The scores by which a row's tags are counted, and the cut above which one is a tag."""
+    if brief.ways[0][0] != UPPER:
+        return sweep.tags, 0.5
+    # The threshold is not known yet, but it cannot apply more tags than this and stay precise.
+    scores = -sweep.figures
+    lowest = _score_of_rank(scores, int(n_true / brief.precision))
+    return scores, _PAST_TIES * float(lowest)
 
 
 def _laid_out(
@@ -192,14 +201,18 @@ def _laid_out(
     scale: float,
 ) -> tuple[Plan, Floats]:
     """With the work to expect in each draw, as a share. For a budget, that is the error."""
-    most_tags = _most_tags(brief, sweeps[0])
-    sweeps = [sweep.withholding(most_tags) for sweep in sweeps]
+    tag_limit = None
+    if brief.target(PRECISION) is not None:  # Nothing else counts each wrong tag.
+        scores, cut = _counted_as_tags(brief, sweeps[0], int(rows.Y.sum()))
+        tag_limit = scope.TagLimit.of(scores, cut, may_review=brief.review != 0)
+    if tag_limit:
+        sweeps = [sweeps[0].withholding(tag_limit.exceeded(scores)), *sweeps[1:]]
     laid = [
         Path.laid_out(way, own, sweep, rows, weights, scale, brief.error_rate)
         for (way, own), sweep in zip(brief.ways, sweeps, strict=True)
     ]
     paths, outlooks = zip(*laid, strict=True)
-    plan = Plan(brief, paths, len(rows.label_names), cuts, most_tags=most_tags)
+    plan = Plan(brief, paths, len(rows.label_names), cuts, tag_limit=tag_limit)
     plan = plan.covering(rows.largest_group)
     if brief.is_budget:
         step = min(

@@ -7,9 +7,10 @@ import numpy as np
 
 from labelsure._estimators.triage.path import BAND, LOWER, ROWS, UPPER, Outlook, Path
 from labelsure._estimators.triage.requirements import ACCURACY, PRECISION, RECALL, Requirement
+from labelsure._estimators.triage.scope import TagLimit
 from labelsure._inputs.ancestry import Ancestry
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Floats
+from labelsure._tables.shapes import Bools, Cells, Floats
 
 
 @stored("brief", "requirements", "review", "unit", "confidence", "n_strata")
@@ -52,15 +53,15 @@ class Brief:
 
 
 @stored(
-    "plan", "brief", "paths", "n_labels", "cuts", "n_training", "picked", "obstacle", "most_tags",
+    "plan", "brief", "paths", "n_labels", "cuts", "n_training", "picked", "obstacle", "tag_limit",
     "largest_group",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Plan:
     """With `cuts`, a row gets the tags above them, and its doubt is the cost of their errors.
 
-    `picked` names the scorer, and `obstacle` says why that cannot be exported. A row that would
-    get more than `most_tags` goes to a person. The promise covers groups up to `largest_group`.
+    `picked` names the scorer, and `obstacle` says why that cannot be exported. A row beyond
+    the `tag_limit` goes to a person. The promise covers groups up to `largest_group`.
     """
 
     brief: Brief
@@ -70,7 +71,7 @@ class Plan:
     n_training: int = 0
     picked: str = ""
     obstacle: str | None = None
-    most_tags: int | None = None
+    tag_limit: TagLimit | None = None
     largest_group: int | None = None
 
     @property
@@ -86,6 +87,9 @@ class Plan:
         if largest_group is None:
             return self
         return attrs.evolve(self, largest_group=max(largest_group, self.largest_group or 0))
+
+    def beyond_tag_limit(self, scores: Cells) -> Bools | None:
+        return self.tag_limit.exceeded(scores) if self.tag_limit else None
 
     def is_idle(self, ends: Sequence[int]) -> bool:
         """With no tag to apply, a lower threshold still saves work."""

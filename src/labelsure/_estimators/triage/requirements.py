@@ -37,22 +37,15 @@ class Sweep(NamedTuple):
         own = self.figures
         return np.asarray(own if own.ndim == 1 else in_blocks(lambda b: packed(b).max(1), own))
 
-    @property
-    def tags_per_row(self) -> Ints:
-        return np.asarray(np.diff(self.tags.indptr))
-
-    def withholding(self, most_tags: int | None) -> "Sweep":
-        """No limit decides a row that has more tags, so it always goes to a person."""
-        if most_tags is None:
-            return self
-        is_crowded = self.tags_per_row > most_tags
-        if not is_crowded.any():
+    def withholding(self, is_withheld: Bools | None) -> "Sweep":
+        """No limit decides these rows, so they always go to a person."""
+        if is_withheld is None:
             return self
         figures = self.figures.copy()
         if sparse.issparse(figures):
-            figures.data[is_crowded[row_of_cells(figures)]] = np.inf
+            figures.data[is_withheld[row_of_cells(figures)]] = np.inf
         else:
-            figures[is_crowded] = np.inf
+            figures[is_withheld] = np.inf
         return Sweep(self.tags, figures)
 
 

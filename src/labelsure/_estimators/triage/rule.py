@@ -26,7 +26,7 @@ from labelsure._estimators.selection.rule import (
 from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import Line, ThresholdRule, compare
 from labelsure._estimators.triage import advice
-from labelsure._estimators.triage.path import BAND, ROWS, sweep_of
+from labelsure._estimators.triage.path import ROWS, sweep_of
 from labelsure._estimators.triage.plan import Brief, Certificate, Plan
 from labelsure._estimators.triage.requirements import (
     ACCURACY,
@@ -99,7 +99,8 @@ class Triage(ThresholdRule):
     def sweeps(self, evidence: Evidence) -> list[Sweep]:
         proba = proba_of(evidence)
         sweeps = [sweep_of(path.way, proba, -path.steps[-1]) for path in self.plan.paths]
-        return [sweep.withholding(self.plan.most_tags) for sweep in sweeps]
+        # A precision has the first path. To the others, a further review can only be a gain.
+        return [sweeps[0].withholding(self.plan.beyond_tag_limit(proba)), *sweeps[1:]]
 
     def decided(self, answer: Answer) -> Sweep:
         """The tags that are applied, and 1 for each row or cell that goes to a person."""
@@ -160,9 +161,9 @@ class Triage(ThresholdRule):
             pairs = zip(plan.paths, curves, strict=True)
             ends = [path.tested(own, plan.brief.error_rate) for path, own in pairs]
         limits, decided, share, most = result(ends)
-        if plan.brief.review == 0 and plan.most_tags and not plan.is_idle(ends):
+        if plan.brief.review == 0 and plan.tag_limit and not plan.is_idle(ends):
             # Its promise makes an exception of the rows with too many tags.
-            is_usual = sweeps[0].tags_per_row <= plan.most_tags
+            is_usual = np.isfinite(sweeps[0].of_rows)
             most *= bool(decided.of_rows[is_usual].any())
         both = Requirement(PRECISION, 0), Requirement(RECALL, 0)
         counts = [own.tally(decided, rows, _DECIDED, 0 * units).at(0) for own in both]
@@ -250,7 +251,7 @@ class Triage(ThresholdRule):
 
     def wording(self) -> Wording:
         brief, parts = self.plan.brief, [own.statement for own in self.requirements]
-        largest_group, most_tags = self.plan.largest_group, self.plan.most_tags
+        largest_group, tag_limit = self.plan.largest_group, self.plan.tag_limit
         if len(parts) > _SHOWN:
             parts[_SHOWN:] = [f"{len(parts) - _SHOWN:,} more labels keep their recall"]
         listed = ", ".join(parts[:-1]) + ", and " * (len(parts) > 1) + parts[-1]
@@ -258,8 +259,8 @@ class Triage(ThresholdRule):
         if largest_group is not None:
             where += f" for groups of at most {largest_group:,} rows,"
         statement = f"{sureness(brief.confidence)},{where} {listed}."
-        if brief.review == 0 and most_tags is not None:
-            statement += f" Nothing goes to a person but rows with more than {most_tags:,} tags."
+        if brief.review == 0 and tag_limit:
+            statement += f" Only rows with more than {tag_limit.most_tags:,} tags go to a person."
         elif brief.review is not None:
             statement += (
                 f" On average, at most {percents(brief.review)} of all {brief.unit} go to a person."
@@ -293,15 +294,14 @@ class RowTriage(Triage, Selections):
         else:
             proba = judge(brief, self.best, evidence).proba if self.best else proba_of(evidence)
             cells, doubts = weighed(proba, cuts, brief.precision, self.ancestry)
-        if self.plan.most_tags is not None:
-            blank = either(blank, _rows_with_more(cells > 0.5, self.plan.most_tags))
+        blank = either(blank, self.plan.beyond_tag_limit(cells))
         return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
 
     def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
         tags, doubts = self._tags_and_doubts(graph, proba)
-        if self.plan.most_tags is not None:
-            is_crowded = graph.op("Greater", graph.row_sums(tags), float(self.plan.most_tags))
-            doubts = graph.op("Where", is_crowded, np.inf, doubts)
+        if self.plan.tag_limit:
+            is_beyond = self.plan.tag_limit.exceeded_nodes(graph, tags)
+            doubts = graph.op("Where", is_beyond, np.inf, doubts)
         return tags, doubts
 
     def _tags_and_doubts(self, graph: Graph, proba: str) -> tuple[str, str]:
@@ -325,33 +325,21 @@ class RowTriage(Triage, Selections):
 class TagTriage(Triage, Verdicts):
     plan: Plan = attrs.field(kw_only=True)
 
-    @property
-    def _lowest_tag(self) -> float:
-        """A score above this counts toward a row's tags, since some step would apply it."""
-        path = self.plan.paths[0]
-        return 0.5 if path.way == BAND else float(-path.steps[-1])
-
     def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
-        if self.plan.most_tags is not None:
-            tags = proba_of(evidence) > self._lowest_tag
-            blank = either(blank, _rows_with_more(tags, self.plan.most_tags))
+        blank = either(blank, self.plan.beyond_tag_limit(proba_of(evidence)))
         return super().decide(evidence, index, limits, blank)
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
-        if self.plan.most_tags is not None:
-            n_tags = graph.row_sums(graph.flags("Greater", proba, self._lowest_tag))
-            is_crowded = graph.op("Greater", n_tags, float(self.plan.most_tags))
-            blank = graph.op("Or", blank, is_crowded) if blank else is_crowded
+        if self.plan.tag_limit:
+            is_beyond = self.plan.tag_limit.exceeded_nodes(graph, proba)
+            blank = graph.op("Or", blank, is_beyond) if blank else is_beyond
         return super().nodes(graph, proba, limits, blank)
 
     def table(self, assignment: Assignment) -> dict[str, Cells]:
-        table = super().table(assignment)
-        if self.plan.most_tags is None:
+        table, limit = super().table(assignment), self.plan.tag_limit
+        if limit is None:
             return table
-        crowded = (
-            f"a row with more than {self.plan.most_tags} scores above {self._lowest_tag!r} goes "
-            "to a person"
-        )
+        crowded = f"a row with over {limit.most_tags} scores above {limit.cut!r} goes to a person"
         steps = [*np.ravel(table.get("then", [])), crowded]
         return table | {"then": np.array(", and ".join(steps))}
 
@@ -381,11 +369,6 @@ class ThresholdTriage(TagTriage):
 
     def table_form(self) -> TableForm:
         return SelectionTable(self.label_names)
-
-
-def _rows_with_more(tags: Cells, most_tags: int) -> Bools | None:
-    is_crowded = np.asarray(tags.sum(axis=1)) > most_tags
-    return is_crowded if is_crowded.any() else None
 
 
 def _review_shares(reviewed: Cells, sizes: Ints) -> tuple[float, float]:

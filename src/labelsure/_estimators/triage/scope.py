@@ -8,9 +8,12 @@ person.
 
 import math
 
+import attrs
 import numpy as np
 
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._runtime.graph import Graph
+from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Bools, Cells, Floats
 
 # All but 1 in 200 units lie below this quantile, so a few outliers do not move it.
 _NEARLY_ALL = 0.995
@@ -21,16 +24,38 @@ _SHARE_OF_LARGEST_GROUP = 0.5
 _LOWEST_CEILING = 2
 
 
-def most_tags(tags_per_row: Ints, may_review: bool) -> int:
-    """The most tags that a row may get without a person, from the counts of the training rows.
+@stored("tag-limit", "most_tags", "cut")
+@attrs.frozen
+class TagLimit:
+    """A row that has more than `most_tags` scores above the `cut` goes to a person."""
 
-    That is the largest count, unless it is over twice that of nearly every row. If no review is
-    wanted, only that second limit applies, which honest rows hardly ever pass.
-    """
-    limit = 2 * int(np.quantile(tags_per_row, _NEARLY_ALL, method="higher"))
-    if may_review:
-        limit = min(limit, int(tags_per_row.max()))
-    return max(limit, _TAGS_ALWAYS_ALLOWED)
+    most_tags: int
+    cut: float
+
+    @classmethod
+    def of(cls, scores: Cells, cut: float, may_review: bool) -> "TagLimit | None":
+        """From the training rows. None if no row could pass the limit.
+
+        It is their largest count, unless that is over twice the count of nearly every row. If no
+        review is wanted, only that second limit applies, which honest rows hardly ever pass.
+        """
+        tags_per_row = np.asarray((scores > cut).sum(axis=1))
+        most_tags = 2 * int(np.quantile(tags_per_row, _NEARLY_ALL, method="higher"))
+        if may_review:
+            most_tags = min(most_tags, int(tags_per_row.max()))
+        most_tags = max(most_tags, _TAGS_ALWAYS_ALLOWED)
+        n_labels = scores.shape[1]
+        return cls(most_tags, cut) if most_tags < n_labels else None
+
+    def exceeded(self, scores: Cells) -> Bools | None:
+        """Which rows pass the limit, or None if none does."""
+        is_beyond = np.asarray((scores > self.cut).sum(axis=1)) > self.most_tags
+        return is_beyond if is_beyond.any() else None
+
+    def exceeded_nodes(self, graph: Graph, scores: str) -> str:
+        """`exceeded` in ONNX."""
+        tags_per_row = graph.row_sums(graph.flags("Greater", scores, self.cut))
+        return graph.op("Greater", tags_per_row, float(self.most_tags))
 
 
 def usual_ceiling(errors: Floats, totals: Floats, level: float) -> float:
