@@ -17,6 +17,9 @@ from labelsure._tables.shapes import Data
 # So many evenly spaced rows tell two samples apart, and take no time at any size.
 _MOST_ROWS = 4096
 _MOST_CELLS = 1 << 18
+# Of a wide table fewer rows are read, or sorting them would take more memory than the table.
+_MOST_CELLS_TO_SORT = 1 << 20
+_FEWEST_WIDE_ROWS = 256
 
 
 def content_seed(X: Data) -> int:
@@ -28,6 +31,9 @@ def content_seed(X: Data) -> int:
     n_rows = count_rows(X)
     some_rows = take_rows(X, slice(None, None, 1 + n_rows // _MOST_ROWS))
     table = some_rows if sparse.issparse(some_rows) else _as_array(some_rows)
+    if table.ndim == 2:
+        rows_to_sort = max(_MOST_CELLS_TO_SORT // max(table.shape[1], 1), _FEWEST_WIDE_ROWS)
+        table = take_rows(table, slice(None, None, 1 + table.shape[0] // rows_to_sort))
     if table.dtype.kind in "biuf":
         content = _numbers_as_bytes(table)
     else:
