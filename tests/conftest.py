@@ -1,7 +1,10 @@
 import gc
 import os
+import random
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
 
@@ -18,6 +21,33 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+
+def _seed_everything(seed):
+    """Seed the global generators, and the source from which NumPy seeds each new one.
+
+    Two unseeded generators in one test still differ. Other processes are not reached.
+    """
+    np.random.bit_generator.randbits = random.Random(seed).getrandbits
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+
+
+# Each module, fixture and test starts anew, so that its draws do not depend on what ran before.
+# Their seeds differ, or a test would repeat the draws of its fixtures.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collectstart():
+    _seed_everything(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    _seed_everything(zlib.crc32(fixturedef.argname.encode()))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call():
+    _seed_everything(0)
 
 
 @pytest.fixture(scope="session")

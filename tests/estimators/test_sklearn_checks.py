@@ -44,11 +44,11 @@ WITH_PROBABILITIES = {
     "check_classifiers_multilabel_output_format_predict_proba": "a forest gives exactly 0 and 1",
 }
 ESTIMATORS = [
-    ConformalClassifier(RandomForestClassifier(3), cv=2),
+    ConformalClassifier(RandomForestClassifier(3), cv=2, random_state=0),
     RakelClassifier(PowersetForest(3), random_state=0),
-    VerdictClassifier(RandomForestClassifier(3)),
-    RiskController(RandomForestClassifier(3)),
-    SelectiveClassifier(RandomForestClassifier(3)),
+    VerdictClassifier(RandomForestClassifier(3), random_state=0),
+    RiskController(RandomForestClassifier(3), random_state=0),
+    SelectiveClassifier(RandomForestClassifier(3), random_state=0),
     # The checks have so few rows that anything more would be refused.
     TriageClassifier(RandomForestClassifier(3), recall=0.05, confidence=0.05, recalibrator=None),
 ]
