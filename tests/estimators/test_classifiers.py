@@ -62,8 +62,11 @@ def test_a_frozen_classifier_equals_its_precomputed_probabilities(estimator):
     trained = clone(estimator).fit(X[:100], Y[:100])
     first, _, _, last = trained.predict_proba(X[100:])
     P = np.column_stack([first[:, 1], np.zeros(200), np.ones(200), last[:, 1]])
-    frozen = ConformalClassifier(FrozenEstimator(trained), random_state=0).fit(X[100:], Y[100:])
-    precomputed = ConformalClassifier("precomputed", random_state=0).fit(P, Y[100:])
+    # A random split follows the rows' content, and so would differ between features and scores.
+    frozen = ConformalClassifier(FrozenEstimator(trained), calibration_size=0, random_state=0)
+    frozen.fit(X[100:250], Y[100:250]).calibrate(X[250:], Y[250:])
+    precomputed = ConformalClassifier("precomputed", calibration_size=0, random_state=0)
+    precomputed.fit(P[:150], Y[100:250]).calibrate(P[150:], Y[250:])
     assert np.array_equal(frozen.p_value_table(X[100:]), precomputed.p_value_table(P))
 
 

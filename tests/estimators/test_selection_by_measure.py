@@ -102,8 +102,10 @@ def test_it_keeps_its_level_with_every_option_and_in_service(options, tmp_path):
 def test_empty_only_goes_by_the_best_label_set():
     proba, truth = fair_scores(2000)
     model = fitted(X=proba, truth=truth, empty_only=True)
-    assert (selected := model.select(proba[1600:])).mean() > 0.1
-    assert not model.predict(proba[1600:])[selected].any()
+    selected = model.select(proba[1600:], significance=0.3)
+    is_empty = ~model.predict(proba[1600:]).any(axis=1)
+    assert is_empty[selected].all()
+    assert selected[is_empty].mean() > 0.5
 
 
 @quiet

@@ -115,10 +115,11 @@ def test_the_audit_and_the_monitor_follow_the_subgroups():
 
 
 def test_the_audit_names_the_bands_where_hard_rows_fall_short_and_then_tests_them():
-    [caution] = [
-        c for c in audit(fitted(VerdictClassifier()), P[4000:], Y[4000:]).cautions if "band" in c
-    ]
-    assert "86% for 'difficulty 5 of 5'" in caution
+    # So many rows show the shortfall of the hard ones, whichever rows calibrate.
+    unbanded = audit(fitted(VerdictClassifier()), *fair_scores(30_000, P.shape[1], seed=1))
+    [caution] = [text for text in unbanded.cautions if "band" in text]
+    hardest = unbanded.to_frame().query("by == 'band'")["observed"].iloc[-1]
+    assert f"{hardest:.0%} for 'difficulty 5 of 5'" in caution
     assert "difficulty_bands=5" in caution
     report = audit(fitted(VerdictClassifier(), difficulty_bands=5), P[4000:], Y[4000:])
     bands = report.to_frame().query("by == 'band'")

@@ -143,7 +143,9 @@ def fitted(model):
 def test_a_recalibrator_that_has_learnt_is_in_the_graph(path):
     model = fitted(SelectiveClassifier(recalibrator="stacked", label_space=Hierarchy(PARENTS)))
     assert model.source_.recalibrator.classifier.context_ is not None
-    assert_same(Policy(model, 0.3), path, fair_scores(500, seed=1)[0] ** 0.2)
+    # Near 1, rounding a score to float32 moves its logit, so both sides get the rounded scores.
+    scores = (fair_scores(500, seed=1)[0] ** 0.2).astype(np.float32).astype(float)
+    assert_same(Policy(model, 0.3), path, scores)
 
 
 ALL_MODELS = [*MODELS, RiskController(risk="false-positives")]

@@ -273,7 +273,7 @@ def test_a_batch_larger_than_the_memory_is_remembered_whole():
 def test_the_rows_that_trained_are_left_out_of_the_reference(learner, has_labels, rows):
     options = {"estimator": "precomputed", learner: KNeighborsClassifier(2, weights="distance")}
     model = RiskController(**options, calibration_size=0.5, random_state=0).fit(P, Y)
-    _, held = hold_out(np.arange(500), 0.5, model.seed_)
+    _, held = hold_out(np.arange(500), 0.5, model.seed_, P)
     truth = Y[rows] if has_labels else None
     kept = rows[~model.seen_.suspects(P[rows], truth, None)]
     assert set(kept) <= set(held)
