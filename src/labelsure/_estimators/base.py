@@ -109,11 +109,14 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         fresh = copy.copy(self)
         for name in [name for name in vars(fresh) if name.endswith("_")]:
             delattr(fresh, name)
-        fresh._fit(X, y if Y is None else Y, label_names, strata, groups, sample_weight)
+        Y = y if Y is None else Y
+        fresh._fit(X, Y, label_names, strata, groups, sample_weight, verified=verified)
         self.__dict__ = fresh.__dict__
         return self
 
-    def _fit(self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data) -> None:
+    def _fit(
+        self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data, verified: bool
+    ) -> None:
         parts = self._parts()
         rows, self.schema_ = read_first(X, Y, names, beside, parts, self.missing_labels)
         self.label_names_, self.seed_ = rows.label_names, seed_from(self.random_state)
@@ -149,7 +152,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if uses_all or len(held):
             rows = rows if uses_all else rows.take(held)
             may_leak = has_pretrained_part(self.estimator)
-            self._calibrate(_frozen(self), rows, folds=folds, may_leak=may_leak)
+            self._calibrate(_frozen(self), rows, folds=folds, may_leak=may_leak, verified=verified)
 
     def _usual_share(self, parts: Parts) -> float | str:
         """The share that calibrates: the hungrier the part that learns, the smaller it is."""
@@ -190,12 +193,13 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X, Y, strata, groups
-            As in `fit`. A model that has strata or groups needs them here too.
+            As in `fit`. A model that has strata or groups needs them here too, with rows of every
+            stratum.
         fair_sample : bool, default=False
             States that the rows were drawn at random, though their mix has changed.
         verified : bool, default=False
             States that a person checked every label, though they show far fewer errors than
-            expected.
+            expected, or are just the scores cut at a threshold.
 
         Raises
         ------
@@ -205,7 +209,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         model = _frozen(self).for_any_scores
         strata = self.schema_.strata_in(X) if strata is None else strata
         require_renewable(model, rows := model.labelled(X, Y, strata, groups))
-        self._calibrate(model, rows, is_fair=fair_sample)
+        self._calibrate(model, rows, is_fair=fair_sample, verified=verified)
         self.schema_ = self.schema_.with_keys(strata, model.groups_of(X, groups))
         return self
 

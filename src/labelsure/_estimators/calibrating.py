@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._calibration import leaks, signs
+from labelsure._calibration.cuts import refuse_cut_scores
 from labelsure._calibration.gaps import Gaps
 from labelsure._calibration.mix import Spread, bands_of, hardness_of, unfairness
 from labelsure._calibration.settings import is_same
@@ -18,14 +19,16 @@ from labelsure._calibration.strata import Calibrator, Strata, partings, rows_by_
 from labelsure._contracts.evidence import Evidence
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.own_answers import refuse_own_answers_to
 from labelsure._estimators.rule import Rule, Said
 from labelsure._inputs.keys import Keys
 from labelsure._inputs.numbers import read_count
+from labelsure._inputs.pairing import shown
 from labelsure._inputs.probabilities import precision_of
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._runtime.progress import report
-from labelsure._runtime.warning import warn
-from labelsure._tables.shapes import Cells, Floats, Ints
+from labelsure._runtime.warning import listening, warn
+from labelsure._tables.shapes import Cells, Data, Floats, Ints
 
 _MOST_BANDS = 1000
 NOT_NESTED = "For precision, F1 and selection, a more cautious answer can break the guarantee."
@@ -92,6 +95,7 @@ def calibrate(
     *,
     is_fair: bool = False,
     may_leak: bool = True,
+    verified: bool = False,
 ) -> tuple[Strata, Any]:
     """The calibration, and the source with the precision of its scores. `edges` are the bands'."""
     options, old, n_given = model.estimator, model.calibration, rows.n_rows
@@ -103,6 +107,9 @@ def calibrate(
     known, adds_up = with_known_labels(rows, "calibration"), model.rule.adds_up_groups
     # Plain counts keep the rows with no known label, since those need their review too.
     rows, known = (rows, known) if adds_up else (one_per_group(known, rng),) * 2
+    if old:
+        _require_every_stratum(old, known)
+    in_service = model
     settings = settings_of(model.rule, options.difficulty_bands, options.cross_strata)
     if not (is_renewal := old is not None and is_same(old.settings, settings)):
         model.rule.verify()
@@ -127,6 +134,11 @@ def calibrate(
         hardness["doubt"] = doubts
     if old and not is_fair:
         _require_fair(old, hardness if is_renewal else hardness_of(independent))
+    # Only a certified model knows the level at which it has been answering.
+    if not verified and is_renewal and in_service.rule.has_own_level:
+        refuse_own_answers_to(in_service, rows, parts[0].evidence)
+    if not verified and model.schema.is_scores:
+        refuse_cut_scores(model.source.raw_proba, rows)
     signs.warn_of_signs(proba, rows, may_leak)
     report("")
     # Out of fold the training table knows these rows, and a second would help to confirm one.
@@ -146,6 +158,33 @@ def calibrate(
         adds_up_groups=adds_up,
     )
     return model.rule.approved(calibration, is_renewal), model.source
+
+
+def refuse_policy_answers(
+    in_service: Calibrated, X: Data, Y: Data, strata: Data = None, groups: Data = None
+) -> None:
+    """Refuse to renew a policy on its own answers. `in_service` is its old model, at its level."""
+    if in_service.rule.has_own_level:
+        return  # Its `calibrate` does this.
+    model = in_service.for_any_scores
+    with listening(quiet=True):  # `calibrate` has the same warnings.
+        rows = with_known_labels(model.screened(model.labelled(X, Y, strata, groups)), "new")
+    rows = one_per_group(rows, np.random.default_rng(0))
+    refuse_own_answers_to(model, rows, model.evidence(rows.X))
+
+
+def _require_every_stratum(old: Strata, rows: Rows) -> None:
+    """A new calibration replaces the whole of the old one, so a stratum without rows is lost."""
+    if not old.is_stratified or not rows.strata:
+        return
+    present = {name for keys in (rows.strata, *rows.strata.parts) for name in keys.names}
+    lacking = sorted(map(str, old.calibrators.keys() - present - set(old.bands)))
+    if lacking:
+        raise GuaranteeError(
+            f"No labelled row here is in the stratum {shown(lacking)}, for which this model keeps "
+            "a promise, so the new calibration would drop it. Add labelled rows from every "
+            "stratum. If one is out of use, make a new model without it, by certify or fit."
+        )
 
 
 def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:

@@ -70,6 +70,17 @@ class ThresholdRule(Rule):
             warn_of_shortages([(n, own) for n, line in named for own in line.shortages], n_short)
         return lines[0].limits[None] if len(lines) == 1 else np.array([own[0] for own in lines])
 
+    def limits_of(self, answer: Answer, assignment: Assignment) -> Floats:
+        """The `limits` by which this answer was made."""
+        return self.limits(assignment)
+
+    def errors_at(self, calibrator: Summary, limits: Floats) -> tuple[float, float]:
+        """The calibration rows' errors under these limits, and their total, as in `promises`.
+
+        Both are 0 if the calibrator cannot tell.
+        """
+        return 0, 0
+
     def answer(self, evidence: Evidence, assignment: Assignment) -> Answer:
         index, limits = assignment.safest(self.safest, self.limits(assignment))
         return self.decide(evidence, index, limits, assignment.blank)

@@ -100,6 +100,14 @@ class MonotoneCurve:
         # A score of 0 is no score at all in a sparse table, so a rising loss stops short of it.
         return float(max(np.nextafter(-edge, np.inf), np.finfo(float).tiny) if self.rises else edge)
 
+    def loss_at(self, thresholds: Floats) -> tuple[float, float]:
+        """The sum of the losses at the one threshold, and the rows that count."""
+        if self.rises:
+            n_steps = np.searchsorted(self.steps, -thresholds.item(), "right")
+        else:
+            n_steps = np.searchsorted(self.steps, thresholds.item(), "left")
+        return self.floors.sum() + np.append(0, self.lost)[n_steps], self.n_rows
+
     def _steps_with_confidence(self, risk: float, error_rate: float) -> int:
         rows, costs = self.rows, np.diff(self.lost, prepend=0)
         if rows is None:
@@ -139,6 +147,11 @@ class LabelRecalls:
     @property
     def runs(self) -> list[Floats]:
         return np.split(-self.proba, self.counts.cumsum()[:-1])
+
+    def loss_at(self, thresholds: Floats) -> tuple[float, float]:
+        """The positives that these thresholds miss, and all the positives."""
+        is_missed = self.proba < np.repeat(thresholds, self.counts)
+        return is_missed.sum(), len(self.proba)
 
     def thresholds(self, levels: Floats, confidence: float | None, _: object = None) -> Floats:
         """The r-th lowest score of a label's positives, which misses a share Beta(r, n + 1 - r).
@@ -231,6 +244,13 @@ class TestedCurve:
         best = -1 if self.rises else np.argmin(self.lost[passed] / self.counted[passed])
         return float(tie_floor(self.thresholds[passed[best]]))
 
+    def loss_at(self, thresholds: Floats) -> tuple[float, float]:
+        """The sum of the losses at the one threshold, and the rows that count."""
+        if np.isinf(thresholds.item()):  # The safe answer is not on the grid.
+            return 0, 0
+        step = np.argmin(np.abs(self.thresholds - thresholds.item()))
+        return self.lost[step], self.counted[step]
+
     def passing(self, risk: float, error_rate: float) -> Bools:
         def units(step: int) -> tuple[Floats, Floats]:
             losses = self.losses[step].astype(np.float64)
@@ -273,6 +293,15 @@ class LabelPrecisions:
     @property
     def counts(self) -> Ints:
         return np.asarray((self.predicted - self.wrong).sum(axis=1))
+
+    def loss_at(self, thresholds: Floats) -> tuple[float, float]:
+        """The false cells that these thresholds predict, and all that they predict."""
+
+        def count(cells: Cells) -> float:
+            is_predicted = _GRID[cells.indices] >= thresholds[row_of_cells(cells)]
+            return float(cells.data[is_predicted].sum())
+
+        return count(self.wrong), count(self.predicted)
 
     def thresholds(self, levels: Floats, confidence: float, ancestry: Ancestry | None) -> Floats:
         """The lowest that passed, or NaN. None is below a parent's, so no child is predicted alone.

@@ -77,6 +77,10 @@ class ControlledLabels(ThresholdRule):
             return rows_needed(level)
         return rows_for_confidence(level, 1 - self.confidence)
 
+    def errors_at(self, calibrator: Summary, limits: Floats) -> tuple[float, float]:
+        lost, counted = calibrator.loss_at(-limits[0])
+        return lost, counted
+
     def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
         labels = compare(np.greater_equal, proba_of(evidence), index, -limits[:, 0])
         if blank is not None:

@@ -123,6 +123,10 @@ class Selections(ThresholdRule):
         shortage = calibrator.shortage(level, self.confidence)
         return Line(np.array([[-np.inf]]), [shortage] if shortage else [])
 
+    def errors_at(self, calibrator: SelectionErrors, limits: Floats) -> tuple[float, float]:
+        n_accepted = int(np.searchsorted(calibrator.doubts, limits.item(), "right"))
+        return calibrator.wrong[n_accepted], n_accepted
+
     def decide(
         self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None
     ) -> Selection:
@@ -222,6 +226,12 @@ class BatchSelections(Selections):
         """There is no limit, but it says whether any row could be selected."""
         shortage = calibrator.shortage(read_level(self.level), None)
         return Line(np.array([[-np.inf]]), [shortage]) if shortage else Line(np.array([[np.inf]]))
+
+    def limits_of(self, answer: Selection, assignment: Assignment) -> Floats:
+        """The largest doubt that was accepted in each stratum of this batch."""
+        limits = np.full(len(assignment.strata), -np.inf)
+        np.maximum.at(limits, assignment.index[answer.selected], answer.doubts[answer.selected])
+        return limits[:, None, None]
 
     def obstacle_to_export(self) -> str:
         return "With confidence=None, it judges a batch as a whole"

@@ -179,6 +179,9 @@ class JointVerdicts(Verdicts):
         outcome = f"at significance={level}, the labels are all undecided"
         return Line(safe, [Shortage(outcome, calibrator.n_rows, rows_needed(level))])
 
+    def errors_at(self, calibrator: Calibration, limits: Floats) -> tuple[float, float]:
+        return np.count_nonzero(calibrator.scores > limits.max()), calibrator.n_rows
+
     def answer(self, evidence: Evidence, assignment: Assignment) -> Cells:
         proba, lines = proba_of(evidence), self.limits(assignment)
         if sparse.issparse(proba) and lines.max() >= 1 and not self.extreme:
@@ -254,6 +257,14 @@ class LabelVerdicts(Verdicts):
             for label, value in short[:SHORTAGES_SHOWN].tolist()
         ]
         return Line(limits.T.copy(), shortages, len(short))
+
+    def errors_at(self, calibrator: LabelErrors, limits: Floats) -> tuple[float, float]:
+        """A verdict is wrong if the true value does not conform, and the other one does."""
+        errors, counts = calibrator.errors, calibrator.counts.ravel()
+        true_limits = np.repeat(limits.T.ravel(), counts)
+        other_limits = np.repeat(limits[::-1].T.ravel(), counts)
+        is_wrong = (errors > true_limits) & (1 - errors <= other_limits)
+        return np.count_nonzero(is_wrong), len(errors)
 
     def promises(self, answer: Ints, rows: Rows) -> Iterator[Promise]:
         def promise(label: int, value: int) -> Promise:
