@@ -20,7 +20,7 @@ from labelsure._estimators.own_answers import refuse_own_answers_to
 from labelsure._policy.policy import served
 from protocol import load, print_table
 
-DRAWS = 12
+DRAWS = 40
 SIZES = 100, 500, 2000
 OLD_SIZES = 1000, 2300  # The draws alternate between these.
 SPOT_CHECKED = 0.1
@@ -54,7 +54,7 @@ POLICIES = {
 
 
 def population(name):
-    """Scores, labels and any groups. With "repeated", each row comes a lognormal number of times."""
+    """Scores, labels and any groups. A "repeated" row comes a lognormal number of times."""
     data = load(name.removeprefix("repeated "))
     P, Y = data["P"], data["Y"]
     if not name.startswith("repeated"):
