@@ -9,9 +9,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 
-from labelsure import LabelsureWarning, ModelFileError, VerdictClassifier, load, save
+from labelsure import LabelsureWarning, ModelFileError, VerdictClassifier, certify, load, save
 from labelsure._storage.schema import VERSION
-from samples import problem
+from samples import fair_scores, problem
 from versions import needs
 
 X, Y, _ = problem(80, 2)
@@ -51,6 +51,16 @@ def test_another_scikit_learn_is_named(path):
     edit(path, f'"sklearn_version": "{sklearn.__version__}"', '"sklearn_version": "1.0.2"')
     with pytest.warns(LabelsureWarning, match=f"scikit-learn 1.0.2, not {sklearn.__version__}"):
         load(path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("recalibrator", [None, "stacked"])
+def test_a_policy_with_no_scikit_learn_part_loads_quietly_under_another(tmp_path, recalibrator):
+    scores, truth = fair_scores(2000)
+    policy = certify(scores, truth, accuracy=0.8, recalibrator=recalibrator, measure=None)
+    save(policy, path := tmp_path / "policy")
+    edit(path, f'"sklearn_version": "{sklearn.__version__}"', '"sklearn_version": "1.0.2"')
+    assert load(path).predict(scores).equals(policy.predict(scores))
 
 
 def test_a_damaged_file_is_named(path):

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -56,7 +56,13 @@ def _sync(folder: Path) -> None:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterator[IO[Any]]:
+def replacing(
+    path: str | os.PathLike[str],
+    mode: str,
+    last_check: Callable[[], None] | None = None,
+    **options: Any,
+) -> Iterator[IO[Any]]:
+    """`last_check` runs just before the old file is replaced, and raises to keep it."""
     if Path(path).exists() and not Path(path).is_file():  # A pipe or device is not ours to replace.
         with open(path, mode, **options) as file:
             yield file
@@ -70,6 +76,8 @@ def replacing(path: str | os.PathLike[str], mode: str, **options: Any) -> Iterat
             if target.exists():
                 _keep_access(target, draft)
             os.fsync(file.fileno())
+        if last_check is not None:
+            last_check()
         os.replace(draft, target)
     _sync(target.parent)
 

@@ -3,7 +3,7 @@
 import json
 import os
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import metadata
 from typing import Any
 
@@ -39,6 +39,13 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     >>> load("model.labelsure").label_names_
     ('cat',)
     """
+    write_model(model, path)
+
+
+def write_model(
+    model: Any, path: str | os.PathLike[str], last_check: Callable[[], None] | None = None
+) -> None:
+    """As `save`. `last_check` runs just before an old file is replaced, and raises to keep it."""
     if type(model) not in stored_classes().values() or not hasattr(model, "get_params"):
         raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
     require_fitted(model)
@@ -51,7 +58,10 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         "sklearn_version": sklearn.__version__,
         "model": encoder.encode(model, "model"),
     }
-    with replacing(path, "wb") as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+    with (
+        replacing(path, "wb", last_check) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+    ):
         archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
         for name, data in encoder.files.items():
             archive.writestr(name, data)
@@ -105,7 +115,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any
                 else f"{path} is from scikit-learn {saved_with}, and does not work under {here}: "
                 f"{error}. Install scikit-learn=={saved_with}, or fit the model again."
             ) from error
-    if saved_with != here:
+    if saved_with != here and decoder.sklearn_parts:
         warn(
             f"{path}: It is from scikit-learn {saved_with}, not {here}. If its classifier now "
             "predicts differently, calibrate it again.",
