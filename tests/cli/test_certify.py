@@ -95,7 +95,7 @@ def test_the_candidates_and_json(run, flags, recalibrator, measure):
 
 
 def test_strata_groups_and_spot_checks(run):
-    run(f"{QUICK} {BOTH} --strata ward --groups patient --spot-check 0.5")
+    run(f"{QUICK} --precision 0.85 --recall 0.85 --strata ward --groups patient --spot-check 0.5")
     patient = np.arange(2000) // 2
     P[2000:].assign(ward="north", patient=patient).to_csv("new.csv")
     found = pd.read_csv(io.StringIO(run("predict p.labelsure new.csv")))

@@ -107,13 +107,13 @@ def test_a_budget_that_ties_overrun_is_refused():
         Policy(calibrated(SelectiveClassifier(empty_only=True), P[OLD], Y[OLD]), review=0.1)
 
 
-def test_spot_checks_are_a_random_share_of_all_rows_anew_for_each_load(tmp_path):
+def test_spot_checks_are_a_random_share_of_all_rows_and_the_same_for_each_load(tmp_path):
     save(Policy(SELECTIVE, spot_check=0.2), tmp_path / "policy")
     first, second = (load(tmp_path / "policy").predict(P) for _ in range(2))
     assert first.groupby("selected")["spot_check"].mean().tolist() == pytest.approx(
         [0.2] * 2, abs=0.03
     )
-    assert (first["spot_check"] & second["spot_check"]).mean() == pytest.approx(0.04, abs=0.01)
+    assert first["spot_check"].equals(second["spot_check"])
 
 
 @pytest.mark.parametrize("make", [SelectiveClassifier, VerdictClassifier])

@@ -112,6 +112,7 @@ _FEATURES = "--features A,B,C", "the columns to use (default: all the others)", 
 _SEED = "--seed SEED", "fixes the random choices (default: 0)", int
 _SPOT_CHECK = "--spot-check SHARE", "flag this share of all rows at random, for checking", level
 _FAIR_SAMPLE = "the rows were drawn at random, though their mix of easy and hard ones has changed"
+_VERIFIED = "a person checked every label, though they show far fewer errors than expected"
 
 
 def parser() -> Parser:
@@ -140,6 +141,7 @@ def parser() -> Parser:
     add("DATA", "a file of your model's probabilities, for rows that it was not trained on")
     add("-o --output POLICY", "the policy file to write", required=True)
     _requirement_options(add)
+    add("--verified", _VERIFIED)
     add(*_SPOT_CHECK)
     chosen = "auto (the default), none, or several names to choose from"
     add("--recalibrator NAME...", f"what adjusts the probabilities first: {chosen}")
@@ -186,6 +188,7 @@ def parser() -> Parser:
     )
     _labelled_options(add)
     add("--fair-sample", _FAIR_SAMPLE)
+    add("--verified", _VERIFIED)
     add(*_OUTPUT, required=True)
     _policy_options(add)
 
@@ -214,6 +217,7 @@ def parser() -> Parser:
     )
     _labelled_options(add)
     add("--fair-sample", _FAIR_SAMPLE)
+    add("--verified", _VERIFIED)
     _level_options(add)
     add("--by COLUMN", "also report on each of its values; repeat to combine", **_REPEATED)
     add(
@@ -237,18 +241,25 @@ def parser() -> Parser:
     _label_options(add)
     _reading_options(add)
     add("--html FILE", "write the comparison as one page")
-    add("-o --output FILE", "write the rows whose answer changed, as CSV")
+    add("-o --output FILE", "write the rows whose answer changed, in the format that its name says")
 
     add = command(
         "predict",
-        "Write each row's answer, as CSV or JSON Lines.",
+        "Write each row's answer, as CSV or in the format that the output's name says.",
         "model.labelsure new.csv --significance 0.05 -o regions.csv",
     )
     add(*_MODEL)
     add("DATA", "a file with the model's columns; CSV is streamed")
     _reading_options(add)
-    add("--groups COLUMN", "spot checks flag these whole (default: the model's)")
-    add("-o --output FILE", "the file to write (default: standard output)")
+    add(
+        "--groups COLUMN",
+        "rows that belong together: a group larger than the promise covers goes to a person, and "
+        "spot checks flag whole groups (default: the model's)",
+    )
+    add(
+        "-o --output FILE",
+        "the file to write, such as .csv, .xlsx or .parquet (default: standard output)",
+    )
     _level_options(add)
     add("--split-undecided", "write 'neither' if both values are ruled out")
     add("--best K", "write the K best label-sets instead of the region", count)

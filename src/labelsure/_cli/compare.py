@@ -8,12 +8,11 @@ import pandas as pd
 
 from labelsure._cli.later import labelled
 from labelsure._cli.models import fitted
+from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
-from labelsure._estimators.table_form import as_text
 from labelsure._inputs.pairing import shown
 from labelsure._reports.comparison import WORSE, Comparison, compared, require_alike
 from labelsure._reports.sides import side
-from labelsure._runtime.atomic import replacing
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Ints
@@ -23,6 +22,8 @@ IS_WORSE = 3
 
 
 def run(arguments: Namespace) -> int:
+    if arguments.output:
+        table_format(arguments.output)  # A name that cannot be written is refused before the work.
     first, second = copy(arguments), copy(arguments)
     first.model, first.data = arguments.old, arguments.old_data
     second.model, second.data = arguments.new, arguments.new_data
@@ -55,13 +56,10 @@ def _pairing(arguments: Namespace, old: list[str], new: list[str]) -> Ints:
 
 
 def _write_changed(found: Comparison, path: str) -> None:
-    def cell(value: object) -> str:
-        return as_text("; ".join(value) if isinstance(value, list) else str(value))
+    def as_cell(value: object) -> str:
+        return "; ".join(value) if isinstance(value, list) else str(value)
 
-    table = found.changed.reset_index()
-    with replacing(path, "w", encoding="utf-8", newline="") as file:
-        for row in [table.columns, *table.itertuples(index=False)]:
-            file.write(",".join(map(cell, row)) + "\r\n")
+    write_table(found.changed.reset_index().map(as_cell), path)
 
 
 def _as_json(found: Comparison) -> str:

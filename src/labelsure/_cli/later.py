@@ -3,6 +3,7 @@
 import itertools
 import os
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from labelsure._cli.reading import crossed, hierarchy_of, request, say
 from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.schema import Schema
+from labelsure._inputs.keys import read_keys
 from labelsure._inputs.pairing import loosely, shown
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Data
@@ -35,6 +37,7 @@ class Queries(NamedTuple):
     groups: list[str] | None
     form: str
     id_parts: dict[str, list[str]]  # The columns of an identifier that has several.
+    identifiers: pd.Index | None  # As pandas would index the rows. None if we numbered them.
 
 
 class Known(NamedTuple):
@@ -140,7 +143,27 @@ def batches(
         if block is first and arguments.command == "predict":
             refuse_hard_scores(model, X, block.path)
         id_parts = {block.names[j]: block.texts(j) for j in parts}
-        yield Queries(ids, X, keys, group_names, block.form, id_parts)
+        identifiers = None
+        if id_parts:
+            identifiers = pd.MultiIndex.from_frame(pd.DataFrame(id_parts))
+        elif identifier is not None:
+            identifiers = pd.Index(ids, dtype=object, name=block.names[identifier] or None)
+        yield Queries(ids, X, keys, group_names, block.form, id_parts, identifiers)
+
+
+def group_sizes(
+    arguments: Namespace, model: CalibratedEstimator, usual_groups: str | None
+) -> Counter[str]:
+    """The number of rows of each group in the whole file. It is empty if the file has no groups."""
+    sizes: Counter[str] = Counter()
+    for block in _blocks(arguments, model, usual_groups):
+        columns = _key_columns(arguments, block, usual_groups)[1]
+        if not columns:
+            break
+        groups = read_keys(block.texts(columns[0]), len(block), "groups")
+        assert groups is not None
+        sizes.update(dict(zip(groups.names, np.bincount(groups.index).tolist(), strict=True)))
+    return sizes
 
 
 def _tables(arguments: Namespace, schema: Schema) -> Iterator[Table]:

@@ -6,17 +6,16 @@ import os
 import pkgutil
 import re
 import shlex
+import signal
 import sys
 import threading
 import warnings
-from argparse import Namespace
 from collections.abc import Sequence
 
 from labelsure._cli.arguments import parser
-from labelsure._runtime.atomic import require_writable
+from labelsure._cli.outputs import require_separate_outputs
+from labelsure._cli.signals import Stopped, stopping_in_order
 
-_INPUTS = "data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels"
-_OUTPUTS = "output", "html", "state", "plot"
 # How the library's refusals name the arguments of Python.
 _ARGUMENT = re.compile(
     r"(?<!\S)((significance|review|calibration_size|precision|recall|accuracy|tolerance|unit"
@@ -38,19 +37,21 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"labelsure: warning: {text}", file=sys.stderr)
 
     try:
-        with warnings.catch_warnings():
+        with stopping_in_order(), warnings.catch_warnings():
             warnings.showwarning = show_once
-            _require_new_outputs(arguments)
+            require_separate_outputs(arguments)
             status = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interrupt:
+        signal_number = interrupt.signal_number if isinstance(interrupt, Stopped) else signal.SIGINT
+        exit_status = 128 + signal_number  # As a shell reports it.
         print("labelsure: interrupted", file=sys.stderr, flush=True)
         if threading.active_count() > 1:  # Python would wait for the folds that are under way.
-            os._exit(130)
-        return 130
+            os._exit(exit_status)
+        return exit_status
     except Exception as error:
         if arguments.traceback:
             raise
@@ -60,17 +61,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"labelsure: error: {message}", file=sys.stderr)
         return 1
     return status or 0
-
-
-def _require_new_outputs(arguments: Namespace) -> None:
-    """Checked before the work, which may be long. `calibrate` may replace its model."""
-    given = vars(arguments).get
-    inputs = _INPUTS if arguments.command == "calibrate" else ("model", *_INPUTS)
-    paths = list(filter(os.path.exists, filter(None, map(given, inputs))))
-    for output in (own for own in map(given, _OUTPUTS) if own is not None):
-        require_writable(output)
-        if os.path.exists(output) and any(os.path.samefile(path, output) for path in paths):
-            raise ValueError(f"{output} is an input, and would be overwritten. Name another file.")
 
 
 def _as_flag(argument: re.Match[str]) -> str:

@@ -16,7 +16,7 @@ from labelsure.plots import plot_tradeoff
 
 NOT_PASSED = 3
 _FILES = "model", "data", "labels", "levels"
-_OPTIONS = "margin", "title", "row_name", "fair_sample"
+_OPTIONS = "margin", "title", "row_name", "fair_sample", "verified"
 
 
 def audit(arguments: Namespace) -> int:

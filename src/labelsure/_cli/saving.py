@@ -9,29 +9,31 @@ import numpy as np
 
 from labelsure._cli.later import labelled
 from labelsure._cli.models import Held, fitted, significance, unfitted, with_requirements
+from labelsure._cli.outputs import is_same_file
 from labelsure._cli.reading import read_hierarchy, training_data
+from labelsure._cli.writing import digest
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._policy.policy import Policy, model_in, served
 from labelsure._runtime.progress import showing
-from labelsure._storage.archive import save
+from labelsure._storage.archive import save, write_model
 from labelsure.datasets import Dataset
 
 
 def certify(arguments: Namespace) -> None:
     vars(arguments).update(probabilities=True, classifier=None, label_space=None)
     read_hierarchy(arguments)
-    _fit(arguments, model := with_requirements(arguments))
+    _fit(arguments, model := with_requirements(arguments), verified=arguments.verified)
     save(policy := Policy(model, spot_check=arguments.spot_check or 0), arguments.output)
     facts = {"model": arguments.output, "labels": model.label_names_, "policy": str(policy)}
     print(json.dumps(facts) if arguments.json else f"Saved {arguments.output}.\n{policy}")
 
 
-def _fit(arguments: Namespace, model: CalibratedEstimator) -> Dataset:
+def _fit(arguments: Namespace, model: CalibratedEstimator, **options: bool) -> Dataset:
     with showing(f"reading {arguments.data}") as status:
         data, keys, facts = training_data(arguments, model)
         status.text = f"fitting {data.Y.shape[0]:,} rows"
-        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
+        model.fit(data.X, data.Y, label_names=data.label_names, **keys, **options)
     form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
     model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
     model.feature_names_in_ = np.array(columns, dtype=object)
@@ -57,11 +59,24 @@ def fit(arguments: Namespace) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
+    is_in_place = is_same_file(arguments.model, arguments.output)
+    digest_at_start = digest(arguments.model)
+
+    def require_unchanged() -> None:
+        if is_in_place and digest(arguments.output) != digest_at_start:
+            raise ValueError(
+                f"{arguments.output} was changed while this command ran, so it is left as it is. "
+                "Run the command again to renew what the file holds."
+            )
+
     held, model = fitted(arguments)
     with showing(f"calibrating on {arguments.data}"):
         X, Y, keys, *_ = labelled(arguments, model)
-        model.calibrate(X, Y, fair_sample=arguments.fair_sample, **keys)
-        save(held := _with_level(arguments, held, is_renewed=True), arguments.output)
+        model.calibrate(
+            X, Y, fair_sample=arguments.fair_sample, verified=arguments.verified, **keys
+        )
+        held = _with_level(arguments, held, is_renewed=True)
+        write_model(held, arguments.output, require_unchanged)
     _announce(arguments, held, {"rows": Y.shape[0]}, ". ")
 
 

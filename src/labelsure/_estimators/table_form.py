@@ -1,5 +1,6 @@
 """How a kind of answer is written: as a data frame, as JSON, and as CSV for a spreadsheet."""
 
+import io
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
@@ -64,6 +65,23 @@ class TableForm:
         for key, lines in zip(keys, self.lines(cells), strict=True):
             yield "".join(f"{key},{line}\r\n" for line in lines)
 
+    def line_frame(self, cells: Cells, n_rows: int) -> pd.DataFrame:
+        """The lines of `text` as values, indexed by the position of the row that each answers."""
+        text = "".join(self.text(cells, list(map(str, range(n_rows)))))
+        names_labels = sparse.issparse(cells)
+        lines = pd.read_csv(
+            io.StringIO(text),
+            header=None,
+            index_col=0,
+            dtype={1: "string"} if names_labels else None,
+            keep_default_na=False,
+            na_values=[""],
+            dtype_backend="numpy_nullable",
+        )
+        if names_labels:
+            lines[1] = lines[1].str.removeprefix("'")  # This undoes `guarded`.
+        return lines
+
     def lines(self, cells: Cells) -> Iterator[list[str]]:
         """For each row, its lines of CSV: if it is sparse, one per label."""
         if not sparse.issparse(cells):
@@ -123,6 +141,11 @@ def quoted(cell: str) -> str:
     return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
 
 
+def guarded(cell: str) -> str:
+    """With an apostrophe first, if a spreadsheet would not keep it as text."""
+    return f"'{cell}" if _NOT_KEPT_AS_TEXT.fullmatch(cell) else cell
+
+
 def as_text(cell: str) -> str:
     """A user's own text, ready to write."""
-    return quoted(f"'{cell}" if _NOT_KEPT_AS_TEXT.fullmatch(cell) else cell)
+    return quoted(guarded(cell))

@@ -1,7 +1,6 @@
 """One object, and one file, that holds a calibrated model and the level at which it is used."""
 
 import copy
-import hashlib
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -19,13 +18,13 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated, require_
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.selection.estimator import budget_of
 from labelsure._estimators.triage.estimator import TriageClassifier
-from labelsure._inputs.keys import read_keys
 from labelsure._inputs.numbers import read_count
 from labelsure._inputs.pairing import row_index
+from labelsure._policy.spot_checks import SpotChecker
 from labelsure._runtime.progress import progress
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
-from labelsure._tables.shapes import Bools, Data, Levels
+from labelsure._tables.shapes import Data, Levels
 
 _LEVELS_TO_TRY = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
@@ -111,13 +110,20 @@ class Policy(BaseEstimator):
             A column per label, holding 1 or 0, or for verdicts also -1. Selection adds `selected`,
             and `doubt`, which is highest for the rows to review first. Regions have `size`,
             `complete` and `labelsets`, and sparse scores get lists of names. With `spot_check`,
-            a column of that name flags random rows. If a label has the name of such a column,
+            a column of that name flags random rows, by the identifiers in the index of X if it has
+            any, so that a second call flags the same. If a label has the name of such a column,
             that column gets the prefix `row_`.
         """
         model = served(self)
         answer, extras = model.answer(X, strata, groups), {}
         if self.spot_check:
-            extras["spot_check"] = partial(spot_checks, self, groups=model.groups_of(X, groups))
+            extras["spot_check"] = partial(
+                spot_checker(self).flags,
+                model,
+                X,
+                index=row_index(X),
+                groups=model.groups_of(X, groups),
+            )
         return model.rule.table_form().frame(answer, row_index(X), **extras)
 
     def calibrate(
@@ -211,6 +217,7 @@ def certify(
     strata: Data = None,
     label_names: Sequence[str] | None = None,
     spot_check: float = 0,
+    verified: bool = False,
     **parameters: Any,
 ) -> Policy:
     """Say what you require, and get the policy that meets it with the least review.
@@ -231,6 +238,8 @@ def certify(
         Names for the labels, if Y has none.
     spot_check : float, default=0
         The share of all rows that the policy flags at random, to renew it on.
+    verified : bool, default=False
+        A person checked every label, though they show far fewer errors than expected.
     **parameters
         The requirements: `precision`, `recall`, `label_recall`, `accuracy` and `review`. Also any
         other parameter of `TriageClassifier`.
@@ -256,7 +265,7 @@ def certify(
     """
     model = TriageClassifier(**parameters)
     with progress():
-        model.fit(X, Y, label_names=label_names, strata=strata, groups=groups)
+        model.fit(X, Y, label_names=label_names, strata=strata, groups=groups, verified=verified)
     return Policy(model, spot_check=spot_check)
 
 
@@ -316,17 +325,7 @@ def model_in(held: CalibratedEstimator | Policy) -> CalibratedEstimator:
     return held.model if isinstance(held, Policy) else held
 
 
-def spot_checks(policy: Policy, n_rows: int, groups: Data = None) -> Bools:
-    """A group is flagged by its name, and so as a whole even if its rows come in several calls."""
-    if keys := read_keys(groups, n_rows, "groups"):
-        salt = f"{policy.model.seed_} {policy.model.calibration_.n_given} "
-        digests = b"".join(hashlib.sha256((salt + own).encode()).digest()[:4] for own in keys.names)
-        return np.asarray(np.frombuffer(digests, "<u4")[keys.index] < policy.spot_check * 2**32)
-    if policy.terms_.flags_groups:
-        raise GuaranteeError(
-            "This model has groups, so spot checks must flag whole groups: single rows would "
-            "favour the large ones, and void the next calibration. Pass groups= (--groups), or "
-            "give the rows their column of groups."
-        )
-    # Never seeded: a policy that is loaded for each request would flag the same places.
-    return np.random.default_rng().random(n_rows) < policy.spot_check
+def spot_checker(policy: Policy) -> SpotChecker:
+    """For the rows of one call or file."""
+    salt = f"{policy.model.seed_} {policy.model.calibration_.n_given} "
+    return SpotChecker(policy.spot_check, salt, policy.terms_.flags_groups)
