@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 LOWEST := .venv-lowest
 PYTEST := -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-lowest lint docs install-check
+.PHONY: demo test test-lowest lint docs install-check lowest-check
 
 demo: $(VENV)/.has-all
 	mkdir -p demo
@@ -27,6 +27,9 @@ docs: $(VENV)/.has-dev
 
 install-check: $(VENV)/.has-dev
 	bash .ci/install-check $(BIN)/python
+
+lowest-check: $(LOWEST)/.has-test
+	bash .ci/lowest-check $(LOWEST)/bin/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
