@@ -38,14 +38,15 @@ class Sweep(NamedTuple):
         return np.asarray(own if own.ndim == 1 else in_blocks(lambda b: packed(b).max(1), own))
 
     def withholding(self, is_withheld: Bools | None) -> "Sweep":
-        """No limit decides these rows, so they always go to a person."""
+        """No limit decides these rows or, where cells are decided one by one, their tags."""
         if is_withheld is None:
             return self
         figures = self.figures.copy()
-        if sparse.issparse(figures):
-            figures.data[is_withheld[row_of_cells(figures)]] = np.inf
-        else:
+        if figures.ndim == 1:
             figures[is_withheld] = np.inf
+        else:
+            rows, labels = self.tags.nonzero()
+            figures[rows[is_withheld[rows]], labels[is_withheld[rows]]] = np.inf
         return Sweep(self.tags, figures)
 
 

@@ -326,20 +326,30 @@ class TagTriage(Triage, Verdicts):
     plan: Plan = attrs.field(kw_only=True)
 
     def decide(self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None) -> Cells:
-        blank = either(blank, self.plan.beyond_tag_limit(proba_of(evidence)))
-        return super().decide(evidence, index, limits, blank)
+        verdicts = super().decide(evidence, index, limits, blank)
+        is_beyond = self.plan.beyond_tag_limit(proba_of(evidence))
+        if is_beyond is None:
+            return verdicts
+        rows, labels = (verdicts > 0).nonzero()
+        verdicts[rows[is_beyond[rows]], labels[is_beyond[rows]]] = -1
+        return verdicts
 
     def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
-        if self.plan.tag_limit:
-            is_beyond = self.plan.tag_limit.exceeded_nodes(graph, proba)
-            blank = graph.op("Or", blank, is_beyond) if blank else is_beyond
-        return super().nodes(graph, proba, limits, blank)
+        verdicts = super().nodes(graph, proba, limits, blank)
+        if not self.plan.tag_limit:
+            return verdicts
+        is_beyond = graph.op("Unsqueeze", self.plan.tag_limit.exceeded_nodes(graph, proba), [1])
+        is_withheld = graph.op("And", is_beyond, graph.op("Greater", verdicts, 0.0))
+        return graph.op("Where", is_withheld, -1.0, verdicts)
 
     def table(self, assignment: Assignment) -> dict[str, Cells]:
         table, limit = super().table(assignment), self.plan.tag_limit
         if limit is None:
             return table
-        crowded = f"a row with over {limit.most_tags} scores above {limit.cut!r} goes to a person"
+        crowded = (
+            f"present labels become undecided in a row with over {limit.most_tags} scores above "
+            f"{limit.cut!r}"
+        )
         steps = [*np.ravel(table.get("then", [])), crowded]
         return table | {"then": np.array(", and ".join(steps))}
 
