@@ -180,7 +180,7 @@ class JointVerdicts(Verdicts):
         return Line(safe, [Shortage(outcome, calibrator.n_rows, rows_needed(level))])
 
     def errors_at(self, calibrator: Calibration, limits: Floats) -> tuple[float, float]:
-        return np.count_nonzero(calibrator.scores > limits.max()), calibrator.n_rows
+        return int(np.count_nonzero(calibrator.scores > limits.max())), calibrator.n_rows
 
     def answer(self, evidence: Evidence, assignment: Assignment) -> Cells:
         proba, lines = proba_of(evidence), self.limits(assignment)
@@ -264,7 +264,7 @@ class LabelVerdicts(Verdicts):
         true_limits = np.repeat(limits.T.ravel(), counts)
         other_limits = np.repeat(limits[::-1].T.ravel(), counts)
         is_wrong = (errors > true_limits) & (1 - errors <= other_limits)
-        return np.count_nonzero(is_wrong), len(errors)
+        return int(np.count_nonzero(is_wrong)), len(errors)
 
     def promises(self, answer: Ints, rows: Rows) -> Iterator[Promise]:
         def promise(label: int, value: int) -> Promise:
