@@ -161,3 +161,53 @@ def test_on_one_budget_the_policy_that_signs_and_reaches_less_is_worse(kind):
     assert "new policy fails the accuracy" in found.reasons[0]
     assert compare(bad, NOISY[NEW], good, P[NEW], Y[NEW]).outcome == "better"
     assert compare(good, P[NEW], good, P[NEW], Y[NEW]).outcome == "no clear difference"
+
+
+def overconfident(X):
+    return expit(4 * logit(X.clip(1e-6, 1 - 1e-6)))
+
+
+@pytest.mark.parametrize("unit", ["rows", "tags"])
+def test_mending_a_broken_promise_outranks_extra_review(unit):
+    old, new = policy(P, unit=unit), policy(NOISY, unit=unit)
+    assert audit(old, NOISY[NEW], Y[NEW], fair_sample=True).outcome == "failed"
+    assert audit(new, NOISY[NEW], Y[NEW]).passed
+    found = compare(old, NOISY[NEW], new, NOISY[NEW], Y[NEW])
+    assert found.outcome == "better"
+    assert found.reasons[0].startswith("The old policy fails")
+    assert found.reasons[-1].startswith("It needs more review")
+    for text in str(found), found.to_html():
+        assert "Better: the new policy can take" in text
+        assert "mending a broken promise outranks it" in text
+    assert compare(new, NOISY[NEW], old, NOISY[NEW], Y[NEW]).outcome == "worse"
+
+
+def test_mending_a_broken_promise_outranks_a_lost_label_which_is_still_named():
+    blind, shifted = P.assign(rare=1e-9), overconfident(NOISY).assign(rare=P["rare"])
+    old, new = policy(P), policy(blind)
+    assert audit(old, shifted[NEW], Y[NEW], fair_sample=True).outcome == "failed"
+    found = compare(old, shifted[NEW], new, blind[NEW], Y[NEW])
+    assert found.outcome == "better"
+    assert any("lost much of 'rare'" in reason for reason in found.reasons)
+
+
+def test_an_old_policy_that_breaks_its_budget_is_not_kept_for_its_higher_accuracy():
+    old, new = (policy(X, precision=None, recall=None, review=0.3) for X in (P, NOISY))
+    timid = expit(0.5 * logit(P.clip(1e-6, 1 - 1e-6)))
+    assert audit(old, timid[NEW], Y[NEW], fair_sample=True).outcome == "failed"
+    assert audit(new, NOISY[NEW], Y[NEW]).passed
+    found = compare(old, timid[NEW], new, NOISY[NEW], Y[NEW])
+    assert found.outcome == "better"
+    assert found.reasons[0].startswith("The old policy fails the share without review")
+
+
+def test_a_failing_old_policy_is_never_one_to_keep():
+    old, new, shifted = policy(P), policy(NOISY), overconfident(NOISY[::-1].set_axis(P.index))
+    few = slice(5000, 5060)
+    unproven = compare(old, shifted[few], new, NOISY[few], Y[few])
+    assert unproven.outcome == "no clear difference"
+    assert "rows would settle it" in unproven.reasons[-1]
+    both_fail = compare(old, shifted[NEW], new, NOISY[NEW] * 0.1, Y[NEW])
+    for found in unproven, both_fail:
+        assert "the old policy fails its audit" in str(found).splitlines()[0]
+        assert "keep the old policy" not in found.to_html()

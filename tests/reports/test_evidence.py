@@ -85,9 +85,9 @@ def test_ten_equal_tags_are_worth_one_and_single_events_their_number():
     assert worth(10 * wrong, np.full_like(wrong, 10)) == pytest.approx(200)
 
 
-def status_of(errors, totals, level):
+def status_of(errors, totals, level, start=0):
     model, n_rows = served(SELECTION), len(errors)
-    rows = model.labelled(P[:n_rows], Y[:n_rows])
+    rows = model.labelled(P[start:][:n_rows], Y[start:][:n_rows])
     assignment = model.assign(None, None, model.evidence(rows.X))
     auditor = Auditor(model, rows, assignment, Sizes.exactly(np.zeros(n_rows, dtype=int)))
     ratio = Ratio("share", totals, 2)
@@ -282,3 +282,56 @@ def test_equal_thin_labels_raise_few_false_alarms_when_tested_together():
         outcomes.append(pool.chance)
     assert 0 < np.mean(np.array(outcomes) < 0.3) <= 0.3
     assert min(outcomes) > 0.001
+
+
+def weak_scores(n_rows):
+    rng = np.random.default_rng(0)
+    proba = rng.beta(0.5, 6, (n_rows, 6))
+    return proba, rng.random(proba.shape) < proba
+
+
+@pytest.mark.parametrize("kind", ["certified", "risk control", "per label"])
+def test_tags_that_are_mostly_wrong_are_a_warning_in_the_box(kind):
+    proba, truth = weak_scores(8000)
+    if kind == "certified":
+        model = certify(proba[:4000], truth[:4000], recall=0.9, measure=None)
+    else:
+        model = RiskController(per_label=kind == "per label")
+        model = calibrated(model, proba[:4000], truth[:4000])
+    report = audit(model, proba[4000:], truth[4000:])
+    assert report.passed
+    assert report.cautions[0].startswith("Most of the tags that are applied without a person are")
+    assert f"Warning. {report.cautions[0]}" in box(report)
+    assert str(report).startswith("Passed, with a warning")
+    assert "You can approve" not in str(report) + report.to_html()
+
+
+def test_tags_that_are_mostly_right_or_as_wrong_as_was_allowed_are_no_warning():
+    proba, truth = weak_scores(8000)
+    model = calibrated(RiskController(risk="precision"), proba[:4000], truth[:4000])
+    as_allowed = audit(model, proba[4000:], truth[4000:], 0.75)
+    assert as_allowed.lines[0].observed < 0.4
+    for report in as_allowed, audit(calibrated(RiskController(), *HELD), P, Y):
+        assert "Most of the tags" not in str(report)
+
+
+def test_the_place_of_the_wrong_rows_in_a_file_does_not_fix_the_order_of_the_bets():
+    totals = np.r_[np.full(59, 10.0), 30]
+
+    def statuses(n_wrong):
+        errors = totals * (np.arange(60) < n_wrong)
+        return {status_of(errors, totals, 0.1, start) for start in range(20)}
+
+    # Near the pass mark, the bets win only if the errors come late.
+    assert any(statuses(n_wrong) == {"shown", "open"} for n_wrong in range(10))
+
+
+def test_rare_rows_with_many_tags_pass_at_twice_the_error_at_most_once_in_twenty():
+    rng, n_shown = np.random.default_rng(0), 0
+    for _ in range(200):
+        # Rows of 100 tags hold 40% of all tags, and half of those rows are wholly wrong.
+        is_large = np.arange(604) < 1 + rng.poisson(3)
+        totals = np.where(is_large, 100.0, 1.0)
+        errors = totals * is_large * (rng.random(604) < 0.5)
+        n_shown += status_of(errors, totals, 0.1) == "shown"
+    assert n_shown <= 10

@@ -1,11 +1,15 @@
 """With groups, a figure for one row of each must not pass for a figure about all the rows."""
 
+import re
+
+import attrs
 import numpy as np
 import pytest
 
 import labelsure
-from labelsure import Policy, RiskController, SelectiveClassifier, audit
+from labelsure import Policy, RiskController, SelectiveClassifier, audit, certify
 from labelsure._cli.saving import promise_of
+from samples import fair_scores
 
 
 def patients(seed):
@@ -65,3 +69,45 @@ def test_groups_that_calibrated_the_model_are_named_in_a_whole_sentence():
         report = audit(fitted(RiskController), P, Y, groups=groups - 500)
     assert report.outcome == "inconclusive"
     assert report.findings[0].startswith("The test rows are not all new to the model: about 500 of")
+
+
+def certified(groups=None):
+    P, Y = fair_scores(3000)
+    return certify(P, Y, accuracy=0.9, groups=groups, measure=None, recalibrator=None)
+
+
+def sure_customers(sizes, wrong=()):
+    """Each repeats one row that skips review. The customers in `wrong` have it wrong."""
+    groups = np.repeat(np.arange(len(sizes)), sizes)
+    P = np.random.default_rng(0).uniform(0, 1e-4, (len(sizes), 4))[groups]
+    P[:, 0] = 1 - P[:, 0]
+    Y = P > 0.5
+    Y[np.isin(groups, wrong), 1] = True
+    return P, Y, 10_000 + groups
+
+
+@pytest.mark.parametrize(("recorded", "covered"), [(None, 7), (5, 5), (30, 7)])
+def test_a_pass_names_the_largest_group_that_it_covers(recorded, covered):
+    policy = certified(groups=np.arange(3000) // 2)
+    model = policy.model
+    model.calibration_ = attrs.evolve(model.calibration_, largest_group=recorded)
+    P, Y, groups = sure_customers([7] + [2] * 500, wrong=range(1, 46))
+    report = audit(Policy(model), P, Y, groups=groups, fair_sample=True, row_name="scans")
+    scope = f"This result covers groups of up to {covered} scans"
+    assert report.passed
+    assert scope in str(report).splitlines()[0]
+    assert scope in report.to_html().partition("<h2>")[0]
+    failed = audit(Policy(model), P, ~Y, groups=groups, fair_sample=True)
+    assert "covers groups" not in str(failed).splitlines()[0]
+
+
+def test_large_groups_that_are_right_by_luck_do_not_pass_for_all_large_groups():
+    """Were a third of the large groups wrong, 20% of rows would be, and 9% of samples like this."""
+    policy, small = certified(), [1] * 600
+    P, Y, groups = sure_customers(small + [100] * 6, wrong=range(40))
+    few = audit(policy, P, Y, groups=groups, fair_sample=True)
+    assert few.outcome == "inconclusive"
+    n_needed = int(re.search(r"About ([\d,]+) test rows", few.findings[0])[1].replace(",", ""))
+    times = -(-n_needed // len(P))
+    P, Y, groups = sure_customers(small * times + [100] * 6 * times, range(40 * times))
+    assert audit(policy, P, Y, groups=groups, fair_sample=True).passed

@@ -95,7 +95,8 @@ def test_groups_count_whole_and_copies_of_a_row_add_no_evidence():
 
 
 def test_strata_are_needed_and_tested_and_subgroups_are_named():
-    policy = certify(*OLD, strata=np.arange(4000) % 2, **BOTH, **AS_GIVEN)
+    # Each stratum has half of the rows, which show these targets whatever the split.
+    policy = certify(*OLD, strata=np.arange(4000) % 2, precision=0.9, recall=0.9, **AS_GIVEN)
     with pytest.raises(GuaranteeError, match="Pass strata="):
         audit(policy, P, Y)
     strata, by = (np.arange(5000) < 300) * 1, pd.Series(np.arange(5000) % 3, name="ward")

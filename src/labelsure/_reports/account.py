@@ -46,6 +46,7 @@ class Account:
     cautions: list[Finding]
     alerts: list[str]
     results: list[str]
+    scope: str  # The groups that a pass covers, if their size matters.
     cost: str
     work: str  # The cost over all rows alone.
     power: str
@@ -156,6 +157,17 @@ def tested_on(rows: Rows, n_given: int, adds_up_groups: bool) -> str:
     if rows.groups:
         return f"{text}, one from each group, of {n_given:,} rows given"
     return text + (f" of {n_given:,} given" if n_given > rows.n_rows else "")
+
+
+def scope(model: Calibrated, rows: Rows) -> str:
+    """Where all rows of a group add up, a huge one that no sample holds could undo any pass."""
+    if not (rows.groups and model.rule.adds_up_groups):
+        return ""
+    largest_group = int(np.bincount(rows.groups.index).max())
+    if model.strata.largest_group is not None:
+        largest_group = min(largest_group, model.strata.largest_group)
+    size = "one row" if largest_group == 1 else f"up to {largest_group:,} rows"
+    return f"This result covers groups of {size}, and says nothing about larger ones."
 
 
 def assumptions(model: Calibrated, rows: Rows) -> Iterator[str]:

@@ -68,9 +68,11 @@ def audit(
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
         Checks one random row of each group, which is what the guarantee is about, and also counts
-        the errors and the cost over all rows. For a policy from `certify`, it checks all rows.
+        the errors and the cost over all rows. For a policy from `certify`, it checks all rows,
+        and a pass names the largest group that it covers.
     by : array-like of shape (n,) or (n, k), optional
-        Subgroups to report on, for which nothing is promised. Several columns are crossed.
+        Subgroups to report on, for which nothing is promised. Several columns are crossed. Those
+        in which fewer than 10 rows or groups count are pooled, and not named.
     margin : float, optional
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
         this. Without it, they must show that it is at most one and a half times the level.
@@ -192,6 +194,7 @@ def audit(
             cautions=cautions,
             alerts=list(map(named, alerts)),
             results=list(map(named, results)),
+            scope=named(account.scope(own_model, rows)) if grade == findings.PASSED else "",
             cost=named(cost),
             work=named(whole.cost),
             power=named(" ".join(findings.power(tested))),

@@ -16,10 +16,20 @@ from labelsure._inputs.pairing import require_same_order, row_index, shown
 from labelsure._inputs.rows import Rows
 from labelsure._policy.policy import Policy, served
 from labelsure._registry.kinds import LABEL_MEASURES
-from labelsure._reports.lines import FAILS, OPEN, Line
+from labelsure._reports.lines import FAILS, Line
 from labelsure._reports.report import template, written
 from labelsure._reports.sampling_error import events_needed, pass_mark
-from labelsure._reports.sides import Side, failures, held_to, name_of, reached, side, side_by_side
+from labelsure._reports.sides import (
+    Side,
+    breaches,
+    failures,
+    held_to,
+    is_mended,
+    name_of,
+    reached,
+    side,
+    side_by_side,
+)
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data, Floats
 
@@ -29,6 +39,13 @@ _HEADLINES = {
     WORSE: "Worse: keep the old policy.",
     UNCLEAR: "No clear difference: these rows give no reason to switch.",
 }
+# A policy that breaks its promise is never one to keep.
+_HEADLINES_IF_OLD_FAILS = {
+    BETTER: _HEADLINES[BETTER],
+    WORSE: "Worse, but the old policy fails its audit too: certify again on rows like these.",
+    UNCLEAR: "No clear difference, but the old policy fails its audit: do not rely on it.",
+}
+_MENDING_COMES_FIRST = "The new policy has a cost, but mending a broken promise outranks it."
 _DOUBT = 0.01  # For the review, and for all labels together.
 _FOUND_DROP, _APPLIED_DROP = 0.2, 0.5
 _LABELS_NAMED, _LABELS_ON_A_PAGE = 3, 12
@@ -59,13 +76,14 @@ class Comparison:
     labels: pd.DataFrame
     changed: pd.DataFrame
     _facts: tuple[str, ...]
+    _headline: str
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Write the comparison as one self-contained page, if given a path, and return its text."""
         return written(self._page, path)
 
     def _page(self, is_whole: bool) -> str:
-        heading = {"date": datetime.date.today().isoformat(), "headline": _HEADLINES[self.outcome]}
+        heading = {"date": datetime.date.today().isoformat(), "headline": self._headline}
         return template("comparison.html").render(heading, is_whole=is_whole, found=self)
 
     def _repr_html_(self) -> str:
@@ -73,7 +91,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         table = self.requirements[:_LABELS_ON_A_PAGE].to_string(index=False)
-        return "\n".join([_HEADLINES[self.outcome], *self.reasons, *self._facts, "", table])
+        return "\n".join([self._headline, *self.reasons, *self._facts, "", table])
 
 
 def compare(
@@ -88,11 +106,15 @@ def compare(
 ) -> Comparison:
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
 
-    It is worse if it fails a requirement that the old one keeps, clearly needs more review, or
-    has clearly lost a label: it finds over 20 points less of it, or applies over 50 points less
-    without a person. It is better if none of that is so, its requirements are shown to hold, and it
-    clearly needs less review or keeps a requirement that the old one fails. Tests are paired by
-    row, or by group, and allow for the number of labels.
+    A broken promise comes first. If the old policy fails a requirement and the new one fails none,
+    the new one is never worse. It is better, whatever it costs, if its requirements are shown to
+    hold and it does better where the old one fails.
+
+    Otherwise it is worse if it fails a requirement that the old one keeps, clearly needs more
+    review, or has clearly lost a label: it finds over 20 points less of it, or applies over 50
+    points less without a person. It is better if none of that is so, its requirements are shown to
+    hold, and it clearly needs less review or reaches a clearly higher accuracy on the same budget.
+    Tests are paired by row, or by group, and allow for the number of labels.
 
     Parameters
     ----------
@@ -126,6 +148,10 @@ def compare(
 
 
 def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
+    # Each audit is about the policy's own promise, so these come before the targets are levelled.
+    old_breaches = list(breaches(was, now))[:_LABELS_ON_A_PAGE]
+    only_old_fails = bool(was.broken) and not now.broken
+    mends, unshown_by_audit = is_mended(was, now), now.unshown
     was, now = held_to(was, now), held_to(now, was)
     rows, units = was.rows, (was if was.rows.groups else now).rows.group_numbers
     order = pd.Index(now.rows.label_names).get_indexer(rows.label_names)
@@ -152,15 +178,24 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
         *(f"It has lost much of {own} applied without a person." for own in _recalls(left)),
         *[f"It needs more review: {work}."] * (is_clear and more > 0),
     ]
-    gains = [
-        *failures(was, now, "old", "new"),
-        *[f"It needs less review: {work}."] * (is_clear and more < 0),
-    ]
-    unshown = [line for line in now.lines if line.status in (OPEN, FAILS)]
-    outcome = WORSE if losses else BETTER if gains and not unshown else UNCLEAR
-    reasons = losses or gains
-    if outcome == UNCLEAR:
-        reasons += _open_questions(unshown, None if gains else more, work, rows.n_rows)
+    savings = [f"It needs less review: {work}."] if is_clear and more < 0 else []
+    gains = [*(old_breaches or failures(was, now, "old", "new")), *savings]
+    if mends:
+        outcome, reasons = BETTER, gains
+        if losses:
+            reasons += [_MENDING_COMES_FIRST, *losses]
+    elif only_old_fails:
+        outcome, reasons = UNCLEAR, gains + losses
+        if unshown_by_audit:
+            reasons += _open_questions(unshown_by_audit, None, work, rows.n_rows)
+    elif losses:
+        outcome, reasons = WORSE, losses + old_breaches
+    elif gains and not now.unshown:
+        outcome, reasons = BETTER, gains
+    else:
+        questions = _open_questions(now.unshown, None if gains else more, work, rows.n_rows)
+        outcome, reasons = UNCLEAR, [*gains, *questions]
+    headlines = _HEADLINES_IF_OLD_FAILS if old_breaches else _HEADLINES
 
     changed = _changed(rows, *handlings, index)
     facts = [f"Review: {work}."] * (work not in " ".join(reasons))
@@ -173,7 +208,13 @@ def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:
             facts.append(f"Recall {verb} most: {'; '.join(_recalls(own[:_LABELS_NAMED]))}.")
     facts.append(f"The answer changed for {len(changed):,} of the {rows.n_rows:,} rows.")
     return Comparison(
-        outcome, tuple(reasons), side_by_side(was, now), labels, changed, tuple(facts)
+        outcome,
+        tuple(reasons),
+        side_by_side(was, now),
+        labels,
+        changed,
+        tuple(facts),
+        headlines[outcome],
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, Rule, Sizes
+from labelsure._estimators.rule import PRECISION, Answer, Handling, Promise, Ratio, Rule, Sizes
 from labelsure._inputs.rows import Rows
 from labelsure._reports.findings import NAMED, USELESS, Finding
 from labelsure._reports.lines import FEWEST_TO_TELL, LABEL, UNREVIEWED, Line
@@ -120,6 +120,7 @@ class Facts:
             names, true = tuple(line.value for line in found), np.array([n.rows for n in found])
             missed = true - np.array([line.kept for line in found])
         else:
+            yield from self._wrong_tags(lines)
             lost, numbers = own.lost(self.rows), self.numbers
             missed, true = lost.sum(axis=0), self.rows.Y.sum(axis=0)
             n_missed, n_labelled = numbers["n_labelled_missed"], numbers["n_labelled"]
@@ -133,6 +134,18 @@ class Facts:
                 ) + f" Among them, these labels are mostly missed: {listed}." * bool(listed)
         if listed := _mostly_missed(names, missed, true, FEWEST_TO_TELL):
             yield f"These labels are mostly missed: {listed}."
+
+    def _wrong_tags(self, lines: Sequence[Line]) -> Iterator[str]:
+        """Any recall can be kept by applying more tags, unless a precision is promised too."""
+        if any(line.status and line.measure == PRECISION for line in lines):
+            return
+        n_wrong, n_applied = self.numbers["n_added"], self.numbers["n_given"]
+        if n_applied >= FEWEST_TO_TELL and 2 * n_wrong > n_applied:
+            yield (
+                f"Most of the tags that are applied without a person are wrong: {n_wrong:,} of "
+                f"{n_applied:,} ({n_wrong / n_applied:.0%}). Nothing is promised about that. If "
+                "wrong tags do harm, require a precision too."
+            )
 
 
 def _of_those(part: int, whole: int) -> str:

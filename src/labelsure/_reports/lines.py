@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.curves import ratio_p_value
+from labelsure._calibration.curves import MOST_AT_STAKE, ratio_p_value
+from labelsure._calibration.splits import shuffled_groups
 from labelsure._calibration.strata import Assignment, partings, rows_by_index
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import Promise, Ratio, Sizes, losses_by_label
@@ -23,6 +24,7 @@ from labelsure._reports.sampling_error import (
     pass_mark,
     worth,
 )
+from labelsure._reports.small_subsets import with_small_ones_pooled
 from labelsure._tables.shapes import Floats, Ints
 
 SUBSETS = OVERALL, STRATUM, BAND, SUBGROUP, COUNT, LABEL = (
@@ -147,22 +149,20 @@ class Auditor:
     @cached_property
     def _units(self) -> Ints:
         """The group of each row, numbered in a random order, as bets need."""
-        numbers = self.rows.group_numbers
-        return np.random.default_rng(0).permutation(numbers.max() + 1)[numbers]
+        return shuffled_groups(self.rows.group_numbers, self.rows.X)
 
     @cached_property
-    def _subsets(self) -> list[tuple[str, str, Ints, Ints | None]]:
-        """Each with the index of the calibrators that promise it something, if any do."""
+    def _partitions(self) -> list[tuple[str, list[tuple[str, Ints]], Ints | None]]:
+        """Each way to part the rows: its named subsets, and the index of its calibrators if any."""
         indices, calibration = (self.assignment.index, *self.assignment.others), self.model.strata
         strata = filter(None, partings(self.rows.strata, not calibration.n_columns, None))
         ways: list[tuple[str, Keys | None, Ints | None]]
         ways = [(STRATUM, keys, own) for keys, own in zip(strata, indices, strict=False)]
         ways.append((BAND, self.bands, None if calibration.edges is None else indices[-1]))
         return [
-            (by, name, rows, index)
+            (by, list(zip(keys.names, rows_by_index(keys.index), strict=True)), index)
             for by, keys, index in [*ways, (SUBGROUP, self.subgroups, None)]
             if keys
-            for name, rows in zip(keys.names, rows_by_index(keys.index), strict=True)
         ]
 
     @cached_property
@@ -221,7 +221,14 @@ class Auditor:
     def _parts(self, promise: Promise) -> Iterator[tuple[str, str, Ints, Ints | None]]:
         about, everything = promise.about, np.arange(self.rows.n_rows)
         yield LABEL if about else OVERALL, about or "all", everything, self.assignment.index
-        yield from self._subsets
+        is_counted = promise.events[1] > 0
+        wholes = [rows for _, subsets, _ in self._partitions for _, rows in subsets] + [everything]
+        for by, subsets, index in self._partitions:
+            shown = subsets
+            # A stratum with a promise of its own must be judged by itself, however small.
+            if by == SUBGROUP or (by == STRATUM and not self.model.strata.is_stratified):
+                shown = with_small_ones_pooled(subsets, wholes, is_counted, self._units)
+            yield from ((by, name, rows, index) for name, rows in shown)
         if about is None:
             counts = rows_by_index(self.rows.Y.sum(axis=1))
             yield from ((COUNT, str(count), own, None) for count, own in enumerate(counts))
@@ -257,13 +264,18 @@ class Auditor:
             return Tested(line._replace(chance=1.0, status=status))
         n, kept = line.rows, float(line.rows - events.errors.sum())
         is_shown = line.is_telling and line.low >= 1 - mark
+        growth_for_bets = 0.0
         if promise.ratio:
             errors, totals = self._by_unit(events)
             n = max(1, round(float(worth(errors, totals))))
             kept, parts = line.observed * n, [(n / _luck(parts) - 1, n)]
             # The range is only approximate for units of several events, and bets are not.
             if is_shown and totals.max() > 1 and (far := 2 * mark - level) < 1:
-                is_shown = ratio_p_value(errors, totals, far, DOUBT, promise.ratio.ceiling) <= DOUBT
+                # The largest unit could be wholly wrong. Under any lower ceiling, a few large
+                # units that are right by luck would pass for all those of their size.
+                ceiling = float(totals.max())
+                is_shown = ratio_p_value(errors, totals, far, DOUBT, ceiling) <= DOUBT
+                growth_for_bets = _growth_for_bets(errors, totals, far, ceiling)
         kept = math.ceil(round(kept, 6)) if is_count(promise) else kept
         facts = promise.by_rank, promise.is_smoothed, is_sure, is_count(promise)
         test = ShortfallTest(parts, level, *facts)
@@ -273,7 +285,7 @@ class Auditor:
             gap = max(abs(mark - 1 + line.observed), (mark - level) / 4)
             needed = events_needed(max(mark - gap, 0), mark)
         line = line._replace(chance=test.p_value(kept), status=SHOWN if is_shown else OPEN)
-        growth = max(needed / n, FEWEST_TO_TELL / line.rows, 1.5)
+        growth = max(needed / n, FEWEST_TO_TELL / line.rows, growth_for_bets, 1.5)
         # The copy of the test lacks its table, which is large.
         return Tested(line, attrs.evolve(test), beyond.p_value(kept), growth)
 
@@ -332,6 +344,13 @@ class Auditor:
 def is_count(promise: Promise) -> bool:
     """Whether its figure is a plain count, and not a mean of each row's own share."""
     return promise.is_binary or promise.by_rank
+
+
+def _growth_for_bets(errors: Floats, totals: Floats, level: float, ceiling: float) -> float:
+    """So many times these units would win the bet, at the largest stake that the ceiling allows."""
+    largest_stake = MOST_AT_STAKE / (ceiling * (1 - level))
+    gain = level * totals.sum() - errors.sum()
+    return float(-math.log(DOUBT) / (largest_stake * gain))
 
 
 def _luck(parts: list[tuple[float, int]]) -> float:

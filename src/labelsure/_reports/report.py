@@ -21,6 +21,7 @@ from labelsure._reports.findings import (
     weakest_figures,
 )
 from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, POOLED, POOLS, SUBSETS, Line
+from labelsure._reports.small_subsets import POOL_NAME, POOLING_NOTE
 from labelsure._runtime.atomic import replacing, require_writable
 
 if TYPE_CHECKING:
@@ -77,7 +78,8 @@ class Audit:
         A sentence for each such fault, and for each shortfall that chance cannot explain. A model
         that keeps its promise shows a shortfall in at most 1% of audits.
     cautions : tuple of str
-        The labels and subgroups that fare worse than the level, which promised them nothing.
+        The labels and subgroups that fare worse than the level, which promised them nothing, and
+        other harm that no promise covers, such as applied tags that are mostly wrong.
     warnings : tuple of str
         What the model warned of while it answered.
     measure : str
@@ -125,7 +127,13 @@ class Audit:
     @property
     def _headline(self) -> str:
         is_warned = self.passed and self._warnings_first
-        return self._account.named(_WARNED if is_warned else _HEADLINES[self._account.grade])
+        verdict = self._account.named(_WARNED if is_warned else _HEADLINES[self._account.grade])
+        return f"{verdict} {self._account.scope}".rstrip()
+
+    @property
+    def _pooling_note(self) -> str:
+        is_pooled = any(line.value.startswith(POOL_NAME) for line in self.lines)
+        return self._account.named(POOLING_NOTE) if is_pooled else ""
 
     @property
     def _steps(self) -> list[str]:
@@ -221,6 +229,8 @@ class Audit:
             notes.append(account.named(f"Each label's figure is its {own.pop()}."))
         if any(line.chance is None for line in self.lines):
             notes.append("Nothing is promised for the lines without a target.")
+        if self._pooling_note:
+            notes.append(self._pooling_note)
         first = ("counted", "seen") if is_mixed else (account.row_name, self.measure)
         titles = *first, "likely range", "target", account.words.size_title
         table = pd.DataFrame(cells, names, pd.Index(titles, name="by"))
@@ -295,6 +305,7 @@ def as_json(report: Audit) -> dict[str, object]:
         ],
         "title": account.title,
         "results": account.results,
+        "scope": account.scope,
         "cost": account.cost,
         "steps": report._steps,
         "assumptions": account.assumptions,

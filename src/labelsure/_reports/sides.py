@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 
@@ -14,6 +15,7 @@ from labelsure._estimators.rule import Handling
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, served
 from labelsure._reports.audit import answered
+from labelsure._reports.facts import Facts
 from labelsure._reports.findings import as_target
 from labelsure._reports.lines import FAILS, LABEL, OPEN, OVERALL, Auditor, Line, judged
 from labelsure._tables.shapes import Data
@@ -29,6 +31,15 @@ class Side(NamedTuple):
     @property
     def named(self) -> dict[str, Line]:
         return {name_of(line): line for line in self.lines}
+
+    @property
+    def broken(self) -> list[Line]:
+        return [line for line in self.lines if line.status == FAILS]
+
+    @property
+    def unshown(self) -> list[Line]:
+        """The promises that keep it from passing its audit."""
+        return [line for line in self.lines if line.status in (OPEN, FAILS)]
 
 
 def side(
@@ -49,13 +60,16 @@ def side(
         )
     if (handling := model.rule.handling(answer)) is None:
         raise ValueError("Regions apply no tags and ask for no review, so audit each by itself.")
+    facts = Facts(model.rule, rows, answer)
+    of_all_rows = Auditor(model, attrs.evolve(rows, strata=None), assignment, facts.sizes)
+    budgets = of_all_rows.measure(facts.workload())[1]
     tested = rows
     if rows.groups and not model.rule.adds_up_groups:
         tested = one_per_group(rows, np.random.default_rng(0))
         evidence, assignment, answer = answered(model, tested)
     bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
     auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
-    found = auditor.measure(model.rule.promises(answer, tested))[1]
+    found = auditor.measure(model.rule.promises(answer, tested))[1] + budgets
     lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
     return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
 
@@ -84,6 +98,34 @@ def failures(side: Side, other: Side, role: str, other_role: str) -> Iterator[st
                 f"The {role} policy fails the {name} of {as_target(line.target)} with "
                 f"{reached(line)}, and the {other_role} one keeps it with {reached(kept)}."
             )
+
+
+def is_mended(was: Side, now: Side) -> bool:
+    """Whether the new policy passes its audit, and does better where the old one fails.
+
+    It could also pass by promising less: a lower accuracy on one budget, or nothing in a stratum.
+    """
+    new_lines = now.named
+    pairs = ((line, new_lines.get(name_of(line))) for line in was.broken)
+    # A policy that applies no tag has no precision to observe, and breaks none.
+    does_better = any(new and (not new.rows or new.observed > old.observed) for old, new in pairs)
+    return does_better and not now.unshown
+
+
+def breaches(was: Side, now: Side) -> Iterator[str]:
+    """Each promise that the old policy breaks, beside what the new one reaches."""
+    new_lines = now.named
+    for line in was.broken:
+        name = name_of(line)
+        failure = (
+            f"The old policy fails the {name} of {as_target(line.target)} with {reached(line)}"
+        )
+        if name not in new_lines:
+            yield f"{failure}, and the new one does not promise it."
+        elif new_lines[name].rows:
+            yield f"{failure}, and the new one reaches {reached(new_lines[name])}."
+        else:
+            yield f"{failure}, and the new one has no {line.counted}."
 
 
 def side_by_side(was: Side, now: Side) -> pd.DataFrame:
