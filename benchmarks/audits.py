@@ -72,9 +72,33 @@ def real_data():
             for factor in 0, 1, 2:
                 truth = worsened(Y[new], answer, brief, factor, rng)
                 draws = rng.integers(len(new), size=(N_AUDITS, N_ROWS))
-                passed = [audit(policy, P[new[rows]], truth[rows]).passed for rows in draws]
+                reports = (
+                    audit(policy, P[new[rows]], truth[rows], verified=True) for rows in draws
+                )
+                passed = [report.passed for report in reports]
                 rates.append(f"{np.mean(passed):.1%}")
             yield name, ", ".join(f"{key} {value}" for key, value in brief.items()), *rates
+
+
+def unequal_groups():
+    """Each customer repeats one story a lognormal number of times."""
+    data, rng = load("reuters"), np.random.default_rng(0)
+    old, new = np.split(rng.permutation(len(data["Y"])), [N_CERTIFYING])
+    P, Y = data["P"], data["Y"] > 0
+    brief = {"accuracy": 0.9}
+    policy = certify(P[old], Y[old], measure=None, **brief)
+    answer = policy.model.predict(P[new])
+    truths = [worsened(Y[new], answer, brief, factor, rng) for factor in (0, 1, 2)]
+    for n_customers in 500, 2000:
+        n_passed = np.zeros(len(truths))
+        for _ in range(N_AUDITS):
+            sizes = np.ceil(rng.lognormal(0, 1.5, n_customers)).astype(int)
+            groups = np.repeat(np.arange(n_customers), sizes)
+            rows = rng.integers(len(new), size=n_customers)[groups]
+            options = {"groups": groups, "fair_sample": True, "verified": True}
+            reports = (audit(policy, P[new[rows]], truth[rows], **options) for truth in truths)
+            n_passed += [report.passed for report in reports]
+        yield f"{n_customers:,}", *(f"{share:.1%}" for share in n_passed / N_AUDITS)
 
 
 if __name__ == "__main__":
@@ -84,3 +108,4 @@ if __name__ == "__main__":
     print_table(
         ["Data", "Requirements", "As certified", "At the allowed error", "At twice"], real_data()
     )
+    print_table(["Customers", "As certified", "At the allowed error", "At twice"], unequal_groups())

@@ -77,7 +77,7 @@ def test_less_review_is_not_better_until_the_requirements_are_shown():
 def test_copies_of_a_row_in_one_group_are_no_further_evidence():
     rows, (good, bad) = np.arange(5000, 5008).repeat(50), map(policy, (P, NOISY))
     tables = [own.iloc[rows].reset_index(drop=True) for own in (P, NOISY, Y)]
-    assert compare(good, tables[0], bad, *tables[1:]).outcome == "worse"
+    assert compare(good, tables[0], bad, *tables[1:], verified=True).outcome == "worse"
     assert compare(good, tables[0], bad, *tables[1:], groups=rows).outcome == "no clear difference"
 
 
@@ -194,9 +194,9 @@ def test_mending_a_broken_promise_outranks_a_lost_label_which_is_still_named():
 def test_an_old_policy_that_breaks_its_budget_is_not_kept_for_its_higher_accuracy():
     old, new = (policy(X, precision=None, recall=None, review=0.3) for X in (P, NOISY))
     timid = expit(0.5 * logit(P.clip(1e-6, 1 - 1e-6)))
-    assert audit(old, timid[NEW], Y[NEW], fair_sample=True).outcome == "failed"
+    assert audit(old, timid[NEW], Y[NEW], fair_sample=True, verified=True).outcome == "failed"
     assert audit(new, NOISY[NEW], Y[NEW]).passed
-    found = compare(old, timid[NEW], new, NOISY[NEW], Y[NEW])
+    found = compare(old, timid[NEW], new, NOISY[NEW], Y[NEW], verified=True)
     assert found.outcome == "better"
     assert found.reasons[0].startswith("The old policy fails the share without review")
 
@@ -211,3 +211,18 @@ def test_a_failing_old_policy_is_never_one_to_keep():
     for found in unproven, both_fail:
         assert "the old policy fails its audit" in str(found).splitlines()[0]
         assert "keep the old policy" not in found.to_html()
+
+
+@pytest.mark.parametrize("role", ["old", "new"])
+def test_a_policys_own_answers_are_refused_as_the_truth_unless_they_are_verified(role):
+    # The other policy gets worse scores than it knows, so no truth flatters it.
+    in_service, other = (policy(P), P[NEW]), (policy(P), NOISY[NEW])
+    answers = in_service[0].model.predict(P[NEW])
+    merged = Y[NEW].where(answers < 0, answers)
+    pair = (*in_service, *other) if role == "old" else (*other, *in_service)
+    with pytest.raises(GuaranteeError, match=f"For the {role} policy.*own answers"):
+        compare(*pair, merged)
+    with pytest.raises(GuaranteeError, match="own answers"):
+        audit(*in_service, merged)
+    assert audit(*in_service, merged, verified=True).passed
+    assert compare(*pair, merged, verified=True).requirements[role].str.startswith("100").all()

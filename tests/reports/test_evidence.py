@@ -140,7 +140,7 @@ def test_thin_labels_are_tested_together(model):
     lacking = audit(model, proba, truth * (np.arange(40) != 7))
     assert lacking.passed
     assert "Warning. No test rows have '7'" in box(lacking)
-    assert not audit(model, proba, truth * 0).passed
+    assert not audit(model, proba, truth * 0, verified=True).passed
     # Each rare label has one positive, which no test could fail alone, and its score is next to 0.
     truth[:, 1:], proba[:, 1:] = np.eye(1000, 39), np.minimum(proba[:, 1:], 1e-4)
     missed = audit(model, proba, truth)
@@ -264,7 +264,8 @@ def test_a_range_below_the_target_is_never_red_nor_a_plain_yes_in_an_audit_that_
 def test_only_the_last_section_has_pythons_names_and_no_figure_has_many_digits(model):
     policy, easy = Policy(calibrated(model, *HELD)), np.argsort(abs(P - 0.5).min(axis=1))[-2000:]
     for rows in slice(None), easy:
-        page = audit(policy, P[rows], Y[rows]).to_html().partition("</style>\n<h1>")[2]
+        page = audit(policy, P[rows], Y[rows], verified=True).to_html()
+        page = page.partition("</style>\n<h1>")[2]
         text = html.unescape(re.sub("<[^>]*>", " ", page))
         signers, _, engineers = text.partition("For the engineer")
         assert not re.search(r"\w=|\w_\w|[a-z][A-Z]|\w\(|--\w", signers)
@@ -278,7 +279,8 @@ def test_equal_thin_labels_raise_few_false_alarms_when_tested_together():
         rows = np.random.default_rng(seed).permutation(9000)[:500]
         proba, truth = (np.repeat(table[rows, :1], 10, axis=1) for table in (ALL_P, ALL_Y))
         model = calibrated(RiskController(per_label=True), proba[:200], truth[:200])
-        [pool] = [line for line in audit(model, proba[200:], truth[200:]).lines if line.is_pool]
+        report = audit(model, proba[200:], truth[200:], verified=True)
+        [pool] = [line for line in report.lines if line.is_pool]
         outcomes.append(pool.chance)
     assert 0 < np.mean(np.array(outcomes) < 0.3) <= 0.3
     assert min(outcomes) > 0.001

@@ -71,6 +71,9 @@ def test_groups_that_calibrated_the_model_are_named_in_a_whole_sentence():
     assert report.findings[0].startswith("The test rows are not all new to the model: about 500 of")
 
 
+AS_DRAWN = {"fair_sample": True, "verified": True}
+
+
 def certified(groups=None):
     P, Y = fair_scores(3000)
     return certify(P, Y, accuracy=0.9, groups=groups, measure=None, recalibrator=None)
@@ -92,12 +95,12 @@ def test_a_pass_names_the_largest_group_that_it_covers(recorded, covered):
     model = policy.model
     model.calibration_ = attrs.evolve(model.calibration_, largest_group=recorded)
     P, Y, groups = sure_customers([7] + [2] * 500, wrong=range(1, 46))
-    report = audit(Policy(model), P, Y, groups=groups, fair_sample=True, row_name="scans")
+    report = audit(Policy(model), P, Y, groups=groups, **AS_DRAWN, row_name="scans")
     scope = f"This result covers groups of up to {covered} scans"
     assert report.passed
     assert scope in str(report).splitlines()[0]
     assert scope in report.to_html().partition("<h2>")[0]
-    failed = audit(Policy(model), P, ~Y, groups=groups, fair_sample=True)
+    failed = audit(Policy(model), P, ~Y, groups=groups, **AS_DRAWN)
     assert "covers groups" not in str(failed).splitlines()[0]
 
 
@@ -105,9 +108,9 @@ def test_large_groups_that_are_right_by_luck_do_not_pass_for_all_large_groups():
     """Were a third of the large groups wrong, 20% of rows would be, and 9% of samples like this."""
     policy, small = certified(), [1] * 600
     P, Y, groups = sure_customers(small + [100] * 6, wrong=range(40))
-    few = audit(policy, P, Y, groups=groups, fair_sample=True)
+    few = audit(policy, P, Y, groups=groups, **AS_DRAWN)
     assert few.outcome == "inconclusive"
     n_needed = int(re.search(r"About ([\d,]+) test rows", few.findings[0])[1].replace(",", ""))
     times = -(-n_needed // len(P))
     P, Y, groups = sure_customers(small * times + [100] * 6 * times, range(40 * times))
-    assert audit(policy, P, Y, groups=groups, fair_sample=True).passed
+    assert audit(policy, P, Y, groups=groups, **AS_DRAWN).passed

@@ -81,7 +81,7 @@ def test_a_budget_is_checked_with_the_accuracy_that_it_signs():
 
 
 def test_groups_count_whole_and_copies_of_a_row_add_no_evidence():
-    policy = certify(*OLD, groups=np.arange(4000) // 2, **BOTH, **AS_GIVEN)
+    policy = certify(*OLD, groups=np.arange(4000) // 8, precision=0.9, recall=0.9, **AS_GIVEN)
     once, copied = (
         audit(policy, P[rows], Y[rows], groups=5000 + rows)
         for rows in (np.arange(1500), np.repeat(np.arange(1500), 8))

@@ -15,6 +15,7 @@ from labelsure._contracts.evidence import own_copy
 from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.own_answers import refuse_own_answers
 from labelsure._estimators.rule import Answer, Said
 from labelsure._inputs.keys import key_names, read_keys
 from labelsure._inputs.numbers import read_level
@@ -124,6 +125,8 @@ def audit(
         sample = one_per_group(known, np.random.default_rng(0))
         rows = known if rule.adds_up_groups else sample
         evidence, assignment, answer = answered(own_model, rows)
+        if not verified:
+            refuse_own_answers(own_model, rows, assignment, answer)
         proba, facts = own_model.proba(rows.X, evidence), Facts(rule, rows, answer)
         edges = band_edges(proba, BANDS_SHOWN) if calibration.edges is None else calibration.edges
         subgroups, bands = subgroups and subgroups.take(rows.positions), bands_of(proba, edges)

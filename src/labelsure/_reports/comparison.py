@@ -103,6 +103,7 @@ def compare(
     *,
     groups: Data = None,
     strata: Data = None,
+    verified: bool = False,
 ) -> Comparison:
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
 
@@ -126,6 +127,8 @@ def compare(
         The true labels.
     groups, strata : array-like of shape (n,), optional
         Needed if a policy has them.
+    verified : bool, default=False
+        States that a person checked every label, though they show far fewer errors than expected.
 
     Returns
     -------
@@ -143,8 +146,9 @@ def compare(
     """
     require_alike(old, new)
     require_same_order(row_index(X_old), X_new=X_new)
-    was = side("old", old, X_old, Y, strata, groups)
-    return compared(was, side("new", new, X_new, Y, strata, groups), row_index(X_old))
+    was = side("old", old, X_old, Y, strata, groups, verified)
+    now = side("new", new, X_new, Y, strata, groups, verified)
+    return compared(was, now, row_index(X_old))
 
 
 def compared(was: Side, now: Side, index: pd.Index | None) -> Comparison:

@@ -11,6 +11,7 @@ from labelsure._calibration.mix import bands_of
 from labelsure._calibration.splits import one_per_group
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.calibrating import require_renewable
+from labelsure._estimators.own_answers import refuse_own_answers
 from labelsure._estimators.rule import Handling
 from labelsure._inputs.rows import Rows, with_known_labels
 from labelsure._policy.policy import Policy, served
@@ -43,7 +44,13 @@ class Side(NamedTuple):
 
 
 def side(
-    role: str, policy: Policy, X: Data, Y: Data, strata: Data = None, groups: Data = None
+    role: str,
+    policy: Policy,
+    X: Data,
+    Y: Data,
+    strata: Data = None,
+    groups: Data = None,
+    verified: bool = False,
 ) -> Side:
     model = served(policy)
     try:
@@ -67,6 +74,11 @@ def side(
     if rows.groups and not model.rule.adds_up_groups:
         tested = one_per_group(rows, np.random.default_rng(0))
         evidence, assignment, answer = answered(model, tested)
+    if not verified:
+        try:
+            refuse_own_answers(model, tested, assignment, answer)
+        except GuaranteeError as error:
+            raise GuaranteeError(f"For the {role} policy: {error}") from error
     bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
     auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
     found = auditor.measure(model.rule.promises(answer, tested))[1] + budgets
