@@ -143,7 +143,7 @@ def test_thin_labels_are_tested_together(model):
     assert not audit(model, proba, truth * 0, verified=True).passed
     # Each rare label has one positive, which no test could fail alone, and its score is next to 0.
     truth[:, 1:], proba[:, 1:] = np.eye(1000, 39), np.minimum(proba[:, 1:], 1e-4)
-    missed = audit(model, proba, truth)
+    missed = audit(model, proba, truth, verified=True)
     assert missed.outcome == "failed"
     assert re.search(r"39 thin\w* labels together is [\d.]+% \(\d+ of 39 ", box(missed))
 
