@@ -20,6 +20,7 @@ P, Y = (pd.DataFrame(table, IDS, ["cat", "dog", "cow"]) for table in fair_scores
         "certify new.csv --precision 0.9 --recall 0.9 --recalibrator none --measure none -o q",
         "calibrate p new.csv -o q",
         "audit p new.csv",
+        "compare p new.csv p new.csv",
     ],
 )
 def test_flawless_labels_need_the_flag(command, capsys):

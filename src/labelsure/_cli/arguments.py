@@ -240,6 +240,7 @@ def parser() -> Parser:
     add("NEW_DATA", "its own model's probabilities for the same rows")
     _label_options(add)
     _reading_options(add)
+    add("--verified", _VERIFIED)
     add("--html FILE", "write the comparison as one page")
     add("-o --output FILE", "write the rows whose answer changed, in the format that its name says")
 

@@ -35,8 +35,9 @@ def run(arguments: Namespace) -> int:
         order = _pairing(arguments, was.ids, now.ids)
         X, Y = take_rows(now.X, order), take_rows(now.Y, order)
         keys = {name: own.iloc[order].reset_index(drop=True) for name, own in now.keys.items()}
-        sides = side("old", old, was.X, was.Y, **was.keys), side("new", new, X, Y, **keys)
-        found = compared(*sides, pd.Index(was.ids, name="id"))
+        old_side = side("old", old, was.X, was.Y, verified=arguments.verified, **was.keys)
+        new_side = side("new", new, X, Y, verified=arguments.verified, **keys)
+        found = compared(old_side, new_side, pd.Index(was.ids, name="id"))
     if arguments.html:
         found.to_html(arguments.html)
     if arguments.output:
