@@ -3,8 +3,10 @@
 import copy
 import pickle
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 
@@ -15,7 +17,9 @@ from labelsure import (
     SelectiveClassifier,
     VerdictClassifier,
     certify,
+    load,
 )
+from release import cases
 from samples import fair_scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")
@@ -79,6 +83,21 @@ def test_honest_rows_renew_a_certified_policy(case):
     for rows in NEW, slice(8000, 10_000), slice(10_000, 12_000):
         policy = copy.deepcopy(certified(case)).calibrate(P[rows], Y[rows], **keys_of(case, rows))
         assert policy.model.calibration_.n_given == len(P[rows])
+
+
+@pytest.mark.filterwarnings("ignore::labelsure.LabelsureWarning")
+@pytest.mark.parametrize("case", ["rows", "tags", "precision", "recall", "accuracy", "budget"])
+def test_a_policy_from_an_older_file_knows_its_own_answers(case):
+    folder = Path(cases.__file__).parent / "bbd394a"
+    policy = load(folder / f"certified/{case}.scores.labelsure")
+    rows = pd.concat([cases.read(folder, name) for name in ("new", "monday", "tuesday")])
+    scores, truth = rows[cases.COLUMNS["scores"]], rows[cases.LABELS]
+    frame = policy.predict(scores)
+    answers = frame[cases.LABELS]
+    if "selected" in frame:
+        answers = answers.mask(~frame["selected"], -1, axis=0)
+    refused(policy, "own answers", scores, answers.mask(answers < 0, truth))
+    assert policy.calibrate(scores, truth).model.calibration_.n_given == len(rows)
 
 
 def test_own_answers_in_one_stratum_are_not_hidden_by_the_other():
