@@ -1,6 +1,7 @@
 """One side of a comparison: what a policy did with the rows, and which promises it kept."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import attrs
@@ -53,11 +54,9 @@ def side(
     verified: bool = False,
 ) -> Side:
     model = served(policy)
-    try:
+    with _naming_the_policy(role):
         rows = with_known_labels(model.screened(model.labelled(X, Y, strata, groups)), "test")
         require_renewable(model, rows)
-    except ValueError as error:
-        raise type(error)(f"For the {role} policy: {error}") from error
     evidence, assignment, answer = answered(model, rows)
     proba, seen, edges = model.proba(rows.X, evidence), model.strata.seen, model.strata.edges
     if reused := seen and seen.calibrated_on(proba, rows):
@@ -75,15 +74,21 @@ def side(
         tested = one_per_group(rows, np.random.default_rng(0))
         evidence, assignment, answer = answered(model, tested)
     if not verified:
-        try:
+        with _naming_the_policy(role):
             refuse_own_answers(model, tested, assignment, answer)
-        except GuaranteeError as error:
-            raise GuaranteeError(f"For the {role} policy: {error}") from error
     bands = None if edges is None else bands_of(model.proba(tested.X, evidence), edges)
     auditor = Auditor(model, tested, assignment, model.rule.sizes(answer, True), bands=bands)
     found = auditor.measure(model.rule.promises(answer, tested))[1] + budgets
     lines = [own.line for own in judged(found, model.strata.is_stratified) if own.line.status]
     return Side(rows, handling, sorted(lines, key=lambda line: not line.is_main))
+
+
+@contextmanager
+def _naming_the_policy(role: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise type(error)(f"For the {role} policy: {error}") from error
 
 
 def held_to(side: Side, other: Side) -> Side:
