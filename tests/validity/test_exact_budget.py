@@ -92,7 +92,7 @@ def test_the_budget_follows_the_confidence(confidence):
 )
 def test_each_requirement_is_tested_beside_others_that_are_met(measure, others, unit):
     def wrong_tags(n_errors):
-        return false_tags(n_errors)[:2] + [Kind(N / 4, [0.45], [0]), Kind(N / 4, [0.45], [1])]
+        return [*false_tags(n_errors)[:2], Kind(N / 4, [0.45], [0]), Kind(N / 4, [0.45], [1])]
 
     kinds_with = wrong_tags if measure == "accuracy" else ALONE[measure]
     targets = dict.fromkeys(others, 0.8) | {measure: TARGET}

@@ -39,6 +39,22 @@ def test_a_population_in_which_almost_every_step_is_just_too_bad():
     assert n_certified >= n_samples / 2
 
 
+def test_the_rows_that_certify_do_not_choose_where_the_tests_start():
+    """Every step is just too bad, so rows that chose the start would pick their own luck."""
+    rng = np.random.default_rng(0)
+    n_samples, n_broken = 200, 0
+    for _ in range(n_samples):
+        P = rng.uniform(0.6, 1, (2000, 1))
+        Y = rng.random(P.shape) > JUST_TOO_BAD
+        try:
+            certify(P, Y, accuracy=TARGET, calibration_size=0.9, **PLAIN)
+        except GuaranteeError:
+            continue
+        n_broken += 1
+    assert_seldom(n_broken, n_samples)
+    assert n_broken > 0
+
+
 def test_a_classifier_that_learns_its_rows_by_heart_is_tested_on_others():
     """The labels are coin flips, so every policy breaks its promise."""
     rng = np.random.default_rng(0)
