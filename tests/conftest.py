@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, is_hypothesis_test, settings
+from hypothesis import HealthCheck, settings
 
 from labelsure._calibration import signs
 from labelsure._search.kernels import launch
@@ -68,7 +68,7 @@ def _walk_even_small_jobs():
 @pytest.fixture(autouse=True)
 def _any_scores_in_properties(request, monkeypatch):
     """Validity must hold even for scores, such as constant ones, that a user's call refuses."""
-    if is_hypothesis_test(getattr(request, "function", None)):
+    if hasattr(getattr(request, "function", None), "hypothesis"):
         monkeypatch.setattr(signs, "refuse_false_scores", lambda *_: None)
 
 

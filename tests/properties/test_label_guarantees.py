@@ -1,5 +1,7 @@
 """Verdicts, risk control, strata and groups."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -19,7 +21,12 @@ def leave_one_out(model, P, Y, answer, strata=None):
         others = np.arange(len(Y)) != row
         own, rest = (None, None) if strata is None else (strata[[row]], strata[others])
         answers.append(
-            answer(model.calibrate(P[others], Y[others], strata=rest), P[[row]], Y[[row]], own)[0]
+            answer(
+                copy.copy(model).calibrate(P[others], Y[others], strata=rest),
+                P[[row]],
+                Y[[row]],
+                own,
+            )[0]
         )
     return np.array(answers)
 

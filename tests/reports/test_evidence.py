@@ -90,7 +90,7 @@ def status_of(errors, totals, level, start=0):
     rows = model.labelled(P[start:][:n_rows], Y[start:][:n_rows])
     assignment = model.assign(None, None, model.evidence(rows.X))
     auditor = Auditor(model, rows, assignment, Sizes.exactly(np.zeros(n_rows, dtype=int)))
-    ratio = Ratio("share", totals, 2)
+    ratio = Ratio("share", totals)
     promise = Promise(errors, level, confidence=0.9, is_binary=True, ratio=ratio)
     return judged(auditor.measure([promise])[1], False)[0].line.status
 

@@ -14,7 +14,7 @@ from labelsure._tables.cells import in_blocks, packed
 from labelsure._tables.shapes import Cells, Floats, Ints
 
 _MOST_ROWS = 1024
-_SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
+QUANTILE_SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 _ENDS = "easy", "hard"
 _PLAINLY_FEWER = 2.5
 _FAIR_REFUSED = 0.01
@@ -36,7 +36,7 @@ class Spread:
     @classmethod
     def of(cls, hardness: Floats) -> "Spread":
         ends = _from_both_ends(hardness)
-        edges = np.array([own[(_SHARES * len(own)).astype(int)] for own in ends])
+        edges = np.array([own[(QUANTILE_SHARES * len(own)).astype(int)] for own in ends])
         # Rows that tie stay on one side, and no row's exact figure is kept.
         edges = (edges + 1e-5 * np.abs(edges)).astype(np.float32).astype(np.float64)
         counts = [own.searchsorted(at, "right") for own, at in zip(ends, edges, strict=True)]

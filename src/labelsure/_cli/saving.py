@@ -13,6 +13,7 @@ from labelsure._cli.outputs import is_same_file
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import digest
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._policy.policy import Policy, model_in, served
 from labelsure._runtime.progress import showing
@@ -72,9 +73,12 @@ def calibrate(arguments: Namespace) -> None:
     held, model = fitted(arguments)
     with showing(f"calibrating on {arguments.data}"):
         X, Y, keys, *_ = labelled(arguments, model)
+        in_service = served(held) if isinstance(held, Policy) else None
         model.calibrate(
             X, Y, fair_sample=arguments.fair_sample, verified=arguments.verified, **keys
         )
+        if in_service and not arguments.verified:
+            refuse_policy_answers(in_service, X, Y, **keys)
         held = _with_level(arguments, held, is_renewed=True)
         write_model(held, arguments.output, require_unchanged)
     _announce(arguments, held, {"rows": Y.shape[0]}, ". ")

@@ -31,7 +31,6 @@ class Ratio(NamedTuple):
 
     title: str  # Such as "precision".
     totals: Floats
-    ceiling: float  # A row or group counts for at most so many errors in a bet.
 
 
 @attrs.frozen(eq=False)

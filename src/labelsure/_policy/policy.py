@@ -16,6 +16,7 @@ from labelsure._calibration.settings import is_same
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._estimators.selection.estimator import budget_of
 from labelsure._estimators.triage.estimator import TriageClassifier
 from labelsure._inputs.numbers import read_count
@@ -145,6 +146,8 @@ class Policy(BaseEstimator):
         model.calibrate(
             X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
         )
+        if not verified:
+            refuse_policy_answers(served(self), X, Y, strata, groups)
         self.terms_, self.model = _terms(self, model), model
         return self
 

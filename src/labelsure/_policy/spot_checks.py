@@ -15,7 +15,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from labelsure._calibration.leaks import score_digests
-from labelsure._calibration.mix import _SHARES as QUANTILE_SHARES
+from labelsure._calibration.mix import QUANTILE_SHARES
 from labelsure._contracts.exceptions import GuaranteeError
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._inputs.keys import Keys, read_keys

@@ -87,9 +87,7 @@ class Facts:
         if not budget or budget >= 1 or not own:
             return []
         width = 1 if self.rule.wording().unit == "reviews" else len(self.rows.label_names)
-        ratio = Ratio(
-            UNREVIEWED, np.full(self.rows.n_rows, 1.0 * width), max(2, 4 * budget * width)
-        )
+        ratio = Ratio(UNREVIEWED, np.full(self.rows.n_rows, 1.0 * width))
         work, counted = (own.work * width).round(), "rows" if width == 1 else "possible tags"
         return [Promise(work, budget, is_binary=True, ratio=ratio, counted=counted)]
 

@@ -38,7 +38,6 @@ FEWEST_TO_TELL = 10
 # Of 1% false alarms, the promise itself always gets the same share, whatever strata are added.
 _MAIN_RATE, _STRATA_RATE = 0.008, 0.002
 _POWER_ALONE = 0.99  # A line that would be shown less often is thin.
-_POOLED_CEILING = 2
 _THIN, _THINNEST = "thin", "thinnest"
 
 
@@ -117,7 +116,7 @@ class Pool:
     def merged(self, measure: str) -> tuple[Promise, Events]:
         first, rows = self.promise, np.flatnonzero(self.sums[1])
         errors, totals, allowed, _ = self.sums[:, rows]
-        ratio = first.ratio or Ratio(measure, totals, _POOLED_CEILING)
+        ratio = first.ratio or Ratio(measure, totals)
         promise = attrs.evolve(first, by_rank=False, is_binary=is_count(first), ratio=ratio)
         return promise, Events(rows, errors, totals, round(allowed.sum() / totals.sum(), 9), rows)
 

@@ -215,9 +215,8 @@ class Triage(ThresholdRule):
     def promises(self, answer: Answer, rows: Rows) -> list[Promise]:
         decided, handling = self.decided(answer), self.handling(answer)
         assert handling
-        ceilings = np.concatenate([path.ceilings for path in self.plan.paths])
 
-        def promise(own: Requirement, ceiling: float) -> Promise:
+        def promise(own: Requirement) -> Promise:
             errors, totals = own.tally(decided, rows, _DECIDED, np.arange(rows.n_rows)).at(0)
             may_count = own.name != PRECISION  # A path with no end applies no tag.
             return Promise(
@@ -229,7 +228,7 @@ class Triage(ThresholdRule):
                 is_binary=True,
                 sizes_of_all=True,
                 by_label=(lambda: by_label(own, errors, totals)) if own == shown else None,
-                ratio=Ratio(own.name, totals, ceiling),
+                ratio=Ratio(own.name, totals),
                 counted=attrs.evolve(own, label=None).counted,
             )
 
@@ -241,7 +240,7 @@ class Triage(ThresholdRule):
 
         of_all = [own for own in self.requirements if own.label is None]
         shown = min(of_all, key=lambda own: own.name != RECALL, default=None)
-        return list(map(promise, self.requirements, ceilings.tolist()))
+        return list(map(promise, self.requirements))
 
     def verdicts(self, answer: Answer) -> Cells:
         """1, 0, or -1 for what a person decides."""

@@ -151,14 +151,14 @@ class Verdicts(ThresholdRule):
         return VerdictTable(self.label_names, split_undecided=self.split_undecided)
 
 
-@attrs.frozen(eq=False, kw_only=True)
+@attrs.frozen(eq=False)
 class JointVerdicts(Verdicts):
     """No error counts as less than 0.5, so the likelier value always conforms, and a looser level
     or tolerance never leaves more undecided.
     """
 
-    tolerance: int
-    is_recalibrated: bool
+    tolerance: int = attrs.field(kw_only=True)
+    is_recalibrated: bool = attrs.field(kw_only=True)
 
     @property
     def settings(self) -> dict[str, object]:
