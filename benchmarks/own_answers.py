@@ -16,8 +16,8 @@ from labelsure import (
     VerdictClassifier,
     certify,
 )
+from labelsure._certify.policy import served
 from labelsure._estimators.own_answers import refuse_own_answers_to
-from labelsure._policy.policy import served
 from protocol import load, print_table
 
 DRAWS = 40

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from labelsure._calibration import signs
-from labelsure._search.kernels import launch
+from labelsure._data import diagnostics
+from labelsure._scoring.search.kernels import launch
 
 os.environ["MPLBACKEND"] = "agg"
 settings.register_profile(
@@ -69,7 +69,7 @@ def _walk_even_small_jobs():
 def _any_scores_in_properties(request, monkeypatch):
     """Validity must hold even for scores, such as constant ones, that a user's call refuses."""
     if hasattr(getattr(request, "function", None), "hypothesis"):
-        monkeypatch.setattr(signs, "refuse_false_scores", lambda *_: None)
+        monkeypatch.setattr(diagnostics, "refuse_false_scores", lambda *_: None)
 
 
 def pytest_collection_finish():

@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from labelsure import ConformalClassifier, list_plugins, make_component
-from labelsure._policy.policy import served
+from labelsure._certify.policy import served
 from labelsure.testing import cases
 
 MEASURES = [info.name for info in list_plugins().components if info.kind == "measure"]

@@ -14,30 +14,31 @@ import pytest
 
 import labelsure
 import labelsure_plugins
-from labelsure._contracts.protocols import Hooks
-from labelsure._registry.discovery import registry
-from labelsure._registry.kinds import KINDS
+from labelsure._plugins.discovery import registry
+from labelsure._plugins.kinds import KINDS
+from labelsure._plugins.protocols import Hooks
 
 ROOT = Path(__file__).parents[1]
 CORE = ROOT / "src" / "labelsure"
 # Each may import only those before it.
 LAYERS = [
     "_tables",
-    "_contracts",
     "_runtime",
-    "_registry",
-    "_inputs",
+    "_plugins",
+    "_stats",
+    "_data",
     "_calibration",
-    "_search",
-    "_training",
-    "datasets",  # Input is read at the door: nothing below the estimators reads a table.
+    "_scoring",
+    "datasets",
     "_estimators",
-    "_export",
-    "_policy",
-    "_reports",
-    "_service",
-    "_storage",
+    "_certify",
+    "_conformal",
+    "_audit",
+    "_monitor",
+    "_io",
 ]
+# `Policy.to_onnx` calls it, and it needs nothing beyond `_estimators`.
+ONNX_EXPORT = "labelsure._io.onnx_export"
 
 
 @functools.cache
@@ -62,7 +63,7 @@ def test_the_core_imports_no_plugin():
 def test_the_core_names_no_plugin_but_in_its_defaults():
     names = {name for _, name in registry().entries} | set(labelsure_plugins.__all__)
     names.remove("hierarchy")  # An optional method of every label space has that name too.
-    defaults = CORE / "_registry" / "kinds.py"
+    defaults = CORE / "_plugins" / "kinds.py"
     everything = nodes(CORE)
     # matplotlib has a layout called "constrained".
     layouts = {
@@ -76,7 +77,7 @@ def test_the_core_names_no_plugin_but_in_its_defaults():
         if isinstance(node, ast.Constant) and node.value in names
         if path != defaults and node not in layouts
         if (path.parent.name, node.value) != ("datasets", "text")  # A kind of column.
-        if (path.parent.name, node.value) != ("_reports", "observed")  # A field of a line.
+        if (path.parent.name, node.value) != ("_audit", "observed")  # A field of a line.
     ]
     assert not found
 
@@ -92,7 +93,7 @@ def test_plugins_import_only_public_names():
 def test_imports_run_one_way(layer):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
     for path, module, _ in imports(CORE / layer):
-        if module.startswith("labelsure"):
+        if module.startswith("labelsure") and module != ONNX_EXPORT:
             assert module.partition(".")[2].split(".")[0] in allowed, path
 
 
@@ -131,7 +132,7 @@ def test_a_plugin_kind_has_its_protocol_hook_check_and_default(kind):
     assert kind.default in {name for _, name in registry().entries}
 
 
-@pytest.mark.parametrize("package", ["_reports", "_service", "plots.py", "_cli"])
+@pytest.mark.parametrize("package", ["_audit", "_monitor", "plots.py", "_cli"])
 def test_readers_of_answers_neither_switch_on_a_model_nor_call_its_private_methods(package):
     for path, node in nodes(CORE / package):
         if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "model":
@@ -174,7 +175,7 @@ def test_no_package_reads_the_private_attributes_of_another(package):
     assert read <= own
 
 
-@pytest.mark.parametrize("package", ["_export", "_reports", "_service", "_cli"])
+@pytest.mark.parametrize("package", ["_io/onnx_export.py", "_audit", "_monitor", "_cli"])
 def test_readers_of_answers_ask_the_rule_and_know_no_kind(package):
-    kinds = re.compile(r"_estimators\.(risk|selection|verdicts|rakel|triage)\.")
+    kinds = re.compile(r"_conformal\.(risk|verdicts|rakel)\.|_certify\.(?!policy|spot_checks)")
     assert not [path for path, module, _ in imports(CORE / package) if kinds.search(module)]

@@ -11,8 +11,8 @@ from scipy.stats import binom
 
 import labelsure
 from labelsure import GuaranteeError, Policy, audit, certify
-from labelsure._calibration.curves import binomial, rows_for_confidence
-from labelsure._reports.sampling_error import interval, pass_mark
+from labelsure._stats.curves import binomial, rows_for_confidence
+from labelsure._stats.sampling_error import interval, pass_mark
 from labelsure_plugins import Hierarchy, PowersetForest
 
 DOCS = Path(__file__).parents[1] / "docs"

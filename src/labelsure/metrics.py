@@ -7,17 +7,17 @@ import numpy as np
 from scipy import sparse
 from sklearn.pipeline import Pipeline
 
-from labelsure._contracts.exceptions import SearchWarning
+from labelsure._conformal.regions.estimator import RegionEstimator
+from labelsure._data.labels import read_answers, read_label_names
+from labelsure._data.numbers import read_level
+from labelsure._data.pairing import column_names
+from labelsure._data.sample import Sample
 from labelsure._estimators.base import calibrated
-from labelsure._estimators.regions.estimator import RegionEstimator
-from labelsure._estimators.risk.losses import RowLoss
-from labelsure._inputs.labels import read_answers, read_label_names
-from labelsure._inputs.numbers import read_level
-from labelsure._inputs.pairing import column_names
-from labelsure._inputs.rows import Rows
+from labelsure._plugins.exceptions import SearchWarning
 from labelsure._runtime.warning import warn
-from labelsure._search.regions import Regions, holds, read_truth
-from labelsure._search.walk import agreement
+from labelsure._scoring.losses import RowLoss
+from labelsure._scoring.search.regions import Regions, holds, read_truth
+from labelsure._scoring.search.walk import agreement
 from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats
 
@@ -172,7 +172,7 @@ def mean_loss(
     """
     names, is_sparse = read_label_names(predicted, None), sparse.issparse(predicted)
     names = read_label_names(Y, None) if column_names(Y) and not column_names(predicted) else names
-    rows = Rows.read(predicted, Y, names, missing=missing_labels, is_sparse=is_sparse).labelled()
+    rows = Sample.read(predicted, Y, names, missing=missing_labels, is_sparse=is_sparse).labelled()
     losses = RowLoss.make(loss, names).of(read_answers(rows.X, names, (0, 1)), rows.Y, rows.unknown)
     return float(np.nanmean(losses)) if (losses == losses).any() else np.nan
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from labelsure._certify.policy import Policy
+from labelsure._certify.selection.estimator import SelectiveClassifier
+from labelsure._conformal.regions.estimator import RegionEstimator
+from labelsure._conformal.verdicts.estimator import VerdictClassifier
 from labelsure._estimators.base import CalibratedEstimator, calibrated
-from labelsure._estimators.regions.estimator import RegionEstimator
-from labelsure._estimators.selection.estimator import SelectiveClassifier
-from labelsure._estimators.verdicts.estimator import VerdictClassifier
-from labelsure._policy.policy import Policy
-from labelsure._reports.sampling_error import covered_distribution
+from labelsure._monitor.monitor import DriftMonitor
 from labelsure._runtime.extras import import_extra
-from labelsure._service.monitor import DriftMonitor
+from labelsure._stats.sampling_error import covered_distribution
 from labelsure._tables.cells import count_rows, densified, take_rows
 from labelsure._tables.shapes import Data, Ints, Levels
 

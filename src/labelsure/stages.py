@@ -1,5 +1,5 @@
 """How a measure or a label space opts into the pruned search."""
 
-from labelsure._contracts.stages import Constraints, Logits, Penalty, Squares, Stages, Table
+from labelsure._plugins.stages import Constraints, Logits, Penalty, Squares, Stages, Table
 
 __all__ = ["Constraints", "Logits", "Penalty", "Squares", "Stages", "Table"]

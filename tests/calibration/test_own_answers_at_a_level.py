@@ -5,8 +5,8 @@ import pytest
 from sklearn.base import clone
 
 from labelsure import GuaranteeError, Policy, RiskController, SelectiveClassifier, VerdictClassifier
+from labelsure._certify.policy import served
 from labelsure._estimators.calibrating import refuse_policy_answers
-from labelsure._policy.policy import served
 from samples import fair_scores
 
 P, Y = fair_scores(6000)
@@ -57,6 +57,6 @@ def test_the_calibrator_tells_the_errors_that_its_own_rows_show(model):
     assignment = model.assign(None, None, evidence)
     answer = model.rule.answer(evidence, assignment)
     shown = np.sum([promise.events for promise in model.rule.promises(answer, rows)], axis=(0, 2))
-    [limits] = model.rule.limits_of(answer, assignment)
+    [limits] = model.rule.thresholds_behind(answer, assignment)
     assert shown[0] > 0
     assert model.rule.errors_at(assignment.calibrators[0], limits) == pytest.approx(tuple(shown))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labelsure import ConformalClassifier, GuaranteeWarning
-from labelsure._calibration.scores import Calibration
+from labelsure._calibration.p_values import Calibration
 from samples import Lookup, precomputed, problem
 
 

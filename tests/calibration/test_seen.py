@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from labelsure._calibration.leaks import Bits, Seen, score_digests
-from labelsure._inputs.keys import read_keys
-from labelsure._inputs.rows import Rows
+from labelsure._data.fingerprints import Bits, RowFingerprints, score_digests
+from labelsure._data.keys import read_keys
+from labelsure._data.sample import Sample
 from samples import fair_scores
 
 NAMES = tuple("abcd")
@@ -42,13 +42,13 @@ def test_two_tables_of_nearly_the_same_members_confirm_nobody(n):
 def test_reused_groups_stand_out(n, n_old, least):
     found = []
     for first in range(0, 400_000, 10_000):
-        seen = Seen.of(digests(1200, first), keys(first + np.arange(1200)), False)
+        seen = RowFingerprints.of(digests(1200, first), keys(first + np.arange(1200)), False)
         found.append(seen.reused(digests(n, 1), keys(first + 1200 - n_old + np.arange(n))))
     assert np.mean([words is not None for words in found]) >= least
 
 
 def test_new_groups_are_seldom_flagged():
-    seen = Seen.of(digests(500, 0), keys(-1 - np.arange(500)), False)
+    seen = RowFingerprints.of(digests(500, 0), keys(-1 - np.arange(500)), False)
     flags = [seen.reused(digests(50, 1), keys(50 * i + np.arange(50))) for i in range(1000)]
     assert sum(map(bool, flags)) <= 2
 
@@ -60,14 +60,14 @@ def test_rows_that_recur_by_nature_are_seldom_flagged(n_kinds, skew, n_new):
     rng, chances, flags = np.random.default_rng(0), 1 / np.arange(1, n_kinds + 1) ** skew, 0
     for seed in range(100):
         rows = rng.choice(digests(n_kinds, seed), 500 + n_new, p=chances / chances.sum())
-        flags += bool(Seen.of(rows[:500], None, True).reused(rows[500:], None))
+        flags += bool(RowFingerprints.of(rows[:500], None, True).reused(rows[500:], None))
     assert not flags
 
 
 def test_the_very_rows_are_recognised_though_their_scores_are_hard():
     P, Y = fair_scores(2000)
     own = score_digests(P.round(), Y)
-    assert Seen.of(own, None, False).reused(own[::-1], None) == "the very data"
+    assert RowFingerprints.of(own, None, False).reused(own[::-1], None) == "the very data"
 
 
 def through_csv(X):
@@ -78,6 +78,8 @@ def through_csv(X):
 @pytest.mark.parametrize("convert", [np.asarray, np.float32, sparse.csr_array, through_csv])
 def test_a_few_training_rows_are_recognised_with_other_labels_and_in_any_form(convert, is_scores):
     P, Y = fair_scores(5050)
-    seen = Seen.of_training(Rows.read(P[:5000], Y[:5000], NAMES), NAMES, is_scores, True)
-    assert seen.trained_on(Rows.read(convert(P[:50]), Y[50:100], NAMES)) == "the very data"
-    assert seen.trained_on(Rows.read(convert(P[5000:]), Y[5000:], NAMES)) is None
+    seen = RowFingerprints.of_training(
+        Sample.read(P[:5000], Y[:5000], NAMES), NAMES, is_scores, True
+    )
+    assert seen.trained_on(Sample.read(convert(P[:50]), Y[50:100], NAMES)) == "the very data"
+    assert seen.trained_on(Sample.read(convert(P[5000:]), Y[5000:], NAMES)) is None

@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from labelsure import RiskController, SelectiveClassifier, VerdictClassifier, audit, load
 from labelsure._cli.main import main
-from labelsure._training import training
+from labelsure._scoring import training
 from samples import ask, fair_scores
 
 P, Y = fair_scores(2400, 3)

@@ -17,7 +17,7 @@ from labelsure import (
     make_component,
     save,
 )
-from labelsure._calibration.curves import Curve, anchored_shares, passing, ratio_p_value
+from labelsure._stats.curves import Curve, anchored_shares, passing, ratio_p_value
 from labelsure.metrics import mean_loss
 from labelsure_plugins import F1, FalsePositives, WeightedRecall
 from samples import awkward_rows, calibrated, fair_scores, levels

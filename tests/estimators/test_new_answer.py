@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 from labelsure import GuaranteeError, audit, load, save
-from labelsure._calibration.scores import misses_allowed
 from labelsure._cli.main import main
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.rule import Promise, Rule
 from labelsure._runtime.stored import stored
+from labelsure._stats.ranks import misses_allowed
 from samples import problem
 
 

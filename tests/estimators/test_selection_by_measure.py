@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from labelsure import DriftMonitor, Evidence, SelectiveClassifier, audit, load, metrics, save
-from labelsure._estimators.selection import doubts
+from labelsure._certify.selection import doubts
 from labelsure_plugins import Constrained
 from samples import MEASURES, Lookup, ask, every_labelset, fair_scores
 

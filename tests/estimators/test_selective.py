@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from labelsure import GuaranteeWarning, SelectiveClassifier
-from labelsure._estimators.selection.doubts import independent_doubts as doubts
-from labelsure._estimators.selection.errors import SelectionErrors
+from labelsure._certify.selection.errors import SelectionErrors
+from labelsure._scoring.doubts import independent_doubts as doubts
 from samples import awkward_rows, calibrated, every_labelset, fair_scores, levels
 
 quiet = pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")

@@ -6,8 +6,8 @@ import pytest
 from scipy import sparse
 
 from labelsure import RiskController
-from labelsure._calibration.gaps import Gaps
-from labelsure._inputs.probabilities import read_probabilities
+from labelsure._data.gaps import Gaps
+from labelsure._data.probabilities import read_probabilities
 from samples import problem
 
 _, Y, P = problem(400, 3)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from labelsure import make_component
-from labelsure._registry.discovery import registry
+from labelsure._plugins.discovery import registry
 from samples import as_set, every_labelset
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.stats import binom
 
 from labelsure import ConformalClassifier, RiskController, SelectiveClassifier, VerdictClassifier
-from labelsure._inputs import ancestry
+from labelsure._data import ancestry
 from labelsure_plugins import Hierarchy
 from samples import as_set, every_labelset, levels
 

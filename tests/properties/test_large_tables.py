@@ -16,7 +16,7 @@ from labelsure import (
     audit,
     metrics,
 )
-from labelsure._estimators.verdicts import rule as verdict_rule
+from labelsure._conformal.verdicts import rule as verdict_rule
 from labelsure._tables import cells
 from labelsure_plugins import FalsePositives
 from samples import calibrated, fair_scores
@@ -132,7 +132,7 @@ def test_what_cannot_stay_sparse_takes_a_small_table_and_refuses_a_large_one(mod
 def test_a_wide_table_takes_no_more_than_its_own_size_again(model, monkeypatch):
     monkeypatch.setattr(cells, "_BLOCK_CELLS", 1 << 14)
     monkeypatch.setattr(verdict_rule, "_MOST_DOUBLES", 0)
-    monkeypatch.setattr("labelsure._calibration.signs._MOST_CELLS", 1 << 14)
+    monkeypatch.setattr("labelsure._data.diagnostics._MOST_CELLS", 1 << 14)
     proba = np.random.default_rng(0).random((2100, 2000))
     truth = proba > 0.99
     tracemalloc.start()

@@ -19,7 +19,7 @@ from labelsure import (
     load,
     save,
 )
-from labelsure._calibration.mix import band_edges, entropies
+from labelsure._data.difficulty import band_edges, entropies
 from labelsure_plugins import FalsePositives, Hierarchy
 from samples import awkward_rows, fair_scores, levels
 

@@ -2,7 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from labelsure._calibration.scores import Calibration, rows_needed
+from labelsure._calibration.p_values import Calibration
+from labelsure._stats.ranks import rows_needed
 from samples import levels
 
 scores = st.lists(st.integers(-3, 6).map(float) | st.sampled_from([-np.inf, np.inf]), max_size=30)

@@ -8,9 +8,9 @@ from scipy import sparse
 from scipy.stats import binom
 
 from labelsure import GuaranteeError, TriageClassifier
-from labelsure._calibration.curves import Curve, passing, ratio_p_value
-from labelsure._estimators.triage.requirements import Requirement, Sweep
-from labelsure._inputs.rows import Rows
+from labelsure._certify.triage.requirements import Requirement, Sweep
+from labelsure._data.sample import Sample
+from labelsure._stats.curves import Curve, passing, ratio_p_value
 from samples import awkward_rows, fair_scores
 
 N_FITS = 12
@@ -72,7 +72,7 @@ def test_a_tally_has_the_plain_counts_of_every_step(case, name, by_row):
     (P, Y), steps, units = case, np.array([0.1, 0.25, 0.4]), np.arange(12) // 3
     tags, figures = P > 0.5, np.minimum(P, 1 - P)
     sweep = Sweep(sparse.csr_array(tags), figures.max(axis=1) if by_row else figures)
-    rows = Rows(P, Y, tuple(map(str, range(Y.shape[1]))))
+    rows = Sample(P, Y, tuple(map(str, range(Y.shape[1]))))
     tally = Requirement(name, 0.9).tally(sweep, rows, steps, units)
     for step, limit in enumerate(steps):
         decided = np.broadcast_to((sweep.figures <= limit).reshape(12, -1), P.shape)

@@ -1,7 +1,7 @@
 import pytest
 
 from labelsure import PluginWarning, list_plugins, make_component
-from labelsure._registry import discovery
+from labelsure._plugins import discovery
 from labelsure_plugins import Euclidean, Mahalanobis
 
 HOOK = """

@@ -16,7 +16,7 @@ from labelsure import (
     VerdictClassifier,
     audit,
 )
-from labelsure._reports.sampling_error import ShortfallTest, covered_distribution
+from labelsure._stats.sampling_error import ShortfallTest, covered_distribution
 from samples import calibrated, fair_scores, problem
 
 _, Y, P = problem(3000)

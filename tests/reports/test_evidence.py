@@ -17,10 +17,10 @@ from labelsure import (
     audit,
     certify,
 )
+from labelsure._audit.lines import Auditor, judged
+from labelsure._certify.policy import served
 from labelsure._estimators.rule import Promise, Ratio, Sizes
-from labelsure._policy.policy import served
-from labelsure._reports.lines import Auditor, judged
-from labelsure._reports.sampling_error import interval, pass_mark, worth
+from labelsure._stats.sampling_error import effective_sample_size, interval, pass_mark
 from samples import calibrated, fair_scores
 
 ALL_P, ALL_Y = fair_scores(9000)
@@ -81,8 +81,8 @@ def test_a_mean_loss_at_the_pass_mark_is_shown_at_most_once_in_twenty(level, los
 
 def test_ten_equal_tags_are_worth_one_and_single_events_their_number():
     wrong = 1.0 * (np.arange(200) < np.arange(201)[:, None]).T
-    assert worth(wrong, np.ones_like(wrong)).tolist() == [200] * 201
-    assert worth(10 * wrong, np.full_like(wrong, 10)) == pytest.approx(200)
+    assert effective_sample_size(wrong, np.ones_like(wrong)).tolist() == [200] * 201
+    assert effective_sample_size(10 * wrong, np.full_like(wrong, 10)) == pytest.approx(200)
 
 
 def status_of(errors, totals, level, start=0):

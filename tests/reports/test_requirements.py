@@ -8,8 +8,8 @@ import pytest
 from scipy import sparse
 
 from labelsure import GuaranteeError, audit, certify
-from labelsure._policy.policy import served
-from labelsure._reports.report import as_json
+from labelsure._audit.report import as_json
+from labelsure._certify.policy import served
 from labelsure_plugins import Hierarchy
 from samples import fair_scores
 

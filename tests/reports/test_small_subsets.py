@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from labelsure import SelectiveClassifier, VerdictClassifier, audit, certify
-from labelsure._reports.report import as_json
+from labelsure._audit.report import as_json
 from samples import calibrated, fair_scores
 
 ALL_P, ALL_Y = fair_scores(4000)

@@ -15,10 +15,10 @@ from labelsure import (
     metrics,
     progress,
 )
-from labelsure._search import walk
-from labelsure._search.kernels import launch
-from labelsure._search.kernels.costs import log_losses
-from labelsure._search.kernels.ordering import sort_by_cost
+from labelsure._scoring.search import walk
+from labelsure._scoring.search.kernels import launch
+from labelsure._scoring.search.kernels.costs import log_losses
+from labelsure._scoring.search.kernels.ordering import sort_by_cost
 from labelsure_plugins import Constrained
 from samples import ScanOnly, as_set, precomputed, problem
 
@@ -67,7 +67,7 @@ def test_too_large_a_table_or_scan_is_refused_with_the_size_and_the_alternative(
 def test_a_scan_in_many_blocks_equals_one(monkeypatch):
     model, P, _ = precomputed(ScanOnly("mahalanobis"), n_labels=6)
     expected = model.p_value_table(P)
-    monkeypatch.setattr("labelsure._search.scorer.BLOCK_CELLS", 100)
+    monkeypatch.setattr("labelsure._scoring.search.scorer.BLOCK_CELLS", 100)
     assert np.array_equal(model.p_value_table(P), expected)
 
 
@@ -128,7 +128,8 @@ def test_a_forked_child_can_search():
 def test_kernels_import_where_no_cache_is_writable():
     code = (
         "from numba.core import caching; caching.CacheImpl._locator_classes = [];"
-        "from labelsure._search.kernels.costs import log_losses as f; print(f.stats.cache_path)"
+        "from labelsure._scoring.search.kernels.costs import log_losses as f; "
+        "print(f.stats.cache_path)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "None"
 
@@ -165,7 +166,7 @@ def test_a_limit_holds_only_the_best_and_a_listing_has_a_ceiling(monkeypatch):
 def test_a_small_job_is_scanned_without_the_compiler_and_answers_alike():
     code = """
 import sys
-from labelsure._search.kernels import launch
+from labelsure._scoring.search.kernels import launch
 from samples import precomputed
 model, P, _ = precomputed("likelihood", 750, 10)
 def answers():
@@ -182,7 +183,7 @@ assert answers() == scanned and "numba" in sys.modules
 def test_tied_label_sets_keep_the_order_of_the_walk(monkeypatch):
     model, P, _ = precomputed("euclidean")
     walked = list(model.predict_regions(tied := P.round(0) / 2 + [0, 0, 0, 0.5]))
-    monkeypatch.setattr("labelsure._search.searcher.is_worth_compiling", lambda _: False)
+    monkeypatch.setattr("labelsure._scoring.search.searcher.is_worth_compiling", lambda _: False)
     assert all(map(np.array_equal, model.predict_regions(tied), walked))
 
 

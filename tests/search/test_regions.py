@@ -58,7 +58,7 @@ def test_indexing_in_any_order_equals_iterating():
 def test_batches_that_fill_their_memory_lose_no_row(monkeypatch):
     model, P, _ = precomputed(n_labels=8, n_jobs=2)
     expected = list(model.predict_regions(P))
-    monkeypatch.setattr("labelsure._search.kernels.launch.HELD_BYTES", 400)
+    monkeypatch.setattr("labelsure._scoring.search.kernels.launch.HELD_BYTES", 400)
     assert [r.tolist() for r in model.predict_regions(P)] == [r.tolist() for r in expected]
 
 

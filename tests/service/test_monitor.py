@@ -23,9 +23,9 @@ from labelsure import (
     plots,
     save,
 )
-from labelsure._calibration.splits import hold_out
-from labelsure._service.martingale import Martingales, Ranks, payoffs, unspent
-from labelsure._service.screening import Given
+from labelsure._data.splits import hold_out
+from labelsure._monitor.screening import Given
+from labelsure._stats.martingale import Martingales, Ranks, payoffs, unspent
 from samples import calibrated, fair_scores
 
 P, Y = fair_scores(500)

@@ -25,8 +25,8 @@ from labelsure import (
     plots,
     save,
 )
+from labelsure._certify.selection.errors import SelectionErrors
 from labelsure._cli.main import main
-from labelsure._estimators.selection.errors import SelectionErrors
 from samples import calibrated, fair_scores
 
 P, Y = (pd.DataFrame(table, columns=[*"abcd"]) for table in fair_scores(24_000))

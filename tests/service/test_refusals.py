@@ -28,7 +28,7 @@ from labelsure import (
     metrics,
     save,
 )
-from labelsure._calibration.mix import Spread
+from labelsure._data.difficulty import Spread
 from samples import fair_scores, problem
 
 P, Y = fair_scores(12_000)

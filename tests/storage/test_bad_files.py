@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.pipeline import make_pipeline
 
 from labelsure import LabelsureWarning, ModelFileError, VerdictClassifier, certify, load, save
-from labelsure._storage.schema import VERSION
+from labelsure._io.file_format import VERSION
 from samples import fair_scores, problem
 from versions import needs
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from labelsure import certify, load, save
-from labelsure._calibration.leaks import score_digests
+from labelsure._data.fingerprints import score_digests
 from samples import fair_scores
 
 P, Y = fair_scores(700, 2)

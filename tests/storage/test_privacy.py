@@ -12,8 +12,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from labelsure import DriftMonitor, RiskController, load, save
-from labelsure._calibration.leaks import score_digests
-from labelsure._inputs.keys import read_keys
+from labelsure._data.fingerprints import score_digests
+from labelsure._data.keys import read_keys
 from samples import fair_scores
 
 P, Y = fair_scores(900)

@@ -1,1 +1,1 @@
-"""From held-out scores to p-values and thresholds, and keeping those rows held out."""
+"""What a calibration leaves: a summary for each stratum, and the p-values that follow from it."""

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from labelsure._calibration.splits import OUT_OF_FOLD
-from labelsure._contracts.exceptions import GuaranteeWarning
+from labelsure._data.splits import OUT_OF_FOLD
+from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import warn
 
 SHORTAGES_SHOWN = 5

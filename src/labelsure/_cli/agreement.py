@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._cli.reading import hierarchy_of
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._data.pairing import Header, loosely, shown
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.schema import FEWEST_ROWS_TO_DOUBT
-from labelsure._inputs.pairing import Header, loosely, shown
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._labels import ancestors

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
+from labelsure._plugins.kinds import COMPARED_MEASURES, RECALIBRATOR
 
 BUILT_IN_DATA = "digits"
 
@@ -97,7 +97,7 @@ def jobs(text: str) -> int:
 
 
 def kind(text: str) -> str:
-    from labelsure._storage.schema import estimators  # Slow, so only where it is needed.
+    from labelsure._io.file_format import estimators  # Slow, so only where it is needed.
 
     kinds = [name for name in estimators() if name != "triage"]  # That is `certify`.
     if text not in kinds:

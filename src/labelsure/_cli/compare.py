@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
+from labelsure._audit.comparison import WORSE, Comparison, compared, require_alike
+from labelsure._audit.policy_results import side
 from labelsure._cli.later import labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
-from labelsure._inputs.pairing import shown
-from labelsure._reports.comparison import WORSE, Comparison, compared, require_alike
-from labelsure._reports.sides import side
+from labelsure._data.pairing import shown
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Ints

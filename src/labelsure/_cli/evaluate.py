@@ -9,25 +9,25 @@ import attrs
 import numpy as np
 from sklearn.base import clone
 
-from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, folds, hold_out
-from labelsure._calibration.strata import rows_by_index
+from labelsure._calibration.result import rows_by_index
 from labelsure._cli.models import unfitted
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import blank_figure, json_text
+from labelsure._conformal.regions.estimator import ConformalClassifier
+from labelsure._data.keys import read_keys
+from labelsure._data.numbers import read_count
+from labelsure._data.splits import AUTO, OUT_OF_FOLD, folds, hold_out
 from labelsure._estimators.base import CalibratedEstimator, calibrated, seed_from
-from labelsure._estimators.regions.estimator import ConformalClassifier
 from labelsure._estimators.rule import Sizes
 from labelsure._estimators.wording import Wording
-from labelsure._inputs.keys import read_keys
-from labelsure._inputs.numbers import read_count
-from labelsure._registry.kinds import COMPARED_MEASURES, RECALIBRATOR
+from labelsure._plugins.kinds import COMPARED_MEASURES, RECALIBRATOR
 from labelsure._runtime.progress import showing
-from labelsure._search.batches import run_all
-from labelsure._search.regions import Regions
+from labelsure._scoring.learning import Learnt, learn, learn_classifier
+from labelsure._scoring.search.batches import run_all
+from labelsure._scoring.search.regions import Regions
+from labelsure._scoring.training import Training
 from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Data, Floats, Ints
-from labelsure._training.learning import Learnt, learn, learn_classifier
-from labelsure._training.training import Training
 from labelsure.datasets import Dataset
 from labelsure.plots import draw_sizes
 

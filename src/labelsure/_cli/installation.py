@@ -6,14 +6,14 @@ from argparse import Namespace
 import attrs
 import numpy as np
 
-from labelsure._calibration.scores import Calibration
-from labelsure._contracts.stages import Constraints, Stages
-from labelsure._registry.discovery import list_plugins
+from labelsure._calibration.p_values import Calibration
+from labelsure._plugins.discovery import list_plugins
+from labelsure._plugins.stages import Constraints, Stages
 from labelsure._runtime.progress import showing
-from labelsure._search.kernels.depth_first import walk
-from labelsure._search.kernels.launch import run_walk
-from labelsure._search.kernels.p_values import fill_table
-from labelsure._search.planning import LIST, make_plan
+from labelsure._scoring.search.kernels.depth_first import walk
+from labelsure._scoring.search.kernels.launch import run_walk
+from labelsure._scoring.search.kernels.p_values import fill_table
+from labelsure._scoring.search.planning import LIST, make_plan
 
 
 def compile(arguments: Namespace) -> None:

@@ -14,11 +14,11 @@ from scipy import sparse
 
 from labelsure._cli.agreement import check_new_tags, refuse_hard_scores, take_top_scores
 from labelsure._cli.reading import crossed, hierarchy_of, request, say
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._data.keys import read_keys
+from labelsure._data.pairing import loosely, shown
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.schema import Schema
-from labelsure._inputs.keys import read_keys
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Data
 from labelsure.datasets._arff import is_arff, read_arff

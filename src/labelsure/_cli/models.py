@@ -6,15 +6,15 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from labelsure._certify.policy import Policy, model_in
+from labelsure._data.numbers import ERROR_KINDS
+from labelsure._data.pairing import Header
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.calibrating import NOT_NESTED
-from labelsure._inputs.numbers import ERROR_KINDS
-from labelsure._inputs.pairing import Header
-from labelsure._policy.policy import Policy, model_in
-from labelsure._registry.components import make_component
-from labelsure._registry.kinds import LABEL_MEASURES
-from labelsure._storage.archive import load
-from labelsure._storage.schema import estimators
+from labelsure._io.archive import load
+from labelsure._io.file_format import estimators
+from labelsure._plugins.components import make_component
+from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._tables.shapes import Levels
 from labelsure.datasets._formats import read_table
 

@@ -10,12 +10,12 @@ from labelsure._cli.later import batches, labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.writing import blank_figure, digest
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._io.archive import load, save
+from labelsure._monitor.monitor import DriftMonitor, deciding_watches
+from labelsure._monitor.screening import RepeatWarning
 from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening, warn
-from labelsure._service.monitor import DriftMonitor, deciding_watches
-from labelsure._service.screening import RepeatWarning
-from labelsure._storage.archive import load, save
 from labelsure._tables.shapes import Data
 from labelsure.plots import plot_drift
 

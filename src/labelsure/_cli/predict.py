@@ -16,14 +16,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._certify.policy import Policy, served, spot_checker
 from labelsure._cli import table_files
 from labelsure._cli.later import Queries, batches, group_sizes
 from labelsure._cli.models import Held, fitted, significance
 from labelsure._cli.table_files import CSV, JSON, JSON_LINES, SVMLIGHT
+from labelsure._data.keys import read_keys
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.table_form import TableForm, as_text, own_column
-from labelsure._inputs.keys import read_keys
-from labelsure._policy.policy import Policy, served, spot_checker
 from labelsure._runtime.progress import Status, showing
 from labelsure._tables.cells import either
 from labelsure._tables.shapes import Bools, Cells, Data
@@ -105,8 +105,8 @@ def _answered_blocks(
         evidence = frozen.evidence(batch.X)
         assignment = frozen.assign(batch.X, batch.strata, evidence, batch.groups)
         if sizes and largest_group is not None:
-            blank = either(assignment.blank, _in_larger_groups(batch, sizes, largest_group))
-            assignment = attrs.evolve(assignment, blank=blank)
+            blank = either(assignment.withheld, _in_larger_groups(batch, sizes, largest_group))
+            assignment = attrs.evolve(assignment, withheld=blank)
         table = rule.table_form()
         cells, facts = table.split(rule.answer(evidence, assignment))
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from labelsure._cli.arguments import BUILT_IN_DATA, names
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._registry.components import make_component
-from labelsure._registry.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
+from labelsure._plugins.components import make_component
+from labelsure._plugins.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
 from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
 from labelsure.datasets._arff import is_arff

@@ -3,13 +3,13 @@
 from argparse import Namespace
 from os.path import basename
 
+from labelsure._audit.audit import audit as audited
+from labelsure._audit.report import as_json, of_files
+from labelsure._certify.policy import served
 from labelsure._cli.later import labelled
 from labelsure._cli.models import fitted, significance
 from labelsure._cli.writing import blank_figure, digest, json_text
 from labelsure._estimators.wording import sureness
-from labelsure._policy.policy import served
-from labelsure._reports.audit import audit as audited
-from labelsure._reports.report import as_json, of_files
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 from labelsure.plots import plot_tradeoff

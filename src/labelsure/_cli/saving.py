@@ -7,6 +7,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from labelsure._certify.policy import Policy, model_in, served
 from labelsure._cli.later import labelled
 from labelsure._cli.models import Held, fitted, significance, unfitted, with_requirements
 from labelsure._cli.outputs import is_same_file
@@ -15,9 +16,8 @@ from labelsure._cli.writing import digest
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._estimators.schema import ARRAY, FILE
-from labelsure._policy.policy import Policy, model_in, served
+from labelsure._io.archive import save, write_model
 from labelsure._runtime.progress import showing
-from labelsure._storage.archive import save, write_model
 from labelsure.datasets import Dataset
 
 

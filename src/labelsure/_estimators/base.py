@@ -14,27 +14,27 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from labelsure._calibration.leaks import Seen
-from labelsure._calibration.mix import band_edges
+from labelsure._calibration.result import CalibrationResult
 from labelsure._calibration.settings import is_same
-from labelsure._calibration.splits import AUTO, OUT_OF_FOLD, hold_out
-from labelsure._calibration.strata import Strata
+from labelsure._data.difficulty import band_edges
+from labelsure._data.fingerprints import RowFingerprints
+from labelsure._data.numbers import read_level
+from labelsure._data.pairing import column_names, row_index
+from labelsure._data.sample import Sample
+from labelsure._data.splits import AUTO, OUT_OF_FOLD, hold_out
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
 from labelsure._estimators.schema import Schema
 from labelsure._estimators.wording import with_shared_parameters
-from labelsure._inputs.numbers import read_level
-from labelsure._inputs.pairing import column_names, row_index
-from labelsure._inputs.rows import Rows
-from labelsure._registry.components import group_nested, make_component
-from labelsure._registry.kinds import KIND_OF_PARAMETER
+from labelsure._plugins.components import group_nested, make_component
+from labelsure._plugins.kinds import KIND_OF_PARAMETER
 from labelsure._runtime.stored import stored
+from labelsure._scoring.learning import Learnt, Parts, learn, settled
+from labelsure._scoring.training import Training, has_pretrained_part, warn_of_lost_training
 from labelsure._tables.cells import without
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints, Levels, Seed
-from labelsure._training.learning import Learnt, Parts, learn, settled
-from labelsure._training.training import Training, has_pretrained_part, warn_of_lost_training
 
 _CALIBRATION_FOLDS = 5
 
@@ -56,8 +56,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     source_: Any = attrs.field(init=False)
     seed_: int = attrs.field(init=False)
     rng_: np.random.Generator = attrs.field(init=False)
-    seen_: Seen = attrs.field(init=False)
-    calibration_: Strata = attrs.field(init=False)
+    seen_: RowFingerprints = attrs.field(init=False)
+    calibration_: CalibrationResult = attrs.field(init=False)
     n_features_in_: int = attrs.field(init=False)
     feature_names_in_: Any = attrs.field(init=False)
     schema_: Schema = attrs.field(init=False)
@@ -139,7 +139,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if rows.strata and not (len(held) or uses_all):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
         training = training.take(kept) if len(held) else training
-        self.seen_ = Seen.of_training(training, self.schema_.labels, self.schema_.is_scores, learns)
+        self.seen_ = RowFingerprints.of_training(
+            training, self.schema_.labels, self.schema_.is_scores, learns
+        )
         learnt = self._adopt(self._learn(training))
         if self.difficulty_bands and learnt.evidence:
             proba = learnt.evidence().proba if parts.trains or parts.adjusts else None
@@ -213,7 +215,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self.schema_ = self.schema_.with_keys(strata, model.groups_of(X, groups))
         return self
 
-    def _calibrate(self, model: Calibrated, rows: Rows, **options: Any) -> None:
+    def _calibrate(self, model: Calibrated, rows: Sample, **options: Any) -> None:
         n_bands, edges = getattr(self, "band_edges_", (None, None))
         if self.difficulty_bands not in (None, n_bands):
             raise NotFittedError(

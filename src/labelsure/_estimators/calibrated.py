@@ -10,25 +10,25 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from labelsure._calibration import signs
-from labelsure._calibration.gaps import Gaps
-from labelsure._calibration.leaks import Seen
+from labelsure._calibration.result import Assignment, CalibrationResult
 from labelsure._calibration.settings import is_same
-from labelsure._calibration.strata import Assignment, Strata
-from labelsure._contracts.evidence import Evidence, proba_of
-from labelsure._estimators.rule import Answer, Rule, Said
-from labelsure._estimators.schema import FRAME, Schema
-from labelsure._inputs.keys import Keys, known_keys, read_keys
-from labelsure._inputs.pairing import column_names, require_same_order, row_index
-from labelsure._inputs.probabilities import (
+from labelsure._data import diagnostics
+from labelsure._data.fingerprints import RowFingerprints
+from labelsure._data.gaps import Gaps
+from labelsure._data.keys import Keys, known_keys, read_keys
+from labelsure._data.pairing import column_names, require_same_order, row_index
+from labelsure._data.probabilities import (
     Detections,
     as_probability_table,
     before_rounding,
     refuse_unnamed,
 )
-from labelsure._inputs.rows import Rows
-from labelsure._inputs.tables import read_rows
-from labelsure._registry.kinds import LABEL_MEASURES
+from labelsure._data.sample import Sample
+from labelsure._data.tables import read_rows
+from labelsure._estimators.rule import Answer, Rule, Said
+from labelsure._estimators.schema import FRAME, Schema
+from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._tables.cells import count_rows, densified, either
 from labelsure._tables.shapes import Bools, Cells, Data, Levels
 
@@ -47,8 +47,8 @@ class Calibrated:
     schema: Schema
     source: Any  # A `Source`, or RAkEL's ensemble.
     rule: Rule
-    seen: Seen
-    calibration: Strata | None
+    seen: RowFingerprints
+    calibration: CalibrationResult | None
     fault: str
     takes_sparse: bool
 
@@ -61,7 +61,7 @@ class Calibrated:
         return self.rule.label_names
 
     @property
-    def strata(self) -> Strata:
+    def result(self) -> CalibrationResult:
         """The calibration, which must be there."""
         if self.fault or self.calibration is None:
             raise NotFittedError(self.fault)
@@ -77,9 +77,9 @@ class Calibrated:
         return (
             self.rule.wording().statement
             + GROUPED * (self.has_groups and not self.rule.adds_up_groups)
-            + _APPROXIMATE * self.strata.is_approximate
+            + _APPROXIMATE * self.result.is_approximate
             + " Only tested labels count." * bool(self.estimator.missing_labels == "ignore")
-            + f" {self.strata.flaw}".rstrip()
+            + f" {self.result.flaw}".rstrip()
         )
 
     def at(self, level: Levels | None = None, **options: Any) -> "Calibrated":
@@ -139,18 +139,18 @@ class Calibrated:
         return self.source.proba(self.read(X))
 
     def assign(self, X: Data, strata: Data, evidence: Said, groups: Data = None) -> Assignment:
-        calibration, n_rows = self.strata, len(evidence)
+        calibration, n_rows = self.result, len(evidence)
         proba = None if calibration.edges is None else proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
         if not isinstance(evidence, Evidence):
             return assignment
         blank = None if calibration.gaps.has_blank else calibration.gaps.blank_rows(evidence.X)
         blank = either(blank, self._in_larger_groups(X, groups, n_rows))
-        return assignment if blank is None else attrs.evolve(assignment, blank=blank)
+        return assignment if blank is None else attrs.evolve(assignment, withheld=blank)
 
     def _in_larger_groups(self, X: Data, groups: Data, n_rows: int) -> Bools | None:
         """The rows of groups that are larger than any which the promise covers."""
-        largest_group = self.strata.largest_group
+        largest_group = self.result.largest_group
         if largest_group is None:
             return None
         keys = read_keys(self.groups_of(X, groups), n_rows, "groups")
@@ -176,10 +176,10 @@ class Calibrated:
             return groups
         return attrs.evolve(self.schema, strata=(self.schema.groups,)).strata_in(X)
 
-    def labelled(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Rows:
+    def labelled(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Sample:
         read, ancestry = self.read(X), self.schema.ancestry
         require_same_order(row_index(X), Y=Y)
-        return Rows.read(
+        return Sample.read(
             read,
             Y,
             () if ancestry else self.label_names,
@@ -190,14 +190,14 @@ class Calibrated:
             ancestry=ancestry,
         )
 
-    def screened(self, rows: Rows, were_graded: bool = False) -> Rows:
+    def screened(self, rows: Sample, were_graded: bool = False) -> Sample:
         """The rows on which to judge the promise. Those that would void it are refused."""
         scores_of = self.source.raw_proba if self.schema.is_scores else self.source.proba
         if self.schema.is_scores:
-            signs.refuse_false_scores(scores_of, rows, were_graded, self.rule.is_searched)
+            diagnostics.refuse_false_scores(scores_of, rows, were_graded, self.rule.is_searched)
         if rows.unknown is None:
             return rows
-        return signs.beyond_detections(scores_of, rows, self._counts_misses)
+        return diagnostics.beyond_detections(scores_of, rows, self._counts_misses)
 
     @property
     def _counts_misses(self) -> bool:
@@ -207,7 +207,7 @@ class Calibrated:
 
     def thresholds(self) -> pd.DataFrame:
         """The rule as a table that says how it is to be used."""
-        calibration, source = self.strata, self.source
+        calibration, source = self.result, self.source
         columns = self.rule.table(assignment := calibration.each_once())
         if source.recalibrator or source.ancestry:
             columns["applies_to"] = np.array("predict_proba, not the raw scores")

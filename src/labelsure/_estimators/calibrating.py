@@ -9,23 +9,23 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration import leaks, signs
-from labelsure._calibration.cuts import refuse_cut_scores
-from labelsure._calibration.gaps import Gaps
-from labelsure._calibration.mix import Spread, bands_of, hardness_of, unfairness
+from labelsure._calibration.result import CalibrationResult, Calibrator, partings, rows_by_index
 from labelsure._calibration.settings import is_same
-from labelsure._calibration.splits import one_per_group
-from labelsure._calibration.strata import Calibrator, Strata, partings, rows_by_index
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._data import diagnostics, fingerprints
+from labelsure._data.cut_scores import refuse_cut_scores
+from labelsure._data.difficulty import Spread, bands_of, hardness_of, selection_bias_test
+from labelsure._data.gaps import Gaps
+from labelsure._data.keys import Keys
+from labelsure._data.numbers import read_count
+from labelsure._data.pairing import shown
+from labelsure._data.probabilities import precision_of
+from labelsure._data.sample import Sample, with_known_labels
+from labelsure._data.splits import one_per_group
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.own_answers import refuse_own_answers_to
 from labelsure._estimators.rule import Rule, Said
-from labelsure._inputs.keys import Keys
-from labelsure._inputs.numbers import read_count
-from labelsure._inputs.pairing import shown
-from labelsure._inputs.probabilities import precision_of
-from labelsure._inputs.rows import Rows, with_known_labels
+from labelsure._plugins.evidence import Evidence
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.progress import report
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Floats, Ints
@@ -43,7 +43,7 @@ class Judged(NamedTuple):
     proba: Cells
 
     @classmethod
-    def of(cls, model: Calibrated, positions: Ints, rows: Rows) -> "Judged":
+    def of(cls, model: Calibrated, positions: Ints, rows: Sample) -> "Judged":
         evidence = model.evidence(rows.X)
         return cls(positions, model.rule, evidence, model.proba(rows.X, evidence))
 
@@ -69,7 +69,7 @@ def settings_of(rule: Rule, n_bands: int | None, is_crossed: bool) -> dict[str, 
     return rule.settings | {"difficulty_bands": n_bands, "cross_strata": is_crossed}
 
 
-def require_renewable(model: Calibrated, rows: Rows) -> None:
+def require_renewable(model: Calibrated, rows: Sample) -> None:
     if model.calibration and model.calibration.is_stratified and not rows.strata:
         raise GuaranteeError(
             "This model keeps its promise within each stratum, and these rows have none. Pass "
@@ -89,14 +89,14 @@ def require_renewable(model: Calibrated, rows: Rows) -> None:
 
 def calibrate(
     model: Calibrated,
-    rows: Rows,
+    rows: Sample,
     edges: Floats | None,
     folds: Sequence[tuple[Ints, Calibrated]] = (),
     *,
     is_fair: bool = False,
     may_leak: bool = True,
     verified: bool = False,
-) -> tuple[Strata, Any]:
+) -> tuple[CalibrationResult, Any]:
     """The calibration, and the source with the precision of its scores. `edges` are the bands'."""
     options, old, n_given = model.estimator, model.calibration, rows.n_rows
     rng = np.random.default_rng([options.seed_, 3])
@@ -139,14 +139,14 @@ def calibrate(
         refuse_own_answers_to(in_service, rows, parts[0].evidence)
     if not verified and model.schema.is_scores:
         refuse_cut_scores(model.source.raw_proba, rows)
-    signs.warn_of_signs(proba, rows, may_leak)
+    diagnostics.warn_of_signs(proba, rows, may_leak)
     report("")
     # Out of fold the training table knows these rows, and a second would help to confirm one.
-    digests = np.arange(0) if folds else leaks.score_digests(proba)
-    calibration = Strata(
+    digests = np.arange(0) if folds else fingerprints.score_digests(proba)
+    calibration = CalibrationResult(
         found,
         copy.deepcopy(settings),
-        seen=leaks.Seen.of(digests, rows.groups, False),
+        seen=fingerprints.RowFingerprints.of(digests, rows.groups, False),
         n_given=n_given,
         n_used=known.n_rows,
         is_sparse=sparse.issparse(proba),
@@ -173,7 +173,7 @@ def refuse_policy_answers(
     refuse_own_answers_to(model, rows, model.evidence(rows.X))
 
 
-def _require_every_stratum(old: Strata, rows: Rows) -> None:
+def _require_every_stratum(old: CalibrationResult, rows: Sample) -> None:
     """A new calibration replaces the whole of the old one, so a stratum without rows is lost."""
     if not old.is_stratified or not rows.strata:
         return
@@ -187,14 +187,14 @@ def _require_every_stratum(old: Strata, rows: Rows) -> None:
         )
 
 
-def _require_fair(old: Strata, hardness: dict[str, Floats]) -> None:
+def _require_fair(old: CalibrationResult, hardness: dict[str, Floats]) -> None:
     if not old.mix:
         warn(
             "This model is from an older file, so these rows cannot be compared with its own. "
             "The guarantee needs a random sample of all rows, such as spot checks give.",
             LabelsureWarning,
         )
-    elif fault := unfairness(old.mix, hardness):
+    elif fault := selection_bias_test(old.mix, hardness):
         raise GuaranteeError(f"The calibration rows {fault}")
 
 
@@ -207,7 +207,7 @@ def _joined_proba(parts: Sequence[Judged]) -> Cells:
 
 
 def _calibrators(
-    parts: Sequence[Judged], rows: Rows, ways: list[Keys | None], float32: bool
+    parts: Sequence[Judged], rows: Sample, ways: list[Keys | None], float32: bool
 ) -> dict[str | None, Calibrator]:
     """A rule that has learnt parts of its own offers `pooled`: each fold's judges its own rows."""
     pooled = getattr(parts[0].rule, "pooled", None) if len(parts) > 1 else None

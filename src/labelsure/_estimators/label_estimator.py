@@ -3,10 +3,10 @@
 import numpy as np
 
 from labelsure._estimators.base import CalibratedEstimator, calibrated
-from labelsure._estimators.selection.doubts import BestLabelsets
 from labelsure._estimators.thresholds import likelier_labels
+from labelsure._scoring.doubts import BestLabelsets
+from labelsure._scoring.learning import Parts
 from labelsure._tables.shapes import Component, Data
-from labelsure._training.learning import Parts
 
 
 class LabelEstimator(CalibratedEstimator):

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from labelsure._calibration.strata import Assignment
-from labelsure._contracts.exceptions import GuaranteeError
+from labelsure._calibration.result import Assignment
+from labelsure._data.sample import Sample
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import PRECISION, RECALL, Answer, Handling, Said
 from labelsure._estimators.thresholds import ThresholdRule
-from labelsure._inputs.rows import Rows
+from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.warning import listening
 from labelsure._tables.cells import without
 from labelsure._tables.shapes import Floats, Ints
@@ -54,7 +54,7 @@ class Errors(NamedTuple):
 
 
 def refuse_own_answers(
-    model: Calibrated, rows: Rows, assignment: Assignment, answer: Answer
+    model: Calibrated, rows: Sample, assignment: Assignment, answer: Answer
 ) -> None:
     """Refuse rows whose labels show far fewer errors in the `answer` than the calibration did.
 
@@ -85,9 +85,9 @@ def refuse_own_answers(
                 raise GuaranteeError(_refusal(errors, where))
 
 
-def refuse_own_answers_to(model: Calibrated, rows: Rows, evidence: Said) -> None:
+def refuse_own_answers_to(model: Calibrated, rows: Sample, evidence: Said) -> None:
     """As `refuse_own_answers`, for rows that the model has yet to answer."""
-    strata = rows.strata if model.strata.is_stratified else None
+    strata = rows.strata if model.result.is_stratified else None
     with listening(quiet=True):  # Nobody gets these answers.
         assignment = model.assign(None, strata, evidence, rows.groups)
         answer = model.rule.answer(evidence, assignment)
@@ -97,10 +97,10 @@ def refuse_own_answers_to(model: Calibrated, rows: Rows, evidence: Said) -> None
 def _scopes(model: Calibrated, assignment: Assignment) -> Iterator[tuple[str, Ints, float]]:
     """All rows and each stratum: its words, its rows, and its share of the chance to refuse."""
     is_answered = np.ones(len(assignment.index), dtype=bool)
-    if assignment.blank is not None:
-        is_answered = ~assignment.blank
+    if assignment.withheld is not None:
+        is_answered = ~assignment.withheld
     strata = np.unique(assignment.index)
-    if not model.strata.is_stratified or len(strata) == 1:
+    if not model.result.is_stratified or len(strata) == 1:
         yield "", np.flatnonzero(is_answered), 1.0
         return
     yield "", np.flatnonzero(is_answered), 0.5
@@ -110,7 +110,7 @@ def _scopes(model: Calibrated, assignment: Assignment) -> Iterator[tuple[str, In
 
 
 def _tag_errors(
-    model: Calibrated, rows: Rows, assignment: Assignment, handling: Handling
+    model: Calibrated, rows: Sample, assignment: Assignment, handling: Handling
 ) -> list[list[Errors]]:
     """The tests of a certified policy: of each kind of error that it limits, and of both together.
 
@@ -135,7 +135,7 @@ def _tag_errors(
     return [[both, *limited], *([errors] for errors in limited)]
 
 
-def _losses(rule: ThresholdRule, rows: Rows, assignment: Assignment, answer: Answer) -> Errors:
+def _losses(rule: ThresholdRule, rows: Sample, assignment: Assignment, answer: Answer) -> Errors:
     """The promised loss, beside that of the calibration rows under the same limits."""
     seen, totals = np.zeros((2, rows.n_rows))
     for promise in rule.promises(answer, rows):
@@ -144,7 +144,7 @@ def _losses(rule: ThresholdRule, rows: Rows, assignment: Assignment, answer: Ans
         totals += counted
 
     # A row in several strata has the safest of their limits. Bands come last, and tell the most.
-    line_of_row, lines = assignment.safest(rule.safest, rule.limits_of(answer, assignment))
+    line_of_row, lines = assignment.safest(rule.safest, rule.thresholds_behind(answer, assignment))
     stratum_of_row = (assignment.index, *assignment.others)[-1]
     pairs, pair_of_row = np.unique(np.c_[stratum_of_row, line_of_row], axis=0, return_inverse=True)
     counts = [rule.errors_at(assignment.calibrators[at], lines[line]) for at, line in pairs]
@@ -171,7 +171,7 @@ def _cluster_size(model: Calibrated, errors: Errors, groups: Ints) -> float:
     seen_together = _size_biased_mean(np.bincount(groups, errors.seen))
     in_a_row = (1 + _size_biased_mean(errors.totals)) / 2
     group_size = _size_biased_mean(np.bincount(groups))
-    calibration = model.strata
+    calibration = model.result
     if calibration.largest_group and calibration.n_given:
         # One large group may have made most of the calibration's errors.
         group_size = max(group_size, calibration.largest_group**2 / calibration.n_given)

@@ -1,15 +1,13 @@
-"""The door of `fit`: the user's tables are read once, as `Rows` and a `Schema` for later ones."""
+"""The door of `fit`: the user's tables are read once, as `Sample` and a `Schema` for later ones."""
 
 from collections.abc import Mapping, Sequence
 
 import attrs
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning, PluginError
-from labelsure._estimators.schema import Schema
-from labelsure._inputs.ancestry import Ancestry, respellings
-from labelsure._inputs.labels import Truth, read_label_names
-from labelsure._inputs.pairing import (
+from labelsure._data.ancestry import Ancestry, respellings
+from labelsure._data.labels import Truth, read_label_names
+from labelsure._data.pairing import (
     Header,
     column_names,
     order_by_name,
@@ -18,15 +16,17 @@ from labelsure._inputs.pairing import (
     shown,
     stems,
 )
-from labelsure._inputs.probabilities import Detections, as_probability_table, read_probabilities
-from labelsure._inputs.rows import Rows
-from labelsure._inputs.tables import numbered
-from labelsure._registry.components import describe, make_component
+from labelsure._data.probabilities import Detections, as_probability_table, read_probabilities
+from labelsure._data.sample import Sample
+from labelsure._data.tables import numbered
+from labelsure._estimators.schema import Schema
+from labelsure._plugins.components import describe, make_component
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning, PluginError
 from labelsure._runtime.warning import warn
+from labelsure._scoring.learning import Parts
+from labelsure._scoring.training import is_precomputed
 from labelsure._tables.cells import densified
 from labelsure._tables.shapes import Data
-from labelsure._training.learning import Parts
-from labelsure._training.training import is_precomputed
 
 
 def read_first(
@@ -36,7 +36,7 @@ def read_first(
     beside: Sequence[Data],
     parts: Parts,
     missing: str,
-) -> tuple[Rows, Schema]:
+) -> tuple[Sample, Schema]:
     """`beside` has the strata, the groups and the weights."""
     index, as_given, Y = row_index(X), Y, Truth.of(Y)
     truth = read_label_names(Y, names)
@@ -55,7 +55,9 @@ def read_first(
         X = X.table(given) if is_listed else X
         X = X if parts.takes_sparse else densified(X, "This model")
     is_sparse = is_scores and sparse.issparse(X)
-    rows = Rows.read(X, Y, truth, *beside, missing=missing, is_sparse=is_sparse, ancestry=ancestry)
+    rows = Sample.read(
+        X, Y, truth, *beside, missing=missing, is_sparse=is_sparse, ancestry=ancestry
+    )
     schema = Schema.of(rows.X, given, is_scores).with_keys(*beside[:2])
     if is_scores:  # Before the split, so that an error gives the row as the user knows it.
         read_probabilities(rows.X, schema.columns or given)

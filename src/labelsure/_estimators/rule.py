@@ -9,13 +9,13 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._calibration.strata import Assignment, Calibrator, Strata, Summary
-from labelsure._contracts.evidence import proba_of
+from labelsure._calibration.result import Assignment, CalibrationResult, Calibrator, Summary
+from labelsure._data.labels import read_answers
+from labelsure._data.sample import Sample
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
-from labelsure._inputs.labels import read_answers
-from labelsure._inputs.rows import Rows
-from labelsure._registry.kinds import LABEL_MEASURES
+from labelsure._plugins.evidence import proba_of
+from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, without
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
@@ -81,16 +81,16 @@ class Handling(NamedTuple):
         """The share of each row's cells that a person sees."""
         return np.asarray(self.reviewed + self.shown.sum(axis=1) / self.shown.shape[1])
 
-    def lost(self, rows: Rows) -> Cells:
+    def lost(self, rows: Sample) -> Cells:
         """Sparse: the true cells that are neither applied nor seen by a person."""
         true = as_sparse(rows.Y).multiply(~self.reviewed[:, None]).tocsr() > 0
         return true > self.applied + self.shown
 
-    def added(self, rows: Rows) -> Cells:
+    def added(self, rows: Sample) -> Cells:
         """Sparse: the cells that are applied, and known to be false."""
         return without(self.applied, rows.unknown) > as_sparse(rows.Y)
 
-    def label_losses(self, measure: str, rows: Rows) -> Cells:
+    def label_losses(self, measure: str, rows: Sample) -> Cells:
         """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
         if measure == RECALL:
             return as_sparse(rows.Y).astype(np.float64) + self.lost(rows)
@@ -144,7 +144,7 @@ class Rule(ABC):
         """Equal for two rules that were asked the same."""
         return self.wording().statement
 
-    def for_sample(self, evidence: Said, rows: Rows) -> Self:
+    def for_sample(self, evidence: Said, rows: Sample) -> Self:
         """The rule to calibrate each stratum of these rows with, if it depends on them all."""
         return self
 
@@ -152,18 +152,18 @@ class Rule(ABC):
         """Refuse, before the training, what `calibrate` would refuse after it."""
 
     @abstractmethod
-    def calibrate(self, evidence: Said, rows: Rows, float32: bool) -> Calibrator:
+    def calibrate(self, evidence: Said, rows: Sample, float32: bool) -> Calibrator:
         """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
 
-    def approved(self, calibration: Strata, is_renewal: bool) -> Strata:
+    def approved(self, calibration: CalibrationResult, is_renewal: bool) -> CalibrationResult:
         """The calibration as it is kept. One that is no result is refused."""
         return calibration
 
-    def summary(self, calibration: Strata) -> list[str]:
+    def summary(self, calibration: CalibrationResult) -> list[str]:
         """What a printed policy says after its promise."""
         return []
 
-    def forecast(self, calibration: Strata, rows: list[int]) -> pd.DataFrame:
+    def forecast(self, calibration: CalibrationResult, rows: list[int]) -> pd.DataFrame:
         raise ValueError("Only a policy from certify can foresee its review.")
 
     @abstractmethod
@@ -171,14 +171,14 @@ class Rule(ABC):
         """What the user gets."""
 
     @abstractmethod
-    def promises(self, answer: Answer, rows: Rows) -> Iterable[Promise]:
+    def promises(self, answer: Answer, rows: Sample) -> Iterable[Promise]:
         """What became of each guarantee on labelled rows."""
 
     def is_idle(self, assignment: Assignment) -> bool:
         """Whether every row of these strata gets the safe answer, whatever its scores."""
         return False
 
-    def scores(self, evidence: Said, rows: Rows) -> Floats:
+    def scores(self, evidence: Said, rows: Sample) -> Floats:
         """How strange each labelled row is, whatever the calibration. The monitor watches it."""
         return kth_errors(proba_of(evidence), rows.Y, rows.unknown, 0)
 
@@ -232,7 +232,7 @@ def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
     return np.asarray(in_blocks(of_block, proba, Y, unknown))
 
 
-def losses_by_label(rows: Rows, losses: Floats) -> Cells:
+def losses_by_label(rows: Sample, losses: Floats) -> Cells:
     """Sparse: 1 + the row's loss, under each of its true labels."""
     cells = as_sparse(rows.Y).astype(np.float64)
     cells.data += losses[row_of_cells(cells)]

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeError, GuaranteeWarning, LabelsureWarning
-from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.keys import key_names
-from labelsure._inputs.pairing import (
+from labelsure._data.ancestry import Ancestry
+from labelsure._data.keys import key_names
+from labelsure._data.pairing import (
     Header,
     column_names,
     loosely,
@@ -21,7 +20,8 @@ from labelsure._inputs.pairing import (
     shown,
     stems,
 )
-from labelsure._inputs.tables import numbered
+from labelsure._data.tables import numbered
+from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning, LabelsureWarning
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data

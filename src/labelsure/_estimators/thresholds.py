@@ -9,21 +9,21 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from labelsure._calibration.result import Assignment, Summary
 from labelsure._calibration.shortage import Shortage, warn_of_shortages
-from labelsure._calibration.strata import Assignment, Summary
-from labelsure._contracts.evidence import Evidence
-from labelsure._contracts.exceptions import GuaranteeWarning
 from labelsure._estimators.rule import Answer, Rule
+from labelsure._plugins.evidence import Evidence
+from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import BeyondStoredError, densified, may_be_dense, row_blocks
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
-class Line(NamedTuple):
+class StratumThresholds(NamedTuple):
     """One stratum's `limits`, (k, d) or (k, 1), and the first of its `n_short` shortages."""
 
-    limits: Floats
+    thresholds: Floats
     shortages: Sequence[Shortage] = ()
     n_short: int = 0
 
@@ -35,7 +35,7 @@ class ThresholdRule(Rule):
     safest = cast(np.ufunc, np.maximum)  # It picks the safer of two limits.
 
     @abstractmethod
-    def line(self, calibrator: Summary) -> Line: ...
+    def thresholds_for(self, calibrator: Summary) -> StratumThresholds: ...
 
     @abstractmethod
     def decide(
@@ -56,23 +56,23 @@ class ThresholdRule(Rule):
         return list(calibrator.runs)
 
     @cached_property
-    def _lines(self) -> dict[Summary, Line]:
+    def _lines(self) -> dict[Summary, StratumThresholds]:
         return {}
 
-    def limits(self, assignment: Assignment) -> Floats:
+    def thresholds_by_stratum(self, assignment: Assignment) -> Floats:
         """(strata, k, d) or (strata, k, 1), with a warning of the shortages in these strata."""
         lines = [
-            self._lines.get(own) or self._lines.setdefault(own, self.line(own))
+            self._lines.get(own) or self._lines.setdefault(own, self.thresholds_for(own))
             for own in assignment.calibrators
         ]
         if n_short := sum(line.n_short or len(line.shortages) for line in lines):
             named = zip(assignment.strata, lines, strict=True)
             warn_of_shortages([(n, own) for n, line in named for own in line.shortages], n_short)
-        return lines[0].limits[None] if len(lines) == 1 else np.array([own[0] for own in lines])
+        return lines[0].thresholds[None] if len(lines) == 1 else np.array([own[0] for own in lines])
 
-    def limits_of(self, answer: Answer, assignment: Assignment) -> Floats:
+    def thresholds_behind(self, answer: Answer, assignment: Assignment) -> Floats:
         """The `limits` by which this answer was made."""
-        return self.limits(assignment)
+        return self.thresholds_by_stratum(assignment)
 
     def errors_at(self, calibrator: Summary, limits: Floats) -> tuple[float, float]:
         """The calibration rows' errors under these limits, and their total, as in `promises`.
@@ -82,8 +82,8 @@ class ThresholdRule(Rule):
         return 0, 0
 
     def answer(self, evidence: Evidence, assignment: Assignment) -> Answer:
-        index, limits = assignment.safest(self.safest, self.limits(assignment))
-        return self.decide(evidence, index, limits, assignment.blank)
+        index, limits = assignment.safest(self.safest, self.thresholds_by_stratum(assignment))
+        return self.decide(evidence, index, limits, assignment.withheld)
 
     def obstacle_to_export(self) -> str | None:
         return None

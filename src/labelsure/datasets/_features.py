@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.pairing import loosely, shown
+from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, folded, is_free_text, is_words
 from labelsure.datasets._labels import repeats_a_label

@@ -6,8 +6,8 @@ from typing import Any
 
 import attrs
 
-from labelsure._contracts.codec import LabelCodec
-from labelsure._inputs.pairing import shown
+from labelsure._data.pairing import shown
+from labelsure._plugins.codec import LabelCodec
 from labelsure._tables.shapes import Data
 from labelsure.datasets._features import features_of
 from labelsure.datasets._labels import named_columns, refuse_one_tag, with_ancestors

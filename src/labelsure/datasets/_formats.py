@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._inputs.pairing import shown
-from labelsure._inputs.tables import numbered
+from labelsure._data.pairing import shown
+from labelsure._data.tables import numbered
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._columns import from_columns
 from labelsure.datasets._delimited import read_blocks

@@ -4,9 +4,9 @@ import io
 import re
 from itertools import chain
 
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._inputs.ancestry import respellings
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.ancestry import respellings
+from labelsure._data.pairing import loosely, shown
+from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.warning import warn
 from labelsure.datasets._arff import is_arff, read_arff, read_mulan_labels

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import rel_entr
 
-from labelsure._contracts.exceptions import GuaranteeError
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.pairing import loosely, shown
+from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import folded, is_free_text, is_words
 from labelsure.datasets._formats import has_pandas_index

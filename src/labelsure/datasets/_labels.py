@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import attrs
 import numpy as np
 
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
-from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.pairing import Header, loosely, shown, stems
+from labelsure._data.ancestry import Ancestry
+from labelsure._data.pairing import Header, loosely, shown, stems
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, folded, is_number, plainly

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._inputs.pairing import shown
+from labelsure._data.pairing import shown
 from labelsure._tables.shapes import Bools, Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import SUFFIXES, read_table

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.pairing import loosely, shown
+from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._cells import is_words

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import GuaranteeError, LabelsureWarning
-from labelsure._inputs.pairing import Header, affixed_columns, affixes, loosely, shown, stems
-from labelsure._inputs.probabilities import ROUNDING
-from labelsure._inputs.tables import numbered
+from labelsure._data.pairing import Header, affixed_columns, affixes, loosely, shown, stems
+from labelsure._data.probabilities import ROUNDING
+from labelsure._data.tables import numbered
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import stored_cells, with_cells
 from labelsure._tables.shapes import Floats

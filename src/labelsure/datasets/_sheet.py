@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.pairing import loosely, shown
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._cells import decimal_mark, is_number
 from labelsure.datasets._columns import column_parts

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._inputs.pairing import Header, shown
-from labelsure._inputs.tables import numbered
+from labelsure._data.pairing import Header, shown
+from labelsure._data.tables import numbered
 from labelsure._tables.shapes import Bools, Floats, Ints
 from labelsure.datasets._cells import TRUTH_VALUES, decimal_mark, folded, is_yes_or_no, to_number
 from labelsure.datasets._text import PathLike

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from labelsure._contracts.exceptions import LabelsureWarning
-from labelsure._inputs.pairing import loosely, shown
+from labelsure._data.pairing import loosely, shown
+from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure.datasets._cells import MISSING, TRUTH_VALUES, is_number
 from labelsure.datasets._table import Matrix, Table, as_written

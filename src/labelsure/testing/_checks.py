@@ -10,21 +10,21 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from numpy.typing import ArrayLike
 
-from labelsure._contracts.evidence import Evidence, Members
+from labelsure._data.ancestry import Ancestry
+from labelsure._data.labels import read_label_names, read_partial_labels
 from labelsure._estimators.reading import ancestry_of
-from labelsure._estimators.risk.losses import RowLoss
 from labelsure._estimators.rule import Said
-from labelsure._estimators.selection.doubts import BestLabelsets
-from labelsure._inputs.ancestry import Ancestry
-from labelsure._inputs.labels import read_label_names, read_partial_labels
-from labelsure._registry.components import FunctionMeasure, make_component
-from labelsure._registry.guards import checked_binary, checked_numbers
-from labelsure._registry.kinds import Kind
+from labelsure._plugins.components import FunctionMeasure, make_component
+from labelsure._plugins.evidence import Evidence, Members
+from labelsure._plugins.guards import checked_binary, checked_numbers
+from labelsure._plugins.kinds import Kind
 from labelsure._runtime.warning import listening
-from labelsure._search.scorer import Scorer
-from labelsure._search.space import Space, powerset
+from labelsure._scoring.classifier import fit_classifier, probabilities
+from labelsure._scoring.doubts import BestLabelsets
+from labelsure._scoring.losses import RowLoss
+from labelsure._scoring.search.scorer import Scorer
+from labelsure._scoring.search.space import Space, powerset
 from labelsure._tables.shapes import Component, Floats, Ints
-from labelsure._training.classifier import fit_classifier, probabilities
 from labelsure.testing._rules import Subject, unfitted
 from labelsure.testing._strategies import Case, drawn
 

@@ -13,16 +13,16 @@ from typing import TypeVar
 import attrs
 import numpy as np
 
-from labelsure._contracts.exceptions import PluginError
-from labelsure._registry.components import (
+from labelsure._io.encoding import Decoder, Encoder
+from labelsure._plugins.components import (
     FunctionMeasure,
     describe,
     make_component,
     option_of,
     seeded,
 )
-from labelsure._registry.kinds import Kind
-from labelsure._storage.encoding import Decoder, Encoder
+from labelsure._plugins.exceptions import PluginError
+from labelsure._plugins.kinds import Kind
 from labelsure._tables.shapes import Bools, Component, Floats
 from labelsure.testing._strategies import Case
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 
-from labelsure._contracts.evidence import Evidence, Members
-from labelsure._search.space import powerset
+from labelsure._plugins.evidence import Evidence, Members
+from labelsure._scoring.search.space import powerset
 from labelsure._tables.shapes import Floats, Ints, Positions
 
 

@@ -1,0 +1,334 @@
+"""One object, and one file, that holds a calibrated model and the level at which it is used."""
+
+import copy
+import os
+from collections.abc import Sequence
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import attrs
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from labelsure._calibration.settings import is_same
+from labelsure._certify.estimator import TriageClassifier
+from labelsure._certify.selection.estimator import budget_of
+from labelsure._certify.spot_checks import SpotChecker
+from labelsure._data.numbers import read_count
+from labelsure._data.pairing import row_index
+from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.calibrating import refuse_policy_answers
+from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.progress import progress
+from labelsure._runtime.stored import stored
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Data, Levels
+
+_LEVELS_TO_TRY = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+
+
+@stored("terms", "given", "budget", "flags_groups")
+@attrs.frozen(eq=False)
+class Terms:
+    """What a policy settled when it was made, for the `given` significance and review."""
+
+    given: tuple[Levels | None, float | None]
+    budget: tuple[float, float] | None  # The share that is reviewed, and the level that it keeps.
+    flags_groups: bool
+
+
+@stored("policy", "terms_")
+@attrs.define(slots=False, eq=False, repr=False)
+class Policy(BaseEstimator):
+    """A calibrated model with its level, so that the service runs at the level that was audited.
+
+    It keeps the guarantee of its model. `save`, `audit` and `DriftMonitor` all take it. A policy
+    that could only give the safe answer, such as every label, raises `GuaranteeError`.
+
+    Parameters
+    ----------
+    model : labelsure estimator
+        A calibrated one, of any kind. The policy keeps its own copy.
+    significance : float, optional
+        The level, in any form that the model's answers take. By default 0.1.
+    review : float, optional
+        For selection, in place of a level: the share of rows that people can review, in whole
+        percents. It does not go with groups.
+    spot_check : float, default=0
+        The share of all rows to flag at random. Their labels are a fair sample for `calibrate`.
+
+    Attributes
+    ----------
+    significance_ : float
+        The level. With `review`, it is the error among the selected rows that can be promised with
+        the model's `confidence`, even if the share was chosen from `tradeoff`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from labelsure import SelectiveClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 2))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = SelectiveClassifier("precomputed", random_state=0)
+    >>> policy = Policy(model.fit(P, Y, label_names=["cat", "dog"]), review=0.3)
+    >>> policy.predict([[0.99, 0.02], [0.6, 0.4]]).round(2)
+       cat  dog  selected  doubt
+    0    1    0      True   0.03
+    1    1    0     False   1.02
+    """
+
+    model: CalibratedEstimator
+    significance: Levels | None = None
+    review: float | None = attrs.field(default=None, kw_only=True)
+    spot_check: float = attrs.field(default=0, kw_only=True)
+
+    terms_: Terms = attrs.field(init=False)
+
+    @property
+    def significance_(self) -> Levels:
+        return served(self).rule.level
+
+    def predict(self, X: Data, *, strata: Data = None, groups: Data = None) -> pd.DataFrame:
+        """The answers, as a data frame with the index of X.
+
+        Parameters
+        ----------
+        X : n rows
+        strata : array-like of shape (n,), optional
+            Needed if the model has strata, unless X is a data frame with their columns.
+        groups : array-like of shape (n,), optional
+            A policy from `certify` sends to a person any group that is larger than its promise
+            covers. Spot checks flag whole groups, and need them if the model has groups. A data
+            frame X may hold them in their column.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column per label, holding 1 or 0, or for verdicts also -1. Selection adds `selected`,
+            and `doubt`, which is highest for the rows to review first. Regions have `size`,
+            `complete` and `labelsets`, and sparse scores get lists of names. With `spot_check`,
+            a column of that name flags random rows, by the identifiers in the index of X if it has
+            any, so that a second call flags the same. If a label has the name of such a column,
+            that column gets the prefix `row_`.
+        """
+        model = served(self)
+        answer, extras = model.answer(X, strata, groups), {}
+        if self.spot_check:
+            extras["spot_check"] = partial(
+                spot_checker(self).flags,
+                model,
+                X,
+                index=row_index(X),
+                groups=model.groups_of(X, groups),
+            )
+        return model.rule.table_form().frame(answer, row_index(X), **extras)
+
+    def calibrate(
+        self,
+        X: Data,
+        Y: Data,
+        *,
+        strata: Data = None,
+        groups: Data = None,
+        fair_sample: bool = False,
+        verified: bool = False,
+    ) -> Self:
+        """Renew the calibration on a random sample of new rows, such as the spot checks.
+
+        The arguments and refusals are those of the model's `calibrate`. It also refuses rows on
+        which it could only give the safe answer. After a refusal, the policy is as it was.
+        """
+        model = copy.copy(self.model)
+        model.calibrate(
+            X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
+        )
+        if not verified:
+            refuse_policy_answers(served(self), X, Y, strata, groups)
+        self.terms_, self.model = _terms(self, model), model
+        return self
+
+    def forecast(self, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
+        """For a policy from `certify`, the review to expect with that many labelled rows.
+
+        It is an estimate, with no guarantee. It takes the scores to stay as good as they are.
+
+        Parameters
+        ----------
+        rows : int or sequence of int, optional
+            All the labelled rows that `certify` would get. By default 1, 2, 4 and 10 times as
+            many as it had.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the columns `rows`, `review` and `floor`. The last two are shares of the rows, or
+            of all tags. No number of rows gets under the floor: only a better model does.
+        """
+        own = served(self)
+        asked = [] if rows is None else np.atleast_1d(rows).tolist()
+        return own.rule.forecast(own.result, [read_count(count, "rows") for count in asked])
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write an ONNX graph that gives the same answers without labelsure. It needs `onnx`.
+
+        Parameters
+        ----------
+        path : path-like
+            The file to write. The graph takes the classifier's own `probabilities` in float32, and
+            any `strata` as text. It gives `labels` and, for selection, `selected` and `doubt`, but
+            no spot checks. Its metadata names the columns, the level and the promise.
+
+        Raises
+        ------
+        ValueError
+            For regions, a measure, `confidence=None`, or a recalibrator without `onnx_proba`.
+        GuaranteeError
+            If float32 cannot tell apart the scores on the two sides of a threshold.
+        """
+        from labelsure._io.onnx_export import write_onnx
+
+        write_onnx(served(self), self.spot_check, path)
+
+    def __str__(self) -> str:
+        if not self.__sklearn_is_fitted__():
+            return repr(self)
+        model = served(self)
+        return "\n".join([model.promise, *model.rule.summary(model.result)])
+
+    def __attrs_post_init__(self) -> None:
+        if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
+            self.terms_ = _terms(self, self.model)
+            self.significance = copy.deepcopy(self.significance)
+            try:
+                self.model = copy.deepcopy(self.model)
+            except TypeError:  # A frozen classifier may hold a live session, which no fit changes.
+                self.model = copy.copy(self.model)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self.model.__sklearn_is_fitted__())
+
+
+def certify(
+    X: Data,
+    Y: Data,
+    *,
+    groups: Data = None,
+    strata: Data = None,
+    label_names: Sequence[str] | None = None,
+    spot_check: float = 0,
+    verified: bool = False,
+    **parameters: Any,
+) -> Policy:
+    """Say what you require, and get the policy that meets it with the least review.
+
+    Some of the rows choose the rule, and the others certify it. The same rows give the same policy.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, d)
+        Your model's probabilities, for rows that it was not trained on.
+    Y : array-like of shape (n, d)
+        Their true labels, as 0 and 1 or as a list of tags per row.
+    groups : array-like of shape (n,), optional
+        Rows that belong together, such as one patient's. The promise is still about all rows.
+    strata : array-like of shape (n,) or (n, k), optional
+        The requirements then hold within each, such as each hospital.
+    label_names : sequence of str, optional
+        Names for the labels, if Y has none.
+    spot_check : float, default=0
+        The share of all rows that the policy flags at random, to renew it on.
+    verified : bool, default=False
+        A person checked every label, though they show far fewer errors than expected.
+    **parameters
+        The requirements: `precision`, `recall`, `label_recall`, `accuracy` and `review`. Also any
+        other parameter of `TriageClassifier`.
+
+    Returns
+    -------
+    Policy
+
+    Raises
+    ------
+    GuaranteeError
+        If the requirements cannot be had. It says which one binds, and what would do.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 2))
+    >>> Y = rng.random(P.shape) < P
+    >>> policy = certify(P, Y, label_names=["cat", "dog"], precision=0.95, recall=0.95)
+    >>> policy.predict([[0.99, 0.02], [0.6, 0.4]])["selected"].tolist()
+    [True, False]
+    """
+    model = TriageClassifier(**parameters)
+    with progress():
+        model.fit(X, Y, label_names=label_names, strata=strata, groups=groups, verified=verified)
+    return Policy(model, spot_check=spot_check)
+
+
+def _terms(policy: Policy, model: CalibratedEstimator) -> Terms:
+    require_model(model, "Policy")
+    if not isinstance(policy.spot_check, Real) or not 0 <= float(policy.spot_check) <= 1:
+        raise ValueError(f"spot_check must be a share from 0 to 1, got {policy.spot_check!r}.")
+    if policy.review is not None and policy.significance is not None:
+        raise ValueError("A policy takes significance or review, not both: each sets the other.")
+    frozen = calibrated(model)
+    if policy.review is None:
+        _require_useful(frozen, policy.significance)
+    budget = None if policy.review is None else budget_of(frozen, policy.review)
+    return Terms(copy.deepcopy((policy.significance, policy.review)), budget, frozen.has_groups)
+
+
+def _require_useful(model: Calibrated, level: Levels | None) -> None:
+    def is_useful(level: Levels | None) -> bool:
+        return not model.at(level).rule.is_idle(model.result.each_once())
+
+    with listening(quiet=True) as reasons:
+        if is_useful(level):
+            return
+    with listening(quiet=True):
+        level = model.at(level).rule.level
+        looser = (own for own in _LEVELS_TO_TRY if not isinstance(level, float) or own > level)
+        least = next(filter(is_useful, looser), None)
+    raise GuaranteeError(
+        "At this level the policy could only give the safe answer, such as every label or a review "
+        "of every row, which saves no work. "
+        + "".join(f"{reason} " for reason in reasons[:1])
+        + (f"These calibration rows allow significance={least:g}. " if least else "")
+        + "For a stricter level, label more rows, or use a model with finer or better scores."
+    )
+
+
+def served(held: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
+    """The model with its rule at a policy's own level, or else at the one asked for."""
+    if not isinstance(held, Policy):
+        return calibrated(held).at(asked)
+    given = held.significance, held.review
+    if not hasattr(held, "terms_") or not is_same(held.terms_.given, given):
+        held.terms_ = _terms(held, held.model)
+    if budget := held.terms_.budget:
+        model = calibrated(held.model).at(budget[1], review=budget[0])
+    else:
+        model = served(held.model, held.significance)
+    if asked is not None and not is_same(asked, model.rule.level):
+        raise ValueError(
+            f"This policy has its own level, {model.rule.level}, so significance={asked} cannot "
+            "apply. Leave it out, or make another policy."
+        )
+    return model
+
+
+def model_in(held: CalibratedEstimator | Policy) -> CalibratedEstimator:
+    return held.model if isinstance(held, Policy) else held
+
+
+def spot_checker(policy: Policy) -> SpotChecker:
+    """For the rows of one call or file."""
+    salt = f"{policy.model.seed_} {policy.model.calibration_.n_given} "
+    return SpotChecker(policy.spot_check, salt, policy.terms_.flags_groups)

@@ -1,0 +1,1 @@
+"""Promises on average: regions, RAkEL, verdicts and risk control."""

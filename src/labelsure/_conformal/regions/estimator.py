@@ -1,0 +1,230 @@
+"""The estimators that calibrate one score per label-set."""
+
+from typing import cast
+
+import attrs
+import numpy as np
+
+from labelsure._conformal.regions.rule import RegionAnswers
+from labelsure._data.numbers import read_count
+from labelsure._data.pairing import row_index
+from labelsure._data.splits import AUTO
+from labelsure._estimators.base import CalibratedEstimator, calibrated, require_fitted
+from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._plugins.components import make_component
+from labelsure._plugins.kinds import KINDS
+from labelsure._runtime.stored import stored
+from labelsure._scoring.learning import USUAL_FOLDS, Parts
+from labelsure._scoring.search.ranking import Ranking, best_labelsets
+from labelsure._scoring.search.regions import Regions
+from labelsure._scoring.search.scorer import Scorer
+from labelsure._scoring.search.space import Space
+from labelsure._scoring.search.table import p_value_table, table_columns
+from labelsure._scoring.search.walk import DEFAULT_BUDGET
+from labelsure._scoring.training import Folds, read_cv
+from labelsure._tables.shapes import Component, Data, Floats, Ints, Seed
+
+
+class RegionEstimator(CalibratedEstimator):
+    def predict(self, X: Data, *, as_frame: bool = False) -> Data:
+        """The (n, d) forced prediction: each row's lowest-scoring label-set.
+
+        It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
+        whose columns are the labels.
+        """
+        labelsets, _, _ = best_labelsets(self._regions().searcher(calibrated(self).evidence(X)), 1)
+        return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
+
+    def p_value(self, X: Data, Y: Data, *, strata: Data = None) -> Floats:
+        """The (n,) p-values of the label-sets in Y, at any number of labels.
+
+        For the true label-set, P(p-value <= significance) <= significance.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        Y : array-like of shape (n, d)
+            One label-set per row. A partly known one gets the p-value of its best completion.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        float array of shape (n,)
+        """
+        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
+        rows = model.labelled(X, Y)
+        function = rule.p_values(evidence, model.assign(X, strata, evidence))
+        scores, inside = rule.least_scores(evidence, rows)
+        return np.where(inside, function.p_values(scores), 0.0)
+
+    def p_value_table(self, X: Data, *, strata: Data = None) -> Floats:
+        """The p-value of every candidate: (n, size of the label space), in order of code."""
+        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
+        function = rule.p_values(evidence, model.assign(X, strata, evidence))
+        return p_value_table(rule.scorer, rule.space, evidence, function, self.n_jobs)
+
+    def candidates(self) -> Ints:
+        """The multi-hot label-set of each column of `p_value_table`."""
+        require_fitted(self)
+        return table_columns(Space(self.label_space_), 1).copy()
+
+    def predict_regions(
+        self, X: Data, significance: float = 0.1, *, strata: Data = None, keep_best: bool = False
+    ) -> Regions:
+        """For each row, the label-sets whose p-value exceeds `significance`.
+
+        A region holds the true label-set with probability at least 1 - significance. It may be
+        empty, unless `keep_best` adds the best label-set, and any that tie with it.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        significance : float, default=0.1
+            The share of regions that may miss the truth.
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+        keep_best : bool, default=False
+            Never give an empty region.
+
+        Returns
+        -------
+        Regions
+        """
+        self._regions()
+        regions: Regions = self._at(significance, keep_best=keep_best).answer(X, strata)
+        return attrs.evolve(regions, index=row_index(X))
+
+    def predict_best(self, X: Data, k: int = 5, *, strata: Data = None) -> Ranking:
+        """Each row's k lowest-scoring label-sets with their p-values, at any number of labels.
+
+        Parameters
+        ----------
+        X : n rows
+            As in `fit`.
+        k : int, default=5
+        strata : array-like of shape (n,), optional
+            Needed if the model was calibrated within strata.
+
+        Returns
+        -------
+        Ranking
+        """
+        self._regions()
+        return cast(Ranking, calibrated(self).at(best=read_count(k, "k")).answer(X, strata))
+
+    def credibility(self, X: Data, *, strata: Data = None) -> Floats:
+        """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
+
+        Where the budget cuts the search, it is a lower bound.
+        """
+        return self.predict_best(X, 1, strata=strata).p_values[:, 0]
+
+    def confidence(self, X: Data, *, strata: Data = None) -> Floats:
+        """1 minus each row's second-largest p-value. It is 0 where the budget cuts the search."""
+        ranking = self.predict_best(X, 2, strata=strata)
+        second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
+        return np.where(ranking.proved, 1 - second, 0.0)
+
+    def _usual_share(self, parts: Parts) -> float | str:
+        """Regions shrink with a better measure, more than with a larger calibration."""
+        return 0.25 if parts.adjusts else super()._usual_share(parts)
+
+    def _verify(self) -> None:
+        """Its rule needs the trained parts."""
+        read_count(self.search_budget, "search_budget")
+
+    def _regions(self) -> RegionAnswers:
+        return cast(RegionAnswers, calibrated(self).rule)
+
+    def _scored_by(self, scorer: Scorer) -> RegionAnswers:
+        space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
+        options = self.search_budget, self.n_jobs, rng, self.missing_labels, self.schema_.ancestry
+        return RegionAnswers(self.label_names_, scorer, space, *options)
+
+
+@stored("regions", "measure_")
+@attrs.define(slots=False, eq=False, repr=False)
+class ConformalClassifier(RegionEstimator):
+    """Regions of label-sets that hold the truth with probability at least 1 - significance.
+
+    The guarantee is on average over calibration and test rows, and needs them to be exchangeable
+    and new to the classifier.
+
+    Parameters
+    ----------
+    estimator : classifier, str, optional
+        A classifier, pipeline, `FrozenEstimator` or plugin name; None for a forest, or TF-IDF if X
+        holds text; or "precomputed", so that X holds the probabilities.
+    measure : str, NonconformityMeasure or function, optional
+        A plugin name, an object, or a function of `(evidence, Y)`. None is the recommended measure,
+        which may improve between releases.
+    label_space : str or LabelSpace
+        A plugin name or an object.
+    $calibration_size
+    cv : int, splitter or None, default=5
+        The measure learns from out-of-fold probabilities over this many folds, or those of a
+        splitter; None for in-sample ones. A frozen or precomputed classifier needs none.
+    smoothing : bool, default=False
+        Break ties at random, which makes coverage exact and answers unrepeatable.
+    n_jobs : int, optional
+        Threads for the folds and the search. It never changes a result.
+    random_state : int, Generator, optional
+        Seeds the splits, the smoothing and every unseeded component.
+    search_budget : int
+        The steps that the pruned search may take per row.
+    missing_labels : {"refuse", "ignore"}, default="refuse"
+        With "ignore", NaN in Y is an unknown label. A region then holds a label-set that agrees
+        with the known ones.
+    $difficulty_bands $cross_strata
+
+    Attributes
+    ----------
+    label_names_ : tuple of str
+        The name of each label.
+    measure_ : NonconformityMeasure
+        The fitted measure.
+    label_space_ : LabelSpace
+        The fitted label space.
+
+    References
+    ----------
+    Katsios and Papadopoulos, 2024, "Multi-label conformal prediction with a Mahalanobis distance
+    nonconformity measure".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> P = rng.beta(0.1, 0.2, (4000, 3))
+    >>> Y = rng.random(P.shape) < P
+    >>> model = ConformalClassifier("precomputed", random_state=0).fit(P, Y, label_names=[*"abc"])
+    >>> model.predict_regions([[0.99, 0.55, 0.01]], significance=0.1).names(0)
+    [('a', 'b'), ('a',)]
+    """
+
+    estimator: Component = None
+    measure: Component = None
+    label_space: Component = KINDS["label_space"].default
+    calibration_size: float | str = AUTO
+    cv: Folds = USUAL_FOLDS
+    smoothing: bool = False
+    n_jobs: int | None = None
+    random_state: Seed = None
+    search_budget: int = DEFAULT_BUDGET
+    missing_labels: str = attrs.field(default="refuse", kw_only=True)
+    difficulty_bands: int | None = attrs.field(default=None, kw_only=True)
+    cross_strata: bool = attrs.field(default=True, kw_only=True)
+
+    measure_: Component = attrs.field(init=False)
+
+    classifier_ = LabelEstimator.classifier_
+
+    def _parts(self) -> Parts:
+        cv, measure = read_cv(self.cv), make_component("measure", self.measure)
+        return Parts(self.estimator, None, measure, self.label_space, cv, self.n_jobs)
+
+    def _rule(self) -> RegionAnswers:
+        return self._scored_by(Scorer(self.measure_))

@@ -1,1 +1,0 @@
-"""Writing a calibrated model as an ONNX graph."""

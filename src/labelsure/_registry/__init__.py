@@ -1,1 +1,0 @@
-"""Finding plugins, making components, and checking what they return."""
