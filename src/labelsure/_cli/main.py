@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from labelsure._cli.arguments import parser
 from labelsure._cli.outputs import require_separate_outputs
 from labelsure._cli.signals import Stopped, stopping_in_order
+from labelsure._runtime.options import naming_flags
 
 # How the library's refusals name the arguments of Python.
 _ARGUMENT = re.compile(
@@ -37,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             print(f"labelsure: warning: {text}", file=sys.stderr)
 
     try:
-        with stopping_in_order(), warnings.catch_warnings():
+        with stopping_in_order(), naming_flags(), warnings.catch_warnings():
             warnings.showwarning = show_once
             require_separate_outputs(arguments)
             status = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")(arguments)
