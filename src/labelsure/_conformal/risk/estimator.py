@@ -1,8 +1,14 @@
-"""One label-set per row, with a loss under control."""
+"""One label-set per row, with a loss under control.
+
+`RiskController` is a face over two methods. A promise with a confidence is tested in
+`_certify/risk/`. A promise on average is conformal risk control, in `in_expectation.py`.
+"""
 
 import attrs
 
-from labelsure._conformal.risk.rule import ControlledLabels, LabelRisks, RowRisk
+from labelsure._conformal.risk.label_risks import LabelRisks
+from labelsure._conformal.risk.row_risk import RowRisk
+from labelsure._conformal.risk.rule import ControlledLabels
 from labelsure._data.numbers import read_level
 from labelsure._data.splits import AUTO
 from labelsure._estimators.label_estimator import LabelEstimator
@@ -96,15 +102,20 @@ class RiskController(LabelEstimator):
         array of shape (n, d)
             0 and 1. Sparse if X holds sparse scores.
         """
-        return self._labelled(self._at(significance).answer(X, strata), X, as_frame)
+        labels = self._at(significance).answer(X, strata)
+        return self._labelled(labels, X, as_frame)
 
     def _forced(self, X: Data) -> Data:
         return super().predict(X)
 
     def _rule(self) -> ControlledLabels:
         self._require_choice("guarantee", None, "expected", "pac")
-        confidence = None if self.confidence is None else read_level(self.confidence, "confidence")
+        confidence = None
+        if self.confidence is not None:
+            confidence = read_level(self.confidence, "confidence")
+
         if self.per_label:
-            options = self.risk, self.guarantee, confidence, self.schema_.ancestry
-            return LabelRisks(self.label_names_, *options)
-        return RowRisk(self.label_names_, self.risk, self.guarantee, confidence, None)
+            ancestry = self.schema_.ancestry
+            return LabelRisks(self.label_names_, self.risk, self.guarantee, confidence, ancestry)
+        # No child is likelier than its parent, so one threshold keeps to a hierarchy by itself.
+        return RowRisk(self.label_names_, self.risk, self.guarantee, confidence)
