@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from labelsure import DriftMonitor, Evidence, SelectiveClassifier, audit, load, metrics, save
-from labelsure._certify.selection import doubts
+from labelsure._scoring import doubts
 from labelsure_plugins import Constrained
 from samples import MEASURES, Lookup, ask, every_labelset, fair_scores
 
@@ -112,7 +112,8 @@ def test_empty_only_goes_by_the_best_label_set():
 def test_a_row_that_is_not_proved_is_never_selected(monkeypatch):
     monkeypatch.setattr(doubts, "_BUDGET", 1)
     proba = np.random.default_rng(0).uniform(0.4, 0.6, (200, 30))
-    model = fitted(X=proba, truth=proba > 0.5, measure="mahalanobis", tolerance=29)
+    truth = np.random.default_rng(1).random(proba.shape) < proba
+    model = fitted(X=proba, truth=truth, measure="mahalanobis", tolerance=29)
     is_cut = ask(model, proba, 0.5, None).doubts == 1e30
     assert is_cut.any()
     assert (model.calibration_.calibrators[None].doubts == np.inf).any()

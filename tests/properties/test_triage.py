@@ -1,5 +1,6 @@
 """The requirements hold together with the confidence, in a population whose figures are known."""
 
+import attrs
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,9 +9,12 @@ from scipy import sparse
 from scipy.stats import binom
 
 from labelsure import GuaranteeError, TriageClassifier
-from labelsure._certify.triage.requirements import Requirement, Sweep
+from labelsure._certify.decision_scores import DecisionScores
+from labelsure._certify.requirements import Accuracy, Precision, Recall
 from labelsure._data.sample import Sample
-from labelsure._stats.curves import Curve, passing, ratio_p_value
+from labelsure._stats.betting import betting_p_value
+from labelsure._stats.binomial import BinomialTests
+from labelsure._stats.fallback import fallback_test
 from samples import awkward_rows, fair_scores
 
 N_FITS = 12
@@ -49,40 +53,42 @@ def test_the_bet_is_valid_over_every_sequence_of_units_with_several_errors():
     kinds, chances = np.array([[0, 3], [2, 2], [1, 1]]), np.array([0.5, 0.25, 0.25])
     level = chances @ kinds[:, 0] / (chances @ kinds[:, 1])
     sequences = np.indices([3] * 7).reshape(7, -1).T
-    p_values = np.array([ratio_p_value(*1.0 * kinds[own].T, level, 0.1, 2) for own in sequences])
+    p_values = np.array([betting_p_value(*1.0 * kinds[own].T, level, 0.1, 2) for own in sequences])
     for bar in 0.07, 0.1, 0.3:  # Seven units can show no less than 0.059.
         assert 0 < chances[sequences].prod(axis=1) @ (p_values <= bar) <= bar
 
 
 def test_the_ceiling_hides_nothing():
     errors, totals = np.append(np.zeros(200), [60, 60]), np.append(np.full(200, 5.0), [60, 60])
-    assert ratio_p_value(np.minimum(errors, 2), totals, 0.1, 0.1, 2) < 1e-3
-    assert ratio_p_value(errors, totals, 0.1, 0.1, 2) > 0.5
+    assert betting_p_value(np.minimum(errors, 2), totals, 0.1, 0.1, 2) < 1e-3
+    assert betting_p_value(errors, totals, 0.1, 0.1, 2) > 0.5
 
 
 def test_a_step_passes_only_if_every_requirement_does():
     totals = np.full(4, 100)
-    first, second = Curve(np.array([0, 0, 0, 30]), totals), Curve(np.array([0, 0, 30, 0]), totals)
-    passed = passing([(first, 0.1), (second, 0.1)], np.array([0.1, 0, 0, 0]), 0.1)
+    tests = [
+        BinomialTests(errors, totals, 0.1) for errors in np.array([[0, 0, 0, 30], [0, 0, 30, 0]])
+    ]
+    passed = fallback_test(tests, np.array([1.0, 0, 0, 0]), 0.1)
     assert passed.tolist() == [True, True, False, False]
 
 
-@given(awkward_rows(12), st.sampled_from(["precision", "recall", "accuracy"]), st.booleans())
-def test_a_tally_has_the_plain_counts_of_every_step(case, name, by_row):
+@given(awkward_rows(12), st.sampled_from([Precision, Recall, Accuracy]), st.booleans())
+def test_error_counts_are_the_plain_counts_of_every_step(case, kind, by_row):
     (P, Y), steps, units = case, np.array([0.1, 0.25, 0.4]), np.arange(12) // 3
     tags, figures = P > 0.5, np.minimum(P, 1 - P)
-    sweep = Sweep(sparse.csr_array(tags), figures.max(axis=1) if by_row else figures)
+    decisions = DecisionScores(sparse.csr_array(tags), figures.max(axis=1) if by_row else figures)
     rows = Sample(P, Y, tuple(map(str, range(Y.shape[1]))))
-    tally = Requirement(name, 0.9).tally(sweep, rows, steps, units)
+    counts = kind(0.9).error_counts(decisions, rows, steps, units)
     for step, limit in enumerate(steps):
-        decided = np.broadcast_to((sweep.figures <= limit).reshape(12, -1), P.shape)
+        decided = np.broadcast_to((decisions.scores <= limit).reshape(12, -1), P.shape)
         skips = decided.all(axis=1)
         plain = {
             "precision": ((decided & tags & (Y == 0)).sum(1), (decided & tags).sum(1)),
             "recall": ((decided & ~tags & (Y == 1)).sum(1), Y.sum(1)),
             "accuracy": (skips & (tags != Y).any(axis=1), skips),
         }
-        b, t = (np.bincount(units, own) for own in plain[name])
-        assert np.array_equal(tally.at(step), [b, t])
+        b, t = (np.bincount(units, own) for own in plain[kind.name])
+        assert np.array_equal(counts.at(step), [b, t])
         sums = [b.sum(), t.sum(), b @ b, b @ t, t @ t]
-        assert tally.moments(np.ones((1, 4)))[0, :, step].tolist() == sums
+        assert [own[0, step] for own in attrs.astuple(counts.moments(np.ones((1, 4))))] == sums

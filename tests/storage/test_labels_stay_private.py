@@ -32,7 +32,7 @@ def arrays_named(path, field):
         names = []
 
         def note(node):
-            if isinstance(node.get(field), dict):
+            if isinstance(node.get(field), dict) and "file" in node[field]:
                 names.append(node[field]["file"])
             return node
 
@@ -42,7 +42,8 @@ def arrays_named(path, field):
 
 def n_errors_given_away(path):
     """The steps at which a count of errors rises by exactly one: each marks a wrong row or tag."""
-    rises = [np.diff(sums[0, :, 0]) for sums in arrays_named(path, "moments")]
+    of_format_4 = [sums[0, :, 0] for sums in arrays_named(path, "moments")]
+    rises = list(map(np.diff, of_format_4 + arrays_named(path, "errors")))
     assert rises
     return sum(int(np.sum((rise[:, 1:] == 1) & (rise[:, :-1] == 0))) for rise in rises)
 
@@ -79,7 +80,7 @@ def test_most_wrong_rows_could_be_their_neighbours_for_all_that_the_sums_tell(tm
             *fair_scores(700, 1, seed=1), accuracy=0.8, recalibrator=None, measure=None
         )
         save(policy.calibrate(scores, labels), tmp_path / "policy")
-        return arrays_named(tmp_path / "policy", "moments")[0]
+        return arrays_named(tmp_path / "policy", "errors")[0]
 
     usual, n_same = saved_sums(truth), 0
     for place in swaps[:20]:

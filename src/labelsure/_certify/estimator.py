@@ -1,6 +1,5 @@
 """The estimator behind `certify`."""
 
-from numbers import Real
 from typing import cast
 
 import attrs
@@ -8,29 +7,30 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
-from labelsure._certify.triage.choosing import Candidate, choose
-from labelsure._certify.triage.path import ROWS
-from labelsure._certify.triage.plan import Brief, Plan
-from labelsure._certify.triage.requirements import (
-    ACCURACY,
-    PRECISION,
-    RECALL,
-    Requirement,
-    read_requirements,
-)
-from labelsure._certify.triage.rule import RowTriage, TagTriage, ThresholdTriage, Triage
-from labelsure._data.numbers import read_level, read_tolerance
+from labelsure._certify.arguments import read_requirements
+from labelsure._certify.choosing import Candidate, choose, ranks_rows
+from labelsure._certify.plan import Plan
+from labelsure._certify.requirements import Requirements
+from labelsure._certify.rule import CertifiedRule
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._plugins.kinds import KINDS, PRECOMPUTED, RECALIBRATOR
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Learnt, Parts
 from labelsure._scoring.training import Training, fit_label_space, is_precomputed
 from labelsure._tables.shapes import Component, Data, Levels, Seed
 
-_FEWEST_TO_LEARN = 30  # Rows or groups.
-_MOST_TO_RECALIBRATE, _MOST_TO_SEARCH = 5000, 300  # Labels, for "auto", which must stay quick.
+# With so few training rows or groups, "auto" takes the scores as they are.
+_TOO_FEW_TO_LEARN = 30
+# "auto" must stay quick, so beyond so many labels it tries no recalibrator, or no measure.
+_MOST_LABELS_TO_RECALIBRATE = 5000
+_MOST_LABELS_TO_SEARCH = 300
+# The share of rows that certify. The more there is to learn, the more rows must train.
+_SHARE_IF_CLASSIFIER_TRAINS = 0.4
+_SHARE_IF_SCORER_LEARNS = 0.6
+_SHARE_IF_NOTHING_LEARNS = 0.75
 
 
 @stored("triage", "measure_", "plan_")
@@ -116,7 +116,8 @@ class TriageClassifier(LabelEstimator):
         """
         model = calibrated(self)
         answer = model.answer(X, strata, groups)
-        return self._labelled(cast(Triage, model.rule).verdicts(answer), X, as_frame)
+        verdicts = cast(CertifiedRule, model.rule).form.as_verdicts(answer)
+        return self._labelled(verdicts, X, as_frame)
 
     def thresholds(self) -> pd.DataFrame:  # type: ignore[override]
         """As for `VerdictClassifier`, unless whole rows are reviewed by their doubt."""
@@ -125,95 +126,112 @@ class TriageClassifier(LabelEstimator):
     def _forced(self, X: Data) -> Data:
         return super().predict(X)
 
-    def _brief(self) -> Brief:
+    def _requirements(self) -> Requirements:
         self._require_choice("unit", "rows", "tags")
-        tolerance = read_tolerance(self.tolerance, len(self.label_names_))
-        targets = {PRECISION: self.precision, RECALL: self.recall, ACCURACY: self.accuracy}
-        required = read_requirements(targets, self.label_recall, tolerance, self.label_names_)
-        review = self.review
-        if review is not None and not (isinstance(review, Real) and review == 0):
-            review = read_level(review, "review")
-        if not required and review is None:
-            raise ValueError(
-                "Say what you require: precision, recall, label_recall, accuracy or review, as in "
-                "precision=0.95, recall=0.9."
-            )
-        if tolerance and required and self.accuracy is None:
-            raise ValueError(f"tolerance={tolerance} is part of an accuracy, so give accuracy too.")
-        required = required or (Requirement(ACCURACY, 0, None, tolerance),)
-        return Brief(required, review, self.unit, read_level(self.confidence, "confidence"))
-
-    def _choices(self, parameter: str) -> list[Component]:
-        """Those that the user named. "auto" names none."""
-        own = getattr(self, parameter)
-        if isinstance(own, list | tuple) and not own:
-            raise ValueError(f"{parameter} lists nothing to choose from.")
-        return list(own) if isinstance(own, list | tuple) else [] if own == AUTO else [own]
-
-    def _candidates(self, brief: Brief, training: Training) -> list[Candidate]:
-        seconds, measures = self._choices("recalibrator"), self._choices("measure")
-        can_learn = int(training.group_numbers.max()) >= _FEWEST_TO_LEARN and not (
-            is_precomputed(self.estimator) and sparse.issparse(training.X)
+        return read_requirements(
+            self.label_names_,
+            precision=self.precision,
+            recall=self.recall,
+            label_recall=self.label_recall,
+            accuracy=self.accuracy,
+            tolerance=self.tolerance,
+            review=self.review,
+            unit=self.unit,
+            confidence=self.confidence,
         )
-        n_labels, by_rows = len(self.label_names_), brief.ways[0][0] == ROWS
-        # A measure learns what a recalibrator would, so it gets one only if that was asked for.
-        beneath = seconds or [None]
-        tries_second = can_learn and n_labels <= _MOST_TO_RECALIBRATE
-        tries_measure = can_learn and by_rows and n_labels <= _MOST_TO_SEARCH
-        seconds = seconds or [None, *[RECALIBRATOR] * tries_second]
-        measures = measures or [None, *[KINDS["measure"].default] * tries_measure]
+
+    def _named(self, parameter: str) -> list[Component]:
+        """The components that the user named, among which None may stand. "auto" names none."""
+        given = getattr(self, parameter)
+        if not isinstance(given, list | tuple):
+            return [] if given == AUTO else [given]
+        if not given:
+            raise ValueError(f"{parameter} lists nothing to choose from.")
+        return list(given)
+
+    def _candidates(self, requirements: Requirements, training: Training) -> list[Candidate]:
+        """The scorers to choose from, simplest first."""
+        n_labels = len(self.label_names_)
+        n_units = int(training.group_numbers.max()) + 1
+        is_sparse = is_precomputed(self.estimator) and sparse.issparse(training.X)
+        can_learn = n_units > _TOO_FEW_TO_LEARN and not is_sparse
+
+        usual_recalibrators: list[Component] = [None]
+        if can_learn and n_labels <= _MOST_LABELS_TO_RECALIBRATE:
+            usual_recalibrators.append(RECALIBRATOR)
+        usual_measures: list[Component] = [None]
+        if can_learn and n_labels <= _MOST_LABELS_TO_SEARCH and ranks_rows(requirements):
+            usual_measures.append(KINDS["measure"].default)
+
+        measures = self._named("measure") or usual_measures
         if self.label_space and not training.may_cut(fit_label_space(self.label_space, training)):
-            measures = [own for own in measures if own is not None] or [None]
-        return [
-            Candidate(second, own)
-            for own in measures
-            for second in (seconds if own is None else beneath)
-        ]
+            # Only a measure can keep to such a space. With none, `learn` refuses it.
+            measures = [measure for measure in measures if measure is not None] or [None]
+
+        candidates = []
+        for measure in measures:
+            # A measure learns what a recalibrator would, so it gets one only if that was named.
+            unless_named = usual_recalibrators if measure is None else [None]
+            for recalibrator in self._named("recalibrator") or unless_named:
+                candidates.append(Candidate(recalibrator, measure))
+        return candidates
 
     def _verify(self) -> None:
-        brief = self._brief()
+        requirements = self._requirements()
         if self.calibration_size == OUT_OF_FOLD:
             raise ValueError(
-                f'calibration_size="{OUT_OF_FOLD}" would certify on the rows that chose the rule. '
-                'Give a share, or "auto".'
+                f"{option('calibration_size', OUT_OF_FOLD)} would certify on the rows that chose "
+                'the rule. Give a share, or "auto".'
             )
-        if brief.ways[0][0] != ROWS and any(own is not None for own in self._choices("measure")):
+        names_a_measure = any(measure is not None for measure in self._named("measure"))
+        if names_a_measure and not ranks_rows(requirements):
             raise ValueError(
                 "A measure ranks whole rows for review, and these requirements are met by "
                 'thresholds on single tags. Leave measure at "auto".'
             )
 
     def _parts(self) -> Parts:
-        named = self._choices("recalibrator") + self._choices("measure")
-        needs_cells = any(own is not None for own in named)
-        return Parts(self.estimator, label_space=self.label_space, needs_every_cell=needs_cells)
+        named = self._named("recalibrator") + self._named("measure")
+        needs_every_cell = any(component is not None for component in named)
+        return Parts(
+            self.estimator, label_space=self.label_space, needs_every_cell=needs_every_cell
+        )
 
     def _usual_share(self, parts: Parts) -> float | str:
-        learns = self.recalibrator is not None or self.measure is not None
-        return 0.4 if parts.trains else 0.6 if learns else 0.75
+        if parts.trains:
+            return _SHARE_IF_CLASSIFIER_TRAINS
+        if self.recalibrator is None and self.measure is None:
+            return _SHARE_IF_NOTHING_LEARNS
+        return _SHARE_IF_SCORER_LEARNS
 
     def _learn(self, training: Training) -> Learnt:
-        n_strata, parts = len(training.strata.names) if training.strata else 1, self._parts()
-        brief = attrs.evolve(self._brief(), n_strata=n_strata)
+        parts = self._parts()
+        requirements = self._requirements()
         share = self._usual_share(parts) if self.calibration_size == AUTO else self.calibration_size
-        scale = (float(share) / (1 - float(share)) or 1) / n_strata
-        candidates = self._candidates(brief, training)
-        learnt, self.plan_ = choose(brief, parts, candidates, training, scale)
+        # With no rows held out, `calibrate` is taken to get about as many as train.
+        certifying_per_training_row = float(share) / (1 - float(share)) or 1
+        candidates = self._candidates(requirements, training)
+        learnt, self.plan_ = choose(
+            requirements, parts, candidates, training, certifying_per_training_row
+        )
         return learnt
 
-    def _rule(self) -> Triage:
-        plan, names, ancestry = self.plan_, self.label_names_, self.schema_.ancestry
-        if self._brief() != plan.brief:
+    def _rule(self) -> CertifiedRule:
+        plan = self.plan_
+        if self._requirements() != plan.requirements:
             raise NotFittedError("The requirements have changed, so call fit again.")
         if hasattr(self, "calibration_"):
-            plan = plan.for_strata(len(self.calibration_.calibrators))
-            plan = plan.covering(self.calibration_.largest_group)
-        levels = {own.title: own.level for own in plan.brief.requirements}
-        level: Levels = levels if len(levels) > 1 else plan.brief.requirements[0].level
-        if plan.brief.is_budget and hasattr(self, "calibration_"):
-            level = max(own.signed for own in self.calibration_.calibrators.values())
-        if plan.paths[0].way != ROWS:
-            rule = TagTriage if self.unit == "tags" else ThresholdTriage
-            return rule(names, ancestry, plan=plan, level=level)
-        options = self.tolerance, self.confidence, False, self._best()
-        return RowTriage(names, *options, plan=plan, ancestry=ancestry, level=level)
+            result = self.calibration_
+            plan = plan.for_sample(len(result.calibrators), result.largest_group)
+        ancestry = self.schema_.ancestry
+        return CertifiedRule(self.label_names_, plan, ancestry, self._best(), level=self._level())
+
+    def _level(self) -> Levels:
+        """The allowed error, by name if there are several. A budget's is the bound that it got."""
+        requirements = self.plan_.requirements
+        if requirements.is_budget and hasattr(self, "calibration_"):
+            certificates = self.calibration_.calibrators.values()
+            return float(max(certificate.error_bound for certificate in certificates))
+        if len(requirements.each) == 1:
+            return requirements.each[0].level
+        return {required.title: required.level for required in requirements.each}

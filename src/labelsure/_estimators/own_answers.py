@@ -117,12 +117,16 @@ def _tag_errors(
     Each is the errors to test, and then any that must be far fewer too. So someone who promises
     precision alone may check the applied tags alone.
     """
-    certified = np.array([certificate.expected for certificate in assignment.calibrators])
+    counts = [certificate.tag_counts for certificate in assignment.calibrators]
+    certified = {
+        PRECISION: np.array([(stratum.n_wrong, stratum.n_applied) for stratum in counts]),
+        RECALL: np.array([(stratum.n_lost, stratum.n_true) for stratum in counts]),
+    }
     applied = without(handling.applied, rows.unknown)
     cells = {PRECISION: (handling.added(rows), applied), RECALL: (handling.lost(rows), rows.Y)}
     kinds = {}
-    for position, (measure, (wrong, counted)) in enumerate(cells.items()):
-        old_errors, old_totals = certified[assignment.index, position].T
+    for measure, (wrong, counted) in cells.items():
+        old_errors, old_totals = certified[measure][assignment.index].T
         kinds[measure] = _compared(
             wrong.sum(axis=1), counted.sum(axis=1), old_errors, old_totals, assignment.index
         )

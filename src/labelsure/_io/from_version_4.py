@@ -1,45 +1,123 @@
-"""The step from format 4 to format 5."""
+"""The step from format 4 to format 5.
+
+In format 4, the table of calibration rows digested their labels too. A certified policy named its
+requirements and families by strings, and kept details that told the labels of single rows.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 from scipy.special import expit, logit
 
-from labelsure._certify.triage.path import LOWER
-from labelsure._certify.triage.privacy import outline_of_values
+from labelsure._certify.certificate import Certificate, TagCounts
+from labelsure._certify.families import Band, Family, LowerThreshold, RowsByDoubt, UpperThreshold
+from labelsure._certify.path import Path, PathStatistics, RequirementStatistics
+from labelsure._certify.plan import Plan
+from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement, Requirements
 from labelsure._data.fingerprints import Bits
+from labelsure._stats.counts import Moments
+from labelsure._stats.outline import outline_of_values
 
-Decode = Callable[[Any], Any]
+Node: TypeAlias = dict[str, Any]
+Decode: TypeAlias = Callable[[Any], Any]
+
+_FAMILIES: dict[str, Family] = {
+    "rows": RowsByDoubt(),
+    "band": Band(),
+    "upper": UpperThreshold(),
+    "lower": LowerThreshold(),
+}
 
 
-def from_version_4(node: dict[str, Any], decode: Decode) -> None:
-    """The table of calibration rows digested their labels, and a certificate told of them."""
+def from_version_4(node: Node, decode: Decode) -> None:
     model = node["params"].get("model", node)
-    calibration = model["state"].get("calibration_", {}).get("params")
+    state = model["state"]
     is_certified = model["name"] == "triage"
     if is_certified:
-        _outline_certified(model["state"], decode)
-    seen = decode(calibration.get("seen")) if calibration else None
-    if seen and is_certified:  # With the scores, its bits would rule out a row's other labels.
-        calibration["seen"] = attrs.evolve(seen, rows=Bits.of(np.arange(0)))
-    elif seen:
-        calibration["seen"] = attrs.evolve(seen, key="labelled")
-
-
-def _outline_certified(state: dict[str, Any], decode: Decode) -> None:
-    """Sums were exact at each step, and the steps of a lower threshold lay at the true tags."""
-    paths = [path["params"] for path in state["plan_"]["params"]["paths"]["items"]]
-    for path in paths:
-        if path["way"] == LOWER:
-            logits = logit(decode(path["steps"]))
-            outline = outline_of_values(logits[1:-1], logits[0], logits[-1], len(logits))
-            path["steps"] = expit(outline)
+        state["plan_"] = _plan(state["plan_"]["params"], decode)
     if "calibration_" not in state:
         return
-    for item in state["calibration_"]["params"]["calibrators"]["items"]:
-        outlooks = item[1]["params"]["outlooks"]["items"]
-        for outlook, path in zip(outlooks, paths, strict=True):
-            outlook["params"]["ceilings"] = path["ceilings"]
-        item[1] = decode(item[1]).in_outline()
+
+    calibration = state["calibration_"]["params"]
+    if is_certified:
+        # They repeated what the plan says.
+        calibration["settings"] = {"type": "dict", "items": []}
+        for item in calibration["calibrators"]["items"]:
+            item[1] = _certificate(item[1]["params"], state["plan_"], decode)
+
+    fingerprints = decode(calibration.get("seen"))
+    if fingerprints and is_certified:
+        # With the scores, its bits would rule out a row's other labels.
+        calibration["seen"] = attrs.evolve(fingerprints, rows=Bits.of(np.arange(0)))
+    elif fingerprints:
+        calibration["seen"] = attrs.evolve(fingerprints, key="labelled")
+
+
+def _plan(old: Node, decode: Decode) -> Plan:
+    brief = old["brief"]["params"]
+    each = _requirements(brief["requirements"])
+    return Plan(
+        Requirements(each, brief["review"], brief["unit"], brief["confidence"]),
+        tuple(_path(path["params"], decode) for path in old["paths"]["items"]),
+        n_labels=old["n_labels"],
+        n_strata=brief["n_strata"],
+        cuts=decode(old["cuts"]),
+        n_training=old["n_training"],
+        picked=old["picked"],
+        obstacle=old["obstacle"],
+    )
+
+
+def _requirements(old: Node) -> tuple[Requirement, ...]:
+    requirements: list[Requirement] = []
+    for item in old["items"]:
+        fields = item["params"]
+        if fields["name"] == Accuracy.name:
+            requirements.append(Accuracy(fields["target"], tolerance=fields["tolerance"]))
+        elif fields["name"] == Precision.name:
+            requirements.append(Precision(fields["target"]))
+        else:
+            requirements.append(Recall(fields["target"], fields["label"]))
+    return tuple(requirements)
+
+
+def _path(old: Node, decode: Decode) -> Path:
+    family = _FAMILIES[old["way"]]
+    steps = decode(old["steps"])
+    if isinstance(family, LowerThreshold):
+        # They lay at the true tags. The certificate has the thresholds, so no answer moves.
+        logits = logit(steps)
+        steps = expit(outline_of_values(logits[1:-1], logits[0], logits[-1], len(logits)))
+    requirements = _requirements(old["requirements"])
+    return Path(family, requirements, steps, decode(old["ceilings"]), decode(old["shares"]))
+
+
+def _certificate(old: Node, plan: Plan, decode: Decode) -> Certificate:
+    outlooks = zip(old["outlooks"]["items"], plan.paths, strict=True)
+    exact = Certificate(
+        thresholds=decode(old["limits"]),
+        selected=tuple(step if step >= 0 else None for step in decode(old["ends"])),
+        statistics=tuple(_statistics(node["params"], path, decode) for node, path in outlooks),
+        n_rows=old["n_rows"],
+        reviewed=old["reviewed"],
+        most_reviewed=old["most_reviewed"],
+        tag_counts=TagCounts(*decode(old["expected"]).astype(int).ravel().tolist()),
+        error_bound=old["signed"],
+        doubts=decode(old["doubts"]),
+    )
+    return exact.in_outline()
+
+
+def _statistics(old: Node, path: Path, decode: Decode) -> PathStatistics:
+    """The old sums were one array of (draws, requirements, 5, steps), in the order of `Moments`."""
+    sums_by_requirement = decode(old["moments"]).transpose(1, 2, 0, 3)
+    are_binary = decode(old["is_binary"]).tolist()
+    each = [
+        RequirementStatistics(Moments(*sums), is_binary, ceiling)
+        for sums, is_binary, ceiling in zip(
+            sums_by_requirement, are_binary, path.ceilings.tolist(), strict=True
+        )
+    ]
+    return PathStatistics(tuple(each), decode(old["work"]))

@@ -1,1 +1,1 @@
-"""Selection: the rows that can be accepted without review."""
+"""`SelectiveClassifier`: an accuracy among the rows that skip review, at any level."""

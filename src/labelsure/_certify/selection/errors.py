@@ -1,20 +1,41 @@
-"""Which rows are sure enough to accept, with the share of errors among them bounded."""
+"""Selection's certificate: an accuracy, tested along rows by doubt, with no training rows.
+
+Step k accepts the k surest calibration rows. So the steps are not fixed in advance, as those of
+`certify` are, but the tests are still exact. Call a threshold bad if the rows below it are wrong
+more often than the level.
+
+- If a run starts at a bad threshold: given that threshold, the rows below it are independent draws
+  from the rows below it, so the binomial p-value is valid.
+- Otherwise the run can go wrong only by passing the first bad threshold after its start. Which that
+  is depends on the population alone, and the rows up to it are wrong at least at the level's rate.
+"""
 
 import math
+from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy.special import betaincinv
 
 from labelsure._calibration.shortage import Shortage
 from labelsure._data.splits import shuffled_groups
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
-from labelsure._stats.curves import Curve, passing, rows_for_confidence
+from labelsure._stats.binomial import BinomialTests, rows_for_confidence
+from labelsure._stats.fallback import fallback_test
+from labelsure._stats.start_weights import geometric_starts
 from labelsure._stats.ties import tie_ceiling, tie_floor
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 _FEWEST_ROWS_TO_QUOTE = 30
-_FIRST_START, _START_FACTOR = 5, 1.6  # The first has rows enough to expect so many errors.
+_ANY_FINITE_DOUBT = float(np.finfo(float).max)
+
+
+class BudgetResult(NamedTuple):
+    """The largest doubt that is accepted, the share that is reviewed, and the error of the rest."""
+
+    threshold: float
+    reviewed: float
+    error_bound: float
 
 
 @stored("selection-errors", "doubts", "wrong")
@@ -28,87 +49,100 @@ class SelectionErrors:
     @classmethod
     def of(cls, doubts: Floats, is_wrong: Bools) -> "SelectionErrors":
         order = np.argsort(doubts)
-        if (doubts[order[1:]] == doubts[order[:-1]]).any():
+        ranked = doubts[order]
+        if (ranked[1:] == ranked[:-1]).any():
             # Ties come in random order, since the user's order may follow the labels.
             shuffled = shuffled_groups(np.arange(len(doubts)), doubts)
             order = shuffled[np.argsort(doubts[shuffled], kind="stable")]
-        return cls(doubts[order], np.concatenate([[0], is_wrong[order].cumsum()]))
+        return cls(ranked, np.concatenate([[0], is_wrong[order].cumsum()]))
 
     @property
     def n_rows(self) -> int:
         return len(self.doubts)
 
-    def without_rows(self) -> "SelectionErrors":
-        return SelectionErrors(self.doubts[:0], self.wrong[:1])
+    @property
+    def n_acceptable(self) -> int:
+        """The rows whose doubt is finite. No threshold accepts the others."""
+        return int(np.searchsorted(self.doubts, np.inf))
 
     @property
     def runs(self) -> list[Floats]:
         return [self.doubts]
 
-    def threshold(self, risk: float, error_rate: float) -> float | None:
-        """The largest doubt that is accepted, or None.
+    def without_rows(self) -> "SelectionErrors":
+        return SelectionErrors(self.doubts[:0], self.wrong[:1])
 
-        It tests the k surest rows for every k in turn, from each of a few starts until one fails.
-        docs/guarantees.md has the proof.
-        """
-        if not (n_rows := int(np.searchsorted(self.doubts, np.inf))):
+    def threshold(self, level: float, alpha: float) -> float | None:
+        """The largest doubt that passes the fallback test, or None."""
+        n_rows = self.n_acceptable
+        if n_rows == 0:
             return None
-        first = min(_FIRST_START / risk, n_rows)
-        n_starts = 1 + round(math.log(n_rows / first, _START_FACTOR))
-        starts = np.rint(first * (n_rows / first) ** np.linspace(0, 1, n_starts)).astype(int)
-        # A right row only lowers the p-value, so a run can fail only at its start or a wrong row.
-        counts = np.union1d(starts, 1 + np.flatnonzero(np.diff(self.wrong[: n_rows + 1])))
-        shares = np.zeros(len(counts))
-        np.add.at(shares, counts.searchsorted(starts), error_rate / n_starts)
-        tested = passing([(Curve(self.wrong[counts], counts), risk)], shares, error_rate)
-        passed = np.append(False, tested)[counts.searchsorted(np.arange(1, n_rows + 1), "right")]
-        # The threshold lies just below the next doubt, and so never parts rows that tie.
-        cuts = np.append(tie_floor(self.doubts[1:n_rows]), np.finfo(float).max)
-        usable = cuts[passed & (cuts > self.doubts[:n_rows])]
+        starts = geometric_starts(n_rows, level)
+
+        # A right row only lowers the p-value, so a run can fail only at its start or at a wrong
+        # row. It is enough to test those.
+        after_wrong_rows = 1 + np.flatnonzero(np.diff(self.wrong[: n_rows + 1]))
+        n_accepted = np.union1d(starts, after_wrong_rows)
+        weights = np.bincount(n_accepted.searchsorted(starts), minlength=len(n_accepted))
+        tests = BinomialTests(self.wrong[n_accepted], n_accepted, level)
+        passed = fallback_test([tests], weights / len(starts), alpha)
+
+        # Every other step fares as the last tested one before it.
+        last_tested = n_accepted.searchsorted(np.arange(1, n_rows + 1), side="right")
+        step_passed = np.append(False, passed)[last_tested]
+
+        # A threshold lies just below the next doubt, and so never parts rows that tie.
+        thresholds = np.append(tie_floor(self.doubts[1:n_rows]), _ANY_FINITE_DOUBT)
+        parts_no_tie = thresholds > self.doubts[:n_rows]
+        usable = thresholds[step_passed & parts_no_tie]
         return float(usable[-1]) if len(usable) else None
 
-    def within_budget(self, review: float, error_rate: float) -> tuple[float, float, float]:
-        """The threshold that leaves this share to review, the share that it does, and its error.
+    def within_budget(self, review: float, alpha: float) -> BudgetResult:
+        """The conformal quantile of the doubts that leaves this share to review.
 
-        The threshold uses no label, so one Clopper-Pearson bound on the rows below it is exact.
+        That threshold uses no label, so one binomial test of the rows below it is exact.
         """
         rank = math.ceil(round((1 - review) * (self.n_rows + 1), 9))
         edge = self.doubts[rank - 1] if rank <= self.n_rows else np.inf
-        threshold = min(float(tie_floor(np.array(edge))), np.finfo(float).max)
-        n_wrong = self.wrong[n_below := int(np.searchsorted(self.doubts, threshold, "right"))]
-        if not n_below:
-            return -np.inf, 1.0, np.nan
-        n_right = n_below - n_wrong
-        bound = betaincinv(n_wrong + 1, n_right, 1 - error_rate) if n_right else 1
-        return threshold, 1 - n_below / self.n_rows, float(bound)
+        threshold = min(float(tie_floor(np.array(edge))), _ANY_FINITE_DOUBT)
+        n_accepted = int(np.searchsorted(self.doubts, threshold, side="right"))
+        if n_accepted == 0:
+            return BudgetResult(-np.inf, 1.0, np.nan)
+        tests = BinomialTests(self.wrong[[n_accepted]], np.array([n_accepted]), level=1.0)
+        return BudgetResult(threshold, 1 - n_accepted / self.n_rows, tests.error_bound(0, alpha))
 
-    def select_from_batch(self, doubts: Floats, significance: float) -> Bools:
-        """Conformal p-values and Benjamini-Hochberg (Jin and Candès, 2023)."""
-        as_sure = self.wrong[np.searchsorted(self.doubts, tie_ceiling(doubts), "right")]
-        p_values = np.where(doubts < np.inf, (1 + as_sure) / (self.n_rows + 1), 1)
+    def select_from_batch(self, doubts: Floats, level: float) -> Bools:
+        """Conformal p-values, and the Benjamini-Hochberg procedure (Jin and Candès, 2023).
+
+        The null hypothesis for a row is that it is wrong. The false discovery rate, which is the
+        expected share of wrong rows among a batch's selected ones, is at most the level.
+        """
+        n_as_sure = np.searchsorted(self.doubts, tie_ceiling(doubts), side="right")
+        p_values = np.where(doubts < np.inf, (1 + self.wrong[n_as_sure]) / (self.n_rows + 1), 1)
         ranked = np.sort(p_values)
-        passing = ranked[ranked <= significance * np.arange(1, len(ranked) + 1) / len(ranked)]
-        return np.asarray(p_values <= passing.max(initial=0))
+        critical_values = level * np.arange(1, len(ranked) + 1) / len(ranked)
+        largest_rejected = ranked[ranked <= critical_values].max(initial=0)
+        return np.asarray(p_values <= largest_rejected)
 
-    def shortage(self, significance: float, confidence: float | None) -> Shortage | None:
+    def shortage(self, level: float, confidence: float | None) -> Shortage | None:
         """Why nothing is selected. For a batch, None if the calibration rows are not the cause."""
-        n_rows = int((self.doubts < np.inf).sum())
-        ends = np.flatnonzero(np.diff(self.doubts[:n_rows], append=np.inf) > 0) + 1
-        if confidence is None and ((1 + self.wrong[ends]) / ends <= significance).any():
+        n_rows = self.n_acceptable
+        # The numbers of rows that some threshold accepts.
+        sizes = 1 + np.flatnonzero(np.diff(self.doubts[:n_rows], append=np.inf) > 0)
+        if confidence is None and ((1 + self.wrong[sizes]) / sizes <= level).any():
             return None
-        needed = int(1 / significance)
-        if confidence:
-            needed = rows_for_confidence(significance, 1 - confidence)
-        outcome = f"no row can be selected at significance={significance}"
-        shortage = Shortage(outcome, n_rows, needed)
-        if n_rows < needed:
-            return shortage
-        ends = ends[ends >= min(n_rows, max(needed, _FEWEST_ROWS_TO_QUOTE))]
-        best = ends[np.argmin((self.wrong[ends] + 1) / ends)]
-        is_near = self.wrong[best] < significance * best
-        cure = "calibrate on more rows" if is_near else "raise tolerance"
-        return shortage._replace(
-            otherwise=f"even among the surest {best} of {self.n_rows} calibration rows, "
-            f"{self.wrong[best]} are wrong. Raise significance, {cure}, or use a recalibrator or a "
-            "better model"
+
+        n_needed = rows_for_confidence(level, 1 - confidence) if confidence else int(1 / level)
+        outcome = f"no row can be selected at {option('significance', level)}"
+        if n_rows < n_needed:
+            return Shortage(outcome, n_rows, n_needed)
+
+        sizes = sizes[sizes >= min(n_rows, max(n_needed, _FEWEST_ROWS_TO_QUOTE))]
+        best_size = sizes[np.argmin((self.wrong[sizes] + 1) / sizes)]
+        n_wrong = self.wrong[best_size]
+        cure = "calibrate on more rows" if n_wrong < level * best_size else "raise tolerance"
+        cause = (
+            f"even among the surest {best_size} of {self.n_rows} calibration rows, {n_wrong} are "
+            f"wrong. Raise significance, {cure}, or use a recalibrator or a better model"
         )
+        return Shortage(outcome, n_rows, n_needed, otherwise=cause)

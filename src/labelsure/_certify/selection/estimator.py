@@ -1,6 +1,5 @@
 """The rows whose predicted label-set can be accepted without review."""
 
-import math
 from collections.abc import Sequence
 from typing import cast
 
@@ -8,14 +7,15 @@ import attrs
 import numpy as np
 import pandas as pd
 
-from labelsure._certify.selection.rule import BatchSelections, Selection, Selections
+from labelsure._certify.answer_forms import Selection
+from labelsure._certify.selection.budgets import Budget, require_kept
+from labelsure._certify.selection.rule import BatchSelections, Selections
 from labelsure._data.numbers import read_level, read_tolerance
 from labelsure._data.splits import AUTO
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.thresholds import likelier_labels
-from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.stored import stored
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt
@@ -23,8 +23,6 @@ from labelsure._scoring.training import Training
 from labelsure._tables.shapes import Bools, Component, Data, Seed
 
 _USUAL_REVIEWS = [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
-_BUDGETS = 100  # They share the confidence.
-_BUDGET_SLACK = 0.02
 
 
 @stored("selective", "measure_")
@@ -93,8 +91,8 @@ class SelectiveClassifier(LabelEstimator):
         The guarantee is about these labels, in the rows that `select` accepts.
         """
         model = calibrated(self)
-        cells = cast(Selections, model.rule).judged(model.evidence(X))[0]
-        return self._labelled(likelier_labels(cells), X, as_frame)
+        rows = cast(Selections, model.rule).form.scored(model.evidence(X))
+        return self._labelled(likelier_labels(rows.cells), X, as_frame)
 
     def select(self, X: Data, significance: float = 0.1, *, strata: Data = None) -> Bools:
         """Which rows to accept. If the calibration rows allow none, a warning says why.
@@ -134,7 +132,7 @@ class SelectiveClassifier(LabelEstimator):
             any stratum. It is NaN where no row would be selected.
         """
         shares = _USUAL_REVIEWS if review is None else np.atleast_1d(review).tolist()
-        bounds = [_budget(calibrated(self), share)[2] for share in shares]
+        bounds = [Budget.of(calibrated(self), share).error_bound for share in shares]
         return pd.DataFrame({"review": shares, "error_at_most": bounds})
 
     def _rule(self) -> Selections:
@@ -145,51 +143,17 @@ class SelectiveClassifier(LabelEstimator):
 
     def _learn(self, training: Training) -> Learnt:
         learnt = super()._learn(training)
-        if learnt.measure is not None:  # A search that is too large is refused before calibration.
-            first = learnt.source.evidence(training.take(np.arange(1)).X)
-            BestLabelsets.of(learnt.measure, learnt.label_space).searcher(first)
+        if learnt.measure is not None:
+            # A search that is too large is refused before calibration.
+            first_row = learnt.source.evidence(training.take(np.arange(1)).X)
+            BestLabelsets.of(learnt.measure, learnt.label_space).searcher(first_row)
         return learnt
 
 
-def _budget(model: Calibrated, review: float) -> tuple[float, float, float]:
-    """The share in whole percents, the share that ties make it, and the error that is signed."""
-    if not (confidence := cast(Selections, model.rule).confidence):
-        raise ValueError(
-            "A review budget needs a confidence, and this model's is None. Set one, such as "
-            "confidence=0.9."
-        )
-    whole = math.floor(round(read_level(review, "review") * _BUDGETS, 6)) / _BUDGETS
-    each = model.result.calibrators.values()
-    error_rate = (1 - confidence) / (_BUDGETS * len(each))
-    _, shares, bounds = np.transpose([own.within_budget(whole, error_rate) for own in each])
-    reviewed = np.average(shares, weights=[own.n_rows for own in each])
-    return whole, float(reviewed), float(np.fmax.reduce(bounds))
-
-
 def budget_of(model: Calibrated, review: float) -> tuple[float, float]:
-    """The share of rows that is left to review, and the level that is kept."""
+    """For a policy: the share of rows that is left to review, and the level that is kept."""
     if not isinstance(model.estimator, SelectiveClassifier):
         raise ValueError(f"review is for a SelectiveClassifier, and not a {model.name}.")
-    whole, reviewed, level = _budget(model, review)
-    if model.has_groups:
-        raise GuaranteeError(
-            "This model counts each group once, so a review budget would too. If large groups have "
-            "harder rows, a far larger share of all rows would go to review. Give significance."
-        )
-    n_given, n_used = model.result.n_given or 0, model.result.n_used
-    if n_given and n_used and (n_given - n_used) * (1 - review) > _BUDGET_SLACK * n_given:
-        raise GuaranteeError(
-            f"{n_given - n_used:,} of the calibration rows have no known label, and a budget would "
-            "overlook them. Give significance, or use certify(review=...), which counts them."
-        )
-    if not level < 1:
-        raise GuaranteeError(
-            f"With review={review}, no calibration row is both selected and right, so nothing can "
-            "be promised. Calibrate on more rows, or choose another share from tradeoff()."
-        )
-    if reviewed > review + _BUDGET_SLACK:
-        raise GuaranteeError(
-            f"review={review} cannot be met: about {reviewed:.0%} of rows would need a review, "
-            f"since many tie at the threshold, or are never selected. Give review={reviewed:.2f}."
-        )
-    return whole, level
+    budget = Budget.of(model, review)
+    require_kept(model, budget, review)
+    return budget.share, budget.error_bound

@@ -1,72 +1,54 @@
-"""Selection: a row is accepted if its doubt is at most a limit."""
+"""The rules of `SelectiveClassifier`: rows by doubt, at a level that is chosen afterwards."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from functools import cached_property
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from labelsure._calibration.result import Assignment
 from labelsure._calibration.shortage import warn_of_shortages
+from labelsure._certify.answer_forms import RowAnswers, Selection
+from labelsure._certify.form_rule import FormRule
+from labelsure._certify.requirements import few_enough, has_wrong_labels
+from labelsure._certify.row_scorers import LikeliestTags
+from labelsure._certify.rule import AMONG_ACCEPTED
 from labelsure._certify.selection.errors import SelectionErrors
+from labelsure._certify.sentences import SELECTION_WORDS
 from labelsure._data.numbers import read_level
 from labelsure._data.sample import Sample
-from labelsure._estimators.rule import Answer, Handling, Promise, Sizes, losses_by_label
+from labelsure._estimators.rule import Promise, losses_by_label
 from labelsure._estimators.table_form import SelectionTable, TableForm
-from labelsure._estimators.thresholds import StratumThresholds, ThresholdRule, likelier_labels
+from labelsure._estimators.thresholds import StratumThresholds
 from labelsure._estimators.wording import Wording, share_kept, sureness
-from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import GuaranteeWarning
-from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import warn
-from labelsure._scoring.doubts import (
-    BestLabelsets,
-    independent_doubts,
-    independent_nodes,
-)
+from labelsure._scoring.doubts import BestLabelsets
 from labelsure._stats.ties import with_float32_margin
-from labelsure._tables.cells import as_sparse, in_blocks, without
-from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+from labelsure._tables.shapes import Floats
 
-MOST_DOUBT = 1e30  # It stands for infinity, which JSON lacks.
-_AMPLIFIED = 1e-5  # How far float32 can move a sum over many labels, as a share of it.
+# A batch in which the level allows fewer errors than this is small.
 _ERRORS_IN_A_LARGE_BATCH = 5
-AMONG_ACCEPTED = "accuracy among the accepted rows that have it"
-SELECTION_WORDS = Wording(
-    "",
-    measure="accuracy",
-    meaning="Accuracy is the share of the accepted rows that are right in that sense.",
-    task="It accepts the labels of some rows as they are, and sends the rest to a person.",
-    unit="reviews",
-    size_title="sent to review",
-    size_format="{:.0%}",
-    tally="Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
-    "wrong or missing label.",
-    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
-)
-
-
-class Selection(NamedTuple):
-    """`cells` has the labels or, where those are the likelier ones, still their probabilities."""
-
-    selected: Bools
-    doubts: Floats
-    cells: Cells
-
-    @property
-    def labels(self) -> Cells:
-        return likelier_labels(self.cells)
+_ACCEPTS_NOTHING = np.array([[-np.inf]])
+_ACCEPTS_ANYTHING = np.array([[np.inf]])
 
 
 @attrs.frozen(eq=False)
-class Selections(ThresholdRule):
+class Selections(FormRule):
+    """With the confidence, at most a share `level` of the accepted rows is wrong."""
+
     tolerance: int = 0
     confidence: float | None = None
     empty_only: bool = False
     best: BestLabelsets | None = None
-    review: float | None = None  # A budget, which sets the limit. The level is what that keeps.
+    # A budget, which then sets the threshold. The level is the error that this leaves.
+    review: float | None = None
+
+    @cached_property
+    def form(self) -> RowAnswers:
+        scorer = LikeliestTags(self.tolerance, self.best, self.empty_only)
+        return RowAnswers(self.label_names, scorer)
 
     @property
     def settings(self) -> dict[str, object]:
@@ -74,92 +56,51 @@ class Selections(ThresholdRule):
 
     @property
     def required(self) -> object:
-        return self.wording().statement if self.review is None else (self.review, self.settings)
-
-    def judged(self, evidence: Evidence, blank: Bools | None = None) -> tuple[Cells, Floats]:
-        """The `cells` of a selection, and each row's doubt."""
-        if self.best:
-            cells, doubts, _ = self.best.judged(evidence, self.tolerance)
-        else:
-            cells = proba_of(evidence)
-            doubts = in_blocks(lambda block: independent_doubts(block, self.tolerance), cells)
-        if self.empty_only:
-            doubts[np.asarray((cells > 0.5).sum(axis=1)) > 0] = np.inf
-        return cells, doubts if blank is None else np.where(blank, np.inf, doubts)
-
-    def judged_nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
-        labels = graph.flags("Greater", proba, 0.5)
-        doubts = independent_nodes(graph, proba, self.tolerance)
-        if self.empty_only:
-            has_labels = graph.op("Greater", graph.row_sums(labels), 0.0)
-            doubts = graph.op("Where", has_labels, np.inf, doubts)
-        return labels, doubts
-
-    def _is_wrong(self, proba: Cells, rows: Sample) -> Bools:
-        def of_block(p: Cells, y: Cells, unknown: Cells) -> Answer:
-            return (without(p > 0.5, unknown) != y).sum(axis=1) > self.tolerance
-
-        return np.asarray(in_blocks(of_block, proba, rows.Y, rows.unknown))
+        if self.review is None:
+            return self.wording().statement
+        return self.review, self.settings
 
     def calibrate(self, evidence: Evidence, rows: Sample, float32: bool) -> SelectionErrors:
         if self.best:
             self.best.scorer.verify(evidence, rows.Y)
             self.best.space.verify_shortcuts(rows.Y)
-        cells, own = self.judged(evidence)
-        return SelectionErrors.of(-with_float32_margin(-own, float32), self._is_wrong(cells, rows))
+        cells, doubts = self.form.scored(evidence)
+        # Lowered, so that a row which float32 makes look surer in service was counted here too.
+        lowered_doubts = -with_float32_margin(-doubts, float32)
+        return SelectionErrors.of(lowered_doubts, has_wrong_labels(cells, rows, self.tolerance))
 
     def pooled(self, calibrators: list[SelectionErrors]) -> SelectionErrors:
-        doubts = np.concatenate([own.doubts for own in calibrators])
-        return SelectionErrors.of(doubts, np.hstack([np.diff(own.wrong) for own in calibrators]))
+        doubts = np.concatenate([fold.doubts for fold in calibrators])
+        is_wrong = np.concatenate([np.diff(fold.wrong) for fold in calibrators])
+        return SelectionErrors.of(doubts, is_wrong)
 
     def thresholds_for(self, calibrator: SelectionErrors) -> StratumThresholds:
-        level, error_rate = read_level(self.level), 1 - (self.confidence or 0)
+        level = read_level(self.level)
+        alpha = 1 - (self.confidence or 0)
         if self.review is None:
-            limit = calibrator.threshold(level, error_rate)
+            threshold = calibrator.threshold(level, alpha)
         else:
-            limit = calibrator.within_budget(self.review, error_rate)[0]
-        if limit is not None and limit > -np.inf:
-            return StratumThresholds(np.array([[limit]]))
+            threshold = calibrator.within_budget(self.review, alpha).threshold
+        if threshold is not None and threshold > -np.inf:
+            return StratumThresholds(np.array([[threshold]]))
         shortage = calibrator.shortage(level, self.confidence)
-        return StratumThresholds(np.array([[-np.inf]]), [shortage] if shortage else [])
+        return StratumThresholds(_ACCEPTS_NOTHING, [shortage] if shortage else [])
 
-    def errors_at(self, calibrator: SelectionErrors, limits: Floats) -> tuple[float, float]:
-        n_accepted = int(np.searchsorted(calibrator.doubts, limits.item(), "right"))
+    def errors_at(self, calibrator: SelectionErrors, thresholds: Floats) -> tuple[float, float]:
+        n_accepted = int(np.searchsorted(calibrator.doubts, thresholds.item(), side="right"))
         return calibrator.wrong[n_accepted], n_accepted
-
-    def decide(
-        self, evidence: Evidence, index: Ints, limits: Floats, blank: Bools | None
-    ) -> Selection:
-        cells, doubts = self.judged(evidence, blank)
-        return Selection(doubts <= limits[index, 0, 0], _finite(doubts), cells)
-
-    def nodes(self, graph: Graph, proba: str, limits: list[str], blank: str | None) -> str:
-        op, (labels, doubts) = graph.op, self.judged_nodes(graph, proba)
-        doubts = op("Where", blank, np.inf, doubts) if blank else doubts
-        selected = op("LessOrEqual", doubts, op("Reshape", *limits, [-1]))
-        graph.output("selected", selected, bool, ["n"])
-        graph.output("doubt", op("Min", doubts, MOST_DOUBT), float, ["n"])
-        return labels
-
-    def noise(self, limits: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
-        # Each label whose input is near 1 adds a rounding, however small the doubt.
-        rounding = of_proba(np.array([0.0] if self.empty_only else [0.0, 1.0])).max()
-        n_labels = len(self.label_names)
-        return np.asarray(_AMPLIFIED * abs(limits).clip(0, n_labels) + rounding * n_labels**0.5)
-
-    def is_idle(self, assignment: Assignment) -> bool:
-        return bool(self.thresholds_by_stratum(assignment).max() == -np.inf)
 
     def obstacle_to_export(self) -> str | None:
         return "Selection through a measure needs a search" if self.best else None
 
     def promises(self, answer: Selection, rows: Sample) -> list[Promise]:
-        losses = np.where(answer.selected, self._is_wrong(answer.cells, rows), np.nan)
-        share = float(answer.selected.mean())
+        is_wrong = has_wrong_labels(answer.cells, rows, self.tolerance)
+        losses = np.where(answer.selected, is_wrong, np.nan)
+        share_accepted = float(answer.selected.mean())
         promise = Promise(
             losses,
             read_level(self.level),
-            calibration_rows=lambda errors: share * errors.n_rows,
+            calibration_rows=lambda errors: share_accepted * errors.n_rows,
             confidence=self.confidence,
             is_binary=True,
             sizes_of_all=True,
@@ -168,51 +109,65 @@ class Selections(ThresholdRule):
         )
         return [promise]
 
-    def sizes(self, answer: Selection, is_brief: bool = False) -> Sizes:
-        return Sizes.exactly(1 - answer.selected)
-
-    def handling(self, answer: Selection) -> Handling:
-        applied = as_sparse(answer.cells > 0.5).multiply(answer.selected[:, None]).tocsr() > 0
-        return Handling(applied, sparse.csr_array(applied.shape, dtype=bool), ~answer.selected)
-
     def wording(self) -> Wording:
         level = read_level(self.level)
-        share = share_kept(level if self.review is None else math.ceil(1000 * level) / 1000)
-        return self._words(
-            f"{sureness(self.confidence)}, at least {share} of the {self._right_rows(' have')}."
+        if self.review is not None:
+            # A budget's bound is stated in tenths of a percent, and rounding up keeps it true.
+            level = math.ceil(1000 * level) / 1000
+        return self._wording_of(
+            f"{sureness(self.confidence)}, at least {share_kept(level)} of the "
+            f"{self._accepted_rows} have {self._few_errors}."
         )
 
-    def _words(self, statement: str) -> Wording:
-        beyond = f" {{n_lost:,.0f}} had more than the {self.tolerance} that the promise allows."
-        statement, tally = f"{statement} The other rows go to a person.", SELECTION_WORDS.tally
-        tally += beyond * (self.tolerance > 0)
+    def _wording_of(self, promise: str) -> Wording:
+        tally = SELECTION_WORDS.tally
+        if self.tolerance:
+            tally += f" {{n_lost:,.0f}} had more than the {self.tolerance} that the promise allows."
+        statement = f"{promise} The other rows go to a person."
         return attrs.evolve(SELECTION_WORDS, statement=statement, tally=tally, budget=self.review)
 
-    def _right_rows(self, link: str) -> str:
-        rows = "cleared as having no label" if self.empty_only else "accepted without review"
-        errors = few_enough("label" if self.empty_only else "wrong label", self.tolerance)
-        return f"rows that are {rows}{link} {errors}"
+    @property
+    def _accepted_rows(self) -> str:
+        if self.empty_only:
+            return "rows that are cleared as having no label"
+        return "rows that are accepted without review"
+
+    @property
+    def _few_errors(self) -> str:
+        return few_enough("label" if self.empty_only else "wrong label", self.tolerance)
 
     def table_form(self) -> TableForm:
-        return SelectionTable(self.label_names, self.best is None, self.confidence is None)
+        return SelectionTable(
+            self.label_names,
+            takes_new_labels=self.best is None,
+            needs_whole_file=self.confidence is None,
+        )
 
 
 class BatchSelections(Selections):
-    """With no confidence, a row's fate depends on the rest of its batch."""
+    """With no confidence, the level holds on average over batches, and a row's fate depends on the
+    rest of its batch.
+    """
 
     def answer(self, evidence: Evidence, assignment: Assignment) -> Selection:
-        level, (cells, doubts) = read_level(self.level), self.judged(evidence, assignment.withheld)
-        selected, shortages = np.zeros(len(doubts), dtype=bool), []
-        for stratum, rows, errors in assignment:
-            selected[rows] = errors.select_from_batch(doubts[rows], level)
-            if not selected[rows].any() and (shortage := errors.shortage(level, None)):
+        level = read_level(self.level)
+        rows = self.form.scored(evidence, assignment.withheld)
+        selected = np.zeros(len(rows.doubts), dtype=bool)
+        shortages = []
+        for stratum, positions, errors in assignment:
+            selected[positions] = errors.select_from_batch(rows.doubts[positions], level)
+            shortage = None if selected[positions].any() else errors.shortage(level, None)
+            if shortage:
                 shortages.append((stratum, shortage))
         if shortages:
             warn_of_shortages(shortages)
-        sizes, counts = np.bincount(assignment.index), np.bincount(assignment.index, selected)
+
         # The average counts a batch with nothing selected as free of errors.
-        is_small = level * sizes < _ERRORS_IN_A_LARGE_BATCH
-        if (is_small | ((counts > 0) & (level * counts < 1))).any():
+        n_rows = np.bincount(assignment.index)
+        n_selected = np.bincount(assignment.index, selected)
+        is_small = level * n_rows < _ERRORS_IN_A_LARGE_BATCH
+        has_few_selected = (n_selected > 0) & (level * n_selected < 1)
+        if (is_small | has_few_selected).any():
             warn(
                 "With confidence=None, the level holds on average over batches. This batch, or a "
                 "stratum in it, is small or has few rows selected. Over many like it, the share of "
@@ -220,38 +175,28 @@ class BatchSelections(Selections):
                 "batches, or set confidence=0.9, which judges each row by itself.",
                 GuaranteeWarning,
             )
-        return Selection(selected, _finite(doubts), cells)
+        return Selection.of(selected, rows)
 
     def thresholds_for(self, calibrator: SelectionErrors) -> StratumThresholds:
-        """There is no limit, but it says whether any row could be selected."""
+        """It has no threshold, but this says whether any row could be selected."""
         shortage = calibrator.shortage(read_level(self.level), None)
-        return (
-            StratumThresholds(np.array([[-np.inf]]), [shortage])
-            if shortage
-            else StratumThresholds(np.array([[np.inf]]))
-        )
+        if shortage:
+            return StratumThresholds(_ACCEPTS_NOTHING, [shortage])
+        return StratumThresholds(_ACCEPTS_ANYTHING)
 
     def thresholds_behind(self, answer: Selection, assignment: Assignment) -> Floats:
         """The largest doubt that was accepted in each stratum of this batch."""
-        limits = np.full(len(assignment.strata), -np.inf)
-        np.maximum.at(limits, assignment.index[answer.selected], answer.doubts[answer.selected])
-        return limits[:, None, None]
+        largest = np.full(len(assignment.strata), -np.inf)
+        np.maximum.at(largest, assignment.index[answer.selected], answer.doubts[answer.selected])
+        return largest[:, np.newaxis, np.newaxis]
 
     def obstacle_to_export(self) -> str:
         return "With confidence=None, it judges a batch as a whole"
 
     def wording(self) -> Wording:
         share = share_kept(self.level)
-        return self._words(
-            f"Of a batch's {self._right_rows(', the share that have')} is at least {share}, on "
-            "average over batches. A batch with no such row counts as 100%, so with small batches "
-            f"the share among all such rows can be well below {share}."
+        return self._wording_of(
+            f"Of a batch's {self._accepted_rows}, the share that have {self._few_errors} is at "
+            f"least {share}, on average over batches. A batch with no such row counts as 100%, so "
+            f"with small batches the share among all such rows can be well below {share}."
         )
-
-
-def few_enough(errors: str, tolerance: int) -> str:
-    return f"at most {tolerance} {errors}" + "s" * (tolerance > 1) if tolerance else f"no {errors}"
-
-
-def _finite(doubts: Floats) -> Floats:
-    return np.maximum(np.minimum(doubts, MOST_DOUBT), -MOST_DOUBT)

@@ -1,0 +1,89 @@
+"""From the arguments of `certify` to `Requirements`."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import cast
+
+import numpy as np
+
+from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement, Requirements
+from labelsure._data.numbers import read_level, read_tolerance
+from labelsure._data.pairing import Header, shown
+from labelsure._runtime.options import option
+from labelsure._tables.shapes import Levels
+
+
+def read_requirements(
+    labels: tuple[str, ...],
+    *,
+    precision: float | None,
+    recall: float | None,
+    label_recall: Levels | None,
+    accuracy: float | None,
+    tolerance: int,
+    review: float | None,
+    unit: str,
+    confidence: float,
+) -> Requirements:
+    tolerance = read_tolerance(tolerance, len(labels))
+    each: list[Requirement] = []
+    if precision is not None:
+        each.append(Precision(_read_target(precision, option("precision"))))
+    if recall is not None:
+        each.append(Recall(_read_target(recall, option("recall"))))
+    if accuracy is not None:
+        each.append(Accuracy(_read_target(accuracy, option("accuracy")), tolerance=tolerance))
+    for label, target in _targets_by_label(label_recall, labels, option("label_recall")):
+        each.append(Recall(target, label))
+
+    wants_no_review = isinstance(review, Real) and review == 0
+    if review is not None and not wants_no_review:
+        review = read_level(review, "review")
+    if not each and review is None:
+        names = ", ".join(map(option, ["precision", "recall", "label_recall", "accuracy"]))
+        raise ValueError(
+            f"Say what you require: {names} or {option('review')}, as in "
+            f"{option('precision', 0.95)} with {option('recall', 0.9)}."
+        )
+    if tolerance and each and accuracy is None:
+        raise ValueError(
+            f"{option('tolerance', tolerance)} is part of an accuracy, so give "
+            f"{option('accuracy')} too."
+        )
+    if not each:
+        each.append(Accuracy(0, tolerance=tolerance))
+    return Requirements(tuple(each), review, unit, read_level(confidence, "confidence"))
+
+
+def _targets_by_label(
+    targets: Levels | None, labels: tuple[str, ...], argument: str
+) -> list[tuple[str, float]]:
+    """From targets by name for some labels, or in order for all, or one for all."""
+    if targets is None:
+        return []
+    if hasattr(targets, "items"):
+        by_name = cast(Mapping[object, object], targets)
+        named = [(str(name), target) for name, target in by_name.items()]
+    elif np.ndim(targets) and np.shape(targets) != (len(labels),):
+        raise ValueError(f"{argument} needs one target for each of the {len(labels)} labels.")
+    else:
+        named = list(zip(labels, np.broadcast_to(targets, len(labels)).tolist(), strict=True))
+
+    header = Header(labels)
+    columns = [header.find(name) for name, _ in named]
+    unknown = [name for (name, _), column in zip(named, columns, strict=True) if column is None]
+    if unknown:
+        raise ValueError(f"{argument} names {shown(unknown)}, and the labels are {shown(labels)}.")
+    return [
+        (labels[cast(int, column)], _read_target(target, f"{argument} of {name!r}"))
+        for (name, target), column in zip(named, columns, strict=True)
+    ]
+
+
+def _read_target(value: object, argument: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise ValueError(
+            f"{argument} must be a share above 0 and below 1, got {value!r}. Write 95% as 0.95. No "
+            "sample can show 100%."
+        )
+    return float(value)

@@ -1,0 +1,180 @@
+"""A certified policy in words: its promise, and what a printed policy says after that."""
+
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.result import CalibrationResult
+from labelsure._certify.certificate import Certificate, TagCounts
+from labelsure._certify.families import LowerThreshold
+from labelsure._certify.forecast import (
+    binding_requirements,
+    expected_review,
+    largest_stratum,
+    mean_over_strata,
+    n_labelled,
+)
+from labelsure._certify.plan import Plan
+from labelsure._certify.requirements import Accuracy, Precision, Requirement
+from labelsure._data.pairing import shown
+from labelsure._estimators.verdict_thresholds import VERDICT_WORDS
+from labelsure._estimators.wording import Wording, percents, sureness, tag_tally
+
+_MOST_REQUIREMENTS_STATED = 8
+_MOST_BINDING_NAMED = 3
+_FORECAST_MULTIPLE = 4
+
+SELECTION_WORDS = Wording(
+    "",
+    measure="accuracy",
+    meaning="Accuracy is the share of the accepted rows that are right in that sense.",
+    task="It accepts the labels of some rows as they are, and sends the rest to a person.",
+    unit="reviews",
+    size_title="sent to review",
+    size_format="{:.0%}",
+    tally="Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
+    "wrong or missing label.",
+    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
+)
+_FLAWED_ROWS = (
+    " Of the {n_alone:,} rows that no person sees, {n_alone_flawed:,} had a wrong or missing label."
+)
+
+
+def wording(plan: Plan, promised: Sequence[Requirement]) -> Wording:
+    meanings = {required.name: required.meaning for required in promised}
+    tally = tag_tally("applied or shown to a person")
+    if Accuracy.name in meanings:
+        tally += _FLAWED_ROWS
+    return attrs.evolve(
+        SELECTION_WORDS if plan.requirements.unit == "rows" else VERDICT_WORDS,
+        statement=_promise(plan, promised),
+        measure=" and ".join(meanings),
+        meaning=" ".join(meanings.values()),
+        budget=plan.requirements.review,
+        label_cure="certify(label_recall=...) keeps the recall of single labels",
+        tally=tally,
+    )
+
+
+def _promise(plan: Plan, promised: Sequence[Requirement]) -> str:
+    requirements = plan.requirements
+    conditions = [sureness(requirements.confidence)]
+    if plan.n_strata > 1:
+        conditions.append(f"in each of the {plan.n_strata:,} strata")
+    if plan.largest_group is not None:
+        conditions.append(f"for groups of at most {plan.largest_group:,} rows")
+
+    statements = [required.statement for required in promised[:_MOST_REQUIREMENTS_STATED]]
+    n_more = len(promised) - len(statements)
+    if n_more:
+        statements.append(f"{n_more:,} more labels keep their recall")
+    promise = f"{', '.join(conditions)}, {_listed(statements)}."
+
+    if requirements.review == 0 and plan.tag_limit:
+        promise += f" Only rows with more than {plan.tag_limit.most_tags:,} tags go to a person."
+    elif requirements.review is not None:
+        share = percents(requirements.review)
+        promise += f" On average, at most {share} of all {requirements.unit} go to a person."
+    return promise
+
+
+def summary(plan: Plan, result: CalibrationResult) -> list[str]:
+    """The lines that follow a policy's promise."""
+    review = mean_over_strata(result, lambda certificate: certificate.reviewed)
+    counts = sum((stratum.tag_counts for stratum in result.calibrators.values()), TagCounts())
+    lines = [
+        f"Expect to review {_as_work(plan, review) if review else 'nothing'}.",
+        f"On the {result.n_used:,} rows that certified it, {counts.n_wrong:,} of the "
+        f"{counts.n_applied:,} tags that it applied were wrong, and {counts.n_lost:,} of the "
+        f"{counts.n_true:,} true tags were lost.",
+        _what_binds(plan, largest_stratum(result), review),
+    ]
+    applies_doubtful_tags = isinstance(plan.paths[0].family, LowerThreshold)
+    if applies_doubtful_tags and plan.requirements.target(Precision) is None:
+        lines.append(
+            "To have doubtful tags shown to a person, and not applied, require a precision."
+        )
+    lines += _about_strata(plan, result)
+    if review and not plan.requirements.is_budget:
+        lines.append(_with_more_rows(plan, result, review))
+    lines += _scope(plan, result)
+    lines.append(f"On {plan.n_training:,} other rows it picked {plan.picked}.")
+    return lines
+
+
+def _as_work(plan: Plan, share: float) -> str:
+    if plan.requirements.unit == "rows":
+        return f"{share:.1%} of the rows"
+    return f"{share * plan.n_labels:.2f} tags per row"
+
+
+def _what_binds(plan: Plan, certificate: Certificate, review: float) -> str:
+    if plan.requirements.is_budget:
+        return "The review budget binds: a larger one would sign a higher accuracy."
+    binding = binding_requirements(plan, certificate)
+    if not binding:
+        return "No requirement binds: every row can skip review."
+    titles = [f"the {required.title}" for required in binding[:_MOST_BINDING_NAMED]]
+    if len(binding) > _MOST_BINDING_NAMED:
+        titles.append("more")
+    gain = "save review" if review else "move a threshold"
+    return f"What binds is {_listed(titles)}: a lower target there would {gain}."
+
+
+def _about_strata(plan: Plan, result: CalibrationResult) -> list[str]:
+    certificates: dict[str | None, Certificate] = result.calibrators
+    lines = []
+    idle = [str(name) for name in certificates if plan.is_idle(certificates[name].selected)]
+    if idle:
+        lines.append(f"Everything goes to a person in the strata {shown(idle)}.")
+    if plan.requirements.is_budget and result.is_stratified:
+        weakest = max(certificates, key=lambda name: certificates[name].error_bound)
+        n_rows = certificates[weakest].n_rows
+        lines.append(
+            f"It signs the accuracy of its weakest stratum, {weakest!r}, of {n_rows:,} rows."
+        )
+    return lines
+
+
+def _with_more_rows(plan: Plan, result: CalibrationResult, review: float) -> str:
+    n_rows = _FORECAST_MULTIPLE * n_labelled(plan, result)
+    later = min(review, expected_review(plan, result, _FORECAST_MULTIPLE))
+    floor = min(review, expected_review(plan, result, np.inf))
+    return (
+        f"As an estimate, {n_rows:,} labelled rows would need a review of {_as_work(plan, later)}, "
+        f"and no number of rows less than {_as_work(plan, floor)}."
+    )
+
+
+def _scope(plan: Plan, result: CalibrationResult) -> list[str]:
+    """What goes to a person because no labelled row can speak for it, and what none can show."""
+    lines = []
+    if plan.tag_limit:
+        most_tags = plan.tag_limit.most_tags
+        lines.append(f"A row that scores high on more than {most_tags:,} tags goes to a person.")
+    if plan.largest_group is not None:
+        lines.append(
+            f"A group of more than {plan.largest_group:,} rows goes to a person, if predict is "
+            "given the groups."
+        )
+    ceilings = [
+        seen.ceiling
+        for statistics in largest_stratum(result).statistics
+        for seen in statistics.each
+        if not seen.is_binary
+    ]
+    if ceilings:
+        unit = "group" if result.seen and result.seen.has_groups else "row"
+        lines.append(
+            f"The test allows for up to {max(ceilings):,.0f} errors in a {unit}. Worse ones that "
+            "are too rare to be among these could go unseen."
+        )
+    return lines
+
+
+def _listed(parts: Sequence[str]) -> str:
+    if len(parts) == 1:
+        return parts[0]
+    return f"{', '.join(parts[:-1])}, and {parts[-1]}"

@@ -1,0 +1,51 @@
+"""The most tags that a row may get without a person.
+
+A row that scores high on nearly every label can hold enough wrong tags to break a precision, and
+yet be too rare to be in the sample. But it is plain to see, so it goes to a person. The limit is
+set on training rows, and is part of every rule that is tested.
+"""
+
+import attrs
+import numpy as np
+
+from labelsure._runtime.graph import Graph
+from labelsure._runtime.stored import stored
+from labelsure._stats.ceilings import NEARLY_ALL
+from labelsure._tables.shapes import Bools, Cells
+
+# So few tags do no harm even if all are wrong, and sending them to a person would only cost work.
+_TAGS_ALWAYS_ALLOWED = 4
+
+
+@stored("tag-limit", "most_tags", "cut")
+@attrs.frozen
+class TagLimit:
+    """A row that has more than `most_tags` scores above the `cut` goes to a person."""
+
+    most_tags: int
+    cut: float
+
+    @classmethod
+    def of(cls, scores: Cells, cut: float, may_review: bool) -> "TagLimit | None":
+        """From the training rows. None if no row could pass the limit.
+
+        It is their largest count, unless that is over twice the count of nearly every row. If no
+        review is wanted, only that second limit applies, which honest rows hardly ever pass.
+        """
+        tags_per_row = np.asarray((scores > cut).sum(axis=1))
+        most_tags = 2 * int(np.quantile(tags_per_row, NEARLY_ALL, method="higher"))
+        if may_review:
+            most_tags = min(most_tags, int(tags_per_row.max()))
+        most_tags = max(most_tags, _TAGS_ALWAYS_ALLOWED)
+        n_labels = scores.shape[1]
+        return cls(most_tags, cut) if most_tags < n_labels else None
+
+    def exceeded(self, scores: Cells) -> Bools | None:
+        """Which rows pass the limit, or None if none does."""
+        is_beyond = np.asarray((scores > self.cut).sum(axis=1)) > self.most_tags
+        return is_beyond if is_beyond.any() else None
+
+    def exceeded_nodes(self, graph: Graph, scores: str) -> str:
+        """`exceeded` in ONNX."""
+        tags_per_row = graph.row_sums(graph.flags("Greater", scores, self.cut))
+        return graph.op("Greater", tags_per_row, float(self.most_tags))

@@ -1,1 +1,0 @@
-"""What a user requires, met with the least review."""
