@@ -1,1 +1,1 @@
-"""Training a classifier, and getting probabilities from it."""
+"""From a row to its scores: the classifier, the recalibrator, the measure and the search."""

@@ -1,4 +1,8 @@
-"""Fitting the parts that turn rows into scores: a classifier, a recalibrator and a measure."""
+"""Fitting the parts that turn rows into scores: a classifier, a recalibrator and a measure.
+
+Each part learns from the one before it. A classifier is too sure of its own training rows, so the
+later parts learn from out-of-fold probabilities, which are as wrong as those of new rows.
+"""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -20,16 +24,20 @@ from labelsure._scoring.training import (
     fit_label_space,
     fit_measure,
     is_pretrained,
+    needs_rows,
     training_evidence,
 )
 from labelsure._tables.shapes import Component
 
+# As in scikit-learn.
 USUAL_FOLDS = 5
 
 
 class Learnt(NamedTuple):
+    """The fitted parts. Those that were not asked for are None."""
+
     source: Any  # A `Source`, or RAkEL's ensemble.
-    # Of the training rows, and as wrong as it will be on new ones. It is worked out on first use.
+    # Gives the out-of-fold evidence of the training rows, which is worked out on first use.
     evidence: Callable[[], Evidence] | None = None
     measure: Component = None
     label_space: Component = None
@@ -45,8 +53,8 @@ class Parts:
     label_space: Component = None
     cv: Folds = USUAL_FOLDS
     n_jobs: int | None = None
-    has_members: bool = False
-    needs_every_cell: bool = False
+    has_members: bool = False  # The estimator is an ensemble, whose members are always trained.
+    needs_every_cell: bool = False  # It cannot work on sparse scores.
 
     @property
     def trains(self) -> bool:
@@ -56,52 +64,49 @@ class Parts:
     @property
     def adjusts(self) -> bool:
         """Whether something learns from the classifier's probabilities."""
-        if self.recalibrator is not None or self.measure is None:
-            return self.recalibrator is not None
-        kinds = ("measure", self.measure), ("label_space", self.label_space)
-        return any(option_of(make_component(*own), "needs_rows", True) for own in kinds)
+        if self.recalibrator is not None:
+            return True
+        if self.measure is None:
+            return False
+        if needs_rows(make_component("measure", self.measure)):
+            return True
+        return needs_rows(make_component("label_space", self.label_space))
 
     @property
     def takes_sparse(self) -> bool:
         """Whether sparse scores stay sparse."""
-        is_plain = self.recalibrator is None and self.measure is None
-        return is_plain and not (self.has_members or self.needs_every_cell)
+        if self.has_members or self.needs_every_cell:
+            return False
+        return self.recalibrator is None and self.measure is None
 
 
 def learn(parts: Parts, training: Training, first: Learnt | None = None) -> Learnt:
-    """`first` is what `learn_classifier` gave, if that is shared between several sets of parts."""
+    """Fit all the parts on the training rows.
+
+    `first` is what `learn_classifier` gave, if several sets of parts share one classifier.
+    """
     # Everything quick to refuse comes before the classifier, which may take hours.
-    measure = space = recalibrator = None
+    measure = None
     if parts.measure is not None:
-        training.usable_by("measure", measure := training.component("measure", parts.measure))
-    if measure is not None or parts.label_space is not None:
-        space = fit_label_space(parts.label_space, training)
-    if measure is None and space and not training.may_cut(space):
-        raise ValueError(
-            "This model decides each label by itself, so the only label_space that it can keep to "
-            "is a hierarchy. For other rules, use ConformalClassifier, or SelectiveClassifier with "
-            "a measure."
-        )
+        measure = training.component("measure", parts.measure)
+        training.usable_by("measure", measure)
+    label_space = _learn_label_space(parts, training)
+    recalibrator = None
     if parts.recalibrator is not None:
         recalibrator = training.component("classifier", parts.recalibrator)
-    source, evidence, *_ = first or learn_classifier(parts, training)
-    assert evidence is not None
+
+    learnt = first or learn_classifier(parts, training)
     if recalibrator is not None:
-        report("training the recalibrator")
-        raw = evidence()
-        second = attrs.evolve(training, X=np.array(raw.proba), x_rows=None, weights=None)
-        known = with_known_labels(second, "training") if is_pretrained(parts.estimator) else second
-        source = attrs.evolve(source, recalibrator=Source.fit(recalibrator, known))
-        spec = settled(recalibrator, source.recalibrator)
-        own = training_evidence(spec, source.recalibrator, second, parts.cv, None)
-        evidence = partial(attrs.evolve, raw, proba=lambda: own.proba)
+        learnt = _learn_recalibrator(recalibrator, learnt, parts, training)
+    assert learnt.evidence is not None
     if measure is not None:
         report("fitting the measure")
-        measure = fit_measure(measure, evidence, training)
-    return Learnt(source, evidence, measure, space)
+        measure = fit_measure(measure, learnt.evidence, training)
+    return Learnt(learnt.source, learnt.evidence, measure, label_space)
 
 
 def learn_classifier(parts: Parts, training: Training) -> Learnt:
+    """Fit only the classifier. Its folds are trained if and when the evidence is asked for."""
     if not parts.trains and parts.cv not in (None, USUAL_FOLDS):
         warn(
             f"cv={parts.cv!r} has no effect, since no classifier is trained. It needs an estimator "
@@ -109,14 +114,59 @@ def learn_classifier(parts: Parts, training: Training) -> Learnt:
             LabelsureWarning,
         )
     report("training the classifier")
-    # Unlike a fold's, the whole fit says which rows and labels it can learn nothing from.
-    known = with_known_labels(training, "training") if parts.trains else training
-    source = Source.fit(parts.estimator, known)
-    arguments = parts.estimator, source, training, parts.cv, parts.n_jobs
-    return Learnt(source, cache(partial(training_evidence, *arguments)))
+    rows = training
+    if parts.trains:
+        # Unlike a fold's, the whole fit says which rows and labels it can learn nothing from.
+        rows = with_known_labels(training, "training")
+    source = Source.fit(parts.estimator, rows)
+    evidence = partial(training_evidence, parts.estimator, source, training, parts.cv, parts.n_jobs)
+    return Learnt(source, cache(evidence))
+
+
+def _learn_label_space(parts: Parts, training: Training) -> Component:
+    """The fitted label space, or None if the model needs none."""
+    if parts.measure is None and parts.label_space is None:
+        return None
+    label_space = fit_label_space(parts.label_space, training)
+    if parts.measure is None and not training.may_cut(label_space):
+        raise ValueError(
+            "This model decides each label by itself, so the only label_space that it can keep to "
+            "is a hierarchy. For other rules, use ConformalClassifier, or SelectiveClassifier with "
+            "a measure."
+        )
+    return label_space
+
+
+def _learn_recalibrator(
+    recalibrator: Component, classifier: Learnt, parts: Parts, training: Training
+) -> Learnt:
+    """Add a second classifier, whose features are the probabilities of the first."""
+    report("training the recalibrator")
+    assert classifier.evidence is not None
+    raw_evidence = classifier.evidence()
+    scored_rows = attrs.evolve(training, X=np.array(raw_evidence.proba), x_rows=None, weights=None)
+
+    rows = scored_rows
+    if is_pretrained(parts.estimator):
+        # No fit of a classifier has yet said which rows and labels teach nothing.
+        rows = with_known_labels(scored_rows, "training")
+    fitted = Source.fit(recalibrator, rows)
+    source = attrs.evolve(classifier.source, recalibrator=fitted)
+
+    # The recalibrator too is surer of its own rows than of new ones, so it has folds of its own.
+    for_folds = settled(recalibrator, fitted)
+    recalibrated = training_evidence(for_folds, fitted, scored_rows, parts.cv, n_jobs=None)
+    evidence = partial(attrs.evolve, raw_evidence, proba=lambda: recalibrated.proba)
+    return Learnt(source, evidence)
 
 
 def settled(spec: Component, fitted: Source) -> Component:
-    """The classifier to train on folds: with the choices that it made on all rows, if it says."""
-    own = option_of(fitted.classifier, "settled")
-    return own() if own else spec
+    """The classifier to train on folds.
+
+    One that tunes itself may offer a copy that keeps the choices made on all rows, which spares
+    each fold the tuning. Otherwise it is `spec`.
+    """
+    settled_copy = option_of(fitted.classifier, "settled")
+    if settled_copy:
+        return settled_copy()
+    return spec

@@ -39,6 +39,9 @@ from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
 
 Folds: TypeAlias = Any  # Their number, a splitter of scikit-learn, or None for none.
 
+# Enough rows to tell whether a trained classifier's probabilities run against its predictions.
+_ROWS_TO_PROBE = 100
+
 
 @attrs.frozen(eq=False)
 class Training(Sample):
@@ -51,12 +54,17 @@ class Training(Sample):
         return cls(*attrs.astuple(rows, recurse=False), seed=seed)
 
     def usable_by(self, kind: Kind, component: Component) -> Ints:
-        """The rows that it can learn from: partly known ones only if it offers to."""
-        if kind != "aggregator" and not option_of(component, "needs_rows", True):
+        """The rows that a component can learn from. It is refused if it needs some and has none.
+
+        Partly known rows are usable only by a measure that offers `fit_known`.
+        """
+        if kind != "aggregator" and not needs_rows(component):
             return np.arange(0)
-        takes_partial = kind == "measure" and option_of(component, "fit_known")
-        most = len(self.label_names) - 1 if takes_partial else 0
-        if not len(rows := np.flatnonzero(self.n_unknown(1) <= most)):
+        most_unknown = 0
+        if kind == "measure" and option_of(component, "fit_known"):
+            most_unknown = len(self.label_names) - 1
+        rows = np.flatnonzero(self.n_unknown(1) <= most_unknown)
+        if len(rows) == 0:
             raise ValueError(
                 f"{describe(kind, component)} cannot learn from rows with unknown labels, and no "
                 "training row is complete. Add complete rows, or use ConformalClassifier with its "
@@ -65,35 +73,51 @@ class Training(Sample):
         return rows
 
     def component(self, kind: Kind, spec: object) -> Component:
+        """A fresh, unfitted component, with this training's seed if it has none."""
         return seeded(kind, make_component(kind, spec), self.seed)
 
     def may_cut(self, label_space: Component) -> bool:
-        """Whether cuts on single labels keep to this fitted space."""
+        """Whether thresholds on single labels always give a label-set of this fitted space."""
         return bool(self.ancestry or Space(label_space).is_powerset)
 
     def can_split(self) -> bool:
+        """Whether there are at least two groups, or two rows if there are no groups."""
         return bool(self.group_numbers.max() > 0)
 
     def folds(self, cv: Folds) -> list[tuple[Ints, Ints]]:
+        """For each fold, the rows to train on and the rows held out. Each row is held out once."""
         if isinstance(cv, Integral):
             return folds(self.group_numbers, int(cv), np.random.default_rng(self.seed))
-        if getattr(cv := copy.copy(cv), "shuffle", False) and cv.random_state is None:
-            cv.random_state = self.seed
-        groups = self.groups and self.groups.index
-        splits = list(cv.split(np.zeros((len(self.Y), 1)), self.Y, groups))
-        if sorted(np.concatenate([unseen for _, unseen in splits])) != list(range(len(self.Y))):
-            raise ValueError(f"cv must test each row once, as KFold does, and {cv!r} does not.")
+
+        splitter = copy.copy(cv)
+        if getattr(splitter, "shuffle", False) and splitter.random_state is None:
+            splitter.random_state = self.seed
+        n_rows = len(self.Y)
+        groups = self.groups.index if self.groups else None
+        splits = list(splitter.split(np.zeros((n_rows, 1)), self.Y, groups))
+
+        held_out = np.concatenate([unseen for _, unseen in splits])
+        if sorted(held_out) != list(range(n_rows)):
+            raise ValueError(
+                f"cv must test each row once, as KFold does, and {splitter!r} does not."
+            )
         return splits
 
 
 def read_cv(cv: Folds) -> Folds:
-    if not (
-        cv is None or hasattr(cv, "get_n_splits") or (isinstance(cv, Integral) and int(cv) > 1)
-    ):
-        raise ValueError(
-            f"cv must be None or an integer of at least 2, or a splitter such as KFold, got {cv!r}."
-        )
-    return cv
+    """The parameter `cv`, once it is checked."""
+    is_splitter = hasattr(cv, "get_n_splits")
+    is_count = isinstance(cv, Integral) and int(cv) > 1
+    if cv is None or is_splitter or is_count:
+        return cv
+    raise ValueError(
+        f"cv must be None or an integer of at least 2, or a splitter such as KFold, got {cv!r}."
+    )
+
+
+def needs_rows(component: Component) -> bool:
+    """Whether a measure or label space learns from rows. It does, unless it says otherwise."""
+    return bool(option_of(component, "needs_rows", True))
 
 
 def is_precomputed(estimator: object) -> bool:
@@ -105,17 +129,25 @@ def is_pretrained(estimator: object) -> bool:
 
 
 def has_pretrained_part(estimator: Component) -> bool:
-    parts = estimator.get_params().values() if hasattr(estimator, "get_params") else ()
-    return is_pretrained(estimator) or any(isinstance(part, FrozenEstimator) for part in parts)
+    """Whether the estimator, or any step inside it, was trained elsewhere."""
+    if is_pretrained(estimator):
+        return True
+    if not hasattr(estimator, "get_params"):
+        return False
+    parts = estimator.get_params().values()
+    return any(isinstance(part, FrozenEstimator) for part in parts)
 
 
 def warn_of_lost_training(estimator: Component, training: Training) -> None:
+    """Warn of weights that nothing will use, and of a trained estimator that is trained again."""
     if is_pretrained(estimator) and training.weights is not None:
         warn("sample_weight is for training a classifier, and none is trained.", LabelsureWarning)
+
     while isinstance(estimator, Pipeline):
         estimator = estimator[-1]
-    held = getattr(estimator, "__dict__", {})
-    if any(name.endswith("_") and not name.startswith("_") for name in held):
+    # By scikit-learn's convention, only fitted attributes end with an underscore.
+    attributes = getattr(estimator, "__dict__", {})
+    if any(name.endswith("_") and not name.startswith("_") for name in attributes):
         warn(
             f"This {type(estimator).__name__} is already trained, and a fresh copy is trained in "
             "its place. To use it as it is, wrap it in sklearn.frozen.FrozenEstimator.",
@@ -129,64 +161,84 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Source:
-    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`.
-
-    A `recalibrator` is a second source, whose X is what the first one gives.
-    """
+    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""
 
     classifier: Component
     label_names: tuple[str, ...]
+    # The columns of scores in X, or those of a frozen classifier to which a hierarchy adds labels.
     columns: tuple[str, ...] = ()
-    inverted: bool = False
-    recalibrator: "Source | None" = None
+    inverted: bool = False  # The classifier gives the probability that a label is absent.
+    recalibrator: "Source | None" = None  # A second source, whose X is what this one gives.
     rounding: str | None = None  # The precision of precomputed calibration scores.
     ancestry: Ancestry | None = None
     whole: Component = None  # If `classifier` is the mean of the folds', the one fit to all rows.
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "Source":
-        names, ancestry = training.label_names, training.ancestry
-        given = names[: ancestry.n_given] if ancestry else names
+        """Train the estimator or, if it is precomputed or frozen, learn how to read it."""
+        names = training.label_names
+        ancestry = training.ancestry
+        # A hierarchy may add ancestors, for which a model from elsewhere has no scores.
+        given_names = names[: ancestry.n_given] if ancestry else names
+
         if is_precomputed(estimator):
-            columns = column_names(training.take(np.arange(1)).X)
-            return cls(None, names, probability_columns(columns, given), ancestry=ancestry)
+            first_row = training.take(np.arange(1)).X
+            columns = probability_columns(column_names(first_row), given_names)
+            return cls(None, names, columns, ancestry=ancestry)
+
         if is_pretrained(estimator):
-            require_binary_classes(frozen := make_component("classifier", estimator), given)
-            some = training.take(np.arange(min(100, training.n_rows))).X
-            inverted = gives_absence(frozen, some, len(given))
-            return cls(frozen, names, given if ancestry else (), inverted, ancestry=ancestry)
+            frozen = make_component("classifier", estimator)
+            require_binary_classes(frozen, given_names)
+            first_rows = training.take(np.arange(min(_ROWS_TO_PROBE, training.n_rows))).X
+            inverted = gives_absence(frozen, first_rows, len(given_names))
+            columns = given_names if ancestry else ()
+            return cls(frozen, names, columns, inverted, ancestry=ancestry)
+
         if estimator is None and holds_words(training.X):
             estimator = TEXT_CLASSIFIER
         template = training.component("classifier", estimator)
         return cls(fit_known_labels(template, training), names, ancestry=ancestry)
 
     def averaged(self, folds: Sequence["Source"]) -> "Source":
-        """Answers by the mean of the models that calibrated. Another model's errors may differ."""
-        second = self.recalibrator and self.recalibrator.averaged(
-            [fold.recalibrator for fold in folds if fold.recalibrator]
-        )
+        """The source that answers by the mean of the folds' models.
+
+        Those are the models that calibrated. One trained on all rows may err differently.
+        """
+        recalibrator = None
+        if self.recalibrator is not None:
+            of_folds = [fold.recalibrator for fold in folds if fold.recalibrator]
+            recalibrator = self.recalibrator.averaged(of_folds)
         if self.classifier is None or isinstance(self.classifier, FrozenEstimator):
-            return attrs.evolve(self, recalibrator=second)
+            return attrs.evolve(self, recalibrator=recalibrator)
         mean = Averaged([fold.classifier for fold in folds], len(self.label_names))
-        return attrs.evolve(self, classifier=mean, recalibrator=second, whole=self.classifier)
+        return attrs.evolve(self, classifier=mean, recalibrator=recalibrator, whole=self.classifier)
 
     def proba(self, X: Data) -> Cells:
+        """The (rows, labels) probabilities."""
         proba = self.raw_proba(X)
-        return proba if self.recalibrator is None else in_blocks(self.recalibrator.proba, proba)
+        if self.recalibrator is None:
+            return proba
+        return in_blocks(self.recalibrator.proba, proba)
 
     def raw_proba(self, X: Data) -> Cells:
-        """Before the recalibrator."""
+        """The probabilities before the recalibrator."""
         if self.classifier is None:
             proba = read_probabilities(X, self.columns, self.rounding)
         else:
-            proba = probabilities(self.classifier, X, len(self.columns or self.label_names))
-            proba = 1 - proba if self.inverted else proba
-        return self.ancestry.coherent(proba) if self.ancestry else proba
+            n_outputs = len(self.columns or self.label_names)
+            proba = probabilities(self.classifier, X, n_outputs)
+            if self.inverted:
+                proba = 1 - proba
+        if self.ancestry:
+            return self.ancestry.coherent(proba)
+        return proba
 
     def as_precise_as(self, X: Data) -> "Source":
+        """The source that rounds later scores as the precomputed scores X were rounded."""
         return attrs.evolve(self, rounding=precision_of(X))
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
+        """What a measure reads about these rows. Only an ensemble has a use for `n_jobs`."""
         classifier = self.classifier if self.whole is None else self.whole
         return Evidence(self.proba(X), X, self.label_names, classifier)
 
@@ -195,31 +247,35 @@ def out_of_fold(
     predict: Callable[[Training, Data], Floats], training: Training, cv: Folds, n_jobs: int | None
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
+    splits = training.folds(cv)
 
-    def of_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
+    def predict_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
         report(f"training on fold {number} of {len(splits)}")
         return predict(training.take(seen), take_rows(training.X, unseen))
 
-    splits = training.folds(cv)
-    parts = Parallel(n_jobs, prefer="threads")(
-        delayed(of_fold)(number, *split) for number, split in enumerate(splits, 1)
-    )
+    tasks = (delayed(predict_fold)(number, *split) for number, split in enumerate(splits, 1))
+    predictions = Parallel(n_jobs, prefer="threads")(tasks)
     report("learning from out-of-fold probabilities")
-    order = np.argsort(np.concatenate([unseen for _, unseen in splits]))
-    return np.concatenate(parts)[order]
+    held_out = np.concatenate([unseen for _, unseen in splits])
+    return np.concatenate(predictions)[np.argsort(held_out)]
 
 
 def training_evidence(
     estimator: object, source: Source, training: Training, cv: Folds, n_jobs: int | None
 ) -> Evidence:
-    """Evidence whose probabilities are as wrong as they will be on new rows."""
+    """The training rows' evidence, with probabilities as wrong as they will be on new rows.
+
+    The folds are trained only if something reads the probabilities.
+    """
+
+    def train_and_predict(seen: Training, X: Data) -> Floats:
+        proba: Floats = Source.fit(estimator, seen).proba(X)
+        return proba
 
     def proba() -> Floats:
         if cv is None or is_pretrained(estimator) or not training.can_split():
             return np.array(source.proba(training.X), dtype=np.float64)
-        return out_of_fold(
-            lambda seen, X: Source.fit(estimator, seen).proba(X), training, cv, n_jobs
-        )
+        return out_of_fold(train_and_predict, training, cv, n_jobs)
 
     return Evidence(
         proba, training.X, training.label_names, source.classifier, groups=training.group_numbers
@@ -227,30 +283,39 @@ def training_evidence(
 
 
 def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Component:
-    """`evidence` gives that of all the training rows, and is called only if it is needed."""
+    """The fitted measure. `evidence` gives that of all training rows, and is called if needed."""
     measure = training.component("measure", spec)
-    if not option_of(measure, "needs_rows", True):
-        nothing = np.empty((0, len(training.label_names)), dtype=np.int64)
-        measure.fit(Evidence(nothing, None, training.label_names), nothing)
-    elif training.unknown is None:
+    if not needs_rows(measure):
+        no_rows = np.empty((0, len(training.label_names)), dtype=np.int64)
+        measure.fit(Evidence(no_rows, None, training.label_names), no_rows)
+        return measure
+    if training.unknown is None:
         measure.fit(evidence(), plugin_copy(training.Y))
+        return measure
+
+    rows = training.usable_by("measure", measure)
+    usable_evidence = evidence().take(rows)
+    Y = plugin_copy(training.Y[rows])
+    if option_of(measure, "fit_known"):
+        measure.fit_known(usable_evidence, Y, ~training.unknown[rows])
     else:
-        rows = training.usable_by("measure", measure)
-        own, Y = evidence().take(rows), plugin_copy(training.Y[rows])
-        if option_of(measure, "fit_known"):
-            measure.fit_known(own, Y, ~training.unknown[rows])
-        else:
-            measure.fit(own, Y)
+        measure.fit(usable_evidence, Y)
     return measure
 
 
 def fit_label_space(spec: object, training: Training) -> Component:
-    space = training.component("label_space", spec)
-    is_used = (training.n_unknown(1) == 0) & option_of(space, "needs_rows", True)
-    if hasattr(space, "labelsets"):  # With no complete row, it might list nothing.
-        training.usable_by("label_space", space)
-    # Beside sparse scores, only its hierarchy is used.
-    Y = np.empty((0, training.Y.shape[1])) if sparse.issparse(training.Y) else training.Y[is_used]
-    space.fit(plugin_copy(Y), training.label_names)
-    Space(space).verify_names(training.label_names)
-    return space
+    """The fitted label space. It learns only from rows whose labels are all known."""
+    label_space = training.component("label_space", spec)
+    if Space(label_space).lists_itself:
+        # With no complete row, it might list nothing.
+        training.usable_by("label_space", label_space)
+
+    if sparse.issparse(training.Y):
+        # Beside sparse scores, only the space's hierarchy is used.
+        Y = np.empty((0, training.Y.shape[1]))
+    else:
+        is_complete = training.n_unknown(1) == 0
+        Y = training.Y[is_complete & needs_rows(label_space)]
+    label_space.fit(plugin_copy(Y), training.label_names)
+    Space(label_space).verify_names(training.label_names)
+    return label_space

@@ -1,5 +1,7 @@
 """The best few label-sets of each row."""
 
+from typing import NamedTuple
+
 import attrs
 import numpy as np
 
@@ -8,6 +10,9 @@ from labelsure._scoring.search.searcher import Searcher, warn_of_cuts
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 _MOST_BYTES = 1 << 30
+_BYTES_PER_SCORE = 8
+# Predictions and their confidence need so many label-sets per row, which are never refused.
+_ALWAYS_ALLOWED = 2
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -50,34 +55,48 @@ class Ranking:
         return f"Ranking(rows={n_rows}, k={k}, labels={n_labels}, proved={self.proved.sum()})"
 
 
-def search_best(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
-    """The (n, k, d) label-sets, their (n, k) scores, and which rows are proved."""
-    n_rows, n_labels = len(searcher.batch), searcher.space.n_labels
+class Best(NamedTuple):
+    """Each row's k lowest-scoring label-sets, best first."""
+
+    labelsets: Ints  # (rows, k, labels)
+    scores: Floats  # (rows, k)
+    proved: Bools  # (rows,): False where the budget cut the search.
+
+
+def search_best(searcher: Searcher, k: int) -> Best:
+    """The best k label-sets of each row, or fewer if some row has no more."""
+    n_rows = len(searcher.batch)
+    n_labels = searcher.space.n_labels
     k = min(k, 1 << n_labels)
-    if k > 2 and n_rows * k * (n_labels + 8) > _MOST_BYTES:
+    if k > _ALWAYS_ALLOWED and n_rows * k * (n_labels + _BYTES_PER_SCORE) > _MOST_BYTES:
         raise ValueError(
             f"{k:,} label-sets for each of {n_rows:,} rows would take over 1 GiB. Lower k, pass "
             "fewer rows, or iterate over predict_regions(X)."
         )
-    labelsets, scores = np.empty((n_rows, k, n_labels), dtype=np.int8), np.empty((n_rows, k))
+
+    labelsets = np.empty((n_rows, k, n_labels), dtype=np.int8)
+    scores = np.empty((n_rows, k))
     proved = np.empty(n_rows, dtype=bool)
     fewest = k
-    for row, found in enumerate(searcher.best(k)):
-        size = len(found.scores)
-        labelsets[row, :size], scores[row, :size], proved[row] = found
+    for row, listing in enumerate(searcher.best(k)):
+        size = len(listing.scores)
+        labelsets[row, :size] = listing.labelsets
+        scores[row, :size] = listing.scores
+        proved[row] = listing.complete
         fewest = min(fewest, size)
     if fewest == 0:
         raise ValueError(
             f"The search found no candidate. {searcher.space} is empty, or search_budget is too "
             "small to reach one."
         )
-    return labelsets[:, :fewest], scores[:, :fewest], proved
+    return Best(labelsets[:, :fewest], scores[:, :fewest], proved)
 
 
-def best_labelsets(searcher: Searcher, k: int) -> tuple[Ints, Floats, Bools]:
+def best_labelsets(searcher: Searcher, k: int) -> Best:
     """As `search_best`, with a warning of the rows that are not proved."""
-    labelsets, scores, proved = search_best(searcher, k)
-    if not proved.all():
+    best = search_best(searcher, k)
+    if not best.proved.all():
+        n_cut = (~best.proved).sum()
         outcome = "label-sets are the best found, not proved best"
-        warn_of_cuts(f"{(~proved).sum()} of {len(proved)}", outcome)
-    return labelsets, scores, proved
+        warn_of_cuts(f"{n_cut} of {len(best.proved)}", outcome)
+    return best
