@@ -17,7 +17,10 @@ from labelsure import (
     make_component,
     save,
 )
-from labelsure._stats.curves import Curve, anchored_shares, passing, ratio_p_value
+from labelsure._stats.betting import betting_p_value
+from labelsure._stats.binomial import BinomialTests
+from labelsure._stats.fallback import fallback_test
+from labelsure._stats.start_weights import weights_near_level
 from labelsure.metrics import mean_loss
 from labelsure_plugins import F1, FalsePositives, WeightedRecall
 from samples import awkward_rows, calibrated, fair_scores, levels
@@ -122,7 +125,7 @@ def test_the_betting_p_value_is_valid_over_every_sequence(adapts, values):
     chances = np.where(highs, share, 1 - share).prod(axis=1)
     p_values = np.array(
         [
-            ratio_p_value(np.take(values, row), np.ones(len(row)), 0.4, 0.1, 1, adapts)
+            betting_p_value(np.take(values, row), np.ones(len(row)), 0.4, 0.1, 1, adapts)
             for row in highs
         ]
     )
@@ -131,12 +134,11 @@ def test_the_betting_p_value_is_valid_over_every_sequence(adapts, values):
 
 
 def test_the_fallback_procedure_hands_on_only_what_passes():
-    halvings = Curve(
-        np.zeros(5), np.array([7, 5, 2, 5, 6])
-    )  # No error in n has a p-value of 2**-n.
-    passed = passing([(halvings, 0.5)], np.full(5, 0.02), 0.1)
+    # No error in n has a p-value of 2**-n.
+    halvings = BinomialTests(np.zeros(5), np.array([7, 5, 2, 5, 6]), 0.5)
+    passed = fallback_test([halvings], np.full(5, 0.2), 0.1)
     assert passed.tolist() == [True, True, False, False, True]
-    shares = anchored_shares(np.linspace(0, 1, 50), np.array([[0.001], [0.1], [0.99]]))
+    shares = weights_near_level(np.linspace(0, 1, 50), np.array([[0.001], [0.1], [0.99]]))
     assert shares.sum(axis=1) == pytest.approx(1)
 
 

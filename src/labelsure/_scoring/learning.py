@@ -12,9 +12,10 @@ import attrs
 import numpy as np
 
 from labelsure._data.sample import with_known_labels
-from labelsure._plugins.components import make_component, option_of
+from labelsure._plugins.components import make_component
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
+from labelsure._plugins.optional import HasSettled, needs_rows, offers
 from labelsure._runtime.progress import report
 from labelsure._runtime.warning import warn
 from labelsure._scoring.training import (
@@ -24,7 +25,6 @@ from labelsure._scoring.training import (
     fit_label_space,
     fit_measure,
     is_pretrained,
-    needs_rows,
     training_evidence,
 )
 from labelsure._tables.shapes import Component
@@ -166,7 +166,6 @@ def settled(spec: Component, fitted: Source) -> Component:
     One that tunes itself may offer a copy that keeps the choices made on all rows, which spares
     each fold the tuning. Otherwise it is `spec`.
     """
-    settled_copy = option_of(fitted.classifier, "settled")
-    if settled_copy:
-        return settled_copy()
+    if offers(fitted.classifier, HasSettled):
+        return fitted.classifier.settled()
     return spec

@@ -16,6 +16,14 @@ from scipy import sparse
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
 from labelsure._plugins.guards import plugin_copy
+from labelsure._plugins.optional import (
+    HasFromCounts,
+    HasMissCosts,
+    HasSetLabels,
+    claims_binary,
+    claims_monotone,
+    offers,
+)
 from labelsure._tables.cells import (
     as_sparse,
     cut,
@@ -70,7 +78,7 @@ class RowLoss:
     @classmethod
     def make(cls, spec: object, label_names: tuple[str, ...]) -> "RowLoss":
         component = make_component("loss", spec)
-        if hasattr(component, "set_labels"):
+        if offers(component, HasSetLabels):
             component.set_labels(label_names)
         return cls(component, len(label_names))
 
@@ -80,12 +88,12 @@ class RowLoss:
     @property
     def is_monotone(self) -> bool:
         """Whether it claims that adding labels to a prediction moves it only one way."""
-        return bool(getattr(self.component, "monotone", False))
+        return claims_monotone(self.component)
 
     @property
     def is_binary(self) -> bool:
         """Whether it claims to be always 0 or 1."""
-        return bool(getattr(self.component, "binary", False))
+        return claims_binary(self.component)
 
     @property
     def method(self) -> Callable[[Ints, Ints], object]:
@@ -94,11 +102,11 @@ class RowLoss:
 
     @property
     def _has_counts(self) -> bool:
-        return hasattr(self.component, "from_counts")
+        return offers(self.component, HasFromCounts)
 
     @property
     def _has_miss_costs(self) -> bool:
-        return hasattr(self.component, "miss_costs")
+        return offers(self.component, HasMissCosts)
 
     # The loss of a given prediction.
 
@@ -120,7 +128,8 @@ class RowLoss:
 
     def miss_costs(self, Y: Cells) -> Floats:
         """What it costs to miss each stored cell of a sparse Y."""
-        costs = self.component.miss_costs(Y.astype(np.int64))
+        loss: HasMissCosts = self.component
+        costs = loss.miss_costs(Y.astype(np.int64))
         return self._checked(costs, (Y.nnz,), "miss_costs")
 
     def _of_dense(self, predicted: Cells, Y: Ints, unknown: Cells) -> Floats:
@@ -140,7 +149,8 @@ class RowLoss:
         return np.where(at_stake > 0, np.minimum(lost, 1), np.nan)
 
     def _from_counts(self, n_hits: Ints, n_predicted: Ints, n_true: Ints) -> Floats:
-        losses = self.component.from_counts(n_hits, n_predicted - n_hits, n_true - n_hits)
+        loss: HasFromCounts = self.component
+        losses = loss.from_counts(n_hits, n_predicted - n_hits, n_true - n_hits)
         return self._checked(losses, n_hits.shape, "from_counts")
 
     def _dense(self, table: Cells) -> Cells:

@@ -18,11 +18,12 @@ from labelsure._data.probabilities import precision_of, read_probabilities
 from labelsure._data.sample import Sample
 from labelsure._data.splits import folds
 from labelsure._data.tables import holds_words
-from labelsure._plugins.components import describe, make_component, option_of, seeded
+from labelsure._plugins.components import describe, make_component, seeded
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._plugins.guards import plugin_copy
 from labelsure._plugins.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
+from labelsure._plugins.optional import HasFitKnown, needs_rows, offers
 from labelsure._runtime.progress import report
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
@@ -61,7 +62,7 @@ class Training(Sample):
         if kind != "aggregator" and not needs_rows(component):
             return np.arange(0)
         most_unknown = 0
-        if kind == "measure" and option_of(component, "fit_known"):
+        if kind == "measure" and offers(component, HasFitKnown):
             most_unknown = len(self.label_names) - 1
         rows = np.flatnonzero(self.n_unknown(1) <= most_unknown)
         if len(rows) == 0:
@@ -113,11 +114,6 @@ def read_cv(cv: Folds) -> Folds:
     raise ValueError(
         f"cv must be None or an integer of at least 2, or a splitter such as KFold, got {cv!r}."
     )
-
-
-def needs_rows(component: Component) -> bool:
-    """Whether a measure or label space learns from rows. It does, unless it says otherwise."""
-    return bool(option_of(component, "needs_rows", True))
 
 
 def is_precomputed(estimator: object) -> bool:
@@ -296,7 +292,7 @@ def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Traini
     rows = training.usable_by("measure", measure)
     usable_evidence = evidence().take(rows)
     Y = plugin_copy(training.Y[rows])
-    if option_of(measure, "fit_known"):
+    if offers(measure, HasFitKnown):
         measure.fit_known(usable_evidence, Y, ~training.unknown[rows])
     else:
         measure.fit(usable_evidence, Y)
