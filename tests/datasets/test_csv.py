@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from labelsure import LabelsureWarning
-from labelsure.datasets import _delimited, load_csv, load_file
+from labelsure.datasets import _delimited, _regular_csv, load_csv, load_file
 from labelsure.datasets._formats import read_table, read_tables
 from labelsure.datasets._identifiers import order_by_keys
 from labelsure.datasets._table import Table
@@ -215,7 +215,7 @@ def test_identifiers_that_are_one_number_but_two_texts_are_joined_apart(write):
 @pytest.mark.parametrize("at_once", [False, True])
 @pytest.mark.parametrize("odd", ["", "NA", "007", '"a,b"', " c "])
 def test_a_wide_file_gives_the_cells_that_were_written(write, monkeypatch, at_once, odd):
-    monkeypatch.setattr(_delimited, "_WIDE", 50)
+    monkeypatch.setattr(_regular_csv, "_WIDE", 50)
     P = np.random.default_rng(0).random((260, 60))
     rows = [[f"r{row}", *(f"{p:.3f}" for p in P[row])] for row in range(len(P))]
     rows[230][0] = odd
@@ -224,7 +224,7 @@ def test_a_wide_file_gives_the_cells_that_were_written(write, monkeypatch, at_on
     rows[230][0] = odd.strip('" ')
     assert table.numbers(range(1, 61)).tolist() == [list(map(float, row[1:])) for row in rows]
     assert [table.texts(j) for j in range(61)] == list(map(list, zip(*rows, strict=True)))
-    assert any(part.dtype == float for part in table.columns[1])  # So it took the fast path.
+    assert table.frame["p_0"].dtype == float  # So it took the fast path.
 
 
 @pytest.mark.usefixtures("_small_blocks")

@@ -19,7 +19,7 @@ from labelsure._runtime.extras import import_extra
 from labelsure._tables.shapes import Floats
 from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
 from labelsure.datasets._labels import closed
-from labelsure.datasets._table import Matrix, Parents, Table, find_columns
+from labelsure.datasets._table import Matrix, Parents, Table, find_columns, frame_of
 from labelsure.datasets._text import PathLike, lines_of, suffix_of, uncompressed_name
 
 _FEWEST_IDS = 20  # In fewer rows, a category may differ in each by chance.
@@ -145,7 +145,7 @@ def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> t
     contents = read_contents(path, encoding)
     if labels is None:
         labels = _default_labels(path, contents)
-    table = Table(path, [], [], 1 + np.arange(contents.values.shape[0]), "row")
+    table = Table(path, frame_of([], []), 1 + np.arange(contents.values.shape[0]), "row")
     columns = _label_columns(table, contents, labels)
     names = [contents.names[j] for j in columns]
     if len(columns) == 1 and (declared := contents.hierarchies.get(columns[0])) is not None:
@@ -153,8 +153,8 @@ def read_arff(path: PathLike, labels: Any, encoding: str, as_columns: bool) -> t
     rest = [j for j in range(len(contents.names)) if j not in contents.hierarchies]
     texts = (t for j, t in contents.texts.items() if j not in contents.hierarchies)
     if as_columns or any(len(set(t)) < len(t) or is_free_text(t[:1000]) for t in texts):
-        table.names = [contents.names[j] for j in rest]
-        table.columns = [[_cells(contents, j)] for j in rest]
+        frame = frame_of([contents.names[j] for j in rest], [_cells(contents, j) for j in rest])
+        table = attrs.evolve(table, frame=frame)
         return table, None if table.labels else names
     table = _features(table, contents, {*columns, *contents.hierarchies})
     if columns and not table.labels:
@@ -264,7 +264,7 @@ def _features(table: Table, contents: Contents, labels: set[int]) -> Table:
     X.eliminate_zeros()
     table.matrix = Matrix(X if contents.is_sparse else X.toarray(), names)
     for name, ids in identifiers.items():
-        table.names, table.columns, table.identifier = [name], [[ids]], 0
+        table = attrs.evolve(table, frame=frame_of([name], [ids]), identifier=0)
     return table
 
 

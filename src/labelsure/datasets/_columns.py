@@ -1,138 +1,202 @@
-"""Cells that have a type, from Python, Parquet, JSON or Excel, as the columns of a `Table`."""
+"""Cells that have a type, from Python, Parquet, JSON or Excel, as a frame of numbers and texts."""
 
 import json
 import re
-from itertools import groupby
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
-from labelsure.datasets._table import Matrix, Table, as_written
+from labelsure.datasets._table import Matrix, Table, as_written, frame_of
 from labelsure.datasets._tags import indicator
 from labelsure.datasets._text import PathLike
 
+# An array of numbers or booleans, or else a list of any objects.
+Column: TypeAlias = NDArray[Any] | list[Any]
+
 _SCORES = re.compile(r"(.*_)?(score|prob|proba|probabilitie|confidence)s", re.IGNORECASE)
-_EXACT = 2**53  # Beyond it, a float would change the digits of an identifier.
+_LARGEST_EXACT = 2**53  # Beyond it, a float would change the digits of an identifier.
 _MOST_BYTES = 256  # More than a name or a key takes.
+# Every image gets this same text, so that its column is left out of the features.
+_BINARY_DATA = "(binary data)"
 
 
 def from_columns(
-    path: PathLike, columns: Any, unit: str, lines: Any = None, are_scores: bool = False
+    path: PathLike,
+    columns: pd.DataFrame | Mapping[str, Any],
+    unit: str,
+    lines: ArrayLike | None = None,
+    are_scores: bool = False,
 ) -> Table:
-    """A list of tags becomes its JSON. A vector or a mapping becomes columns called name.key.
+    """A table in which no cell is nested. Without `lines`, its rows are numbered from 1.
 
-    With `are_scores`, the one column of records with a label and a score is read as a long file is.
+    A list of tags becomes its JSON. A vector or a mapping becomes columns called name.key. With
+    `are_scores`, the one column of records with a label and a score is read as a long file is.
     """
-    columns = _paired({str(name): _cells(column) for name, column in columns.items()})
+    nested = {str(name): _plain_column(column) for name, column in columns.items()}
+    _name_listed_scores(nested)
     if lines is None:
-        lines = 1 + np.arange(len(next(iter(columns.values()), ())))
+        n_rows = max(map(len, nested.values()), default=0)
+        lines = np.arange(1, n_rows + 1)
+    lines = np.asarray(lines)
     if not len(lines):
         raise ValueError(f"{path} has no rows.")
-    table = Table(path, [], [], np.asarray(lines), unit)
-    listed = [name for name, cells in columns.items() if are_scores and _are_records(cells)]
-    if len(listed) == 1:
-        table.matrix, table.form = _listed_scores(path, columns.pop(listed[0])), "long"
-    flat: dict[str, list[NDArray[Any]]] = {}
-    for name, cells in columns.items():
+
+    matrix = None
+    form = "table"
+    if are_scores:
+        with_records = [name for name, cells in nested.items() if _hold_scored_labels(cells)]
+        if len(with_records) == 1:
+            matrix = _matrix_of_scores(path, nested.pop(with_records[0]))
+            form = "long"
+
+    flat = {}
+    nulls = {}
+    for name, cells in nested.items():
         if isinstance(cells, np.ndarray):
-            flat[name] = [cells]
-        elif (spread := _spread(cells)) is not None:
-            flat |= {f"{name}.{key}": [part.to_numpy()] for key, part in spread.items()}
+            flat[name] = cells
+            continue
+        vectors = _as_vectors(cells)
+        if vectors is None:
+            flat[name] = as_column(cells)
+            nulls[name] = pd.isna(np.fromiter(cells, dtype=object))
         else:
-            flat[name] = column_parts(cells)
-            table.nulls[name] = pd.isna(np.fromiter(cells, dtype=object))
-    table.names, table.columns = list(flat), list(flat.values())
-    return table
+            for key, part in vectors.items():
+                flat[f"{name}.{key}"] = part.to_numpy()
+
+    frame = frame_of(list(flat), flat.values())
+    return Table(path, frame, lines, unit, matrix=matrix, form=form, nulls=nulls)
 
 
-def _listed_scores(path: PathLike, rows: list[Any]) -> Matrix:
-    tags = indicator([[str(pair["label"])] for row in rows for pair in row])
-    values = np.array([pair["score"] for row in rows for pair in row], dtype=np.float64)
-    scores = sparse.csr_array((values, tags.values.indices, np.cumsum([0, *map(len, rows)])))
+def as_column(cells: list[Any]) -> NDArray[Any]:
+    """An array of numbers if all cells are numbers or null, and otherwise one of objects.
+
+    There too numbers stay numbers, so that the decimal mark of a text cannot change them.
+    """
+    values = pd.Series(cells)
+    if values.dtype.kind in "if" and values.abs().max() < _LARGEST_EXACT:
+        return np.asarray(values)
+    if values.dtype.kind == "M":
+        dates = values.astype(str).where(values.notna(), "")  # As in a CSV file.
+        cells = dates.tolist()
+    return np.fromiter(map(_number_or_text, cells), dtype=object)
+
+
+def _plain_column(column: Any) -> Column:
+    if isinstance(column, list):
+        column = pd.Series(column, dtype=object)
+    elif not isinstance(column, pd.Series):
+        column = pd.Series(column)
+    array: NDArray[Any] = column.to_numpy()
+    if array.dtype.kind in "biuf":
+        return array
+    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in column.tolist()]
+
+
+def _number_or_text(cell: Any) -> Any:
+    if type(cell) in (int, float) and abs(cell) < _LARGEST_EXACT:
+        return cell
+    try:
+        if isinstance(cell, list | dict):
+            return json.dumps(cell, default=_serializable)
+        return _serializable(cell)
+    except (TypeError, UnicodeError):
+        return _BINARY_DATA
+
+
+def _serializable(value: object) -> object:
+    if isinstance(value, bytes) and len(value) > _MOST_BYTES:
+        raise TypeError("These bytes are no text.")
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    return as_written(value)
+
+
+def _name_listed_scores(columns: dict[str, Column]) -> None:
+    """Turn lists of scores into mappings, by a column that lists as many labels in every row."""
+    lists = {name: cells for name, cells in columns.items() if _are_lists(cells)}
+    for scores_name in filter(_SCORES.fullmatch, lists):
+        score_lists = lists[scores_name]
+        n_scores = list(map(len, score_lists))
+        for labels_name, label_lists in lists.items():
+            if not any(label_lists) or list(map(_count_names, label_lists)) != n_scores:
+                continue
+            columns[scores_name] = list(map(dict, map(zip, label_lists, score_lists)))
+            # The same labels in every row are only names, and no truth.
+            if len(set(map(frozenset, label_lists))) == 1:
+                del columns[labels_name]
+            return
+
+
+def _are_lists(cells: Column) -> bool:
+    return all(isinstance(cell, list) for cell in cells)
+
+
+def _count_names(items: Sequence[object]) -> int:
+    return len({item for item in items if isinstance(item, str)})
+
+
+def _as_vectors(cells: list[Any]) -> pd.DataFrame | None:
+    """A column per element, if the cells are vectors or mappings of numbers. Null gives NaN."""
+    rows = [row for row, cell in enumerate(cells) if cell is not None]
+    filled = [cells[row] for row in rows]
+    if _hold_scored_labels(filled):
+        filled = list(map(_scores_by_label, filled))
+    are_mappings = all(isinstance(cell, dict) for cell in filled)
+    are_equally_long = _are_lists(filled) and len(set(map(len, filled))) == 1
+    if not (are_mappings or are_equally_long):
+        return None
+
+    frame = pd.DataFrame(filled, rows)
+    if frame.empty or any(dtype.kind not in "biuf" for dtype in frame.dtypes):
+        return None
+    if not are_mappings and _are_numbers_of_labels(frame, filled):
+        return None
+    return frame.astype(float).reindex(range(len(cells)))
+
+
+def _are_numbers_of_labels(frame: pd.DataFrame, lists: list[list[Any]]) -> bool:
+    """Whether each list holds distinct whole numbers, as the tags [3, 17] do."""
+    if frame.dtypes.iloc[0].kind != "i":
+        return False
+    has_fractions = (frame.to_numpy(dtype=np.float64) % 1 > 0).any()
+    return not has_fractions and all(len(set(cell)) == len(cell) for cell in lists)
+
+
+def _hold_scored_labels(cells: Column) -> bool:
+    """Whether each cell is a list of records such as {"label": "cat", "score": 0.8}."""
+    if not _are_lists(cells):
+        return False
+    return any(cells) and all(map(_is_scored_label, chain.from_iterable(cells)))
+
+
+def _is_scored_label(item: object) -> bool:
+    return (
+        isinstance(item, dict)
+        and isinstance(item.get("label"), str | int)
+        and isinstance(item.get("score"), int | float)
+    )
+
+
+def _scores_by_label(records: list[dict[str, Any]]) -> dict[str | int, float]:
+    return {record["label"]: record["score"] for record in records}
+
+
+def _matrix_of_scores(path: PathLike, rows: Column) -> Matrix:
+    """From each row's scored labels. It is sparse unless every row has every label."""
+    records = list(chain.from_iterable(rows))
+    labels = indicator([[str(record["label"])] for record in records])
+    values = np.array([record["score"] for record in records], dtype=np.float64)
+    row_starts = np.cumsum([0, *map(len, rows)])
+    scores = sparse.csr_array((values, labels.values.indices, row_starts))
+
     scores.sum_duplicates()
     if scores.nnz < len(values):
         raise ValueError(f"{path}: a row has several scores for one label. Keep the highest.")
-    return Matrix(scores.toarray() if scores.nnz == np.prod(scores.shape) else scores, tags.names)
-
-
-def _cells(column: Any) -> Any:
-    """An array of numbers or booleans, or else a list."""
-    values = pd.Series(column, dtype=object if isinstance(column, list) else None)
-    if (array := values.to_numpy()).dtype.kind in "biuf":
-        return array
-    return [cell.tolist() if isinstance(cell, np.ndarray) else cell for cell in values.tolist()]
-
-
-def column_parts(cells: list[Any]) -> list[NDArray[Any]]:
-    """Numbers stay numbers, so that the decimal mark of a text beside them cannot change them."""
-    values = pd.Series(cells)
-    if values.dtype.kind in "if" and values.abs().max() < _EXACT:
-        return [values.to_numpy()]
-    if values.dtype.kind == "M":
-        cells = values.astype(str).where(values.notna(), "").tolist()  # As in a CSV file.
-    runs = groupby(cells, lambda cell: type(cell) in (int, float) and abs(cell) < _EXACT)
-    parts = [
-        np.array(list(run)) if are_numbers else np.fromiter(map(_text, run), dtype=object)
-        for are_numbers, run in runs
-    ]
-    # The first part says whether a column holds only numbers.
-    return parts if len(parts) == 1 else [np.empty(0, dtype=object), *parts]
-
-
-def _text(cell: Any) -> str:
-    """Every image gets the same text, so that its column is left out of the features."""
-    try:
-        return json.dumps(cell, default=_plain) if isinstance(cell, list | dict) else _plain(cell)
-    except (TypeError, UnicodeError):
-        return "(binary data)"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, bytes) and len(value) > _MOST_BYTES:
-        raise TypeError
-    return value.tolist() if isinstance(value, np.ndarray) else as_written(value)
-
-
-def _paired(columns: dict[str, Any]) -> dict[str, Any]:
-    """A list of scores takes its names from a list of labels that is as long in every row."""
-    lists = {n: c for n, c in columns.items() if all(isinstance(cell, list) for cell in c)}
-    for scores in filter(_SCORES.fullmatch, lists):
-        for name, rows in lists.items():
-            lengths = (len({tag for tag in row if isinstance(tag, str)}) for row in rows)
-            if any(rows) and list(lengths) == list(map(len, lists[scores])):
-                columns[scores] = list(map(dict, map(zip, rows, lists[scores])))
-                if len(set(map(frozenset, rows))) == 1:  # Every label in every row is no truth.
-                    del columns[name]
-                return columns
-    return columns
-
-
-def _spread(cells: list[Any]) -> Any:
-    """A null row gets NaN in every column."""
-    n_rows, rows = len(cells), [row for row, cell in enumerate(cells) if cell is not None]
-    if _are_records(cells := [cells[row] for row in rows]):
-        cells = [{pair["label"]: pair["score"] for pair in cell} for cell in cells]
-    is_named = all(isinstance(cell, dict) for cell in cells)
-    if not (is_named or all(isinstance(c, list) and len(c) == len(cells[0]) for c in cells)):
-        return None
-    frame = pd.DataFrame(cells, rows)
-    if frame.empty or any(dtype.kind not in "biuf" for dtype in frame.dtypes):
-        return None
-    values = frame.to_numpy(dtype=np.float64)
-    # Distinct whole numbers are the numbers of labels, and no vector.
-    is_vector = (values % 1 > 0).any() or any(len(set(cell)) < len(cell) for cell in cells)
-    is_vector |= frame.dtypes.iloc[0].kind != "i"
-    return frame.astype(float).reindex(range(n_rows)) if is_named or is_vector else None
-
-
-def _are_records(cells: Any) -> bool:
-    are_lists = all(isinstance(cell, list) and all(map(_is_scored, cell)) for cell in cells)
-    return are_lists and any(cells)
-
-
-def _is_scored(item: Any) -> bool:
-    has_label = isinstance(item, dict) and isinstance(item.get("label"), str | int)
-    return has_label and isinstance(item.get("score"), int | float)
+    if scores.nnz == np.prod(scores.shape):
+        scores = scores.toarray()
+    return Matrix(scores, labels.names)
