@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from labelsure import GuaranteeWarning, LabelsureWarning, RakelClassifier, metrics
-from labelsure._conformal.rakel.ensemble import draw_subsets
+from labelsure._conformal.rakel.subsets import draw_subsets
 from labelsure_plugins import PowersetForest
 from samples import problem, sparse_problem
 

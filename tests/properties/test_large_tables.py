@@ -16,7 +16,7 @@ from labelsure import (
     audit,
     metrics,
 )
-from labelsure._conformal.verdicts import rule as verdict_rule
+from labelsure._conformal.verdicts import per_label
 from labelsure._tables import cells
 from labelsure_plugins import FalsePositives
 from samples import calibrated, fair_scores
@@ -131,7 +131,7 @@ def test_what_cannot_stay_sparse_takes_a_small_table_and_refuses_a_large_one(mod
 )
 def test_a_wide_table_takes_no_more_than_its_own_size_again(model, monkeypatch):
     monkeypatch.setattr(cells, "_BLOCK_CELLS", 1 << 14)
-    monkeypatch.setattr(verdict_rule, "_MOST_DOUBLES", 0)
+    monkeypatch.setattr(per_label, "_MOST_DOUBLES", 0)
     monkeypatch.setattr("labelsure._data.diagnostics._MOST_CELLS", 1 << 14)
     proba = np.random.default_rng(0).random((2100, 2000))
     truth = proba > 0.99
@@ -143,9 +143,9 @@ def test_a_wide_table_takes_no_more_than_its_own_size_again(model, monkeypatch):
 
 
 def test_errors_kept_in_single_precision_are_rounded_up(monkeypatch):
-    exact = verdict_rule.LabelErrors.of(P, Y, None, False).errors
-    monkeypatch.setattr(verdict_rule, "_MOST_DOUBLES", 0)
-    excess = verdict_rule.LabelErrors.of(P, Y, None, False).errors - exact
+    exact = per_label.LabelErrors.of(P, Y, None, False).errors
+    monkeypatch.setattr(per_label, "_MOST_DOUBLES", 0)
+    excess = per_label.LabelErrors.of(P, Y, None, False).errors - exact
     assert 0 == excess.min() < excess.max() < 1e-7
 
 

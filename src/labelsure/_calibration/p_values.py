@@ -1,7 +1,15 @@
-"""From calibration scores to p-values and thresholds, with each row's own stratum and draw."""
+"""From calibration scores to conformal p-values and thresholds.
+
+Among n calibration scores, in which larger is stranger, the p-value of a new score s is
+
+    (#{scores > s} + draw * (#{scores = s} + 1)) / (n + 1)
+
+With a draw of 1, P(p-value <= significance) <= significance for an exchangeable row. With a uniform
+draw, the p-value is *smoothed*, and that holds with equality (Vovk, Gammerman and Shafer, 2005).
+"""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -9,20 +17,25 @@ from scipy.special import betaincinv
 
 from labelsure._calibration.result import Assignment, among
 from labelsure._calibration.shortage import Shortage, warn_of_shortages
+from labelsure._plugins.evidence import Evidence, Members
 from labelsure._plugins.exceptions import GuaranteeWarning
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._stats.ranks import rows_needed
-from labelsure._stats.ties import tie_ceiling, with_float32_margin
+from labelsure._stats.ties import tie_ceiling, tie_floor, with_float32_margin
 from labelsure._tables.shapes import Floats, Ints
 
-_GOLDEN = (5**0.5 - 1) / 2
+# The multiples of the golden ratio spread most evenly round a circle.
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+# Of the bound on the share of rows that a label space leaves out.
+_OUTSIDE_CONFIDENCE = 0.99
 
 
 class Steps(NamedTuple):
     """The p-value as a step function: step i holds the scores in (edges[i - 1], edges[i]].
 
-    There, the p-value is (greater[i] + draw * tied[i]) / total. Without smoothing, draw is 1.
+    There, the p-value is (greater[i] + draw * tied[i]) / total.
     """
 
     edges: Floats
@@ -37,7 +50,7 @@ class Steps(NamedTuple):
 @stored("calibration", "scores", "n_outside", "float32")
 @attrs.frozen(eq=False)
 class Calibration:
-    """The scores of the calibration rows.
+    """The scores of the calibration rows of one stratum, in ascending order.
 
     `n_outside` of them are infinite because the label space lacks that row's label-set. With
     `float32`, they include the margin for that precision.
@@ -49,6 +62,7 @@ class Calibration:
 
     @classmethod
     def of(cls, scores: Floats, float32: bool, n_outside: int = 0) -> "Calibration":
+        """From scores that have no margin yet."""
         return cls(with_float32_margin(scores, float32), n_outside, float32)
 
     @property
@@ -64,155 +78,196 @@ class Calibration:
 
     @cached_property
     def steps(self) -> Steps:
-        highs = tie_ceiling(self.scores)
-        # Ties span the margin on both sides of the true score, or smoothing would miss them.
-        lows = -with_float32_margin(with_float32_margin(-self.scores, self.float32), self.float32)
-        belows = np.nextafter(-tie_ceiling(-lows), -np.inf)
-        edges = np.unique(np.concatenate([belows, highs, [np.inf]]))
+        # Each calibration score ties with the new scores in (below_ties, top_of_ties]. That spans
+        # the float32 margin on both sides of the true score, or smoothing would miss some ties.
+        top_of_ties = tie_ceiling(self.scores)
+        true_scores = -with_float32_margin(-self.scores, self.float32)
+        lowered_scores = -with_float32_margin(-true_scores, self.float32)
+        below_ties = np.nextafter(tie_floor(lowered_scores), -np.inf)
+        edges = np.unique(np.concatenate([below_ties, top_of_ties, [np.inf]]))
+
         # Nothing is below minus infinity, so such a score is greater than none.
-        finite_belows = belows[self.scores > -np.inf]
-        greater = len(finite_belows) - np.searchsorted(finite_belows, edges)
-        at_least = len(highs) - np.searchsorted(highs, edges)
-        return Steps(edges, greater.astype(np.float64), at_least - greater + 1.0, len(highs) + 1.0)
+        below_ties = below_ties[self.scores > -np.inf]
+        n_greater = len(below_ties) - np.searchsorted(below_ties, edges)
+        n_at_least = self.n_rows - np.searchsorted(top_of_ties, edges)
+
+        # The new row counts too, and ties with itself.
+        n_tied = n_at_least - n_greater + 1.0
+        return Steps(edges, n_greater.astype(np.float64), n_tied, total=self.n_rows + 1.0)
 
     def p_values(self, scores: Floats, draws: Floats | float = 1.0) -> Floats:
+        """Of scores of any shape, with which `draws` broadcast."""
         return self.steps.value(np.searchsorted(self.steps.edges, scores), draws)
 
     def threshold(self, significance: float) -> float:
-        """Without smoothing. It is kept, since one level is asked for again and again."""
-        if (last := self._last[0])[0] != significance:
-            last = self._last[0] = significance, self.thresholds(significance, np.ones(1)).item()
-        return last[1]
+        """`thresholds` without smoothing. The last is kept, since a service repeats its level."""
+        threshold = self._last_threshold.get(significance)
+        if threshold is None:
+            threshold = self.thresholds(significance, np.ones(1)).item()
+            self._last_threshold.clear()
+            self._last_threshold[significance] = threshold
+        return threshold
 
     @cached_property
-    def _last(self) -> list[tuple[float, float]]:
-        return [(np.nan, np.nan)]
+    def _last_threshold(self) -> dict[float, float]:
+        return {}
 
     def thresholds(self, significance: float, draws: Floats) -> Floats:
-        """Per draw, the largest score whose p-value exceeds the level, or NaN if none does.
+        """For each draw, the largest score whose p-value exceeds the level, or NaN if none does.
 
-        Found by bisection on the p-values themselves, so the two cannot round differently.
+        It bisects on the p-values themselves, so that the two cannot round differently.
         """
         edges = self.steps.edges
-        passing = np.zeros(len(draws), dtype=np.int64)
+        n_conforming = np.zeros(len(draws), dtype=np.int64)
         for bit in reversed(range(len(edges).bit_length())):
-            trial = np.minimum(passing + (1 << bit), len(edges))
-            passing = np.where(self.steps.value(trial - 1, draws) > significance, trial, passing)
-        return np.where(passing > 0, edges[passing - 1], np.nan)
+            n_tried = np.minimum(n_conforming + (1 << bit), len(edges))
+            conforms = self.steps.value(n_tried - 1, draws) > significance
+            n_conforming = np.where(conforms, n_tried, n_conforming)
+        return np.where(n_conforming > 0, edges[n_conforming - 1], np.nan)
 
     @property
     def lowest_level(self) -> float:
         """Below this level, even an infinite score would conform."""
-        return (self.n_outside + 1) / (len(self.scores) + 1)
+        return (self.n_outside + 1) / (self.n_rows + 1)
 
     @property
     def most_outside(self) -> float:
-        """A 99% upper bound on the share of new rows whose label-set the label space lacks."""
-        inside = self.n_rows - self.n_outside
-        return float(betaincinv(self.n_outside + 1, inside, 0.99)) if inside else 1.0
+        """The Clopper-Pearson bound on the share of new rows that the label space leaves out."""
+        n_inside = self.n_rows - self.n_outside
+        if n_inside == 0:
+            return 1.0
+        return float(betaincinv(self.n_outside + 1, n_inside, _OUTSIDE_CONFIDENCE))
 
 
-def draws_for(evidence: Any, rng: np.random.Generator | None) -> Floats:
-    """One fresh draw per row, rotated by an amount that the row's numbers decide; or all 1.
+def draws_for(evidence: Evidence | Members, rng: np.random.Generator | None) -> Floats:
+    """(n,): a fresh uniform draw for each row or, without a generator, all 1.
 
-    A rotated uniform is still uniform. Without the rotation, a model that is loaded anew for each
-    request would give every row one and the same draw.
+    Each draw is rotated by an amount that the row's numbers decide, and so is still uniform.
+    Otherwise a model that is loaded anew for each request would give every row the same draw.
     """
     if rng is None:
         return np.ones(len(evidence))
-    rows = evidence.proba if hasattr(evidence, "proba") else np.hstack(evidence.scores)
+    numbers = evidence.proba if isinstance(evidence, Evidence) else np.hstack(evidence.scores)
+    n_rows, n_columns = numbers.shape
     with np.errstate(over="ignore"):  # Half precision hides the last bits, which vary by batch.
-        keys = rows.astype(np.float16).view(np.uint16) @ np.arange(1.0, rows.shape[1] + 1)
-    return np.asarray((rng.random(len(rows)) + keys * _GOLDEN % 1) % 1)
+        bits = numbers.astype(np.float16).view(np.uint16)
+        keys = bits @ np.arange(1.0, n_columns + 1)
+    rotations = keys * _GOLDEN_RATIO % 1
+    return np.asarray((rng.random(n_rows) + rotations) % 1)
 
 
 @attrs.frozen(eq=False)
 class PValueFunction:
+    """The p-values of some new rows, each with its own strata and its own draw.
+
+    A row in several strata gets the largest of their p-values, and so the largest threshold.
+    """
+
     assignment: Assignment
     _draws: Floats
 
     @cached_property
     def draws(self) -> Floats:
-        """With no calibration rows, a smoothed p-value would be its draw, and exclude at random."""
-        is_unseen = np.array([not own.n_rows for own in self.assignment.calibrators])
-        index, is_unseen = self.assignment.safest(np.maximum, 1.0 * is_unseen)
-        return np.where(is_unseen[index], 1.0, self._draws)
+        """(n,), and 1 in a stratum without rows, where a draw would exclude at random."""
+        is_empty = [calibration.n_rows == 0 for calibration in self.assignment.calibrators]
+        index, has_empty_stratum = self.assignment.safest(np.maximum, np.array(is_empty, float))
+        return np.where(has_empty_stratum[index], 1.0, self._draws)
 
     def p_values(self, scores: Floats) -> Floats:
         """Of (n,) or (n, k) scores."""
         self.warn_for_any_level()
         return _p_values(self.assignment, scores, self.draws)
 
-    def warn_for_any_level(self) -> None:
-        """With no level, nothing else would show them."""
-        if unseen := {name: 0 for name, _, own in self.assignment if not own.n_rows}:
-            message = (
-                f"Calibration rows are lacking: there are {among(unseen)}, so those p-values say "
-                "nothing. Calibrate on some such rows too."
-            )
-            warn(message, GuaranteeWarning)
-        for stratum, _, own in self.assignment:
-            if own.n_outside:
-                _warn_of_outside(
-                    own, stratum, "Compare these p-values only with a level above that."
-                )
-
     def p_values_of_row(self, row: int, scores: Floats) -> Floats:
         return self.p_values_at(np.full(len(scores), row), scores)
 
     def p_values_at(self, rows: Ints, scores: Floats) -> Floats:
         """Of one score for each of these rows, which may repeat."""
-        if not len(rows):
+        if len(rows) == 0:
             return np.zeros(0)
         return _p_values(self.assignment.take(rows), scores, self.draws[rows])
 
-    def thresholds(self, significance: float, restricted: bool = False) -> Floats:
-        """Per row, the largest score that conforms. `restricted`: the truth may be no candidate."""
-        thresholds = np.full(len(self.draws), np.nan)
-        too_few, outcome = [], f"at significance={significance}, regions are the whole label space"
-        for stratum, rows, calibration in self.assignment:
-            if calibration.lowest_level > significance:
-                if restricted:
-                    raise ValueError(_unreachable(significance, calibration, stratum))
-                shortage = Shortage(outcome, calibration.n_rows, rows_needed(significance))
-                too_few.append((stratum, shortage))
-                thresholds[rows] = np.inf
-                continue
-            if restricted and calibration.most_outside >= significance:
-                cure = f"If it is above {significance}, these regions miss the truth too often."
-                _warn_of_outside(calibration, stratum, f"{cure} Use a larger label space.")
-            own = (
-                calibration.threshold(significance)
-                if (draws := self.draws[rows]).min() == 1
-                else calibration.thresholds(significance, draws)
+    def warn_for_any_level(self) -> None:
+        """Warn of what limits the p-values. With a level, `thresholds` does that."""
+        strata = list(self.assignment)
+        empty_strata = {stratum: 0 for stratum, _, calibration in strata if not calibration.n_rows}
+        if empty_strata:
+            warn(
+                f"Calibration rows are lacking: there are {among(empty_strata)}, so those p-values "
+                "say nothing. Calibrate on some such rows too.",
+                GuaranteeWarning,
             )
-            thresholds[rows] = np.fmax(thresholds[rows], own)
-        if too_few:
-            warn_of_shortages(too_few)
+        for stratum, _, calibration in strata:
+            if calibration.n_outside:
+                advice = "Compare these p-values only with a level above that."
+                _warn_of_outside(calibration, stratum, advice)
+
+    def thresholds(self, significance: float, restricted: bool = False) -> Floats:
+        """(n,): the largest score that conforms, or NaN if none does.
+
+        If the label space is `restricted`, a row's true label-set may be no candidate.
+        """
+        thresholds = np.full(len(self.draws), np.nan)
+        shortages = []
+        for stratum, rows, calibration in self.assignment:
+            if restricted:
+                _check_label_space(calibration, stratum, significance)
+            if calibration.lowest_level > significance:
+                shortages.append((stratum, _shortage(calibration, significance)))
+                thresholds[rows] = np.inf
+            else:
+                in_stratum = _thresholds(calibration, significance, self.draws[rows])
+                thresholds[rows] = np.fmax(thresholds[rows], in_stratum)
+        if shortages:
+            warn_of_shortages(shortages)
         return thresholds
 
 
 def _p_values(assignment: Assignment, scores: Floats, draws: Floats) -> Floats:
-    p_values, draws = np.zeros(scores.shape), draws.reshape((-1,) + (1,) * (scores.ndim - 1))
+    if scores.ndim == 2:
+        draws = draws[:, np.newaxis]
+    p_values = np.zeros(scores.shape)
     for _, rows, calibration in assignment:
-        p_values[rows] = np.maximum(p_values[rows], calibration.p_values(scores[rows], draws[rows]))
+        in_stratum = calibration.p_values(scores[rows], draws[rows])
+        p_values[rows] = np.maximum(p_values[rows], in_stratum)
     return p_values
 
 
-def _warn_of_outside(calibration: Calibration, stratum: str | None, cure: str) -> None:
+def _thresholds(calibration: Calibration, significance: float, draws: Floats) -> Floats | float:
+    is_smoothed = draws.min() < 1
+    if is_smoothed:
+        return calibration.thresholds(significance, draws)
+    return calibration.threshold(significance)
+
+
+def _shortage(calibration: Calibration, significance: float) -> Shortage:
+    outcome = f"at {option('significance', significance)}, regions are the whole label space"
+    return Shortage(outcome, calibration.n_rows, rows_needed(significance))
+
+
+def _check_label_space(calibration: Calibration, stratum: str | None, significance: float) -> None:
+    """Refuse a level that a restricted label space cannot reach, and warn of one that is close."""
+    if calibration.lowest_level > significance:
+        n_rows = among({stratum: calibration.n_rows})
+        raise ValueError(
+            f"This label space cannot reach {option('significance', significance)}: it leaves out "
+            f"the true label-set of {calibration.n_outside} calibration rows out of {n_rows}, so "
+            f"the best level that it can give is {calibration.lowest_level!r}. Raise "
+            f"{option('significance')}, use a larger label space, or calibrate on more rows (at "
+            f"least {rows_needed(significance)})."
+        )
+    if calibration.most_outside >= significance:
+        advice = (
+            f"If it is above {significance}, these regions miss the truth too often. Use a larger "
+            "label space."
+        )
+        _warn_of_outside(calibration, stratum, advice)
+
+
+def _warn_of_outside(calibration: Calibration, stratum: str | None, advice: str) -> None:
     warn(
         f"The label space leaves out the true label-set of {calibration.n_outside} calibration "
         f"rows out of {among({stratum: calibration.n_rows})}, so the share of new rows that it "
-        f"leaves out may be as high as {calibration.most_outside:.3f}. {cure}",
+        f"leaves out may be as high as {calibration.most_outside:.3f}. {advice}",
         GuaranteeWarning,
-    )
-
-
-def _unreachable(significance: float, calibration: Calibration, stratum: str | None) -> str:
-    rows = among({stratum: len(calibration.scores)})
-    return (
-        f"This label space cannot reach significance={significance}: it leaves out the true "
-        f"label-set of {calibration.n_outside} calibration rows out of {rows}, so the best level "
-        f"that it can give is {calibration.lowest_level!r}. Raise significance, use a larger label "
-        f"space, or calibrate on more rows (at least {rows_needed(significance)})."
     )

@@ -1,12 +1,14 @@
-"""The calibrators of a row: that of its stratum, or several, of whose answers it gets the safest.
+"""What a calibration leaves, and which part of it serves each new row.
 
-Without strata, the calibrator of all rows has the key None.
+Each stratum has a calibrator. Without strata, the calibrator of all rows has the key None. The rows
+may be parted in several ways at once, as by hospital and by band of difficulty. A row then has one
+calibrator in each *layer*, and gets the safest of their answers.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias
 
 import attrs
 import numpy as np
@@ -16,6 +18,7 @@ from labelsure._data.difficulty import Mix, band_names, bands_of
 from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.gaps import Gaps
 from labelsure._data.keys import Keys
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
@@ -23,7 +26,7 @@ from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 class Calibrator(Protocol):
     """A summary of calibration rows, from which its rule gets thresholds at any level.
 
-    For export, it also has `runs`: the calibration figures that meet each of its limits.
+    For export, it also has `runs`: the calibration scores that meet each of its thresholds.
     """
 
     @property
@@ -37,12 +40,20 @@ class Calibrator(Protocol):
 Summary: TypeAlias = Any  # A calibrator, of the class that its rule knows.
 
 
+class StratumRows(NamedTuple):
+    """The positions of the rows that are in one stratum, and the calibrator that serves them."""
+
+    stratum: str | None
+    rows: Ints
+    calibrator: Summary
+
+
 @attrs.frozen(eq=False)
 class Assignment:
     """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves.
 
-    Each of `others` is like `index`, and puts the row in one more stratum. The `withheld` rows are
-    unlike any calibration row: they have no score at all, or their group is larger.
+    Each of `others` is like `index`, for one more layer. The `withheld` rows are unlike any
+    calibration row, so no calibrator vouches for them, and they get the rule's safe answer.
     """
 
     strata: Sequence[str | None]
@@ -51,38 +62,58 @@ class Assignment:
     others: tuple[Ints, ...] = ()
     withheld: Bools | None = None
 
-    def __iter__(self) -> Iterator[tuple[str | None, Ints, Summary]]:
+    def __iter__(self) -> Iterator[StratumRows]:
+        """Each stratum of each layer."""
         if self.others:
             return chain.from_iterable(self.layers())
-        return zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
+        strata = zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
+        return map(StratumRows._make, strata)
 
     def layers(self) -> list["Assignment"]:
-        """One for each way of parting the rows."""
-        ways = (attrs.evolve(self, index=own, others=()) for own in (self.index, *self.others))
-        return [way.take(np.arange(len(self.index))) for way in ways]
+        """One assignment for each way of parting the rows, with only its own strata."""
+        all_rows = np.arange(len(self.index))
+        return [
+            attrs.evolve(self, index=index, others=()).take(all_rows)
+            for index in (self.index, *self.others)
+        ]
 
     def take(self, rows: Ints) -> "Assignment":
-        chosen = np.concatenate([own[rows] for own in (self.index, *self.others)])
-        used, positions = np.unique(chosen, return_inverse=True)
-        index, *others = np.split(positions, 1 + len(self.others))
-        strata, calibrators = ([own[i] for i in used] for own in (self.strata, self.calibrators))
-        withheld = None if self.withheld is None else self.withheld[rows]
-        return Assignment(strata, index, calibrators, tuple(others), withheld)
+        """For some of the rows, with only the strata that they are in."""
+        indices = [index[rows] for index in (self.index, *self.others)]
+        used_strata, renumbered = np.unique(np.concatenate(indices), return_inverse=True)
+        index, *others = np.split(renumbered, len(indices))
+        return Assignment(
+            strata=[self.strata[i] for i in used_strata],
+            index=index,
+            calibrators=[self.calibrators[i] for i in used_strata],
+            others=tuple(others),
+            withheld=None if self.withheld is None else self.withheld[rows],
+        )
 
-    def safest(self, choose: np.ufunc, table: Floats) -> tuple[Ints, Floats]:
-        """From a table with a line per stratum: each row's line, and the combined lines."""
-        index, lines = self.index, table
-        for other in self.others:
-            index, pairs = pd.factorize(index * len(self.strata) + other)
-            ours, theirs = np.divmod(pairs, len(self.strata))
-            lines = choose(lines[ours], table[theirs])
-        return index, lines
+    def safest(self, choose: np.ufunc, by_stratum: Floats) -> tuple[Ints, Floats]:
+        """`index` and `combined`, such that `combined[index[i]]` is the safest entry for row i.
+
+        `by_stratum` has an entry for each stratum, and `choose` picks the safer of two. Each
+        combination of strata that occurs is worked out once.
+        """
+        n_strata = len(self.strata)
+        index = self.index
+        combined = by_stratum
+        for layer_index in self.others:
+            index, pairs = pd.factorize(index * n_strata + layer_index)
+            so_far, in_layer = np.divmod(pairs, n_strata)
+            combined = choose(combined[so_far], by_stratum[in_layer])
+        return index, combined
 
 
 def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[Keys | None]:
     """Each way in which the rows are parted among calibrators. None leaves them together."""
-    ways = [strata] if is_crossed or not (strata and strata.parts) else list(strata.parts)
-    return [*ways, bands] if bands else [*ways]
+    layers = [strata]
+    if strata and strata.parts and not is_crossed:
+        layers = list(strata.parts)
+    if bands:
+        layers.append(bands)
+    return layers
 
 
 @stored(
@@ -92,24 +123,21 @@ def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class CalibrationResult:
-    """`settings` are the parameters that the calibrators were made for.
-
-    Of `n_given` rows, `n_used` had a known label and stood for their group.
-    """
+    """A calibrator for each stratum, and what is known of the rows that made them."""
 
     calibrators: dict[str | None, Summary]
-    settings: dict[str, object]
+    settings: dict[str, object]  # The parameters that the calibrators were made for.
     seen: RowFingerprints | None = None
     n_given: int | None = None
-    n_used: int | None = None
+    n_used: int | None = None  # The rows that had a known label, and stood for their group.
     is_sparse: bool = False
     n_columns: int = 0  # Of strata that are not crossed.
     edges: Floats | None = None  # Of the bands of difficulty.
     is_approximate: bool = False  # The rows calibrated out of fold, and then trained too.
-    mix: Mix = attrs.Factory(dict)
+    mix: Mix = attrs.Factory(dict)  # How hard the rows were, to compare later rows with.
     flaw: str = ""  # A sentence that weakens the promise. Only an older file can have one.
     gaps: Gaps = attrs.Factory(Gaps)  # Of precomputed scores.
-    adds_up_groups: bool = False
+    adds_up_groups: bool = False  # Or else one random row stood for each group.
     largest_group: int | None = None  # The most rows in a group that the promise covers.
 
     @property
@@ -118,62 +146,93 @@ class CalibrationResult:
 
     @cached_property
     def empty(self) -> Summary:
-        """It serves a stratum that was never seen."""
-        return next(iter(self.calibrators.values())).without_rows()
+        """The calibrator for a stratum that was never seen."""
+        any_calibrator = next(iter(self.calibrators.values()))
+        return any_calibrator.without_rows()
 
     @property
     def bands(self) -> list[str]:
-        return [] if self.edges is None else band_names(self.edges)
+        """The names of the bands of difficulty."""
+        if self.edges is None:
+            return []
+        return band_names(self.edges)
 
     def describe_rows(self) -> str:
-        used = self.n_used or sum(own.n_rows for own in self.calibrators.values())
-        text = f"{used:,} rows" + (f" of {self.n_given:,}" if (self.n_given or 0) > used else "")
+        """Such as "900 rows of 1,000"."""
+        n_used = self.n_used or sum(calibrator.n_rows for calibrator in self.calibrators.values())
+        text = f"{n_used:,} rows"
         if self.seen and self.seen.has_groups and not self.adds_up_groups:
-            text = f"{used:,} rows, one from each group, of {self.n_given:,}"
-            text += "" if self.is_approximate else " held out"
-        return text + ", out of fold, so that the guarantee is approximate" * self.is_approximate
+            text += f", one from each group, of {self.n_given:,}"
+            if not self.is_approximate:
+                text += " held out"
+        elif self.n_given and self.n_given > n_used:
+            text += f" of {self.n_given:,}"
+        if self.is_approximate:
+            text += ", out of fold, so that the guarantee is approximate"
+        return text
 
     def each_once(self) -> Assignment:
-        """As for one row of each stratum."""
+        """The assignment of one row from each stratum."""
         names = sorted(self.calibrators, key=str)
-        return Assignment(names, np.arange(len(names)), [self.calibrators[name] for name in names])
+        calibrators = [self.calibrators[name] for name in names]
+        return Assignment(names, np.arange(len(names)), calibrators)
 
     def assign(self, strata: Keys | None, n_rows: int, proba: Cells = None) -> Assignment:
-        """Without `proba`, any bands are left out."""
+        """The calibrators of new rows. Without `proba`, any bands are left out."""
+        self._require_matching(strata)
+        bands = None
+        if self.edges is not None and proba is not None:
+            bands = bands_of(proba, self.edges)
+        if strata is None and bands is None:  # A service's usual call.
+            return Assignment([None], np.zeros(n_rows, dtype=np.int64), [self._calibrator(None)])
+
+        names: list[str | None] = []
+        indices: list[Ints] = []
+        for layer in partings(strata, not self.n_columns, bands):
+            if layer:
+                indices.append(len(names) + layer.index)
+                names += layer.names
+            else:
+                indices.append(np.zeros(n_rows, dtype=np.int64))
+                names.append(None)
+        calibrators = [self._calibrator(name) for name in names]
+        return Assignment(names, indices[0], calibrators, tuple(indices[1:]))
+
+    def _calibrator(self, stratum: str | None) -> Summary:
+        return self.calibrators.get(stratum) or self.empty
+
+    def _require_matching(self, strata: Keys | None) -> None:
         if strata is None and self.is_stratified:
-            raise ValueError("This model was calibrated within strata, so pass strata= here too.")
+            raise ValueError(
+                f"This model was calibrated within strata, so pass {option('strata')} here too."
+            )
         if strata and not self.is_stratified:
             raise ValueError(
-                "This model was calibrated without strata. Leave strata= out, or first calibrate "
-                "it with them."
+                f"This model was calibrated without strata. Leave {option('strata')} out, or first "
+                "calibrate it with them."
             )
         if strata and self.n_columns not in (0, len(strata.parts)):
             raise ValueError(
                 f"This model's strata have {self.n_columns} columns, so pass them all."
             )
-        bands = None if self.edges is None or proba is None else bands_of(proba, self.edges)
-        if strata is None and bands is None:
-            found = [self.calibrators.get(None) or self.empty]
-            return Assignment([None], np.zeros(n_rows, dtype=np.int64), found)
-        names, indices = list[str | None](), []
-        for keys in partings(strata, not self.n_columns, bands):
-            indices.append(len(names) + keys.index if keys else np.zeros(n_rows, dtype=np.int64))
-            names += keys.names if keys else [None]
-        found = [self.calibrators.get(name) or self.empty for name in names]
-        return Assignment(names, indices[0], found, tuple(indices[1:]))
 
 
 def rows_by_index(index: Ints) -> list[Ints]:
+    """For each value from 0 to the largest in `index`, the rows that have it."""
     if not index.any():
         return [np.arange(len(index))]
-    return np.split(np.argsort(index, kind="stable"), np.cumsum(np.bincount(index))[:-1])
+    rows = np.argsort(index, kind="stable")
+    ends = np.cumsum(np.bincount(index))
+    return np.split(rows, ends[:-1])
 
 
 def among(counts: Mapping[str | None, int], most: int = 5) -> str:
-    """ "5", or "5 in stratum 'a', 0 in stratum 'b'"."""
+    """Such as "5", or "5 in stratum 'a', 0 in stratum 'b'"."""
     parts = [
         str(count) if stratum is None else f"{count} in stratum {stratum!r}"
         for stratum, count in counts.items()
     ]
-    more = len(parts) - most
-    return ", ".join(parts[:most]) + (f" (and {more} more strata)" if more > 0 else "")
+    text = ", ".join(parts[:most])
+    if len(parts) > most:
+        text += f" (and {len(parts) - most} more strata)"
+    return text

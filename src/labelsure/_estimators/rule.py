@@ -1,4 +1,8 @@
-"""A rule: a kind of answer at one level. Everything that uses a model asks its rule."""
+"""A rule: a kind of answer at one level. Everything that uses a model asks its rule.
+
+A rule also says what its answers came to on labelled rows, as `Promise`, `Handling` and `Sizes`.
+Audits and monitors read only those, and so need to know no kind of answer.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -8,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import attrs
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from labelsure._calibration.result import Assignment, CalibrationResult, Calibrator, Summary
 from labelsure._data.labels import read_answers
@@ -27,7 +32,10 @@ RECALL, PRECISION = LABEL_MEASURES
 
 
 class Ratio(NamedTuple):
-    """Of a promise about plain counts. Its `losses` are then each row's number of errors."""
+    """For a promise about plain counts: sum(losses) / sum(totals) is at most the level.
+
+    The promise's `losses` are then each row's number of errors.
+    """
 
     title: str  # Such as "precision".
     totals: Floats
@@ -35,66 +43,102 @@ class Ratio(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Promise:
-    """That the mean of `losses`, one per row and NaN if it does not count, is at most the level.
+    """That the mean loss is at most `significance`, with the losses of some labelled rows.
 
-    With a `confidence`, it is about this one model. Without, it is on average over calibration
-    sets, of which `calibration_rows` gives the size.
+    Attributes
+    ----------
+    losses : (n,)
+        NaN for a row that does not count.
+    by_rank : bool
+        Whether a loss is 1 just if the row's score passes a quantile of the calibration scores.
+    calibration_rows : function of a calibrator
+        How many of its rows count toward this promise.
+    about : str or None
+        Such as a label's name. None if the promise is about whole rows.
+    confidence : float or None
+        With one, the promise is about this model. Without, it is on average over calibrations.
+    is_binary : bool
+        Whether each thing that counts is simply right or wrong.
+    sizes_of_all : bool
+        Whether the rows that do not count have sizes worth reporting.
+    by_label : function or None
+        It gives the title of a label's line in an audit, and a table like `losses_by_label`.
+    counted : str
+        What is counted. Promises that count the same thing can be tested together.
     """
 
     losses: Floats
     significance: float
-    by_rank: bool = False  # A loss is 1 if the row's score passes a quantile of the calibration's.
+    by_rank: bool = False
     calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
-    about: str | None = None  # None if it is about whole rows.
+    about: str | None = None
     confidence: float | None = None
-    is_binary: bool = False  # Whether each thing that counts is simply right or wrong.
+    is_binary: bool = False
     is_smoothed: bool = False
-    sizes_of_all: bool = False  # Whether the rows that do not count have sizes worth reporting.
-    # What a label's line of an audit shows, and a sparse table of 1 + the losses in it.
+    sizes_of_all: bool = False
     by_label: Callable[[], tuple[str, Cells]] | None = None
     ratio: Ratio | None = None
-    counted: str = "rows"  # Promises that count the same thing can be tested together.
+    counted: str = "rows"
 
     @property
     def events(self) -> tuple[Floats, Floats]:
         """Each row's errors, and its total."""
-        totals = self.ratio.totals if self.ratio else 1.0 * ~np.isnan(self.losses)
-        return np.nan_to_num(self.losses), totals
+        errors = np.nan_to_num(self.losses)
+        if self.ratio:
+            return errors, self.ratio.totals
+        is_counted = ~np.isnan(self.losses)
+        return errors, is_counted.astype(np.float64)
 
 
 class Handling(NamedTuple):
-    """Sparse: the cells `applied` without a person, and those `shown` to one by themselves.
+    """Who decides each cell: those `applied` need no person, and those `shown` go to one singly.
 
-    The `reviewed` rows go to a person whole, and have no cell in either table.
+    Both tables are (n, d). The `reviewed` rows go to a person whole, and have no cell in either.
     """
 
-    applied: Cells
-    shown: Cells
+    applied: sparse.csr_array
+    shown: sparse.csr_array
     reviewed: Bools
 
     @classmethod
     def of(cls, answer: Cells) -> "Handling":
-        return cls(as_sparse(answer > 0), as_sparse(answer < 0), np.zeros(answer.shape[0], bool))
+        """Of a table in which a positive value is applied, and a negative one is undecided."""
+        return cls(
+            applied=as_sparse(answer > 0),
+            shown=as_sparse(answer < 0),
+            reviewed=np.zeros(answer.shape[0], dtype=bool),
+        )
 
     @property
     def work(self) -> Floats:
-        """The share of each row's cells that a person sees."""
-        return np.asarray(self.reviewed + self.shown.sum(axis=1) / self.shown.shape[1])
+        """(n,): the share of each row's cells that a person sees."""
+        n_labels = self.shown.shape[1]
+        share_shown = self.shown.sum(axis=1) / n_labels
+        return np.asarray(self.reviewed + share_shown)
 
-    def lost(self, rows: Sample) -> Cells:
-        """Sparse: the true cells that are neither applied nor seen by a person."""
-        true = as_sparse(rows.Y).multiply(~self.reviewed[:, None]).tocsr() > 0
-        return true > self.applied + self.shown
+    def lost(self, rows: Sample) -> sparse.csr_array:
+        """The true cells that are neither applied nor seen by a person."""
+        is_automatic = ~self.reviewed[:, np.newaxis]
+        is_true = as_sparse(rows.Y).multiply(is_automatic).tocsr() > 0
+        is_kept = self.applied + self.shown
+        return is_true > is_kept
 
-    def added(self, rows: Sample) -> Cells:
-        """Sparse: the cells that are applied, and known to be false."""
+    def added(self, rows: Sample) -> sparse.csr_array:
+        """The cells that are applied, and known to be false."""
         return without(self.applied, rows.unknown) > as_sparse(rows.Y)
 
-    def label_losses(self, measure: str, rows: Sample) -> Cells:
-        """Sparse: 1 + the loss in each cell that counts toward its label's recall or precision."""
+    def label_losses(self, measure: str, rows: Sample) -> sparse.csr_array:
+        """1 + the loss, in each cell that counts toward its label's recall or precision.
+
+        The 1 keeps a cell without a loss in the sparse table.
+        """
         if measure == RECALL:
-            return as_sparse(rows.Y).astype(np.float64) + self.lost(rows)
-        return as_sparse(without(self.applied, rows.unknown)).astype(np.float64) + self.added(rows)
+            counted = rows.Y
+            errors = self.lost(rows)
+        else:
+            counted = without(self.applied, rows.unknown)
+            errors = self.added(rows)
+        return as_sparse(counted).astype(np.float64) + errors
 
 
 class Sizes(NamedTuple):
@@ -108,11 +152,13 @@ class Sizes(NamedTuple):
         return cls(counts, np.ones(len(counts), dtype=bool))
 
     def summary(self) -> dict[str, float]:
+        is_empty = (self.counts == 0) & self.complete
+        is_cut = ~self.complete
         return {
             "mean_size": float(self.counts.mean()),
             "median_size": float(np.median(self.counts)),
-            "empty_share": float(((self.counts == 0) & self.complete).mean()),
-            "cut_share": float((~self.complete).mean()),
+            "empty_share": float(is_empty.mean()),
+            "cut_share": float(is_cut.mean()),
         }
 
 
@@ -120,7 +166,8 @@ class Sizes(NamedTuple):
 class Rule(ABC):
     """It calibrates for any level, and answers at its own.
 
-    Unless a subclass says otherwise, an answer is an (n, d) table of 0 and 1.
+    A subclass gives `calibrate`, `answer` and `promises`. The other methods suit an answer that is
+    an (n, d) table of 0 and 1.
     """
 
     label_names: tuple[str, ...]
@@ -129,54 +176,56 @@ class Rule(ABC):
     # Online control may leave the range of levels: "safe" is the answer at 0, and "bold" at 1.
     extreme: str | None = attrs.field(default=None, kw_only=True)
 
-    is_nested = False  # Whether a stricter level never raises a loss, so the safest keeps each.
-    is_searched = False  # Whether sizes take a search, which may be long.
-    adds_up_groups = False  # Or else one random row stands for each.
-    has_own_level = False  # So that it answers at no other.
+    # A stricter level never raises a loss, so the safest of several answers keeps all their levels.
+    is_nested = False
+    # The sizes of its answers take a search, which may be long.
+    is_searched = False
+    # It counts all the rows of a group, where other rules let one random row stand for it.
+    adds_up_groups = False
+    # It answers only at the requirements that it was fitted for.
+    has_own_level = False
+
+    # Calibrating.
 
     @property
     def settings(self) -> dict[str, object]:
         """The parameters on which `calibrate` depends."""
         return {}
 
-    @property
-    def required(self) -> object:
-        """Equal for two rules that were asked the same."""
-        return self.wording().statement
+    def verify(self) -> None:  # noqa: B027
+        """Refuse, before the training, what `calibrate` would refuse after it."""
 
     def for_sample(self, evidence: Said, rows: Sample) -> Self:
         """The rule to calibrate each stratum of these rows with, if it depends on them all."""
         return self
 
-    def verify(self) -> None:  # noqa: B027
-        """Refuse, before the training, what `calibrate` would refuse after it."""
-
     @abstractmethod
     def calibrate(self, evidence: Said, rows: Sample, float32: bool) -> Calibrator:
-        """Summarise one stratum. `float32`: the probabilities carry that rounding noise."""
+        """Summarise one stratum. With `float32`, the probabilities carry that rounding noise."""
 
     def approved(self, calibration: CalibrationResult, is_renewal: bool) -> CalibrationResult:
-        """The calibration as it is kept. One that is no result is refused."""
+        """The calibration as it is kept. A rule may refuse one that is of no use."""
         return calibration
 
-    def summary(self, calibration: CalibrationResult) -> list[str]:
-        """What a printed policy says after its promise."""
-        return []
-
-    def forecast(self, calibration: CalibrationResult, rows: list[int]) -> pd.DataFrame:
-        raise ValueError("Only a policy from certify can foresee its review.")
+    # Answering.
 
     @abstractmethod
     def answer(self, evidence: Said, assignment: Assignment) -> Answer:
         """What the user gets."""
 
-    @abstractmethod
-    def promises(self, answer: Answer, rows: Sample) -> Iterable[Promise]:
-        """What became of each guarantee on labelled rows."""
-
     def is_idle(self, assignment: Assignment) -> bool:
         """Whether every row of these strata gets the safe answer, whatever its scores."""
         return False
+
+    def read_answer(self, answer: Answer) -> Answer:
+        """An answer as the user hands it back."""
+        return read_answers(answer, self.label_names, (0, 1))
+
+    # Judging answers.
+
+    @abstractmethod
+    def promises(self, answer: Answer, rows: Sample) -> Iterable[Promise]:
+        """What became of each guarantee on labelled rows."""
 
     def scores(self, evidence: Said, rows: Sample) -> Floats:
         """How strange each labelled row is, whatever the calibration. The monitor watches it."""
@@ -190,14 +239,30 @@ class Rule(ABC):
         """None if its answers are not made of single labels."""
         return Handling.of(answer)
 
+    # Describing itself.
+
     def wording(self) -> Wording:
         return Wording(f"On average, coverage is at least {share_kept(self.level)}.")
 
+    @property
+    def required(self) -> object:
+        """Equal for two rules that were asked the same."""
+        return self.wording().statement
+
+    def summary(self, calibration: CalibrationResult) -> list[str]:
+        """What a printed policy says after its promise."""
+        return []
+
+    def forecast(self, calibration: CalibrationResult, rows: list[int]) -> pd.DataFrame:
+        """The review to expect with each of these numbers of labelled rows."""
+        raise ValueError("Only a policy from certify can foresee its review.")
+
     def table_form(self) -> TableForm:
+        """How its answers are written."""
         return TableForm(self.label_names)
 
     def table(self, assignment: Assignment) -> dict[str, Cells]:
-        """The columns of `thresholds`, each (strata, d) or (strata, 1)."""
+        """The columns of an estimator's `thresholds`, each (strata, d) or (strata, 1)."""
         raise ValueError(
             "No table of thresholds gives these answers: they depend on all of a row's "
             "probabilities together. Ship the model file, or use RiskController or "
@@ -205,35 +270,34 @@ class Rule(ABC):
         )
 
     def obstacle_to_export(self) -> str | None:
-        """None only for a `ThresholdRule`."""
+        """Why it cannot be exported to ONNX. It is None only for a `ThresholdRule`."""
         return "Selection, verdicts and risk control can, but not regions or other kinds of answer"
 
     def obstacle_to_control(self) -> str | None:
-        """None if the safe answer has a loss of 0, so that online control can steer the level."""
+        """Why online control cannot steer its level. That needs a safe answer with a loss of 0."""
         return (
             "it has no single loss per row, or that loss is not monotone (a more cautious answer "
             "can raise it)"
         )
 
-    def read_answer(self, answer: Answer) -> Answer:
-        """An answer as the user hands it back."""
-        return read_answers(answer, self.label_names, (0, 1))
-
 
 def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
-    """Each row's largest error once k are forgiven, among its known labels."""
+    """(n,): each row's largest error |y - p| among its known labels, once k are forgiven."""
 
-    def of_block(p: Cells, y: Cells, hidden: Cells) -> Any:
-        errors = packed(without(abs(y - p), hidden))
-        if k >= errors.shape[1]:
-            return np.zeros(len(errors))
-        return np.partition(errors, -1 - k, axis=1)[:, -1 - k].copy()
+    def of_block(block_proba: Cells, block_truth: Cells, block_unknown: Cells) -> Floats:
+        errors = packed(without(abs(block_truth - block_proba), block_unknown))
+        n_rows, n_errors = errors.shape
+        if k >= n_errors:
+            return np.zeros(n_rows)
+        position = n_errors - 1 - k
+        # A copy, since a view would keep the whole block in memory.
+        return np.array(np.partition(errors, position, axis=1)[:, position])
 
     return np.asarray(in_blocks(of_block, proba, Y, unknown))
 
 
-def losses_by_label(rows: Sample, losses: Floats) -> Cells:
-    """Sparse: 1 + the row's loss, under each of its true labels."""
+def losses_by_label(rows: Sample, losses: Floats) -> sparse.csr_array:
+    """(n, d): 1 + the row's loss, under each of its true labels."""
     cells = as_sparse(rows.Y).astype(np.float64)
     cells.data += losses[row_of_cells(cells)]
     return cells

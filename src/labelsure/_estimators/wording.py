@@ -31,11 +31,17 @@ cross_strata : bool, default=True
     With False, keep the level within each value of each column of `strata`, and not within
     each combination of them.
 """
+# An entry is a line that starts with the parameter's name, and the indented lines below it.
+_ENTRY = re.compile(r"(\w+).*\n(?: .*\n)+")
+_PLACEHOLDER = re.compile(r"\$(\w+)\s")
 
 
 @attrs.frozen
 class Wording:
-    """Its sentences say "rows" in the plural, so that an audit can use another word."""
+    """The words in which reports speak of one kind of answer.
+
+    Its sentences say "rows" in the plural, so that an audit can use another word.
+    """
 
     statement: str  # The guarantee in plain words.
     measure: str = "coverage"  # What 1 minus the mean loss is called.
@@ -47,7 +53,7 @@ class Wording:
     budget: float | None = None  # The most that may go to a person, as a share of rows or tags.
     # What to use if single labels must be protected.
     label_cure: str = 'VerdictClassifier(guarantee="per-label") bounds the misses of each label'
-    # Templates, for the counts that an audit knows of any answer.
+    # Two templates, which an audit fills with the counts that it knows of any answer.
     tally: str = "Of {n_rows:,} rows, {n_lost:,.0f} got an answer that breaks the promise."
     cost: str = (
         "The {n_rows:,} rows get {total_size:,} labels in all, or {mean_size:,.2f} each on "
@@ -55,29 +61,41 @@ class Wording:
     )
 
 
-def tag_tally(found: str) -> str:
+def tag_tally(fate: str) -> str:
+    """A `Wording.tally` that counts tags. `fate` says what became of a true tag that was kept."""
     return (
-        f"The {{n_rows:,}} rows have {{n_true:,}} true labels, and {{found}} were {found}. "
+        f"The {{n_rows:,}} rows have {{n_true:,}} true labels, and {{found}} were {fate}. "
         "The model gave {n_given:,} labels by itself, and {right} were right."
     )
 
 
 def percents(shares: Levels) -> str:
-    """Of one share, or of an array with one per label."""
-    low, high = (f"{100 * share:.6g}%" for share in np.sort(np.asarray(shares), None)[[0, -1]])
-    return low if low == high else f"a set share, from {low} to {high},"
+    """One share as a percentage, or the range of an array with a share for each label."""
+    values = np.asarray(shares)
+    lowest = f"{100 * values.min():.6g}%"
+    highest = f"{100 * values.max():.6g}%"
+    if lowest == highest:
+        return lowest
+    return f"a set share, from {lowest} to {highest},"
 
 
 def share_kept(significance: Levels) -> str:
+    """Such as "90%" for a level of 0.1."""
     return percents(1 - np.asarray(significance))
 
 
 def sureness(confidence: float | None) -> str:
-    return f"With {percents(confidence)} confidence" if confidence else "On average"
+    """The words that open a promise."""
+    if not confidence:
+        return "On average"
+    return f"With {percents(confidence)} confidence"
 
 
 def with_shared_parameters(docstring: str) -> str:
     """Each `$name` becomes the entry of that parameter."""
-    entries = {own.split()[0]: own for own in re.findall(r"\w.*\n(?: .*\n)+", _SHARED_PARAMETERS)}
-    text = inspect.cleandoc(docstring)
-    return re.sub(r"\$(\w+)\s", lambda found: entries.get(found[1], found[0]), text)
+    entries = {entry[1]: entry[0] for entry in _ENTRY.finditer(_SHARED_PARAMETERS)}
+
+    def entry_for(placeholder: re.Match[str]) -> str:
+        return entries.get(placeholder[1], placeholder[0])
+
+    return _PLACEHOLDER.sub(entry_for, inspect.cleandoc(docstring))

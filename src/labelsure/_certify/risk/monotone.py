@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from labelsure._data.splits import shuffled_groups
+from labelsure._plugins.optional import HasMissCosts, offers
 from labelsure._runtime.stored import stored
 from labelsure._scoring.losses import RowLoss
 from labelsure._stats.betting import BettingTests, UnitCounts
@@ -70,7 +71,7 @@ class MonotoneCurve:
         cls, loss: RowLoss, proba: Cells, Y: Cells, unknown: Cells, float32: bool, by_row: bool
     ) -> "MonotoneCurve":
         """With `by_row`, it keeps what `threshold_with_confidence` needs."""
-        if hasattr(loss.component, "miss_costs"):
+        if offers(loss.component, HasMissCosts):
             changes = _changes_from_miss_costs(loss, proba, Y)
         else:
             changes = _changes_from_ranking(loss, proba, Y, unknown)

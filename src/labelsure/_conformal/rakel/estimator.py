@@ -5,7 +5,8 @@ import numpy as np
 
 from labelsure._calibration.p_values import Calibration
 from labelsure._calibration.result import CalibrationResult
-from labelsure._conformal.rakel.ensemble import Recipe, draw_subsets
+from labelsure._conformal.rakel.ensemble import Ensemble, Recipe
+from labelsure._conformal.rakel.subsets import draw_subsets
 from labelsure._conformal.rakel.votes import MemberCalibrations, Votes
 from labelsure._conformal.regions.estimator import RegionEstimator
 from labelsure._conformal.regions.rule import RegionAnswers
@@ -17,6 +18,7 @@ from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._plugins.guards import plugin_copy
 from labelsure._plugins.kinds import KINDS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._scoring.learning import Learnt, Parts
@@ -132,21 +134,27 @@ class RakelClassifier(RegionEstimator):
 
         It needs no calibration and carries no guarantee.
         """
-        if isinstance(rule := (model := calibrated(self)).rule, Votes):
-            return self._labelled(rule.predict(model.evidence(X)).astype(np.int64), X, as_frame)
-        return super().predict(X, as_frame=as_frame)
+        model = calibrated(self)
+        if not isinstance(model.rule, Votes):
+            return super().predict(X, as_frame=as_frame)
+        labels = model.rule.predict(model.evidence(X))
+        return self._labelled(labels.astype(np.int64), X, as_frame)
 
     def member_p_values(self, X: Data, *, strata: Data = None) -> list[Floats]:
         """With a voting aggregator, each member's (n, 2**k) p-values for its own labels.
 
         Each member's are valid alone, unless it was calibrated on its training rows.
         """
-        votes, members = self._votes(), (model := calibrated(self)).evidence(X)
+        votes = self._votes()
+        model = calibrated(self)
+        members = model.evidence(X)
         return votes.p_values(members, model.assign(X, strata, members))
 
     def label_p_values(self, X: Data, *, strata: Data = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
-        votes, members = self._votes(), (model := calibrated(self)).evidence(X)
+        votes = self._votes()
+        model = calibrated(self)
+        members = model.evidence(X)
         return votes.averages(members, model.assign(X, strata, members))
 
     def predict_labels(
@@ -154,80 +162,100 @@ class RakelClassifier(RegionEstimator):
     ) -> Data:
         """Algorithm 4's (n, d) output: labels whose average passes the level. No guarantee."""
         significance = read_level(significance)
-        passing = self.label_p_values(X, strata=strata) > significance
-        return self._labelled(passing.astype(np.int64), X, as_frame)
+        is_predicted = self.label_p_values(X, strata=strata) > significance
+        return self._labelled(is_predicted.astype(np.int64), X, as_frame)
 
     def _rule(self) -> Rule:
-        if hasattr(self.aggregator_, "score"):
+        is_joint = hasattr(self.aggregator_, "score")
+        if is_joint:
             return self._scored_by(Scorer(self.aggregator_, "aggregator"))
         on_training = bool(self.calibrate_on_training)
-        rng = self.rng_ if self.smoothing or on_training else None
-        return Votes(self.label_names_, self.aggregator_, on_training, rng)
+        smoothing = self.rng_ if self.smoothing or on_training else None
+        return Votes(self.label_names_, self.aggregator_, on_training, smoothing)
 
     def _parts(self) -> Parts:
         return Parts(self.estimator, label_space=self.label_space, has_members=True)
 
     def _regions(self) -> RegionAnswers:
-        if isinstance(rule := calibrated(self).rule, Votes):
+        rule = calibrated(self).rule
+        if isinstance(rule, Votes):
             rule.answer()  # It refuses.
         return super()._regions()
 
     def _votes(self) -> Votes:
-        if isinstance(rule := calibrated(self).rule, Votes):
-            return rule
-        raise ValueError(
-            f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
-            "predict_regions or p_value. This method needs a voting aggregator, such as "
-            f"{VOTING_AGGREGATOR!r}."
-        )
+        rule = calibrated(self).rule
+        if not isinstance(rule, Votes):
+            raise ValueError(
+                f"{describe('aggregator', self.aggregator_)} calibrates whole label-sets, so use "
+                "predict_regions or p_value. This method needs a voting aggregator, such as "
+                f"{VOTING_AGGREGATOR!r}."
+            )
+        return rule
 
     def _spec(self, parameter: str) -> object:
         spec = getattr(self, parameter)
-        return MEMBER_DEFAULTS.get(parameter) if spec is None else spec
+        if spec is None:
+            return MEMBER_DEFAULTS.get(parameter)
+        return spec
 
     def _learn(self, training: Training) -> Learnt:
         self.aggregator_ = training.component("aggregator", self.aggregator)
         self.label_space_ = fit_label_space(self.label_space, training)
-        votes = isinstance(rule := self._rule(), Votes)
-        if not votes and self.calibrate_on_training:
-            raise ValueError(
-                "calibrate_on_training would void the guarantee of a joint aggregator. It is for "
-                f"reproducing the paper, with aggregator={VOTING_AGGREGATOR!r}."
-            )
-        if votes and not Space(self.label_space_).is_powerset:
+        rule = self._rule()
+        self._require_options_to_suit(rule, training)
+        usable_rows = training.usable_by("aggregator", self.aggregator_)
+
+        recipe = self._recipe(training)
+        ensemble = recipe.fit(training)
+
+        members = recipe.training_members(ensemble, training)
+        if len(usable_rows) < training.n_rows:
+            members = members.take(usable_rows)
+        self.aggregator_.fit(members, plugin_copy(training.Y[usable_rows]))
+
+        if self.calibrate_on_training:
+            self._calibrate_on_training(ensemble, training, rule)
+        return Learnt(ensemble)
+
+    def _require_options_to_suit(self, rule: Rule, training: Training) -> None:
+        """Refuse the options that are only for the other kind of aggregator."""
+        if not isinstance(rule, Votes):
+            if self.calibrate_on_training:
+                raise ValueError(
+                    "calibrate_on_training would void the guarantee of a joint aggregator. It is "
+                    f"for reproducing the paper, with aggregator={VOTING_AGGREGATOR!r}."
+                )
+            return
+        if not Space(self.label_space_).is_powerset:
             raise ValueError(
                 "Votes decide each label by itself, so they cannot keep to a restricted "
                 "label_space. Use a joint aggregator, such as the default."
             )
-        if votes and self.calibration_size == OUT_OF_FOLD:
+        if self.calibration_size == OUT_OF_FOLD:
             raise ValueError(
                 f'Votes promise nothing, so "{OUT_OF_FOLD}" is of no use to them. Give '
-                "calibration_size a share, or use a joint aggregator, such as the default."
+                f"{option('calibration_size')} a share, or use a joint aggregator, such as the "
+                "default."
             )
-        if isinstance(rule, Votes):
-            rule.require_complete(training)
-        usable = training.usable_by("aggregator", self.aggregator_)
+        rule.require_complete(training)
+
+    def _recipe(self, training: Training) -> Recipe:
         rng = np.random.default_rng(training.seed)
         n_labels = len(training.label_names)
         subsets = draw_subsets(n_labels, self.labelset_size, self.n_models, self.disjoint, rng)
+
         # Names are resolved here, since a worker may not know this process's plugins.
-        estimator = self._spec("estimator")
         measure = make_component("measure", self._spec("measure"))
+        estimator = self._spec("estimator")
         if not is_precomputed(estimator):
             estimator = make_component("classifier", estimator)
-        recipe = Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
-        ensemble = recipe.fit(training)
-        scores = recipe.training_members(ensemble, training)
-        scores = scores if len(usable) == training.n_rows else scores.take(usable)
-        self.aggregator_.fit(scores, plugin_copy(training.Y[usable]))
-        if self.calibrate_on_training:
-            warn(
-                "calibrate_on_training calibrates on the training rows, as the paper prints it. "
-                "The members' p-values are not valid.",
-                GuaranteeWarning,
-            )
-            members = list(map(Calibration, ensemble.training_scores(training)))
-            self.calibration_ = CalibrationResult(
-                {None: MemberCalibrations(members)}, rule.settings
-            )
-        return Learnt(ensemble)
+        return Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
+
+    def _calibrate_on_training(self, ensemble: Ensemble, training: Training, rule: Rule) -> None:
+        warn(
+            "calibrate_on_training calibrates on the training rows, as the paper prints it. "
+            "The members' p-values are not valid.",
+            GuaranteeWarning,
+        )
+        members = [Calibration(scores) for scores in ensemble.training_scores(training)]
+        self.calibration_ = CalibrationResult({None: MemberCalibrations(members)}, rule.settings)

@@ -1,5 +1,6 @@
 """RAkEL's voting half, in which each member is calibrated alone. It guarantees nothing."""
 
+from collections.abc import Iterator
 from typing import NoReturn
 
 import attrs
@@ -18,12 +19,14 @@ from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Component, Floats, Ints
 
-_JOINT = f"aggregator={KINDS['aggregator'].default!r}"
+_JOINT_AGGREGATOR = f"aggregator={KINDS['aggregator'].default!r}"
 
 
 @stored("member-calibrations", "members")
 @attrs.frozen(eq=False)
 class MemberCalibrations:
+    """The calibration scores of each member, on the same rows."""
+
     members: list[Calibration]
 
     @property
@@ -36,6 +39,8 @@ class MemberCalibrations:
 
 @attrs.frozen(eq=False)
 class Votes(Rule):
+    """The algorithms of Yang et al., 2017. With `on_training`, the training rows calibrated."""
+
     aggregator: Component
     on_training: bool
     smoothing: np.random.Generator | None
@@ -48,48 +53,60 @@ class Votes(Rule):
         if self.on_training:
             raise ValueError("To calibrate on other rows, first set calibrate_on_training=False.")
         self.require_complete(rows)
-        tables = zip(evidence.scores, evidence.indices(rows.Y), strict=True)
-        scores = (table[np.arange(len(index)), index] for table, index in tables)
-        return MemberCalibrations([Calibration.of(own, float32) for own in scores])
+        members = [Calibration.of(scores, float32) for scores in _true_scores(evidence, rows)]
+        return MemberCalibrations(members)
 
     def require_complete(self, rows: Sample) -> None:
         if rows.unknown is not None:
-            who = describe("aggregator", self.aggregator)
-            raise ValueError(f"{who} cannot use rows with unknown labels. Use {_JOINT}.")
+            raise ValueError(
+                f"{describe('aggregator', self.aggregator)} cannot use rows with unknown labels. "
+                f"Use {_JOINT_AGGREGATOR}."
+            )
 
     def answer(self, *_: object) -> NoReturn:
         raise ValueError(
             f"{describe('aggregator', self.aggregator)} gives no regions or p-values for "
-            f"label-sets, and guarantees nothing. Use {_JOINT}."
+            f"label-sets, and guarantees nothing. Use {_JOINT_AGGREGATOR}."
         )
 
     def promises(self, *_: object) -> list[Promise]:
         return []
 
     def scores(self, evidence: Members, rows: Sample) -> Floats:
-        tables = zip(evidence.scores, evidence.indices(rows.Y), strict=True)
-        return np.asarray(sum(table[np.arange(len(index)), index] for table, index in tables))
+        return np.asarray(sum(_true_scores(evidence, rows)))
 
     def predict(self, members: Members) -> Ints:
-        votes, shape = self.aggregator.predict(members), (len(members), members.n_labels)
+        """(n, d): the votes of Algorithm 3."""
+        votes = self.aggregator.predict(members)
+        shape = (len(members), members.n_labels)
         return checked_binary(votes, shape, "aggregator", self.aggregator, "predict")
 
     def p_values(self, members: Members, assignment: Assignment) -> list[Floats]:
-        draws = draws_for(members, self.smoothing)[:, None]
-        p_values = [np.empty_like(table) for table in members.scores]
+        """Each member's (n, 2**k) p-values. All members use the same draw for a row."""
+        draws = draws_for(members, self.smoothing)[:, np.newaxis]
+        tables = [np.empty_like(scores) for scores in members.scores]
         for _, rows, calibrator in assignment:
-            for out, scores, own in zip(p_values, members.scores, calibrator.members, strict=True):
-                out[rows] = own.p_values(scores[rows], draws[rows])
+            for number, calibration in enumerate(calibrator.members):
+                p_values = calibration.p_values(members.scores[number][rows], draws[rows])
                 if self.on_training:  # As printed, a row does not tie with itself.
-                    out[rows] -= draws[rows] / own.steps.total
-        return p_values
+                    p_values -= draws[rows] / calibration.steps.total
+                tables[number][rows] = p_values
+        return tables
 
     def averages(self, members: Members, assignment: Assignment) -> Floats:
+        """(n, d): the averaged p-values of Algorithm 4."""
         members = Members(members.subsets, members.scores, self.p_values(members, assignment))
         warn(
             "Averaged p-values are not p-values: this output guarantees nothing. For a guarantee, "
-            f"use {_JOINT} and predict_regions.",
+            f"use {_JOINT_AGGREGATOR} and predict_regions.",
             GuaranteeWarning,
         )
-        averages, shape = self.aggregator.label_p_values(members), (len(members), members.n_labels)
+        averages = self.aggregator.label_p_values(members)
+        shape = (len(members), members.n_labels)
         return checked_numbers(averages, shape, "aggregator", self.aggregator, "label_p_values")
+
+
+def _true_scores(members: Members, rows: Sample) -> Iterator[Floats]:
+    """For each member, the (n,) scores of the true label-sets."""
+    for table, true_columns in zip(members.scores, members.indices(rows.Y), strict=True):
+        yield table[np.arange(rows.n_rows), true_columns]

@@ -24,15 +24,22 @@ from labelsure._scoring.search.walk import DEFAULT_BUDGET
 from labelsure._scoring.training import Folds, read_cv
 from labelsure._tables.shapes import Component, Data, Floats, Ints, Seed
 
+# Regions shrink more with a better measure than with a larger calibration, so most rows train.
+_SHARE_TO_CALIBRATE = 0.25
+
 
 class RegionEstimator(CalibratedEstimator):
+    """The methods that `ConformalClassifier` and `RakelClassifier` share."""
+
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) forced prediction: each row's lowest-scoring label-set.
 
         It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
         whose columns are the labels.
         """
-        labelsets, _, _ = best_labelsets(self._regions().searcher(calibrated(self).evidence(X)), 1)
+        rule = self._regions()
+        searcher = rule.searcher(calibrated(self).evidence(X))
+        labelsets, _, _ = best_labelsets(searcher, 1)
         return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
 
     def p_value(self, X: Data, Y: Data, *, strata: Data = None) -> Floats:
@@ -53,17 +60,23 @@ class RegionEstimator(CalibratedEstimator):
         -------
         float array of shape (n,)
         """
-        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
+        rule = self._regions()
+        model = calibrated(self)
+        evidence = model.evidence(X)
         rows = model.labelled(X, Y)
-        function = rule.p_values(evidence, model.assign(X, strata, evidence))
-        scores, inside = rule.least_scores(evidence, rows)
-        return np.where(inside, function.p_values(scores), 0.0)
+        assignment = model.assign(X, strata, evidence)
+        p_value_function = rule.p_value_function(evidence, assignment)
+        scores, is_candidate = rule.least_scores(evidence, rows)
+        return np.where(is_candidate, p_value_function.p_values(scores), 0.0)
 
     def p_value_table(self, X: Data, *, strata: Data = None) -> Floats:
         """The p-value of every candidate: (n, size of the label space), in order of code."""
-        rule, evidence = self._regions(), (model := calibrated(self)).evidence(X)
-        function = rule.p_values(evidence, model.assign(X, strata, evidence))
-        return p_value_table(rule.scorer, rule.space, evidence, function, self.n_jobs)
+        rule = self._regions()
+        model = calibrated(self)
+        evidence = model.evidence(X)
+        assignment = model.assign(X, strata, evidence)
+        p_value_function = rule.p_value_function(evidence, assignment)
+        return p_value_table(rule.scorer, rule.space, evidence, p_value_function, self.n_jobs)
 
     def candidates(self) -> Ints:
         """The multi-hot label-set of each column of `p_value_table`."""
@@ -93,7 +106,7 @@ class RegionEstimator(CalibratedEstimator):
         -------
         Regions
         """
-        self._regions()
+        self._regions()  # It refuses a model that has none.
         regions: Regions = self._at(significance, keep_best=keep_best).answer(X, strata)
         return attrs.evolve(regions, index=row_index(X))
 
@@ -112,8 +125,9 @@ class RegionEstimator(CalibratedEstimator):
         -------
         Ranking
         """
-        self._regions()
-        return cast(Ranking, calibrated(self).at(best=read_count(k, "k")).answer(X, strata))
+        self._regions()  # It refuses a model that has none.
+        ranking: Ranking = calibrated(self).at(best=read_count(k, "k")).answer(X, strata)
+        return ranking
 
     def credibility(self, X: Data, *, strata: Data = None) -> Floats:
         """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
@@ -125,24 +139,32 @@ class RegionEstimator(CalibratedEstimator):
     def confidence(self, X: Data, *, strata: Data = None) -> Floats:
         """1 minus each row's second-largest p-value. It is 0 where the budget cuts the search."""
         ranking = self.predict_best(X, 2, strata=strata)
-        second = ranking.p_values[:, 1:].sum(axis=1)  # 0 in a space of one label-set
-        return np.where(ranking.proved, 1 - second, 0.0)
+        runner_up = ranking.p_values[:, 1:].sum(axis=1)  # It is 0 in a space of one label-set.
+        return np.where(ranking.proved, 1 - runner_up, 0.0)
 
     def _usual_share(self, parts: Parts) -> float | str:
-        """Regions shrink with a better measure, more than with a larger calibration."""
-        return 0.25 if parts.adjusts else super()._usual_share(parts)
+        if parts.adjusts:
+            return _SHARE_TO_CALIBRATE
+        return super()._usual_share(parts)
 
     def _verify(self) -> None:
-        """Its rule needs the trained parts."""
+        """Only the budget can be checked before the training, since the rule needs its parts."""
         read_count(self.search_budget, "search_budget")
 
     def _regions(self) -> RegionAnswers:
         return cast(RegionAnswers, calibrated(self).rule)
 
     def _scored_by(self, scorer: Scorer) -> RegionAnswers:
-        space, rng = Space(self.label_space_), self.rng_ if self.smoothing else None
-        options = self.search_budget, self.n_jobs, rng, self.missing_labels, self.schema_.ancestry
-        return RegionAnswers(self.label_names_, scorer, space, *options)
+        return RegionAnswers(
+            self.label_names_,
+            scorer=scorer,
+            space=Space(self.label_space_),
+            search_budget=self.search_budget,
+            n_jobs=self.n_jobs,
+            smoothing=self.rng_ if self.smoothing else None,
+            missing_labels=self.missing_labels,
+            ancestry=self.schema_.ancestry,
+        )
 
 
 @stored("regions", "measure_")
@@ -223,7 +245,8 @@ class ConformalClassifier(RegionEstimator):
     classifier_ = LabelEstimator.classifier_
 
     def _parts(self) -> Parts:
-        cv, measure = read_cv(self.cv), make_component("measure", self.measure)
+        cv = read_cv(self.cv)
+        measure = make_component("measure", self.measure)
         return Parts(self.estimator, None, measure, self.label_space, cv, self.n_jobs)
 
     def _rule(self) -> RegionAnswers:

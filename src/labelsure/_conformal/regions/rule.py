@@ -1,4 +1,8 @@
-"""Regions of label-sets."""
+"""Regions of label-sets, by split conformal prediction.
+
+Each calibration row is scored at its true label-set. A new row's region holds the candidates whose
+score has a p-value above the level. Those are the candidates whose score is within a threshold.
+"""
 
 import attrs
 import numpy as np
@@ -10,7 +14,7 @@ from labelsure._data.ancestry import Ancestry
 from labelsure._data.gaps import warn_of_blank_rows
 from labelsure._data.numbers import read_count, read_level
 from labelsure._data.sample import Sample
-from labelsure._estimators.rule import Answer, Promise, Rule, Sizes
+from labelsure._estimators.rule import Promise, Rule, Said, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._plugins.evidence import own_copy
@@ -23,13 +27,14 @@ from labelsure._scoring.search.space import Space
 from labelsure._stats.ties import tie_ceiling
 from labelsure._tables.shapes import Bools, Floats
 
+# The steps of search per row, where a bound on a region's size will do.
 _BRIEF_BUDGET = 10**6
+# The compiled search counts its steps in 64 bits.
+_LARGEST_BUDGET = 2**62
 
 
 @attrs.frozen(eq=False)
 class RegionAnswers(Rule):
-    """With `best`, an answer is that many label-sets instead. `limit` shortens its table."""
-
     scorer: Scorer
     space: Space
     search_budget: int
@@ -37,72 +42,127 @@ class RegionAnswers(Rule):
     smoothing: np.random.Generator | None
     missing_labels: str
     ancestry: Ancestry | None
-    keep_best: bool = False
-    best: int | None = None
-    limit: int | None = None
+    keep_best: bool = False  # Whether a region always holds its best label-set.
+    best: int | None = None  # If given, an answer is a ranking of so many label-sets.
+    limit: int | None = None  # The most label-sets of a region that are written.
 
-    is_nested = is_searched = True
-
-    def calibrate(self, evidence: Batch, rows: Sample, float32: bool) -> Calibration:
-        scores, inside = self.least_scores(evidence, rows)
-        self.scorer.verify(evidence, rows.Y)
-        self.space.verify_shortcuts(rows.Y)
-        return Calibration.of(np.where(inside, scores, np.inf), float32, int((~inside).sum()))
+    is_nested = True
+    is_searched = True
 
     @property
     def budget(self) -> int:
-        return min(read_count(self.search_budget, "search_budget"), 2**62)
+        return min(read_count(self.search_budget, "search_budget"), _LARGEST_BUDGET)
+
+    @property
+    def _holds_every_truth(self) -> bool:
+        """A hierarchy does, since the truth is given its ancestors."""
+        return bool(self.ancestry) or self.space.is_powerset
 
     def least_scores(self, evidence: Batch, rows: Sample) -> tuple[Floats, Bools]:
+        """The score of each row's truth, and whether that is a candidate.
+
+        A truth with unknown labels has the score of its best completion.
+        """
         return least_scores(self.scorer, self.space, evidence, rows.Y, rows.unknown, self.budget)
 
     def scores(self, evidence: Batch, rows: Sample) -> Floats:
-        return self.least_scores(evidence, rows)[0]
+        scores, _ = self.least_scores(evidence, rows)
+        return scores
+
+    def calibrate(self, evidence: Batch, rows: Sample, float32: bool) -> Calibration:
+        scores, is_candidate = self.least_scores(evidence, rows)
+        self.scorer.verify(evidence, rows.Y)
+        self.space.verify_shortcuts(rows.Y)
+        # No region can hold a truth that is no candidate, so it counts as a miss at any threshold.
+        scores = np.where(is_candidate, scores, np.inf)
+        n_outside = int(np.count_nonzero(~is_candidate))
+        return Calibration.of(scores, float32, n_outside)
+
+    def pooled(self, calibrators: list[Calibration]) -> Calibration:
+        """One calibration from those of several folds."""
+        scores = np.concatenate([fold.scores for fold in calibrators])
+        n_outside = sum(fold.n_outside for fold in calibrators)
+        return Calibration(scores, n_outside, calibrators[0].float32)
 
     def searcher(self, evidence: Batch) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, self.budget, self.n_jobs)
 
-    def p_values(self, evidence: Batch, assignment: Assignment) -> PValueFunction:
+    def p_value_function(self, evidence: Said, assignment: Assignment) -> PValueFunction:
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
-    def answer(self, evidence: Batch, assignment: Assignment) -> Answer:
-        searcher, function = self.searcher(own_copy(evidence)), self.p_values(evidence, assignment)
+    def answer(self, evidence: Batch, assignment: Assignment) -> Regions | Ranking:
+        # Regions are searched later, and the user may have changed the scores by then.
+        searcher = self.searcher(own_copy(evidence))
+        p_value_function = self.p_value_function(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
-            return Ranking(self.label_names, labelsets, function.p_values(scores), proved)
-        for_truth = self.missing_labels, self.ancestry, self.budget
-        if self.extreme:
-            is_safe = self.extreme == "safe"
-            thresholds = np.full(len(evidence), np.inf if is_safe else np.nan)
-            return Regions(float(not is_safe), searcher, function, thresholds, *for_truth)
-        significance = read_level(self.level)
-        # A hierarchy by itself holds every truth, since that is closed upward.
-        is_whole = self.ancestry and not any(own.n_outside for own in assignment.calibrators)
-        restricted = not (is_whole or self.space.is_powerset)
-        thresholds = function.thresholds(significance, restricted)
+            return Ranking(self.label_names, labelsets, p_value_function.p_values(scores), proved)
+
+        if self.extreme == "safe":
+            significance = 0.0
+            thresholds = np.full(len(evidence), np.inf)
+        elif self.extreme == "bold":
+            significance = 1.0
+            thresholds = np.full(len(evidence), np.nan)  # No score is within it.
+        else:
+            significance = read_level(self.level)
+            thresholds = self._thresholds(significance, searcher, p_value_function)
+        return Regions(
+            significance,
+            searcher,
+            p_value_function,
+            thresholds,
+            self.missing_labels,
+            self.ancestry,
+            self.budget,
+        )
+
+    def _thresholds(
+        self, significance: float, searcher: Searcher, p_value_function: PValueFunction
+    ) -> Floats:
+        assignment = p_value_function.assignment
+        has_outside = any(calibration.n_outside for calibration in assignment.calibrators)
+        is_restricted = has_outside or not self._holds_every_truth
+        thresholds = p_value_function.thresholds(significance, is_restricted)
         if assignment.withheld is not None:
             warn_of_blank_rows(assignment.withheld)
         if self.keep_best:
-            thresholds = np.fmax(thresholds, tie_ceiling(best_labelsets(searcher, 1)[1][:, 0]))
-        return Regions(significance, searcher, function, thresholds, *for_truth)
+            _, best_scores, _ = best_labelsets(searcher, 1)
+            thresholds = np.fmax(thresholds, tie_ceiling(best_scores[:, 0]))
+        return thresholds
 
     def is_idle(self, assignment: Assignment) -> bool:
-        function = PValueFunction(assignment, np.ones(len(assignment.index)))
-        return bool((function.thresholds(read_level(self.level)) == np.inf).all())
-
-    def pooled(self, calibrators: list[Calibration]) -> Calibration:
-        scores = np.concatenate([own.scores for own in calibrators])
-        n_outside = sum(own.n_outside for own in calibrators)
-        return Calibration(scores, n_outside, calibrators[0].float32)
+        unsmoothed = PValueFunction(assignment, np.ones(len(assignment.index)))
+        thresholds = unsmoothed.thresholds(read_level(self.level))
+        return bool((thresholds == np.inf).all())
 
     def obstacle_to_control(self) -> str | None:
-        is_whole = self.ancestry or self.space.is_powerset
-        return None if is_whole else "a restricted label space has no safe answer"
+        if self._holds_every_truth:
+            return None
+        return "a restricted label space has no safe answer"
 
-    def read_answer(self, answer: Answer) -> Regions:
+    def read_answer(self, answer: object) -> Regions:
         if not isinstance(answer, Regions) or answer.label_names != self.label_names:
             raise ValueError("answer must be the Regions that this model gave.")
         return answer
+
+    def promises(self, answer: Regions, rows: Sample) -> list[Promise]:
+        is_covered = holds(answer, rows.Y, rows.unknown)
+        promise = Promise(
+            losses=np.where(is_covered, 0.0, 1.0),
+            significance=read_level(self.level),
+            by_rank=True,
+            is_smoothed=self.smoothing is not None,
+        )
+        return [promise]
+
+    def handling(self, answer: Regions) -> None:
+        return None
+
+    def sizes(self, answer: Regions, is_brief: bool = False) -> Sizes:
+        if is_brief:
+            answer = within_budget(answer, _BRIEF_BUDGET)
+        return Sizes(answer.sizes, answer.complete)
 
     def wording(self) -> Wording:
         return Wording(
@@ -117,18 +177,6 @@ class RegionAnswers(Rule):
             "{mean_size:,.1f} each on average, and half of them hold {median_size:,g} or fewer. "
             "{n_empty:,} lists are empty.",
         )
-
-    def promises(self, answer: Regions, rows: Sample) -> list[Promise]:
-        losses = np.where(holds(answer, rows.Y, rows.unknown), 0.0, 1.0)
-        is_smoothed = self.smoothing is not None
-        return [Promise(losses, read_level(self.level), by_rank=True, is_smoothed=is_smoothed)]
-
-    def handling(self, answer: Regions) -> None:
-        return None
-
-    def sizes(self, answer: Regions, is_brief: bool = False) -> Sizes:
-        answer = within_budget(answer, _BRIEF_BUDGET) if is_brief else answer
-        return Sizes(answer.sizes, answer.complete)
 
     def table_form(self) -> TableForm:
         return RegionTable(self.label_names, is_ranking=bool(self.best), limit=self.limit)

@@ -17,6 +17,7 @@ from labelsure._estimators.thresholds import StratumThresholds, beyond_stored
 from labelsure._estimators.wording import Wording, share_kept, sureness, tag_tally
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._plugins.optional import HasFromCounts, HasMeaning, HasMeasure, offers
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Cells, Floats
 
@@ -27,7 +28,9 @@ class RowRisk(ControlledLabels):
     @property
     def measure(self) -> str:
         """What 1 minus the loss is called."""
-        return str(getattr(self.loss.component, "measure", "score (1 - loss)"))
+        if offers(self.loss.component, HasMeasure):
+            return str(self.loss.component.measure)
+        return "score (1 - loss)"
 
     @property
     def _label_measure(self) -> str:
@@ -152,9 +155,8 @@ class RowRisk(ControlledLabels):
             f"{sureness(self.confidence)}, the {self.measure} of the predicted labels is at least "
             f"{share_kept(self.level)}."
         )
-        meaning = getattr(self.loss.component, "meaning", "")
-        if meaning:
-            statement += f" {meaning}"
+        if offers(self.loss.component, HasMeaning) and self.loss.component.meaning:
+            statement += f" {self.loss.component.meaning}"
 
         tally = tag_tally("found")
         if self.loss.is_binary:
@@ -168,7 +170,7 @@ class RowRisk(ControlledLabels):
 
     def table_form(self) -> TableForm:
         # A loss that reads only counts treats all labels alike.
-        takes_new_labels = hasattr(self.loss.component, "from_counts")
+        takes_new_labels = offers(self.loss.component, HasFromCounts)
         return TableForm(self.label_names, takes_new_labels)
 
 

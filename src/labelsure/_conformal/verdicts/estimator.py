@@ -2,10 +2,13 @@
 
 import attrs
 
-from labelsure._conformal.verdicts.rule import JointVerdicts, LabelVerdicts, Verdicts
+from labelsure._conformal.verdicts.joint import JointVerdicts
+from labelsure._conformal.verdicts.per_label import LabelVerdicts
+from labelsure._conformal.verdicts.rule import Verdicts
 from labelsure._data.numbers import read_tolerance
 from labelsure._data.splits import AUTO
 from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Parts
 from labelsure._tables.shapes import Component, Data, Levels, Seed
@@ -86,18 +89,22 @@ class VerdictClassifier(LabelEstimator):
             Sparse if X holds sparse scores and the guarantee is "joint".
         """
         model = self._at(significance, split_undecided=split_undecided)
-        return self._labelled(model.answer(X, strata), X, as_frame)
+        verdicts = model.answer(X, strata)
+        return self._labelled(verdicts, X, as_frame)
 
     def _rule(self) -> Verdicts:
         self._require_choice("guarantee", "joint", "per-label")
-        tolerance = read_tolerance(self.tolerance, len(names := self.label_names_))
+        tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         if self.guarantee == "joint":
             return JointVerdicts(
-                names, tolerance=tolerance, is_recalibrated=self.recalibrator is not None
+                self.label_names_,
+                tolerance=tolerance,
+                is_recalibrated=self.recalibrator is not None,
             )
         if tolerance:
-            raise ValueError(f"tolerance={tolerance} applies only to guarantee='joint'.")
-        return LabelVerdicts(names, self.schema_.ancestry)
+            raise ValueError(f"{option('tolerance', tolerance)} applies only to guarantee='joint'.")
+        return LabelVerdicts(self.label_names_, self.schema_.ancestry)
 
     def _parts(self) -> Parts:
+        # A label's negatives include the cells that a sparse table leaves out.
         return attrs.evolve(super()._parts(), needs_every_cell=self.guarantee != "joint")
