@@ -110,7 +110,7 @@ def test_each_stratum_is_calibrated_on_its_own_rows():
     model.calibrate(P, Y, strata=["x", "y"] * 1000)
     table = model.p_value_table(P[:6], strata=list("yyxxyx"))
     assert np.array_equal(table, [alone[name == "y"][row] for row, name in enumerate("yyxxyx")])
-    with pytest.raises(ValueError, match="pass strata= here too"):
+    with pytest.raises(ValueError, match="calibrated within strata"):
         model.predict_regions(P)
     with pytest.raises(ValueError, match="strata has the value nan in row 1"):
         model.predict_regions(P[:2], strata=["x", np.nan])

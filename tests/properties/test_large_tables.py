@@ -133,8 +133,9 @@ def test_a_wide_table_takes_no_more_than_its_own_size_again(model, monkeypatch):
     monkeypatch.setattr(cells, "_BLOCK_CELLS", 1 << 14)
     monkeypatch.setattr(per_label, "_MOST_DOUBLES", 0)
     monkeypatch.setattr("labelsure._data.diagnostics._MOST_CELLS", 1 << 14)
-    proba = np.random.default_rng(0).random((2100, 2000))
-    truth = proba > 0.99
+    rng = np.random.default_rng(0)
+    proba = rng.random((2100, 2000))
+    truth = (proba > 0.98) & (rng.random(proba.shape) < 0.5)
     tracemalloc.start()
     calibrated(model, proba, truth)
     peak = tracemalloc.get_traced_memory()[1]

@@ -53,11 +53,6 @@ class RegionAnswers(Rule):
     def budget(self) -> int:
         return min(read_count(self.search_budget, "search_budget"), _LARGEST_BUDGET)
 
-    @property
-    def _holds_every_truth(self) -> bool:
-        """A hierarchy does, since the truth is given its ancestors."""
-        return bool(self.ancestry) or self.space.is_powerset
-
     def least_scores(self, evidence: Batch, rows: Sample) -> tuple[Floats, Bools]:
         """The score of each row's truth, and whether that is a candidate.
 
@@ -121,9 +116,7 @@ class RegionAnswers(Rule):
         self, significance: float, searcher: Searcher, p_value_function: PValueFunction
     ) -> Floats:
         assignment = p_value_function.assignment
-        has_outside = any(calibration.n_outside for calibration in assignment.calibrators)
-        is_restricted = has_outside or not self._holds_every_truth
-        thresholds = p_value_function.thresholds(significance, is_restricted)
+        thresholds = p_value_function.thresholds(significance, self._is_restricted(assignment))
         if assignment.withheld is not None:
             warn_of_blank_rows(assignment.withheld)
         if self.keep_best:
@@ -131,13 +124,22 @@ class RegionAnswers(Rule):
             thresholds = np.fmax(thresholds, tie_ceiling(best_scores[:, 0]))
         return thresholds
 
+    def _is_restricted(self, assignment: Assignment) -> bool:
+        """Whether a new row's truth may be no candidate."""
+        if self.space.is_powerset:
+            return False
+        if not self.ancestry:
+            return True
+        # A hierarchy alone holds every truth, since the truth is given its ancestors.
+        return any(calibration.n_outside for calibration in assignment.calibrators)
+
     def is_idle(self, assignment: Assignment) -> bool:
         unsmoothed = PValueFunction(assignment, np.ones(len(assignment.index)))
         thresholds = unsmoothed.thresholds(read_level(self.level))
         return bool((thresholds == np.inf).all())
 
     def obstacle_to_control(self) -> str | None:
-        if self._holds_every_truth:
+        if self.ancestry or self.space.is_powerset:
             return None
         return "a restricted label space has no safe answer"
 

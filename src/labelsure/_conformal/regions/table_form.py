@@ -148,5 +148,5 @@ def _formatted(keys: NDArray[Any], values: Ints | Floats, as_text: Callable[[Any
     codes, distinct_keys = pd.factorize(keys)
     examples = np.empty(len(distinct_keys), dtype=np.int64)
     examples[codes] = np.arange(len(codes))
-    texts: Texts = np.fromiter(map(as_text, values[examples].tolist()), dtype=object)
-    return texts[codes]
+    texts = np.fromiter(map(as_text, values[examples].tolist()), dtype=object)
+    return np.asarray(texts[codes])
