@@ -63,6 +63,7 @@ def test_the_core_imports_no_plugin():
 def test_the_core_names_no_plugin_but_in_its_defaults():
     names = {name for _, name in registry().entries} | set(labelsure_plugins.__all__)
     names.remove("hierarchy")  # An optional method of every label space has that name too.
+    names -= {"precision", "recall"}  # So have two arguments of `certify`, which messages name.
     defaults = CORE / "_plugins" / "kinds.py"
     everything = nodes(CORE)
     # matplotlib has a layout called "constrained".
