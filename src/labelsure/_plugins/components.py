@@ -3,7 +3,7 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 from sklearn.base import clone
@@ -50,51 +50,77 @@ def make_component(kind: Kind, spec: object = None, /, **params: Any) -> Any:
     """
     if kind not in KINDS:
         raise ValueError(f"kind must be one of {list(KINDS)}, got {kind!r}.")
-    if spec is None:
-        spec = KINDS[kind].default
-    if isinstance(spec, str):
-        component = from_factory(kind, spec)
-    elif isinstance(spec, type):
-        raise PluginError(f"The {kind} must be an object, not a class: write {spec.__name__}().")
-    elif kind == "measure" and callable(spec) and not hasattr(spec, "fit"):
-        component = FunctionMeasure(spec)
-    else:
-        component = clone(spec, safe=False)
+
+    component = _from_spec(kind, spec)
     if params:
         component = _with_parameters(component, params)
-    if kind == "loss" and callable(component):
-        return component
-    lacking = [[m for m in methods if not _has(component, m)] for methods in KINDS[kind].methods]
-    if missing := min(lacking, key=len):
-        needed = "; or ".join(map(", ".join, KINDS[kind].methods))
-        raise PluginError(
-            f"{describe(kind, component)} has no {missing[0]} method. It needs: {needed}."
-        )
+    _require_methods(kind, component)
     return component
 
 
-def _has(component: object, method: str) -> bool:
-    # A scikit-learn wrapper may hide a method of its class until it is fitted.
-    is_hidden = method == "predict_proba" and hasattr(type(component), method)
-    return is_hidden or callable(getattr(component, method, None))
+def _from_spec(kind: Kind, spec: object) -> Component:
+    if spec is None:
+        return from_factory(kind, KINDS[kind].default)
+    if isinstance(spec, str):
+        return from_factory(kind, spec)
+    if isinstance(spec, type):
+        raise PluginError(f"The {kind} must be an object, not a class: write {spec.__name__}().")
+    if kind == "measure" and callable(spec) and not hasattr(spec, "fit"):
+        return FunctionMeasure(spec)
+    return clone(spec, safe=False)
+
+
+def _require_methods(kind: Kind, component: object) -> None:
+    """Refuse a component that has none of its kind's sets of methods in full."""
+    if kind == "loss" and callable(component):
+        return
+
+    alternatives = KINDS[kind].methods
+    missing_from_each = []
+    for methods in alternatives:
+        missing = [method for method in methods if not _has_method(component, method)]
+        if not missing:
+            return
+        missing_from_each.append(missing)
+
+    # The set that the component comes closest to is likely the one that its author meant.
+    fewest_missing = min(missing_from_each, key=len)
+    needed = "; or ".join(", ".join(methods) for methods in alternatives)
+    raise PluginError(
+        f"{describe(kind, component)} has no {fewest_missing[0]} method. It needs: {needed}."
+    )
+
+
+def _has_method(component: object, method: str) -> bool:
+    # A scikit-learn wrapper may hide this method of its class until it is fitted.
+    if method == "predict_proba" and hasattr(type(component), method):
+        return True
+    return callable(getattr(component, method, None))
 
 
 def seeded(kind: Kind, component: Component, seed: int) -> Component:
     """Seed every unset `random_state`, to repeat results and spare the global generator."""
-    unset = list(_unset_seeds(component))
-    return make_component(kind, component, **dict.fromkeys(unset, seed)) if unset else component
+    seeds = dict.fromkeys(_unset_seeds(component), seed)
+    if not seeds:
+        return component
+    return make_component(kind, component, **seeds)
 
 
 def _unset_seeds(component: Component) -> Iterator[str]:
-    params = (
-        component.get_params() if hasattr(component, "get_params") else parameters_of(component)
-    )
-    for name, value in params.items():
-        if name.split("__")[-1] == "random_state" and value is None:
-            yield name
-        elif name == "measure" and _is_opaque_measure(value):
-            inner = make_component("measure", value)
-            yield from (f"{name}__{path}" for path in _unset_seeds(inner))
+    """The path, such as `measure__random_state`, of each `random_state` that is None."""
+    if hasattr(component, "get_params"):
+        params = component.get_params()
+    else:
+        params = parameters_of(component)
+
+    for path, value in params.items():
+        name = path.split("__")[-1]
+        if name == "random_state" and value is None:
+            yield path
+        elif path == "measure" and _is_opaque_measure(value):
+            wrapped = make_component("measure", value)
+            for wrapped_path in _unset_seeds(wrapped):
+                yield f"{path}__{wrapped_path}"
 
 
 def _is_opaque_measure(value: object) -> bool:
@@ -105,6 +131,7 @@ def _is_opaque_measure(value: object) -> bool:
 
 
 def from_factory(kind: Kind, name: str) -> Component:
+    """A new component from the factory that is registered under this name."""
     entry = registry().lookup(kind, name)
     try:
         # Copied, since a factory that hands out one object would share it between models.
@@ -126,39 +153,69 @@ def parameters_of(component: object) -> dict[str, Any]:
     return {name: getattr(component, name) for name in arguments if hasattr(component, name)}
 
 
-def group_nested(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+class GroupedParameters(NamedTuple):
+    """A component's direct parameters, and those of each component that is nested in it."""
+
+    direct: dict[str, Any]
+    nested: dict[str, dict[str, Any]]
+
+
+def group_nested(params: dict[str, Any]) -> GroupedParameters:
     """Split {"a": 1, "b__c": 2} into {"a": 1} and {"b": {"c": 2}}."""
-    own: dict[str, Any] = {}
+    direct: dict[str, Any] = {}
     nested: dict[str, dict[str, Any]] = defaultdict(dict)
-    for key, value in params.items():
-        name, separator, rest = key.partition("__")
+    for path, value in params.items():
+        name, separator, nested_path = path.partition("__")
         if separator:
-            nested[name][rest] = value
+            nested[name][nested_path] = value
         else:
-            own[name] = value
-    return own, nested
+            direct[name] = value
+    return GroupedParameters(direct, nested)
 
 
 def _with_parameters(component: Component, params: dict[str, Any]) -> Component:
+    """Set parameters on a component that is already our own copy, and return it."""
     current = parameters_of(component)
-    own, nested = group_nested(params)
-    for name in nested.keys() & KIND_OF_PARAMETER.keys() & current.keys():
-        inner = own.get(name, current[name])
-        # A scikit-learn wrapper's `estimator` need not be a classifier of ours: it may be an SVM.
-        if name == "estimator" and all(hasattr(part, "set_params") for part in (component, inner)):
-            continue
-        own[name] = make_component(KIND_OF_PARAMETER[name], inner, **nested.pop(name))
-    own |= {f"{name}__{key}": value for name in nested for key, value in nested[name].items()}
+    changes = _with_nested_components_made(component, current, params)
     if hasattr(component, "set_params"):
-        component.set_params(**own)
+        component.set_params(**changes)
         return component
-    if unknown := sorted(own.keys() - current.keys()):
+
+    unknown = sorted(changes.keys() - current.keys())
+    if unknown:
         raise ValueError(
             f"{type(component).__name__} has no parameter {unknown[0]!r}. It has {list(current)}."
         )
-    for name, value in own.items():
-        object.__setattr__(component, name, value)  # It is our own copy, and may be frozen.
+    for name, value in changes.items():
+        object.__setattr__(component, name, value)  # The component may be frozen.
     return component
+
+
+def _with_nested_components_made(
+    component: object, current: dict[str, Any], params: dict[str, Any]
+) -> dict[str, Any]:
+    """`params`, in which `measure__a=1` has become `measure=<the measure, with a=1>`.
+
+    A nested component may be given by name, and `set_params` cannot reach into a name.
+    """
+    grouped = group_nested(params)
+    changes = dict(grouped.direct)
+    for name, nested_params in grouped.nested.items():
+        if name in KIND_OF_PARAMETER and name in current:
+            nested = changes.get(name, current[name])
+            if not _is_sklearn_wrapping(component, name, nested):
+                changes[name] = make_component(KIND_OF_PARAMETER[name], nested, **nested_params)
+                continue
+        for path, value in nested_params.items():
+            changes[f"{name}__{path}"] = value
+    return changes
+
+
+def _is_sklearn_wrapping(component: object, parameter: str, nested: object) -> bool:
+    """A scikit-learn wrapper's `estimator` need not be a classifier of ours: it may be an SVM."""
+    if parameter != "estimator":
+        return False
+    return hasattr(component, "set_params") and hasattr(nested, "set_params")
 
 
 def describe(kind: Kind, component: object) -> str:
@@ -166,11 +223,15 @@ def describe(kind: Kind, component: object) -> str:
     noun = kind.replace("_", " ")
     if isinstance(component, FunctionMeasure) or inspect.isroutine(component):
         function = getattr(component, "function", component)
-        return f"The {noun} {getattr(function, '__name__', function)}"
-    described = f"The {noun} {type(component).__name__}"
-    if key := registry().key_of(type(component)):
-        described += f" ({key[1]!r}, from plugin {registry().entries[key].source})"
-    return described
+        function_name = getattr(function, "__name__", function)
+        return f"The {noun} {function_name}"
+
+    description = f"The {noun} {type(component).__name__}"
+    key = registry().key_of(type(component))
+    if key is None:
+        return description
+    source = registry().lookup(key.kind, key.name).source
+    return f"{description} ({key.name!r}, from plugin {source})"
 
 
 def option_of(component: object, name: str, default: Any = None, method: str = "fit") -> Any:

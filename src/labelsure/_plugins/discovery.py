@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Mapping
 from importlib import metadata
 from types import SimpleNamespace
+from typing import NamedTuple, TypeAlias
 
 import attrs
 import pluggy
@@ -15,9 +16,19 @@ from labelsure._plugins.kinds import KINDS, PRECOMPUTED, Kind
 from labelsure._plugins.protocols import Hooks
 from labelsure._runtime.warning import warn
 
-Offers = dict[tuple[Kind, str], Callable[[], object]]
-
+# The group of entry points, which is also pluggy's project name and our distribution's name.
 _GROUP = "labelsure"
+
+
+class ComponentKey(NamedTuple):
+    """What a factory is registered under. Each kind has its own names."""
+
+    kind: Kind
+    name: str
+
+
+Factory: TypeAlias = Callable[[], object]
+Factories: TypeAlias = dict[ComponentKey, Factory]
 
 
 @attrs.frozen
@@ -29,88 +40,135 @@ class Origin:
     version: str | None = None
 
     def __str__(self) -> str:
-        return repr(self.plugin) + (f" ({self.distribution})" if self.distribution else "")
+        if self.distribution:
+            return f"{self.plugin!r} ({self.distribution})"
+        return repr(self.plugin)
 
 
 @attrs.frozen
 class Entry:
-    factory: Callable[[], object]
+    """A registered factory, its plugin, and the classes that it has been seen to return."""
+
+    factory: Factory
     source: Origin
-    made: set[type] = attrs.field(factory=set, eq=False)  # What the factory was seen to return.
+    made: set[type] = attrs.field(factory=set, eq=False)
+
+
+@attrs.frozen
+class Failure:
+    """A plugin that was left out, wholly or in part."""
+
+    source: Origin
+    reason: str
 
 
 @attrs.define
 class Registry:
-    entries: dict[tuple[Kind, str], Entry] = attrs.Factory(dict)
-    failures: list[tuple[Origin, str]] = attrs.Factory(list)
+    """The factory of every component that has a name, and the plugins that failed to load."""
+
+    entries: dict[ComponentKey, Entry] = attrs.Factory(dict)
+    failures: list[Failure] = attrs.Factory(list)
 
     def load_entry_points(self) -> None:
         # pluggy's own loader stops at the first broken plugin and skips repeated names silently.
-        found = [(_source_of(point), point) for point in metadata.entry_points(group=_GROUP)]
-        if os.environ.get("LABELSURE_DISABLE_PLUGINS", "").lower() not in ("", "0", "false"):
-            found = [item for item in found if item[0].distribution == _GROUP]
-        # Ours come first, so that installing a package never changes what a built-in name means.
-        found.sort(key=lambda item: (item[0].distribution != _GROUP, str(item[0])))
-        for source, point in found:
+        for entry_point in _entry_points():
+            source = _source_of(entry_point)
             try:
-                offered = _offered_by(point.load())
+                factories = _factories_of(entry_point.load())
             except (Exception, SystemExit) as error:
-                self.failures.append((source, f"{type(error).__name__}: {error}"))
+                self.failures.append(Failure(source, f"{type(error).__name__}: {error}"))
                 continue
-            self.failures += [(source, clash) for clash in self.add(offered, source)]
+            for clash in self.add(factories, source):
+                self.failures.append(Failure(source, clash))
 
-    def add(self, offered: Offers, source: Origin) -> list[str]:
+    def add(self, factories: Factories, source: Origin) -> list[str]:
         """Take the names that are free, and say why the others are not."""
         clashes = []
-        for (kind, name), factory in offered.items():
-            if (kind, name) == ("classifier", PRECOMPUTED):
-                clashes.append(f"the classifier name {name!r} is reserved")
-            elif taken := self.entries.get((kind, name)):
-                clashes.append(f"the {kind} name {name!r} is taken by plugin {taken.source}")
+        for key, factory in factories.items():
+            if key == ComponentKey("classifier", PRECOMPUTED):
+                clashes.append(f"the classifier name {key.name!r} is reserved")
+            elif key in self.entries:
+                owner = self.entries[key].source
+                clashes.append(f"the {key.kind} name {key.name!r} is taken by plugin {owner}")
             else:
-                self.entries[kind, name] = Entry(factory, source)
+                self.entries[key] = Entry(factory, source)
         return clashes
 
     def names(self, kind: Kind) -> list[str]:
-        return sorted(name for entry_kind, name in self.entries if entry_kind == kind)
+        return sorted(key.name for key in self.entries if key.kind == kind)
 
-    def key_of(self, cls: type) -> tuple[Kind, str] | None:
+    def key_of(self, cls: type) -> ComponentKey | None:
         """The first entry whose factory is this class, or else was seen to make it."""
-        keys = [key for key, entry in self.entries.items() if entry.factory is cls]
-        keys += [key for key, entry in self.entries.items() if cls in entry.made]
-        return keys[0] if keys else None
+        for key, entry in self.entries.items():
+            if entry.factory is cls:
+                return key
+        for key, entry in self.entries.items():
+            if cls in entry.made:
+                return key
+        return None
 
     def lookup(self, kind: Kind, name: str) -> Entry:
-        if (kind, name) not in self.entries:
-            failed = "".join(f" Plugin {source} failed: {why}." for source, why in self.failures)
-            known = ", ".join(self.names(kind))
-            raise ValueError(f"Unknown {kind} {name!r}. The known ones are: {known}.{failed}")
-        return self.entries[kind, name]
+        key = ComponentKey(kind, name)
+        if key in self.entries:
+            return self.entries[key]
+
+        known = ", ".join(self.names(kind))
+        message = f"Unknown {kind} {name!r}. The known ones are: {known}."
+        # The name may belong to a plugin that failed.
+        for failure in self.failures:
+            message += f" Plugin {failure.source} failed: {failure.reason}."
+        raise ValueError(message)
 
 
-def _source_of(point: metadata.EntryPoint) -> Origin:
-    dist = point.dist
-    return Origin(point.name, dist.name, dist.version) if dist else Origin(point.name)
+def _entry_points() -> list[metadata.EntryPoint]:
+    """Ours come first, so that installing a package never changes what a built-in name means."""
+    installed = metadata.entry_points(group=_GROUP)
+    built_in = []
+    third_party = []
+    for entry_point in sorted(installed, key=lambda point: str(_source_of(point))):
+        if _source_of(entry_point).distribution == _GROUP:
+            built_in.append(entry_point)
+        else:
+            third_party.append(entry_point)
+
+    disabling = os.environ.get("LABELSURE_DISABLE_PLUGINS", "")
+    if disabling.lower() in ("", "0", "false"):
+        return built_in + third_party
+    return built_in
 
 
-def _offered_by(plugin: object) -> Offers:
+def _source_of(entry_point: metadata.EntryPoint) -> Origin:
+    distribution = entry_point.dist
+    if distribution is None:
+        return Origin(entry_point.name)
+    return Origin(entry_point.name, distribution.name, distribution.version)
+
+
+def _factories_of(plugin: object) -> Factories:
     """Call one plugin's hooks, in a manager of its own so that its errors stay its own."""
     manager = pluggy.PluginManager(_GROUP)
     manager.add_hookspecs(Hooks)
     manager.register(plugin)
     manager.check_pending()
-    offered: Offers = {}
-    for kind in KINDS:
-        hook = KINDS[kind].hook
-        for factories in getattr(manager.hook, hook)():
-            if not isinstance(factories, Mapping) or not all(
-                isinstance(name, str) and callable(factory) for name, factory in factories.items()
-            ):
-                raise TypeError(f"{hook} must return {{name: factory}}, got {factories!r}")
-            offered |= {(kind, name): factory for name, factory in factories.items()}
     if not manager.get_hookcallers(plugin):
         raise TypeError(f"{plugin!r} implements no hook; mark each one with @labelsure.hookimpl")
-    return offered
+
+    factories: Factories = {}
+    for kind in KINDS:
+        hook = KINDS[kind].hook
+        call_hook = getattr(manager.hook, hook)
+        for result in call_hook():
+            if not _maps_names_to_factories(result):
+                raise TypeError(f"{hook} must return {{name: factory}}, got {result!r}")
+            for name, factory in result.items():
+                factories[ComponentKey(kind, name)] = factory
+    return factories
+
+
+def _maps_names_to_factories(result: object) -> bool:
+    if not isinstance(result, Mapping):
+        return False
+    return all(isinstance(name, str) and callable(factory) for name, factory in result.items())
 
 
 _lock = threading.RLock()
@@ -121,21 +179,25 @@ def registry() -> Registry:
     """The process's registry, filled on first use."""
     global _registry
     with _lock:
-        if _registry is None:
-            # Assigned first: a plugin may look a built-in up while it is being imported.
-            _registry = Registry()
-            try:
-                _registry.load_entry_points()
-            except KeyboardInterrupt:
-                _registry = None
-                raise
-            for source, reason in _registry.failures:
-                warn(f"Plugin {source} failed: {reason}.", PluginWarning)
+        if _registry is not None:
+            return _registry
+
+        # Assigned first: a plugin may look a built-in up while it is being imported.
+        _registry = Registry()
+        try:
+            _registry.load_entry_points()
+        except KeyboardInterrupt:
+            _registry = None  # So that the next use starts again, and finds every plugin.
+            raise
+        for failure in _registry.failures:
+            warn(f"Plugin {failure.source} failed: {failure.reason}.", PluginWarning)
         return _registry
 
 
 @attrs.frozen
 class ComponentInfo:
+    """A component in a `PluginList`."""
+
     kind: str
     name: str
     distribution: str | None
@@ -145,6 +207,8 @@ class ComponentInfo:
 
 @attrs.frozen
 class FailureInfo:
+    """A failed plugin in a `PluginList`."""
+
     plugin: str
     distribution: str | None
     version: str | None
@@ -167,14 +231,21 @@ class PluginList:
     failures: tuple[FailureInfo, ...]
 
     def __repr__(self) -> str:
-        rows = [tuple(attrs.fields_dict(ComponentInfo))]
-        rows += [tuple(cell or "-" for cell in attrs.astuple(info)) for info in self.components]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += [
-            f"FAILED {info.plugin} ({info.distribution} {info.version}): {info.reason}"
-            for info in self.failures
-        ]
+        header = list(attrs.fields_dict(ComponentInfo))
+        rows = [header]
+        for component in self.components:
+            rows.append([cell or "-" for cell in attrs.astuple(component)])
+
+        columns = zip(*rows, strict=True)
+        widths = [max(map(len, column)) for column in columns]
+        lines = []
+        for row in rows:
+            padded_cells = map(str.ljust, row, widths)
+            lines.append("  ".join(padded_cells).rstrip())
+
+        for failure in self.failures:
+            package = f"{failure.distribution} {failure.version}"
+            lines.append(f"FAILED {failure.plugin} ({package}): {failure.reason}")
         return "\n".join(lines)
 
 
@@ -190,20 +261,34 @@ def list_plugins() -> PluginList:
     >>> "recall" in [component.name for component in list_plugins().components]
     True
     """
-    components = tuple(
-        ComponentInfo(kind, name, entry.source.distribution, entry.source.version, _summary(entry))
-        for (kind, name), entry in sorted(registry().entries.items())
-    )
-    failures = tuple(
-        FailureInfo(source.plugin, source.distribution, source.version, reason)
-        for source, reason in registry().failures
-    )
-    return PluginList(components, failures)
+    components = []
+    for key, entry in sorted(registry().entries.items()):
+        component = ComponentInfo(
+            kind=key.kind,
+            name=key.name,
+            distribution=entry.source.distribution,
+            version=entry.source.version,
+            summary=_summary(entry.factory),
+        )
+        components.append(component)
+
+    failures = []
+    for failure in registry().failures:
+        info = FailureInfo(
+            plugin=failure.source.plugin,
+            distribution=failure.source.distribution,
+            version=failure.source.version,
+            reason=failure.reason,
+        )
+        failures.append(info)
+    return PluginList(tuple(components), tuple(failures))
 
 
-def _summary(entry: Entry) -> str:
-    factory = getattr(entry.factory, "func", entry.factory)  # A partial has no summary of its own.
-    return inspect.cleandoc(factory.__doc__ or "").partition("\n")[0]
+def _summary(factory: Factory) -> str:
+    """The first line of its docstring."""
+    documented = getattr(factory, "func", factory)  # A partial has no summary of its own.
+    docstring = inspect.cleandoc(documented.__doc__ or "")
+    return docstring.partition("\n")[0]
 
 
 def register(plugin: object, name: str | None = None) -> str:
@@ -229,13 +314,18 @@ def register(plugin: object, name: str | None = None) -> str:
     >>> unregister(labelsure_losses)
     """
     source = Origin(name or _name_of(plugin))
-    holder = SimpleNamespace(**{plugin.__name__: plugin}) if inspect.isfunction(plugin) else plugin
+    if inspect.isfunction(plugin):
+        # pluggy looks for hooks among an object's attributes.
+        plugin = SimpleNamespace(**{plugin.__name__: plugin})
     try:
-        offered = _offered_by(holder)
+        factories = _factories_of(plugin)
     except Exception as error:
         raise PluginError(f"Plugin {source} failed: {error}.") from error
+
+    # Added to a copy first, so that a clash leaves the registry as it was.
     trial = Registry(_entries_without(source))
-    if clashes := trial.add(offered, source):
+    clashes = trial.add(factories, source)
+    if clashes:
         raise PluginError(f"Plugin {source} failed: {clashes[0]}.")
     registry().entries = trial.entries
     return source.plugin
@@ -243,7 +333,11 @@ def register(plugin: object, name: str | None = None) -> str:
 
 def unregister(plugin: object) -> None:
     """Take back a plugin that `register` added, given the plugin or its name."""
-    source = Origin(plugin if isinstance(plugin, str) else _name_of(plugin))
+    if isinstance(plugin, str):
+        source = Origin(plugin)
+    else:
+        source = Origin(_name_of(plugin))
+
     remaining = _entries_without(source)
     if len(remaining) == len(registry().entries):
         raise ValueError(f"No plugin named {source} was added with register.")
@@ -254,5 +348,5 @@ def _name_of(plugin: object) -> str:
     return str(getattr(plugin, "__name__", type(plugin).__name__))
 
 
-def _entries_without(source: Origin) -> dict[tuple[Kind, str], Entry]:
+def _entries_without(source: Origin) -> dict[ComponentKey, Entry]:
     return {key: entry for key, entry in registry().entries.items() if entry.source != source}

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from labelsure._plugins.codec import combination_index
 from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats, Ints, Positions, read_only
+
+EvidenceOrMembers = TypeVar("EvidenceOrMembers")
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -41,13 +44,16 @@ class Evidence:
     _label_names: Sequence[str] | None = None
     classifier: Component = None
     _groups: Ints | None = attrs.field(default=None, kw_only=True)
-    # A scan repeats rows many times over, so X is indexed only if a measure reads it.
+    # The rows of `_X` that this evidence is about. The search repeats rows many times over, so
+    # `_X` is indexed only if a measure reads it.
     _x_rows: Ints | None = attrs.field(default=None, kw_only=True, alias="_x_rows")
 
     @cached_property
     def proba(self) -> Floats:
         """The (n, d) probabilities, read-only. In `fit` they are out-of-fold."""
-        return read_only(self._proba() if callable(self._proba) else self._proba)
+        if callable(self._proba):
+            return read_only(self._proba())
+        return read_only(self._proba)
 
     @cached_property
     def X(self) -> Any:
@@ -59,26 +65,38 @@ class Evidence:
     @cached_property
     def label_names(self) -> tuple[str, ...]:
         """The name of each column of `proba`."""
-        if self._label_names is None:
-            return tuple(map(str, range(self.proba.shape[1])))
-        return tuple(self._label_names)
+        if self._label_names is not None:
+            return tuple(self._label_names)
+        n_labels = self.proba.shape[1]
+        return tuple(str(column) for column in range(n_labels))
 
     @property
     def groups(self) -> Ints:
         """(n,) group numbers. A measure that splits the rows should keep each group together."""
-        return np.arange(len(self)) if self._groups is None else self._groups
+        if self._groups is None:
+            return np.arange(len(self))
+        return self._groups
 
     def take(self, rows: Positions) -> "Evidence":
         """The evidence for the rows at these positions, which may repeat."""
         if self._x_rows is not None:
             x_rows = self._x_rows[rows]
+        elif isinstance(rows, slice):
+            x_rows = np.arange(*rows.indices(len(self)))
         else:
-            x_rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        groups = None if self._groups is None else self._groups[rows]
-        return attrs.evolve(self, proba=proba_of(self)[rows], groups=groups, _x_rows=x_rows)
+            x_rows = rows
+
+        groups = None
+        if self._groups is not None:
+            groups = self._groups[rows]
+        proba = proba_of(self)[rows]
+        return attrs.evolve(self, proba=proba, groups=groups, _x_rows=x_rows)
 
     def __len__(self) -> int:
-        return count_rows(self.X if callable(self._proba) else self._proba)
+        # Counting the rows must not set off the computation of their probabilities.
+        if callable(self._proba):
+            return count_rows(self.X)
+        return count_rows(self._proba)
 
     def __repr__(self) -> str:
         return f"<Evidence: {len(self)} rows, {len(self.label_names)} labels>"
@@ -86,14 +104,15 @@ class Evidence:
 
 def proba_of(evidence: Evidence) -> Any:
     """The probabilities as they were given, with no conversion: perhaps sparse, or float32."""
-    is_table = isinstance(evidence._proba, np.ndarray | sparse.csr_array)
-    return evidence._proba if is_table else evidence.proba
+    if isinstance(evidence._proba, np.ndarray | sparse.csr_array):
+        return evidence._proba
+    return evidence.proba
 
 
-def own_copy(evidence: Any) -> Any:
-    """For use later, by when the user may have changed the array."""
+def own_copy(evidence: EvidenceOrMembers) -> EvidenceOrMembers:
+    """Evidence that may be kept: it stays the same if the user changes the array afterwards."""
     if not isinstance(evidence, Evidence):
-        return evidence
+        return evidence  # The scores of `Members` are computed here, and never the user's.
     return attrs.evolve(evidence, proba=proba_of(evidence).copy())
 
 
@@ -124,21 +143,29 @@ class Members:
     @cached_property
     def scores(self) -> Sequence[Floats]:
         """One read-only (n, 2**k) array per member. In `fit` they are out-of-fold."""
-        return list(map(read_only, self._scores() if callable(self._scores) else self._scores))
+        if callable(self._scores):
+            tables = self._scores()
+        else:
+            tables = self._scores
+        return [read_only(table) for table in tables]
 
     @property
     def n_labels(self) -> int:
         """The number of labels, d."""
-        return 1 + max(map(max, self.subsets))
+        last_column = max(max(subset) for subset in self.subsets)
+        return last_column + 1
 
     def indices(self, Y: Ints) -> list[Ints]:
         """For each member, the column of its table that each row of Y falls in."""
-        return [Y[:, list(subset)] @ (1 << np.arange(len(subset))) for subset in self.subsets]
+        return [combination_index(Y, subset) for subset in self.subsets]
 
     def take(self, rows: Positions) -> "Members":
         """What the members say about the rows at these positions, which may repeat."""
-        p_values = None if self.p_values is None else [table[rows] for table in self.p_values]
-        return Members(self.subsets, [table[rows] for table in self.scores], p_values)
+        scores = [table[rows] for table in self.scores]
+        p_values = None
+        if self.p_values is not None:
+            p_values = [table[rows] for table in self.p_values]
+        return Members(self.subsets, scores, p_values)
 
     def __len__(self) -> int:
         return len(self.scores[0])

@@ -17,6 +17,7 @@ def plugin_copy(Y: Ints) -> Ints:
 def checked_numbers(
     result: object, shape: tuple[int, ...], kind: Kind, component: object, method: str
 ) -> Floats:
+    """What a component's method returned, as float64. It must have this shape, and no NaN."""
     try:
         numbers = np.asarray(result, dtype=np.float64)
     except (TypeError, ValueError):
@@ -36,9 +37,10 @@ def checked_numbers(
 def checked_binary(
     result: object, shape: tuple[int, ...], kind: Kind, component: object, method: str
 ) -> NDArray[np.int8]:
+    """What a component's method returned, as int8. It must have this shape, and only 0 and 1."""
     numbers = checked_numbers(result, shape, kind, component, method)
-    if (other := numbers[(numbers != 0) & (numbers != 1)]).size:
-        raise PluginError(
-            f"{describe(kind, component)} returned {other[0]} from {method}, instead of 0 or 1."
-        )
+    non_binary = numbers[(numbers != 0) & (numbers != 1)]
+    if non_binary.size:
+        culprit = describe(kind, component)
+        raise PluginError(f"{culprit} returned {non_binary[0]} from {method}, instead of 0 or 1.")
     return numbers.astype(np.int8)

@@ -2,6 +2,7 @@
 
 Y is always an (n, d) int64 array of 0 and 1, which a component must not change. A cell whose
 label is unknown reaches only a classifier or measure that offers `fit_known(..., Y, known)`.
+That and the other optional members are declared in `optional.py`.
 """
 
 from collections.abc import Callable, Mapping
@@ -22,6 +23,9 @@ hookspec = pluggy.HookspecMarker("labelsure")
 class BaseClassifier(Protocol):
     """Gives each label a probability. Any scikit-learn classifier or pipeline is one.
 
+    Its optional members are declared in `labelsure.typing`: `HasFitKnown` and
+    `HasDecisionFunction`, and for a recalibrator `HasOnnxProba` and `HasSettled`.
+
     Examples
     --------
     >>> from sklearn.tree import DecisionTreeClassifier
@@ -39,9 +43,9 @@ class BaseClassifier(Protocol):
 class NonconformityMeasure(Protocol):
     """Says how strange a label-set is for a row.
 
-    Two optional methods make the search faster: `stages(evidence)` returns `Stages`, and
-    `score_table(evidence, labelsets)` returns the (n, m) scores of m label-sets for every row.
-    With `log_probability = True`, the score is minus the log of the label-set's probability.
+    Its optional members are declared in `labelsure.typing`. `HasStages` and `HasScoreTable` make
+    the search faster. The others are `HasLogProbability`, `HasFitKnown`, `HasNeedsRows`,
+    `HasTrainingScores` and `HasScoreScale`.
 
     Examples
     --------
@@ -62,11 +66,8 @@ class NonconformityMeasure(Protocol):
 class LabelSpace(Protocol):
     """Says which label-sets are candidates.
 
-    Either of two optional methods spares the search from trying all 2**d: `labelsets()` returns
-    the candidates as an (m, d) array, and `constraints()` describes them as `Constraints`.
-
-    With a third, `hierarchy(label_names)`, it gives {label: list of its parents} for those labels
-    and all their ancestors. It is asked before `fit`, which then gets the ancestors as labels too.
+    Its optional members are declared in `labelsure.typing`. `HasLabelsets` or `HasConstraints`
+    spares the search from trying all 2**d. The others are `HasHierarchy` and `HasNeedsRows`.
 
     Examples
     --------
@@ -107,7 +108,7 @@ class Aggregator(Protocol):
 class JointAggregator(Aggregator, Protocol):
     """Scores whole label-sets. The core calibrates that score, so its regions are valid.
 
-    It may offer `stages` and `score_table`, as a measure does.
+    Like a measure, it may offer `HasStages` and `HasScoreTable` of `labelsure.typing`.
 
     Examples
     --------
@@ -145,9 +146,9 @@ class VotingAggregator(Aggregator, Protocol):
 class Loss(Protocol):
     """Says how bad a predicted label-set is. A plain function of the same arguments is one too.
 
-    Optional: `monotone = True` if adding labels only ever lowers it, or only ever raises it;
-    `binary = True` if it is always 0 or 1; `set_labels(label_names)`; and either of the fast paths
-    `from_counts(hits, false_positives, misses)` and `miss_costs(Y)`.
+    Its optional members are declared in `labelsure.typing`. `HasMonotone` and `HasBinary` allow
+    tighter guarantees, and `HasFromCounts` or `HasMissCosts` makes calibration fast. The others
+    are `HasSetLabels`, `HasMeasure` and `HasMeaning`.
 
     Examples
     --------
@@ -163,8 +164,10 @@ class Loss(Protocol):
 
 
 class Hooks(Protocol):
-    """Each returns {name: factory}. A factory takes no arguments and returns an unfitted
-    component, so a class whose parameters all have defaults is one.
+    """The functions through which a plugin offers components. Each returns {name: factory}.
+
+    A factory takes no arguments and returns an unfitted component, so a class whose parameters
+    all have defaults is one.
     """
 
     @hookspec
@@ -177,7 +180,7 @@ class Hooks(Protocol):
 
     @hookspec
     def labelsure_classifiers(self) -> Mapping[str, Callable[[], BaseClassifier]]:
-        """Names for `estimator=`."""
+        """Names for `estimator=` and `recalibrator=`."""
 
     @hookspec
     def labelsure_aggregators(self) -> Mapping[str, Callable[[], Aggregator]]:

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
+from labelsure._plugins.codec import combination_index
 from labelsure._tables.shapes import Bools, Floats, Ints, read_only
 
+# Distances between rows and known label-sets are found so many at a time, to bound the memory.
 _PAIRS_AT_ONCE = 1 << 20
 
 
@@ -61,8 +63,11 @@ class Logits:
 
     def cost(self, Y: Ints) -> Floats:
         """The (n,) cost of one label-set per row."""
-        z = self.intercept + Y @ self.weights.T
-        return np.asarray(np.logaddexp(0, np.where(Y, -z, z)).sum(axis=1))
+        logits = self.intercept + Y @ self.weights.T
+        # The log loss is log(1 + exp(-z)) for a label that is present, and log(1 + exp(z)) if not.
+        logits_against = np.where(Y, -logits, logits)
+        log_losses = np.logaddexp(0, logits_against)
+        return np.asarray(log_losses.sum(axis=1))
 
 
 @attrs.frozen(eq=False)
@@ -87,9 +92,11 @@ class Table:
 
     def cost(self, Y: Ints) -> Floats:
         """The (n,) cost of one label-set per row."""
-        index = Y[:, list(self.labels)] @ (1 << np.arange(len(self.labels)))
-        costs = self.costs[index] if self.costs.ndim == 1 else self.costs[np.arange(len(Y)), index]
-        return np.asarray(costs)
+        combinations = combination_index(Y, self.labels)
+        if self.costs.ndim == 1:
+            return np.asarray(self.costs[combinations])
+        rows = np.arange(len(Y))
+        return np.asarray(self.costs[rows, combinations])
 
 
 @attrs.frozen(eq=False)
@@ -117,17 +124,22 @@ class Penalty:
 
     def cost(self, Y: Ints) -> Floats:
         """The (n,) penalty of each label-set."""
-        counts = Y.sum(axis=1)
-        costs = (np.zeros(Y.shape[1] + 1) + self.count_costs)[counts]
-        if self.weight:
-            # |y - s| = |y| + |s| - 2 y.s, in small integers that float32 holds exactly.
-            centres = self.labelsets.T.astype(np.float32)
-            sizes, height = centres.sum(axis=0), max(1, _PAIRS_AT_ONCE // centres.shape[1])
-            for top in range(0, len(Y), height):
-                rows = slice(top, top + height)
-                gaps = -2 * Y[rows].astype(np.float32) @ centres
-                gaps += sizes
-                costs[rows] += self.weight * (counts[rows] + gaps.min(axis=1))
+        sizes = Y.sum(axis=1)
+        cost_of_size = np.zeros(Y.shape[1] + 1) + self.count_costs
+        costs = cost_of_size[sizes]
+        if not self.weight:
+            return np.asarray(costs)
+
+        # The Hamming distance is |y| + |s| - 2 y.s, in small integers that float32 holds exactly.
+        known = self.labelsets.T.astype(np.float32)
+        known_sizes = known.sum(axis=0)
+        rows_at_once = max(1, _PAIRS_AT_ONCE // len(self.labelsets))
+        for start in range(0, len(Y), rows_at_once):
+            rows = slice(start, start + rows_at_once)
+            distances_less_size = -2 * Y[rows].astype(np.float32) @ known
+            distances_less_size += known_sizes
+            nearest_distances = sizes[rows] + distances_less_size.min(axis=1)
+            costs[rows] += self.weight * nearest_distances
         return np.asarray(costs)
 
 
@@ -174,7 +186,7 @@ class Stages:
     penalty: Penalty | None = None
     exact: bool = True
     exceptions: Ints | None = None
-    # No argument, so that `attrs.evolve` drops them: they would be wrong for rescaled stages.
+    # Not an argument, so that `attrs.evolve` drops them: they would be wrong for rescaled stages.
     exception_scores: Floats | None = attrs.field(default=None, init=False)
 
     def with_exception_scores(self, scores: Floats) -> "Stages":
@@ -187,13 +199,18 @@ class Stages:
         """The formula's (n,) value for one label-set per row."""
         cost = np.zeros(len(Y))
         if self.label_costs is not None:
-            cost += np.where(Y, self.label_costs[..., 1], self.label_costs[..., 0]).sum(axis=1)
+            if_absent = self.label_costs[..., 0]
+            if_present = self.label_costs[..., 1]
+            cost += np.where(Y, if_present, if_absent).sum(axis=1)
         if self.chain is not None:
             cost += self.chain.cost(Y)
         for table in self.tables:
             cost += table.cost(Y)
-        penalty = 0.0 if self.penalty is None else self.penalty.cost(Y)
-        return self.offset + self.scale * cost**self.power + penalty
+
+        scores = self.offset + self.scale * cost**self.power
+        if self.penalty is None:
+            return scores
+        return scores + self.penalty.cost(Y)
 
 
 @attrs.frozen(eq=False, kw_only=True)
@@ -221,10 +238,13 @@ class Constraints:
 
     def allows(self, Y: Ints) -> Bools:
         """Whether each row keeps every rule."""
-        counts = Y.sum(axis=1)
-        allowed: Bools = counts >= self.min_labels
+        sizes = Y.sum(axis=1)
+        allowed: Bools = sizes >= self.min_labels
         if self.max_labels is not None:
-            allowed &= counts <= self.max_labels
+            allowed &= sizes <= self.max_labels
         for combination in self.forbidden:
-            allowed &= (Y[:, list(combination)] != list(combination.values())).any(axis=1)
+            columns = list(combination)
+            forbidden_values = list(combination.values())
+            differs = Y[:, columns] != forbidden_values
+            allowed &= differs.any(axis=1)
         return allowed

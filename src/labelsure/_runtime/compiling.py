@@ -5,13 +5,15 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-F = TypeVar("F", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel(function: Function) -> Function:
+    """Compile a function with numba on its first call, and keep the result on disk if possible."""
     # nogil, not parallel: numba's own thread pool kills forked children and aborts under threads.
     options = {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # No cache folder is writable.
-        return cast(F, numba.njit(**options)(function))
+        compiled = numba.njit(**options)(function)
+    return cast(Function, compiled)

@@ -5,6 +5,7 @@ from types import ModuleType
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module, or say which of labelsure's extras installs it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

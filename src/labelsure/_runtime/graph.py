@@ -1,5 +1,6 @@
 """Building an ONNX graph, in which a value is known by its name."""
 
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,15 +9,18 @@ from numpy.typing import ArrayLike, DTypeLike
 from labelsure._runtime.extras import import_extra
 from labelsure._tables.shapes import Ints
 
-Shape: TypeAlias = list[int | str]
+Shape: TypeAlias = list[int | str]  # A name stands for a length that varies between runs.
 
-_ML = "ai.onnx.ml"
-_OPSETS = {"": 18, _ML: 2}
+_ML_DOMAIN = "ai.onnx.ml"
+_OPSET_OF_DOMAIN = {"": 18, _ML_DOMAIN: 2}
 _IR_VERSION = 8  # The oldest that has these operators, so that older runtimes read the file.
 
 
 class Graph:
-    """Plugins get one too, and may use `op` and `log1p`."""
+    """A graph under construction. A method that adds nodes returns the name of their result.
+
+    Plugins get one too, and may use `op` and `log1p`, which `OnnxGraph` declares.
+    """
 
     def __init__(self) -> None:
         self._onnx = import_extra("onnx", "onnx")
@@ -24,83 +28,127 @@ class Graph:
 
     def op(self, operator: str, *inputs: ArrayLike, **attributes: Any) -> str:
         """Add a node. An input is a value's name or a constant, and floats become doubles."""
-        names = [own if isinstance(own, str) else self._constant(own) for own in inputs]
+        input_names = [self._name_of(value) for value in inputs]
         result = f"{operator}_{len(self._graph.node)}"
-        self._graph.node.append(
-            self._onnx.helper.make_node(operator, names, [result], **attributes)
-        )
+        node = self._onnx.helper.make_node(operator, input_names, [result], **attributes)
+        self._graph.node.append(node)
         return result
 
     def cast(self, value: str, dtype: DTypeLike) -> str:
-        return self.op("Cast", value, to=self._type(dtype))
+        return self.op("Cast", value, to=self._tensor_type(dtype))
 
     def flags(self, comparison: str, left: str, right: str | float) -> str:
-        return self.cast(self.op(comparison, left, right), float)
+        """1.0 where a comparison, such as "Greater", holds, and 0.0 elsewhere."""
+        holds = self.op(comparison, left, right)
+        return self.cast(holds, float)
 
     def row_sums(self, table: str) -> str:
         return self.op("ReduceSum", table, [1], keepdims=0)
 
     def reduced(self, reduction: str, table: str, columns: Ints, values: str) -> str:
-        places = self.op("Expand", columns, self.op("Shape", values))
+        """`table`, with column k of `values` joined into `columns[k]` by "add", "max" and so on."""
+        shape = self.op("Shape", values)
+        places = self.op("Expand", columns, shape)
         return self.op("ScatterElements", table, places, values, axis=1, reduction=reduction)
 
-    def spread(self, table: str, steps: list[tuple[Ints, Ints, Ints]]) -> str:
-        """Each cell raised to the largest that reaches it by these steps of an `Ancestry`."""
+    def spread(self, table: str, steps: Iterable[tuple[Ints, Ints, Ints]]) -> str:
+        """Each cell raised to the largest that reaches it by these steps of an `Ancestry`.
+
+        In a step, column `targets[k]` is reached from the columns of `sources` that lie between
+        `starts[k]` and the next start.
+        """
         for sources, starts, targets in steps:
-            each = np.repeat(targets, np.diff(starts, append=len(sources)))
-            table = self.reduced("max", table, each, self.op("Gather", table, sources, axis=1))
+            n_sources = np.diff(starts, append=len(sources))
+            target_of_source = np.repeat(targets, n_sources)
+            source_values = self.op("Gather", table, sources, axis=1)
+            table = self.reduced("max", table, target_of_source, source_values)
         return table
 
     def log1p(self, x: str) -> str:
-        """ONNX has none. The quotient cancels the rounding of 1 + x."""
-        op = self.op
-        kept = op("Sub", rounded := op("Add", x, 1.0), 1.0)
-        corrected = op("Mul", op("Log", rounded), op("Div", x, kept))
-        return op("Where", op("Equal", kept, 0.0), x, corrected)
+        """log(1 + x), which ONNX lacks, accurate for small x.
+
+        With u the rounded value of 1 + x, it is log(u) * x / (u - 1): the quotient cancels the
+        rounding (Goldberg, 1991, theorem 4).
+        """
+        rounded_sum = self.op("Add", x, 1.0)
+        rounded_x = self.op("Sub", rounded_sum, 1.0)
+        logarithm = self.op("Log", rounded_sum)
+        correction = self.op("Div", x, rounded_x)
+        corrected = self.op("Mul", logarithm, correction)
+        is_negligible = self.op("Equal", rounded_x, 0.0)
+        return self.op("Where", is_negligible, x, corrected)
 
     def unless(self, faults: str, value: str, message: str) -> str:
-        """`value`, in a run that fails if any of `faults` is true.
+        """`value`, in a run that fails with `message` if any of `faults` is true.
 
         ONNX cannot raise, and a runtime may forgive an index out of range. But none can reshape
         one number into several, and the error gives the name of the node.
         """
-        count = self.op("ReduceSum", self.cast(faults, np.int64), keepdims=0)
-        return self.op(
-            "Add", value, self.op("Reshape", [0.0], self.op("Add", count, [1]), name=message)
-        )
+        fault_counts = self.cast(faults, np.int64)
+        n_faults = self.op("ReduceSum", fault_counts, keepdims=0)
+        shape = self.op("Add", n_faults, [1])
+        zero = self.op("Reshape", [0.0], shape, name=message)
+        # The value depends on the check, so that no runtime can leave the check out.
+        return self.op("Add", value, zero)
 
     def positions(self, texts: str, names: list[str], otherwise: int) -> str:
-        table = {"keys_strings": names, "values_int64s": list(range(len(names)))}
-        return self.op("LabelEncoder", texts, domain=_ML, default_int64=otherwise, **table)
+        """The position of each text in `names`, or `otherwise` if it is not there."""
+        return self.op(
+            "LabelEncoder",
+            texts,
+            domain=_ML_DOMAIN,
+            default_int64=otherwise,
+            keys_strings=names,
+            values_int64s=list(range(len(names))),
+        )
 
     def input(self, name: str, dtype: DTypeLike, shape: Shape) -> str:
-        self._graph.input.append(self._declared(name, dtype, shape))
+        """Declare an input of the graph."""
+        self._graph.input.append(self._declaration(name, dtype, shape))
         return name
 
     def output(self, name: str, value: str, dtype: DTypeLike, shape: Shape) -> None:
+        """Declare `value` an output of the graph. From here on it is known only as `name`."""
         for node in self._graph.node:
-            for names in node.input, node.output:
-                names[:] = [name if own == value else own for own in names]
-        self._graph.output.append(self._declared(name, dtype, shape))
+            for value_names in (node.input, node.output):
+                for position, value_name in enumerate(value_names):
+                    if value_name == value:
+                        value_names[position] = name
+        self._graph.output.append(self._declaration(name, dtype, shape))
 
     def serialised(self, metadata: dict[str, str]) -> bytes:
-        helper, domains = self._onnx.helper, sorted({node.domain for node in self._graph.node})
-        opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains]
+        """The contents of the ONNX file, once ONNX's own checker has passed them."""
+        helper = self._onnx.helper
+        domains = sorted({node.domain for node in self._graph.node})
+        opsets = [helper.make_opsetid(domain, _OPSET_OF_DOMAIN[domain]) for domain in domains]
         model = helper.make_model(
-            self._graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="labelsure"
+            self._graph,
+            opset_imports=opsets,
+            ir_version=_IR_VERSION,
+            producer_name="labelsure",
         )
         helper.set_model_props(model, metadata)
         self._onnx.checker.check_model(model, full_check=True)
         return bytes(model.SerializeToString())
 
-    def _constant(self, value: ArrayLike) -> str:
-        array, name = np.asarray(value), f"constant_{len(self._graph.initializer)}"
-        array = array.astype({"f": np.float64, "i": np.int64}.get(array.dtype.kind, array.dtype))
-        self._graph.initializer.append(self._onnx.numpy_helper.from_array(array, name))
+    def _name_of(self, value: ArrayLike) -> str:
+        """A name as it is, or the name of a new constant that holds the value."""
+        if isinstance(value, str):
+            return value
+
+        # ONNX never converts between the types of an operator's inputs, so each kind has one type.
+        array = np.asarray(value)
+        if array.dtype.kind == "f":
+            array = array.astype(np.float64)
+        elif array.dtype.kind == "i":
+            array = array.astype(np.int64)
+        name = f"constant_{len(self._graph.initializer)}"
+        tensor = self._onnx.numpy_helper.from_array(array, name)
+        self._graph.initializer.append(tensor)
         return name
 
-    def _type(self, dtype: DTypeLike) -> int:
+    def _tensor_type(self, dtype: DTypeLike) -> int:
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
-    def _declared(self, name: str, dtype: DTypeLike, shape: Shape) -> object:
-        return self._onnx.helper.make_tensor_value_info(name, self._type(dtype), shape)
+    def _declaration(self, name: str, dtype: DTypeLike, shape: Shape) -> object:
+        return self._onnx.helper.make_tensor_value_info(name, self._tensor_type(dtype), shape)

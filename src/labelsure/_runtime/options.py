@@ -13,19 +13,28 @@ _FLAGS = {"id_column": "id", "ignore_columns": "ignore", "unknown_values": "unkn
 
 def option(name: str, value: object = _NO_VALUE) -> str:
     """Such as `review=0.2` in Python, and `--review 0.2` at the command line."""
-    if not _as_flags.get():
-        return name if value is _NO_VALUE else f"{name}={value!r}"
+    if _as_flags.get():
+        return _as_flag(name, value)
+    if value is _NO_VALUE:
+        return name
+    return f"{name}={value!r}"
 
+
+def _as_flag(name: str, value: object) -> str:
     flag = "--" + _FLAGS.get(name, name.replace("_", "-"))
     if value is _NO_VALUE or value is True:
         return flag
+
+    # A mapping repeats the flag for each of its items.
     if isinstance(value, Mapping):
-        return " ".join(f"{flag} {shlex.quote(f'{key}={item}')}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return f"{flag} {shlex.quote(','.join(map(str, value)))}"
-    if value is None:
-        return f"{flag} none"
-    return f"{flag} {shlex.quote(str(value))}"
+        arguments = [f"{key}={item}" for key, item in value.items()]
+    elif isinstance(value, list | tuple):
+        arguments = [",".join(map(str, value))]
+    elif value is None:
+        arguments = ["none"]
+    else:
+        arguments = [str(value)]
+    return " ".join(f"{flag} {shlex.quote(argument)}" for argument in arguments)
 
 
 @contextmanager

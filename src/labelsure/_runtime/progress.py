@@ -6,20 +6,35 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_FIRST_SECONDS, _LOG_SECONDS = 3, 10
+# Work that ends within the first wait prints nothing to a log. Later lines come less often.
+_FIRST_SECONDS = 3
+_LOG_SECONDS = 10
+# A live line is redrawn whenever its count of seconds changes.
+_LIVE_SECONDS = 1
+_ERASE_LINE = "\x1b[K"
 
 
 class Status:
     """`text` names the job, and `step` the part of it that is under way."""
 
     def __init__(self, text: str) -> None:
-        self.text, self.step = text, ""
+        self.text = text
+        self.step = ""
+        self._start = time.monotonic()
+
+    def line(self) -> str:
+        parts = [part for part in (self.text, self.step) if part]
+        activity = ": ".join(parts) or "working"
+        seconds = time.monotonic() - self._start
+        return f"labelsure: {activity} ({seconds:.0f} s)"
 
 
+# The jobs that are being shown. It is global, since worker threads report their steps too.
 _shown: list[Status] = []
 
 
 def report(step: str) -> None:
+    """Name the step that is under way, in every job that is being shown."""
     for status in _shown:
         status.step = step
 
@@ -44,19 +59,18 @@ def progress() -> Iterator[None]:
 
 @contextmanager
 def showing(text: str, live: bool = True) -> Iterator[Status]:
-    status, done, start = Status(text), threading.Event(), time.monotonic()
-    live = live and sys.stderr.isatty()
+    """Show a job while the block runs. Without `live`, a terminal gets the lines of a log.
 
-    def show() -> None:
-        wait = min(_FIRST_SECONDS, _LOG_SECONDS)
-        while not done.wait(1 if live else wait):
-            doing = ": ".join(filter(None, [status.text, status.step])) or "working"
-            line, wait = f"labelsure: {doing} ({time.monotonic() - start:.0f} s)", _LOG_SECONDS
-            print(f"\x1b[K{line}" if live else line, end="\r" if live else "\n", file=sys.stderr)
-        if live:
-            print("\x1b[K", end="", file=sys.stderr, flush=True)
+    A thread does the printing, since one step, such as a classifier's fit, may take minutes.
+    """
+    if live and sys.stderr.isatty():
+        show = _show_live
+    else:
+        show = _show_in_log
 
-    reporter = threading.Thread(target=show, daemon=True)
+    status = Status(text)
+    done = threading.Event()
+    reporter = threading.Thread(target=show, args=(status, done), daemon=True)
     reporter.start()
     _shown.append(status)
     try:
@@ -65,3 +79,16 @@ def showing(text: str, live: bool = True) -> Iterator[Status]:
         _shown.remove(status)
         done.set()
         reporter.join()
+
+
+def _show_live(status: Status, done: threading.Event) -> None:
+    while not done.wait(_LIVE_SECONDS):
+        print(_ERASE_LINE + status.line(), end="\r", file=sys.stderr)
+    print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+
+
+def _show_in_log(status: Status, done: threading.Event) -> None:
+    wait = min(_FIRST_SECONDS, _LOG_SECONDS)
+    while not done.wait(wait):
+        print(status.line(), file=sys.stderr)
+        wait = _LOG_SECONDS

@@ -1,4 +1,4 @@
-"""Giving a warning, and hearing those that some work gives. They are told apart by their class."""
+"""Giving a warning, and collecting those that some work gives."""
 
 import inspect
 import warnings
@@ -6,29 +6,44 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import NamedTuple
 
-_PACKAGE = str(Path(__file__).parents[1])
-_listeners: ContextVar[tuple[tuple[list[Warning], bool], ...]] = ContextVar("heard", default=())
+_PACKAGE_FOLDER = str(Path(__file__).parents[1])
+
+
+class _Listener(NamedTuple):
+    heard: list[Warning]
+    is_quiet: bool
+
+
+# The innermost comes first. Unlike `warnings.catch_warnings`, this leaves other threads alone.
+_listeners: ContextVar[tuple[_Listener, ...]] = ContextVar("listeners", default=())
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the user's line, since Python shows a warning only once per line."""
-    for notes, is_quiet in _listeners.get():
-        notes.append(category(message))
-        if is_quiet:
+    for listener in _listeners.get():
+        listener.heard.append(category(message))
+        if listener.is_quiet:
             return
-    frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+
+    frame = inspect.currentframe()
+    stacklevel = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+        stacklevel += 1
+    warnings.warn(message, category, stacklevel=stacklevel)
 
 
 @contextmanager
 def listening(*, quiet: bool = False) -> Iterator[list[Warning]]:
-    """List our warnings, and with `quiet` keep them from the user. Other threads are left alone."""
-    notes: list[Warning] = []
-    token = _listeners.set(((notes, quiet), *_listeners.get()))
+    """List the warnings that `warn` gives within this block.
+
+    With `quiet`, they reach neither the user nor any listener further out.
+    """
+    listener = _Listener(heard=[], is_quiet=quiet)
+    token = _listeners.set((listener, *_listeners.get()))
     try:
-        yield notes
+        yield listener.heard
     finally:
         _listeners.reset(token)

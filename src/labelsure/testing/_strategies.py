@@ -12,6 +12,17 @@ from labelsure._plugins.evidence import Evidence, Members
 from labelsure._scoring.search.space import powerset
 from labelsure._tables.shapes import Floats, Ints, Positions
 
+_N_FEATURES = 3
+_LARGEST_SEED = 2**16
+# Labels are a little more often absent than present.
+_INTERCEPT = -0.5
+# One case in so many has a classifier that is never wrong.
+_CASES_PER_FLAWLESS_ONE = 8
+# Short of 1, since an estimator refuses scores that equal the labels.
+_SUREST_PROBABILITY = 0.999
+# Members' scores start here, so that their p-values stay under 1.
+_LOWEST_MEMBER_SCORE = 0.1
+
 
 @attrs.frozen(eq=False, repr=False)
 class Case:
@@ -25,13 +36,18 @@ class Case:
     def take(self, rows: Positions) -> "Case":
         """A copy of some of the rows."""
         return Case(
-            self.X[rows].copy(), self.proba[rows].copy(), self.Y[rows].copy(), self.label_names
+            X=self.X[rows].copy(),
+            proba=self.proba[rows].copy(),
+            Y=self.Y[rows].copy(),
+            label_names=self.label_names,
         )
 
     def forest(self) -> ExtraTreesClassifier:
         """A small forest fitted to these rows, for measures that read `evidence.classifier`."""
-        targets = self.Y if self.Y.shape[1] > 1 else self.Y[:, 0]
-        return ExtraTreesClassifier(3, min_samples_leaf=2, random_state=0).fit(self.X, targets)
+        forest = ExtraTreesClassifier(n_estimators=3, min_samples_leaf=2, random_state=0)
+        if self.Y.shape[1] == 1:
+            return forest.fit(self.X, self.Y[:, 0])  # scikit-learn wants one label flat.
+        return forest.fit(self.X, self.Y)
 
     def evidence(self, classifier: object = None) -> Evidence:
         """The rows as a measure sees them."""
@@ -39,13 +55,20 @@ class Case:
 
     def members(self) -> Members:
         """The rows as an aggregator sees them: one member per neighbouring pair of labels."""
-        d = len(self.label_names)
-        subsets = [[j, j + 1] for j in range(d - 1)] or [[0]]
-        scores = [
-            0.1 + np.abs(self.proba[:, None, subset] - powerset(len(subset))).sum(axis=2)
-            for subset in subsets
-        ]
-        return Members(subsets, scores, [np.exp(-table) for table in scores])
+        n_labels = len(self.label_names)
+        if n_labels == 1:
+            subsets = [[0]]
+        else:
+            subsets = [[label, label + 1] for label in range(n_labels - 1)]
+
+        # Each member scores a label-set by its distance from the probabilities.
+        scores = []
+        for subset in subsets:
+            differences = self.proba[:, None, subset] - powerset(len(subset))
+            distances = np.abs(differences).sum(axis=2)
+            scores.append(_LOWEST_MEMBER_SCORE + distances)
+        p_values = [np.exp(-table) for table in scores]
+        return Members(subsets, scores, p_values)
 
     def __repr__(self) -> str:
         return f"Case(proba={self.proba.round(3).tolist()}, Y={self.Y.tolist()})"
@@ -53,24 +76,42 @@ class Case:
 
 @st.composite
 def drawn(draw: st.DrawFn, n_rows: int, label_names: Sequence[str] | int, surest: float) -> Case:
-    """A classifier that is never wrong gives each true label the probability `surest`."""
+    """A case with these labels, or with up to so many.
+
+    A classifier that is never wrong gives each true label the probability `surest`.
+    """
     if isinstance(label_names, int):
-        label_names = [f"label{j}" for j in range(draw(st.integers(1, label_names)))]
-    d = len(label_names)
-    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    X = rng.normal(size=(n_rows, 3))
-    logits = X @ rng.normal(size=(3, d)) - 0.5
-    Y = (logits + rng.normal(size=(n_rows, 1)) + rng.logistic(size=logits.shape) > 0).astype(
-        np.int64
-    )
+        n_drawn = draw(st.integers(1, label_names))
+        label_names = [f"label{j}" for j in range(n_drawn)]
+    n_labels = len(label_names)
+
+    # A logistic model, in which noise that a row's labels share makes them depend on each other.
+    rng = np.random.default_rng(draw(st.integers(0, _LARGEST_SEED)))
+    X = rng.normal(size=(n_rows, _N_FEATURES))
+    weights = rng.normal(size=(_N_FEATURES, n_labels))
+    logits = X @ weights + _INTERCEPT
+    row_noise = rng.normal(size=(n_rows, 1))
+    cell_noise = rng.logistic(size=logits.shape)
+    Y = (logits + row_noise + cell_noise > 0).astype(np.int64)
     proba = expit(logits)
-    if draw(st.booleans()):
+
+    # Each awkward trait is drawn by itself, so that a failure shrinks to those that cause it.
+    has_coarse_probabilities = draw(st.booleans())
+    if has_coarse_probabilities:
         proba = np.rint(2 * proba) / 2
-    if draw(st.booleans()):
-        proba[:, -1], Y[:, -1] = proba[:, 0], Y[:, 0]
-    if draw(st.booleans()):
-        Y[:, d // 2] = draw(st.integers(0, 1))
-    if draw(st.integers(0, 7)) == 7:
+
+    has_twin_labels = draw(st.booleans())
+    if has_twin_labels:
+        proba[:, -1] = proba[:, 0]
+        Y[:, -1] = Y[:, 0]
+
+    has_constant_label = draw(st.booleans())
+    if has_constant_label:
+        Y[:, n_labels // 2] = draw(st.integers(0, 1))
+
+    highest_draw = _CASES_PER_FLAWLESS_ONE - 1
+    is_never_wrong = draw(st.integers(0, highest_draw)) == highest_draw
+    if is_never_wrong:
         proba = surest * Y
     return Case(X, proba, Y, tuple(label_names))
 
@@ -84,4 +125,6 @@ def cases(
     classifier that is never wrong. Its scores stop short of 1, since an estimator refuses scores
     that equal the labels.
     """
-    return drawn(n_rows, max_labels if label_names is None else label_names, 0.999)
+    if label_names is None:
+        return drawn(n_rows, max_labels, _SUREST_PROBABILITY)
+    return drawn(n_rows, label_names, _SUREST_PROBABILITY)
