@@ -3,6 +3,7 @@
 import io
 import re
 from itertools import chain
+from typing import NamedTuple
 
 from labelsure._data.ancestry import respellings
 from labelsure._data.pairing import loosely, shown
@@ -15,9 +16,17 @@ from labelsure.datasets._table import Parents, Table
 from labelsure.datasets._tags import refuse_errors, split_cells
 from labelsure.datasets._text import PathLike, lines_of, suffix_of
 
+# The name of a column of parents. In "parent_id", the children's kind is "id".
 _PARENT = re.compile(r"(.*_)?(parents?|broader|is_a|super_?(class|category))_?(?P<kind>.*)")
+# OBO's other relations, and an is_a that holds only under a condition.
 _NO_PLAIN_LINK = re.compile(r"relationship:|is_a:[^!]*\{.*\bgci_")
+# Stand-in names, under which the first line of a file is read as a row.
 _BY_POSITION = ["first column", "second column"]
+
+
+class _LinkColumns(NamedTuple):
+    child: int
+    parent: int
 
 
 def load_hierarchy(path: PathLike, *, encoding: str = "utf-8") -> dict[str, list[str]]:
@@ -49,25 +58,41 @@ def load_hierarchy(path: PathLike, *, encoding: str = "utf-8") -> dict[str, list
     elif suffix == ".xml":
         parents = read_mulan_labels(path)
     elif is_arff(path):
-        parents = read_arff(path, None, encoding, False)[0].parents or {}
+        parents = read_arff(path, None, encoding, as_columns=False).table.parents or {}
     else:
         parents = _of_table(path, encoding)
     if not any(parents.values()):
         raise ValueError(f"{path} holds no hierarchy: it gives no label a parent.")
-    return parents | {name: [] for own in parents.values() for name in own if name not in parents}
+
+    # A top label may be named only as a parent.
+    for name in list(chain.from_iterable(parents.values())):
+        parents.setdefault(name, [])
+    return parents
 
 
 def _of_ontology(path: PathLike, encoding: str) -> Parents:
-    # obonet parts stanzas at blank lines alone, and logs a complaint if the ontology has no name.
-    tidy = (" ".join(line.split()) for line in lines_of(path, encoding))
-    lines = (line for line in tidy if line and not _NO_PLAIN_LINK.match(line))
-    text = "\n".join(["ontology: labels", *lines]).replace("\n[", "\n\n[")
+    # obonet logs a complaint if the ontology has no name, and parts stanzas at blank lines alone.
+    lines = ["ontology: labels"]
+    for line in lines_of(path, encoding):
+        line = " ".join(line.split())
+        if line.startswith("["):
+            lines.append("")
+        if line and not _NO_PLAIN_LINK.match(line):
+            lines.append(line)
+
+    obonet = import_extra("obonet", "files")
     try:
-        graph = import_extra("obonet", "files").read_obo(io.StringIO(text), ignore_obsolete=False)
+        graph = obonet.read_obo(io.StringIO("\n".join(lines)), ignore_obsolete=False)
     except (ValueError, KeyError) as error:
-        raise ValueError(f"{path} is not valid OBO: {' '.join(str(error).split())}") from error
-    live = {term: None for term, flag in graph.nodes(data="is_obsolete") if flag != "true"}
-    return {term: [above for above in graph[term] if above in live] for term in live}
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{path} is not valid OBO: {cause}") from error
+
+    obsolete = {term for term, flag in graph.nodes(data="is_obsolete") if flag == "true"}
+    parents = {}
+    for term in graph:
+        if term not in obsolete:
+            parents[term] = [parent for parent in graph[term] if parent not in obsolete]
+    return parents
 
 
 def _of_table(path: PathLike, encoding: str) -> Parents:
@@ -75,63 +100,97 @@ def _of_table(path: PathLike, encoding: str) -> Parents:
         table = read_table(path, encoding)
     except ValueError:  # A first line of data may be no possible header.
         table = read_table(path, encoding, _BY_POSITION)
-    if columns := _named_columns(table):
-        return _links(table, *columns, range(len(table)))
+    columns = _named_columns(table)
+    if columns:
+        return _links(table, columns)
     if len(table.names) != 2:
         raise ValueError(
             f"{path} needs a column called 'label' and one called 'parent'. Its columns are "
             f"{shown(table.names)}."
         )
-    table = read_table(path, encoding, _BY_POSITION)
-    first, later = table.names, {*table.texts(0)[1:], *table.texts(1)[1:]} - {""}
-    if may_be_data := first == _BY_POSITION:  # Parquet and JSON keep their own names.
-        first = [table.texts(0)[0], table.texts(1)[0]]
-        if not all(first) or later.intersection(first):
-            return _links(table, 0, 1, range(len(table)))
+    return _of_two_columns(read_table(path, encoding, _BY_POSITION))
+
+
+def _of_two_columns(table: Table) -> Parents:
+    """Children and then parents, where no name says so and the first line may be a link."""
+    columns = _LinkColumns(child=0, parent=1)
+    if table.names == _BY_POSITION:
+        first_child, *children = table.texts(columns.child)
+        first_parent, *parents = table.texts(columns.parent)
+        header = [first_child, first_parent]
+        is_a_link = "" in header or not set(header).isdisjoint(children + parents)
+        if is_a_link:
+            return _links(table, columns)
+        first_row = 1
+    else:  # Parquet and JSON keep their own names.
+        header = table.names
+        first_row = 0
     warn(
-        f"{path}: {shown(first)} is taken for a header, with children in the first column and "
-        "parents in the second. To be sure, begin the file with the header label,parent.",
+        f"{table.path}: {shown(header)} is taken for a header, with children in the first column "
+        "and parents in the second. To be sure, begin the file with the header label,parent.",
         LabelsureWarning,
     )
-    return _links(table, 0, 1, range(may_be_data, len(table)))
+    return _links(table, columns, first_row)
 
 
-def _named_columns(table: Table) -> tuple[int, int] | None:
-    """Of children and of parents. Beside "parent_id", the children are in "id"."""
+def _named_columns(table: Table) -> _LinkColumns | None:
+    """The columns of children and of parents, if their names tell them."""
     names = list(map(loosely, table.names))
-    above = {j: match["kind"] for j, name in enumerate(names) if (match := _PARENT.fullmatch(name))}
-    if not above and len(names) == 2 and "child" in names:
-        return names.index("child"), 1 - names.index("child")
-    if len(above) != 1:
+    kinds = {}
+    for column, name in enumerate(names):
+        match = _PARENT.fullmatch(name)
+        if match:
+            kinds[column] = match["kind"]
+    if not kinds and len(names) == 2 and "child" in names:
+        child = names.index("child")
+        return _LinkColumns(child, parent=1 - child)
+    if len(kinds) != 1:
         return None
-    [(parent, kind)] = above.items()
-    others = [j for j, name in enumerate(names) if j != parent and name]
+
+    # From the most telling name of a column of children to the least.
+    [(parent, kind)] = kinds.items()
+    others = [column for column, name in enumerate(names) if name and column != parent]
     for pattern in "child.*", f"(.*_)?{re.escape(kind)}", "label", ".*":
-        if len(found := [j for j in others if re.fullmatch(pattern, names[j])]) == 1:
-            return found[0], parent
+        matching = [column for column in others if re.fullmatch(pattern, names[column])]
+        if len(matching) == 1:
+            return _LinkColumns(matching[0], parent)
     return None
 
 
-def _links(table: Table, child: int, parent: int, rows: range) -> Parents:
-    for column in child, parent:
+def _links(table: Table, columns: _LinkColumns, first_row: int = 0) -> Parents:
+    """Each child's parents. They may stand in several rows, or in one cell as a|b."""
+    for column in columns:
         refuse_errors(table, column)
-    children, cells = table.texts(child), table.texts(parent)
-    parents: Parents = {name: [] for row in rows if (name := children[row])}
-    listed = split_cells(table, parent, cells, "|")
-    for row in rows:
-        own = [cells[row]] if cells[row] in parents else listed[row]  # NA may be a label.
+    children = table.texts(columns.child)
+    parent_cells = table.texts(columns.parent)
+    parent_lists = split_cells(table, columns.parent, parent_cells, "|")
+
+    parents: Parents = {child: [] for child in children[first_row:] if child}
+    for row in range(first_row, len(table)):
+        row_parents = parent_lists[row]
+        if parent_cells[row] in parents:  # A label may be called NA, or have a | in its name.
+            row_parents = [parent_cells[row]]
         if children[row]:
-            parents[children[row]] = list(dict.fromkeys(parents[children[row]] + own))
-        elif own:
-            raise table.fault(row, parent, "is a parent with no child beside it")
-    if meant := respellings(parents):
-        parents = {n: list(dict.fromkeys(map(meant.get, own, own))) for n, own in parents.items()}
-    spellings: dict[str, str] = {}
+            parents[children[row]] += row_parents
+        elif row_parents:
+            raise table.fault(row, columns.parent, "is a parent with no child beside it")
+
+    meant = respellings(parents)
+    for child, names in parents.items():
+        respelt = [meant.get(name, name) for name in names]
+        parents[child] = list(dict.fromkeys(respelt))
+    _warn_of_near_namesakes(table.path, parents)
+    return parents
+
+
+def _warn_of_near_namesakes(path: PathLike, parents: Parents) -> None:
+    first_spellings: dict[str, str] = {}
     for name in dict.fromkeys(chain(parents, *parents.values())):
-        if (first := spellings.setdefault(loosely(name.removesuffix(".")), name)) != name:
+        loose_name = loosely(name.removesuffix("."))
+        first_spelling = first_spellings.setdefault(loose_name, name)
+        if first_spelling != name:
             warn(
-                f"{table.path}: {first!r} and {name!r} count as two labels. If they are one, "
+                f"{path}: {first_spelling!r} and {name!r} count as two labels. If they are one, "
                 "spell them alike.",
                 LabelsureWarning,
             )
-    return parents
