@@ -1,4 +1,8 @@
+import csv
+from itertools import permutations
+
 import numpy as np
+import pandas as pd
 import pytest
 
 from labelsure import LabelsureWarning
@@ -249,3 +253,45 @@ def test_rows_are_joined_as_a_search_for_each_would_join_them():
                 order_by_keys(ids, keys)
         outcomes.add(pairs_up)
     assert outcomes == {False, True}
+
+
+def assert_is_read_back(folder, labels, ids, **how_to_write):
+    P = np.array([[0.75, 0.5], [0.25, 0.0625], [0.5, 0.875]])[:, : len(labels)]
+    for name, values in ("p.csv", P), ("y.csv", P > 0.3):
+        frame = pd.DataFrame(values, index=ids, columns=labels).rename_axis("id")
+        frame.to_csv(folder / name, index=bool(ids), **how_to_write)
+    data = load_file(folder / "p.csv", folder / "y.csv", probabilities=True)
+    assert (data.label_names, data.ids) == (labels, ids)
+    assert (data.X.tolist(), data.Y.tolist()) == (P.tolist(), (P > 0.3).tolist())
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+@pytest.mark.parametrize(("separator", "other"), list(permutations(",;\t|", 2)))
+def test_another_separator_may_stand_in_names_and_cells(tmp_path, separator, other, quoting):
+    name = f"a{other}b"
+    for labels in [name], [name, "c"], ["c", f"{name}{other}d"], [name, f"c{other}d"]:
+        for ids in ["r", "s", "t"], [f"r{other}1", f"s{other}2", f"t{other}3"]:
+            assert_is_read_back(tmp_path, labels, ids, sep=separator, quoting=quoting)
+    assert_is_read_back(tmp_path, [name, "c"], None, sep=separator, quoting=quoting)
+
+
+@pytest.mark.parametrize("other", ",;\t|")
+def test_a_separator_may_stand_in_the_name_of_a_lone_column(tmp_path, other):
+    assert_is_read_back(tmp_path, [f"a{other}b"], None)
+
+
+@pytest.mark.parametrize("other", ";|")
+@pytest.mark.parametrize("rows", [["a?b", "a?b", "b?a"], ["a?b", "c?d", "e", "f?g", "f?g"]])
+def test_a_lone_column_of_tags_is_not_parted_into_columns(write, rows, other):
+    truth = write("\n".join(["tags", *rows]).replace("?", other), "truth.csv")
+    data = load_file(write("x\n" + "1.5\n" * len(rows)), truth)
+    tags = [{data.label_names[j] for j in np.flatnonzero(row)} for row in data.Y]
+    assert tags == [set(row.split("?")) for row in rows]
+
+
+@pytest.mark.parametrize("title", ["", "Scores\n", "Scores; all | new, too\n\n"])
+def test_a_decimal_comma_beside_a_comma_in_a_name_is_no_separator(write, title):
+    scores = write(title + "id;a, b;c, d;e;f\nr;0,5;0,25;0;1\ns;0,75;0,5;1;0\nt;0,5;0,5;1;0\n")
+    data = load_file(scores, ["e", "f"])
+    assert data.feature_names == ["a, b", "c, d"]
+    assert data.X.tolist() == [[0.5, 0.25], [0.75, 0.5], [0.5, 0.5]]
