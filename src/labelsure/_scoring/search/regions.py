@@ -4,11 +4,12 @@ import operator
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._data.ancestry import Ancestry
@@ -16,16 +17,21 @@ from labelsure._data.labels import read_partial_labels
 from labelsure._data.numbers import read_count
 from labelsure._data.pairing import require_same_order
 from labelsure._scoring.search.completions import least_scores
-from labelsure._scoring.search.scan import Found
+from labelsure._scoring.search.results import Leading, Listing
 from labelsure._scoring.search.searcher import Searcher, warn_of_cuts
 from labelsure._scoring.search.walk import Walk
 from labelsure._tables.shapes import Bools, Data, Floats, Ints
 
+# A page ends with the row that takes it to so many lines.
 _LINES_PER_PAGE = 1 << 16
 _ROWS_SHOWN = 5
 _LABELSETS_SHOWN = 3
+# Reading ahead stops at so many bytes. Even an empty region takes some, for its Python objects.
 _READ_AHEAD_BYTES = 1 << 24
+_BYTES_PER_LISTING = 256
+# A frame's line counts as a cell per label, and so many more for its other columns.
 _MOST_FRAME_CELLS = 1 << 27
+_OTHER_CELLS_PER_LINE = 16
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -98,7 +104,7 @@ class Regions:
     _ancestry: Ancestry | None
     _budget: int
     _index: "pd.Index | None" = None
-    _read_ahead: dict[int, Found] = attrs.field(factory=dict, init=False)
+    _read_ahead: dict[int, Listing] = attrs.field(factory=dict, init=False)
 
     @property
     def label_names(self) -> tuple[str, ...]:
@@ -110,22 +116,23 @@ class Regions:
 
         With `missing_labels="ignore"`, whether it holds one that agrees with the known labels.
         """
-        return holds(self, *read_truth(self, Y))
+        labels, unknown = read_truth(self, Y)
+        return holds(self, labels, unknown)
 
     @cached_property
-    def _counts(self) -> Ints:
+    def _counts(self) -> NDArray[np.void]:
         counts = self._searcher.count(self._thresholds)
-        return np.fromiter(counts, dtype=(np.int64, 2), count=len(self))
+        return np.fromiter(counts, [("size", np.int64), ("complete", bool)], len(self))
 
     @property
     def sizes(self) -> Ints:
         """The (n,) number of label-sets; a lower bound where `complete` is False."""
-        return self._counts[:, 0].copy()
+        return self._counts["size"].copy()
 
     @property
     def complete(self) -> Bools:
         """(n,): False where the search budget cut the row."""
-        return self._counts[:, 1].astype(bool)
+        return self._counts["complete"].copy()
 
     def names(self, row: int) -> list[tuple[str, ...]]:
         """One row's label-sets by name, best first."""
@@ -133,17 +140,22 @@ class Regions:
 
     def p_values(self, row: int) -> Floats:
         """The p-value of each label-set in `regions[row]`."""
-        return self._p_value_function.p_values_of_row(row, self._found(row).scores)
+        return self._p_value_function.p_values_of_row(row, self._listing(row).scores)
 
     def summary(self) -> RegionSummary:
         """The labels in every label-set of a region, and in none, found without listing it."""
-        spans = self._searcher.summarise(self._thresholds)
-        values, complete = map(np.array, zip(*spans, strict=True))
+        rows = list(self._searcher.summarise(self._thresholds))
+        complete = np.array([row.complete for row in rows])
         if not complete.all():
             outcome = "summaries leave open the labels that were not proved present or absent"
             warn_of_cuts(f"{(~complete).sum()} of {len(self)}", outcome)
-        off, on = values.transpose(2, 0, 1)
-        return RegionSummary(self.label_names, on & ~off, off & ~on, complete)
+
+        occurs = np.array([row.occurs for row in rows])
+        may_be_absent = occurs[..., 0]
+        may_be_present = occurs[..., 1]
+        always = may_be_present & ~may_be_absent
+        never = may_be_absent & ~may_be_present
+        return RegionSummary(self.label_names, always, never, complete)
 
     def to_frame(self, limit: int | None = None) -> "pd.DataFrame":
         """One line per label-set, with the columns row, rank, labels, p_value and complete.
@@ -151,18 +163,21 @@ class Regions:
         A row whose region is empty has one line, with no rank, labels or p-value. `limit` keeps
         only that many of each row's best label-sets.
         """
-        limit = None if limit is None else read_count(limit, "limit")
+        if limit is not None:
+            limit = read_count(limit, "limit")
         n_lines = int(np.clip(self.sizes, 1, limit).sum())
-        if n_lines * (len(self.label_names) + 16) > _MOST_FRAME_CELLS:
+        if n_lines * (len(self.label_names) + _OTHER_CELLS_PER_LINE) > _MOST_FRAME_CELLS:
             raise ValueError(f"A frame of {n_lines:,} lines is too large. Pass a smaller limit=.")
-        lines: list[tuple[Any, ...]] = []
+
+        lines: list[tuple[object, ...]] = []
         for page in pages(self, limit):
             names = self._searcher.space.codec.to_names(page.labelsets)
-            listed = zip(names, page.p_values, strict=True)
-            for row, count, whole in zip(page.rows, page.counts, page.complete, strict=True):
-                own = enumerate(islice(listed, count), 1)
-                ranked: Any = [(row, rank, *line, whole) for rank, line in own]
-                lines += ranked or [(row, None, None, np.nan, whole)]
+            entries = zip(names, page.p_values, strict=True)
+            for row, count, complete in zip(page.rows, page.counts, page.complete, strict=True):
+                if count == 0:
+                    lines.append((row, None, None, np.nan, complete))
+                for rank, (labels, p_value) in enumerate(islice(entries, count), 1):
+                    lines.append((row, rank, labels, p_value, complete))
         frame = pd.DataFrame(lines, columns=["row", "rank", "labels", "p_value", "complete"])
         return frame.astype({"rank": "Int64"})
 
@@ -173,25 +188,31 @@ class Regions:
         return self._searcher.members(self._thresholds)
 
     def __getitem__(self, row: int) -> Ints:
-        return self._found(row).labelsets.copy()
+        return self._listing(row).labelsets.copy()
 
-    def _found(self, row: int) -> Found:
+    def _listing(self, row: int) -> Listing:
         if not -len(self) <= operator.index(row) < len(self):
             raise IndexError(f"Row {row} is out of range for {len(self)} regions.")
         row = operator.index(row) % len(self)
-        ahead = self._read_ahead
-        if (found := ahead.get(row)) is not None:
-            return found
+        listing = self._read_ahead.get(row)
+        if listing is not None:
+            return listing
+
         # A loop over indices gets ever larger batches, and so the speed of iteration.
-        wanted = 2 * len(ahead) if row - 1 in ahead else 1
-        rows = range(row, min(row + wanted, len(self)))
-        fetched, held = {}, 0
-        for index, found in zip(rows, self._searcher.collect(self._thresholds, rows), strict=True):
-            fetched[index] = found
-            if (held := held + found.labelsets.nbytes + 256) > _READ_AHEAD_BYTES:
+        n_wanted = 1
+        if row - 1 in self._read_ahead:
+            n_wanted = 2 * len(self._read_ahead)
+        rows = range(row, min(row + n_wanted, len(self)))
+        listings = self._searcher.collect(self._thresholds, rows)
+        fetched = {}
+        n_bytes = 0
+        for index, listing in zip(rows, listings, strict=True):
+            fetched[index] = listing
+            n_bytes += listing.labelsets.nbytes + _BYTES_PER_LISTING
+            if n_bytes > _READ_AHEAD_BYTES:
                 break
-        ahead.clear()
-        ahead.update(fetched)
+        self._read_ahead.clear()
+        self._read_ahead.update(fetched)
         return fetched[row]
 
     def __repr__(self) -> str:
@@ -200,25 +221,37 @@ class Regions:
             f"significance={self.significance})"
         ]
         shown = range(min(len(self), _ROWS_SHOWN))
-        for row, found in enumerate(self._searcher.collect(self._thresholds, shown)):
-            size = len(found.labelsets)
-            names = self._searcher.space.codec.to_names(found.labelsets[:_LABELSETS_SHOWN])
-            sets = " ".join("{" + ", ".join(labelset) + "}" for labelset in names)
-            count = f"{size:,} label-set" + "s" * (size != 1)
-            if not found.complete:
-                count = f"at least {count} (search cut)"
-            described = f"{count}: {sets}" + " ..." * (size > len(names)) if size else count
-            lines.append(f"  row {row}: {described}")
+        for row, listing in enumerate(self._searcher.collect(self._thresholds, shown)):
+            lines.append(f"  row {row}: {self._describe(listing)}")
         if len(self) > len(shown):
             lines.append(f"  ... and {len(self) - len(shown):,} more")
         return "\n".join(lines)
 
+    def _describe(self, listing: Listing) -> str:
+        size = len(listing.labelsets)
+        count = "1 label-set" if size == 1 else f"{size:,} label-sets"
+        if not listing.complete:
+            count = f"at least {count} (search cut)"
+        if size == 0:
+            return count
+        best = self._searcher.space.codec.to_names(listing.labelsets[:_LABELSETS_SHOWN])
+        shown = ["{" + ", ".join(names) + "}" for names in best]
+        if size > len(best):
+            shown.append("...")
+        return f"{count}: {' '.join(shown)}"
+
+
+# The rest of labelsure uses what follows. They are functions so that they stay out of the public
+# class.
+
 
 def index_of(regions: Regions) -> "pd.Index | None":
+    """The index of the frame that the regions were predicted for, if it was one."""
     return regions._index
 
 
 def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
+    """A user's true labels for these rows, and which of them are unknown, if any are."""
     require_same_order(regions._index, Y=Y)
     if regions._ancestry:
         return regions._ancestry.truth(Y, len(regions), regions._missing_labels, False)
@@ -226,39 +259,56 @@ def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
 
 
 def holds(regions: Regions, Y: Ints, unknown: Bools | None) -> Bools:
-    searcher, budget = regions._searcher, regions._budget
-    scorer, space = searcher.method.scorer, searcher.space
-    least, inside = least_scores(scorer, space, searcher.batch, Y, unknown, budget)
-    return (least <= regions._thresholds) & inside
+    """`Regions.contains`, for labels that are already read."""
+    searcher = regions._searcher
+    scorer = searcher.method.scorer
+    least = least_scores(scorer, searcher.space, searcher.batch, Y, unknown, regions._budget)
+    return (least.scores <= regions._thresholds) & least.in_space
 
 
 def within_budget(regions: Regions, budget: int) -> Regions:
-    if isinstance(method := regions._searcher.method, Walk):
+    """The same regions, searched for at most so many steps per row."""
+    method = regions._searcher.method
+    if isinstance(method, Walk):
         method = attrs.evolve(method, budget=min(budget, method.budget))
-    return attrs.evolve(regions, searcher=attrs.evolve(regions._searcher, method=method))
+    searcher = attrs.evolve(regions._searcher, method=method)
+    return attrs.evolve(regions, searcher=searcher)
 
 
 class Page(NamedTuple):
-    """Some rows' label-sets and p-values, which run on from row to row, `counts` in each."""
+    """Some rows' label-sets and p-values, which run on from row to row."""
 
     rows: range
     labelsets: Ints
     p_values: Floats
-    counts: Ints
-    sizes: Ints
+    counts: Ints  # How many label-sets of each row the page holds.
+    sizes: Ints  # How many its whole region has.
     complete: Bools
 
 
 def pages(regions: Regions, limit: int | None) -> Iterator[Page]:
     """In one pass, each row's best label-sets with their p-values, a few rows at a time."""
-    held, n_held, first = [], 0, 0
-    for row, (found, size) in enumerate(regions._searcher.leading(regions._thresholds, limit), 1):
-        held.append((*found, size))
-        if (n_held := n_held + len(found.scores) + 1) >= _LINES_PER_PAGE or row == len(regions):
-            labelsets, scores, complete, sizes = zip(*held, strict=True)
-            counts = np.array(list(map(len, scores)))
-            rows = np.repeat(np.arange(first, row), counts)
-            p_values = regions._p_value_function.p_values_at(rows, np.concatenate(scores))
-            facts = counts, np.array(sizes), np.array(complete)
-            yield Page(range(first, row), np.concatenate(labelsets), p_values, *facts)
-            held, n_held, first = [], 0, row
+    pending: list[Leading] = []
+    n_lines = 0
+    for n_done, leading in enumerate(regions._searcher.leading(regions._thresholds, limit), 1):
+        pending.append(leading)
+        n_lines += len(leading.listing.scores) + 1  # Empty regions fill a page too.
+        if n_lines >= _LINES_PER_PAGE or n_done == len(regions):
+            yield _page_of(regions, range(n_done - len(pending), n_done), pending)
+            pending = []
+            n_lines = 0
+
+
+def _page_of(regions: Regions, rows: range, results: list[Leading]) -> Page:
+    listings = [result.listing for result in results]
+    counts = np.array([len(listing.scores) for listing in listings])
+    scores = np.concatenate([listing.scores for listing in listings])
+    row_of_score = np.repeat(np.arange(rows.start, rows.stop), counts)
+    return Page(
+        rows=rows,
+        labelsets=np.concatenate([listing.labelsets for listing in listings]),
+        p_values=regions._p_value_function.p_values_at(row_of_score, scores),
+        counts=counts,
+        sizes=np.array([result.size for result in results]),
+        complete=np.array([listing.complete for listing in listings]),
+    )

@@ -1,21 +1,31 @@
 """A fitted measure or joint aggregator, behind the checks that the core relies on."""
 
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import attrs
 import numpy as np
 
-from labelsure._plugins.components import describe, option_of
+from labelsure._plugins.components import describe
 from labelsure._plugins.exceptions import GuaranteeError, PluginError
 from labelsure._plugins.guards import checked_numbers, plugin_copy
 from labelsure._plugins.kinds import Kind
-from labelsure._plugins.stages import Logits, Squares, Stages
-from labelsure._scoring.search.planning import once_per_array, sorted_words
+from labelsure._plugins.optional import HasScoreTable, HasStages, claims_log_probability, offers
+from labelsure._plugins.stages import Stages
+from labelsure._scoring.search.stage_checks import fault_in_stages
 from labelsure._tables.cells import row_blocks
 from labelsure._tables.shapes import Component, Floats, Ints, Positions
 
+# A plugin is given about so many cells at a time, which bounds the memory that it needs.
 BLOCK_CELLS = 1 << 20
+# Taking rows has a cost, so `score` is called whole on up to so many blocks.
+_MOST_BLOCKS_AT_ONCE = 4
 _ROWS_TO_VERIFY = 64
+# A batch may change how a model in single precision rounds, and nothing more.
+_BATCH_RTOL = 1e-4
+_BATCH_ATOL = 1e-7
+# A fast path may differ from `score` only by rounding in double precision.
+_SHORTCUT_RTOL = 1e-9
+_SHORTCUT_ATOL = 1e-10
 
 
 class Batch(Protocol):
@@ -28,6 +38,8 @@ class Batch(Protocol):
 
 @attrs.frozen(eq=False)
 class Scorer:
+    """Gives nonconformity scores: the lower one is, the better the label-set fits its row."""
+
     component: Component
     kind: Kind = "measure"
 
@@ -36,160 +48,122 @@ class Scorer:
 
     @property
     def is_log_probability(self) -> bool:
-        return bool(option_of(self.component, "log_probability", method="score"))
+        """Whether a score is minus the log of the label-set's probability."""
+        return claims_log_probability(self.component)
 
     def score(self, batch: Batch, Y: Ints) -> Floats:
-        """The score of one label-set per row."""
-        if Y.size > 4 * BLOCK_CELLS and len(blocks := list(row_blocks(Y))) > 1:
-            return np.concatenate([self.score(batch.take(rows), Y[rows]) for rows in blocks])
+        """The (rows,) scores of one label-set per row."""
+        if Y.size > _MOST_BLOCKS_AT_ONCE * BLOCK_CELLS:
+            blocks = list(row_blocks(Y))
+            if len(blocks) > 1:
+                return np.concatenate([self.score(batch.take(rows), Y[rows]) for rows in blocks])
         scores = self.component.score(batch, plugin_copy(Y))
         return checked_numbers(scores, (len(Y),), self.kind, self.component, "score")
 
     def table(self, batch: Batch, labelsets: Ints) -> Floats:
-        """The (n, m) scores of every label-set for every row, computed in blocks."""
-        n_sets, n_labels = labelsets.shape
-        table = np.empty((len(batch), n_sets))
-        width = max(1, min(n_sets, BLOCK_CELLS // n_labels))
-        cells_per_row = width if hasattr(self.component, "score_table") else width * n_labels
+        """The (rows, label-sets) scores of every label-set for every row, computed in blocks."""
+        n_labelsets, n_labels = labelsets.shape
+        width = max(1, min(n_labelsets, BLOCK_CELLS // n_labels))
+        cells_per_row = width
+        if not offers(self.component, HasScoreTable):
+            cells_per_row *= n_labels  # Each row is repeated for each label-set.
         height = max(1, BLOCK_CELLS // cells_per_row)
+
+        table = np.empty((len(batch), n_labelsets))
         for top in range(0, len(batch), height):
-            rows = batch.take(slice(top, top + height))
-            for left in range(0, n_sets, width):
-                block = labelsets[left : left + width]
-                table[top : top + height, left : left + width] = self._block(rows, block)
+            rows = slice(top, top + height)
+            block = batch.take(rows)
+            for left in range(0, n_labelsets, width):
+                columns = slice(left, left + width)
+                table[rows, columns] = self._table_at_once(block, labelsets[columns])
         return table
 
-    def _block(self, batch: Batch, labelsets: Ints) -> Floats:
-        shape = (len(batch), len(labelsets))
-        if hasattr(self.component, "score_table"):
+    def _table_at_once(self, batch: Batch, labelsets: Ints) -> Floats:
+        n_rows = len(batch)
+        shape = (n_rows, len(labelsets))
+        if offers(self.component, HasScoreTable):
             table = self.component.score_table(batch, plugin_copy(labelsets))
             return checked_numbers(table, shape, self.kind, self.component, "score_table")
-        repeated = batch.take(np.repeat(np.arange(len(batch)), len(labelsets)))
-        return self.score(repeated, np.tile(labelsets, (len(batch), 1))).reshape(shape)
+        repeated_rows = batch.take(np.repeat(np.arange(n_rows), len(labelsets)))
+        repeated_labelsets = np.tile(labelsets, (n_rows, 1))
+        return self.score(repeated_rows, repeated_labelsets).reshape(shape)
 
     def stages(self, batch: Batch, n_labels: int) -> Stages | None:
-        stages = self.component.stages(batch) if hasattr(self.component, "stages") else None
+        """The checked formula for these rows' scores, or None if the component offers none."""
+        if not offers(self.component, HasStages):
+            return None
+        stages = self.component.stages(batch)
+        if stages is None:
+            return None
         # The kernels check no bounds, so a wrong shape must never reach them.
-        if stages is not None and (fault := _fault_in_stages(stages, len(batch), n_labels)):
+        fault = fault_in_stages(stages, len(batch), n_labels)
+        if fault:
             raise PluginError(f"{self} returned unusable stages: {fault}.")
         return stages
 
     def verify(self, batch: Batch, Y: Ints) -> None:
         """A quick look, on a few rows, for faults that would pass silently."""
-        batch, Y = batch.take(slice(_ROWS_TO_VERIFY)), Y[:_ROWS_TO_VERIFY]
-        scores = self.score(batch, Y)
+        batch = batch.take(slice(_ROWS_TO_VERIFY))
+        Y = Y[:_ROWS_TO_VERIFY]
+        in_batch = self.score(batch, Y)[0]
         alone = self.score(batch.take(slice(1)), Y[:1])[0]
-        if not np.isclose(alone, scores[0], rtol=1e-4, atol=1e-7):
+        if not np.isclose(alone, in_batch, _BATCH_RTOL, _BATCH_ATOL):
             raise GuaranteeError(
-                f"{self} scored one row {scores[0]} in a batch and {alone} alone, so no guarantee "
+                f"{self} scored one row {in_batch} in a batch and {alone} alone, so no guarantee "
                 "would hold. Make each score depend on its own row only."
             )
         self.verify_shortcuts(batch, Y)
 
     def verify_shortcuts(self, batch: Batch, Y: Ints) -> None:
         """Refuse a fast path that disagrees with `score`: it would list the wrong label-sets."""
-        if not hasattr(self.component, "stages") and not hasattr(self.component, "score_table"):
+        has_table = offers(self.component, HasScoreTable)
+        if not has_table and not offers(self.component, HasStages):
             return
-        neighbours = Y ^ (np.arange(len(Y))[:, None] % Y.shape[1] == np.arange(Y.shape[1]))
-        stages = self.stages(batch, Y.shape[1])
-        if stages and stages.exceptions is not None and stages.exception_scores is not None:
-            scores = self.table(batch.take(slice(2)), stages.exceptions[:_ROWS_TO_VERIFY])
-            if not np.allclose(stages.exception_scores[:2, :_ROWS_TO_VERIFY], scores, 1e-9, 1e-10):
-                raise PluginError(f"{self} returned exception_scores at odds with score.")
-        for labelsets in plugin_copy(Y), plugin_copy(neighbours):
+        n_rows, n_labels = Y.shape
+        stages = self.stages(batch, n_labels)
+        if stages is not None:
+            self._verify_exception_scores(batch, stages)
+
+        # True label-sets may all be exceptions, so each is also tried with one label flipped.
+        is_flipped = np.arange(n_rows)[:, np.newaxis] % n_labels == np.arange(n_labels)
+        for labelsets in plugin_copy(Y), plugin_copy(Y ^ is_flipped):
             scores = self.score(batch, labelsets)
-            shortcuts = {}
-            if hasattr(self.component, "score_table"):
-                shortcuts["score_table"] = np.diag(self.table(batch, labelsets))
+            if has_table:
+                from_table = np.diag(self.table(batch, labelsets))
+                self._require_agreement("score_table", from_table, scores, labelsets)
             if stages is not None:
-                shortcuts["stages"] = _promised(stages, labelsets, scores)
-            for method, offered in shortcuts.items():
-                for row in np.flatnonzero(~np.isclose(offered, scores, rtol=1e-9, atol=1e-10)):
-                    raise PluginError(
-                        f"{self} returned {method} at odds with score: {offered[row]} against "
-                        f"{scores[row]} for the label-set {labelsets[row].tolist()}."
-                    )
+                from_stages = _promised_scores(stages, labelsets, scores)
+                self._require_agreement("stages", from_stages, scores, labelsets)
+
+    def _verify_exception_scores(self, batch: Batch, stages: Stages) -> None:
+        if stages.exceptions is None or stages.exception_scores is None:
+            return
+        rows = slice(2)
+        columns = slice(_ROWS_TO_VERIFY)
+        scores = self.table(batch.take(rows), stages.exceptions[columns])
+        offered = stages.exception_scores[rows, columns]
+        if not np.allclose(offered, scores, _SHORTCUT_RTOL, _SHORTCUT_ATOL):
+            raise PluginError(f"{self} returned exception_scores at odds with score.")
+
+    def _require_agreement(
+        self, method: str, offered: Floats, scores: Floats, labelsets: Ints
+    ) -> None:
+        agrees = np.isclose(offered, scores, _SHORTCUT_RTOL, _SHORTCUT_ATOL)
+        if not agrees.all():
+            row = agrees.argmin()
+            raise PluginError(
+                f"{self} returned {method} at odds with score: {offered[row]} against "
+                f"{scores[row]} for the label-set {labelsets[row].tolist()}."
+            )
 
 
-def _promised(stages: Stages, Y: Ints, scores: Floats) -> Floats:
-    """What the scores would be if the stages kept their word."""
-    formula = stages.score(Y)
+def _promised_scores(stages: Stages, Y: Ints, scores: Floats) -> Floats:
+    """The scores by the stages. They equal `scores` wherever the stages keep their word."""
+    promised = stages.score(Y)
     if not stages.exact:
-        formula = np.maximum(formula, scores)
+        promised = np.maximum(promised, scores)  # The formula is only a lower bound.
     if stages.exceptions is None:
-        return formula
-    exceptions = {row.tobytes() for row in plugin_copy(stages.exceptions)}
-    return np.where([row.tobytes() in exceptions for row in Y], scores, formula)
-
-
-def _fault_in_stages(stages: object, n_rows: int, n_labels: int) -> str | None:
-    if not isinstance(stages, Stages):
-        return f"a {type(stages).__name__} instead of Stages"
-    per_label = (n_rows, n_labels)
-    finite: list[tuple[str, Any, list[tuple[int, ...]]]] = []
-    costs: list[tuple[str, Any, list[tuple[int, ...]]]] = [
-        ("offset", stages.offset, [(), (n_rows,)])
-    ]
-    if stages.label_costs is not None:
-        costs.append(("label_costs", stages.label_costs, [(*per_label, 2)]))
-    if stages.exceptions is not None and stages.exception_scores is not None:
-        costs.append(
-            ("exception_scores", stages.exception_scores, [(n_rows, len(stages.exceptions))])
-        )
-    for table in stages.tables:
-        labels = set(table.labels)
-        if not 0 < len(labels) == len(table.labels) or min(labels) < 0 or max(labels) >= n_labels:
-            return f"a table's labels must be distinct columns, got {list(table.labels)}"
-        costs.append(("a table", table.costs, [(1 << len(labels),), (n_rows, 1 << len(labels))]))
-    if (chain := stages.chain) is not None:
-        if not isinstance(chain, Squares | Logits):
-            return f"chain is a {type(chain).__name__} instead of Squares or Logits"
-        finite.append(("intercept", chain.intercept, [per_label]))
-        if np.shape(chain.weights) != (n_labels, n_labels):
-            return f"weights has shape {np.shape(chain.weights)} instead of {(n_labels, n_labels)}"
-        if isinstance(chain, Squares):
-            finite.append(("gain", chain.gain, [(), per_label]))
-    if (penalty := stages.penalty) is not None:
-        if np.shape(penalty.labelsets)[1:] != (n_labels,) or not len(penalty.labelsets):
-            return f"a penalty's labelsets must have shape (m, {n_labels}), with m above 0"
-        if not np.isin(penalty.labelsets, [0, 1]).all():
-            return "a penalty's labelsets must hold only 0 and 1"
-        if np.any(np.r_[penalty.weight, np.ravel(penalty.count_costs)] < 0):
-            return "a penalty must not be negative"
-        finite.append(("a penalty's weight", penalty.weight, [()]))
-        finite.append(("count_costs", penalty.count_costs, [(), (n_labels + 1,)]))
-    for name, array, shapes in costs + finite:
-        if np.shape(array) not in shapes:
-            return f"{name} has shape {np.shape(array)} instead of {shapes[-1]}"
-        if not np.greater(array, -np.inf).all():
-            return f"{name} holds NaN or minus infinity"
-    for name, array, _ in finite:
-        if not np.less(array, np.inf).all():
-            return f"{name} holds infinity"
-
-    if stages.exceptions is not None and np.shape(stages.exceptions)[1:] != (n_labels,):
-        return f"exceptions has shape {np.shape(stages.exceptions)} instead of (m, {n_labels})"
-    order = np.arange(n_labels) if stages.order is None else np.asarray(stages.order)
-    if not np.array_equal(np.sort(order), np.arange(n_labels)):
-        return f"order must hold each column once, got {order.tolist()}"
-    if chain is not None and (fault := _fault_in_weights(chain.weights, stages.order, type(chain))):
-        return fault
-    if stages.exceptions is not None and _repeats(stages.exceptions):
-        return "exceptions holds a label-set twice"
-    return None
-
-
-@once_per_array
-def _fault_in_weights(weights: Any, order: Any, kind: type) -> str | None:
-    if not np.isfinite(weights).all():
-        return "weights holds NaN or infinity"
-    level = np.arange(len(weights)) if order is None else np.argsort(order)
-    if weights[level[:, None] < level + issubclass(kind, Logits)].any():
-        return "weights let a label's cost depend on a label that does not come before it"
-    return None
-
-
-@once_per_array
-def _repeats(labelsets: Any) -> bool:
-    words = sorted_words(labelsets)
-    return bool((words[1:] == words[:-1]).all(axis=1).any())
+        return promised
+    exceptions = {labelset.tobytes() for labelset in plugin_copy(stages.exceptions)}
+    is_exception = [labelset.tobytes() in exceptions for labelset in Y]
+    return np.where(is_exception, scores, promised)
