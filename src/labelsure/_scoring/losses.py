@@ -98,7 +98,8 @@ class RowLoss:
     @property
     def method(self) -> Callable[[Ints, Ints], object]:
         """The plain method, or the loss itself if it is a function."""
-        return getattr(self.component, "loss", self.component)
+        method: Callable[[Ints, Ints], object] = self.component
+        return getattr(self.component, "loss", method)
 
     @property
     def _has_counts(self) -> bool:
@@ -192,7 +193,8 @@ class RowLoss:
             self._require_affordable(Y.size, grid)
         losses_per_row = 1 if grid is None else len(grid)
         for rows in row_blocks(proba, losses_per_row):
-            yield self._ranked_block(*cut(rows, proba, Y, unknown), grid=grid)
+            block_proba, block_Y, block_unknown = cut(rows, proba, Y, unknown)
+            yield self._ranked_block(block_proba, block_Y, block_unknown, grid)
 
     def _require_affordable(self, n_cells: int, grid: Floats | None) -> None:
         n_calls = self.n_labels

@@ -340,7 +340,8 @@ def _chain_by_level(stages: Stages, order: Ints, n_rows: int) -> _Chain:
 @once_per_array
 def _effects_by_level(weights: Floats, order: Sequence[int] | Ints | None) -> Floats:
     if order is not None:
-        weights = weights[np.ix_(order, order)]
+        columns = np.asarray(order)
+        weights = weights[np.ix_(columns, columns)]
     return np.array(weights.T, dtype=np.float64, order="C")
 
 

@@ -43,12 +43,18 @@ def p_value_table(
 ) -> Floats:
     """The (rows, candidates) p-values."""
     assignment = p_value_function.assignment
-    if assignment.others:
-        # A row in several strata has the largest of its p-values in them.
-        functions = (PValueFunction(layer, p_value_function.draws) for layer in assignment.layers())
-        tables = (p_value_table(scorer, space, batch, function, n_jobs) for function in functions)
-        return reduce(np.maximum, tables)
+    if not assignment.others:
+        return _table_of_layer(scorer, space, batch, p_value_function, n_jobs)
+    # A row in several strata has the largest of its p-values in them.
+    functions = (PValueFunction(layer, p_value_function.draws) for layer in assignment.layers())
+    tables = (_table_of_layer(scorer, space, batch, function, n_jobs) for function in functions)
+    return reduce(np.maximum, tables)
 
+
+def _table_of_layer(
+    scorer: Scorer, space: Space, batch: Batch, p_value_function: PValueFunction, n_jobs: int | None
+) -> Floats:
+    """The p-values when each row is in one stratum."""
     candidates = table_columns(space, len(batch))
     p_value_function.warn_for_any_level()
     table = np.empty((len(batch), len(candidates)))
@@ -69,7 +75,7 @@ def p_value_table(
     rows_per_worker = math.ceil(len(batch) / count_workers(n_jobs))
     height = max(1, min(most_rows, rows_per_worker))
     tasks = []
-    for _, rows, calibration in assignment:
+    for _, rows, calibration in p_value_function.assignment:
         for top in range(0, len(rows), height):
             tasks.append(partial(fill, rows[top : top + height], calibration))
     run_all(tasks, n_jobs, require="sharedmem")
