@@ -77,11 +77,12 @@ def test_an_error_is_one_line_and_writes_nothing(command, cause, capsys):
 def test_ctrl_c_does_not_wait_for_the_folds_under_way():
     code = f"""
 import os, signal, threading
-from labelsure._cli import evaluate, main
-def endless(*_):
+from labelsure import ConformalClassifier
+from labelsure._cli import main
+def endless(*_, **__):
     os.kill(os.getpid(), signal.SIGINT) if first.acquire(blocking=False) else None
     threading.Event().wait()
-evaluate._tested, first = endless, threading.Lock()
+ConformalClassifier.fit, first = endless, threading.Lock()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 main.main("evaluate {SCORES} --jobs 2".split())
 """

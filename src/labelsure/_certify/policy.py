@@ -22,12 +22,14 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated, require_
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
 from labelsure._runtime.progress import progress
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Data, Levels
 
-_LEVELS_TO_TRY = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
+# A refusal names the first of these that the calibration rows allow.
+_LEVELS_TO_SUGGEST = (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 
 
 @stored("terms", "given", "budget", "flags_groups")
@@ -37,7 +39,16 @@ class Terms:
 
     given: tuple[Levels | None, float | None]
     budget: tuple[float, float] | None  # The share that is reviewed, and the level that it keeps.
-    flags_groups: bool
+    flags_groups: bool  # Whether spot checks must flag whole groups.
+
+    def applied_to(self, estimator: CalibratedEstimator) -> Calibrated:
+        """The model with its rule at the level of these terms."""
+        model = calibrated(estimator)
+        if self.budget is None:
+            significance, _ = self.given
+            return model.at(significance)
+        review, level = self.budget
+        return model.at(level, review=review)
 
 
 @stored("policy", "terms_")
@@ -116,16 +127,17 @@ class Policy(BaseEstimator):
             that column gets the prefix `row_`.
         """
         model = served(self)
-        answer, extras = model.answer(X, strata, groups), {}
+        answer = model.answer(X, strata, groups)
+        index = row_index(X)
+
+        extra_columns = {}
         if self.spot_check:
-            extras["spot_check"] = partial(
-                spot_checker(self).flags,
-                model,
-                X,
-                index=row_index(X),
-                groups=model.groups_of(X, groups),
+            checker = spot_checker(self)
+            groups = model.groups_of(X, groups)
+            extra_columns["spot_check"] = partial(
+                checker.flags, model, X, index=index, groups=groups
             )
-        return model.rule.table_form().frame(answer, row_index(X), **extras)
+        return model.rule.table_form().frame(answer, index, **extra_columns)
 
     def calibrate(
         self,
@@ -141,15 +153,25 @@ class Policy(BaseEstimator):
 
         The arguments and refusals are those of the model's `calibrate`. It also refuses rows on
         which it could only give the safe answer. After a refusal, the policy is as it was.
+
+        To renew it at another level, call `set_params` just before. Only the new rows need to
+        allow that level.
         """
-        model = copy.copy(self.model)
-        model.calibrate(
+        renewed = copy.copy(self.model)
+        renewed.calibrate(
             X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
         )
         if not verified:
-            refuse_policy_answers(served(self), X, Y, strata, groups)
-        self.terms_, self.model = _terms(self, model), model
+            refuse_policy_answers(self._last_served(), X, Y, strata, groups)
+        self.terms_ = _settle_terms(self, renewed)
+        self.model = renewed
         return self
+
+    def _last_served(self) -> Calibrated:
+        """The model at the level of its latest answers, whatever `set_params` has changed since."""
+        if hasattr(self, "terms_"):
+            return self.terms_.applied_to(self.model)
+        return served(self)
 
     def forecast(self, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
         """For a policy from `certify`, the review to expect with that many labelled rows.
@@ -168,9 +190,11 @@ class Policy(BaseEstimator):
             With the columns `rows`, `review` and `floor`. The last two are shares of the rows, or
             of all tags. No number of rows gets under the floor: only a better model does.
         """
-        own = served(self)
-        asked = [] if rows is None else np.atleast_1d(rows).tolist()
-        return own.rule.forecast(own.result, [read_count(count, "rows") for count in asked])
+        model = served(self)
+        row_counts = []
+        if rows is not None:
+            row_counts = [read_count(count, "rows") for count in np.atleast_1d(rows).tolist()]
+        return model.rule.forecast(model.result, row_counts)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX graph that gives the same answers without labelsure. It needs `onnx`.
@@ -200,13 +224,15 @@ class Policy(BaseEstimator):
         return "\n".join([model.promise, *model.rule.summary(model.result)])
 
     def __attrs_post_init__(self) -> None:
-        if getattr(self.model, "__sklearn_is_fitted__", lambda: True)():
-            self.terms_ = _terms(self, self.model)
-            self.significance = copy.deepcopy(self.significance)
-            try:
-                self.model = copy.deepcopy(self.model)
-            except TypeError:  # A frozen classifier may hold a live session, which no fit changes.
-                self.model = copy.copy(self.model)
+        # `clone` passes an unfitted model, and requires that its arguments are kept as they are.
+        if hasattr(self.model, "__sklearn_is_fitted__") and not self.model.__sklearn_is_fitted__():
+            return
+        self.terms_ = _settle_terms(self, self.model)
+        self.significance = copy.deepcopy(self.significance)
+        try:
+            self.model = copy.deepcopy(self.model)
+        except TypeError:  # A frozen classifier may hold a live session, which no fit changes.
+            self.model = copy.copy(self.model)
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self.model.__sklearn_is_fitted__())
@@ -272,60 +298,89 @@ def certify(
     return Policy(model, spot_check=spot_check)
 
 
-def _terms(policy: Policy, model: CalibratedEstimator) -> Terms:
-    require_model(model, "Policy")
+def _settle_terms(policy: Policy, estimator: CalibratedEstimator) -> Terms:
+    """Check the policy's parameters against a calibrated estimator."""
+    require_model(estimator, "Policy")
     if not isinstance(policy.spot_check, Real) or not 0 <= float(policy.spot_check) <= 1:
-        raise ValueError(f"spot_check must be a share from 0 to 1, got {policy.spot_check!r}.")
+        raise ValueError(
+            f"{option('spot_check')} must be a share from 0 to 1, got {policy.spot_check!r}."
+        )
     if policy.review is not None and policy.significance is not None:
-        raise ValueError("A policy takes significance or review, not both: each sets the other.")
-    frozen = calibrated(model)
+        raise ValueError(
+            f"A policy takes {option('significance')} or {option('review')}, not both: each sets "
+            "the other."
+        )
+
+    model = calibrated(estimator)
     if policy.review is None:
-        _require_useful(frozen, policy.significance)
-    budget = None if policy.review is None else budget_of(frozen, policy.review)
-    return Terms(copy.deepcopy((policy.significance, policy.review)), budget, frozen.has_groups)
+        _require_useful(model, policy.significance)
+        budget = None
+    else:
+        budget = budget_of(model, policy.review)
+    given = (copy.deepcopy(policy.significance), policy.review)
+    return Terms(given, budget, flags_groups=model.has_groups)
 
 
 def _require_useful(model: Calibrated, level: Levels | None) -> None:
-    def is_useful(level: Levels | None) -> bool:
-        return not model.at(level).rule.is_idle(model.result.each_once())
-
-    with listening(quiet=True) as reasons:
-        if is_useful(level):
+    with listening(quiet=True) as shortages:
+        if _is_useful(model, level):
             return
-    with listening(quiet=True):
-        level = model.at(level).rule.level
-        looser = (own for own in _LEVELS_TO_TRY if not isinstance(level, float) or own > level)
-        least = next(filter(is_useful, looser), None)
-    raise GuaranteeError(
+
+    sentences = [
         "At this level the policy could only give the safe answer, such as every label or a review "
-        "of every row, which saves no work. "
-        + "".join(f"{reason} " for reason in reasons[:1])
-        + (f"These calibration rows allow significance={least:g}. " if least else "")
-        + "For a stricter level, label more rows, or use a model with finer or better scores."
+        "of every row, which saves no work."
+    ]
+    if shortages:
+        sentences.append(str(shortages[0]))
+    with listening(quiet=True):
+        useful_level = _next_useful_level(model, model.at(level).rule.level)
+    if useful_level is not None:
+        sentences.append(f"These calibration rows allow {option('significance', useful_level)}.")
+    sentences.append(
+        "For a stricter level, label more rows, or use a model with finer or better scores."
     )
+    raise GuaranteeError(" ".join(sentences))
 
 
-def served(held: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
+def _is_useful(model: Calibrated, level: Levels | None) -> bool:
+    """Whether, in some stratum, a row's scores can earn it more than the safe answer."""
+    every_stratum = model.result.each_once()
+    return not model.at(level).rule.is_idle(every_stratum)
+
+
+def _next_useful_level(model: Calibrated, useless_level: Levels) -> float | None:
+    for level in _LEVELS_TO_SUGGEST:
+        is_stricter = isinstance(useless_level, float) and level <= useless_level
+        if not is_stricter and _is_useful(model, level):
+            return level
+    return None
+
+
+def served(model: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
     """The model with its rule at a policy's own level, or else at the one asked for."""
-    if not isinstance(held, Policy):
-        return calibrated(held).at(asked)
-    given = held.significance, held.review
-    if not hasattr(held, "terms_") or not is_same(held.terms_.given, given):
-        held.terms_ = _terms(held, held.model)
-    if budget := held.terms_.budget:
-        model = calibrated(held.model).at(budget[1], review=budget[0])
-    else:
-        model = served(held.model, held.significance)
-    if asked is not None and not is_same(asked, model.rule.level):
+    if not isinstance(model, Policy):
+        return calibrated(model).at(asked)
+
+    policy = model
+    # `set_params` may have changed the level since the terms were settled.
+    given = (policy.significance, policy.review)
+    if not hasattr(policy, "terms_") or not is_same(policy.terms_.given, given):
+        policy.terms_ = _settle_terms(policy, policy.model)
+    in_service = policy.terms_.applied_to(policy.model)
+
+    if asked is not None and not is_same(asked, in_service.rule.level):
         raise ValueError(
-            f"This policy has its own level, {model.rule.level}, so significance={asked} cannot "
-            "apply. Leave it out, or make another policy."
+            f"This policy has its own level, {in_service.rule.level}, so "
+            f"{option('significance', asked)} cannot apply. Leave it out, or make another policy."
         )
+    return in_service
+
+
+def model_in(model: CalibratedEstimator | Policy) -> CalibratedEstimator:
+    """A policy's estimator, or the estimator itself."""
+    if isinstance(model, Policy):
+        return model.model
     return model
-
-
-def model_in(held: CalibratedEstimator | Policy) -> CalibratedEstimator:
-    return held.model if isinstance(held, Policy) else held
 
 
 def spot_checker(policy: Policy) -> SpotChecker:

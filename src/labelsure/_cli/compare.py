@@ -2,69 +2,170 @@
 
 from argparse import Namespace
 from copy import copy
-from typing import Any
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from labelsure._audit.comparison import WORSE, Comparison, compared, require_alike
-from labelsure._audit.policy_results import side
+from labelsure import Comparison, Policy, compare
 from labelsure._cli.later import labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
 from labelsure._data.pairing import shown
+from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows
-from labelsure._tables.shapes import Ints
+from labelsure._tables.shapes import Data, Ints
 from labelsure.datasets._identifiers import comparable, order_by_keys
 
 IS_WORSE = 3
 
 
+class Side(NamedTuple):
+    """One policy, and the rows of its file."""
+
+    policy: Policy
+    path: str
+    ids: list[str]
+    X: Data
+    Y: Data
+    keys: dict[str, pd.DataFrame]  # The strata and the groups.
+
+
 def run(arguments: Namespace) -> int:
     if arguments.output:
         table_format(arguments.output)  # A name that cannot be written is refused before the work.
-    first, second = copy(arguments), copy(arguments)
-    first.model, first.data = arguments.old, arguments.old_data
-    second.model, second.data = arguments.new, arguments.new_data
-    held: list[Any] = [fitted(own) for own in (first, second)]
-    (old, old_model), (new, new_model) = held
-    require_alike(old, new)
     with showing("comparing"):
-        was, now = labelled(first, old_model), labelled(second, new_model)
-        order = _pairing(arguments, was.ids, now.ids)
-        X, Y = take_rows(now.X, order), take_rows(now.Y, order)
-        keys = {name: own.iloc[order].reset_index(drop=True) for name, own in now.keys.items()}
-        old_side = side("old", old, was.X, was.Y, verified=arguments.verified, **was.keys)
-        new_side = side("new", new, X, Y, verified=arguments.verified, **keys)
-        found = compared(old_side, new_side, pd.Index(was.ids, name="id"))
+        old = _read_side(arguments, arguments.old, arguments.old_data)
+        new = _read_side(arguments, arguments.new, arguments.new_data)
+        comparison = _compare_sides(old, new, arguments.verified)
+
     if arguments.html:
-        found.to_html(arguments.html)
+        comparison.to_html(arguments.html)
     if arguments.output:
-        _write_changed(found, arguments.output)
-    print(_as_json(found) if arguments.json else found)
-    return IS_WORSE if found.outcome == WORSE else 0
+        write_table(comparison.changed.reset_index().map(_as_cell), arguments.output)
+    if arguments.json:
+        print(json_text(_summary(comparison)))
+    else:
+        print(comparison)
+    return IS_WORSE if comparison.outcome == "worse" else 0
 
 
-def _pairing(arguments: Namespace, old: list[str], new: list[str]) -> Ints:
-    """For each row of the old file, its place in the new one."""
-    if old != new and (odd := sorted(set(comparable(old)) ^ set(comparable(new)))):
+def _read_side(arguments: Namespace, policy_path: str, data_path: str) -> Side:
+    arguments = copy(arguments)
+    arguments.model = policy_path
+    arguments.data = data_path
+    policy, model = fitted(arguments)
+    if not isinstance(policy, Policy):
         raise ValueError(
-            f"{arguments.old_data} and {arguments.new_data} must have the same rows, and only one "
-            f"has {shown(odd)}."
+            f"Only policies can be compared, such as certify gives. {policy_path} is not one."
         )
-    return order_by_keys(old, new)
+    rows = labelled(arguments, model)
+
+    # The two policies may have their labels in different orders, so the truth needs its names.
+    Y = rows.Y
+    if isinstance(Y, np.ndarray):
+        Y = pd.DataFrame(Y, columns=list(model.label_names_))
+    return Side(policy, data_path, rows.ids, rows.X, Y, rows.keys)
 
 
-def _write_changed(found: Comparison, path: str) -> None:
-    def as_cell(value: object) -> str:
-        return "; ".join(value) if isinstance(value, list) else str(value)
+def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
+    index = pd.Index(old.ids, name="id")
+    new = _in_order(new, _pairing(old, new), index)
+    old = _in_order(old, np.arange(len(index)), index)
 
-    write_table(found.changed.reset_index().map(as_cell), path)
+    keys = new.keys | old.keys
+    for name in old.keys.keys() & new.keys.keys():
+        if not np.array_equal(old.keys[name], new.keys[name]):
+            # `compare` takes one set for both. Without it, each policy looks in its own columns.
+            old = _with_key_columns(old, name)
+            new = _with_key_columns(new, name)
+            del keys[name]
+
+    truth = _shared_truth(old, new)
+    comparison = compare(old.policy, old.X, new.policy, new.X, truth, verified=verified, **keys)
+    if not isinstance(old.X, pd.DataFrame):  # The rows had no index, so these are positions.
+        comparison.changed.index = index[comparison.changed.index]
+    return comparison
 
 
-def _as_json(found: Comparison) -> str:
-    tables = {"requirements": found.requirements, "labels": found.labels.reset_index()}
-    facts = {name: table.to_dict("records") for name, table in tables.items()}
-    summary = {"outcome": found.outcome, "reasons": found.reasons, "changed": len(found.changed)}
-    return json_text(summary | facts)
+def _pairing(old: Side, new: Side) -> Ints:
+    """For each row of the old file, its position in the new one."""
+    if old.ids != new.ids:
+        unpaired = set(comparable(old.ids)) ^ set(comparable(new.ids))
+        if unpaired:
+            raise ValueError(
+                f"{old.path} and {new.path} must have the same rows, and only one has "
+                f"{shown(sorted(unpaired))}."
+            )
+    return order_by_keys(old.ids, new.ids)
+
+
+def _in_order(side: Side, order: Ints, index: pd.Index) -> Side:
+    """With its rows in this order, and its data frames under this index."""
+
+    def reordered(table: Data) -> Data:
+        table = take_rows(table, order)
+        if isinstance(table, pd.DataFrame):
+            return table.set_axis(index)
+        return table
+
+    keys = {name: reordered(columns) for name, columns in side.keys.items()}
+    return side._replace(X=reordered(side.X), Y=reordered(side.Y), keys=keys)
+
+
+def _with_key_columns(side: Side, name: str) -> Side:
+    """With its strata, or its groups, among the columns of X."""
+    if not isinstance(side.X, pd.DataFrame):
+        raise ValueError(
+            f"The two policies have different {name} for these rows. To compare them, give each "
+            "file a column for every score."
+        )
+    columns = {column: values.to_numpy() for column, values in side.keys[name].items()}
+    return side._replace(X=side.X.assign(**columns))
+
+
+def _shared_truth(old: Side, new: Side) -> Data:
+    """The truth of the old file. Each file may hold its own, and then they must agree."""
+    old_labels = old.policy.model.label_names_
+    new_labels = new.policy.model.label_names_
+    if set(old_labels) != set(new_labels):
+        return old.Y  # `compare` refuses these policies.
+
+    true_tags = _true_tags(old)
+    if true_tags != _true_tags(new):
+        raise ValueError(
+            "The rows do not pair, since their truth differs between the two policies. Give each "
+            "row an identifier, and each column of the truth its label's name."
+        )
+    if sparse.issparse(old.Y) and old_labels != new_labels:  # Its columns have no names.
+        return true_tags
+    return old.Y
+
+
+def _true_tags(side: Side) -> list[list[str]]:
+    if isinstance(side.Y, pd.DataFrame):
+        labels = tuple(side.Y.columns)
+        is_true = side.Y.eq(1).to_numpy(dtype=bool, na_value=False)
+    else:
+        labels = side.policy.model.label_names_
+        is_true = side.Y
+    return [sorted(row) for row in TableForm(labels).named_cells(is_true)]
+
+
+def _as_cell(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(value)
+    return str(value)
+
+
+def _summary(comparison: Comparison) -> dict[str, object]:
+    return {
+        "outcome": comparison.outcome,
+        "reasons": comparison.reasons,
+        "changed": len(comparison.changed),
+        "requirements": comparison.requirements.to_dict("records"),
+        "labels": comparison.labels.reset_index().to_dict("records"),
+    }

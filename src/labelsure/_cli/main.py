@@ -10,7 +10,9 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from labelsure._cli.arguments import parser
 from labelsure._cli.outputs import require_separate_outputs
@@ -24,44 +26,81 @@ _ARGUMENT = re.compile(
 )
 _REDUNDANT = re.compile(r" \(--recalibrator[^)]*\)|,(?= measure=)")  # Once those are flags.
 _LABEL_RECALL = re.compile(r"""label_recall=(\{(['"]).*?\2: [\d.]+\}|[\d.]*\d)""")
+_FAILED = 1
+# A shell reports a program that a signal ended as this plus the signal's number.
+_ENDED_BY_SIGNAL = 128
+_SIGPIPE = 13  # `signal` lacks it on Windows.
+# These come from the user's input or installation, and their text names the cause.
+_EXPECTED_ERRORS = (ValueError, OSError, ImportError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     arguments = parser().parse_args(argv)
-    shown = set()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label's name may not fit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
 
-    def show_once(message: Warning | str, *_: object, **__: object) -> None:
-        if (text := _one_line(message)) not in shown:
-            shown.add(text)
-            print(f"labelsure: warning: {text}", file=sys.stderr)
-
     try:
-        with stopping_in_order(), naming_flags(), warnings.catch_warnings():
-            warnings.showwarning = show_once
-            require_separate_outputs(arguments)
-            status = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")(arguments)
-        sys.stdout.flush()
-    except BrokenPipeError:  # The reader, such as head, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return _run(arguments)
+    except BrokenPipeError:
+        return _end_for_closed_pipe()
     except KeyboardInterrupt as interrupt:
-        signal_number = interrupt.signal_number if isinstance(interrupt, Stopped) else signal.SIGINT
-        exit_status = 128 + signal_number  # As a shell reports it.
-        print("labelsure: interrupted", file=sys.stderr, flush=True)
-        if threading.active_count() > 1:  # Python would wait for the folds that are under way.
-            os._exit(exit_status)
-        return exit_status
+        return _end_for_interrupt(interrupt)
     except Exception as error:
         if arguments.traceback:
             raise
-        expected = isinstance(error, ValueError | OSError | ImportError)
-        message = _REDUNDANT.sub("", _one_line(error if expected else repr(error)))
-        message = _LABEL_RECALL.sub(_as_label_flag, _ARGUMENT.sub(_as_flag, message))
-        print(f"labelsure: error: {message}", file=sys.stderr)
-        return 1
+        return _end_for_error(error)
+
+
+def _run(arguments: Namespace) -> int:
+    with stopping_in_order(), naming_flags(), _printing_each_warning_once():
+        require_separate_outputs(arguments)
+        command = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")
+        status = command(arguments)
+    sys.stdout.flush()
     return status or 0
+
+
+@contextmanager
+def _printing_each_warning_once() -> Iterator[None]:
+    printed = set()
+
+    def print_once(message: Warning | str, *_: object, **__: object) -> None:
+        text = _one_line(str(message))
+        if text not in printed:
+            printed.add(text)
+            print(f"labelsure: warning: {text}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = print_once
+        yield
+
+
+def _end_for_closed_pipe() -> int:
+    """The reader, such as head, has seen enough. Python's last flush must not fail again."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())
+    return _ENDED_BY_SIGNAL + _SIGPIPE
+
+
+def _end_for_interrupt(interrupt: KeyboardInterrupt) -> int:
+    signal_number: int = signal.SIGINT
+    if isinstance(interrupt, Stopped):
+        signal_number = interrupt.signal_number
+    status = _ENDED_BY_SIGNAL + signal_number
+
+    print("labelsure: interrupted", file=sys.stderr, flush=True)
+    if threading.active_count() > 1:  # Python would wait for the folds that are under way.
+        os._exit(status)
+    return status
+
+
+def _end_for_error(error: Exception) -> int:
+    message = str(error) if isinstance(error, _EXPECTED_ERRORS) else repr(error)
+    message = _REDUNDANT.sub("", _one_line(message))
+    message = _LABEL_RECALL.sub(_as_label_flag, _ARGUMENT.sub(_as_flag, message))
+    print(f"labelsure: error: {_one_line(message)}", file=sys.stderr)
+    return _FAILED
 
 
 def _as_flag(argument: re.Match[str]) -> str:
@@ -76,5 +115,5 @@ def _as_label_flag(argument: re.Match[str]) -> str:
     return " ".join(f"--label-recall {shlex.quote(own)}" for own in each)
 
 
-def _one_line(message: object) -> str:
-    return " ".join(str(message).split())
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

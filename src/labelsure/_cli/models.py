@@ -1,39 +1,41 @@
-"""The model and the level that the flags ask for."""
+"""The model that the flags ask for: a new one, or one from a file."""
 
 from argparse import Namespace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-import pandas as pd
-
-from labelsure._certify.policy import Policy, model_in
-from labelsure._data.numbers import ERROR_KINDS
-from labelsure._data.pairing import Header
+from labelsure import Policy, load, make_component
+from labelsure._certify.policy import model_in
+from labelsure._cli.argument_types import LabelTarget
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.calibrating import NOT_NESTED
-from labelsure._io.archive import load
 from labelsure._io.file_format import estimators
-from labelsure._plugins.components import make_component
 from labelsure._plugins.kinds import LABEL_MEASURES
-from labelsure._tables.shapes import Levels
-from labelsure.datasets._formats import read_table
+from labelsure._runtime.options import option
 
-Held: TypeAlias = CalibratedEstimator | Policy  # What a model file holds.
-_FALSE_ALARMS, _MISSES = ERROR_KINDS
-_PARAMETERS = (
+ModelOrPolicy: TypeAlias = CalibratedEstimator | Policy
+
+# Each of these flags is named after the parameter that it sets.
+_ESTIMATOR_FLAGS = (
     "label_space", "recalibrator", "guarantee", "tolerance", "risk", "per_label", "empty_only",
     "confidence", "calibration_size", "missing_labels", "search_budget", "difficulty_bands",
 )  # fmt: skip
-_REQUIREMENTS = *LABEL_MEASURES, "label_recall", "accuracy", "review"
-_SETTINGS = "tolerance", "unit", "confidence", "label_space", "missing_labels"
-_LEVEL_FLAGS = "significance", "false_alarms", "levels", "review"
+_REQUIREMENT_FLAGS = (*LABEL_MEASURES, "accuracy", "review")
+_CERTIFY_SETTING_FLAGS = ("tolerance", "unit", "confidence", "label_space", "missing_labels")
+_LEVEL_FLAGS = ("significance", "false_alarms", "levels", "review")
+
+
+class ModelFile(NamedTuple):
+    """What a model file holds, and the estimator in that. They are one unless it is a policy."""
+
+    content: ModelOrPolicy
+    model: CalibratedEstimator
 
 
 def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
+    """An estimator of the `--kind`. A flag that does not apply to that kind is refused."""
     model: CalibratedEstimator = estimators()[arguments.kind](random_state=arguments.seed)
     accepted = model.get_params(deep=False)
-    given = {name: getattr(arguments, name, None) for name in _PARAMETERS} | {"measure": measure}
-    given |= {f"risk__{name}": value for name, value in arguments.risk_option or ()}
+
     if arguments.difficulty_bands or arguments.no_cross_strata:
         if "cross_strata" not in accepted:
             raise ValueError(
@@ -41,102 +43,112 @@ def unfitted(arguments: Namespace, measure: str | None) -> CalibratedEstimator:
                 + NOT_NESTED
             )
         model.set_params(cross_strata=not arguments.no_cross_strata)
-    for name, value in given.items():
-        if value is not None and value is not False:
-            if name.partition("__")[0] not in accepted:
-                flag = "risk-option" if "__" in name else name.replace("_", "-")
-                raise ValueError(f"--{flag} does not apply to --kind {arguments.kind}.")
-            model.set_params(**{name: None if (name, value) == ("confidence", "none") else value})
-    if getattr(arguments, "review", None) and (
-        arguments.significance or "empty_only" not in accepted
-    ):
+
+    for name, value in _given_parameters(arguments, measure).items():
+        if name not in accepted:
+            raise ValueError(f"{option(name)} does not apply to --kind {arguments.kind}.")
+        model.set_params(**{name: value})
+
+    for name, value in arguments.risk_option:
+        if "risk" not in accepted:
+            raise ValueError(f"--risk-option does not apply to --kind {arguments.kind}.")
+        model.set_params(**{f"risk__{name}": value})
+
+    is_selective = "empty_only" in accepted
+    if getattr(arguments, "review", None) and (arguments.significance or not is_selective):
         raise ValueError("--review is for --kind selective, in place of --significance.")
     if "measure" in accepted:
-        make_component("measure", model.measure)
-    return model.set_params(n_jobs=arguments.jobs) if "n_jobs" in accepted else model
-
-
-def with_requirements(arguments: Namespace) -> CalibratedEstimator:
-    given = {name: getattr(arguments, name) for name in _REQUIREMENTS}
-    targets = dict(arguments.label_recall)
-    if len(targets) < len(arguments.label_recall) or ("" in targets and len(targets) > 1):
-        raise ValueError("--label-recall takes one number for all labels, or each label once.")
-    given["label_recall"] = targets.get("", targets or None)
-    if all(value is None for value in given.values()):
-        raise ValueError(
-            "Say what you require: --precision, --recall, --label-recall, --accuracy or --review."
-        )
-    for kind in "recalibrator", "measure":
-        if (named := getattr(arguments, kind)) not in (None, ["auto"]):
-            choices = [None if name.lower() == "none" else name for name in named]
-            given[kind] = choices if len(choices) > 1 else choices[0]
-    given |= {name: value for name in _SETTINGS if (value := getattr(arguments, name))}
-    model: CalibratedEstimator = estimators()["triage"](random_state=arguments.seed, **given)
+        make_component("measure", model.measure)  # A wrong name is refused before the data is read.
+    if "n_jobs" in accepted:
+        model.set_params(n_jobs=arguments.jobs)
     return model
 
 
-def fitted(arguments: Namespace) -> tuple[Held, CalibratedEstimator]:
-    """What the file holds, and the model in that."""
-    model = model_in(held := load(arguments.model))
+def _given_parameters(arguments: Namespace, measure: str | None) -> dict[str, object]:
+    parameters: dict[str, object] = {}
+    for name in _ESTIMATOR_FLAGS:
+        value = getattr(arguments, name, None)
+        if value is not None and value is not False:
+            parameters[name] = value
+    if arguments.confidence == "none":
+        parameters["confidence"] = None
+    if measure is not None:
+        parameters["measure"] = measure
+    return parameters
+
+
+def certify_parameters(arguments: Namespace) -> dict[str, Any]:
+    """The requirements and settings, as `labelsure.certify` takes them."""
+    parameters = {name: getattr(arguments, name) for name in _REQUIREMENT_FLAGS}
+    parameters["label_recall"] = _label_recall(arguments.label_recall)
+    # `certify` would refuse this too, but only once the files have been read.
+    if all(value is None for value in parameters.values()):
+        raise ValueError(
+            "Say what you require: --precision, --recall, --label-recall, --accuracy or --review."
+        )
+
+    for component in ("recalibrator", "measure"):
+        names = getattr(arguments, component)
+        if names not in (None, ["auto"]):
+            parameters[component] = _choices(names)
+    for name in _CERTIFY_SETTING_FLAGS:
+        if getattr(arguments, name):
+            parameters[name] = getattr(arguments, name)
+    parameters["random_state"] = arguments.seed
+    return parameters
+
+
+def _label_recall(given: list[LabelTarget]) -> dict[str, float] | float | None:
+    if not given:
+        return None
+    targets = {each.label: each.target for each in given}
+    is_for_all = "" in targets
+    has_repeats = len(targets) < len(given)
+    if has_repeats or (is_for_all and len(targets) > 1):
+        raise ValueError("--label-recall takes one number for all labels, or each label once.")
+    if is_for_all:
+        return targets[""]
+    return targets
+
+
+def _choices(names: list[str]) -> list[str | None] | str | None:
+    """One component, or a list to choose from. The word "none" stands for None."""
+    choices = [None if name.lower() == "none" else name for name in names]
+    if len(choices) == 1:
+        return choices[0]
+    return choices
+
+
+def fitted(arguments: Namespace) -> ModelFile:
+    """Open the model file, and suit its model to the flags.
+
+    If no flag names the strata, `arguments.strata` becomes those that the model was fitted with.
+    """
+    content = load(arguments.model)
+    model = model_in(content)
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
-    flags = [name for name in _LEVEL_FLAGS if getattr(arguments, name, None)]
-    is_certified = hasattr(model, "calibration_") and calibrated(model).rule.has_own_level
-    if is_certified and (flags or arguments.command == "tradeoff"):
-        what = f"--{flags[0].replace('_', '-')}" if flags else "tradeoff"
-        raise ValueError(
-            f"{arguments.model} was certified for its own requirements, so {what} does not apply. "
-            "For others, run labelsure certify again."
-        )
+
+    is_calibrated = hasattr(model, "calibration_")
+    if is_calibrated and calibrated(model).rule.has_own_level:
+        _refuse_other_levels(arguments)
+
     if getattr(arguments, "missing_labels", None):
         model.set_params(missing_labels=arguments.missing_labels)
     if "n_jobs" in model.get_params(deep=False):
         model.set_params(n_jobs=getattr(arguments, "jobs", None))
-    if hasattr(arguments, "strata") and hasattr(model, "calibration_"):
-        arguments.strata = arguments.strata or list(model.schema_.strata)
-    return held, model
+    if is_calibrated and hasattr(arguments, "strata") and not arguments.strata:
+        arguments.strata = list(model.schema_.strata)
+    return ModelFile(content, model)
 
 
-def significance(arguments: Namespace, model: CalibratedEstimator) -> Levels | None:
-    """None if no flag gives one."""
-    if not (arguments.significance or arguments.false_alarms or arguments.levels):
-        return None
-    arguments.significance = arguments.significance or 0.1
-    levels = {_MISSES: arguments.significance, _FALSE_ALARMS: arguments.false_alarms}
-    if arguments.levels:
-        levels |= _from_file(arguments, model.label_names_)
-    takes_pairs = getattr(model, "guarantee", None) == "per-label"
-    if levels[_FALSE_ALARMS] is not None and not takes_pairs:
+def _refuse_other_levels(arguments: Namespace) -> None:
+    """A certified model answers only at its own requirements."""
+    requests = [option(name) for name in _LEVEL_FLAGS if getattr(arguments, name, None)]
+    if arguments.command == "tradeoff":
+        requests.append("tradeoff")
+    if requests:
         raise ValueError(
-            "A level for false alarms needs a model fitted with --kind verdicts --guarantee "
-            "per-label."
+            f"{arguments.model} was certified for its own requirements, so {requests[0]} does not "
+            "apply. For others, run labelsure certify again."
         )
-    if arguments.levels and not (takes_pairs or getattr(model, "per_label", False)):
-        raise ValueError("--levels needs a model fitted with --guarantee per-label or --per-label.")
-    return levels[_MISSES] if levels[_FALSE_ALARMS] is None else levels
-
-
-def _from_file(arguments: Namespace, labels: tuple[str, ...]) -> dict[str, Any]:
-    """A label that it leaves out keeps the level of the flags."""
-    table = read_table(arguments.levels, arguments.encoding)
-    named = {name: table.header.find(name) for name in (*ERROR_KINDS, "significance", "level")}
-    columns = {name: j for name, j in named.items() if j is not None}
-    if not columns or (len(columns) > 1 and columns.keys() != set(ERROR_KINDS)):
-        raise ValueError(
-            f"{table.path} needs the columns label and significance, or label, {_MISSES} and "
-            f"{_FALSE_ALARMS}. It has {table.names[:8]}."
-        )
-    [key] = table.find(["label"])
-    places = list(map(Header(labels).find, table.texts(key)))
-    table.require([key], np.c_[[j is not None for j in places]], "is not a label of the model")
-    table.require([key], ~np.c_[pd.Index(places).duplicated()], "is given twice")
-    levels = {}
-    for name, j in columns.items():
-        values = table.numbers([j])
-        table.require([j], (values > 0) & (values < 1), "is not a level above 0 and below 1")
-        usual = (name == _FALSE_ALARMS and arguments.false_alarms) or arguments.significance
-        own = levels[name if name in ERROR_KINDS else _MISSES] = np.full(len(labels), usual)
-        own[np.array(places)] = values[:, 0]
-    if columns.keys() == {_MISSES}:
-        levels[_FALSE_ALARMS] = arguments.false_alarms or arguments.significance
-    return levels

@@ -6,18 +6,22 @@ from argparse import Namespace
 
 from labelsure._runtime.atomic import require_writable
 
-_INPUTS = "data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels"
-_OUTPUTS = "output", "html", "state", "plot"
+# The arguments, of any command, that may name a file.
+_INPUTS = ("data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels")
+_OUTPUTS = ("output", "html", "state", "plot")
 
 
 def require_separate_outputs(arguments: Namespace) -> None:
     """No output may replace an input or another output, but `calibrate` may replace its model."""
     plot = getattr(arguments, "plot", None)
-    if plot is not None and not os.path.splitext(plot)[1][1:]:
+    if plot is not None and not extension_of(plot):
         arguments.plot = plot.rstrip(".") + ".png"  # The file that matplotlib would write.
 
-    input_names = _INPUTS if arguments.command == "calibrate" else ("model", *_INPUTS)
-    inputs = [path for path in _paths(arguments, input_names) if os.path.exists(path)]
+    inputs = _paths(arguments, _INPUTS)
+    if arguments.command != "calibrate":
+        inputs += _paths(arguments, ("model",))
+    inputs = [path for path in inputs if os.path.exists(path)]
+
     outputs = _paths(arguments, _OUTPUTS)
     for output in outputs:
         require_writable(output)
@@ -29,6 +33,12 @@ def require_separate_outputs(arguments: Namespace) -> None:
                 f"{one} and {other} are the same file, so one output would replace the other. "
                 "Give each its own name."
             )
+
+
+def extension_of(path: str) -> str:
+    """Without its dot."""
+    _, extension = os.path.splitext(path)
+    return extension.removeprefix(".")
 
 
 def is_same_file(one: str, other: str) -> bool:

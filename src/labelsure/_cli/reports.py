@@ -1,13 +1,15 @@
 """The commands that report on a saved model: `audit` and `tradeoff`."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from os.path import basename
 
-from labelsure._audit.audit import audit as audited
+import labelsure
+from labelsure import Audit
 from labelsure._audit.report import as_json, of_files
-from labelsure._certify.policy import served
 from labelsure._cli.later import labelled
-from labelsure._cli.models import fitted, significance
+from labelsure._cli.levels import asked_level
+from labelsure._cli.models import fitted
 from labelsure._cli.writing import blank_figure, digest, json_text
 from labelsure._estimators.wording import sureness
 from labelsure._runtime.progress import showing
@@ -15,24 +17,29 @@ from labelsure._runtime.warning import listening
 from labelsure.plots import plot_tradeoff
 
 NOT_PASSED = 3
-_FILES = "model", "data", "labels", "levels"
-_OPTIONS = "margin", "title", "row_name", "fair_sample", "verified"
+_FILE_ROLES = ("model", "data", "labels", "levels")
+_JSON_DIGITS = 15  # The most that pandas writes.
 
 
 def audit(arguments: Namespace) -> int:
-    held, model = fitted(arguments)
-    served(held, level := significance(arguments, model))
-    options = {name: getattr(arguments, name) for name in _OPTIONS}
+    content, model = fitted(arguments)
+    level = asked_level(arguments, model)
     with showing(f"auditing {arguments.data}"):
-        with listening(quiet=True) as notes:  # The report holds them.
-            X, Y, keys, reading, _ = labelled(arguments, model)
-            report = audited(held, X, Y, level, **options, **keys)
-        # Only now, since the labels may have turned out to be columns.
-        paths = {role: path for role in _FILES if (path := getattr(arguments, role))}
-        files = {f"SHA-256 of the {role}, {basename(p)}": digest(p) for role, p in paths.items()}
-        files["How the files were read"] = " ".join(reading) or "As they are."
-        named = ", ".join(f"{basename(path)} for the {role}" for role, path in paths.items())
-        report = of_files(report, f"The files were {named}.", files, notes)
+        with listening(quiet=True) as warnings:  # The report shows them.
+            rows = labelled(arguments, model)
+            report = labelsure.audit(
+                content,
+                rows.X,
+                rows.Y,
+                level,
+                margin=arguments.margin,
+                fair_sample=arguments.fair_sample,
+                verified=arguments.verified,
+                title=arguments.title,
+                row_name=arguments.row_name,
+                **rows.keys,
+            )
+        report = _naming_its_files(report, arguments, rows.notes, warnings)
         if arguments.html:
             report.to_html(arguments.html)
         text = json_text(as_json(report)) if arguments.json else repr(report)
@@ -40,13 +47,30 @@ def audit(arguments: Namespace) -> int:
     return 0 if report.passed else NOT_PASSED
 
 
+def _naming_its_files(
+    report: Audit, arguments: Namespace, reading_notes: list[str], warnings: Sequence[Warning]
+) -> Audit:
+    """The files must have been read, since `--labels` may turn out to name columns."""
+    descriptions = []
+    facts = {}
+    for role in _FILE_ROLES:
+        path = getattr(arguments, role)
+        if path:
+            descriptions.append(f"{basename(path)} for the {role}")
+            facts[f"SHA-256 of the {role}, {basename(path)}"] = digest(path)
+    facts["How the files were read"] = " ".join(reading_notes) or "As they are."
+    return of_files(report, f"The files were {', '.join(descriptions)}.", facts, warnings)
+
+
 def tradeoff(arguments: Namespace) -> None:
-    figure, model = blank_figure(arguments.plot), fitted(arguments)[1]
+    figure = blank_figure(arguments.plot)
+    model = fitted(arguments).model
     if not hasattr(model, "tradeoff"):
         raise ValueError("A review budget needs a model that was fitted with --kind selective.")
+
     table = model.tradeoff(arguments.review)
     if arguments.json:
-        print(table.to_json(orient="records", double_precision=15))
+        print(table.to_json(orient="records", double_precision=_JSON_DIGITS))
     else:
         print(table.to_string(index=False, na_rep="-", formatters=[str, "{:.3f}".format]))
         print(

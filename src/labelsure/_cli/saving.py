@@ -7,56 +7,103 @@ from typing import Any
 import attrs
 import numpy as np
 
-from labelsure._certify.policy import Policy, model_in, served
+import labelsure
+from labelsure import Policy, save
+from labelsure._certify.policy import served
 from labelsure._cli.later import labelled
-from labelsure._cli.models import Held, fitted, significance, unfitted, with_requirements
+from labelsure._cli.levels import asked_level
+from labelsure._cli.models import ModelOrPolicy, certify_parameters, fitted, unfitted
 from labelsure._cli.outputs import is_same_file
 from labelsure._cli.reading import read_hierarchy, training_data
 from labelsure._cli.writing import digest
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._estimators.schema import ARRAY, FILE
-from labelsure._io.archive import save, write_model
+from labelsure._io.archive import write_model
 from labelsure._runtime.progress import showing
 from labelsure.datasets import Dataset
 
 
 def certify(arguments: Namespace) -> None:
-    vars(arguments).update(probabilities=True, classifier=None, label_space=None)
+    # The files are read as for `fit --probabilities`.
+    arguments.probabilities = True
+    arguments.classifier = None
+    arguments.label_space = None
     read_hierarchy(arguments)
-    _fit(arguments, model := with_requirements(arguments), verified=arguments.verified)
-    save(policy := Policy(model, spot_check=arguments.spot_check or 0), arguments.output)
-    facts = {"model": arguments.output, "labels": model.label_names_, "policy": str(policy)}
-    print(json.dumps(facts) if arguments.json else f"Saved {arguments.output}.\n{policy}")
+    parameters = certify_parameters(arguments)
+    with showing(f"reading {arguments.data}"):
+        data, keys, file_facts = training_data(arguments)
 
+    policy = labelsure.certify(
+        data.X,
+        data.Y,
+        label_names=data.label_names,
+        spot_check=arguments.spot_check or 0,
+        verified=arguments.verified,
+        **keys,
+        **parameters,
+    )
+    _remember_the_file(policy.model, data, file_facts)
+    save(policy, arguments.output)
 
-def _fit(arguments: Namespace, model: CalibratedEstimator, **options: bool) -> Dataset:
-    with showing(f"reading {arguments.data}") as status:
-        data, keys, facts = training_data(arguments, model)
-        status.text = f"fitting {data.Y.shape[0]:,} rows"
-        model.fit(data.X, data.Y, label_names=data.label_names, **keys, **options)
-    form, columns = FILE if hasattr(data.X, "columns") else ARRAY, tuple(data.feature_names)
-    model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **facts)
-    model.feature_names_in_ = np.array(columns, dtype=object)
-    return data
+    if arguments.json:
+        labels = policy.model.label_names_
+        print(json.dumps({"model": arguments.output, "labels": labels, "policy": str(policy)}))
+    else:
+        print(f"Saved {arguments.output}.\n{policy}")
 
 
 def fit(arguments: Namespace) -> None:
     read_hierarchy(arguments)
-    n_rows = (data := _fit(arguments, model := unfitted(arguments, arguments.measure))).Y.shape[0]
+    model = unfitted(arguments, arguments.measure)
+    with showing(f"reading {arguments.data}") as status:
+        data, keys, file_facts = training_data(arguments, model)
+        n_rows = data.Y.shape[0]
+        status.text = f"fitting {n_rows:,} rows"
+        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
+    _remember_the_file(model, data, file_facts)
+
     with showing(f"writing {arguments.output}"):
-        save(held := _with_level(arguments, model), arguments.output)
-    calibration = model.calibration_
-    n_trained = n_rows - calibration.n_given if model.seen_.learnt else 0
-    n_trained = n_rows if calibration.is_approximate else n_trained
-    said = {"kind": arguments.kind, "rows": n_rows, "labels": data.label_names}
-    said |= {"features": data.feature_names, "training_rows": n_trained}
-    text = (
-        f": {arguments.kind} for {len(data.label_names)} labels, from {n_rows:,} rows of "
-        f"{len(data.feature_names)} columns.\n"
+        result = _policy_if_asked(arguments, model)
+        save(result, arguments.output)
+
+    n_training_rows = _count_training_rows(model, n_rows)
+    if arguments.json:
+        summary = {
+            "model": arguments.output,
+            "kind": arguments.kind,
+            "rows": n_rows,
+            "labels": data.label_names,
+            "features": data.feature_names,
+            "training_rows": n_training_rows,
+            "calibration_rows": model.calibration_.n_used,
+        }
+        print(json.dumps(summary))
+        return
+    print(
+        f"Saved {arguments.output}: {arguments.kind} for {len(data.label_names)} labels, from "
+        f"{n_rows:,} rows of {len(data.feature_names)} columns."
     )
-    text += f"Trained on {n_trained:,} rows. " if n_trained else ""
-    _announce(arguments, held, said, text)
+    if n_training_rows:
+        print(f"Trained on {n_training_rows:,} rows.", end=" ")
+    print(f"Calibrated on {model.calibration_.describe_rows()}.{promise_of(result)}")
+
+
+def _remember_the_file(
+    model: CalibratedEstimator, data: Dataset, file_facts: dict[str, Any]
+) -> None:
+    """Note how the first file was read, so that later files are read in the same way."""
+    form = FILE if hasattr(data.X, "columns") else ARRAY
+    columns = tuple(data.feature_names)
+    model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **file_facts)
+    model.feature_names_in_ = np.array(columns, dtype=object)
+
+
+def _count_training_rows(model: CalibratedEstimator, n_rows: int) -> int:
+    if model.calibration_.is_approximate:  # Out of fold, every row does both jobs.
+        return n_rows
+    if not model.seen_.learnt:
+        return 0
+    return n_rows - model.calibration_.n_given
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -70,54 +117,76 @@ def calibrate(arguments: Namespace) -> None:
                 "Run the command again to renew what the file holds."
             )
 
-    held, model = fitted(arguments)
+    content, model = fitted(arguments)
     with showing(f"calibrating on {arguments.data}"):
-        X, Y, keys, *_ = labelled(arguments, model)
-        in_service = served(held) if isinstance(held, Policy) else None
-        model.calibrate(
-            X, Y, fair_sample=arguments.fair_sample, verified=arguments.verified, **keys
-        )
-        if in_service and not arguments.verified:
-            refuse_policy_answers(in_service, X, Y, **keys)
-        held = _with_level(arguments, held, is_renewed=True)
-        write_model(held, arguments.output, require_unchanged)
-    _announce(arguments, held, {"rows": Y.shape[0]}, ". ")
+        rows = labelled(arguments, model)
+        options = {"fair_sample": arguments.fair_sample, "verified": arguments.verified}
+        renewed: ModelOrPolicy
+        if isinstance(content, Policy):
+            content.set_params(**_policy_settings(arguments, model))
+            renewed = content.calibrate(rows.X, rows.Y, **rows.keys, **options)
+            calibration = content.model.calibration_
+        else:
+            model.calibrate(rows.X, rows.Y, **rows.keys, **options)
+            renewed = _policy_if_asked(arguments, model)
+            calibration = model.calibration_
+        write_model(renewed, arguments.output, require_unchanged)
+
+    if arguments.json:
+        summary = {
+            "model": arguments.output,
+            "rows": rows.Y.shape[0],
+            "calibration_rows": calibration.n_used,
+        }
+        print(json.dumps(summary))
+    else:
+        print(f"Saved {arguments.output}.", end=" ")
+        print(f"Calibrated on {calibration.describe_rows()}.{promise_of(renewed)}")
 
 
 def export(arguments: Namespace) -> None:
-    held, model = fitted(arguments)
-    if isinstance(held, Policy):
-        served(held, significance(arguments, model))  # It refuses another level.
-        if arguments.review not in (None, held.review):
+    content, model = fitted(arguments)
+    if isinstance(content, Policy):
+        served(content, asked_level(arguments, model))  # It refuses another level.
+        if arguments.review not in (None, content.review):
             raise ValueError("This policy has its own level, so leave --review out.")
-    if not isinstance(held := _with_level(arguments, held), Policy):
+        content.set_params(**_policy_settings(arguments, model))
+    else:
+        content = _policy_if_asked(arguments, model)
+    if not isinstance(content, Policy):
         raise ValueError(
             f"{arguments.model} is not a policy, so it has no level. Give one with --significance, "
             "or for selection with --review."
         )
-    held.to_onnx(arguments.output)
-    text = f"Saved {arguments.output}.{promise_of(held)}"
-    print(json.dumps({"graph": arguments.output}) if arguments.json else text)
+
+    content.to_onnx(arguments.output)
+    if arguments.json:
+        print(json.dumps({"graph": arguments.output}))
+    else:
+        print(f"Saved {arguments.output}.{promise_of(content)}")
 
 
-def _announce(arguments: Namespace, held: Held, facts: dict[str, object], text: str) -> None:
-    calibration = model_in(held).calibration_
-    facts = {"model": arguments.output, **facts, "calibration_rows": calibration.n_used}
-    text += f"Calibrated on {calibration.describe_rows()}.{promise_of(held)}"
-    print(json.dumps(facts) if arguments.json else f"Saved {arguments.output}{text}")
-
-
-def promise_of(held: Held) -> str:
+def promise_of(content: ModelOrPolicy) -> str:
     """For a policy, a line that says what it promises."""
-    return f"\nIt is a policy. {held}" if isinstance(held, Policy) else ""
+    if isinstance(content, Policy):
+        return f"\nIt is a policy. {content}"
+    return ""
 
 
-def _with_level(arguments: Namespace, held: Held, is_renewed: bool = False) -> Held:
-    """A policy, if any flag asks for one. What they leave open stays as it was."""
-    model, level = model_in(held), significance(arguments, model_in(held))
-    changes: dict[str, Any] = {"spot_check": arguments.spot_check} if arguments.spot_check else {}
-    if level is not None or arguments.review:
-        changes |= {"significance": level, "review": arguments.review}
-    if isinstance(held, Policy) and (changes or is_renewed):
-        return attrs.evolve(held, **changes)
-    return Policy(model, **changes) if changes else held
+def _policy_if_asked(arguments: Namespace, model: CalibratedEstimator) -> ModelOrPolicy:
+    settings = _policy_settings(arguments, model)
+    if settings:
+        return Policy(model, **settings)
+    return model
+
+
+def _policy_settings(arguments: Namespace, model: CalibratedEstimator) -> dict[str, Any]:
+    """The parameters of `Policy` that the flags give."""
+    settings = {}
+    if arguments.spot_check:
+        settings["spot_check"] = arguments.spot_check
+    level = asked_level(arguments, model)
+    if level is not None or arguments.review:  # Either one takes the place of the other.
+        settings["significance"] = level
+        settings["review"] = arguments.review
+    return settings

@@ -1,5 +1,6 @@
 """Writing a table in the format that its file's name says."""
 
+import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -14,8 +15,15 @@ from labelsure._runtime.atomic import replacing
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._text import OPENERS, suffix_of
 
-CSV, TSV, JSON, JSON_LINES, SVMLIGHT = "csv", "tsv", "json", "jsonl", "svmlight"
-XLSX, PARQUET, FEATHER = "xlsx", "parquet", "feather"
+CSV = "csv"
+TSV = "tsv"
+JSON = "json"
+JSON_LINES = "jsonl"
+SVMLIGHT = "svmlight"
+XLSX = "xlsx"
+PARQUET = "parquet"
+FEATHER = "feather"
+
 _FORMAT_OF_SUFFIX = {
     ".csv": CSV,
     ".tsv": TSV,
@@ -43,8 +51,12 @@ _REFUSED_SUFFIXES = {
 }
 # fmt: on
 # Excel's limits.
-_MOST_LINES, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_576, 16_384, 32_767
-_TEXT_FORMAT = "@"
+_MOST_LINES = 1_048_576
+_MOST_COLUMNS = 16_384
+_MOST_CHARACTERS_IN_A_CELL = 32_767
+
+_EXCEL_TEXT_FORMAT = "@"
+_MOST_CHARACTERS_SHOWN = 40
 
 
 def format_of(path: str) -> str | None:
@@ -88,19 +100,29 @@ def write_table(table: pd.DataFrame, path: str) -> None:
     file_format = table_format(path)
     if file_format in _LIBRARY_OF_BINARY_FORMAT:
         with replacing(path, "wb") as binary_file:
-            if file_format == XLSX:
-                _write_workbook(table, binary_file)
-            elif file_format == PARQUET:
-                table.to_parquet(binary_file, index=False)
-            else:
-                table.reset_index(drop=True).to_feather(binary_file)
-        return
-    with text_file(path) as file:
-        if file_format in (JSON, JSON_LINES):
-            records = (dict(zip(table.columns, row, strict=True)) for row in _rows(table))
-            write_records(records, file, as_array=file_format == JSON)
-        else:
-            _write_delimited(table, file, "\t" if file_format == TSV else ",")
+            _write_binary(table, binary_file, file_format)
+    else:
+        with text_file(path) as file:
+            _write_text(table, file, file_format)
+
+
+def _write_binary(table: pd.DataFrame, file: IO[bytes], file_format: str) -> None:
+    if file_format == XLSX:
+        _write_workbook(table, file)
+    elif file_format == PARQUET:
+        table.to_parquet(file, index=False)
+    else:
+        table.reset_index(drop=True).to_feather(file)
+
+
+def _write_text(table: pd.DataFrame, file: IO[str], file_format: str) -> None:
+    if file_format == CSV:
+        _write_delimited(table, file, ",")
+    elif file_format == TSV:
+        _write_delimited(table, file, "\t")
+    else:
+        records = (dict(zip(table.columns, row, strict=True)) for row in _rows(table))
+        write_records(records, file, as_array=file_format == JSON)
 
 
 def write_records(records: Iterator[dict[str, Any]], file: IO[str], as_array: bool) -> None:
@@ -111,13 +133,16 @@ def write_records(records: Iterator[dict[str, Any]], file: IO[str], as_array: bo
         return
     file.write("[")
     for position, line in enumerate(lines):
-        file.write(f",\n{line}" if position else line)
+        if position > 0:
+            file.write(",\n")
+        file.write(line)
     file.write("]\n")
 
 
 def _rows(table: pd.DataFrame) -> list[list[Any]]:
     """Plain Python values, with None for an empty cell."""
-    rows: list[list[Any]] = table.astype(object).where(table.notna(), None).to_numpy().tolist()
+    values = table.astype(object).where(table.notna(), None)
+    rows: list[list[Any]] = values.to_numpy().tolist()
     return rows
 
 
@@ -130,7 +155,8 @@ def _write_delimited(table: pd.DataFrame, file: IO[str], separator: str) -> None
     cells.to_csv(file, sep=separator, header=False, index=False, lineterminator="\r\n")
 
 
-def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
+def _workbook_rows(table: pd.DataFrame) -> list[list[Any]]:
+    """The header and the rows. What a workbook cannot hold is refused."""
     openpyxl = import_extra("openpyxl", "files")
     if len(table) >= _MOST_LINES or table.shape[1] > _MOST_COLUMNS:
         raise ValueError(
@@ -138,13 +164,21 @@ def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
             ".csv or .parquet."
         )
     rows = [table.columns.tolist(), *_rows(table)]
-    texts = (value for row in rows for value in row if isinstance(value, str))
-    for text in texts:
-        if len(text) > _MOST_CHARACTERS or openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text):
+    for text in itertools.chain.from_iterable(rows):
+        if not isinstance(text, str):
+            continue
+        has_control_character = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text)
+        if len(text) > _MOST_CHARACTERS_IN_A_CELL or has_control_character:
             raise ValueError(
-                f"A workbook cannot hold the text {text[:40]!r}, which is too long or has a "
-                "control character. Write .csv or .parquet."
+                f"A workbook cannot hold the text {text[:_MOST_CHARACTERS_SHOWN]!r}, which is too "
+                "long or has a control character. Write .csv or .parquet."
             )
+    return rows
+
+
+def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
+    openpyxl = import_extra("openpyxl", "files")
+    rows = _workbook_rows(table)
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
 
@@ -155,7 +189,7 @@ def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
         cell = openpyxl.cell.WriteOnlyCell(sheet, str(value))
         # openpyxl takes "=1+1" for a formula. The format keeps the cell text if a person edits it.
         cell.data_type = "s"
-        cell.number_format = _TEXT_FORMAT
+        cell.number_format = _EXCEL_TEXT_FORMAT
         return cell
 
     for row in rows:

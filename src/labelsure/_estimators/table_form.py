@@ -15,21 +15,36 @@ from scipy import sparse
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Data
 
-WORDS = {1: "present", 0: "absent", -1: "undecided", -2: "neither"}
+PRESENT = 1
+ABSENT = 0
+UNDECIDED = -1
+NEITHER = -2
+WORDS = {PRESENT: "present", ABSENT: "absent", UNDECIDED: "undecided", NEITHER: "neither"}
+
 _NEEDS_QUOTES = re.compile(r'[",\r\n]')
-# What a spreadsheet would run as a formula, or rewrite as a number, date or truth value.
+# What a spreadsheet would not keep as it is written.
 _NOT_KEPT_AS_TEXT = re.compile(
-    r"""\s*[=+\-@'\uff1d\uff0b\uff0d\uff20].* | [\t\r].*
+    r"""
+    # A formula, also by the full-width forms of its signs.
+      \s*[=+\-@'\uff1d\uff0b\uff0d\uff20].* | [\t\r].*
+    # A number, time or date in digits. A short whole number comes back unchanged.
     | (?!(0|[1-9]\d{0,10})$) [\d.,$(] [\d\s.,:/%()+\-e]* ([ap]m)?
+    # A date with the name of its month.
     | (\d+[\s/-]?)? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* [\s/-]?\d+
-    | \d+[\s/-]? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* | true | false""",
+    | \d+[\s/-]? (jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*
+    | true | false
+    """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
 
 
 @attrs.frozen(eq=False)
 class TableForm:
-    """For an (n, d) table of 0 and 1, unless a subclass says otherwise."""
+    """For an (n, d) table of 0 and 1, unless a subclass says otherwise.
+
+    A dense table is written with a column per label. A sparse one may have very many labels, so it
+    is written with a line for each label that a row has.
+    """
 
     label_names: tuple[str, ...]
     takes_new_labels: bool = False  # It treats labels alike, even those that it has never met.
@@ -40,25 +55,32 @@ class TableForm:
         return answer, {}
 
     def frame(
-        self, answer: Any, index: Data = None, **extras: Callable[[int], Data]
+        self, answer: Any, index: pd.Index | None = None, **extras: Callable[[int], Data]
     ) -> pd.DataFrame:
         """A line per row: under each label its value or, if that would be huge, as in JSON.
 
         Each of `extras` makes a further column, given the number of rows.
         """
-        cells, facts = self.split(answer)
-        is_dense = isinstance(cells, np.ndarray)
-        frame = pd.DataFrame(cells if is_dense else list(self.records(cells)), index)
-        names = self.label_names if is_dense else tuple(frame)
-        facts |= {name: make(len(frame)) for name, make in extras.items()}
+        cells, columns = self.split(answer)
+        if isinstance(cells, np.ndarray):
+            frame = pd.DataFrame(cells, index)
+            cell_names = self.label_names
+        else:
+            frame = pd.DataFrame(list(self.records(cells)), index)
+            cell_names = tuple(frame.columns)
+        for name, make_column in extras.items():
+            columns[name] = make_column(len(frame))
+
         # Names come last, since pandas takes longer to add one than we take to answer a row.
-        for place, values in enumerate(facts.values(), len(names)):
-            frame.insert(place, place, values)
-        frame.columns = _columns(names, *facts).view()
+        for position, values in enumerate(columns.values(), start=len(cell_names)):
+            frame.insert(position, position, values)
+        frame.columns = _column_index(cell_names, *columns).view()
         return frame
 
     def header(self, cells: Cells) -> list[str]:
-        return ["label"] if sparse.issparse(cells) else list(self.label_names)
+        if sparse.issparse(cells):
+            return ["label"]
+        return list(self.label_names)
 
     def text(self, cells: Cells, keys: Sequence[str]) -> Iterator[str]:
         """The lines as CSV, each after its row's key."""
@@ -67,40 +89,49 @@ class TableForm:
 
     def line_frame(self, cells: Cells, n_rows: int) -> pd.DataFrame:
         """The lines of `text` as values, indexed by the position of the row that each answers."""
-        text = "".join(self.text(cells, list(map(str, range(n_rows)))))
-        names_labels = sparse.issparse(cells)
+        positions = [str(row) for row in range(n_rows)]
+        text = "".join(self.text(cells, positions))
+        has_label_column = sparse.issparse(cells)
+        label_column = 1
         lines = pd.read_csv(
             io.StringIO(text),
             header=None,
             index_col=0,
-            dtype={1: "string"} if names_labels else None,
+            dtype={label_column: "string"} if has_label_column else None,
             keep_default_na=False,
             na_values=[""],
             dtype_backend="numpy_nullable",
         )
-        if names_labels:
-            lines[1] = lines[1].str.removeprefix("'")  # This undoes `guarded`.
+        if has_label_column:  # This undoes `guarded`.
+            lines[label_column] = lines[label_column].str.removeprefix("'")
         return lines
 
     def lines(self, cells: Cells) -> Iterator[list[str]]:
-        """For each row, its lines of CSV: if it is sparse, one per label."""
-        if not sparse.issparse(cells):
-            return ([",".join(map(str, row))] for row in cells.tolist())
-        return (list(map(as_text, row)) or [""] for row in self.named_cells(cells))
+        """For each row, its lines of CSV. A row with no label still has one."""
+        if sparse.issparse(cells):
+            for row in self.named_cells(cells):
+                yield [as_text(label) for label in row] or [""]
+        else:
+            for values in cells.tolist():
+                yield [",".join(map(str, values))]
 
     def records(self, cells: Cells) -> Iterator[dict[str, object]]:
         """For each row, its JSON object."""
-        return ({"labels": list(row)} for row in self.named_cells(cells))
+        for row in self.named_cells(cells):
+            yield {"labels": list(row)}
 
     def named_cells(self, cells: Cells) -> Iterator[dict[str, int]]:
-        """For each row, its values other than 0."""
+        """For each row, its values other than 0, by the name of their label."""
         cells = as_sparse(cells)
-        names, values = [self.label_names[j] for j in cells.indices.tolist()], cells.data.tolist()
+        names = [self.label_names[label] for label in cells.indices.tolist()]
+        values = cells.data.tolist()
         for start, end in pairwise(cells.indptr.tolist()):
             yield dict(zip(names[start:end], values[start:end], strict=True))
 
 
 class SelectionTable(TableForm):
+    """Labels, with whether each row is selected and its doubt."""
+
     def split(self, answer: Any) -> tuple[Cells, dict[str, Data]]:
         return answer.labels, {"selected": answer.selected, "doubt": answer.doubts}
 
@@ -112,38 +143,64 @@ class VerdictTable(TableForm):
     split_undecided: bool = False
 
     def header(self, cells: Cells) -> list[str]:
-        return ["label", "verdict"] if sparse.issparse(cells) else list(self.label_names)
+        if sparse.issparse(cells):
+            return ["label", "verdict"]
+        return list(self.label_names)
 
     def lines(self, cells: Cells) -> Iterator[list[str]]:
-        if not sparse.issparse(cells):
-            return ([",".join([WORDS[v] for v in row])] for row in cells.tolist())
-        rows = self.named_cells(cells)
-        return ([f"{as_text(k)},{WORDS[v]}" for k, v in row.items()] or [","] for row in rows)
+        if sparse.issparse(cells):
+            for row in self.named_cells(cells):
+                lines = [f"{as_text(label)},{WORDS[verdict]}" for label, verdict in row.items()]
+                yield lines or [","]
+        else:
+            for verdicts in cells.tolist():
+                yield [",".join([WORDS[verdict] for verdict in verdicts])]
 
     def records(self, cells: Cells) -> Iterator[dict[str, object]]:
-        shown = [1, *[0] * (not sparse.issparse(cells)), -1, *[-2] * self.split_undecided]
+        lists_absent = not sparse.issparse(cells)
+        verdicts = [PRESENT, UNDECIDED]
+        if lists_absent:
+            verdicts = [PRESENT, ABSENT, UNDECIDED]
+        if self.split_undecided:
+            verdicts.append(NEITHER)
+
         for row in self.named_cells(cells):
-            names = row if sparse.issparse(cells) else self.label_names
-            yield {WORDS[v]: [name for name in names if row.get(name, 0) == v] for v in shown}
+            labels = self.label_names if lists_absent else row
+            record: dict[str, object] = {}
+            for verdict in verdicts:
+                record[WORDS[verdict]] = [
+                    label for label in labels if row.get(label, ABSENT) == verdict
+                ]
+            yield record
 
 
-def own_column(name: str, label_names: Collection[str]) -> str:
-    """The name of a column that we add, which gives way to a label's."""
-    return own_column(f"row_{name}", label_names) if name in label_names else name
+def unused_name(name: str, taken: Collection[str]) -> str:
+    """The name of a column that we add. It gives way to a label's, by the prefix "row_"."""
+    while name in taken:
+        name = f"row_{name}"
+    return name
 
 
-@lru_cache(32)
-def _columns(names: tuple[str, ...], *added: str) -> pd.Index:
-    return pd.Index([*names, *(own_column(name, names) for name in added)])
+@lru_cache(maxsize=32)
+def _column_index(cell_names: tuple[str, ...], *added_names: str) -> pd.Index:
+    """It is cached, since making an index is a large part of the time to answer one row."""
+    unused_names = [unused_name(name, cell_names) for name in added_names]
+    return pd.Index([*cell_names, *unused_names])
 
 
 def quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    """In quotes, if CSV needs them."""
+    if not _NEEDS_QUOTES.search(cell):
+        return cell
+    escaped = cell.replace('"', '""')
+    return f'"{escaped}"'
 
 
 def guarded(cell: str) -> str:
     """With an apostrophe first, if a spreadsheet would not keep it as text."""
-    return f"'{cell}" if _NOT_KEPT_AS_TEXT.fullmatch(cell) else cell
+    if _NOT_KEPT_AS_TEXT.fullmatch(cell):
+        return f"'{cell}"
+    return cell
 
 
 def as_text(cell: str) -> str:
