@@ -135,7 +135,8 @@ def _add_tradeoff(commands: Commands) -> None:
         commands,
         "tradeoff",
         function="reports:tradeoff",
-        summary="Show the error rate that a selective model can promise for each share of rows reviewed.",
+        summary="Show the error rate that a selective model can promise for each share of rows "
+        "reviewed.",
         example="model.labelsure --plot tradeoff.png",
     )
     command.add("MODEL", "a file from labelsure fit --kind selective")
@@ -190,8 +191,10 @@ def _add_compare(commands: Commands) -> None:
         commands,
         "compare",
         function="compare:run",
-        summary="Say whether a new policy can replace the old one. The exit status is 3 if it is worse.",
-        example="old.labelsure old.csv new.labelsure new.csv --labels truth.csv --html comparison.html",
+        summary="Say whether a new policy can replace the old one. The exit status is 3 if it is "
+        "worse.",
+        example="old.labelsure old.csv new.labelsure new.csv --labels truth.csv --html "
+        "comparison.html",
     )
     command.add("OLD", "the policy in service")
     command.add("OLD_DATA", "its model's probabilities, for rows that are new to both policies")
@@ -241,7 +244,8 @@ def _add_monitor(commands: Commands) -> None:
         commands,
         "monitor",
         function="monitor:run",
-        summary="Watch new rows for drift, which is a change in the data. The exit status is 4 once the "
+        summary="Watch new rows for drift, which is a change in the data. The exit status is 4 "
+        "once the "
         "alarm has rung.",
         example="model.labelsure state.labelsure tonight.csv",
     )

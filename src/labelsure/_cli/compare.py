@@ -118,13 +118,18 @@ def _in_order(side: Side, order: Ints, index: pd.Index) -> Side:
 
 def _with_key_columns(side: Side, name: str) -> Side:
     """With its strata, or its groups, among the columns of X."""
-    if not isinstance(side.X, pd.DataFrame):
+    X = side.X
+    key_columns = side.keys[name]
+    column_names = side.policy.model.schema_.columns
+    if isinstance(X, np.ndarray) and column_names:
+        X = pd.DataFrame(X, key_columns.index, list(column_names))
+    if not isinstance(X, pd.DataFrame):
         raise ValueError(
             f"The two policies have different {name} for these rows. To compare them, give each "
             "file a column for every score."
         )
-    columns = {column: values.to_numpy() for column, values in side.keys[name].items()}
-    return side._replace(X=side.X.assign(**columns))
+    columns = {column: values.to_numpy() for column, values in key_columns.items()}
+    return side._replace(X=X.assign(**columns))
 
 
 def _shared_truth(old: Side, new: Side) -> Data:
@@ -134,25 +139,26 @@ def _shared_truth(old: Side, new: Side) -> Data:
     if set(old_labels) != set(new_labels):
         return old.Y  # `compare` refuses these policies.
 
-    true_tags = _true_tags(old)
-    if true_tags != _true_tags(new):
+    true_cells = _true_cells(old, old_labels)
+    if (true_cells != _true_cells(new, old_labels)).nnz:
         raise ValueError(
             "The rows do not pair, since their truth differs between the two policies. Give each "
             "row an identifier, and each column of the truth its label's name."
         )
     if sparse.issparse(old.Y) and old_labels != new_labels:  # Its columns have no names.
-        return true_tags
+        return [list(tags) for tags in TableForm(old_labels).named_cells(true_cells)]
     return old.Y
 
 
-def _true_tags(side: Side) -> list[list[str]]:
+def _true_cells(side: Side, labels: tuple[str, ...]) -> sparse.csr_array:
+    """With its columns in the order of `labels`."""
     if isinstance(side.Y, pd.DataFrame):
-        labels = tuple(side.Y.columns)
+        columns = side.Y.columns
         is_true = side.Y.eq(1).to_numpy(dtype=bool, na_value=False)
     else:
-        labels = side.policy.model.label_names_
-        is_true = side.Y
-    return [sorted(row) for row in TableForm(labels).named_cells(is_true)]
+        columns = pd.Index(side.policy.model.label_names_)
+        is_true = side.Y == 1
+    return sparse.csr_array(is_true)[:, columns.get_indexer(labels)]
 
 
 def _as_cell(value: object) -> str:

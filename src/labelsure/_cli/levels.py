@@ -23,7 +23,7 @@ def asked_level(arguments: Namespace, model: CalibratedEstimator) -> Levels | No
     if not (arguments.significance or arguments.false_alarms or arguments.levels):
         return None
     significance = arguments.significance or _DEFAULT_SIGNIFICANCE
-    levels = {_MISSES: significance, _FALSE_ALARMS: arguments.false_alarms}
+    levels: dict[str, Levels] = {_MISSES: significance, _FALSE_ALARMS: arguments.false_alarms}
     if arguments.levels:
         table = read_table(arguments.levels, arguments.encoding)
         levels |= _levels_per_label(table, model.label_names_, significance, arguments.false_alarms)

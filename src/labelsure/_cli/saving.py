@@ -103,6 +103,7 @@ def _count_training_rows(model: CalibratedEstimator, n_rows: int) -> int:
         return n_rows
     if not model.seen_.learnt:
         return 0
+    assert model.calibration_.n_given is not None  # Only models from old files lack it.
     return n_rows - model.calibration_.n_given
 
 

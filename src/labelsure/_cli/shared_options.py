@@ -152,7 +152,11 @@ def add_truth(command: Parser) -> None:
         "a file of labels, label columns as a,b,c, or one column of tags; for ARFF also an "
         "XML file, or a count (n for the first n, -n for the last); by default what the file says",
     )
-    command.add("--label-columns A,B,C", "which columns of a file of labels hold them", names)
+    command.add(
+        "--label-columns A,B,C",
+        "the labels to keep, or the column of a file of labels that holds the tags",
+        names,
+    )
     command.add("--label-separator TEXT", "what separates the tags in a cell")
     command.add("--missing-labels {refuse,ignore}", "ignore: a blank label is unknown")
     command.add(
