@@ -99,15 +99,15 @@ def _read_rows(arguments: Namespace, model: CalibratedEstimator) -> Rows:
 
 def _update(monitor: DriftMonitor, rows: Rows, arguments: Namespace) -> None:
     """A job that is run twice must leave the state alone, so repeated rows are an error here."""
-    with listening(quiet=True) as warnings:
+    with listening(quiet=True) as notes:
         monitor.update(rows.X, rows.Y, late=arguments.late, **rows.keys)
-    if any(isinstance(warning, RepeatWarning) for warning in warnings):
+    if any(isinstance(note, RepeatWarning) for note in notes):
         raise ValueError(
             f"The rows of {arguments.data} were given before. Counting them again could "
             f"ring a false alarm, so {arguments.state} is unchanged."
         )
-    for warning in warnings:
-        warn(str(warning), type(warning))
+    for note in notes:
+        warn(str(note), type(note))
 
 
 def _summary(monitor: DriftMonitor, label_names: tuple[str, ...]) -> dict[str, object]:
