@@ -139,11 +139,11 @@ def test_a_cycle_a_stray_label_and_other_rules_are_pointed_out():
         fitted(RiskController(), label_space=Hierarchy(PARENTS | {"animal": "pet", "pet": "cat"}))
     with pytest.raises(ValueError, match="cycle: each of 'oak' is"):
         fitted(RiskController(), label_space=Hierarchy(PARENTS | {"oak": "oak"}))
-    with pytest.warns(LabelsureWarning, match="never mentions the labels 'dog', so"):
+    with pytest.warns(LabelsureWarning, match=r"never mentions.*'dog',"):
         fitted(RiskController(), label_space=Hierarchy({"cat": "oak", "dgo": "oak"}))
-    with pytest.raises(ValueError, match="only label_space that it can keep to is a hierarchy"):
+    with pytest.raises(ValueError, match=r"label_space.*hierarchy"):
         fitted(VerdictClassifier(), truth=Y * [1, 1, 0], label_space="observed")
-    with pytest.raises(ValueError, match="The labels 'elm' have no probabilities"):
+    with pytest.raises(ValueError, match=r"'elm'.*no probabilities"):
         fitted(RiskController(), truth=Y.assign(elm=0))
 
 

@@ -8,12 +8,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from labelsure import GuaranteeWarning, LabelsureWarning, RakelClassifier, metrics
-from labelsure._conformal.rakel.subsets import draw_subsets
 from labelsure_plugins import PowersetForest
-from samples import problem, sparse_problem
+from samples import fair_scores, problem, sparse_problem
 
 X, Y, P = problem(300, 3)
-RNG = np.random.default_rng(0)
 
 
 def average(**options):
@@ -22,9 +20,16 @@ def average(**options):
     )
 
 
+def draw_subsets(n_labels, size, n_models=None, disjoint=False, seed=0):
+    P, Y = fair_scores(8, n_labels)
+    model = RakelClassifier("precomputed", "euclidean", "rakel-average", size, n_models)
+    model.set_params(disjoint=disjoint, calibration_size=0, random_state=seed)
+    return model.fit(P, Y).subsets_
+
+
 @given(st.integers(1, 40), st.integers(1, 6), st.booleans(), st.integers(0, 99))
 def test_subsets_are_distinct_and_cover_every_label(n_labels, size, disjoint, seed):
-    subsets = draw_subsets(n_labels, size, None, disjoint, np.random.default_rng(seed))
+    subsets = draw_subsets(n_labels, size, None, disjoint, seed)
     k = min(size, n_labels)
     assert set().union(*subsets) == set(range(n_labels))
     if disjoint:
@@ -35,13 +40,13 @@ def test_subsets_are_distinct_and_cover_every_label(n_labels, size, disjoint, se
 
 
 def test_the_number_of_members_is_bounded_on_both_sides():
-    assert len(draw_subsets(1000, 10, 100, False, RNG)) == 100
+    assert len(draw_subsets(1000, 10, 100)) == 100
     with pytest.warns(LabelsureWarning, match="only 6 subsets exist"):
-        assert len(draw_subsets(4, 2, 10**9, False, RNG)) == 6
+        assert len(draw_subsets(4, 2, 10**9)) == 6
     with pytest.raises(ValueError, match="at least 4 to cover 7 labels"):
-        draw_subsets(7, 2, 3, False, RNG)
+        draw_subsets(7, 2, 3)
     with pytest.raises(ValueError, match="labelset_size must be at most 12"):
-        draw_subsets(50, 30, None, False, RNG)
+        draw_subsets(50, 30)
 
 
 def test_votes_need_no_calibration_and_give_no_regions():

@@ -121,7 +121,7 @@ def test_a_verdict_table_gives_the_answers(guarantee, level):
     "model", [SelectiveClassifier("precomputed"), ConformalClassifier("precomputed", "euclidean")]
 )
 def test_where_there_is_no_table_the_error_says_so(model):
-    with pytest.raises(ValueError, match="No table of thresholds gives these answers"):
+    with pytest.raises(ValueError, match="No table of thresholds"):
         model.fit(FAIR, Y).thresholds()
 
 

@@ -171,5 +171,5 @@ def test_they_combine_with_the_other_options_and_are_saved(options, size, tmp_pa
     "model", [RiskController(risk="f1"), RiskController(risk="precision", per_label=True)]
 )
 def test_answers_that_are_not_nested_are_refused_with_the_reason(model, option):
-    with pytest.raises(ValueError, match="a more cautious answer can break the guarantee"):
+    with pytest.raises(ValueError, match=r"(difficulty.bands|cross.strata).*cautious"):
         fitted(model, calibration_size=0, **option)

@@ -160,7 +160,8 @@ def draws_for(evidence: Evidence | Members, rng: np.random.Generator | None) -> 
 class PValueFunction:
     """The p-values of some new rows, each with its own strata and its own draw.
 
-    A row in several strata gets the largest of their p-values, and so the largest threshold.
+    A row in several strata gets the largest of their p-values, and so the largest threshold. A
+    withheld row gets p-values of 1.
     """
 
     assignment: Assignment
@@ -230,6 +231,8 @@ def _p_values(assignment: Assignment, scores: Floats, draws: Floats) -> Floats:
     for _, rows, calibration in assignment:
         in_stratum = calibration.p_values(scores[rows], draws[rows])
         p_values[rows] = np.maximum(p_values[rows], in_stratum)
+    if assignment.withheld is not None:
+        p_values[assignment.withheld] = 1
     return p_values
 
 

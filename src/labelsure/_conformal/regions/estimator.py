@@ -76,7 +76,10 @@ class RegionEstimator(CalibratedEstimator):
         evidence = model.evidence(X)
         assignment = model.assign(X, strata, evidence)
         p_value_function = rule.p_value_function(evidence, assignment)
-        return p_value_table(rule.scorer, rule.space, evidence, p_value_function, self.n_jobs)
+        table = p_value_table(rule.scorer, rule.space, evidence, p_value_function, self.n_jobs)
+        if assignment.withheld is not None:
+            table[assignment.withheld] = 1
+        return table
 
     def candidates(self) -> Ints:
         """The multi-hot label-set of each column of `p_value_table`."""
@@ -89,7 +92,8 @@ class RegionEstimator(CalibratedEstimator):
         """For each row, the label-sets whose p-value exceeds `significance`.
 
         A region holds the true label-set with probability at least 1 - significance. It may be
-        empty, unless `keep_best` adds the best label-set, and any that tie with it.
+        empty, unless `keep_best` adds the best label-set, and any that tie with it. A row whose
+        scores are unlike any calibration row's, such as all 0, gets the whole label space.
 
         Parameters
         ----------

@@ -11,7 +11,6 @@ from labelsure._calibration.p_values import Calibration, PValueFunction, draws_f
 from labelsure._calibration.result import Assignment
 from labelsure._conformal.regions.table_form import RegionTable
 from labelsure._data.ancestry import Ancestry
-from labelsure._data.gaps import warn_of_blank_rows
 from labelsure._data.numbers import read_count, read_level
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Promise, Rule, Said, Sizes
@@ -102,6 +101,9 @@ class RegionAnswers(Rule):
         else:
             significance = read_level(self.level)
             thresholds = self._thresholds(significance, searcher, p_value_function)
+
+        if assignment.withheld is not None:
+            thresholds[assignment.withheld] = np.inf  # The whole label space.
         return Regions(
             significance,
             searcher,
@@ -115,10 +117,8 @@ class RegionAnswers(Rule):
     def _thresholds(
         self, significance: float, searcher: Searcher, p_value_function: PValueFunction
     ) -> Floats:
-        assignment = p_value_function.assignment
-        thresholds = p_value_function.thresholds(significance, self._is_restricted(assignment))
-        if assignment.withheld is not None:
-            warn_of_blank_rows(assignment.withheld)
+        is_restricted = self._is_restricted(p_value_function.assignment)
+        thresholds = p_value_function.thresholds(significance, is_restricted)
         if self.keep_best:
             _, best_scores, _ = best_labelsets(searcher, 1)
             thresholds = np.fmax(thresholds, tie_ceiling(best_scores[:, 0]))

@@ -84,7 +84,8 @@ class RiskController(LabelEstimator):
 
         If no threshold keeps the level, a warning says so, and the answer is the safe one: every
         label for a loss such as recall, and none for precision. A loss with no safe answer, such as
-        F1, raises `GuaranteeError` instead.
+        F1, raises `GuaranteeError` instead. A row whose scores are unlike any calibration row's,
+        such as all 0, is treated in the same way, but with no warning.
 
         Parameters
         ----------

@@ -44,6 +44,10 @@ class LabelRisks(ControlledLabels):
         return self.measure == RECALL
 
     @property
+    def safe_value(self) -> int:
+        return 1 if self.measure == RECALL else 0
+
+    @property
     def settings(self) -> dict[str, object]:
         return {"risk": self.risk, "per_label": True}
 

@@ -48,6 +48,12 @@ class RowRisk(ControlledLabels):
         return np.maximum
 
     @property
+    def safe_value(self) -> int | None:
+        if not self.loss.has_safe_answer:
+            return None
+        return 0 if self.loss.rises else 1
+
+    @property
     def settings(self) -> dict[str, object]:
         # Only a monotone loss has a choice of guarantee.
         if self.confidence and self.is_nested:

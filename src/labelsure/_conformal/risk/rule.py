@@ -5,6 +5,7 @@ that is at most its threshold. So here a cell's score is minus its probability, 
 `thresholds` are minus `least_proba`.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 
@@ -13,9 +14,9 @@ import numpy as np
 
 from labelsure._calibration.result import Assignment, Summary
 from labelsure._data.ancestry import Ancestry
-from labelsure._data.gaps import warn_of_blank_rows
-from labelsure._estimators.thresholds import ThresholdRule, compare
+from labelsure._estimators.thresholds import ThresholdRule, compare, with_rows_filled
 from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.graph import Graph
 from labelsure._scoring.losses import RowLoss
 from labelsure._stats.binomial import rows_for_confidence
@@ -51,6 +52,11 @@ class ControlledLabels(ThresholdRule):
             return USUAL_CONFIDENCE
         return None
 
+    @property
+    @abstractmethod
+    def safe_value(self) -> int | None:
+        """1 if it is safe to predict every label, 0 if no label, and None if neither is."""
+
     def _require_possible_guarantee(self) -> None:
         if self.guarantee != "expected":
             return
@@ -83,16 +89,31 @@ class ControlledLabels(ThresholdRule):
         if self.ancestry:
             # To add a label never lowers its recall. For precision, there is none to add.
             labels = self.ancestry.lifted(labels)
-        if withheld is not None:
-            warn_of_blank_rows(withheld)
-        return labels
+        if withheld is None or not withheld.any():
+            return labels
+
+        if self.safe_value is None:
+            raise GuaranteeError(
+                f"{withheld.sum():,} of these rows have scores unlike those of any calibration "
+                "row: all 0, only 0 and 1, or cut to fewer. No answer is safe for this loss, so "
+                "leave those rows out, and have a person label them."
+            )
+        purpose = "The safe answer for rows that are unlike any calibration row"
+        return with_rows_filled(labels, withheld, self.safe_value, purpose)
 
     def nodes(self, graph: Graph, proba: str, thresholds: list[str], withheld: str | None) -> str:
         least_proba = graph.op("Neg", thresholds[0])
         labels = graph.flags("GreaterOrEqual", proba, least_proba)
         if self.ancestry:
             labels = graph.spread(labels, self.ancestry.upward)
-        return labels
+        if withheld is None:
+            return labels
+
+        if self.safe_value is None:
+            message = "no answer is safe for a row that is unlike any calibration row"
+            return graph.unless(withheld, labels, message)
+        is_withheld = graph.op("Unsqueeze", withheld, [1])
+        return graph.op("Where", is_withheld, float(self.safe_value), labels)
 
     def noise(self, thresholds: Floats, of_proba: Callable[[Floats], Floats]) -> Floats:
         return of_proba(-thresholds)
