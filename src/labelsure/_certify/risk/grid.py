@@ -142,6 +142,9 @@ class GridCurve:
             return BinomialTests(self.lost, self.counted, level)
 
         def units_at(step: int) -> UnitCounts:
+            # Where the sample itself misses the level, the test fails, so no row need be read.
+            if self.lost[step] >= level * self.counted[step]:
+                return UnitCounts(np.empty(0), np.empty(0))
             is_counted = ~np.isnan(losses[step])
             counted_losses = losses[step][is_counted].astype(np.float64)
             return UnitCounts(counted_losses, np.ones(len(counted_losses)))
