@@ -57,11 +57,13 @@ class Notation:
 
     def learn_from(self, cells: Iterable[object]) -> None:
         """Take the decimal mark from the first text that proves one, unless it is known."""
+        if self.mark is not None:
+            return
         for cell in cells:
-            if self.mark is not None:
-                return
             if isinstance(cell, str) and ("." in cell or "," in cell):
                 self.mark = decimal_mark(cell)
+                if self.mark is not None:
+                    return
 
     def numbers(
         self, cells: NDArray[Any], words: bool = False, missing: Collection[str] = ()

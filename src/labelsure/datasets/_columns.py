@@ -69,7 +69,9 @@ def from_columns(
                 flat[f"{name}.{key}"] = part.to_numpy()
 
     frame = frame_of(list(flat), flat.values())
-    return Table(path, frame, lines, unit, matrix=matrix, form=form, nulls=nulls)
+    table = Table(path, frame, lines, unit, matrix=matrix, form=form, nulls=nulls)
+    table.arrays = list(flat.values())  # That saves taking them out of the frame again.
+    return table
 
 
 def as_column(cells: list[Any]) -> NDArray[Any]:

@@ -96,7 +96,13 @@ class _CellFaults(NamedTuple):
 
 def best_split(lines: Sequence[str], separators: str, names: Sequence[str] | None) -> Split:
     """By the likeliest of `separators`. `names` are the columns, if the user gave them."""
-    splits = {separator: Split.of(lines, separator) for separator in separators}
+    # A separator that the lines lack gives one column, and one such split is enough.
+    text = "".join(lines)
+    absent = [separator for separator in separators if separator not in text]
+    splits = {}
+    for separator in separators:
+        if separator == "," or separator not in absent[1:]:
+            splits[separator] = Split.of(lines, separator)
     best = min(
         splits.values(), key=lambda split: (_ShapeFaults.of(split, names), _CellFaults.of(split))
     )

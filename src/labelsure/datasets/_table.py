@@ -125,7 +125,9 @@ class Table:
                 spellings[name] = partial(_joined_spellings, parts)
         lines = np.concatenate([block.lines for block in blocks])
         frame = frame_of(first.names, arrays)
-        return attrs.evolve(first, frame=frame, lines=lines, spellings=spellings)
+        table = attrs.evolve(first, frame=frame, lines=lines, spellings=spellings)
+        table.arrays = arrays  # That saves taking them out of the frame again.
+        return table
 
     def with_column(self, name: str, values: NDArray[Any], position: int | None = None) -> "Table":
         """With one more column, by default at the end."""
@@ -140,11 +142,13 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        return list(self.frame.columns)
+        return list(self.frame.columns.tolist())
 
     @cached_property
     def arrays(self) -> list[NDArray[Any]]:
         """The frame's columns. pandas is slow to give them one by one, and there may be many."""
+        if all(dtype == np.object_ for dtype in self.frame.dtypes.tolist()):
+            return list(self.frame.to_numpy().T)
         return [column.to_numpy() for _, column in self.frame.items()]
 
     @cached_property
@@ -267,7 +271,13 @@ class Table:
 
 
 def frame_of(names: Sequence[str], arrays: Iterable[NDArray[Any]]) -> pd.DataFrame:
-    """A frame of these columns, which are not copied. Names may repeat."""
+    """A frame of these columns. Numbers are not copied, and names may repeat."""
+    arrays = list(arrays)
+    header = pd.Index(names, dtype=object)
+    if arrays and all(array.dtype == object for array in arrays):
+        # For many columns, one grid is much faster to build.
+        return pd.DataFrame(np.stack(arrays).T, columns=header, dtype=object, copy=False)
+
     columns = {}
     for position, array in enumerate(arrays):
         if array.dtype == object:
@@ -275,7 +285,7 @@ def frame_of(names: Sequence[str], arrays: Iterable[NDArray[Any]]) -> pd.DataFra
             array = pd.Series(array, dtype=object, copy=False)
         columns[position] = array
     frame = pd.DataFrame(columns, copy=False)
-    frame.columns = pd.Index(names, dtype=object)
+    frame.columns = header
     return frame
 
 
@@ -291,9 +301,10 @@ def _as_plain_numbers(cells: NDArray[Any]) -> NDArray[Any]:
     """Texts as numbers, if no notation could read any of them otherwise. If not, unchanged."""
     if cells.dtype != object:
         return cells
-    if all(cell in ("0", "1") for cell in cells):
+    texts = cells.tolist()
+    if set(texts) <= {"0", "1"}:
         return cells.astype(np.int64)
-    if re.search(r"[^-+0-9eE.,]", "".join(cells)):
+    if re.search(r"[^-+0-9eE.,]", "".join(map(str, texts))):
         return cells
     notation = Notation(doubtful=",.")
     notation.learn_from(cells)
