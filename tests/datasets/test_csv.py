@@ -8,7 +8,6 @@ import pytest
 from labelsure import LabelsureWarning
 from labelsure.datasets import _delimited, _regular_csv, load_csv, load_file
 from labelsure.datasets._formats import read_table, read_tables
-from labelsure.datasets._identifiers import order_by_keys
 from labelsure.datasets._table import Table
 
 CLEAN = "id,size,colour,cat,dog\n007,1.5,red,1,0\nb,1234.25,green,0,1\nc,-0.125,red,1,1\n"
@@ -241,16 +240,38 @@ def test_totals_are_refused_wherever_the_last_block_ends(write, n_rows, blank_li
         list(read_tables(path, "utf-8", None, "features"))
 
 
-def test_rows_are_joined_as_a_search_for_each_would_join_them():
+@pytest.mark.usefixtures("_small_blocks")
+@pytest.mark.parametrize("odd", ["0.50", "50%", " 0.5"])
+def test_an_irregular_block_among_regular_ones_keeps_its_numbers_and_texts(write, odd):
+    cells = ["0.250"] * 500 + [odd] + ["0.750"] * 500
+    lines = [f"r{row},{cell},{cell},{row % 2}" for row, cell in enumerate(cells)]
+    path = write("\n".join(["id,x,ward,cat", *lines[:500], "", *lines[500:]]))
+    data = load_file(path, ["cat"], text_columns=["ward"])
+    assert data.X[:, 0].tolist() == [0.25] * 500 + [0.5] + [0.75] * 500
+    assert data.texts["ward"] == [cell.strip() for cell in cells]
+    assert data.Y[:, 0].tolist() == [row % 2 for row in range(1001)]
+
+
+def test_rows_are_joined_as_a_search_for_each_would_join_them(write):
     rng, outcomes = np.random.default_rng(0), set()
-    for _ in range(500):
-        ids, keys = (rng.integers(7, size=rng.integers(1, n)).astype(str).tolist() for n in (4, 7))
+    header = ",".join(["id", *(f"line{line}" for line in range(6))])
+    one_hot = [",".join(map(str, row)) for row in np.eye(6, dtype=int)]  # It tells a truth's line.
+
+    def joined_lines(ids, keys):
+        scores = write("\n".join([header, *(f"r{name}" + ",0.5" * 6 for name in ids)]), "p.csv")
+        lines = [f"r{key},{one_hot[line]}" for line, key in enumerate(keys)]
+        truth = write("\n".join([header, *lines]), "y.csv")
+        data = load_file(scores, truth, probabilities=True, id_column="id", unscored="drop")
+        return data.Y.argmax(axis=1).tolist()
+
+    for _ in range(200):
+        ids, keys = (rng.integers(7, size=rng.integers(1, n)).tolist() for n in (4, 7))
         pairs_up = len(set(ids)) == len(ids) and len({*ids, *keys}) == len(set(keys)) == len(keys)
         if pairs_up:
-            assert order_by_keys(ids, keys).tolist() == list(map(keys.index, ids))
+            assert joined_lines(ids, keys) == list(map(keys.index, ids))
         elif ids != keys:
             with pytest.raises(ValueError, match=r"repeats|only one of"):
-                order_by_keys(ids, keys)
+                joined_lines(ids, keys)
         outcomes.add(pairs_up)
     assert outcomes == {False, True}
 
