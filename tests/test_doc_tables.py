@@ -11,8 +11,9 @@ from scipy.stats import binom
 
 import labelsure
 from labelsure import GuaranteeError, Policy, audit, certify
-from labelsure._stats.curves import binomial, rows_for_confidence
-from labelsure._stats.sampling_error import interval, pass_mark
+from labelsure._stats.binomial import binomial_p_value, rows_for_confidence
+from labelsure._stats.intervals import clopper_pearson
+from labelsure._stats.non_inferiority import tolerated_error
 from labelsure_plugins import Hierarchy, PowersetForest
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -127,10 +128,10 @@ def test_the_rows_needed_follow_from_the_tests(target):
     level = round(1 - target, 9)
 
     def certifies(wrong, n):
-        return binomial(wrong, n, level) <= MAIN_START * 0.1
+        return binomial_p_value(wrong, n, level) <= MAIN_START * 0.1
 
     def is_shown(wrong, n):
-        return (interval(wrong / n, n)[1] <= pass_mark(level, None)) & (n >= 10)
+        return (clopper_pearson(wrong / n, n).high <= tolerated_error(level)) & (n >= 10)
 
     certifying = rows_for_confidence(level, 0.1), enough(certifies, level / 2, level)
     expected = [math.ceil(round(n / CERTIFYING, 6)) for n in certifying]

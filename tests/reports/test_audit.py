@@ -16,7 +16,8 @@ from labelsure import (
     VerdictClassifier,
     audit,
 )
-from labelsure._stats.sampling_error import ShortfallTest, covered_distribution
+from labelsure._stats.sampling_error import StratumSize, covered_distribution
+from labelsure._stats.shortfall import ShortfallTest
 from samples import calibrated, fair_scores, problem
 
 _, Y, P = problem(3000)
@@ -183,9 +184,9 @@ def test_the_page_is_whole_self_contained_and_keeps_names_as_text(model, tmp_pat
 
 
 def test_the_stated_shortfall_is_found_four_times_in_five():
-    test = ShortfallTest([(1000, 500)], 0.1, True, False)
+    test = ShortfallTest(strata=[StratumSize(1000, 500)], level=0.1, by_rank=True)
     found = [test.p_value(k) < 0.008 for k in range(501)]
-    assert binom.pmf(range(501), 500, test.detectable(0.008)) @ found == pytest.approx(
+    assert binom.pmf(range(501), 500, test.detectable_rate(0.008)) @ found == pytest.approx(
         0.8, abs=0.04
     )
 
@@ -232,7 +233,8 @@ def test_a_promise_with_a_confidence_gets_no_allowance_for_its_calibration_rows(
 
 
 def test_that_test_is_the_exact_binomial_one():
-    test = ShortfallTest([(150, 30), (9, 10)], 0.1, False, False, True, True)
+    strata = [StratumSize(150, 30), StratumSize(9, 10)]
+    test = ShortfallTest(strata=strata, level=0.1, is_about_this_model=True, is_binary=True)
     assert list(map(test.p_value, range(41))) == pytest.approx(binom.cdf(range(41), 40, 0.9))
 
 

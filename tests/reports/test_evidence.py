@@ -17,10 +17,13 @@ from labelsure import (
     audit,
     certify,
 )
-from labelsure._audit.lines import Auditor, judged
+from labelsure._audit.auditor import measure_promises
+from labelsure._audit.hypotheses import share_false_alarms
+from labelsure._audit.sample import answer_rows
 from labelsure._certify.policy import served
-from labelsure._estimators.rule import Promise, Ratio, Sizes
-from labelsure._stats.sampling_error import effective_sample_size, interval, pass_mark
+from labelsure._estimators.rule import Promise, Ratio
+from labelsure._stats.intervals import clopper_pearson, effective_sample_size
+from labelsure._stats.non_inferiority import tolerated_error
 from samples import calibrated, fair_scores
 
 ALL_P, ALL_Y = fair_scores(9000)
@@ -72,10 +75,10 @@ def test_the_rows_that_it_asks_for_settle_it_nine_times_in_ten(margin):
 @pytest.mark.parametrize("level", [0.02, 0.1, 0.3])
 @pytest.mark.parametrize("losses", [(0, 1), (0, 0.97), (0, 0.7), (0.01, 1), (0.02, 0.5)], ids=str)
 def test_a_mean_loss_at_the_pass_mark_is_shown_at_most_once_in_twenty(level, losses):
-    (small, large), mark = losses, pass_mark(level, None)
+    (small, large), mark = losses, tolerated_error(level)
     for n in [*range(10, 200), 500, 2000]:
         k = np.arange(n + 1)
-        is_shown = interval(1 - (k * large + (n - k) * small) / n, n)[0] >= 1 - mark
+        is_shown = clopper_pearson(1 - (k * large + (n - k) * small) / n, n).low >= 1 - mark
         assert binom.pmf(k, n, (mark - small) / (large - small)) @ is_shown <= 0.05
 
 
@@ -88,11 +91,11 @@ def test_ten_equal_tags_are_worth_one_and_single_events_their_number():
 def status_of(errors, totals, level, start=0):
     model, n_rows = served(SELECTION), len(errors)
     rows = model.labelled(P[start:][:n_rows], Y[start:][:n_rows])
-    assignment = model.assign(None, None, model.evidence(rows.X))
-    auditor = Auditor(model, rows, assignment, Sizes.exactly(np.zeros(n_rows, dtype=int)))
     ratio = Ratio("share", totals)
     promise = Promise(errors, level, confidence=0.9, is_binary=True, ratio=ratio)
-    return judged(auditor.measure([promise])[1], False)[0].line.status
+    tests = measure_promises(answer_rows(model, rows), [promise], partitions=[]).tests
+    [test] = share_false_alarms(tests, is_stratified=False)
+    return test.line.status
 
 
 @pytest.mark.parametrize("n_rows", [8, 30, 120])
@@ -119,7 +122,7 @@ def test_a_certified_policy_has_the_range_of_one_tag_for_ten_equal_ones():
     options = {"recalibrator": None, "measure": None}
     policy = certify(proba[:3000], truth[:3000], precision=0.9, recall=0.9, **options)
     wide = audit(policy, proba[3000:], truth[3000:]).lines[0]
-    assert np.allclose([wide.low, wide.high], interval(wide.observed, wide.rows / 10))
+    assert np.allclose([wide.low, wide.high], clopper_pearson(wide.observed, wide.rows / 10))
 
 
 def many_labels(n_rows, seed):
@@ -152,7 +155,7 @@ def test_thin_labels_are_tested_together(model):
 def test_thin_strata_cannot_hide_behind_a_large_one():
     strata, model = np.arange(9000) % 60 * (np.arange(9000) % 60 < 21), VerdictClassifier()
     model.set_params(estimator="precomputed").fit(*HELD, strata=strata[:3000])
-    with pytest.raises(GuaranteeError, match="Pass strata="):
+    with pytest.raises(GuaranteeError, match="Pass strata"):
         audit(model, P, Y)
     rows = np.flatnonzero((strata[3000:] == 0) | (np.arange(6000) < 60))
     truth = np.where(strata[3000:, None] > 0, P < 0.5, Y)

@@ -90,14 +90,14 @@ def test_groups_count_whole_and_copies_of_a_row_add_no_evidence():
     for one, other in zip(once.lines, copied.lines, strict=True):
         if one.status or one.by == "label":
             assert other.high - other.low > 0.85 * (one.high - one.low)
-    with pytest.raises(GuaranteeError, match="Pass groups="):
+    with pytest.raises(GuaranteeError, match="Pass groups"):
         audit(policy, P, Y)
 
 
 def test_strata_are_needed_and_tested_and_subgroups_are_named():
     # Each stratum has half of the rows, which show these targets whatever the split.
     policy = certify(*OLD, strata=np.arange(4000) % 2, precision=0.9, recall=0.9, **AS_GIVEN)
-    with pytest.raises(GuaranteeError, match="Pass strata="):
+    with pytest.raises(GuaranteeError, match="Pass strata"):
         audit(policy, P, Y)
     strata, by = (np.arange(5000) < 300) * 1, pd.Series(np.arange(5000) % 3, name="ward")
     report = audit(policy, P, np.r_[Y[:300][::-1], Y[300:]], strata=strata, by=by)

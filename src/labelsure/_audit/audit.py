@@ -1,40 +1,24 @@
 """The audit: does the guarantee show on test rows?"""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-
-import attrs
-import numpy as np
-
-from labelsure._audit import account, findings
-from labelsure._audit.facts import Facts
-from labelsure._audit.findings import BANDS_SHOWN, Finding
-from labelsure._audit.lines import LABEL, OPEN, POOLED, SHOWN, Auditor, Line, judged
-from labelsure._audit.report import USUAL_TITLE, Audit
-from labelsure._calibration.result import Assignment, among
-from labelsure._calibration.shortage import ShortageWarning
+from labelsure._audit.auditor import budget_tests, measure_promises
+from labelsure._audit.counts import count_answers
+from labelsure._audit.flaws import find_flaws
+from labelsure._audit.hypotheses import share_false_alarms
+from labelsure._audit.report import Audit, make_report
+from labelsure._audit.sample import AnsweredRows, draw_sample, read_test_rows
+from labelsure._audit.subsets import BANDS_SHOWN, Partition, partitions_of
+from labelsure._audit.verdict import AuditResult, find_uselessness
+from labelsure._audit.wording.account import write_account
 from labelsure._certify.policy import Policy, model_in, served
-from labelsure._data.difficulty import band_edges, bands_of, hardness_of, selection_bias_test
-from labelsure._data.fingerprints import score_digests
-from labelsure._data.keys import key_names, read_keys
+from labelsure._data.difficulty import band_edges
+from labelsure._data.keys import Keys, key_names, read_keys
 from labelsure._data.numbers import read_level
-from labelsure._data.pairing import require_same_order, row_index, shown
-from labelsure._data.sample import Sample, with_known_labels
-from labelsure._data.splits import one_per_group
+from labelsure._data.pairing import require_same_order, row_index
+from labelsure._data.sample import Sample
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.own_answers import refuse_own_answers
-from labelsure._estimators.rule import Answer, Said
-from labelsure._plugins.evidence import own_copy
-from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
-from labelsure._runtime.warning import listening, warn
-from labelsure._tables.cells import take_rows
-from labelsure._tables.shapes import Cells, Data, Levels
-
-_ALL_ROWS = "That counts one from each group. Counting all rows, for which nothing is promised:"
-_MEAN = (
-    "Those are plain counts. The promised {} is not: it is a mean, in which all rows weigh alike."
-)
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Data, Levels
 
 
 def audit(
@@ -103,164 +87,69 @@ def audit(
     True
     """
     require_model(model_in(model), "audit")
-    policy, own_model = model if isinstance(model, Policy) else None, served(model, significance)
-    rule, given = own_model.rule, own_model.labelled(X, Y, strata, groups)
+    policy = model if isinstance(model, Policy) else None
+    served_model = served(model, significance)
+
+    given = read_test_rows(served_model, X, Y, strata, groups, purpose="audit")
     require_same_order(row_index(X), by=by)
     subgroups = read_keys(by, given.n_rows, "by")
-    margin = None if margin is None else read_level(margin, "margin")
-    calibration, words = own_model.result, rule.wording()
-    if own_model.has_groups and not given.groups:
-        raise GuaranteeError(
-            "The model was calibrated with groups, and this audit has none, so a large group would "
-            "count many times. Pass groups= (--groups)."
-        )
-    if calibration.is_stratified and not given.strata:
-        raise GuaranteeError(
-            "The model was calibrated within strata, and this audit has none, so it cannot give "
-            "each row the answer that it would get in service. Pass strata= (--strata)."
-        )
-    given = own_model.screened(given)
-    with listening() as notes:
-        known = with_known_labels(given, "test")
-        sample = one_per_group(known, np.random.default_rng(0))
-        rows = known if rule.adds_up_groups else sample
-        evidence, assignment, answer = answered(own_model, rows)
-        if not verified:
-            refuse_own_answers(own_model, rows, assignment, answer)
-        proba, facts = own_model.proba(rows.X, evidence), Facts(rule, rows, answer)
-        edges = band_edges(proba, BANDS_SHOWN) if calibration.edges is None else calibration.edges
-        subgroups, bands = subgroups and subgroups.take(rows.positions), bands_of(proba, edges)
-        auditor = Auditor(own_model, rows, assignment, facts.sizes, subgroups, bands, margin)
-        untested, tested = auditor.measure(rule.promises(answer, rows))
-    results, cost, whole, of_whole = [facts.tally], facts.cost, facts, assignment
-    with listening(quiet=True):
-        # Large groups may have the harder rows, and people must deal with every one of those.
-        if rows.n_rows < known.n_rows:
-            _, of_whole, every_answer = answered(own_model, known)
-            whole = Facts(rule, known, every_answer)
-            results.append(f"{_ALL_ROWS} {whole.tally[0].lower()}{whole.tally[1:]}")
-            cost += f" {_ALL_ROWS} {whole.cost[0].lower()}{whole.cost[1:]}"
-        is_idle = rule.is_idle(assignment)
-    for budget in whole.workload():
-        work = Auditor(own_model, attrs.evolve(known, strata=None), of_whole, whole.sizes)
-        tested += work.measure([budget])[1]
-    tested = judged(tested, calibration.is_stratified, margin is not None)
-    lines = (*(own.line for own in tested), *untested)
-    digests, chosen = score_digests(proba, rows.Y), np.isin(rows.positions, sample.positions)
-    # Only a policy's test rows are compared, since another audit may be meant to show a shift.
-    mix = take_rows(proba, np.flatnonzero(chosen)) if policy and not fair_sample else None
-    found = [
-        *findings.shortfalls(tested, any(isinstance(note, ShortageWarning) for note in notes)),
-        *whole.uselessness(is_idle),
-        *(flaws := list(_flaws(own_model, rows, proba, assignment, mix))),
-    ]
-    alerts = list(whole.alerts(lines))
-    if not {findings.FAILED, findings.USELESS} & {own.grade for own in found}:
-        found += findings.doubts(tested, given.n_rows)
-        if untried := _untried(own_model, rows, assignment, lines):
-            is_needed = margin or not rows.Y.sum()
-            found.append(Finding(untried, findings.INCONCLUSIVE if is_needed else findings.PASSED))
-    if flaws:  # Such rows can break a promise, but not show it.
-        lines = tuple(n._replace(status=OPEN) if n.status in (SHOWN, POOLED) else n for n in lines)
-    found.sort(key=lambda own: -findings.GRADES.index(own.grade))
-    grade = found[0].grade if found else findings.PASSED
-    named = partial(account.with_row_name, row_name or "rows")
-    found, cautions = (
-        [Finding(named(own.sentence), own.grade, named(own.cure)) for own in some]
-        for some in (found, findings.cautions(rule, lines))
-    )
-    if any(own.line.is_mean for own in tested):
-        results.append(_MEAN.format(words.measure))
-    if grade == findings.PASSED:
-        results += findings.reservations(lines)
-        alerts += findings.thinness(lines)
-    tested_on = account.tested_on(rows, given.n_rows, rule.adds_up_groups)
-    return Audit(
-        measure=words.measure,
-        unit=words.unit,
-        lines=lines,
-        findings=tuple(map(str, found)),
-        n_rows=rows.n_rows,
-        **facts.sizes.summary(),
-        outcome=findings.INCONCLUSIVE if grade == findings.USELESS else grade,
-        promise=named(own_model.promise),
-        cautions=(*map(named, alerts), *map(str, cautions)),
-        warnings=tuple(dict.fromkeys(named(str(note)) for note in notes)),
-        account=account.Account(
-            title=title or USUAL_TITLE,
-            row_name=row_name or "rows",
-            by_name=" and ".join(key_names(by)),
-            words=words,
-            significance=rule.level,
-            grade=grade,
-            findings=found,
-            cautions=cautions,
-            alerts=list(map(named, alerts)),
-            results=list(map(named, results)),
-            scope=named(account.scope(own_model, rows)) if grade == findings.PASSED else "",
-            cost=named(cost),
-            work=named(whole.cost),
-            power=named(" ".join(findings.power(tested))),
-            checked=list(map(named, account.what_was_checked(own_model, policy, tested_on))),
-            assumptions=list(account.assumptions(own_model, rows)),
-            tested_on=tested_on,
-            model=own_model,
-            evidence=own_copy(evidence),
-            assignment=assignment,
-            rows=rows,
-            digests=digests,
-        ),
+    if margin is not None:
+        margin = read_level(margin, "margin")
+
+    # Only a policy's test rows must have its mix, since another audit may be meant to show a shift.
+    checks_mix = policy is not None and not fair_sample
+    with listening() as model_warnings:
+        result = _examine(served_model, given, subgroups, margin, checks_mix, verified)
+
+    by_name = " and ".join(key_names(by))
+    account = write_account(result, policy, model_warnings, title, row_name, by_name)
+    return make_report(result, account)
+
+
+def _examine(
+    model: Calibrated,
+    given: Sample,
+    subgroups: Keys | None,
+    margin: float | None,
+    checks_mix: bool,
+    verified: bool,
+) -> AuditResult:
+    """All the statistics of an audit."""
+    sample = draw_sample(model, given)
+    tested = sample.tested
+    if not verified:
+        tested.refuse_own_answers()
+
+    partitions = _partitions(tested, subgroups)
+    measurements = measure_promises(tested, tested.promises(), partitions, margin)
+
+    with listening(quiet=True):  # The model would only repeat its warnings.
+        tests = measurements.tests + budget_tests(sample.every_row)
+        tested_counts = count_answers(tested)
+        if sample.tests_every_row:
+            every_row_counts = tested_counts
+        else:
+            every_row_counts = count_answers(sample.every_row)
+        is_idle = model.rule.is_idle(tested.assignment)
+
+    return AuditResult(
+        sample=sample,
+        n_given=given.n_rows,
+        margin=margin,
+        tests=share_false_alarms(tests, model.result.is_stratified, has_margin=margin is not None),
+        untested=measurements.untested,
+        tested_counts=tested_counts,
+        every_row_counts=every_row_counts,
+        flaws=find_flaws(sample, checks_mix),
+        uselessness=find_uselessness(every_row_counts, is_idle),
     )
 
 
-def answered(model: Calibrated, rows: Sample) -> tuple[Said, Assignment, Answer]:
-    """Test rows may have strata although the model has none."""
-    evidence = model.evidence(rows.X)
-    strata = rows.strata if model.result.is_stratified else None
-    assignment = model.assign(None, strata, evidence, rows.groups)
-    return evidence, assignment, model.rule.answer(evidence, assignment)
-
-
-def _flaws(
-    model: Calibrated, rows: Sample, proba: Cells, assignment: Assignment, mix: Cells
-) -> Iterator[Finding]:
-    """What keeps the rows from showing a promise. With `mix`, an unfair mix of test rows does."""
-    calibration, use = model.result, "calibrated the model"
-    if not (reused := calibration.seen and calibration.seen.calibrated_on(proba, rows)):
-        reused, use = model.seen.trained_on(rows), "built the model"
-    if reused:
-        sentence = f"The test rows are {reused} that {use}, so they flatter it."
-        if "groups" in reused:
-            sentence = (
-                f"The test rows are not all new to the model: {reused} that they come from, such "
-                f"as patients or authors, also gave rows that {use}."
-            )
-        warn(sentence := f"{sentence} Use rows that are new to it.", GuaranteeWarning)
-        yield Finding(sentence)
-    known, bands = calibration.calibrators, calibration.bands
-    if unseen := {
-        name: len(own) for name, own, _ in assignment if name not in known and name not in bands
-    }:
-        yield Finding(
-            f"The model has never seen the stratum of some test rows: {among(unseen)}. They get "
-            "the safe answer, which flatters the figures. Calibrate on rows from "
-            "those strata."
-        )
-    fault = None if mix is None else selection_bias_test(calibration.mix, hardness_of(mix))
-    for sentence in filter(None, [calibration.flaw, fault and f"The test rows {fault}"]):
-        warn(sentence, GuaranteeWarning)
-        said, link, cure = sentence.partition("Use rows")
-        yield Finding(said.rstrip(), cure=link + cure)
-
-
-def _untried(model: Calibrated, rows: Sample, assignment: Assignment, lines: Sequence[Line]) -> str:
-    """The labels and strata that have a promise of their own, and no test rows."""
-    absent = sorted(map(str, model.result.calibrators.keys() - {None, *assignment.strata}))
-    if any(line.by == LABEL and line.status for line in lines) and not model.rule.has_own_level:
-        absent += [rows.label_names[j] for j in np.flatnonzero(rows.Y.sum(axis=0) == 0)]
-    if not absent:
-        return ""
-    return (
-        f"No test rows have {shown(absent)}, so the promise for those is not shown. Test on rows "
-        "that have them."
-    )
+def _partitions(tested: AnsweredRows, subgroups: Keys | None) -> list[Partition]:
+    """An audit reports on bands of difficulty even if the model promises nothing in them."""
+    edges = tested.model.result.edges
+    if edges is None:
+        edges = band_edges(tested.proba, BANDS_SHOWN)
+    if subgroups is not None:
+        subgroups = subgroups.take(tested.rows.positions)
+    return partitions_of(tested, edges, subgroups)

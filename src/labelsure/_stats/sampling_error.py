@@ -1,117 +1,86 @@
-"""How far coverage, or a mean loss, on test rows strays from its level by chance alone."""
+"""How far coverage, or a mean loss, strays from its level on test rows by chance alone.
 
-from bisect import bisect_left
+A promise on average holds over the draw of the calibration rows. So two things vary: the true rate
+of the one model that was calibrated, and the test rows' own rate around that. The distributions
+here allow for both. Each is an array whose entry k is the probability of k successes.
+"""
+
 from collections.abc import Iterable, Sequence
-from functools import cached_property, reduce
-from typing import Any
+from functools import reduce
+from typing import NamedTuple
 
-import attrs
 import numpy as np
 from scipy import signal
-from scipy.special import betaincinv, ndtri
 from scipy.stats import betabinom
 
-from labelsure._stats.curves import binomial
 from labelsure._stats.ranks import misses_allowed
 from labelsure._tables.shapes import Floats
 
-DOUBT = 0.05
-_POWER_80 = 0.84  # Standard errors.
 
+class StratumSize(NamedTuple):
+    """How many rows calibrated one stratum, and how many test it."""
 
-def _summed(distributions: list[Floats]) -> Floats:
-    return np.maximum(reduce(signal.convolve, distributions), 0)
+    n_calibration: float
+    n_test: int
 
 
 def covered_distribution(
-    parts: Iterable[tuple[float, int]], significance: float, smoothed: bool = False
+    strata: Iterable[tuple[float, int]], significance: float, smoothed: bool = False
 ) -> Floats:
     """The probability that 0, 1, 2, ... test rows are covered, if all rows are exchangeable.
 
-    Each part is the number of calibration rows and of test rows in one stratum. With a threshold
-    of rank r among n scores, coverage follows Beta(n + 1 - r, r). Ties can only raise it.
+    `strata` has the numbers of a `StratumSize` for each stratum. With a threshold at the r-th
+    largest of n calibration scores, the true coverage follows Beta(n + 1 - r, r) (Vovk, 2012). So
+    the number covered is beta-binomial. Ties can only raise it.
     """
-    distributions = []
-    for n_calibration, n_test in parts:
-        total = n_calibration + 1
-        # Smoothing falls between two ranks, and the one that covers less is the safe guess.
-        rank = int(misses_allowed(np.array(n_calibration), significance)) + smoothed
-        if rank in (0, total) or not n_calibration:
-            covered = 0 if rank and n_calibration else n_test
-            distributions.append(1.0 * (np.arange(n_test + 1) == covered))
+    by_stratum = []
+    for n_calibration, n_test in strata:
+        rank = int(misses_allowed(np.array(n_calibration), significance))
+        if smoothed:
+            # Smoothing falls between two ranks, and the one that covers less is the safe guess.
+            rank += 1
+
+        outcomes = np.arange(n_test + 1)
+        if rank == 0 or n_calibration == 0:  # There is no threshold, so every row is covered.
+            by_stratum.append(1.0 * (outcomes == n_test))
+        elif rank == n_calibration + 1:  # The threshold is below every score.
+            by_stratum.append(1.0 * (outcomes == 0))
         else:
-            distributions.append(betabinom.pmf(np.arange(n_test + 1), n_test, total - rank, rank))
-    return _summed(distributions)
+            by_stratum.append(betabinom.pmf(outcomes, n_test, n_calibration + 1 - rank, rank))
+    return _distribution_of_sum(by_stratum)
 
 
-@attrs.frozen(eq=False)
-class ShortfallTest:
-    """Whether the sum of 1 - loss over some test rows is too low. `parts` are as above.
+def success_distribution(strata: Iterable[StratumSize], level: float) -> Floats:
+    """The probability that 0, 1, 2, ... test rows have no loss, where the mean loss is `level`.
 
-    The luck of the calibration rows is allowed for, unless the promise is about `this_model`.
+    It is for losses of 0 and 1, and a threshold that is not set by a rank. As in
+    `covered_distribution`, the true rate of success is taken to follow a beta distribution whose
+    parameters add up to n + 1. Its mean is 1 - level.
     """
-
-    parts: Sequence[tuple[float, int]]
-    significance: float
-    by_rank: bool
-    smoothed: bool
-    this_model: bool = False
-    is_binary: bool = False
-
-    @cached_property
-    def _cumulative(self) -> Floats:
-        if self.this_model:
-            n_rows = sum(n_test for _, n_test in self.parts)
-            return binomial(np.arange(n_rows + 1), n_rows, 1 - self.significance)
-        if self.by_rank:
-            return covered_distribution(self.parts, self.significance, self.smoothed).cumsum()
-        shares = np.array([1 - self.significance, self.significance])
-        laws = [betabinom.pmf(np.arange(m + 1), m, *((n + 1) * shares)) for n, m in self.parts]
-        return _summed(laws).cumsum()
-
-    def p_value(self, successes: float) -> float:
-        if self.by_rank or (self.this_model and self.is_binary):
-            return min(1.0, float(self._cumulative[int(successes)]))
-        # Losses of 0 and 1 vary most. Bentkus' bound, the least E(h - X)+ / (h - x), carries
-        # their law over to any losses between.
-        heights = np.arange(1, len(self._cumulative) + 1) - successes
-        return float((self._cumulative.cumsum()[heights > 0] / heights[heights > 0]).min(initial=1))
-
-    def detectable(self, bar: float) -> float:
-        """The true mean at which four audits in five give a p-value below `bar`."""
-        n_rows = len(self._cumulative) - 1
-        passing = bisect_left(range(n_rows + 1), bar, key=self.p_value) / n_rows
-        return max(0.0, passing - _POWER_80 * float(np.sqrt(passing * (1 - passing) / n_rows)))
+    by_stratum = []
+    for stratum in strata:
+        weight = stratum.n_calibration + 1
+        outcomes = np.arange(stratum.n_test + 1)
+        chances = betabinom.pmf(outcomes, stratum.n_test, weight * (1 - level), weight * level)
+        by_stratum.append(chances)
+    return _distribution_of_sum(by_stratum)
 
 
-def effective_sample_size(errors: Any, totals: Any) -> Floats:
-    """How many independent events those of some units are worth (Korn and Graubard, 1998).
+def calibration_variance_ratio(strata: Sequence[StratumSize]) -> float:
+    """The variance that the calibration rows add to a count, over that of the test rows alone.
 
-    The units, rows or groups, lie along the first axis. Few errors say little of how they cluster,
-    so one more unit is taken to be wholly wrong. Units of one event are worth their number.
+    In one stratum with n calibration rows and m test rows, it is about m / (n + 1). The strata are
+    weighted by their test rows.
     """
-    total = totals.sum(axis=0)
-    rate, whole = (own.sum(axis=0) / np.maximum(total, 1) for own in (errors, totals * totals))
-    scatter = (errors * errors).sum(axis=0) - 2 * rate * (errors * totals).sum(axis=0)
-    scatter = scatter + rate**2 * whole * total + whole**2
-    effect = scatter / np.maximum(rate * (1 - rate) * total + whole, 1)
-    return np.asarray(total / np.maximum(effect.round(9), 1))
+    added = sum(stratum.n_test**2 / (stratum.n_calibration + 1) for stratum in strata)
+    return added / sum(stratum.n_test for stratum in strata)
 
 
-def interval(share: Any, events: Any) -> tuple[Floats, Floats]:
-    """Clopper and Pearson's. Each end holds with 95% confidence."""
-    successes, failures = share * events, (1 - share) * events
-    low = np.where(successes > 0, betaincinv(successes, failures + 1, DOUBT), 0)
-    return low, np.where(failures > 0, betaincinv(successes + 1, failures, 1 - DOUBT), 1)
+def equivalent_stratum(n_test: int, variance_ratio: float) -> StratumSize:
+    """The single stratum of `n_test` test rows that has this `calibration_variance_ratio`."""
+    return StratumSize(n_calibration=n_test / variance_ratio - 1, n_test=n_test)
 
 
-def pass_mark(level: float, margin: float | None) -> float:
-    """The error that the rows must rule out."""
-    return level + (min(level, 1 - level) / 2 if margin is None else margin)
-
-
-def events_needed(error: float, mark: float, power: float = 0.9) -> float:
-    """For so many audits to tell this true error from the mark."""
-    spreads = np.sqrt([own * (1 - own) for own in (min(mark, 1), error)])
-    gap = abs(mark - error)
-    return float((spreads @ ndtri([1 - DOUBT, power]) / gap) ** 2 + 1 / gap)
+def _distribution_of_sum(distributions: list[Floats]) -> Floats:
+    """Of independent counts. A convolution by FFT can leave tiny negative values."""
+    return np.maximum(reduce(signal.convolve, distributions), 0)

@@ -1,0 +1,121 @@
+"""Which rows are tested, and the model's answers to them. Audits and comparisons share this."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._calibration.result import Assignment
+from labelsure._data.sample import Sample, with_known_labels
+from labelsure._data.splits import one_per_group, shuffled_groups
+from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.own_answers import refuse_own_answers
+from labelsure._estimators.rule import Answer, Handling, Promise, Said, Sizes
+from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
+from labelsure._runtime.warning import listening
+from labelsure._tables.shapes import Cells, Data, Ints
+
+
+@attrs.frozen(eq=False)
+class AnsweredRows:
+    """Labelled rows, with the answers that the model would give them in service."""
+
+    model: Calibrated
+    rows: Sample
+    evidence: Said
+    assignment: Assignment
+    answer: Answer
+
+    @cached_property
+    def proba(self) -> Cells:
+        return self.model.proba(self.rows.X, self.evidence)
+
+    @cached_property
+    def sizes(self) -> Sizes:
+        return self.model.rule.sizes(self.answer)
+
+    @cached_property
+    def handling(self) -> Handling | None:
+        return self.model.rule.handling(self.answer)
+
+    @cached_property
+    def units(self) -> Ints:
+        """The unit of each row: its group, or itself. Bets need them numbered in a random order."""
+        return shuffled_groups(self.rows.group_numbers, self.rows.X)
+
+    def promises(self) -> Iterable[Promise]:
+        return self.model.rule.promises(self.answer, self.rows)
+
+    def refuse_own_answers(self) -> None:
+        """Refuse a truth that seems to have been copied from these answers."""
+        refuse_own_answers(self.model, self.rows, self.assignment, self.answer)
+
+
+class AuditSample(NamedTuple):
+    """The test rows in their three roles. Without groups, all three are the same rows.
+
+    Attributes
+    ----------
+    every_row
+        All rows with a known label. The workload is counted on these, since large groups may have
+        the harder rows, and people must deal with every one of those.
+    independent
+        One random row of each group.
+    tested
+        The rows that the promises are about: every row if the rule adds up a group's rows, and
+        otherwise the independent ones.
+    """
+
+    every_row: AnsweredRows
+    independent: Sample
+    tested: AnsweredRows
+
+    @property
+    def tests_every_row(self) -> bool:
+        return self.tested is self.every_row
+
+
+def read_test_rows(
+    model: Calibrated, X: Data, Y: Data, strata: Data, groups: Data, purpose: str
+) -> Sample:
+    """The rows as given, unless they cannot test the promise. A refusal names the `purpose`."""
+    rows = model.labelled(X, Y, strata, groups)
+    is_stratified = model.result.is_stratified
+    if model.has_groups and not rows.groups:
+        raise GuaranteeError(
+            f"The model was calibrated with groups, and this {purpose} has none, so a large group "
+            f"would count many times. Pass {option('groups')}."
+        )
+    if is_stratified and not rows.strata:
+        raise GuaranteeError(
+            f"The model was calibrated within strata, and this {purpose} has none, so it cannot "
+            f"give each row the answer that it would get in service. Pass {option('strata')}."
+        )
+    return model.screened(rows)
+
+
+def draw_sample(model: Calibrated, given: Sample) -> AuditSample:
+    """Choose the rows to test, and answer them."""
+    known = with_known_labels(given, "test")
+    # The seed is fixed, so that repeating an audit cannot change its outcome.
+    independent = one_per_group(known, np.random.default_rng(0))
+    if model.rule.adds_up_groups or independent.n_rows == known.n_rows:
+        every_row = answer_rows(model, known)
+        return AuditSample(every_row, independent, tested=every_row)
+
+    tested = answer_rows(model, independent)
+    with listening(quiet=True):  # The model would only repeat its warnings.
+        every_row = answer_rows(model, known)
+    return AuditSample(every_row, independent, tested)
+
+
+def answer_rows(model: Calibrated, rows: Sample) -> AnsweredRows:
+    evidence = model.evidence(rows.X)
+    # Test rows may have strata although the model has none. Those do not affect the answers.
+    strata = rows.strata if model.result.is_stratified else None
+    assignment = model.assign(None, strata, evidence, rows.groups)
+    answer = model.rule.answer(evidence, assignment)
+    return AnsweredRows(model, rows, evidence, assignment, answer)

@@ -1,0 +1,183 @@
+"""What no promise covers, and may yet change the reader's decision.
+
+An *alert* stands in the report's top box, and a *caution* in its section on who fares worst.
+Neither affects the outcome.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from labelsure._audit.audit_row import (
+    BAND,
+    FEWEST_TO_TELL,
+    LABEL,
+    LABEL_COUNT,
+    POOLED,
+    SUBGROUP,
+    AuditRow,
+)
+from labelsure._audit.counts import TagCounts
+from labelsure._audit.subsets import BANDS_SHOWN
+from labelsure._audit.verdict import PASSED, AuditResult
+from labelsure._audit.wording.figures import (
+    MOST_NAMED,
+    observation_of,
+    rows_with_labels,
+    weakest_first,
+)
+from labelsure._audit.wording.findings import Finding
+from labelsure._data.sample import Sample
+from labelsure._estimators.rule import PRECISION, Handling, Rule
+from labelsure._tables.shapes import Ints
+
+# With very many rows, a gap too small to matter would be sure too.
+_NOTABLE_GAP = 0.03
+# Among fewer rows than this, "most" means little.
+_FEWEST_TO_ALERT = 5
+# The subsets that can get a caution, in the order in which they do.
+_SUBSET_NAMES = {
+    LABEL: "label",
+    SUBGROUP: "subgroup",
+    BAND: "band of difficulty",
+    LABEL_COUNT: "number of true labels",
+}
+
+
+def alerts_of(result: AuditResult) -> Iterator[str]:
+    rows = result.sample.every_row.rows
+    handling = result.sample.every_row.handling
+    tags = result.every_row_counts.tags
+    if handling is None or tags is None:
+        label_lines = [line for line in result.lines if line.by == LABEL]
+        names = tuple(line.value for line in label_lines)
+        n_true = np.array([line.rows for line in label_lines])
+        n_missed = n_true - np.array([line.kept for line in label_lines])
+    else:
+        yield from _wrong_tags(tags, result.lines)
+        yield from _misses_without_review(tags, handling, rows)
+        names = rows.label_names
+        n_true = rows.Y.sum(axis=0)
+        n_missed = handling.lost(rows).sum(axis=0)
+
+    listed = _mostly_missed(names, n_missed, n_true, fewest=FEWEST_TO_TELL)
+    if listed:
+        yield f"These labels are mostly missed: {listed}."
+    if result.grade == PASSED:
+        yield from _shown_only_together(result.lines)
+
+
+def _wrong_tags(tags: TagCounts, lines: Sequence[AuditRow]) -> Iterator[str]:
+    """Any recall can be kept by applying more tags, unless a precision is promised too."""
+    if any(line.status and line.measure == PRECISION for line in lines):
+        return
+    if tags.n_given >= FEWEST_TO_TELL and 2 * tags.n_added > tags.n_given:
+        yield (
+            f"Most of the tags that are applied without a person are wrong: {tags.n_added:,} of "
+            f"{tags.n_given:,} ({tags.n_added / tags.n_given:.0%}). Nothing is promised about "
+            "that. If wrong tags do harm, require a precision too."
+        )
+
+
+def _misses_without_review(tags: TagCounts, handling: Handling, rows: Sample) -> Iterator[str]:
+    """Where most rows have no label, an accuracy can be kept while missing those that have one."""
+    n_labelled = tags.n_labelled
+    n_missed = tags.n_labelled_missed
+    is_mostly_missed = n_labelled >= _FEWEST_TO_ALERT and 2 * n_missed > n_labelled
+    if not is_mostly_missed or not handling.work.any():
+        return
+
+    alert = (
+        f"Of the {n_labelled:,} rows that no person sees and that truly have a label, "
+        f"{n_missed:,} ({n_missed / n_labelled:.0%}) had one missed."
+    )
+    is_alone = handling.work == 0
+    missed_by_label = handling.lost(rows)[is_alone].sum(axis=0)
+    true_by_label = rows.Y[is_alone].sum(axis=0)
+    listed = _mostly_missed(rows.label_names, missed_by_label, true_by_label, fewest=1)
+    if listed:
+        alert += f" Among them, these labels are mostly missed: {listed}."
+    yield alert
+
+
+def _mostly_missed(names: Sequence[str], n_missed: Ints, n_true: Ints, fewest: int) -> str:
+    """A list of those labels, among the ones that at least `fewest` rows have. It may be empty."""
+    labels = np.flatnonzero((2 * n_missed > n_true) & (n_true >= fewest)).tolist()
+    labels.sort(key=lambda label: -n_missed[label])
+
+    entries = []
+    for label in labels[:MOST_NAMED]:
+        entries.append(f"{names[label]!r} ({n_missed[label]:,} of {n_true[label]:,})")
+    if len(labels) > MOST_NAMED:
+        entries.append(f"and {len(labels) - MOST_NAMED:,} more")
+    return ", ".join(entries)
+
+
+def _shown_only_together(lines: Sequence[AuditRow]) -> Iterator[str]:
+    members = [line for line in lines if line.status == POOLED and line.rows and not line.is_pool]
+    if not members:
+        return
+    alert = (
+        f"{len(members):,} of the promised figures cannot be shown one by one with these rows. "
+        "They are shown only together, so any one of them may still fall short."
+    )
+    worst = min(members, key=lambda line: line.high)
+    if worst.is_short:
+        alert += f" {observation_of(worst)}"
+    yield alert
+
+
+def cautions_of(rule: Rule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
+    """The subsets that surely fare worse than the level, which promised them nothing."""
+    promised_labels = {line.value for line in lines if line.by == LABEL and line.status}
+    weak_lines: dict[str, dict[str, list[AuditRow]]] = defaultdict(dict)
+    for line in lines:
+        is_promised_elsewhere = line.by == LABEL and line.value in promised_labels
+        if _is_weak(line) and not is_promised_elsewhere:
+            measure = line.measure.removeprefix("own ")
+            weak_lines[line.by].setdefault(measure, []).append(line)
+
+    for by, subset_name in _SUBSET_NAMES.items():
+        for measure, lines_of_measure in weak_lines[by].items():
+            sentence = (
+                f"The promise is not made for each {subset_name}, and some fare worse. The "
+                f"{measure} is {_list_figures(lines_of_measure)}."
+            )
+            yield Finding(sentence, PASSED, _cure(by, rule))
+
+
+def _is_weak(line: AuditRow) -> bool:
+    """Whether it is untested, and surely and notably below the target."""
+    if line.chance is not None or not line.is_telling:
+        return False
+    if line.by == LABEL_COUNT and line.value == "0" and line.measure == PRECISION:
+        return False  # Every tag on a row with no true label is wrong.
+    return line.is_surely_short and line.observed < line.target - _NOTABLE_GAP
+
+
+def _list_figures(lines: Sequence[AuditRow]) -> str:
+    entries = []
+    for line in weakest_first(lines)[:MOST_NAMED]:
+        name = rows_with_labels(line.value) if line.by == LABEL_COUNT else repr(line.value)
+        entries.append(f"{line.observed:.0%} for {name}")
+    if len(lines) > MOST_NAMED:
+        entries.append(f"and too low for {len(lines) - MOST_NAMED:,} more")
+    return ", ".join(entries)
+
+
+def _cure(by: str, rule: Rule) -> str:
+    if by == LABEL:
+        return f"{rule.wording().label_cure}."
+    if by == SUBGROUP:
+        return "Calibrating with the subgroups as strata protects each."
+    if by == LABEL_COUNT:
+        return (
+            "Only a stricter target helps rows with many labels, since nobody knows their number "
+            "in advance."
+        )
+    if rule.has_own_level:  # A certified policy takes no bands.
+        return ""
+    if rule.is_nested:
+        return f"difficulty_bands={BANDS_SHOWN} protects each band."
+    return f"difficulty_bands={BANDS_SHOWN}, on verdicts or recall, protects each band."

@@ -1,0 +1,149 @@
+"""A line of an audit in words, and the order in which lines are shown."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from labelsure._audit.audit_row import (
+    BAND,
+    FAILS,
+    LABEL_COUNT,
+    OPEN,
+    OVERALL,
+    POOLED,
+    SHOWN,
+    AuditRow,
+)
+from labelsure._estimators.wording import percents
+
+# A sentence that names more labels or subgroups than this is hard to read.
+MOST_NAMED = 6
+_RESULTS = {SHOWN: "shown", FAILS: "fails", OPEN: "not shown", POOLED: "too thin alone", None: ""}
+
+
+class Figures(NamedTuple):
+    """A line's numbers as text. The `target` and the `pass_mark` follow the word `bound`."""
+
+    line: AuditRow
+    measure: str
+    counts: str
+    rate: str
+    range: str
+    bound: str
+    target: str
+    pass_mark: str
+    result: str
+
+    @property
+    def required(self) -> str:
+        """Such as "at least 90%"."""
+        return f"{self.bound} {self.target}"
+
+    @property
+    def required_to_pass(self) -> str:
+        return f"{self.bound} {self.pass_mark}"
+
+
+def figures_of(line: AuditRow) -> Figures:
+    """A budget is told as what goes to a person, since that is how the user stated it."""
+    if line.is_budget:
+        shown = _as_share_reviewed(line)
+        bound = "at most"
+    else:
+        shown = line
+        bound = "at least"
+
+    if line.is_mean:
+        counts = f"a mean over {line.rows:,} {line.counted}"
+    else:
+        counts = f"{shown.kept:,} of {line.rows:,} {line.counted}"
+
+    result = _RESULTS[line.status]
+    if line.status == SHOWN and line.is_short:
+        result = "near enough"
+    return Figures(
+        line=line,
+        measure=shown.measure,
+        counts=counts,
+        rate=f"{shown.observed:.1%}",
+        range=f"{shown.low:.1%} to {shown.high:.1%}",
+        bound=bound,
+        target=as_target(shown.target),
+        pass_mark=as_target(shown.pass_mark or 0),
+        result=result,
+    )
+
+
+def _as_share_reviewed(line: AuditRow) -> AuditRow:
+    return line._replace(
+        measure="share sent to review",
+        observed=1 - line.observed,
+        low=1 - line.high,
+        high=1 - line.low,
+        target=1 - line.target,
+        pass_mark=1 - (line.pass_mark or 0),
+    )
+
+
+def as_target(share: float) -> str:
+    """Rounded down to a tenth of a percent, so that it never claims more.
+
+    A target above 99% keeps all its digits, since they are what tells it from 100%.
+    """
+    if share > 0.99:
+        return percents(share)
+    thousandths = math.floor(round(1000 * share, 6))
+    return percents(thousandths / 1000)
+
+
+def roughly(number: float) -> str:
+    """To two significant digits, such as "1,200"."""
+    rounded = float(f"{number:.2g}")
+    return f"{rounded:,.0f}"
+
+
+def subject_of(line: AuditRow) -> str:
+    """Such as "The recall for label 'cat'"."""
+    subject = f"The {figures_of(line).measure}"
+    if line.by == OVERALL:
+        return subject
+    if line.is_pool:
+        return f"{subject} for the {line.value} together"
+    return f"{subject} for {line.by} {line.value!r}"
+
+
+def observation_of(line: AuditRow) -> str:
+    """A sentence with the figure and its target."""
+    figures = figures_of(line)
+    return (
+        f"{subject_of(line)} is {figures.rate} ({figures.counts}), and the target is "
+        f"{figures.required}."
+    )
+
+
+def rows_with_labels(count: str) -> str:
+    if count == "1":
+        return "rows with 1 true label"
+    return f"rows with {count} true labels"
+
+
+def weakest_first(lines: Sequence[AuditRow]) -> list[AuditRow]:
+    """Those that fail, then the open ones, then the rest. Within each, the thinnest come last."""
+    return sorted(lines, key=_standing)
+
+
+def _standing(line: AuditRow) -> tuple[bool, bool, bool, float]:
+    if line.is_telling:
+        # The upper bound counts as much as the figure, so that a sure shortfall comes first.
+        surplus = line.high + line.observed - 2 * line.target
+    else:
+        surplus = -line.rows
+    return line.status != FAILS, line.status != OPEN, not line.is_telling, surplus
+
+
+def weakest_figures(lines: Sequence[AuditRow], most: int) -> list[Figures]:
+    """Of lines that have the same `by`."""
+    chosen = weakest_first(lines)[:most]
+    if lines and lines[0].by in (OVERALL, BAND, LABEL_COUNT):  # These say most in their own order.
+        chosen.sort(key=lines.index)
+    return [figures_of(line) for line in chosen]

@@ -1,0 +1,178 @@
+"""The reasons for an audit's verdict, in sentences."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from labelsure._audit.audit_row import FAILS, OPEN
+from labelsure._audit.counts import TagCounts
+from labelsure._audit.flaws import Flaws, Reuse
+from labelsure._audit.hypotheses import PromiseTest
+from labelsure._audit.verdict import (
+    FAILED,
+    GRAVEST_FIRST,
+    INCONCLUSIVE,
+    PASSED,
+    USELESS,
+    AuditResult,
+    Uselessness,
+)
+from labelsure._audit.wording.figures import figures_of, observation_of, roughly, subject_of
+from labelsure._calibration.result import among
+from labelsure._data.pairing import shown
+from labelsure._plugins.exceptions import GuaranteeWarning
+from labelsure._runtime.warning import warn
+
+_SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
+_UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
+_UNREACHED = "No threshold could be shown to reach this level on the calibration rows."
+_UNPROMISED = "The model was calibrated without strata, so it promises nothing within one."
+
+
+class Finding(NamedTuple):
+    """The `grade` is the verdict for which it is a reason. The `cure` is for the engineer."""
+
+    sentence: str
+    grade: str
+    cure: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.sentence} {self.cure}".rstrip()
+
+
+def findings_of(result: AuditResult, lacked_rows: bool) -> list[Finding]:
+    """The gravest first. The model `lacked_rows` if it warned of too few calibration rows."""
+    findings = list(_shortfalls(result.tests, lacked_rows))
+    if result.uselessness is not None:
+        findings.append(_uselessness(result.uselessness, result.every_row_counts.tags))
+    findings += _flaws(result.flaws)
+
+    # More test rows would not save a model that fails or is useless.
+    if result.grade not in (FAILED, USELESS):
+        findings += _doubts(result.tests, result.n_given)
+        if result.untried:
+            findings.append(_untried(result.untried, result.needs_untried))
+    return sorted(findings, key=lambda finding: GRAVEST_FIRST.index(finding.grade))
+
+
+def _shortfalls(tests: Sequence[PromiseTest], lacked_rows: bool) -> Iterator[Finding]:
+    """The broken promises, and the shortfalls where nothing was promised."""
+
+    def main_and_surest_first(test: PromiseTest) -> tuple[bool, bool, float]:
+        return not test.line.is_main, not test.line.is_pool, test.p_value
+
+    for test in sorted(tests, key=main_and_surest_first):
+        line = test.line
+        observation = observation_of(line)
+        if test.refutes_target:
+            gap = f"{observation} That gap is too large to be bad luck."
+            if line.status == FAILS:
+                yield Finding(gap, FAILED, _likely_cause(test, lacked_rows))
+            else:
+                yield Finding(f"{gap} {_UNPROMISED}", PASSED)
+        elif line.status == FAILS:
+            yield Finding(
+                f"{observation} It surely misses the pass mark too, which is "
+                f"{figures_of(line).required_to_pass}. Calibrate on more rows, and on rows like "
+                "these.",
+                FAILED,
+            )
+        elif line.is_budget and line.is_surely_short:
+            yield Finding(f"{observation} The real workload is above the budget.", PASSED)
+
+
+def _likely_cause(test: PromiseTest, lacked_rows: bool) -> str:
+    if lacked_rows:
+        return _UNREACHED
+    if test.shortfall_test and test.shortfall_test.is_about_this_model:
+        return f"{_SHIFTED} {_UNLUCKY}"
+    return _SHIFTED
+
+
+def _uselessness(uselessness: Uselessness, tags: TagCounts | None) -> Finding:
+    if tags is None:
+        behaviour = "rules out no answer"
+    elif uselessness is Uselessness.REVIEWS_NEARLY_ALL:
+        behaviour = f"leaves {tags.review_share:.0%} of all decisions to a person"
+    elif uselessness is Uselessness.APPLIES_NEARLY_ALL:
+        behaviour = (
+            f"gives nearly every label, with {tags.n_added:,} of the {tags.n_false:,} that are "
+            "false"
+        )
+    else:
+        behaviour = "gives no label at all"
+    return Finding(
+        f"The model {behaviour}. A promise that is kept in this way saves no work.",
+        USELESS,
+        "Ask for a lower target, calibrate on more rows, or use a better model.",
+    )
+
+
+def _flaws(flaws: Flaws) -> Iterator[Finding]:
+    """Each is given as a warning too, except that the model itself warns of unseen strata."""
+    if flaws.reuse:
+        sentence = f"{_reuse(flaws.reuse)} Use rows that are new to it."
+        warn(sentence, GuaranteeWarning)
+        yield Finding(sentence, INCONCLUSIVE)
+    if flaws.unseen_strata:
+        yield Finding(
+            f"The model has never seen the stratum of some test rows: {among(flaws.unseen_strata)}."
+            " They get the safe answer, which flatters the figures. Calibrate on rows from those "
+            "strata.",
+            INCONCLUSIVE,
+        )
+    if flaws.calibration_flaw:
+        yield _unfair_sample(flaws.calibration_flaw)
+    if flaws.selection_bias:
+        yield _unfair_sample(f"The test rows {flaws.selection_bias}")
+
+
+def _reuse(reuse: Reuse) -> str:
+    use = "calibrated the model" if reuse.in_calibration else "built the model"
+    if "groups" in reuse.extent:
+        return (
+            f"The test rows are not all new to the model: {reuse.extent} that they come from, such "
+            f"as patients or authors, also gave rows that {use}."
+        )
+    return f"The test rows are {reuse.extent} that {use}, so they flatter it."
+
+
+def _unfair_sample(sentence: str) -> Finding:
+    """Its advice names options, and so is kept apart for the engineer."""
+    warn(sentence, GuaranteeWarning)
+    fault, start_of_advice, rest_of_advice = sentence.partition("Use rows")
+    return Finding(fault.rstrip(), INCONCLUSIVE, start_of_advice + rest_of_advice)
+
+
+def _doubts(tests: Sequence[PromiseTest], n_rows: int) -> Iterator[Finding]:
+    """The promises that are not shown, with the one that needs the most rows first."""
+    if not tests:
+        yield Finding("No rows count toward the promise, so nothing could be tested.", INCONCLUSIVE)
+    open_tests = [test for test in tests if test.line.status == OPEN]
+    for test in sorted(open_tests, key=lambda test: -test.growth):
+        yield Finding(_why_open(test, n_rows), INCONCLUSIVE)
+
+
+def _why_open(test: PromiseTest, n_rows: int) -> str:
+    line = test.line
+    if line.rows == 0:
+        return f"{subject_of(line)} could not be tested: there were no {line.counted}."
+
+    pass_mark = figures_of(line).required_to_pass
+    if line.is_telling and line.high < (line.pass_mark or 0):
+        return (
+            f"{observation_of(line)} It most likely misses the pass mark, which is {pass_mark}, "
+            "though the luck of the calibration rows or of these could explain that. Calibrate on "
+            "more rows."
+        )
+    return (
+        f"{observation_of(line)} These rows are too few to show that it is {pass_mark}, which is "
+        f"the pass mark. About {roughly(test.growth * n_rows)} test rows would settle it."
+    )
+
+
+def _untried(names: Sequence[str], is_needed: bool) -> Finding:
+    return Finding(
+        f"No test rows have {shown(names)}, so the promise for those is not shown. Test on rows "
+        "that have them.",
+        INCONCLUSIVE if is_needed else PASSED,
+    )

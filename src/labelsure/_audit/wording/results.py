@@ -1,0 +1,110 @@
+"""What the answers did, what they cost, and how much the tests say, in sentences."""
+
+from collections.abc import Iterator, Sequence
+
+import attrs
+
+from labelsure._audit.audit_row import LABEL, SHOWN, AuditRow
+from labelsure._audit.counts import AnswerCounts
+from labelsure._audit.hypotheses import PromiseTest
+from labelsure._audit.verdict import PASSED, AuditResult
+from labelsure._audit.wording.figures import figures_of, subject_of
+from labelsure._estimators.wording import Wording
+
+
+def results_of(result: AuditResult, words: Wording) -> Iterator[str]:
+    yield _filled(words.tally, result.tested_counts)
+    if not result.sample.tests_every_row:
+        yield _over_all_rows(_filled(words.tally, result.every_row_counts))
+    if any(test.line.is_mean for test in result.tests):
+        yield (
+            f"Those are plain counts. The promised {words.measure} is not: it is a mean, in which "
+            "all rows weigh alike."
+        )
+    if result.grade == PASSED:
+        yield from _reservations(result.lines)
+
+
+def cost_of(result: AuditResult, words: Wording) -> str:
+    """On the tested rows and, if there are more, on all."""
+    cost = workload_of(result.tested_counts, words)
+    if result.sample.tests_every_row:
+        return cost
+    return f"{cost} {_over_all_rows(workload_of(result.every_row_counts, words))}"
+
+
+def workload_of(counts: AnswerCounts, words: Wording) -> str:
+    workload = _filled(words.cost, counts)
+    if counts.n_cut:
+        workload += (
+            f" The search stopped early in {counts.n_cut:,} rows, so the true sizes are larger."
+        )
+    return workload
+
+
+def power_of(tests: Sequence[PromiseTest]) -> Iterator[str]:
+    """How sharp the test was, for the main promises with the fewest and the most events."""
+    main_tests = [test for test in tests if test.line.is_main and not test.line.is_pool]
+    main_tests = [test for test in main_tests if not test.line.is_budget]
+    main_tests.sort(key=lambda test: test.line.rows)
+    del main_tests[1:-1]
+
+    for test in main_tests:
+        if test.shortfall_test is None:
+            continue
+        line = test.line
+        detectable = test.shortfall_test.detectable_rate(test.alpha)
+        if not 0 < detectable < line.target:
+            continue  # These rows get the safe answer, which is never wrong.
+        events = f"{line.rows:,} {line.counted}"
+        if line.by == LABEL:
+            events += f", as for {line.value!r}"
+        yield (
+            f"With {events}, four audits of five would fail a model whose true {line.measure} is "
+            f"{detectable:.1%}."
+        )
+
+
+def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
+    """What a pass does not mean."""
+    shown_lines = [line for line in lines if line.status == SHOWN]
+    for line in shown_lines:
+        if line.rows == 0:
+            yield f"There are no {line.counted}, so none of them can be wrong."
+
+    short_lines = [line for line in shown_lines if line.is_short]
+    if not short_lines:
+        return
+    worst = min(short_lines, key=lambda line: line.high - line.target)
+    extent = "clearly but not far" if worst.is_surely_short else "by what may be chance"
+    reservation = (
+        f"{subject_of(worst)} misses its target, {extent}. It passes because it is shown to be "
+        f"{figures_of(worst).required_to_pass}, which is the pass mark."
+    )
+    if len(short_lines) > 1:
+        reservation += f" The same goes for {len(short_lines) - 1:,} more."
+    yield reservation
+
+
+def _filled(template: str, counts: AnswerCounts) -> str:
+    """A template of a `Wording` may use any count, and the phrases `found` and `right`."""
+    values = attrs.asdict(counts, recurse=False)
+    tags = counts.tags
+    if tags is not None:
+        values |= attrs.asdict(tags)
+        values["found"] = _of_those(tags.n_true - tags.n_missed, tags.n_true)
+        values["right"] = _of_those(tags.n_given - tags.n_added, tags.n_given)
+    return template.format(**values)
+
+
+def _of_those(part: int, whole: int) -> str:
+    if whole == 0:
+        return "so none"
+    return f"{part:,} of those ({part / whole:.1%})"
+
+
+def _over_all_rows(sentence: str) -> str:
+    return (
+        "That counts one from each group. Counting all rows, for which nothing is promised: "
+        f"{sentence[0].lower()}{sentence[1:]}"
+    )

@@ -1,0 +1,82 @@
+"""What was checked, on which rows, and on what assumptions, in sentences."""
+
+from collections.abc import Iterator
+
+from labelsure._audit.sample import AnsweredRows
+from labelsure._certify.policy import Policy
+from labelsure._estimators.calibrated import GROUPED, Calibrated
+from labelsure._estimators.wording import percents
+
+
+def describe_test_rows(tested: AnsweredRows, n_given: int) -> str:
+    rows = tested.rows
+    text = f"{rows.n_rows:,} rows"
+    if rows.groups and tested.model.rule.adds_up_groups:
+        return f"{text} in {len(rows.groups.names):,} groups"
+    if rows.groups:
+        return f"{text}, one from each group, of {n_given:,} rows given"
+    if n_given > rows.n_rows:
+        return f"{text} of {n_given:,} given"
+    return text
+
+
+def scope_of_pass(tested: AnsweredRows) -> str:
+    """Where all rows of a group add up, a huge one that no sample holds could undo any pass."""
+    model = tested.model
+    largest_group = tested.rows.largest_group
+    if largest_group is None or not model.rule.adds_up_groups:
+        return ""
+    if model.result.largest_group is not None:
+        largest_group = min(largest_group, model.result.largest_group)
+    size = "one row" if largest_group == 1 else f"up to {largest_group:,} rows"
+    return f"This result covers groups of {size}, and says nothing about larger ones."
+
+
+def assumptions_of(tested: AnsweredRows) -> Iterator[str]:
+    model = tested.model
+    yield "New rows come from the same source as these. If that changes, the promise ends."
+
+    if model.result.is_approximate:
+        yield "The model behaves like the copies of it that were trained on fewer rows."
+    else:
+        yield "The calibration rows played no part in training or in choosing the settings."
+
+    n_strata = len(model.result.calibrators.keys() - {None})
+    if n_strata > 0:
+        yield f"It holds within each of {n_strata:,} strata or bands, and in no finer subgroup."
+    else:
+        yield "It is about all rows together, and not about any single one, or any subgroup."
+
+    if tested.rows.groups:
+        yield "The rows come in groups, such as those of one patient, and it is for new groups."
+        if not model.rule.adds_up_groups:
+            yield "Each group counts the same, so a group with many rows may fare worse."
+    else:
+        yield "The rows are unrelated. Two rows from one patient or author, say, would not be."
+
+    if tested.rows.unknown is not None or model.estimator.missing_labels == "ignore":
+        yield (
+            "Unknown labels are left out. The promise is about the labels that would be "
+            "tested, and needs new rows to be tested as the calibration rows were."
+        )
+
+
+def what_was_checked(model: Calibrated, policy: Policy | None, test_rows: str) -> Iterator[str]:
+    yield f"The model has {len(model.label_names):,} labels. {model.rule.wording().task}"
+    yield (
+        f"It was calibrated on {model.result.describe_rows()}. Here its answers were compared with "
+        f"the true labels of {test_rows}."
+    )
+    if model.schema.ancestry:
+        yield "Its labels form a hierarchy. A true label counts together with all those above it."
+    if policy is None:
+        return
+
+    yield "It is a policy: its file fixes the level, so the service uses the one checked here."
+    if policy.review:
+        budget = f"Its level follows from a budget: about {percents(policy.review)} go to review."
+        if model.has_groups:
+            budget += GROUPED
+        yield budget
+    if policy.spot_check:
+        yield f"It flags {percents(policy.spot_check)} of all rows at random, for spot checks."
