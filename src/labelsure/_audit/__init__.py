@@ -11,5 +11,7 @@ The statistics come first, and make no sentences. To check an audit, read them i
 A comparison takes each policy through steps 1 to 4 in `policy_results.py`. Its paired tests are in
 `differences.py`, and its verdict is in `preference.py`.
 
+`cross_validation.py` stands apart: it measures a method, by fitting it many times.
+
 `wording/` turns the results into sentences and pages, and decides no outcome.
 """

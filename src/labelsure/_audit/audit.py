@@ -9,6 +9,7 @@ from labelsure._audit.sample import AnsweredRows, draw_sample, read_test_rows
 from labelsure._audit.subsets import BANDS_SHOWN, Partition, partitions_of
 from labelsure._audit.verdict import AuditResult, find_uselessness
 from labelsure._audit.wording.account import write_account
+from labelsure._audit.wording.findings import flaw_warnings
 from labelsure._certify.policy import Policy, model_in, served
 from labelsure._data.difficulty import band_edges
 from labelsure._data.keys import Keys, key_names, read_keys
@@ -17,7 +18,8 @@ from labelsure._data.pairing import require_same_order, row_index
 from labelsure._data.sample import Sample
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._runtime.warning import listening
+from labelsure._plugins.exceptions import GuaranteeWarning
+from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Data, Levels
 
 
@@ -100,6 +102,8 @@ def audit(
     checks_mix = policy is not None and not fair_sample
     with listening() as model_warnings:
         result = _examine(served_model, given, subgroups, margin, checks_mix, verified)
+    for sentence in flaw_warnings(result.flaws):
+        warn(sentence, GuaranteeWarning)
 
     by_name = " and ".join(key_names(by))
     account = write_account(result, policy, model_warnings, title, row_name, by_name)

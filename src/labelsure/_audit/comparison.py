@@ -6,8 +6,7 @@ import attrs
 import pandas as pd
 
 from labelsure._audit.differences import changed_answers, differences_between
-from labelsure._audit.policy_results import PolicyResults, side
-from labelsure._audit.preference import WORSE as WORSE
+from labelsure._audit.policy_results import results_of
 from labelsure._audit.preference import Preference
 from labelsure._audit.wording.comparison import (
     ComparisonAccount,
@@ -108,18 +107,15 @@ def compare(
     >>> compare(old, noisy[4000:], new, P[4000:], Y[4000:]).outcome
     'better'
     """
-    require_alike(old, new)
+    _require_alike(old, new)
     require_same_order(row_index(X_old), X_new=X_new)
-    old_results = side("old", old, X_old, Y, strata, groups, verified)
-    new_results = side("new", new, X_new, Y, strata, groups, verified)
-    return compared(old_results, new_results, row_index(X_old))
+    old_results = results_of("old", old, X_old, Y, strata, groups, verified)
+    new_results = results_of("new", new, X_new, Y, strata, groups, verified)
 
+    differences = differences_between(old_results, new_results)
+    preference = Preference(old_results, new_results, differences)
 
-def compared(old: PolicyResults, new: PolicyResults, index: pd.Index | None) -> Comparison:
-    """`index` names the rows as they were given."""
-    differences = differences_between(old, new)
-    preference = Preference(old, new, differences)
-    changed = changed_answers(differences, index)
+    changed = changed_answers(differences, row_index(X_old))
     account = write_comparison(preference, n_changed=len(changed))
     return Comparison(
         outcome=preference.outcome,
@@ -131,7 +127,7 @@ def compared(old: PolicyResults, new: PolicyResults, index: pd.Index | None) -> 
     )
 
 
-def require_alike(old: Policy, new: Policy) -> None:
+def _require_alike(old: Policy, new: Policy) -> None:
     if not (isinstance(old, Policy) and isinstance(new, Policy)):
         raise ValueError("Only policies can be compared, such as certify gives.")
     old_model = served(old)

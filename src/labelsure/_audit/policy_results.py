@@ -56,14 +56,8 @@ def requirement_of(line: AuditRow) -> str:
     return f"{line.measure} in {line.by} {line.value}"
 
 
-def side(
-    role: str,
-    policy: Policy,
-    X: Data,
-    Y: Data,
-    strata: Data = None,
-    groups: Data = None,
-    verified: bool = False,
+def results_of(
+    role: str, policy: Policy, X: Data, Y: Data, strata: Data, groups: Data, verified: bool
 ) -> PolicyResults:
     """Test the policy as an audit would. A refusal names its `role`, which is "old" or "new"."""
     model = served(policy)

@@ -19,8 +19,6 @@ from labelsure._audit.verdict import (
 from labelsure._audit.wording.figures import figures_of, observation_of, roughly, subject_of
 from labelsure._calibration.result import among
 from labelsure._data.pairing import shown
-from labelsure._plugins.exceptions import GuaranteeWarning
-from labelsure._runtime.warning import warn
 
 _SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
 _UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
@@ -107,12 +105,16 @@ def _uselessness(uselessness: Uselessness, tags: TagCounts | None) -> Finding:
     )
 
 
-def _flaws(flaws: Flaws) -> Iterator[Finding]:
-    """Each is given as a warning too, except that the model itself warns of unseen strata."""
+def flaw_warnings(flaws: Flaws) -> list[str]:
+    """The flaws that are warnings as well as findings. The model itself warns of unseen strata."""
     if flaws.reuse:
-        sentence = f"{_reuse(flaws.reuse)} Use rows that are new to it."
-        warn(sentence, GuaranteeWarning)
-        yield Finding(sentence, INCONCLUSIVE)
+        return [_reuse(flaws.reuse), *_unfair_samples(flaws)]
+    return list(_unfair_samples(flaws))
+
+
+def _flaws(flaws: Flaws) -> Iterator[Finding]:
+    if flaws.reuse:
+        yield Finding(_reuse(flaws.reuse), INCONCLUSIVE)
     if flaws.unseen_strata:
         yield Finding(
             f"The model has never seen the stratum of some test rows: {among(flaws.unseen_strata)}."
@@ -120,27 +122,29 @@ def _flaws(flaws: Flaws) -> Iterator[Finding]:
             "strata.",
             INCONCLUSIVE,
         )
-    if flaws.calibration_flaw:
-        yield _unfair_sample(flaws.calibration_flaw)
-    if flaws.selection_bias:
-        yield _unfair_sample(f"The test rows {flaws.selection_bias}")
+    for message in _unfair_samples(flaws):
+        # Its advice names options, and so is kept apart for the engineer.
+        fault, start_of_advice, rest_of_advice = message.partition("Use rows")
+        yield Finding(fault.rstrip(), INCONCLUSIVE, start_of_advice + rest_of_advice)
 
 
 def _reuse(reuse: Reuse) -> str:
     use = "calibrated the model" if reuse.in_calibration else "built the model"
     if "groups" in reuse.extent:
-        return (
+        fault = (
             f"The test rows are not all new to the model: {reuse.extent} that they come from, such "
             f"as patients or authors, also gave rows that {use}."
         )
-    return f"The test rows are {reuse.extent} that {use}, so they flatter it."
+    else:
+        fault = f"The test rows are {reuse.extent} that {use}, so they flatter it."
+    return f"{fault} Use rows that are new to it."
 
 
-def _unfair_sample(sentence: str) -> Finding:
-    """Its advice names options, and so is kept apart for the engineer."""
-    warn(sentence, GuaranteeWarning)
-    fault, start_of_advice, rest_of_advice = sentence.partition("Use rows")
-    return Finding(fault.rstrip(), INCONCLUSIVE, start_of_advice + rest_of_advice)
+def _unfair_samples(flaws: Flaws) -> Iterator[str]:
+    if flaws.calibration_flaw:
+        yield flaws.calibration_flaw
+    if flaws.selection_bias:
+        yield f"The test rows {flaws.selection_bias}"
 
 
 def _doubts(tests: Sequence[PromiseTest], n_rows: int) -> Iterator[Finding]:
