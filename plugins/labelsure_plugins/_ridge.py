@@ -11,8 +11,10 @@ from threadpoolctl import ThreadpoolController
 from labelsure.typing import Floats
 from labelsure_plugins._shapes import Reals
 
-_LARGEST_LOGIT = 40  # Products of smaller odds would be subnormal, and very slow.
-_controller = cache(ThreadpoolController)
+# Products of smaller odds would be subnormal in single precision, and very slow.
+_LARGEST_LOGIT = 40
+# The search stops once a step lowers the objective by less than this share.
+_RELATIVE_TOLERANCE = 1e-6
 
 
 def minimise(
@@ -22,38 +24,64 @@ def minimise(
     start: Floats,
     iterations: int,
 ) -> Floats:
-    """`loss` gives its value and gradient. `curvature` roughly gives its second derivatives:
-    rare and common labels differ in those by orders of magnitude, which would stall L-BFGS.
+    """The theta that minimises loss(theta) + sum(ridge * theta**2) / 2, by L-BFGS.
+
+    `loss` gives its value and gradient, and `curvature` is roughly its second derivative in each
+    parameter. Rare and common labels differ in that by orders of magnitude, which would stall
+    L-BFGS. So the search runs in units in which each second derivative is about 1.
     """
     unit = 1 / np.sqrt(curvature + ridge)
 
-    def scaled(steps: Floats) -> tuple[float, Floats]:
-        theta = steps * unit
+    def objective(scaled_theta: Floats) -> tuple[float, Floats]:
+        theta = scaled_theta * unit
         value, gradient = loss(theta)
-        return value + float(ridge @ theta**2) / 2, (gradient + ridge * theta) * unit
+        penalty = float(ridge @ theta**2) / 2
+        scaled_gradient = (gradient + ridge * theta) * unit
+        return value + penalty, scaled_gradient
 
-    options = {"maxiter": iterations, "ftol": 1e-6}
-    result = optimize.minimize(scaled, start / unit, jac=True, method="L-BFGS-B", options=options)
+    result = optimize.minimize(
+        objective,
+        start / unit,
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": iterations, "ftol": _RELATIVE_TOLERANCE},
+    )
     return np.asarray(result.x * unit)
 
 
 def log_loss(logits: Reals, Y: Reals, known: Reals | None = None) -> tuple[float, Reals]:
-    """Its sum, and its derivative in each logit. It works in place, and in single precision too."""
+    """The sum of log(1 + exp(z)) - y z over the known cells, and its derivative in each logit z.
+
+    The arrays have one shape. To save memory traffic, `logits` is overwritten and buffers are
+    reused. Single precision stays single.
+    """
     np.clip(logits, -_LARGEST_LOGIT, _LARGEST_LOGIT, out=logits)
     odds = np.exp(logits)
-    totals = odds + 1
-    odds /= totals
-    odds -= Y
-    logits *= Y
-    losses = np.subtract(np.log(totals, out=totals), logits, out=totals)
+    normalisers = odds + 1
+
+    residuals = np.divide(odds, normalisers, out=odds)
+    residuals -= Y
+
+    losses = np.log(normalisers, out=normalisers)
+    losses -= np.multiply(logits, Y, out=logits)
+
     if known is not None:
         losses *= known
-        odds *= known
-    return float(losses.sum()), odds
+        residuals *= known
+    return float(losses.sum()), residuals
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """NumPy and SciPy each bring a pool. When calls alternate, the two spin against each other,
-    and a fit on a busy machine takes tens of times longer.
+    """A context in which BLAS uses one thread.
+
+    NumPy and SciPy each bring a pool of threads. When calls alternate, the two spin against each
+    other, and a fit on a busy machine takes tens of times longer.
     """
-    return _controller().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the pools scans every loaded library, so it is done once."""
+    return ThreadpoolController()

@@ -10,4 +10,3 @@ Reals: TypeAlias = NDArray[np.floating[Any]]  # Single precision in training, an
 # These are told apart by the methods that they have, which a type checker cannot follow.
 Data: TypeAlias = Any  # Rows as a user gives them: a list, an array, a frame and so on.
 Component: TypeAlias = Any  # A plugin or classifier with its optional methods, or its name.
-Graph: TypeAlias = Any  # The builder of an ONNX graph that `onnx_proba` is handed.

@@ -1,6 +1,9 @@
-"""The `likelihood` measure."""
+"""The `likelihood` measure.
 
-from collections.abc import Sequence
+`_chain` gives every label-set a probability, `_catalogue` lists those that training says more
+about, and `_correction` reweights them. All three take the labels in the chain's order.
+"""
+
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -11,21 +14,25 @@ from sklearn.base import BaseEstimator
 from labelsure import Evidence
 from labelsure.stages import Logits, Stages
 from labelsure.typing import Bools, Floats, Ints
-from labelsure_plugins._catalogue import ROWS_FOR_EXPECTATIONS, Catalogue, Weigher, fit_correction
-from labelsure_plugins._chain import Chain, CostTable, Inputs
-from labelsure_plugins._chain_fit import ChainProblem, Ridges
+from labelsure_plugins._catalogue import Catalogue
+from labelsure_plugins._chain import Chain, Inputs
+from labelsure_plugins._chain_fit import ChainProblem
+from labelsure_plugins._chain_tuning import ITERATIONS, Split, Tuning, split_by_group, tune_ridges
+from labelsure_plugins._correction import CatalogueScorer, HeldOutRows, fit_correction
+from labelsure_plugins._cost_table import CostTable
 from labelsure_plugins._labelsets import locate
 from labelsure_plugins._ridge import one_blas_thread
 
+# The chain has a weight for each pair of labels, which is 128 MiB at this size.
 _MOST_LABELS = 4096
+# Training takes a sample of so many cells, to bound its time.
 _MOST_TRAINING_CELLS = 1 << 21
-_FOLDS = 4
-_ENOUGH_HELD_OUT = 1500
-_ENOUGH_CELLS_TO_TUNE = 50_000
-_FEWEST_ROWS_TO_TUNE = 100
-_GAIN_ABOVE_NOISE = 0.01
-_ITERATIONS = 40
-_ROWS_AT_ONCE = 512
+# The counts that the chain expects are estimated from so many rows.
+_ROWS_FOR_EXPECTATIONS = 1000
+# Counts of label-sets need rows with every label known, and mislead if those are a select few.
+_LEAST_COMPLETE_SHARE = 0.5
+# Scoring holds a table of rows by listed label-sets, so it takes the rows in blocks.
+_ROWS_PER_BLOCK = 512
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -45,10 +52,13 @@ class Likelihood(BaseEstimator):
     1.0
     """
 
+    # The labels' columns, in the chain's order.
     order_: Ints = attrs.field(init=False)
+    # `Inputs`, `Chain` and `Catalogue`, as plain dicts that a file can hold.
     inputs_: dict[str, Any] = attrs.field(init=False)
     chain_: dict[str, Floats] = attrs.field(init=False)
     catalogue_: dict[str, Any] = attrs.field(init=False)
+    # The theta of `_correction`.
     correction_: Floats = attrs.field(init=False)
 
     log_probability = True
@@ -57,151 +67,188 @@ class Likelihood(BaseEstimator):
         return self.fit_known(evidence, Y, np.ones(Y.shape, dtype=bool))
 
     def fit_known(self, evidence: Evidence, Y: Ints, known: Bools) -> Self:
-        if Y.shape[1] > _MOST_LABELS:
+        n_rows, n_labels = Y.shape
+        if n_labels > _MOST_LABELS:
             raise ValueError(
                 f"likelihood learns a weight per pair of labels, and takes at most "
-                f"{_MOST_LABELS:,} labels, got {Y.shape[1]:,}. Use 'euclidean'."
+                f"{_MOST_LABELS:,} labels, got {n_labels:,}. Use 'euclidean'."
             )
-        # Rare labels seldom branch, so deciding them first keeps the walk narrow.
-        self.order_ = np.argsort(Y.sum(axis=0) / np.maximum(known.sum(axis=0), 1), kind="stable")
-        rows = np.random.default_rng(0).permutation(len(Y))[: _MOST_TRAINING_CELLS // Y.shape[1]]
-        cells = np.ix_(rows, self.order_)
-        proba, Y, known = evidence.proba[cells], Y[cells], known[cells]
 
-        def catalogue_of(chain: Chain, seen: Ints) -> Catalogue:
-            some = seen[:ROWS_FOR_EXPECTATIONS]
-            return Catalogue.of(chain, chain.intercepts(inputs, proba[some], lift[some]), Y[seen])
+        # Rare labels seldom branch, so deciding them first keeps the pruned search narrow.
+        frequencies = Y.sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        self.order_ = np.argsort(frequencies, kind="stable")
+
+        shuffled = np.random.default_rng(0).permutation(n_rows)
+        rows = shuffled[: _MOST_TRAINING_CELLS // n_labels]
+        cells = np.ix_(rows, self.order_)
+        splits = split_by_group(evidence.groups[rows], n_labels)
 
         with one_blas_thread():
-            inputs = Inputs.fit(proba, Y, known)
-            problem = ChainProblem.of(inputs, proba, lift := inputs.lift(proba), Y, known)
-            splits = _splits(evidence.groups[rows], Y.shape[1])
-            ridges, thetas = _cross_validate(problem, splits)
-            chain = problem.chain(problem.solve(ridges, thetas[0] if thetas else None, _ITERATIONS))
-            # Counts of label-sets need complete rows, and say little if those are a select few.
-            is_complete, contests = np.asarray(known.all(axis=1)), []
-            for theta, (seen, unseen) in zip(thetas, splits, strict=True):
-                seen, unseen = seen[is_complete[seen]], unseen[is_complete[unseen]]
-                if is_complete.mean() >= 0.5 and len(seen) and len(unseen):
-                    catalogue = catalogue_of(own := problem.chain(theta), seen)
-                    intercepts = own.intercepts(inputs, proba[unseen], lift[unseen])
-                    contest = Weigher(catalogue, own).contest(intercepts, lift[unseen])
-                    contests.append((contest, locate(catalogue.labelsets, Y[unseen])))
-            self.correction_ = fit_correction(contests, Y.shape[1])
-            catalogue = catalogue_of(
-                chain, np.flatnonzero(is_complete) if contests else np.arange(1)
-            )
-        self.__dict__.pop("_ready", None)
-        self.inputs_, self.chain_ = inputs._asdict(), chain._asdict()
+            training = _Training(evidence.proba[cells], Y[cells], known[cells])
+            tuning = tune_ridges(training.problem, splits)
+            chain = training.fit_chain(tuning)
+            folds = training.held_out_folds(splits, tuning.thetas)
+            self.correction_ = fit_correction(folds, n_labels)
+            if folds:
+                catalogue_rows = np.flatnonzero(training.is_complete)
+            else:
+                # The correction is 0 and changes nothing, so the smallest catalogue will do.
+                catalogue_rows = np.arange(1)
+            catalogue = training.catalogue(chain, catalogue_rows)
+
+        self.inputs_ = training.inputs._asdict()
+        self.chain_ = chain.to_saved()
         self.catalogue_ = catalogue._asdict()
+        self.__dict__.pop("_prepared", None)
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        Y, scores = Y[:, self.order_], np.empty(len(Y))
-        position = locate(self.catalogue_["labelsets"], Y)
-        for top in range(0, len(Y), _ROWS_AT_ONCE):
-            rows = slice(top, top + _ROWS_AT_ONCE)
-            intercepts, weights, total = self._weigh(evidence.proba[rows])
-            listed = -weights[np.arange(len(weights)), position[rows]]
-            others = Chain(**self.chain_).cost(intercepts, Y[rows])
-            scores[rows] = total + np.where(position[rows] >= 0, listed, others)
+        Y = Y[:, self.order_]
+        positions = locate(self.catalogue_["labelsets"], Y)
+        chain = Chain.from_saved(self.chain_)
+
+        scores = np.empty(len(Y))
+        for top in range(0, len(Y), _ROWS_PER_BLOCK):
+            rows = slice(top, top + _ROWS_PER_BLOCK)
+            block = self._distributions(evidence.proba[rows])
+            block_positions = positions[rows]
+            each_row = np.arange(len(block_positions))
+            costs_if_listed = -block.log_weights[each_row, block_positions]
+            costs_if_unlisted = chain.cost(block.intercepts, Y[rows])
+            costs = np.where(block_positions >= 0, costs_if_listed, costs_if_unlisted)
+            scores[rows] = block.log_total + costs
         return scores
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
         labelsets = labelsets[:, self.order_]
-        position = locate(self.catalogue_["labelsets"], labelsets)
-        table, others = np.empty((len(evidence), len(labelsets))), position < 0
-        costs = CostTable(self.chain_["parents"], labelsets[others]) if others.any() else None
-        for top in range(0, len(table), _ROWS_AT_ONCE):
-            rows = slice(top, top + _ROWS_AT_ONCE)
-            intercepts, weights, total = self._weigh(evidence.proba[rows])
-            table[rows] = -weights[:, position]
-            if costs:
-                table[rows, others] = costs.of(intercepts)
-            table[rows] += total[:, None]
+        positions = locate(self.catalogue_["labelsets"], labelsets)
+        is_unlisted = positions < 0
+        unlisted_costs = None
+        if is_unlisted.any():
+            unlisted_costs = CostTable(self.chain_["parents"], labelsets[is_unlisted])
+
+        table = np.empty((len(evidence), len(labelsets)))
+        for top in range(0, len(table), _ROWS_PER_BLOCK):
+            rows = slice(top, top + _ROWS_PER_BLOCK)
+            block = self._distributions(evidence.proba[rows])
+            table[rows] = -block.log_weights[:, positions]
+            if unlisted_costs is not None:
+                table[rows, is_unlisted] = unlisted_costs.of(block.intercepts)
+            table[rows] += block.log_total[:, None]
         return table
 
     def stages(self, evidence: Evidence) -> Stages:
-        ready, (intercepts, weights, total) = self._ready, self._weigh(evidence.proba)
+        prepared = self._prepared
+        distributions = self._distributions(evidence.proba)
+        intercepts = distributions.intercepts[:, prepared.place_in_chain]
         stages = Stages(
-            chain=Logits(intercepts[:, ready.back], ready.weights),
+            chain=Logits(intercepts, prepared.parent_weights),
             order=self.order_,
-            offset=total,
-            exceptions=ready.exceptions,
+            offset=distributions.log_total,
+            exceptions=prepared.listed_labelsets,
         )
-        own = type(self).score, type(self).score_table  # A subclass may score them otherwise.
-        is_plain = own == (Likelihood.score, Likelihood.score_table)
-        return stages.with_exception_scores(total[:, None] - weights) if is_plain else stages
+        if self._overrides_scoring():
+            # The search must then ask the subclass for the scores of the listed label-sets.
+            return stages
+        listed_scores = distributions.log_total[:, None] - distributions.log_weights
+        return stages.with_exception_scores(listed_scores)
 
-    def _weigh(self, proba: Floats) -> tuple[Floats, Floats, Floats]:
-        """The chain's intercepts, the catalogue's log weights, and the log of all weight."""
-        inputs, proba = Inputs(**self.inputs_), np.ascontiguousarray(proba[:, self.order_])
-        intercepts = Chain(**self.chain_).intercepts(inputs, proba, lift := inputs.lift(proba))
-        contest = self._ready.weigher.contest(intercepts, lift)
-        weights = contest.log_weights(self.correction_)
-        return intercepts, weights, contest.normalised(weights)[1]
+    def _overrides_scoring(self) -> bool:
+        cls = type(self)
+        return cls.score is not Likelihood.score or cls.score_table is not Likelihood.score_table
+
+    def _distributions(self, proba: Floats) -> "_Distributions":
+        proba = np.ascontiguousarray(proba[:, self.order_])
+        inputs = Inputs(**self.inputs_)
+        lift = inputs.lift(proba)
+        intercepts = Chain.from_saved(self.chain_).intercepts(inputs, proba, lift)
+
+        features = self._prepared.scorer.features(intercepts, lift)
+        log_weights = features.log_weights(self.correction_)
+        log_total = features.normalise(log_weights).log_total
+        return _Distributions(intercepts, log_weights, log_total)
 
     @cached_property
-    def _ready(self) -> "_Ready":
-        back, catalogue = np.argsort(self.order_), Catalogue(**self.catalogue_)
-        fixed = self.chain_["parents"].T[back][:, back].copy(), catalogue.labelsets[:, back].copy()
-        for array in fixed:
-            array.flags.writeable = False
-        return _Ready(Weigher(catalogue, Chain(**self.chain_)), back, *fixed)
+    def _prepared(self) -> "_Prepared":
+        chain = Chain.from_saved(self.chain_)
+        catalogue = Catalogue(**self.catalogue_)
+        place_in_chain = np.argsort(self.order_)
+
+        # Every call of `stages` hands out these two arrays, so nobody may change them.
+        parent_weights = chain.parents.T[place_in_chain][:, place_in_chain].copy()
+        parent_weights.flags.writeable = False
+        listed_labelsets = catalogue.labelsets[:, place_in_chain].copy()
+        listed_labelsets.flags.writeable = False
+
+        scorer = CatalogueScorer(catalogue, chain)
+        return _Prepared(scorer, place_in_chain, parent_weights, listed_labelsets)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_ready"}
+        state = dict(super().__getstate__())
+        state.pop("_prepared", None)
+        return state
 
 
-class _Ready(NamedTuple):
+class _Distributions(NamedTuple):
+    """For each of n rows, a distribution over all label-sets.
+
+    A label-set's probability is its weight divided by the total. The weight of one that is not in
+    the catalogue is the chain's probability.
+    """
+
+    intercepts: Floats  # (n, d): the chain's
+    log_weights: Floats  # (n, m): of the label-sets in the catalogue
+    log_total: Floats  # (n,)
+
+
+class _Prepared(NamedTuple):
     """What follows from a fitted measure alone. It is in neither its file nor its pickle."""
 
-    weigher: Weigher
-    back: Ints
-    weights: Floats
-    exceptions: Ints
+    scorer: CatalogueScorer
+    place_in_chain: Ints  # (d,): the inverse of `order_`
+    parent_weights: Floats  # (d, d), with the labels in the user's order
+    listed_labelsets: Ints  # (m, d), with the labels in the user's order
 
 
-def _splits(groups: Ints, n_labels: int) -> list[tuple[Ints, Ints]]:
-    """A large set needs only its first folds. One group alone cannot be split at all."""
-    groups = np.unique(groups, return_inverse=True)[1]
-    fold = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % _FOLDS
-    enough = min(_ENOUGH_HELD_OUT, _MOST_TRAINING_CELLS // (8 * n_labels))
-    n_folds = min(groups.max() + 1, _FOLDS, -(-_FOLDS * enough // len(groups))) * groups.any()
-    return [
-        (np.flatnonzero(fold != k), np.flatnonzero(fold == k)[: 2 * _ENOUGH_HELD_OUT])
-        for k in range(n_folds)
-    ]
+class _Training:
+    """The training rows, with the labels in the chain's order, and the steps of learning."""
 
+    def __init__(self, proba: Floats, Y: Ints, known: Bools) -> None:
+        self.proba = proba
+        self.Y = Y
+        self.is_complete = np.asarray(known.all(axis=1))
+        self.inputs = Inputs.fit(proba, Y, known)
+        self.lift = self.inputs.lift(proba)
+        self.problem = ChainProblem.of(self.inputs, proba, self.lift, Y, known)
 
-def _cross_validate(
-    problem: ChainProblem, splits: list[tuple[Ints, Ints]]
-) -> tuple[Ridges, list[Floats]]:
-    """The ridge penalties under which held-out rows are likeliest, and each fold's fit."""
-    n_labels, n_rows = problem.Y.shape
-    n_tuning = -(-_FOLDS * _ENOUGH_CELLS_TO_TUNE // (n_rows * n_labels))
-    folds = [(problem.take(seen), problem.take(unseen)) for seen, unseen in splits[:n_tuning]]
+    def fit_chain(self, tuning: Tuning) -> Chain:
+        """The chain for all rows. Its search starts from a fold's fit, if there is one."""
+        start = tuning.thetas[0] if tuning.thetas else None
+        theta = self.problem.solve(tuning.ridges, start, ITERATIONS)
+        return self.problem.chain(theta)
 
-    def attempt(
-        ridges: Ridges, starts: Sequence[Floats | None], iterations: int
-    ) -> tuple[float, Ridges, list[Floats]]:
-        thetas = [
-            own.solve(ridges, s, iterations) for (own, _), s in zip(folds, starts, strict=True)
-        ]
-        costs = [unseen.loss(theta)[0] for (_, unseen), theta in zip(folds, thetas, strict=True)]
-        return sum(costs), ridges, thetas
+    def catalogue(self, chain: Chain, rows: Ints) -> Catalogue:
+        sample_intercepts = self._intercepts(chain, rows[:_ROWS_FOR_EXPECTATIONS])
+        return Catalogue.of(chain, sample_intercepts, self.Y[rows])
 
-    cost, ridges, thetas = attempt(Ridges(), [None] * len(folds), _ITERATIONS)
-    for name in Ridges._fields if n_rows >= _FEWEST_ROWS_TO_TUNE and folds else ():
-        for factor in 5, 1 / 5:
-            before = cost
-            for _ in range(3):
-                changed = ridges._replace(**{name: getattr(ridges, name) * factor})
-                trial = attempt(changed, thetas, _ITERATIONS // 2)
-                if trial[0] > cost * (1 - _GAIN_ABOVE_NOISE):
-                    break
-                cost, ridges, thetas = trial
-            if cost < before:
-                break
-    rest = [problem.take(seen).solve(ridges, None, _ITERATIONS) for seen, _ in splits[n_tuning:]]
-    return ridges, thetas + rest
+    def held_out_folds(self, splits: list[Split], thetas: list[Floats]) -> list[HeldOutRows]:
+        """Each fold's complete held-out rows, under a chain and catalogue from its other rows."""
+        if self.is_complete.mean() < _LEAST_COMPLETE_SHARE:
+            return []
+
+        folds = []
+        for split, theta in zip(splits, thetas, strict=True):
+            training = split.training[self.is_complete[split.training]]
+            held_out = split.held_out[self.is_complete[split.held_out]]
+            if len(training) == 0 or len(held_out) == 0:
+                continue
+            chain = self.problem.chain(theta)
+            catalogue = self.catalogue(chain, training)
+            intercepts = self._intercepts(chain, held_out)
+            features = CatalogueScorer(catalogue, chain).features(intercepts, self.lift[held_out])
+            true_positions = locate(catalogue.labelsets, self.Y[held_out])
+            folds.append(HeldOutRows(features.in_single_precision(), true_positions))
+        return folds
+
+    def _intercepts(self, chain: Chain, rows: Ints) -> Floats:
+        return chain.intercepts(self.inputs, self.proba[rows], self.lift[rows])

@@ -1,25 +1,34 @@
-"""The `stacked` recalibrator."""
+"""The `stacked` recalibrator. `_stacked_fit` has its formula, and learns it."""
 
-from typing import NamedTuple, Self, cast
+from typing import Self, cast
 
 import attrs
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.extmath import randomized_svd
 
-from labelsure.typing import Bools, Floats, Ints
-from labelsure_plugins._chain import clip_for, clipped_logit, product, softplus
-from labelsure_plugins._ridge import log_loss, minimise, one_blas_thread
-from labelsure_plugins._shapes import Data, Graph, Reals
+from labelsure.typing import Bools, Floats, Ints, OnnxGraph
+from labelsure_plugins._numerics import choose_clip, clipped_logit, column_scales, rowwise_product
+from labelsure_plugins._ridge import one_blas_thread
+from labelsure_plugins._stacked_fit import (
+    ARCSINH,
+    INTERCEPT,
+    LOGIT,
+    Coefficients,
+    StackingProblem,
+    choose_context_ridge,
+)
 
-_MOST_CONTEXT = 200
+# With more columns than this, the context is their first principal components.
+_MOST_CONTEXT_COLUMNS = 200
+_N_COMPONENTS = 100
+# Training takes a sample of so many cells, to bound its time, but never fewer rows than this.
 _MOST_TRAINING_CELLS = 1 << 21
-_FOLDS = 3
-_ENOUGH_HELD_OUT = 3000
-_CONTEXT_RIDGES = (3000.0, 300.0, 30.0, 3.0)
-_ITERATIONS = 40
-_CLEAR_GAIN = 0.02
+_FEWEST_SAMPLED_ROWS = 500
+# Single precision cannot tell a probability that is closer to 1 than this from 1.
+_SMALLEST_CLIP = 1e-7
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -47,145 +56,162 @@ class Stacked(BaseEstimator):
 
     is_on: bool | None = None
 
+    # How far probabilities are kept from 0 and 1. None if X is plain features.
     clip_: float | None = attrs.field(init=False)
+    # The context of a row is (logits - centre_) @ projection_.
     centre_: Floats = attrs.field(init=False)
     projection_: Floats = attrs.field(init=False)
+    # (3, d): the coefficients of each label's curve.
     own_: Floats = attrs.field(init=False)
+    # (c, d): the coefficients of the context. None if the recalibrator is off.
     context_: Floats | None = attrs.field(init=False)
 
-    def fit(self, X: Data, Y: Ints) -> Self:
+    def fit(self, X: ArrayLike, Y: Ints) -> Self:
         return self.fit_known(X, Y, np.ones(np.shape(Y), dtype=bool))
 
-    def fit_known(self, X: Data, Y: Ints, known: Bools) -> Self:
-        X, Y = np.asarray(X, dtype=np.float64), np.asarray(Y)
-        most = max(_MOST_TRAINING_CELLS // Y.shape[1], 500)
-        rows = np.random.default_rng(0).permutation(len(Y))[:most]
-        X, Y, known = X[rows], Y[rows], known[rows]
-        is_proba = X.shape == Y.shape and X.min() >= 0 and X.max() <= 1
-        self.clip_ = clip_for(X, floor=1e-7) if is_proba else None
-        logits = self._logits(X)
-        self.centre_, scale = logits.mean(axis=0), np.maximum(logits.std(axis=0), 1e-3)
+    def fit_known(self, X: ArrayLike, Y: Ints, known: Bools) -> Self:
+        Y = np.asarray(Y)
+        rows = _training_rows(Y)
+        inputs = np.asarray(X, dtype=np.float64)[rows]
+        Y = Y[rows]
+        known = known[rows]
+
+        self.clip_ = None
+        if inputs.shape == Y.shape and _are_probabilities(inputs):
+            self.clip_ = choose_clip(inputs, floor=_SMALLEST_CLIP)
+        logits = self._logits(inputs)
+        self.centre_ = logits.mean(axis=0)
+
         with one_blas_thread():
-            if X.shape[1] <= _MOST_CONTEXT:
-                self.projection_ = np.diag(1 / scale)
-            else:
-                axes = randomized_svd(
-                    (logits - self.centre_) / scale, _MOST_CONTEXT // 2, random_state=0
-                )[2]
-                self.projection_ = axes.T / scale[:, None]
-            tables = *self._features(logits, Y.shape[1]), Y, known
-            problem = _Problem(*(table.astype(np.float32) for table in tables))
-            must_gain = self.clip_ is not None and self.is_on is None
-            ridge = None if self.is_on is False else problem.best_ridge(must_gain)
-            self.own_, self.context_ = problem.solve(ridge) if ridge else (np.empty(0), None)
+            self.projection_ = _context_projection(logits, self.centre_)
+            coefficients = self._learn(logits, Y, known)
+
+        if coefficients is None:
+            self.own_ = np.empty(0)
+            self.context_ = None
+        else:
+            self.own_ = coefficients.curves
+            self.context_ = coefficients.context
         return self
 
     def settled(self) -> Self:
         """An unfitted copy that is on or off as this one is, whichever rows it gets."""
-        return cast(Self, clone(self).set_params(is_on=self.context_ is not None))
+        is_on = self.context_ is not None
+        return cast(Self, clone(self).set_params(is_on=is_on))
 
-    def predict_proba(self, X: Data) -> Floats:
-        X = np.array(X, dtype=np.float64)
-        if X.shape[1:] != self.centre_.shape:
-            raise ValueError(f"X has shape {X.shape}, and fit had {len(self.centre_)} columns.")
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        inputs = np.array(X, dtype=np.float64)
+        if inputs.shape[1:] != self.centre_.shape:
+            n_columns = len(self.centre_)
+            raise ValueError(f"X has shape {inputs.shape}, and fit had {n_columns} columns.")
         if self.context_ is None:
-            return np.asarray(X)
-        own, context = self._features(self._logits(X), self.own_.shape[1])
-        return np.asarray(
-            expit(own[1] + (own * self.own_[:, None]).sum(0) + product(context, self.context_))
-        )
+            return inputs
 
-    def onnx_proba(self, graph: Graph, proba: str) -> str:
+        logits = self._logits(inputs)
+        curve_features = self._curve_features(logits, n_labels=self.own_.shape[1])
+        curve_terms = (curve_features * self.own_[:, None]).sum(axis=0)
+        context_terms = rowwise_product(self._context(logits), self.context_)
+        new_logits = curve_features[LOGIT] + curve_terms + context_terms
+        return np.asarray(expit(new_logits))
+
+    def onnx_proba(self, graph: OnnxGraph, proba: str) -> str:
         """`predict_proba`, as the nodes of an ONNX graph."""
         if self.context_ is None:
             return proba
-        op, logits = graph.op, proba
+
+        logits = proba
         if self.clip_ is not None:
-            clipped = op("Clip", proba, self.clip_, 1 - self.clip_)
-            logits = op("Log", op("Div", clipped, op("Sub", 1.0, clipped)))
-        offset = self.own_[0] - self.centre_ @ self.projection_ @ self.context_
-        if len(self.centre_) <= _MOST_CONTEXT:
-            total = op("Gemm", logits, self.projection_ @ self.context_, offset)
-        else:  # The product of the two would have a cell for each pair of labels.
-            total = op("Gemm", op("MatMul", logits, self.projection_), self.context_, offset)
+            logits = _onnx_clipped_logit(graph, proba, self.clip_)
+
+        offset = self.own_[INTERCEPT] - self.centre_ @ self.projection_ @ self.context_
+        if len(self.centre_) <= _MOST_CONTEXT_COLUMNS:
+            new_logits = graph.op("Gemm", logits, self.projection_ @ self.context_, offset)
+        else:
+            # The product of the two matrices would have a cell for each pair of labels.
+            context = graph.op("MatMul", logits, self.projection_)
+            new_logits = graph.op("Gemm", context, self.context_, offset)
+
         if self.clip_ is not None:
-            # Runtimes have no Asinh for doubles.
-            root = op("Sqrt", op("Add", op("Mul", logits, logits), 1.0))
-            arcsinh = op("Log", op("Add", logits, root))
-            own = op("Mul", logits, 1 + self.own_[1]), op("Mul", arcsinh, self.own_[2])
-            total = op("Sum", total, *own)
-        # A runtime's Sigmoid loses the digits of a tiny probability.
-        return str(op("Div", 1.0, op("Add", 1.0, op("Exp", op("Neg", total)))))
+            arcsinh = _onnx_arcsinh(graph, logits)
+            linear_terms = graph.op("Mul", logits, 1 + self.own_[LOGIT])
+            arcsinh_terms = graph.op("Mul", arcsinh, self.own_[ARCSINH])
+            new_logits = graph.op("Sum", new_logits, linear_terms, arcsinh_terms)
+        return _onnx_expit(graph, new_logits)
 
-    def _logits(self, X: Floats) -> Floats:
-        return X if self.clip_ is None else clipped_logit(X, self.clip_)
+    def _learn(self, logits: Floats, Y: Ints, known: Bools) -> Coefficients | None:
+        """The coefficients, or None if the probabilities are to stay as they are."""
+        if self.is_on is False:
+            return None
 
-    def _features(self, logits: Floats, n_labels: int) -> tuple[Floats, Floats]:
-        """(3, n, d) of each label alone, and (n, c) of the whole row."""
-        own = np.zeros((len(logits), n_labels)) if self.clip_ is None else logits
-        context = product(logits - self.centre_, self.projection_)
-        return np.array([np.ones_like(own), own, np.arcsinh(own)]), context
-
-
-class _Problem(NamedTuple):
-    own: Reals
-    context: Reals
-    Y: Reals
-    known: Reals
-
-    def take(self, rows: Bools) -> "_Problem":
-        return _Problem(
-            self.own[:, rows].copy(), self.context[rows], self.Y[rows], self.known[rows]
+        curve_features = self._curve_features(logits, n_labels=Y.shape[1])
+        problem = StackingProblem(
+            curve_features=curve_features.astype(np.float32),
+            context=self._context(logits).astype(np.float32),
+            Y=Y.astype(np.float32),
+            known=known.astype(np.float32),
         )
+        choice = choose_context_ridge(problem)
 
-    def logits(self, own: Reals, context: Reals) -> Reals:
-        linear = self.context @ context + own[0] + (1 + own[1]) * self.own[1]
-        return np.asarray(linear + own[2] * self.own[2])
+        # Plain features are no probabilities, so they cannot be returned as they came.
+        may_stay_off = self.is_on is None and self.clip_ is not None
+        if may_stay_off and not choice.gains_clearly:
+            return None
+        return problem.solve(choice.ridge)
 
-    def losses(self, logits: Reals) -> Floats:
-        return np.asarray(((softplus(logits) - self.Y * logits) * self.known).sum(axis=1))
+    def _logits(self, inputs: Floats) -> Floats:
+        """The logits of probabilities. Plain features stay as they are."""
+        if self.clip_ is None:
+            return inputs
+        return clipped_logit(inputs, self.clip_)
 
-    def best_ridge(self, must_gain: bool) -> float | None:
-        """The penalty on the context under which held-out rows are likeliest."""
-        fold = np.arange(len(self.Y)) % _FOLDS
-        if len(self.Y) < _FOLDS:
-            return None if must_gain else _CONTEXT_RIDGES[0]
-        n_folds = min(_FOLDS, -(-_FOLDS * _ENOUGH_HELD_OUT // len(self.Y)))
-        splits = [(self.take(fold != k), self.take(fold == k)) for k in range(n_folds)]
-        best, least = _CONTEXT_RIDGES[0], np.array([np.inf])
-        for ridge in _CONTEXT_RIDGES:
-            losses = np.concatenate(
-                [new.losses(new.logits(*old.solve(ridge))) for old, new in splits]
-            )
-            if losses.sum() >= least.sum():
-                break
-            best, least = ridge, losses
-        gains = np.concatenate([new.losses(new.own[1]) for _, new in splits]) - least
-        is_clear = gains.mean() - 2 * gains.std() / np.sqrt(len(gains)) > _CLEAR_GAIN * least.mean()
-        return best if is_clear or not must_gain else None
+    def _curve_features(self, logits: Floats, n_labels: int) -> Floats:
+        """(3, n, d): for each cell, 1, its logit, and the arcsinh of that."""
+        if self.clip_ is None:
+            # No plain feature belongs to one label, so only the intercept is left.
+            logits = np.zeros((len(logits), n_labels))
+        return np.array([np.ones_like(logits), logits, np.arcsinh(logits)])
 
-    def solve(self, context_ridge: float) -> tuple[Floats, Floats]:
-        n_own, _, d = self.own.shape
+    def _context(self, logits: Floats) -> Floats:
+        """(n, c): the features of the whole row."""
+        return rowwise_product(logits - self.centre_, self.projection_)
 
-        def unflatten(theta: Floats) -> tuple[Floats, Floats]:
-            shared, departures, context = np.split(theta, [n_own, n_own * (1 + d)])
-            return shared[:, None] + departures.reshape(n_own, d), context.reshape(-1, d)
 
-        def flatten(own: Floats, context: Floats) -> Floats:
-            return np.concatenate([own.sum(axis=1), own.ravel(), context.ravel()])
+def _training_rows(Y: Ints) -> Ints:
+    """A sample of the rows, in a random order that is the same at every call."""
+    n_rows = max(_MOST_TRAINING_CELLS // Y.shape[1], _FEWEST_SAMPLED_ROWS)
+    shuffled = np.random.default_rng(0).permutation(len(Y))
+    return shuffled[:n_rows]
 
-        def loss(theta: Floats) -> tuple[float, Floats]:
-            logits = self.logits(*unflatten(theta.astype(np.float32)))
-            value, residuals = log_loss(logits, self.Y, self.known)
-            own = np.einsum("fnd,nd->fd", self.own, residuals)
-            return value, flatten(own, self.context.T @ residuals)
 
-        rates = (self.Y.sum(axis=0) + 0.5) / (self.known.sum(axis=0) + 1)
-        weights = rates * (1 - rates) * self.known
-        curvature = flatten(
-            np.einsum("fnd,nd->fd", self.own**2, weights), self.context.T**2 @ weights
-        )
-        ridge = np.repeat(
-            [0.1, 2.0, 20.0, context_ridge], [n_own, d, 2 * d, self.context.shape[1] * d]
-        )
-        return unflatten(minimise(loss, ridge, curvature, np.zeros(len(ridge)), _ITERATIONS))
+def _are_probabilities(inputs: Floats) -> bool:
+    return bool(inputs.min() >= 0 and inputs.max() <= 1)
+
+
+def _context_projection(logits: Floats, centre: Floats) -> Floats:
+    """The matrix that standardises centred logits, and reduces them if they are many."""
+    scales = column_scales(logits)
+    if logits.shape[1] <= _MOST_CONTEXT_COLUMNS:
+        return np.diag(1 / scales)
+    standardised = (logits - centre) / scales
+    _, _, axes = randomized_svd(standardised, _N_COMPONENTS, random_state=0)
+    return np.asarray(axes.T / scales[:, None])
+
+
+def _onnx_clipped_logit(graph: OnnxGraph, proba: str, clip: float) -> str:
+    clipped = graph.op("Clip", proba, clip, 1 - clip)
+    complement = graph.op("Sub", 1.0, clipped)
+    odds = graph.op("Div", clipped, complement)
+    return graph.op("Log", odds)
+
+
+def _onnx_arcsinh(graph: OnnxGraph, x: str) -> str:
+    """log(x + sqrt(x^2 + 1)). Runtimes have no Asinh for doubles."""
+    square = graph.op("Mul", x, x)
+    root = graph.op("Sqrt", graph.op("Add", square, 1.0))
+    return graph.op("Log", graph.op("Add", x, root))
+
+
+def _onnx_expit(graph: OnnxGraph, logits: str) -> str:
+    """1 / (1 + exp(-x)). A runtime's Sigmoid loses the digits of a tiny probability."""
+    odds_against = graph.op("Exp", graph.op("Neg", logits))
+    return graph.op("Div", 1.0, graph.op("Add", 1.0, odds_against))

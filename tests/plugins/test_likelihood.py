@@ -6,8 +6,9 @@ from scipy.optimize import check_grad
 
 from labelsure import ConformalClassifier, Evidence, metrics
 from labelsure_plugins import Likelihood
-from labelsure_plugins._chain import Chain, CostTable, Inputs
+from labelsure_plugins._chain import Chain, Inputs
 from labelsure_plugins._chain_fit import ChainProblem
+from labelsure_plugins._cost_table import CostTable
 from samples import every_labelset, problem, sparse_problem, standard_protocol
 
 
@@ -37,8 +38,8 @@ def test_the_chains_gradient_matches_its_loss():
     known = np.random.default_rng(0).random(Y.shape) < 0.8
     inputs = Inputs.fit(P, Y * known, known)
     chain = ChainProblem.of(inputs, P, inputs.lift(P), Y * known, known)
-    chain = chain._replace(base=chain.base.astype(float))
-    theta = np.random.default_rng(0).normal(scale=0.1, size=len(chain.curvature))
+    chain = chain._replace(base_logits=chain.base_logits.astype(float))
+    theta = np.random.default_rng(0).normal(scale=0.1, size=len(chain.curvature_per_row))
     assert check_grad(lambda t: chain.loss(t)[0], lambda t: chain.loss(t)[1], theta) < 1e-4
 
 
