@@ -75,9 +75,9 @@ class AnswerForm(ABC):
     @abstractmethod
     def table_form(self) -> TableForm: ...
 
-    def table(self, thresholds: Floats) -> dict[str, Cells] | None:
-        """None if no table of thresholds gives its answers."""
-        return None
+    def table(self, thresholds: Floats) -> dict[str, Cells]:
+        """Only for the forms that decide tags one by one."""
+        raise NotImplementedError
 
     def as_decisions(self, answer: Answer) -> DecisionScores:
         """The tags that are applied, with a score of 1 for what goes to a person, and else 0."""

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 from labelsure._calibration.result import Assignment
-from labelsure._certify.answer_forms import AnswerForm
+from labelsure._certify.answer_forms import AnswerForm, RowAnswers
 from labelsure._estimators.rule import Answer, Handling, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.thresholds import ThresholdRule
@@ -35,8 +35,10 @@ class FormRule(ThresholdRule):
         return self.form.is_idle(self.thresholds_by_stratum(assignment))
 
     def table(self, assignment: Assignment) -> dict[str, Cells]:
-        table = self.form.table(self.thresholds_by_stratum(assignment))
-        return super().table(assignment) if table is None else table
+        if isinstance(self.form, RowAnswers):
+            # It has no table, which the base class explains.
+            return super().table(assignment)
+        return self.form.table(self.thresholds_by_stratum(assignment))
 
     def sizes(self, answer: Answer, is_brief: bool = False) -> Sizes:
         return self.form.sizes(answer)

@@ -23,6 +23,8 @@ from labelsure._tables.shapes import Floats, Ints
 
 _HONEST_REFUSED = 0.01  # The chance of refusing honest rows, which all the tests share.
 _FAR_FEWER = 0.5  # Data may become a little easier, so more than this share of the errors will do.
+# Out of fold, the mean of several models answers, and it errs less than each of them did.
+_FAR_FEWER_OUT_OF_FOLD = 0.2
 
 
 class Errors(NamedTuple):
@@ -48,9 +50,9 @@ class Errors(NamedTuple):
             self.variances + other.variances,
         )
 
-    @property
-    def are_far_fewer(self) -> bool:
-        return bool(self.seen.sum() <= _FAR_FEWER * self.expected.sum())
+    def are_at_most(self, share: float) -> bool:
+        """Whether those seen are at most this share of those expected."""
+        return bool(self.seen.sum() <= share * self.expected.sum())
 
 
 def refuse_own_answers(
@@ -73,12 +75,13 @@ def refuse_own_answers(
         with listening(quiet=True):  # The answer has already warned of any shortage.
             tests = [[_losses(rule, rows, assignment, answer)]]
 
+    far_fewer = _FAR_FEWER_OUT_OF_FOLD if model.result.is_approximate else _FAR_FEWER
     scopes = list(_scopes(model, assignment))
     for where, positions, share in scopes:
         groups = rows.group_numbers[positions]
         for test in tests:
             errors, *conditions = (each.take(positions) for each in test)
-            if not all(each.are_far_fewer for each in (errors, *conditions)):
+            if not all(each.are_at_most(far_fewer) for each in (errors, *conditions)):
                 continue
             chance = _chance_of_so_few(errors, _cluster_size(model, errors, groups))
             if chance < _HONEST_REFUSED * share / len(tests):
