@@ -34,7 +34,8 @@ def test_what_is_no_probability_is_refused_in_every_precision(dtype, value):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_scores_above_zero_are_counted_in_every_precision(dtype):
     scores = np.array([[0.5, -0.0, 0], [0.5, 1e-7, -1e-5], [1, 1, 1]], dtype=dtype)
-    assert Gaps.of(scores) == Gaps(fewest=1, usual=2, has_blank=False)
+    gaps = Gaps.of(scores)
+    assert (gaps.fewest, gaps.usual, gaps.has_blank) == (1, 2, False)
 
 
 def test_labels_may_come_as_sparse_batches():

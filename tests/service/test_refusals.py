@@ -267,7 +267,9 @@ def test_spot_checks_flag_whole_groups_however_the_rows_come(tmp_path):
 
 def test_rounded_scores_are_not_taken_for_cut_ones_nor_the_truth_for_scores_in_an_audit():
     policy = Policy(RiskController("precomputed").fit(P[OLD], Y[OLD]))
-    assert len(policy.predict(P[NEW][P[NEW].max(axis=1) > 0.1].round(2))) > 1000
+    rounded = P[NEW].round(2)
+    is_graded = ((rounded > 0) & (rounded < 1)).any(axis=1)
+    assert len(policy.predict(rounded[is_graded])) > 1000
     hard = RiskController("precomputed", "precision").fit(P[OLD].round(), Y[OLD])
     with pytest.raises(GuaranteeError, match="equal the true labels"):
         audit(hard, Y[NEW], Y[NEW], 0.3)

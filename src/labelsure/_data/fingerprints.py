@@ -1,8 +1,13 @@
-"""Recognising calibration rows that the model was trained on, and test rows that calibrated it."""
+"""Recognising calibration rows that the model was trained on, and test rows that calibrated it.
+
+A model's file must not tell whether any one row or group was among those that it saw. So it keeps
+their digests only as `Bits`, and a binomial test shows when many rows come back.
+"""
 
 import hashlib
 import pickle
 from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 import attrs
 import numpy as np
@@ -13,22 +18,100 @@ from scipy.special import bdtrc
 from labelsure._data.keys import Keys
 from labelsure._data.pairing import column_names, probability_columns
 from labelsure._data.probabilities import read_probabilities
-from labelsure._data.sample import Sample
 from labelsure._data.tables import as_csr
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import count_rows, row_blocks, stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
-# The chance that a test flags new rows. An audit makes each test twice.
-_ROWS_BY_CHANCE, _GROUPS_BY_CHANCE = 1e-4, 4e-4
-_FEWEST_TWINS = 0.01
+# The chance that a test flags new rows, or new groups. An audit makes each test twice.
+_ROWS_BY_CHANCE = 1e-4
+_GROUPS_BY_CHANCE = 4e-4
+_FEWEST_TWINS = 0.01  # Real data has a few equal rows, even if a sample shows none.
 _SAME_COUNT = 1 / np.e  # No Poisson count above 0 is likelier than this.
-_HIGHEST = 2**63 - 1
-SHARE_SET = 0.4  # At a half, a tenth of 1,200 would be missed twice as often.
+_HIGHEST_DIGEST = 2**63 - 1
+SHARE_SET = 0.4  # Of a table's bits. At a half, a tenth of 1,200 would be missed twice as often.
+
+# Files depend on these, so they are no library's to change.
+_COUNT_FACTOR = 0x2545F4914F6CDD1D
+_SPLITMIX64_STEPS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
 
 
-def _digests(items: Iterable[bytes]) -> Ints:
-    return np.frombuffer(b"".join(hashlib.sha256(item).digest()[:8] for item in items), "<i8")
+class LabelledRows(Protocol):
+    """What is needed here of a `Sample`."""
+
+    @property
+    def X(self) -> Data: ...
+
+    @property
+    def Y(self) -> Cells: ...
+
+    @property
+    def groups(self) -> Keys | None: ...
+
+
+def score_digests(proba: Cells, Y: Cells = None) -> Ints:
+    """One number per row, whatever the container, and quick at any size.
+
+    It is the sum, modulo 2^64, of each cell's bits in single precision times an odd factor.
+    """
+    factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
+    parts = []
+    for rows in row_blocks(proba):
+        with np.errstate(over="ignore"):
+            block = proba[rows].astype(np.float32, copy=False)
+        bits = stored_cells(block).view(np.uint32).astype(np.uint64)
+        digests = with_cells(block, bits) @ factors
+        if Y is not None:
+            digests = digests + Y[rows].astype(np.uint64) @ factors
+        parts.append(digests)
+    return np.concatenate(parts).view(np.int64)
+
+
+def row_digests(X: Data) -> Ints:
+    """For any input. Those of numbers survive a CSV file, and another container or precision."""
+    table = _as_table(X)
+    if getattr(table, "ndim", 0) == 2 and table.dtype.kind in "biuf":
+        return score_digests(table)
+    return _sha_digests(_row_bytes(table))
+
+
+def group_digests(groups: Keys | None) -> Ints:
+    names = groups.names if groups else ()
+    return _sha_digests(map(str.encode, names))
+
+
+def nearest_of(positions: Ints, n_rows: int) -> Ints:
+    """For each row, the nearest of some rising positions."""
+    midpoints = (positions[:-1] + positions[1:]) / 2
+    return positions[np.searchsorted(midpoints, np.arange(n_rows))]
+
+
+def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints:
+    """In the way that `key` names. Only older files have others than "scores" and "numbers"."""
+    if key == "scores":
+        columns = probability_columns(column_names(X), labels)
+        return score_digests(read_probabilities(X, columns))
+    if key == "numbers":
+        return row_digests(X)
+    if key != "labelled":
+        return _sha_digests(_row_bytes(_as_table(X)))
+    if sparse.issparse(Y):
+        return score_digests(X) + score_digests(Y)
+    pairs = zip(_row_bytes(X), Y, strict=True)
+    return _sha_digests(row + truth.tobytes() for row, truth in pairs)
+
+
+def _as_table(X: Data) -> Data:
+    if sparse.issparse(X):
+        return as_csr(X)
+    if hasattr(X, "to_numpy"):
+        return X.to_numpy()
+    return X
+
+
+def _sha_digests(items: Iterable[bytes]) -> Ints:
+    joined = b"".join(hashlib.sha256(item).digest()[:8] for item in items)
+    return np.frombuffer(joined, "<i8")
 
 
 def _row_bytes(X: Data) -> Iterator[bytes]:
@@ -36,7 +119,7 @@ def _row_bytes(X: Data) -> Iterator[bytes]:
         X = X.tocsr()
         spans = map(slice, X.indptr[:-1], X.indptr[1:])
         return (X.indices[span].astype("<i8").tobytes() + X.data[span].tobytes() for span in spans)
-    rows = X.to_numpy() if hasattr(X, "to_numpy") else X
+    rows = _as_table(X)
     if isinstance(rows, np.ndarray) and rows.dtype.kind in "biuf":
         return (row.tobytes() for row in rows)
     return map(_pickled, rows)
@@ -49,66 +132,35 @@ def _pickled(row: object) -> bytes:
         return b""
 
 
-def score_digests(proba: Cells, Y: Cells = None) -> Ints:
-    """One number per row, whatever the container, and quick at any size."""
-    factors = np.random.PCG64(0).random_raw(proba.shape[1]) | np.uint64(1)
-
-    def of_block(rows: slice) -> Cells:
-        with np.errstate(over="ignore"):
-            block = proba[rows].astype(np.float32, copy=False)
-        digests = with_cells(block, stored_cells(block).view(np.uint32).astype(np.uint64)) @ factors
-        return digests if Y is None else digests + Y[rows].astype(np.uint64) @ factors
-
-    return np.concatenate(list(map(of_block, row_blocks(proba)))).view(np.int64)
-
-
-def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints:
-    """Those of "scores" and "numbers" survive a CSV file, and another container or precision."""
-    if key == "scores":
-        return score_digests(read_probabilities(X, probability_columns(column_names(X), labels)))
-    if key == "labelled":
-        if sparse.issparse(Y):
-            return score_digests(X) + score_digests(Y)
-        return _digests(x + y.tobytes() for x, y in zip(_row_bytes(X), Y, strict=True))
-    table = as_csr(X) if sparse.issparse(X) else X.to_numpy() if hasattr(X, "to_numpy") else X
-    is_table = getattr(table, "ndim", 0) == 2 and table.dtype.kind in "biuf"
-    return score_digests(table) if key == "numbers" and is_table else _digests(_row_bytes(table))
-
-
-def group_digests(groups: Keys | None) -> Ints:
-    return _digests(map(str.encode, groups.names if groups else ()))
-
-
-def nearest_of(positions: Ints, n_rows: int) -> Ints:
-    """For each row, the nearest of some rising positions."""
-    return positions[np.searchsorted((positions[:-1] + positions[1:]) / 2, np.arange(n_rows))]
-
-
-def _counted(distinct: Ints, counts: Ints) -> Ints:
+def _with_counts(distinct: Ints, counts: Ints) -> Ints:
     """A row is known together with how often it occurs, since a common one recurs by nature."""
-    return distinct + (counts - 1) * 0x2545F4914F6CDD1D
+    return distinct + (counts - 1) * _COUNT_FACTOR
 
 
-def _are_many(hits: Bools, share: float, chance: float) -> bool:
-    return bool(hits.any() and bdtrc(hits.sum() - 1, len(hits), share) < chance)
+def _are_too_many(hits: Bools, usual_share: float, alpha: float) -> bool:
+    """The one-sided binomial test of the null that each is a hit with at most the usual chance."""
+    if not hits.any():
+        return False
+    p_value = bdtrc(hits.sum() - 1, len(hits), usual_share)
+    return bool(p_value < alpha)
 
 
 def _places(digests: Ints, size: int) -> Ints:
-    """By the last step of SplitMix64. Files depend on it, so it is no library's to change."""
+    """The bit of each digest in a table of this size, by the last step of SplitMix64."""
     mixed = digests.astype(np.uint64)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+    for shift, factor in _SPLITMIX64_STEPS:
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
     return (mixed % np.uint64(size)).astype(np.int64)
 
 
-def _share(bits: Cells) -> float:
+def _share_set(bits: Cells) -> float:
     return np.count_nonzero(bits) / len(bits)
 
 
 @stored("bits", "packed")
 @attrs.frozen(eq=False)
 class Bits:
-    """Remembers a set without telling who is in it.
+    """Remembers a set without telling who is in it: a Bloom filter with one hash, kept crowded.
 
     A digest of a patient's number is undone by trying all numbers. Here a member finds its bit set,
     and so do two in five of everyone else. Only a count over many can show members.
@@ -118,22 +170,36 @@ class Bits:
 
     @classmethod
     def of(cls, members: Ints) -> "Bits":
-        """Sizes are powers of two, and the padding is taken from the table of half the size. So
-        of two tables with the same members, the coarser tells nothing that the finer does not."""
+        """Of two tables with the same members, the coarser tells nothing that the finer does not.
+
+        That is because sizes are powers of two, and the padding comes from the table of half the
+        size.
+        """
         bits: Bools = np.zeros(8 << len(members).bit_length(), dtype=bool)
         bits[_places(members, len(bits))] = True
-        while len(members) and _share(half := np.logical_or(*bits.reshape(2, -1))) < SHARE_SET:
-            bits = half
+
+        # Fold the table in half for as long as that leaves too few bits set.
+        while len(members):
+            folded = np.logical_or(*bits.reshape(2, -1))
+            if _share_set(folded) >= SHARE_SET:
+                break
+            bits = folded
+
+        # Pad it up to the share, with bits that the next fold would set anyway.
         low, high = bits.reshape(2, -1)
-        spare = np.flatnonzero(low ^ high)
-        spare = spare[: int(np.ceil(SHARE_SET * len(bits))) - np.count_nonzero(bits)]
-        low[spare] = high[spare] = True
-        return cls(np.packbits(np.resize(bits, max(len(bits), 8))))
+        n_lacking = int(np.ceil(SHARE_SET * len(bits))) - np.count_nonzero(bits)
+        padding = np.flatnonzero(low ^ high)[:n_lacking]
+        low[padding] = True
+        high[padding] = True
+
+        whole_bytes = np.resize(bits, max(len(bits), 8))
+        return cls(np.packbits(whole_bytes))
 
     @classmethod
     def padded(cls, size: int, secret: int) -> "Bits":
         """A table with room for members to come. Who knows the `secret` can undo the padding."""
-        return cls(np.packbits(np.random.default_rng(secret).random(size) < SHARE_SET))
+        bits = np.random.default_rng(secret).random(size) < SHARE_SET
+        return cls(np.packbits(bits))
 
     def including(self, members: Ints) -> "Bits":
         bits = np.unpackbits(self.packed)
@@ -146,7 +212,7 @@ class Bits:
 
     @property
     def share_set(self) -> float:
-        return _share(np.unpackbits(self.packed))
+        return _share_set(np.unpackbits(self.packed))
 
 
 @stored("seen", "rows", "twins", "groups", "learnt", "key", "labels", "highest")
@@ -154,9 +220,16 @@ class Bits:
 class RowFingerprints:
     """Some rows and their groups: enough to recognise many of them, and too little to confirm one.
 
-    `twins` bounds the share of new rows that equal a row which occurs once here. `key` and `labels`
-    say how training rows are digested, and those with a digest above `highest` are not known.
-    Unless fit `learnt` from the rows, they may calibrate too.
+    Attributes
+    ----------
+    twins : float
+        A bound on the share of new rows that equal a row which occurs once here.
+    learnt : bool
+        Whether fit learnt from the rows. If not, they may calibrate too.
+    key, labels
+        How training rows are digested.
+    highest : int
+        Rows with a higher digest are not known.
     """
 
     rows: Bits
@@ -165,26 +238,35 @@ class RowFingerprints:
     learnt: bool
     key: str = "numbers"
     labels: tuple[str, ...] = ()
-    highest: int = _HIGHEST
+    highest: int = _HIGHEST_DIGEST
 
     @classmethod
     def of(cls, digests: Ints, groups: Keys | None, learnt: bool) -> "RowFingerprints":
         distinct, counts = np.unique(digests, return_counts=True)
+        row_bits = Bits.of(_with_counts(distinct, counts))
+
         # Good and Turing's estimate, from the number of pairs plus two standard errors.
-        twins = 2 * (np.sqrt(np.sum(counts == 2)) + 1) ** 2 / max(len(digests), 1)
-        known = Bits.of(group_digests(groups if len(digests) else None)) if groups else None
-        return cls(Bits.of(_counted(distinct, counts)), max(twins, _FEWEST_TWINS), known, learnt)
+        most_pairs = (np.sqrt(np.sum(counts == 2)) + 1) ** 2
+        twins = 2 * most_pairs / max(len(digests), 1)
+
+        group_bits = None
+        if groups:
+            # With no rows to know, the table only records that there were groups.
+            group_bits = Bits.of(group_digests(groups if len(digests) else None))
+        return cls(row_bits, max(twins, _FEWEST_TWINS), group_bits, learnt)
 
     @classmethod
     def of_training(
-        cls, rows: Sample, label_names: tuple[str, ...], is_scores: bool, learnt: bool
+        cls, rows: LabelledRows, label_names: tuple[str, ...], is_scores: bool, learnt: bool
     ) -> "RowFingerprints":
         """Rows are known by their input alone, so that corrected labels do not hide them."""
         if not learnt:
             return cls.of(np.empty(0, dtype=np.int64), rows.groups, learnt)
-        key, labels = ("scores", label_names) if is_scores else ("numbers", ())
-        seen = cls.of(_input_digests(rows.X, None, key, labels), rows.groups, learnt)
-        return attrs.evolve(seen, key=key, labels=labels)
+        if not is_scores:
+            return cls.of(row_digests(rows.X), rows.groups, learnt)
+        digests = _input_digests(rows.X, None, "scores", label_names)
+        seen = cls.of(digests, rows.groups, learnt)
+        return attrs.evolve(seen, key="scores", labels=label_names)
 
     @property
     def has_groups(self) -> bool:
@@ -192,54 +274,77 @@ class RowFingerprints:
 
     def reused(self, digests: Ints, groups: Keys | None) -> str | None:
         """In words, how much of these rows was seen, if chance does not explain it."""
-        if (hits := self._row_hits(digests)) is not None:
-            return "the very data" if hits.all() else "many rows of the data"
-        if (hits := self._group_hits(groups)) is not None and self.groups:
-            n_old = len(hits) - np.sum(~hits) / (1 - self.groups.share_set)
-            return f"about {n_old:,.0f} of the groups"
-        return None
+        row_hits = self._row_hits(digests)
+        if row_hits is not None:
+            return "the very data" if row_hits.all() else "many rows of the data"
 
-    def calibrated_on(self, proba: Cells, rows: Sample) -> str | None:
+        group_hits = self._group_hits(groups)
+        if group_hits is None or self.groups is None:
+            return None
+        # Only a new group can find its bit clear, and a known share of the new ones do.
+        n_new = np.sum(~group_hits) / (1 - self.groups.share_set)
+        return f"about {len(group_hits) - n_new:,.0f} of the groups"
+
+    def calibrated_on(self, proba: Cells, rows: LabelledRows) -> str | None:
         """As `reused`, for a table of calibration rows. Only older files digested their labels."""
         labels = rows.Y if self.key == "labelled" else None
         return self.reused(score_digests(proba, labels), rows.groups)
 
-    def trained_on(self, rows: Sample) -> str | None:
+    def trained_on(self, rows: LabelledRows) -> str | None:
+        """As `reused`, for a table of training rows."""
         if not self.learnt:
             return None
-        return self.reused(_input_digests(rows.X, rows.Y, self.key, self.labels), rows.groups)
+        digests = _input_digests(rows.X, rows.Y, self.key, self.labels)
+        return self.reused(digests, rows.groups)
 
     def suspects(self, X: Data, Y: Cells, groups: Keys | None) -> Bools:
-        """None of these rows, unless many trained the model. Then those, and a random share of the
-        others. Groups stay whole, and a row that is common goes with a neighbour that is not."""
+        """The rows that may have trained the model, with each group whole.
+
+        There are none unless many did. Then they are those, and a random share of the others.
+        """
         suspects = np.zeros(count_rows(X), dtype=bool)
         if not self.learnt:
             return suspects
-        if (hits := self._group_hits(groups)) is not None and groups:
-            suspects = hits[groups.index]
+        group_hits = self._group_hits(groups)
+        if group_hits is not None and groups:
+            suspects = group_hits[groups.index]
+
         if Y is None and self.key == "labelled":
             return suspects
         digests = _input_digests(X, Y, self.key, self.labels)
         if self._row_hits(digests[~suspects]) is None:
             return suspects
-        _, firsts, counts = np.unique(digests, return_index=True, return_counts=True)
-        if not len(single := np.sort(firsts[counts == 1])) or self.highest < _HIGHEST:
-            return np.ones_like(suspects)
-        hits = self.rows.may_hold(digests[nearest_of(single, len(digests))])
-        if groups:
-            hits = hits[np.unique(groups.index, return_index=True)[1]][groups.index]
-        return suspects | hits
+        return suspects | self._suspect_rows(digests, groups)
+
+    def _suspect_rows(self, digests: Ints, groups: Keys | None) -> Bools:
+        """A common row cannot be recognised, so it goes with its nearest neighbour that can."""
+        _, first_rows, counts = np.unique(digests, return_index=True, return_counts=True)
+        single_rows = np.sort(first_rows[counts == 1])
+        if len(single_rows) == 0 or self.highest < _HIGHEST_DIGEST:
+            return np.ones(len(digests), dtype=bool)
+
+        hits = self.rows.may_hold(digests[nearest_of(single_rows, len(digests))])
+        if groups is None:
+            return hits
+        first_row_of_group = np.unique(groups.index, return_index=True)[1]
+        return hits[first_row_of_group][groups.index]
 
     def _row_hits(self, digests: Ints) -> Bools | None:
         """Which distinct rows find their bit set, if too many do."""
         distinct, counts = np.unique(digests[digests <= self.highest], return_counts=True)
-        hits, share = self.rows.may_hold(_counted(distinct, counts)), self.rows.share_set
-        n_single = min(_SAME_COUNT * np.sum(counts == 1), self.twins * counts.sum())
-        by_nature = (n_single + _SAME_COUNT * np.sum(counts > 1)) / max(len(hits), 1)
-        return hits if _are_many(hits, share + (1 - share) * by_nature, _ROWS_BY_CHANCE) else None
+        hits = self.rows.may_hold(_with_counts(distinct, counts))
+
+        # A new row finds its bit set by chance, or since it occurs as often as an equal old row.
+        n_single_twins = min(_SAME_COUNT * np.sum(counts == 1), self.twins * counts.sum())
+        n_common_twins = _SAME_COUNT * np.sum(counts > 1)
+        by_nature = (n_single_twins + n_common_twins) / max(len(hits), 1)
+        by_chance = self.rows.share_set
+        usual_share = by_chance + (1 - by_chance) * by_nature
+        return hits if _are_too_many(hits, usual_share, _ROWS_BY_CHANCE) else None
 
     def _group_hits(self, groups: Keys | None) -> Bools | None:
+        """Which groups find their bit set, if too many do."""
         if self.groups is None:
             return None
         hits = self.groups.may_hold(group_digests(groups))
-        return hits if _are_many(hits, self.groups.share_set, _GROUPS_BY_CHANCE) else None
+        return hits if _are_too_many(hits, self.groups.share_set, _GROUPS_BY_CHANCE) else None

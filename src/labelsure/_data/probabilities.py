@@ -23,7 +23,7 @@ from labelsure._data.tables import (
     cells_of_column,
     numbered,
     plain,
-    refuse,
+    refuse_cells,
 )
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
@@ -167,7 +167,7 @@ def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = 
     cells, one = stored_cells(table), _ONE[table.dtype]
     if cells.view(one.dtype).max(initial=0) > one:
         is_outside = ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING))
-        refuse(table, is_outside, given, "X", _range_cure(cells[is_outside]))
+        refuse_cells(table, is_outside, given, "X", _range_cure(cells[is_outside]))
         table = with_cells(table, np.clip(cells, 0, 1))
     table = table.astype(np.float64) if table.dtype == np.float16 else table
     return aligned(_in_precision(table, precision), given, names, "X")

@@ -5,24 +5,35 @@ from typing import Self, TypeVar
 
 import attrs
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.keys import Keys, read_keys
-from labelsure._data.labels import read_partial_labels
-from labelsure._data.pairing import require_same_order, row_index, shown
+from labelsure._data.labels import Truth, read_partial_labels
+from labelsure._data.pairing import may_be_positions, require_same_order, row_index, shown
+from labelsure._data.repeats import refuse_repeats
 from labelsure._data.tables import read_rows, require_rows
 from labelsure._plugins.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import cut, take_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
-R = TypeVar("R", bound="Sample")
+AnySample = TypeVar("AnySample", bound="Sample")
 
 
 @attrs.frozen(eq=False)
 class Sample:
-    """Y is sparse beside sparse scores. It is 0 in the `unknown` cells, if there are any."""
+    """The scores or features of some rows, with their truth, identifiers, groups and strata.
+
+    Attributes
+    ----------
+    Y : (rows, labels) of 0 and 1
+        It is sparse beside sparse scores, and is 0 in the unknown cells.
+    unknown : (rows, labels) of bool, or None if every label is known
+    weights : (rows,), or None
+        They are for training only.
+    """
 
     _X: Data
     Y: Cells
@@ -30,9 +41,11 @@ class Sample:
     strata: Keys | None = None
     groups: Keys | None = None
     unknown: Cells | None = None
-    weights: Floats | None = None  # For training only.
+    weights: Floats | None = None
     ancestry: Ancestry | None = None
-    _x_rows: Ints | None = None  # X may be huge, so it is sliced only when it is read.
+    # X and the identifiers may be huge, so they stay whole, and are sliced only when they are read.
+    _x_rows: Ints | None = None
+    _identifiers: pd.Index | None = None
 
     @classmethod
     def read(
@@ -47,26 +60,60 @@ class Sample:
         missing: str = "refuse",
         is_sparse: bool = False,
         ancestry: Ancestry | None = None,
+        index: pd.Index | None = None,
     ) -> Self:
-        """With an `ancestry`, `names` are those of Y's columns, and may be left empty."""
+        """Check the user's tables against each other, and hold them together.
+
+        `names` are the labels. With an `ancestry` they are those of Y's columns, and may be left
+        empty. `index` is that of X as the user gave it, if X has been converted since.
+        """
         X, n_rows = read_rows(X)
-        require_same_order(row_index(X), Y=Y, strata=strata, groups=groups, sample_weight=weights)
-        keys = read_keys(strata, n_rows, "strata"), read_keys(groups, n_rows, "groups")
-        weights = None if weights is None else _read_weights(weights, n_rows)
+        if index is None:
+            index = row_index(X)
+        given_Y = Y.original if isinstance(Y, Truth) else Y
+        require_same_order(index, Y=given_Y, strata=strata, groups=groups, sample_weight=weights)
+
+        stratum_keys = read_keys(strata, n_rows, "strata")
+        group_keys = read_keys(groups, n_rows, "groups")
+        if weights is not None:
+            weights = _read_weights(weights, n_rows)
         if ancestry:
-            Y, unknown = ancestry.truth(Y, n_rows, missing, is_sparse, names)
+            labels, unknown = ancestry.truth(Y, n_rows, missing, is_sparse, names)
+            names = ancestry.names
         else:
-            Y, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
-        return cls(X, Y, ancestry.names if ancestry else names, *keys, unknown, weights, ancestry)
+            labels, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
+
+        return cls(
+            X,
+            labels,
+            names,
+            strata=stratum_keys,
+            groups=group_keys,
+            unknown=unknown,
+            weights=weights,
+            ancestry=ancestry,
+            identifiers=_identifiers_among(n_rows, index, row_index(given_Y)),
+        )
 
     @cached_property
     def X(self) -> Data:
-        return self._X if self._x_rows is None else take_rows(self._X, self._x_rows)
+        if self._x_rows is None:
+            return self._X
+        return take_rows(self._X, self._x_rows)
+
+    @property
+    def identifiers(self) -> pd.Index | None:
+        """The index of X or of Y, if either had one."""
+        if self._identifiers is None or self._x_rows is None:
+            return self._identifiers
+        return self._identifiers[self._x_rows]
 
     @property
     def positions(self) -> Ints:
-        """Among the rows as they were given."""
-        return np.arange(self.n_rows) if self._x_rows is None else self._x_rows
+        """Where each row stood among the rows as they were given."""
+        if self._x_rows is None:
+            return np.arange(self.n_rows)
+        return self._x_rows
 
     @property
     def n_rows(self) -> int:
@@ -74,8 +121,10 @@ class Sample:
 
     @property
     def group_numbers(self) -> Ints:
-        """From 0. Without groups, each row is its own."""
-        return self.groups.index if self.groups else np.arange(self.n_rows)
+        """Each row's group, counted from 0. Without groups, each row is its own."""
+        if self.groups is None:
+            return np.arange(self.n_rows)
+        return self.groups.index
 
     @property
     def largest_group(self) -> int | None:
@@ -87,7 +136,7 @@ class Sample:
     @property
     def has_label(self) -> Bools:
         """Whether each row has some known label."""
-        return self.n_unknown(1) < len(self.label_names)
+        return self.n_unknown(axis=1) < len(self.label_names)
 
     def n_unknown(self, axis: int) -> Ints:
         """The unknown cells of each label (axis 0) or row (axis 1)."""
@@ -96,48 +145,83 @@ class Sample:
         return np.asarray(self.unknown.sum(axis=axis))
 
     def take(self, rows: Ints) -> Self:
-        strata, groups = (keys and keys.take(rows) for keys in (self.strata, self.groups))
+        """The rows at these positions."""
         Y, unknown, weights = cut(rows, self.Y, self.unknown, self.weights)
+        if unknown is not None and not unknown.sum():
+            unknown = None
         return attrs.evolve(
             self,
             Y=Y,
-            strata=strata,
-            groups=groups,
-            unknown=unknown if unknown is not None and unknown.sum() else None,
+            strata=self.strata and self.strata.take(rows),
+            groups=self.groups and self.groups.take(rows),
+            unknown=unknown,
             weights=weights,
             x_rows=rows if self._x_rows is None else self._x_rows[rows],
         )
 
     def complete(self) -> Self:
         """The rows with no unknown label."""
-        return self if self.unknown is None else self.take(np.flatnonzero(self.n_unknown(1) == 0))
+        if self.unknown is None:
+            return self
+        return self.take(np.flatnonzero(self.n_unknown(axis=1) == 0))
 
     def labelled(self) -> Self:
         """The rows with some known label."""
         has_label = self.has_label
-        return self if has_label.all() else self.take(np.flatnonzero(has_label))
+        if has_label.all():
+            return self
+        return self.take(np.flatnonzero(has_label))
+
+    def refuse_repeats(self) -> None:
+        """For rows that are to count as evidence: an item may repeat only within one group."""
+        if self._identifiers is None or self._identifiers.is_unique:
+            return
+        rows = self.labelled()
+        identifiers = rows.identifiers
+        if identifiers is not None and not identifiers.is_unique:
+            refuse_repeats(identifiers, rows.X, rows.groups)
 
 
-def with_known_labels(rows: R, role: str) -> R:
+def with_known_labels(rows: AnySample, role: str) -> AnySample:
     """Without the rows that have no known label. Those are reported, and so are such labels."""
     if rows.unknown is None:
         return rows
-    if not (kept := rows.labelled()).n_rows:
+    kept = rows.labelled()
+    if kept.n_rows == 0:
         raise ValueError(f"Every label of all {rows.n_rows} {role} rows is unknown.")
-    if left := rows.n_rows - kept.n_rows:
-        message = f"{left:,} of {rows.n_rows:,} {role} rows have no known label, and are left out."
-        warn(message, LabelsureWarning)
-    if never := [rows.label_names[j] for j in np.flatnonzero(kept.n_unknown(0) == kept.n_rows)]:
-        message = (
-            f"No {role} row has a known value for {shown(never)}: do not rely on those labels."
+
+    n_left_out = rows.n_rows - kept.n_rows
+    if n_left_out:
+        warn(
+            f"{n_left_out:,} of {rows.n_rows:,} {role} rows have no known label, and are left out.",
+            LabelsureWarning,
         )
-        warn(message, GuaranteeWarning)
+    never_known = np.flatnonzero(kept.n_unknown(axis=0) == kept.n_rows)
+    if len(never_known):
+        names = [rows.label_names[label] for label in never_known]
+        warn(
+            f"No {role} row has a known value for {shown(names)}: do not rely on those labels.",
+            GuaranteeWarning,
+        )
     return kept
+
+
+def _identifiers_among(n_rows: int, *indexes: pd.Index | None) -> pd.Index | None:
+    """Of indexes that agree, the one that says most about which item each row is."""
+    candidates = [index for index in indexes if index is not None and len(index) == n_rows]
+    for index in candidates:
+        if not may_be_positions(index):
+            return index
+    for index in candidates:
+        if not index.is_unique:
+            return index
+    return next(iter(candidates), None)
 
 
 def _read_weights(values: ArrayLike, n_rows: int) -> Floats:
     weights = np.array(values, dtype=np.float64)
-    if weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all():
+    is_valid = (weights >= 0) & (weights < np.inf)
+    if weights.ndim != 1 or not is_valid.all():
         raise ValueError("sample_weight must hold one number of at least 0 per row.")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row.")

@@ -68,7 +68,9 @@ def as_table(data: Data, argument: str, cure: str) -> Cells:
         return table
     missing = pd.isna(table)
     numeric = np.frompyfunc(lambda cell: isinstance(cell, int | float | np.number | np.bool), 1, 1)
-    refuse(table, ~(numeric(table).astype(bool) | missing), column_names(data), argument, cure)
+    refuse_cells(
+        table, ~(numeric(table).astype(bool) | missing), column_names(data), argument, cure
+    )
     return np.where(missing, np.nan, table).astype(np.float64)
 
 
@@ -81,7 +83,9 @@ def as_csr(table: Cells) -> sparse.csr_array:
     return table
 
 
-def refuse(table: Cells, bad: Bools, names: Sequence[str] | None, argument: str, cure: str) -> None:
+def refuse_cells(
+    table: Cells, bad: Bools, names: Sequence[str] | None, argument: str, cure: str
+) -> None:
     """For a sparse table, `bad` is about its stored cells."""
     if not bad.any():
         return

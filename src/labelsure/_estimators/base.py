@@ -118,7 +118,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data, verified: bool
     ) -> None:
         parts = self._parts()
-        rows, self.schema_ = read_first(X, Y, names, beside, parts, self.missing_labels)
+        keys = dict(zip(("strata", "groups", "weights"), beside, strict=True))
+        rows, self.schema_ = read_first(X, Y, names, parts, missing=self.missing_labels, **keys)
         self.label_names_, self.seed_ = rows.label_names, seed_from(self.random_state)
         self.rng_ = np.random.default_rng([self.seed_, 1])
         if len(getattr(rows.X, "shape", ())) == 2:

@@ -77,14 +77,13 @@ def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str
     proba = _proba_after(graph, model.source, given)
     if calibration.edges is not None:
         lines.append(graph.op("Add", _bands(graph, proba, calibration.edges), len(strata)))
-    safest, blank = "Max" if rule.safest is np.maximum else "Min", None
+    safest = "Max" if rule.safest is np.maximum else "Min"
     own_limits = [
         graph.op(safest, *(graph.op("Gather", table, own) for own in lines))
         for table in limits.swapaxes(0, 1)
     ]
-    if not calibration.gaps.has_blank:
-        blank = graph.op("LessOrEqual", graph.op("ReduceMax", given, [1], keepdims=0), 0.0)
-    labels = graph.cast(rule.nodes(graph, proba, own_limits, blank), np.int64)
+    withheld = calibration.gaps.unlike_rows_nodes(graph, given)
+    labels = graph.cast(rule.nodes(graph, proba, own_limits, withheld), np.int64)
     graph.output("labels", labels, np.int64, ["n", len(model.label_names)])
     facts = {
         "input_labels": columns,
