@@ -31,6 +31,10 @@ _USUAL_DECIMALS = 4
 _FLOAT32_NOISE = 1e-7
 _COARSEST_ROUNDING = 0.015  # Rounding to two decimals leaves scores of 0.01, and a cut does not.
 
+# A row is judged as single precision holds it, so that an exported graph judges it alike.
+_SINGLE_ZERO = 2.0**-150  # Doubles up to this become 0,
+_SINGLE_ONE = 1 - 2.0**-25  # and from this they become 1.
+
 # The roundings that one row can show, from the coarsest: to decimals, and then to half precision.
 # An exported graph gets single precision, in which nearly any score seems to have seven decimals.
 _DECIMAL_SCALES = tuple(10.0**decimals for decimals in range(1, 7))
@@ -270,20 +274,20 @@ def _is_scored(table: Cells) -> Cells:
     # NumPy compares half precision slowly, and the same bits as an integer have the same sign.
     if table.dtype == np.float16:
         return table.view(np.int16) > 0
-    return table > 0
+    return table > _SINGLE_ZERO
 
 
 def _is_plainly_whole(table: Cells) -> bool:
     """A quick test for the usual table, with no 0 at all and no row of ones."""
     if not isinstance(table, np.ndarray) or np.count_nonzero(_is_scored(table)) < table.size:
         return False
-    return np.count_nonzero(table[:, 0] >= 1) == 0
+    return np.count_nonzero(table[:, 0] >= _SINGLE_ONE) == 0
 
 
 def _count_scores(table: Cells) -> Ints:
     """For each row, how many of its scores are above 0."""
     if sparse.issparse(table):
-        return np.asarray(in_blocks(lambda block: (block > 0).sum(axis=1), table))
+        return np.asarray(in_blocks(lambda block: (block > _SINGLE_ZERO).sum(axis=1), table))
     is_scored = _is_scored(table)
     if is_scored.all():
         return np.full(len(table), table.shape[1])
@@ -292,7 +296,7 @@ def _count_scores(table: Cells) -> Ints:
 
 def _hard_rows(table: Cells, counts: Ints) -> Bools:
     """The rows whose `counts` scores above 0 are all 1."""
-    ones = np.flatnonzero(stored_cells(table) >= 1)
+    ones = np.flatnonzero(stored_cells(table) >= _SINGLE_ONE)
     if sparse.issparse(table):
         row_of_one = np.searchsorted(table.indptr, ones, "right") - 1
     else:

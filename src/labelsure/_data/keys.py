@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from itertools import permutations
 from typing import cast
 
@@ -17,14 +17,16 @@ from labelsure._data.tables import plain, require_rows
 from labelsure._tables.shapes import Data, Ints
 
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[ Tt]00:00:00(\.0+)?(?![\d.+-])")
+# Programs write one value in several ways. Each pattern is replaced by the plain form beside it.
 _SPELLINGS = [
     (r"\btrue\b", "1"),
     (r"\bfalse\b", "0"),
-    (r"(?<=\d),(?=\d)", "."),
+    (r"(?<=\d),(?=\d)", "."),  # A decimal comma.
     (_MIDNIGHT.pattern, ""),
-    (r"(\.\d*[1-9])0+\b|\.0+\b", r"\1"),
-    (r"(?<=\d\d)t(?=\d\d:)", " "),
+    (r"(\.\d*[1-9])0+\b|\.0+\b", r"\1"),  # Trailing zeros.
+    (r"(?<=\d\d)t(?=\d\d:)", " "),  # The T between a date and a time.
 ]
+_MOST_COLUMNS_TO_REORDER = 4  # They have 24 orders, and each needs a pass over the rows.
 
 
 @attrs.frozen(eq=False)
@@ -40,30 +42,38 @@ class Keys:
 
     def take(self, rows: Ints) -> "Keys":
         used, index = np.unique(self.index[rows], return_inverse=True)
+        names = tuple(self.names[position] for position in used)
         parts = tuple(part.take(rows) for part in self.parts)
-        return Keys(tuple(self.names[i] for i in used), index, parts)
+        return Keys(names, index, parts)
 
     def meet(self, known: Set[str | None]) -> bool:
         """Whether some key is known, or some key of every part."""
-        has_parts = bool(self.parts) and all(part.meet(known) for part in self.parts)
-        return has_parts or not known.isdisjoint(self.names)
+        if self.parts and all(part.meet(known) for part in self.parts):
+            return True
+        return not known.isdisjoint(self.names)
 
     def spelt_as(self, known: Collection[str | None]) -> "Keys":
         """With the known name for each that another program wrote in another way."""
         if all(name in known for name in self.names):
             return self
-        spellings = defaultdict(list)
+        known_by_spelling = defaultdict(list)
         for name in filter(None, known):
-            spellings[_respelt(name)].append(name)
-        own = ([n] if n in known else spellings[_respelt(n)] for n in self.names)
-        matched = [
-            ways[0] if len(ways) == 1 else n for ways, n in zip(own, self.names, strict=True)
-        ]
-        index, names = pd.factorize(np.array(matched, dtype=object))
-        return Keys(tuple(names), index[self.index], tuple(p.spelt_as(known) for p in self.parts))
+            known_by_spelling[_plain_spelling(name)].append(name)
+
+        respelt = []
+        for name in self.names:
+            matches = [name] if name in known else known_by_spelling[_plain_spelling(name)]
+            respelt.append(matches[0] if len(matches) == 1 else name)
+        new_positions, names = pd.factorize(np.array(respelt, dtype=object))
+        parts = tuple(part.spelt_as(known) for part in self.parts)
+        return Keys(tuple(names), new_positions[self.index], parts)
+
+    def titled(self, title: str) -> "Keys":
+        """With the title of their column before each name, such as "site a"."""
+        return Keys(tuple(f"{title} {name}" for name in self.names), self.index)
 
 
-def _respelt(name: str) -> str:
+def _plain_spelling(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).casefold().replace("'", "")
     for pattern, plain_form in _SPELLINGS:
         name = re.sub(pattern, plain_form, name)
@@ -74,8 +84,12 @@ def key_names(values: Data) -> tuple[str, ...]:
     """The names of the columns, if strata or groups were given with any."""
     if isinstance(values, Mapping):
         return tuple(map(str, values))
-    name = None if hasattr(values, "columns") else getattr(values, "name", None)
-    return (name,) if isinstance(name, str) and name else column_names(values) or ()
+    if hasattr(values, "columns"):
+        return column_names(values) or ()
+    name = getattr(values, "name", None)
+    if isinstance(name, str) and name:
+        return (name,)
+    return ()
 
 
 def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
@@ -86,63 +100,87 @@ def read_keys(values: Data, n_rows: int, argument: str) -> Keys | None:
         values = pd.DataFrame(dict(values))
     if argument == "by" and isinstance(values, list | tuple) and len(values) != n_rows:
         values = np.array(values, dtype=object).T  # A list of columns.
-    names, table = column_names(values := plain(values)), np.asarray(values, dtype=object)
-    if table.ndim not in (1, 2) or (table.size != len(table) and argument == "groups"):
+    values = plain(values)
+
+    table = np.asarray(values, dtype=object)
+    if table.ndim not in (1, 2) or (argument == "groups" and table.size != len(table)):
         raise ValueError(f"{argument} must hold one value per row, got shape {table.shape}.")
     require_rows(n_rows, len(table), argument)
-    columns = [_of_column(column, argument) for column in table.reshape(n_rows, -1).T]
-    if names and len(names) > 1:  # By name, so that their order does not matter.
-        named = sorted(zip(map(loosely, names), columns, strict=True), key=lambda pair: pair[0])
-        columns = [_titled(name, own) for name, own in named]
-    keys, *others = columns
-    for other in others:
-        index, pairs = pd.factorize(keys.index * len(other.names) + other.index)
-        parts = (divmod(pair, len(other.names)) for pair in pairs.tolist())
-        crossed = (
-            f"{_quoted(keys.names[a], other is others[0])}, {_quoted(other.names[b])}"
-            for a, b in parts
-        )
-        keys = Keys(tuple(crossed), index)
-    if others and not names:
-        columns = [_titled(f"column {j + 1}", own) for j, own in enumerate(columns)]
-    return attrs.evolve(keys, parts=tuple(columns)) if others else keys
+    columns = [_read_column(column, argument) for column in table.reshape(n_rows, -1).T]
+    if len(columns) == 1:
+        return columns[0]
+
+    titles = column_names(values)
+    if not titles:
+        parts = [keys.titled(f"column {number}") for number, keys in enumerate(columns, 1)]
+        return attrs.evolve(_crossed(columns), parts=tuple(parts))
+    # Named columns are sorted, so that their order does not matter.
+    named = sorted(zip(map(loosely, titles), columns, strict=True), key=lambda pair: pair[0])
+    parts = [keys.titled(title) for title, keys in named]
+    return attrs.evolve(_crossed(parts), parts=tuple(parts))
 
 
-def _titled(title: str, keys: Keys) -> Keys:
-    return Keys(tuple(f"{title} {name}" for name in keys.names), keys.index)
+def _crossed(columns: Sequence[Keys]) -> Keys:
+    """A key for each combination that occurs, named by its parts with commas between."""
+    first, *others = columns
+    names = [_quoted(name) for name in first.names]
+    index = first.index
+    for column in others:
+        n_keys = len(column.names)
+        index, pairs = pd.factorize(index * n_keys + column.index)
+        positions = (divmod(pair, n_keys) for pair in pairs.tolist())
+        names = [f"{names[left]}, {_quoted(column.names[right])}" for left, right in positions]
+    return Keys(tuple(names), index)
+
+
+def _quoted(name: str) -> str:
+    """A comma inside a name must not look like the one between two names."""
+    return repr(name) if "," in name else name
 
 
 def known_keys(strata: Data, n_rows: int, known: Set[str | None]) -> Keys:
-    """Named columns that a model got without names are crossed in its order."""
+    """Later strata, under the names that a model knows."""
     keys = cast(Keys, read_keys(strata, n_rows, "strata")).spelt_as(known)
-    if len(key_names(strata)) > 1 and None not in known and not keys.meet(known):
-        table = pd.DataFrame(strata).to_numpy(dtype=object)
-        for order in permutations(range(table.shape[1])) if known and table.shape[1] < 5 else ():
-            if (own := known_keys(table[:, order], n_rows, known)).meet(known):
-                return own
+    n_columns = len(key_names(strata))
+    if not 1 < n_columns <= _MOST_COLUMNS_TO_REORDER:
+        return keys
+    if not known or None in known or keys.meet(known):
+        return keys
+
+    # The model may have got these columns without their names, and in any order.
+    table = pd.DataFrame(strata).to_numpy(dtype=object)
+    for order in permutations(range(n_columns)):
+        unnamed = known_keys(table[:, order], n_rows, known)
+        if unnamed.meet(known):
+            return unnamed
     return keys
 
 
-def _quoted(name: str, is_single: bool = True) -> str:
-    return repr(name) if is_single and "," in name else name
-
-
-def _of_column(column: NDArray[np.object_], argument: str) -> Keys:
-    if (missing := pd.isna(column)).any():
-        row = int(missing.argmax())
+def _read_column(column: NDArray[np.object_], argument: str) -> Keys:
+    is_missing = pd.isna(column)
+    if is_missing.any():
+        row = int(is_missing.argmax())
         raise ValueError(
             f"{argument} has the value {column[row]!r} in row {row}. Give each row one."
         )
-    codes, spellings = pd.factorize(np.array(list(map(str, column)), dtype=object))
-    firsts = np.unique(codes, return_index=True)[1]
-    index, names = pd.factorize(np.array(list(map(_text, column[firsts], spellings)), dtype=object))
-    return Keys(tuple(names), index[codes])
+    # Naming a value is slow, so it is done once for each that prints in its own way.
+    text_of_row, texts = pd.factorize(np.array(list(map(str, column)), dtype=object))
+    _, first_rows = np.unique(text_of_row, return_index=True)
+    name_of_text = list(map(_name_of, column[first_rows], texts))
+    key_of_text, names = pd.factorize(np.array(name_of_text, dtype=object))
+    return Keys(tuple(names), key_of_text[text_of_row])
 
 
-def _text(value: object, text: str) -> str:
+def _name_of(value: object, text: str) -> str:
+    """The same for a value and for what a CSV file makes of it. `text` is `str(value)`."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if text.isalnum() and text.isascii():
-        return text.capitalize() if text.lower() in ("true", "false") else text
+        is_boolean = text.lower() in ("true", "false")
+        return text.capitalize() if is_boolean else text
+
     text = _MIDNIGHT.sub("", unicodedata.normalize("NFC", text))
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+    whole_part = text.removesuffix(".0")
+    if whole_part.lstrip("-").isdigit():
+        return whole_part
+    return text

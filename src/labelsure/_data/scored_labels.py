@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from labelsure._data.ancestry import Ancestry, respellings
 from labelsure._data.pairing import Header, column_names, order_by_name, shown, stems
-from labelsure._data.probabilities import Detections
+from labelsure._data.score_shapes import Detections
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Data

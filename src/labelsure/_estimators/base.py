@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Self, cast
 from weakref import WeakKeyDictionary
 
@@ -24,6 +24,7 @@ from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD, hold_out
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
+from labelsure._estimators.judged_rows import Fold
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
 from labelsure._estimators.schema import Schema
@@ -37,6 +38,11 @@ from labelsure._tables.cells import without
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints, Levels, Seed
 
 _CALIBRATION_FOLDS = 5
+_ANSWER_STREAM = 1  # Keeps the draws of later answers apart from the seed's other uses.
+# The share of the rows that calibrates. The more that must be learnt first, the smaller it is.
+_SHARE_BESIDE_CLASSIFIER = 0.25
+_SHARE_BESIDE_ADJUSTMENT = 0.5
+_SHARE_BESIDE_BANDS = 0.8
 
 
 @stored(
@@ -109,77 +115,116 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         fresh = copy.copy(self)
         for name in [name for name in vars(fresh) if name.endswith("_")]:
             delattr(fresh, name)
-        Y = y if Y is None else Y
-        fresh._fit(X, Y, label_names, strata, groups, sample_weight, verified=verified)
+        rows, fresh.schema_ = read_first(
+            X,
+            y if Y is None else Y,
+            label_names,
+            fresh._parts(),
+            strata=strata,
+            groups=groups,
+            weights=sample_weight,
+            missing=fresh.missing_labels,
+        )
+        fresh._fit(rows, verified)
         self.__dict__ = fresh.__dict__
         return self
 
-    def _fit(
-        self, X: Data, Y: Data, names: Sequence[str] | None, *beside: Data, verified: bool
-    ) -> None:
-        parts = self._parts()
-        keys = dict(zip(("strata", "groups", "weights"), beside, strict=True))
-        rows, self.schema_ = read_first(X, Y, names, parts, missing=self.missing_labels, **keys)
-        self.label_names_, self.seed_ = rows.label_names, seed_from(self.random_state)
-        self.rng_ = np.random.default_rng([self.seed_, 1])
-        if len(getattr(rows.X, "shape", ())) == 2:
-            self.n_features_in_ = rows.X.shape[1]
-        if columns := column_names(rows.X):
-            self.feature_names_in_ = np.array(columns, dtype=object)
+    def _fit(self, rows: Sample, verified: bool) -> None:
+        self._describe(rows)
         training = Training.of(rows, self.seed_)
         warn_of_lost_training(self.estimator, training)
         read_bands(self.difficulty_bands)
         self._verify()
 
-        learns = (usual := self._usual_share(parts)) != OUT_OF_FOLD
-        share = 0 if getattr(self, "calibrate_on_training", False) else self.calibration_size
-        if isinstance(share, str) and share == AUTO:
-            share = usual
-        uses_all = isinstance(share, str) and share == OUT_OF_FOLD
-        kept, held = hold_out(rows.group_numbers, 0 if uses_all else share, self.seed_, rows.X)
-        if rows.strata and not (len(held) or uses_all):
+        # Split the rows. Out of fold, all of them train and all calibrate.
+        usual_share = self._usual_share(self._parts())
+        share = self._calibration_share(usual_share)
+        is_out_of_fold = isinstance(share, str) and share == OUT_OF_FOLD
+        share_held = 0 if is_out_of_fold else share
+        kept, held = hold_out(rows.group_numbers, share_held, self.seed_, rows.X)
+        if rows.strata and not (len(held) or is_out_of_fold):
             raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
-        training = training.take(kept) if len(held) else training
-        self.seen_ = RowFingerprints.of_training(
-            training, self.schema_.labels, self.schema_.is_scores, learns
-        )
-        learnt = self._adopt(self._learn(training))
-        if self.difficulty_bands and learnt.evidence:
-            proba = learnt.evidence().proba if parts.trains or parts.adjusts else None
-            proba = self.source_.proba(training.X) if proba is None else proba
-            self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
-        folds = list(self._fold_models(training)) if uses_all and learns else []
-        if folds:
-            self.source_ = self.source_.averaged([model.source for _, model in folds])
-        del training, learnt
-        if uses_all or len(held):
-            rows = rows if uses_all else rows.take(held)
+        if len(held):
+            training = training.take(kept)
+
+        # A model that learns nothing needs no folds, and its guarantee on all rows is exact.
+        learns = usual_share != OUT_OF_FOLD
+        self._train(training, learns)
+        folds = self._train_folds(training) if is_out_of_fold and learns else []
+        del training  # Its slice of X may be huge.
+
+        if len(held):
+            rows = rows.take(held)
+        if len(held) or is_out_of_fold:
             may_leak = has_pretrained_part(self.estimator)
             self._calibrate(_frozen(self), rows, folds=folds, may_leak=may_leak, verified=verified)
 
+    def _describe(self, rows: Sample) -> None:
+        """Set the fitted attributes that need no training."""
+        self.label_names_ = rows.label_names
+        self.seed_ = seed_from(self.random_state)
+        self.rng_ = np.random.default_rng([self.seed_, _ANSWER_STREAM])
+        if len(getattr(rows.X, "shape", ())) == 2:
+            self.n_features_in_ = rows.X.shape[1]
+        columns = column_names(rows.X)
+        if columns:
+            self.feature_names_in_ = np.array(columns, dtype=object)
+
     def _usual_share(self, parts: Parts) -> float | str:
-        """The share that calibrates: the hungrier the part that learns, the smaller it is."""
+        """The share that calibrates by default. It is OUT_OF_FOLD only if nothing is learnt."""
+        if parts.trains:
+            return _SHARE_BESIDE_CLASSIFIER
+        if parts.adjusts:
+            return _SHARE_BESIDE_ADJUSTMENT
+        if self.difficulty_bands:
+            return _SHARE_BESIDE_BANDS
+        return OUT_OF_FOLD
+
+    def _calibration_share(self, usual_share: float | str) -> object:
+        """As the user asked for it. `hold_out` checks it."""
+        if getattr(self, "calibrate_on_training", False):
+            return 0
+        if isinstance(self.calibration_size, str) and self.calibration_size == AUTO:
+            return usual_share
+        return self.calibration_size
+
+    def _train(self, training: Training, learns: bool) -> None:
+        schema = self.schema_
+        self.seen_ = RowFingerprints.of_training(training, schema.labels, schema.is_scores, learns)
+        learnt = self._learn(training)
+        self._adopt(learnt)
+        if not (self.difficulty_bands and learnt.evidence):
+            return
+
+        # A model is too sure of the rows that it learnt from, so those are judged out of fold.
+        parts = self._parts()
         if parts.trains or parts.adjusts:
-            return 0.25 if parts.trains else 0.5
-        return 0.8 if self.difficulty_bands else OUT_OF_FOLD
+            proba = learnt.evidence().proba
+        else:
+            proba = self.source_.proba(training.X)
+        self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
 
-    def _adopt(self, learnt: Learnt) -> Learnt:
+    def _adopt(self, learnt: Learnt) -> None:
         self.source_ = learnt.source
-        for name in "measure", "label_space":
-            if (part := getattr(learnt, name)) is not None:
-                setattr(self, f"{name}_", part)
-        return learnt
+        if learnt.measure is not None:
+            self.measure_ = learnt.measure
+        if learnt.label_space is not None:
+            self.label_space_ = learnt.label_space
 
-    def _fold_models(self, training: Training) -> Iterator[tuple[Ints, Calibrated]]:
-        """The rows of each fold, and a model that was trained on the others."""
+    def _train_folds(self, training: Training) -> list[Fold]:
+        """Train a model without each fold. From then on, this one answers by their mean."""
         if not training.can_split():
             raise ValueError(f'calibration_size="{OUT_OF_FOLD}" needs two rows, or two groups.')
+        recalibrator = getattr(self.source_, "recalibrator", None)
+        folds = []
         for seen, unseen in training.folds(_CALIBRATION_FOLDS):
             model = copy.copy(self)
-            if second := getattr(self.source_, "recalibrator", None):
-                model.recalibrator = settled(self.recalibrator, second)
+            if recalibrator:
+                model.recalibrator = settled(self.recalibrator, recalibrator)
             model._adopt(model._learn(training.take(seen)))
-            yield unseen, _frozen(model)
+            folds.append(Fold(unseen, _frozen(model)))
+        self.source_ = self.source_.averaged([fold.model.source for fold in folds])
+        return folds
 
     def calibrate(
         self,
@@ -210,21 +255,29 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             If the rows would void the promise. The model then stays as it was.
         """
         model = _frozen(self).for_any_scores
-        strata = self.schema_.strata_in(X) if strata is None else strata
-        require_renewable(model, rows := model.labelled(X, Y, strata, groups))
+        if strata is None:
+            strata = self.schema_.strata_in(X)
+        rows = model.labelled(X, Y, strata, groups)
+        require_renewable(model, rows)
         self._calibrate(model, rows, is_fair=fair_sample, verified=verified)
         self.schema_ = self.schema_.with_keys(strata, model.groups_of(X, groups))
         return self
 
     def _calibrate(self, model: Calibrated, rows: Sample, **options: Any) -> None:
+        calibration = calibrate(model, rows, self._edges_of_bands(), **options)
+        self.calibration_ = calibration.result
+        self.source_ = calibration.source
+
+    def _edges_of_bands(self) -> Floats | None:
+        if self.difficulty_bands is None:
+            return None
         n_bands, edges = getattr(self, "band_edges_", (None, None))
-        if self.difficulty_bands not in (None, n_bands):
+        if self.difficulty_bands != n_bands:
             raise NotFittedError(
                 "difficulty_bands has changed, and the bands are set from the training rows, so "
                 "call fit again."
             )
-        edges = edges if self.difficulty_bands else None
-        self.calibration_, self.source_ = calibrate(model, rows, edges, **options)
+        return edges
 
     def thresholds(self, significance: Levels = 0.1) -> pd.DataFrame:
         """A table such that comparing `predict_proba` with it gives the answers, exactly.
@@ -268,10 +321,12 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _verify(self) -> None:
         """Refuse, before the training, what `calibrate` would refuse after it."""
-        (rule := self._rule()).verify()
+        rule = self._rule()
+        rule.verify()
         settings_of(rule, self.difficulty_bands, self.cross_strata)
 
     def _labelled(self, values: Cells, X: Data, as_frame: bool) -> Data:
+        """The table as it is or, if asked, as a frame with X's index and the labels' names."""
         if not as_frame:
             return values
         if sparse.issparse(values):
@@ -287,24 +342,28 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows whose likeliest label-set has every known label right."""
         rows = calibrated(self).labelled(X, y)
-        right = (without(self._forced(rows.X), rows.unknown) != rows.Y).sum(axis=1) == 0
+        predicted = without(self._forced(rows.X), rows.unknown)
+        is_right = (predicted != rows.Y).sum(axis=1) == 0
         weights = np.asarray(1 if sample_weight is None else sample_weight)
-        return float(np.average(right, weights=weights * rows.has_label))
+        return float(np.average(is_right, weights=weights * rows.has_label))
 
     def _forced(self, X: Data) -> Cells:
+        """Each row's likeliest label-set."""
         return self.predict(X)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. `measure__shrinkage` works while `measure` is still a name, too."""
-        own, nested = group_nested(params)
-        super().set_params(**own)
+        direct, nested = group_nested(params)
+        super().set_params(**direct)
         for name, inner in nested.items():
             if name not in KIND_OF_PARAMETER or not hasattr(self, name):
                 raise ValueError(f"{type(self).__name__} has no component named {name!r}.")
-            setattr(self, name, make_component(KIND_OF_PARAMETER[name], self._spec(name), **inner))
+            component = make_component(KIND_OF_PARAMETER[name], self._spec(name), **inner)
+            setattr(self, name, component)
         return self
 
     def _spec(self, parameter: str) -> object:
+        """The component that a parameter stands for, or its name."""
         return getattr(self, parameter)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -317,7 +376,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         tags.target_tags.multi_output = True
         tags.target_tags.single_output = False
         # X goes to the classifier untouched, and is for it to accept or refuse.
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = True
         return tags
 
 
@@ -326,29 +386,22 @@ _FROZEN: WeakKeyDictionary[CalibratedEstimator, Calibrated] = WeakKeyDictionary(
 
 def calibrated(model: CalibratedEstimator) -> Calibrated:
     """Its frozen value, which is kept until a parameter or a fitted attribute is replaced."""
-    kept, now = _FROZEN.get(model), vars(model).values()
-    then = vars(kept.estimator).values() if kept else ()
-    if kept is None or len(now) != len(then) or not all(map(operator.is_, now, then)):
-        kept = _FROZEN[model] = _frozen(model)
-    return kept
+    frozen = _FROZEN.get(model)
+    if frozen is not None:
+        now = vars(model).values()
+        then = vars(frozen.estimator).values()
+        if len(now) == len(then) and all(map(operator.is_, now, then)):
+            return frozen
+    frozen = _frozen(model)
+    _FROZEN[model] = frozen
+    return frozen
 
 
 def _frozen(model: CalibratedEstimator) -> Calibrated:
     require_fitted(model)
-    rule, calibration, fault = model._rule(), getattr(model, "calibration_", None), ""
-    if calibration is None:
-        fault = (
-            "is not calibrated, since calibration_size is 0. Call calibrate(X, Y) first, on rows "
-            "that it has never seen."
-        )
-    elif not is_same(
-        settings_of(rule, model.difficulty_bands, model.cross_strata), calibration.settings
-    ):
-        fault = (
-            f"was calibrated for {calibration.settings}. Call calibrate or fit again after "
-            "changing these."
-        )
-    has_parts = hasattr(model, "measure_") or getattr(model.source_, "recalibrator", None)
+    rule = model._rule()
+    calibration = getattr(model, "calibration_", None)
+    needs_every_cell = hasattr(model, "measure_") or getattr(model.source_, "recalibrator", None)
     return Calibrated(
         estimator=copy.copy(model),
         schema=model.schema_,
@@ -356,8 +409,25 @@ def _frozen(model: CalibratedEstimator) -> Calibrated:
         rule=rule,
         seen=model.seen_,
         calibration=calibration,
-        fault=fault and f"This {type(model).__name__} {fault}",
-        takes_sparse=not has_parts and model._parts().takes_sparse,
+        fault=_fault_of(model, rule, calibration),
+        takes_sparse=not needs_every_cell and model._parts().takes_sparse,
+    )
+
+
+def _fault_of(model: CalibratedEstimator, rule: Rule, calibration: CalibrationResult | None) -> str:
+    """Why the calibration cannot serve the rule, or nothing if it can."""
+    name = type(model).__name__
+    if calibration is None:
+        return (
+            f"This {name} is not calibrated, since calibration_size is 0. Call calibrate(X, Y) "
+            "first, on rows that it has never seen."
+        )
+    settings = settings_of(rule, model.difficulty_bands, model.cross_strata)
+    if is_same(settings, calibration.settings):
+        return ""
+    return (
+        f"This {name} was calibrated for {calibration.settings}. Call calibrate or fit again after "
+        "changing these."
     )
 
 

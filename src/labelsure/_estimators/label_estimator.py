@@ -12,11 +12,13 @@ from labelsure._tables.shapes import Component, Data
 class LabelEstimator(CalibratedEstimator):
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
-        return self._labelled(likelier_labels(calibrated(self).proba(X)), X, as_frame)
+        proba = calibrated(self).proba(X)
+        return self._labelled(likelier_labels(proba), X, as_frame)
 
     def predict_proba(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) probabilities that the answers use: after the recalibrator, if any."""
-        return self._labelled(calibrated(self).proba(X).astype(np.float64), X, as_frame)
+        proba = calibrated(self).proba(X)
+        return self._labelled(proba.astype(np.float64), X, as_frame)
 
     @property
     def classifier_(self) -> Component:
@@ -28,10 +30,12 @@ class LabelEstimator(CalibratedEstimator):
         return Parts(self.estimator, self.recalibrator, measure, self.label_space)
 
     def _best(self) -> BestLabelsets | None:
+        """The search for each row's best label-sets, or None if there is no measure."""
         if not hasattr(self, "measure_"):
             return None
         return BestLabelsets.of(self.measure_, self.label_space_)
 
     def _require_choice(self, parameter: str, *choices: str | None) -> None:
-        if (value := getattr(self, parameter)) not in choices:
+        value = getattr(self, parameter)
+        if value not in choices:
             raise ValueError(f"{parameter} must be one of {list(choices)}, got {value!r}.")

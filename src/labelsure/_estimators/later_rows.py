@@ -11,8 +11,9 @@ from labelsure._calibration.result import CalibrationResult
 from labelsure._data.gaps import refuse_hard_batch
 from labelsure._data.keys import Keys, known_keys
 from labelsure._data.pairing import column_names, require_same_order, row_index
-from labelsure._data.probabilities import Detections, as_probability_table, refuse_unnamed
+from labelsure._data.probabilities import refuse_unnamed
 from labelsure._data.sample import Sample
+from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.tables import read_rows
 from labelsure._estimators.schema import FRAME, Schema
 from labelsure._tables.cells import count_rows, densified

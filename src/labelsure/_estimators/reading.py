@@ -10,8 +10,9 @@ from scipy import sparse
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.labels import Truth, read_label_names
 from labelsure._data.pairing import column_names, row_index
-from labelsure._data.probabilities import Detections, as_probability_table, read_probabilities
+from labelsure._data.probabilities import read_probabilities
 from labelsure._data.sample import Sample
+from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.scored_labels import checked_ancestry, require_same_labels, scored_labels
 from labelsure._data.tables import numbered
 from labelsure._estimators.schema import Schema

@@ -1,0 +1,207 @@
+"""Bringing scores into one table, from the shapes in which libraries give them."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import attrs
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from labelsure._data.pairing import Header, order_by_name, row_index, shown
+from labelsure._data.tables import as_csr, as_table, cells_of_column, numbered, plain
+from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
+from labelsure._runtime.warning import warn
+from labelsure._tables.shapes import Cells, Data
+
+SHAPE = (
+    'With estimator="precomputed", X holds one probability per row and label. Write a table, or '
+    'a list with an entry for each row, such as [{"cat": 0.9, "dog": 0.2}, {"dog": 0.7}].'
+)
+_COLLECTIONS = list, tuple, set, frozenset, np.ndarray
+_PAIR_TOLERANCE = 0.01  # Two chances that were rounded need not add up to just 1.
+
+
+@attrs.frozen(eq=False)
+class Detections:
+    """Each row's scores for only some labels. The others count as 0."""
+
+    rows: list[dict[str, Any]]
+    columns: list[str]
+
+    def table(self, labels: Sequence[str]) -> sparse.csr_array:
+        column_of = self._columns_among(labels)
+        rows = []
+        for row in self.rows:
+            rows.append({column_of[name]: row[name] for name in row if name in column_of})
+
+        scores = np.fromiter(chain(*map(dict.values, rows)), dtype=np.float64)
+        indices = np.fromiter(chain(*rows), dtype=np.int64)
+        row_ends = np.cumsum([0, *map(len, rows)])
+        shape = len(rows), len(labels)
+        return as_csr(sparse.csr_array((scores, indices, row_ends), shape=shape))
+
+    def _columns_among(self, labels: Sequence[str]) -> dict[str, int]:
+        """Names that are no label are left out, with a warning, unless they are all there is."""
+        header = Header(labels)
+        column_of = {}
+        strangers = []
+        for name in self.columns:
+            column = header.find(name)
+            if column is None:
+                strangers.append(name)
+            else:
+                column_of[name] = column
+        if not strangers:
+            return column_of
+
+        fault = (
+            f"X scores {shown(strangers)}, and the labels are {shown(labels)}. Rename any that is "
+            "spelt otherwise"
+        )
+        if not column_of:
+            raise GuaranteeError(f"{fault}, or fit again with label_names=.")
+        warn(f"{fault}. As it is, they are left out.", LabelsureWarning)
+        return column_of
+
+
+def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
+    """As an array or a frame with a row per sample and a column per label, or `Detections`."""
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
+        return X
+    if sparse.issparse(X):
+        return as_csr(X)
+    is_one_zero_shot_row = isinstance(X, Mapping) and "scores" in X
+    X = [X] if is_one_zero_shot_row else plain(X)
+
+    cells = cells_of_column(X)
+    if not cells:
+        if getattr(X, "ndim", 0) == 3:
+            return _from_three_axes(X, len(labels), was_list=False)
+        return X
+    if _are_records(cells):
+        return _from_records(cells, row_index(X), labels)
+    if all(isinstance(cell, pd.DataFrame) for cell in cells):
+        return pd.concat(cells)
+    if _count_axes(cells[0]) == 2:
+        return _from_tables(cells, len(labels))
+
+    table = as_table(cells, "X", SHAPE)
+    if row_index(X) is None:
+        return table
+    return pd.DataFrame(table, X.index)
+
+
+def _count_axes(cell: Data) -> int:
+    if hasattr(cell, "ndim"):
+        return int(cell.ndim)
+    return np.asarray(cell, dtype=object).ndim
+
+
+def _are_records(cells: list[Data]) -> bool:
+    """Whether the rows name their labels, judged by the first row that holds anything."""
+    filled = (cell for cell in cells if not isinstance(cell, list | tuple | set) or cell)
+    row: Data = next(filled, {})
+    if not isinstance(row, _COLLECTIONS) or getattr(row, "ndim", None) == 0:
+        return isinstance(row, Mapping)
+
+    item = next(iter(row), "")
+    if not isinstance(item, list | tuple) or len(item) != 2:
+        return isinstance(item, str | Mapping)
+    # A pair is a label and its score, unless it is the chances of absent and present.
+    is_number_and_score = type(item) is tuple and list(map(type, item)) == [int, float]
+    return is_number_and_score or isinstance(item[0], str | Mapping)
+
+
+def _scores_in(row: Data) -> dict[str, Any]:
+    """From a mapping, a list of pairs, a list of records or a list of tags."""
+    if isinstance(row, Mapping):
+        if {"labels", "scores"} <= set(row):  # A zero-shot pipeline gives two lists.
+            row = list(zip(row["labels"], row["scores"], strict=True))
+        else:
+            row = list(row.items())
+    if not isinstance(row, str) and all(isinstance(tag, str) for tag in row):
+        return dict.fromkeys(row, 1.0)
+
+    pairs = [(item["label"], item["score"]) if isinstance(item, Mapping) else item for item in row]
+    scores = {str(label): float(score) for label, score in pairs}
+    if len(scores) < len(pairs):
+        raise ValueError("it scores a label twice, so keep the highest score of each")
+    return scores
+
+
+def _from_records(cells: list[Data], index: pd.Index | None, labels: tuple[str, ...]) -> Data:
+    """A data frame if every row scores every label, and otherwise `Detections`."""
+    if all(isinstance(cell, Mapping) and set(cell) == {"label", "score"} for cell in cells):
+        # A flat list of records is every label of one text, or else the top label of each text.
+        n_labels_named = len({str(cell["label"]) for cell in cells})
+        is_one_text = index is None and n_labels_named == len(cells) == len(labels)
+        cells = [cells] if is_one_text else [[cell] for cell in cells]
+
+    rows = _read_records(cells)
+    names = list(dict.fromkeys(chain(*rows)))
+    if len(names) < len(labels) or any(len(row) < len(names) for row in rows):
+        return Detections(rows, sorted(names))
+
+    frame = pd.DataFrame(rows, index)
+    order = order_by_name(names, labels) or order_by_name(names, numbered(len(labels)))
+    if order:
+        return frame.iloc[:, order]
+    # A pipeline lists labels in order of score, which says nothing about the columns of Y.
+    n_orders = len({tuple(row) for row in rows})
+    if n_orders > 1 and set(names).isdisjoint(labels):
+        raise ValueError(
+            f"X scores {shown(names)} in no fixed order, and the labels are {shown(labels)}. "
+            "Name the columns of Y alike, with label_names=."
+        )
+    return frame
+
+
+def _read_records(cells: list[Data]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    try:
+        for cell in cells:
+            rows.append(_scores_in(cell))
+    except (KeyError, TypeError, ValueError) as error:
+        fault = f"a record has no key {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"Row {len(rows)} of X cannot be read: {fault}. {SHAPE}") from None
+    return rows
+
+
+def _from_tables(tables: list[Data], n_labels: int) -> Cells:
+    """From a list with a table for each batch, each row or each label."""
+    shapes = set(map(np.shape, tables))
+    if len(shapes) == 1:
+        return _from_three_axes(np.array(tables), n_labels, was_list=True)
+    if len({shape[1:] for shape in shapes}) > 1:
+        raise ValueError(
+            "The arrays in X differ in width. If they come from a forest's predict_proba, pass "
+            "the model itself, in a FrozenEstimator."
+        )
+    return np.concatenate(tables)
+
+
+def _from_three_axes(scores: ArrayLike, n_labels: int, was_list: bool) -> Cells:
+    """From (rows, labels, 2), a forest's (labels, rows, 2), or (batches, rows, labels)."""
+    X = np.asarray(scores)
+    if X.dtype.kind not in "biuf":
+        raise ValueError(f"X has three axes, and holds more than numbers. {SHAPE}")
+    outer, middle, inner = X.shape
+    has_pairs = inner == 2 and np.allclose(X.sum(axis=2), 1, atol=_PAIR_TOLERANCE)
+
+    if has_pairs and was_list:
+        if n_labels == middle == 2 and outer != 2:
+            raise ValueError(f"X could be batches of two rows, or a pair per label. {SHAPE}")
+        if n_labels == outer:
+            return X[:, :, 1].T
+    has_spare_axis = inner == 1 and n_labels != 1
+    if (has_pairs or has_spare_axis) and n_labels == middle:
+        return X[:, :, -1]
+    if n_labels == inner:
+        return X.reshape(-1, inner)
+    raise ValueError(
+        f"X has shape {X.shape}, for {n_labels} labels. {SHAPE} With two numbers per label, "
+        "absent and present, they must add up to 1: pass logits through a softmax first."
+    )
