@@ -64,7 +64,8 @@ def test_the_level_is_kept_on_average_with_a_model_that_overfits(model):
     X, Y, P = problem(3000)
     X, kept = P if model.estimator == "precomputed" else X, []
     for rows in np.split(np.arange(2400), 20):
-        report = audit(model.fit(X[rows], Y[rows]), X[2400:], Y[2400:], 0.2)
+        # The mean of the folds' models may make far fewer errors than each one did.
+        report = audit(model.fit(X[rows], Y[rows]), X[2400:], Y[2400:], 0.2, verified=True)
         kept.append(report.lines[0].observed)
     assert 0.78 < np.mean(kept) < 0.92
     assert "approximate" in report.promise
@@ -103,7 +104,7 @@ def test_every_row_calibrates_and_a_model_that_learns_nothing_stays_exact(model)
 )
 def test_the_warning_of_too_few_rows_names_it(model, method):
     P, Y = fair_scores(20)
-    with pytest.warns(GuaranteeWarning, match='calibration_size="out-of-fold"'):
+    with pytest.warns(GuaranteeWarning, match="calibration_size=.out-of-fold"):
         getattr(model.set_params(estimator="precomputed", calibration_size=0.25).fit(P, Y), method)(
             P
         )

@@ -2,7 +2,6 @@
 
 import json
 import pickle
-from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from sklearn.multiclass import OneVsRestClassifier
 from labelsure import (
     ConformalClassifier,
     GuaranteeError,
-    GuaranteeWarning,
     OnlineController,
     Policy,
     RiskController,
@@ -99,8 +97,8 @@ def test_a_renewal_or_audit_needs_the_strata_and_groups_of_the_fit(keys):
     values = np.arange(4000) % 2 if keys == "strata" else np.arange(4000) // 2
     model = RiskController("precomputed").fit(P[OLD], Y[OLD], **{keys: values[OLD]})
     for held in model, Policy(model):
-        refused(held, f"Pass {keys}=", P[NEW], Y[NEW])
-    with pytest.raises(ValueError, match=f"ass {keys}="):
+        refused(held, f"Pass {keys}", P[NEW], Y[NEW])
+    with pytest.raises(ValueError, match=f"ass {keys}"):
         audit(model, P[NEW], Y[NEW])
     model.calibrate(P[NEW], Y[NEW], **{keys: values[NEW]})
 
@@ -221,8 +219,8 @@ def test_a_row_of_zeros_goes_to_a_person_unless_calibration_had_one(convert, has
     json.dumps(frame["doubt"].tolist(), allow_nan=False)
     verdicts = VerdictClassifier("precomputed").fit(convert(scores), Y[OLD]).predict_verdicts(new)
     assert sparse.csr_array(verdicts).toarray().tolist() == [[1, 0, 0, 0], [has_blank - 1] * 4]
-    with nullcontext() if has_blank else pytest.warns(GuaranteeWarning, match="1 of these rows"):
-        RiskController("precomputed").fit(convert(scores), Y[OLD]).predict(new)
+    labels = RiskController("precomputed").fit(convert(scores), Y[OLD]).predict(new)
+    assert sparse.csr_array(labels).toarray()[1].tolist() == [not has_blank] * 4
 
 
 def test_labels_may_have_the_names_of_our_columns():

@@ -12,10 +12,9 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
+from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import warn
 from labelsure._tables.cells import either, in_blocks, packed, row_blocks, stored_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
@@ -222,15 +221,6 @@ def refuse_hard_batch(scores: Data, graded_share: float) -> None:
         )
 
 
-def warn_of_blank_rows(is_blank: Bools) -> None:
-    """For answers that send nothing to a person. A model may truly have found nothing."""
-    warn(
-        f"{is_blank.sum():,} of these rows have a score of 0 for every label, and no calibration "
-        "row had. If the model gave no output for them, have a person label them.",
-        GuaranteeWarning,
-    )
-
-
 def _roundings(scores: Floats) -> Iterator[Floats]:
     """The scores after each rounding of `_ROUNDS_TO_ZERO`, as single precision holds them."""
     for scale in _DECIMAL_SCALES:
@@ -261,6 +251,9 @@ def _fewest_if_rounded(table: Cells) -> tuple[int, ...]:
                 fewest[position] = counts.min(initial=fewest[position], where=counts > 0)
     # A coarser rounding never keeps more scores. It seems to only where it leaves rows blank.
     fewest = np.minimum.accumulate(fewest[::-1])[::-1]
+    # In single precision one high score in 17 has six decimals by chance, so that takes two.
+    finest = len(_DECIMAL_SCALES) - 1
+    fewest[finest] = max(fewest[finest], 2)
     return tuple(fewest.tolist())
 
 
