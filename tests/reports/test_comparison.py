@@ -226,3 +226,30 @@ def test_a_policys_own_answers_are_refused_as_the_truth_unless_they_are_verified
         audit(*in_service, merged)
     assert audit(*in_service, merged, verified=True).passed
     assert compare(*pair, merged, verified=True).requirements[role].str.startswith("100").all()
+
+
+def with_ids(table, first=0):
+    return table.set_axis([f"row {number}" for number in range(first, first + len(table))])
+
+
+@pytest.mark.parametrize("odd_one", ["X_old", "X_new", "Y"])
+@pytest.mark.parametrize("fault", ["shuffled", "other identifiers", "one other row"])
+def test_tables_whose_indexes_disagree_are_not_paired_by_position(odd_one, fault):
+    policies = {"old": policy(NOISY), "new": policy(P)}
+    tables = {"X_old": with_ids(NOISY[NEW]), "X_new": with_ids(P[NEW]), "Y": with_ids(Y[NEW])}
+    assert compare(**policies, **tables).outcome == "better"
+
+    shuffled = tables[odd_one].sample(frac=1, random_state=0)
+    tables[odd_one] = {
+        "shuffled": shuffled,
+        "other identifiers": with_ids(shuffled, first=5000),
+        "one other row": tables[odd_one].rename({"row 7": "another"}),
+    }[fault]
+    with pytest.raises(ValueError, match="index"):
+        compare(**policies, **tables)
+
+
+def test_the_two_scores_must_agree_even_if_the_truth_has_no_index():
+    old, new = with_ids(NOISY[NEW]), with_ids(P[NEW][::-1], first=5000)
+    with pytest.raises(ValueError, match=r"X_new.*index"):
+        compare(policy(NOISY), old, policy(P), new, Y[NEW].to_numpy())

@@ -1,6 +1,7 @@
 """No report gives the outcome of a single row away, by name or by subtraction."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from labelsure import SelectiveClassifier, VerdictClassifier, audit, certify
@@ -64,3 +65,9 @@ def test_a_stratum_less_its_named_subgroups_is_not_small_either():
     report = audit(MODEL, P, Y, strata=strata, by=by)
     subgroups = {line.value: line.rows for line in report.lines if line.by == "subgroup"}
     assert subgroups == {POOL: 140, "far_west": 860}
+
+
+def test_subgroups_must_be_in_the_order_of_the_truth_even_if_the_scores_have_no_index():
+    by = pd.Series(keys(north=500, south=500))
+    with pytest.raises(ValueError, match="Y and by have their index in different orders"):
+        audit(MODEL, P, pd.DataFrame(Y), by=by[::-1])

@@ -93,7 +93,7 @@ def audit(
     served_model = served(model, significance)
 
     given = read_test_rows(served_model, X, Y, strata, groups, purpose="audit")
-    require_same_order(row_index(X), by=by)
+    require_same_order(row_index(X), Y=Y, strata=strata, groups=groups, by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     if margin is not None:
         margin = read_level(margin, "margin")
