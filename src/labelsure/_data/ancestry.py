@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain, pairwise, repeat
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -18,14 +19,32 @@ from labelsure._runtime.stored import stored
 from labelsure._tables.cells import as_sparse, in_blocks, without
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
-_MOST_CELLS_TO_DENSIFY = 1 << 20
+_MOST_CELLS_TO_DENSIFY = 1 << 20  # Up to here, that is quicker than starting the compiler.
+_MOST_NAMES_IN_A_PLACE = 3
+
+
+class Step(NamedTuple):
+    """One round of handing values along the links, from labels whose values are final.
+
+    `targets[k]` gets the largest value among `sources[starts[k] : starts[k + 1]]`.
+    """
+
+    sources: Ints
+    starts: Ints
+    targets: Ints
 
 
 @stored("ancestry", "names", "edges", "n_given")
 @attrs.frozen(eq=False)
 class Ancestry:
-    """`edges` is (m, 2): a child's column and its parent's. The first `n_given` labels are those
-    that the user's model scores, and the rest are their ancestors.
+    """The labels and their links, which have no cycle.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The first `n_given` are those that the user's model scores, and the rest their ancestors.
+    edges : (links, 2)
+        The column of a child, and that of its parent.
     """
 
     names: tuple[str, ...]
@@ -34,28 +53,39 @@ class Ancestry:
 
     @classmethod
     def of(cls, parents: Mapping[str, Sequence[str]], given: Sequence[str]) -> "Ancestry":
-        names, above = pd.Index(given, dtype=object), list[Sequence[str]]()
-        while len(above) < len(names):  # Each round adds a generation of ancestors.
-            above += (more := list(map(parents.get, names[len(above) :].tolist(), repeat(()))))
-            names = names.append(pd.Index(chain(*more), dtype=object)).unique()
-        children = np.repeat(np.arange(len(names)), list(map(len, above)))
-        edges = np.column_stack(
-            [children, names.get_indexer(pd.Index(chain(*above), dtype=object))]
-        )
-        ancestry = cls(tuple(names.tolist()), edges.astype(np.int32), len(given))
-        _, part = connected_components(ancestry.parents, connection="strong")
-        if len(looped := ancestry.edges[np.equal(*part[ancestry.edges.T])]):
-            cycle = [names[j] for j in np.flatnonzero(part == part[looped[0, 0]])]
+        names = pd.Index(given, dtype=object)
+        parents_of_name: list[Sequence[str]] = []
+        while len(parents_of_name) < len(names):  # Each round adds a generation of ancestors.
+            newest = names[len(parents_of_name) :].tolist()
+            their_parents = list(map(parents.get, newest, repeat(())))
+            parents_of_name += their_parents
+            names = names.append(pd.Index(chain(*their_parents), dtype=object)).unique()
+
+        child_columns = np.repeat(np.arange(len(names)), list(map(len, parents_of_name)))
+        parent_columns = names.get_indexer(pd.Index(chain(*parents_of_name), dtype=object))
+        edges = np.column_stack([child_columns, parent_columns]).astype(np.int32)
+        ancestry = cls(tuple(names.tolist()), edges, len(given))
+        ancestry._refuse_cycles()
+        return ancestry
+
+    def _refuse_cycles(self) -> None:
+        """A link lies on a cycle if both its ends are in one strongly connected component."""
+        _, component = connected_components(self.parents, connection="strong")
+        of_child, of_parent = component[self.edges.T]
+        looped = of_child[of_child == of_parent]
+        if len(looped):
+            cycle = [self.names[label] for label in np.flatnonzero(component == looped[0])]
             raise ValueError(
                 f"The hierarchy has a cycle: each of {shown(cycle)} is its own ancestor. Remove "
                 "the link that leads back."
             )
-        return ancestry
 
     @cached_property
     def parents(self) -> sparse.csr_array:
+        """(labels, labels): each row marks the parents of its label."""
+        n_labels = len(self.names)
         links = np.ones(len(self.edges), dtype=bool)
-        return sparse.csr_array((links, self.edges.T), shape=(len(self.names),) * 2)
+        return sparse.csr_array((links, self.edges.T), shape=(n_labels, n_labels))
 
     @cached_property
     def is_parent(self) -> Bools:
@@ -63,32 +93,42 @@ class Ancestry:
 
     @cached_property
     def upward(self) -> list[tuple[Ints, Ints, Ints]]:
-        return _steps(self.edges, len(self.names))
+        """The `Step`s from children to their parents."""
+        return list(_steps(self.edges, len(self.names)))
 
     @cached_property
     def downward(self) -> list[tuple[Ints, Ints, Ints]]:
-        return _steps(self.edges[:, ::-1], len(self.names))
+        """The `Step`s from parents to their children."""
+        return list(_steps(self.edges[:, ::-1], len(self.names)))
 
     @cached_property
     def sources(self) -> sparse.csr_array:
         """(given, added): the given labels from which each added one gets its probability."""
-        reached = step = self.parents[: self.n_given, self.n_given :]
-        while (step := step @ self.parents[self.n_given :, self.n_given :]).nnz:
-            reached = reached + step
+        among_added = self.parents[self.n_given :, self.n_given :]
+        reached = self.parents[: self.n_given, self.n_given :]
+        generation = reached @ among_added
+        while generation.nnz:
+            reached = reached + generation
+            generation = generation @ among_added
         return sparse.csr_array(reached, dtype=np.float64)
 
     def place(self, label: int) -> list[str]:
         """The names on the way down to it, through each label's first parent."""
-        way, links = [label], self.parents
-        while len(above := links.indices[links.indptr[way[0]] : links.indptr[way[0] + 1]]):
-            way.insert(0, int(above[0]))
-        return [self.names[j] for j in way]
+        links = self.parents
+        path = [self.names[label]]
+        while links.indptr[label] < links.indptr[label + 1]:
+            label = int(links.indices[links.indptr[label]])
+            path.append(self.names[label])
+        return path[::-1]
 
     def shown(self, label: int) -> str:
         """Its place in words, unless its name is already a path."""
-        way = self.place(label)
-        is_path = all(child.startswith(parent) for parent, child in pairwise(way))
-        return way[-1] if is_path else " > ".join(way if len(way) < 4 else ["...", *way[-3:]])
+        path = self.place(label)
+        if all(child.startswith(parent) for parent, child in pairwise(path)):
+            return path[-1]
+        if len(path) > _MOST_NAMES_IN_A_PLACE:
+            path = ["...", *path[-_MOST_NAMES_IN_A_PLACE:]]
+        return " > ".join(path)
 
     def lifted(self, table: Cells) -> Cells:
         """Each cell raised to the largest below it in the hierarchy."""
@@ -98,81 +138,113 @@ class Ancestry:
             return as_sparse(_spread(table.toarray(), self.upward))
         from labelsure._data.lifting import lift_rows  # It starts the compiler.
 
-        arrays = table.data, table.indices, table.indptr, self.parents.indices, self.parents.indptr
-        values, labels, ends = lift_rows(*arrays)
-        ends = ends.astype(labels.dtype) if ends[-1] <= np.iinfo(labels.dtype).max else ends
-        return sparse.csr_array((values, labels, ends), table.shape)
+        links = self.parents
+        values, labels, row_ends = lift_rows(
+            table.data, table.indices, table.indptr, links.indices, links.indptr
+        )
+        if row_ends[-1] <= np.iinfo(labels.dtype).max:  # Or SciPy would widen the labels to match.
+            row_ends = row_ends.astype(labels.dtype)
+        return sparse.csr_array((values, labels, row_ends), table.shape)
 
     def lowered(self, table: Cells) -> Cells:
         """Each cell of a dense table raised to the largest above it in the hierarchy."""
         return _spread(table, self.downward)
 
     def coherent(self, proba: Cells) -> Cells:
-        """With no child above its parent. An added label gets the chance of any of its children."""
+        """With no child above its parent. An added label gets the chance of any of its children.
+
+        That is 1 - prod(1 - p) over its `sources`, as if they were independent.
+        """
         if proba.shape[1] == len(self.names):
             return self.lifted(proba)
         with np.errstate(divide="ignore"):  # NumPy hands these functions on to a sparse table.
             added = -np.expm1(np.log1p(-proba.astype(np.float64)) @ self.sources)
-        return self.lifted(_beside(proba, added))
+        return self.lifted(_side_by_side(proba, added))
 
     def truth(
-        self, Y: Data, n_rows: int, missing: str, is_sparse: bool, own: Sequence[str] = ()
+        self, Y: Data, n_rows: int, missing: str, is_sparse: bool, columns: Sequence[str] = ()
     ) -> tuple[Cells, Cells]:
-        """As `read_partial_labels`, closed upward. Y, with the labels `own`, may lack parents."""
+        """As `read_partial_labels`, closed upward. Y may lack parents. `columns` are its labels."""
         Y = Truth.of(Y)
-        own = tuple(own) or self._labels_in(Y)
-        labels, unknown = read_partial_labels(Y, own, n_rows, missing, is_sparse)
+        columns = tuple(columns) or self._labels_in(Y)
+        labels, unknown = read_partial_labels(Y, columns, n_rows, missing, is_sparse)
+
         has_column = np.ones(len(self.names), dtype=bool)
-        if own != self.names:
-            order = pd.Index(own).get_indexer(self.names)
-            if (lacking := ~(has_column := order >= 0) & ~self.is_parent).any():
-                raise ValueError(f"Y has no label {shown(np.array(self.names)[lacking].tolist())}.")
-            labels, unknown = (t if t is None else _columns(t, order) for t in (labels, unknown))
+        if columns != self.names:
+            order = pd.Index(columns).get_indexer(self.names)
+            has_column = order >= 0
+            self._require_leaves(has_column)
+            labels = _take_columns(labels, order)
+            if unknown is not None:
+                unknown = _take_columns(unknown, order)
+
         labels = self.lifted(labels)
-        if unknown is not None:  # Where a parent has no column, its children must tell.
-            inherited = self.lifted(unknown) * ~has_column
-            unknown = without(unknown + inherited, labels > 0)
-        return labels, unknown if unknown is not None and unknown.sum() else None
+        if unknown is None:
+            return labels, None
+        # Where a parent has no column, its children must tell. One true child makes it known.
+        inherited = self.lifted(unknown) * ~has_column
+        unknown = without(unknown + inherited, labels > 0)
+        return labels, unknown if unknown.sum() else None
+
+    def _require_leaves(self, has_column: Bools) -> None:
+        lacking = np.flatnonzero(~has_column & ~self.is_parent)
+        if len(lacking):
+            raise ValueError(f"Y has no label {shown([self.names[label] for label in lacking])}.")
 
     def _labels_in(self, Y: Truth) -> tuple[str, ...]:
+        """The labels of Y's columns: by name, or else the given ones or all, by their number."""
         if not Y.is_table(len(self.names)):
             return self.names
-        own = read_label_names(Y, None)
-        found = list(map(Header(self.names).find, own)) if Y.columns else [None]
-        if None not in found:
-            return tuple(self.names[j or 0] for j in found)
-        return self.names[: self.n_given] if len(own) == self.n_given else self.names
+        columns = read_label_names(Y, None)
+        if Y.columns:
+            positions = map(Header(self.names).find, columns)
+            labels = tuple(self.names[label] for label in positions if label is not None)
+            if len(labels) == len(columns):
+                return labels
+        if len(columns) == self.n_given:
+            return self.names[: self.n_given]
+        return self.names
 
 
 def respellings(parents: Mapping[str, Sequence[str]], labels: Sequence[str] = ()) -> dict[str, str]:
     """The parents that are only another spelling of a name, such as LUNG of lung, or 1.0 of 1."""
-
-    def key(name: str) -> str:
-        return loosely(re.sub(r"(?<=\d)\.0$|\.$", "", name))
-
-    if not (strays := set().union(*parents.values()).difference(parents, labels)):
+    roots = set().union(*parents.values()).difference(parents, labels)
+    if not roots:
         return {}
-    are_numbers, keys = all(map(str.isdigit, parents)), {name: key(name) for name in strays}
-    ordered = dict.fromkeys(name for name in chain(*parents.values()) if name in strays)
-    spellings = [
-        *labels,
-        *parents,
-        *(keys[n] if are_numbers and n[-2:] == ".0" else n for n in ordered),
-    ]
-    first = {key(name): name for name in reversed(spellings)}
-    found = {name: own for name in ordered if (own := first.get(keys[name], name)) != name}
-    # A group may be named after one of its members.
-    return {name: own for name, own in found.items() if name not in parents.get(own, ())}
+    roots_in_order = dict.fromkeys(name for name in chain(*parents.values()) if name in roots)
+
+    # The first spelling is the one meant. Among whole numbers, it is never that of a float.
+    spellings = [*labels, *parents]
+    are_numbers = all(map(str.isdigit, parents))
+    for name in roots_in_order:
+        is_float = are_numbers and name.endswith(".0")
+        spellings.append(_spelling_key(name) if is_float else name)
+    first_spelling = {_spelling_key(name): name for name in reversed(spellings)}
+
+    meant_by = {}
+    for name in roots_in_order:
+        meant = first_spelling.get(_spelling_key(name), name)
+        is_named_after_member = name in parents.get(meant, ())
+        if meant != name and not is_named_after_member:
+            meant_by[name] = meant
+    return meant_by
 
 
-def _steps(edges: Ints, n_labels: int) -> list[tuple[Ints, Ints, Ints]]:
-    """In turn: labels whose values are final, where each run of them starts, and its target."""
-    steps: list[tuple[Ints, Ints, Ints]] = []
+def _spelling_key(name: str) -> str:
+    """Without a final dot, or the ".0" of a float."""
+    return loosely(re.sub(r"(?<=\d)\.0$|\.$", "", name))
+
+
+def _steps(edges: Ints, n_labels: int) -> list[Step]:
+    """For (links, 2) of a source and its target. A link is used once its source is final."""
+    steps = []
     edges = edges[np.argsort(edges[:, 1], kind="stable")]
     while len(edges):
-        is_ready = np.bincount(edges[:, 1], minlength=n_labels)[edges[:, 0]] == 0
-        targets, starts = np.unique(edges[is_ready, 1], return_index=True)
-        steps.append((edges[is_ready, 0], starts, targets))
+        sources, targets = edges.T
+        is_waiting = np.bincount(targets, minlength=n_labels) > 0
+        is_ready = ~is_waiting[sources]
+        distinct_targets, starts = np.unique(targets[is_ready], return_index=True)
+        steps.append(Step(sources[is_ready], starts, distinct_targets))
         edges = edges[~is_ready]
     return steps
 
@@ -185,15 +257,16 @@ def _spread(table: Cells, steps: list[tuple[Ints, Ints, Ints]]) -> Cells:
     return table
 
 
-def _beside(left: Cells, right: Cells) -> Cells:
+def _side_by_side(left: Cells, right: Cells) -> Cells:
     if not sparse.issparse(left):
         return np.hstack([left, right])
     return as_csr(sparse.hstack([left, sparse.csr_array(right)], format="csr"))
 
 
-def _columns(table: Cells, order: Ints) -> Cells:
+def _take_columns(table: Cells, order: Ints) -> Cells:
     """The position -1 gives a column of zeros."""
-    shape = (table.shape[0], 1)
-    zeros = (sparse.csr_array if sparse.issparse(table) else np.zeros)(shape, dtype=table.dtype)
-    chosen = _beside(table, zeros)[:, order]
-    return as_csr(chosen) if sparse.issparse(chosen) else chosen
+    shape = table.shape[0], 1
+    if not sparse.issparse(table):
+        return _side_by_side(table, np.zeros(shape, dtype=table.dtype))[:, order]
+    padded = _side_by_side(table, sparse.csr_array(shape, dtype=table.dtype))
+    return as_csr(padded[:, order])

@@ -7,11 +7,14 @@ from scipy import sparse
 
 from labelsure._data.sample import Sample
 from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
 from labelsure._tables.cells import as_sparse, cut, row_blocks, take_rows, values_at, without
 from labelsure._tables.shapes import Bools, Cells, Data, Floats
 
 _FIRST_ROWS = 200  # Real labels nearly always cross within these, which saves reading the rest.
-_MOST_ROWS, _MOST_LABELS = 5000, 200  # The evidence is weighed on a dense table of this size.
+# The evidence is weighed on a dense table of this size.
+_MOST_ROWS = 5000
+_MOST_LABELS = 200
 _LEAST_EVIDENCE = 14  # Minus the log of a chance: about one in a million.
 
 
@@ -43,8 +46,8 @@ def refuse_cut_scores(scores_of: Callable[[Data], Cells], rows: Sample) -> None:
             "The labels seem to be the scores cut at a threshold: in all "
             f"{rows.n_rows:,} calibration rows, no label scores higher where it is false than "
             "where it is true. Such labels show none of the model's mistakes. Give labels that "
-            "people chose. If a person did check all of these, say so with verified=True "
-            "(--verified)."
+            "people chose. If a person did check all of these, say so with "
+            f"{option('verified', True)}."
         )
 
 
@@ -75,16 +78,18 @@ def _evidence(true_scores: Floats, false_scores: Floats) -> float:
     """
     if not len(true_scores) or not len(false_scores):
         return 0.0
-    lowest_true, highest_false = true_scores.min(), false_scores.max()
+    lowest_true = true_scores.min()
+    highest_false = false_scores.max()
     if highest_false > lowest_true:
         return 0.0
     # Scores that were rounded after the cut may tie at it, and those say nothing.
     above = np.sort(true_scores[true_scores > highest_false])
     below = np.sort(false_scores[false_scores < lowest_true])[::-1]
     n_pairs = min(len(above), len(below))
-    above, below = above[:n_pairs], below[:n_pairs]
-    as_found = above * (1 - below)
+    above = above[:n_pairs]
+    below = below[:n_pairs]
+    as_observed = above * (1 - below)
     swapped = below * (1 - above)
     # Against a cell with no score, all that could have happened is that the other one is false.
-    chances = np.where(below > 0, as_found / (as_found + swapped), above)
+    chances = np.where(below > 0, as_observed / (as_observed + swapped), above)
     return float(-np.log(chances).sum())

@@ -9,16 +9,19 @@ from scipy.special import entr
 from scipy.stats import betabinom
 
 from labelsure._data.keys import Keys
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import in_blocks, packed
 from labelsure._tables.shapes import Cells, Floats, Ints
 
-_MOST_ROWS = 1024
+_MOST_ROWS = 1024  # So many show a mix well enough.
+# They are closest near the end, since that is where rows go missing.
 QUANTILE_SHARES = np.array([0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9])
 _ENDS = "easy", "hard"
-_PLAINLY_FEWER = 2.5
-_FAIR_REFUSED = 0.01
-_TIE = 1e-5
+_PLAINLY_FEWER = 2.5  # Data may drift a little, so only so many times fewer rows count.
+_FAIR_REFUSED = 0.01  # The chance of refusing a fair sample, which all the tests share.
+_TIE = 1e-5  # Figures that differ by less than this share may differ only by rounding.
+_LARGEST = 1e30  # It stands for infinity, in single precision.
 
 
 @stored("spread", "edges", "counts", "n_rows")
@@ -26,7 +29,8 @@ _TIE = 1e-5
 class Spread:
     """How hard `n_rows` rows were by one figure: `counts` of them were at most `edges`.
 
-    Both have a line for each end, and for the hard end the figure is negated.
+    Both are (2, quantiles), with a line for the easy end and one for the hard end. For the hard
+    end the figure is negated.
     """
 
     edges: Floats
@@ -35,28 +39,44 @@ class Spread:
 
     @classmethod
     def of(cls, hardness: Floats) -> "Spread":
-        ends = _from_both_ends(hardness)
-        edges = np.array([own[(QUANTILE_SHARES * len(own)).astype(int)] for own in ends])
-        # Rows that tie stay on one side, and no row's exact figure is kept.
-        edges = (edges + 1e-5 * np.abs(edges)).astype(np.float32).astype(np.float64)
-        counts = [own.searchsorted(at, "right") for own, at in zip(ends, edges, strict=True)]
-        return cls(edges, np.array(counts), len(hardness))
+        ranks = (QUANTILE_SHARES * len(hardness)).astype(int)
+        edges = []
+        counts = []
+        for ranked in _from_both_ends(hardness):
+            quantiles = ranked[ranks]
+            # Rows that tie stay on one side, and no row's exact figure is kept.
+            raised = quantiles + _TIE * np.abs(quantiles)
+            blurred = raised.astype(np.float32).astype(np.float64)
+            edges.append(blurred)
+            counts.append(ranked.searchsorted(blurred, "right"))
+        return cls(np.array(edges), np.array(counts), len(hardness))
 
     def lacking(self, hardness: Floats, chance: float) -> str | None:
-        """The end of which these rows have plainly fewer. Fair rows show one with that chance."""
-        n_rows, ends = len(hardness), _from_both_ends(hardness)
-        for end, ranked, edges, usual in zip(_ENDS, ends, self.edges, self.counts, strict=True):
-            counts = ranked.searchsorted(edges, "right")
-            if (is_few := _PLAINLY_FEWER * counts * self.n_rows < usual * n_rows).any():
-                # The exact law of a fair sample's count, below an order statistic of another.
-                law = n_rows, usual[is_few], self.n_rows + 1 - usual[is_few]
-                if betabinom.cdf(counts[is_few], *law).min() < chance / self.edges.size:
-                    return end
+        """The end of which these rows have plainly fewer. Fair rows show one with that chance.
+
+        The null is that both samples have one distribution. The count of the new rows below an
+        order statistic of the old ones is then beta-binomial (the precedence test). The edges
+        share the chance by Bonferroni's correction.
+        """
+        n_new = len(hardness)
+        alpha = chance / self.edges.size
+        ends = zip(_ENDS, _from_both_ends(hardness), self.edges, self.counts, strict=True)
+        for end, ranked, edges, old_counts in ends:
+            new_counts = ranked.searchsorted(edges, "right")
+            is_few = _PLAINLY_FEWER * new_counts * self.n_rows < old_counts * n_new
+            if not is_few.any():
+                continue
+            ranks = old_counts[is_few]
+            p_values = betabinom.cdf(new_counts[is_few], n_new, ranks, self.n_rows + 1 - ranks)
+            if p_values.min() < alpha:
+                return end
         return None
 
 
 def _from_both_ends(hardness: Floats) -> tuple[Floats, Floats]:
-    return (ranked := np.sort(hardness).clip(-1e30, 1e30)), -ranked[::-1]
+    """Sorted from the easiest, and negated and sorted from the hardest."""
+    ranked = np.sort(hardness).clip(-_LARGEST, _LARGEST)
+    return ranked, -ranked[::-1]
 
 
 Mix: TypeAlias = Mapping[str, Spread]
@@ -64,46 +84,57 @@ Mix: TypeAlias = Mapping[str, Spread]
 
 def hardness_of(proba: Cells) -> dict[str, Floats]:
     """For evenly spaced rows, the figures by which people choose the rows to look at."""
+    some_rows = proba[:: 1 + proba.shape[0] // _MOST_ROWS]
+    all_labels, least_sure, likeliest = in_blocks(_hardness_of_block, some_rows).T
+    return {"all labels": all_labels, "least sure": least_sure, "likeliest": likeliest}
 
-    def of_block(block: Cells) -> Floats:
-        p = np.ascontiguousarray(packed(block).T)  # Maxima of short rows are slow.
-        variances = p * (1 - p)
-        return np.column_stack([variances.sum(axis=0), variances.max(axis=0), -p.max(axis=0)])
 
-    figures = in_blocks(of_block, proba[:: 1 + proba.shape[0] // _MOST_ROWS])
-    return dict(zip(["all labels", "least sure", "likeliest"], figures.T, strict=True))
+def _hardness_of_block(block: Cells) -> Floats:
+    by_label = np.ascontiguousarray(packed(block).T)  # Maxima of short rows are slow.
+    variances = by_label * (1 - by_label)
+    return np.column_stack([variances.sum(axis=0), variances.max(axis=0), -by_label.max(axis=0)])
 
 
 def selection_bias_test(usual: Mix, hardness: Mapping[str, Floats]) -> str | None:
     """Why the rows are no fair sample, in words. At most 1 fair sample in 100 is told so."""
-    shared = [name for name in usual if name in hardness]
-    for name in shared:
-        if end := usual[name].lacking(hardness[name], _FAIR_REFUSED / len(shared)):
+    figures = [name for name in usual if name in hardness]
+    for name in figures:
+        end = usual[name].lacking(hardness[name], _FAIR_REFUSED / len(figures))
+        if end:
+            labelled = "reviewed" if end == "easy" else "accepted"
             return (
                 f"are no fair sample: they have far fewer {end} rows than usual, as when only the "
-                f"{'reviewed' if end == 'easy' else 'accepted'} rows get labels. Use rows that "
-                "were drawn at random, as a policy's spot checks are. If these were, the data has "
-                "changed: say so with fair_sample=True (--fair-sample)."
+                f"{labelled} rows get labels. Use rows that were drawn at random, as a policy's "
+                "spot checks are. If these were, the data has changed: say so with "
+                f"{option('fair_sample', True)}."
             )
     return None
 
 
 def entropies(proba: Cells) -> Floats:
     """The sum over a row's labels, in nats."""
-    return np.asarray(
-        in_blocks(lambda block: (entr(p := packed(block)) + entr(1 - p)).sum(1), proba)
-    )
+    return np.asarray(in_blocks(_entropies_of_block, proba))
+
+
+def _entropies_of_block(block: Cells) -> Floats:
+    p = packed(block)
+    return np.asarray((entr(p) + entr(1 - p)).sum(axis=1))
 
 
 def band_edges(proba: Cells, n_bands: int) -> Floats:
-    """Edges lie in the gaps between rows, so rows that tie share a band, and bands may be fewer."""
+    """The entropies that part the rows into bands of about one size.
+
+    Edges lie in the gaps between rows, so rows that tie share a band, and bands may be fewer.
+    """
     ranked = np.sort(entropies(proba))
+    # Each gap is known by the rank of the row above it.
     gaps = np.flatnonzero(np.diff(ranked) > _TIE * ranked[1:]) + 1
-    if not len(gaps):
+    if len(gaps) == 0:
         return np.empty(0)
-    wanted = np.arange(1, n_bands) * len(ranked) / n_bands
-    nearest = np.unique(gaps[np.searchsorted((gaps[:-1] + gaps[1:]) / 2, wanted)])
-    return np.asarray((ranked[nearest - 1] + ranked[nearest]) / 2)
+    ideal_ranks = np.arange(1, n_bands) * len(ranked) / n_bands
+    midpoints = (gaps[:-1] + gaps[1:]) / 2
+    nearest_gaps = np.unique(gaps[np.searchsorted(midpoints, ideal_ranks)])
+    return np.asarray((ranked[nearest_gaps - 1] + ranked[nearest_gaps]) / 2)
 
 
 def band_names(edges: Floats) -> list[str]:
@@ -113,5 +144,6 @@ def band_names(edges: Floats) -> list[str]:
 
 def bands_of(proba: Cells, edges: Floats) -> Keys:
     """Ranges of entropy, from the easiest to the hardest."""
-    index = np.searchsorted(edges, entropies(proba))
-    return Keys(tuple(band_names(edges)), index).take(np.arange(len(index)))
+    band_of_row = np.searchsorted(edges, entropies(proba))
+    every_band = Keys(tuple(band_names(edges)), band_of_row)
+    return every_band.take(np.arange(len(band_of_row)))  # It drops the bands that have no row.

@@ -274,7 +274,7 @@ def _is_plainly_whole(table: Cells) -> bool:
     """A quick test for the usual table, with no 0 at all and no row of ones."""
     if not isinstance(table, np.ndarray) or np.count_nonzero(_is_scored(table)) < table.size:
         return False
-    return np.count_nonzero(table[:, 0] >= _SINGLE_ONE) == 0
+    return not np.count_nonzero(table[:, 0] >= _SINGLE_ONE)
 
 
 def _count_scores(table: Cells) -> Ints:

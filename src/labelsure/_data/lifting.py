@@ -5,6 +5,10 @@ import numpy as np
 from labelsure._runtime.compiling import kernel
 from labelsure._tables.shapes import Cells, Ints
 
+# The output grows to what the rows so far suggest, with some to spare, and by at most a factor.
+_SPARE_ROOM = 1.1
+_MOST_GROWTH = 4
+
 
 @kernel
 def lift_rows(
@@ -12,44 +16,68 @@ def lift_rows(
 ) -> tuple[Cells, Ints, Ints]:
     """The three arrays of a CSR table, from its own and those of the table of parents."""
     n_labels = len(parent_starts) - 1
+    new_values = np.empty_like(values)
+    new_labels = np.empty_like(labels)
+    row_ends = np.zeros(len(starts), dtype=np.int64)
+
+    # The work space of one row.
     row_values = np.zeros(n_labels, dtype=values.dtype)
-    met, waiting = np.empty(n_labels, dtype=labels.dtype), np.empty(n_labels, dtype=labels.dtype)
-    new_values, new_labels = np.empty_like(values), np.empty_like(labels)
+    met = np.empty(n_labels, dtype=labels.dtype)  # The labels that are above 0.
+    stack = np.empty(n_labels, dtype=labels.dtype)  # Those that have yet to hand a value on.
     is_due = np.zeros(n_labels, dtype=np.bool_)  # It will hand its value on later in any case.
-    ends = np.zeros(len(starts), dtype=np.int64)
+
     for row in range(len(starts) - 1):
+        # Unpack the stored cells.
         n_met = 0
         for cell in range(starts[row], starts[row + 1]):
             if values[cell] > 0:
-                row_values[labels[cell]], met[n_met] = values[cell], labels[cell]
-                is_due[labels[cell]], n_met = True, n_met + 1
+                label = labels[cell]
+                row_values[label] = values[cell]
+                is_due[label] = True
+                met[n_met] = label
+                n_met += 1
         n_stored = n_met
-        for i in range(n_stored - 1, -1, -1):  # Children mostly come after their parents.
-            child, n_waiting = met[i], 0
-            is_due[child], value = False, row_values[child]
+
+        # Hand each value upward, depth first. Children mostly come after their parents, so going
+        # backward raises few labels twice.
+        for position in range(n_stored - 1, -1, -1):
+            child = met[position]
+            is_due[child] = False
+            value = row_values[child]
+            n_stacked = 0
             while True:
                 for link in range(parent_starts[child], parent_starts[child + 1]):
                     parent = parents[link]
                     if row_values[parent] < value:
                         if row_values[parent] == 0:
-                            met[n_met], n_met = parent, n_met + 1
+                            met[n_met] = parent
+                            n_met += 1
                         row_values[parent] = value
                         if not is_due[parent]:
-                            waiting[n_waiting], n_waiting = parent, n_waiting + 1
-                if not n_waiting:
+                            stack[n_stacked] = parent
+                            n_stacked += 1
+                if n_stacked == 0:
                     break
-                child, n_waiting = waiting[n_waiting - 1], n_waiting - 1
+                n_stacked -= 1
+                child = stack[n_stacked]
+
+        # Write the row out in the order of the labels, and clear the work space.
         if n_met > n_stored:
             met[:n_met].sort()
-        top = ends[row]
-        ends[row + 1] = top + n_met
-        if top + n_met > len(new_values):  # Room for the rest, at the rate so far.
-            room = n_labels + int(1.1 * (top + n_met) * min(len(starts) / (row + 1), 4))
-            new_values, new_labels = _grown(new_values, top, room), _grown(new_labels, top, room)
-        for i in range(n_met):
-            new_values[top + i], new_labels[top + i] = row_values[met[i]], met[i]
-            row_values[met[i]] = 0
-    return new_values[: ends[-1]], new_labels[: ends[-1]], ends
+        start = row_ends[row]
+        end = start + n_met
+        row_ends[row + 1] = end
+        if end > len(new_values):
+            growth = min(len(starts) / (row + 1), _MOST_GROWTH)
+            size = n_labels + int(_SPARE_ROOM * end * growth)
+            new_values = _grown(new_values, start, size)
+            new_labels = _grown(new_labels, start, size)
+        for position in range(n_met):
+            label = met[position]
+            new_values[start + position] = row_values[label]
+            new_labels[start + position] = label
+            row_values[label] = 0
+    return new_values[: row_ends[-1]], new_labels[: row_ends[-1]], row_ends
 
 
 @kernel

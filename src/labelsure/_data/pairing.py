@@ -91,7 +91,7 @@ def _may_pair_by_position(ours: pd.Index, theirs: pd.Index) -> bool:
         return False
     if _only_counts_rows(theirs):
         # If both were joined, and from parts of other sizes, the parts may have been swapped.
-        return ours.is_unique or theirs.is_unique
+        return bool(ours.is_unique or theirs.is_unique)
     # The same numbers in another order mean that one side was shuffled or sorted.
     return theirs.nlevels > 1 or not theirs.isin(ours).all()
 

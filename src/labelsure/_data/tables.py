@@ -54,7 +54,7 @@ def cells_of_column(data: Data) -> list[Data] | None:
     column = data[data.columns[0]] if hasattr(data, "columns") else data
     cells = column.to_list() if hasattr(column, "to_list") else np.asarray(column).ravel().tolist()
     if any(isinstance(cell, list | tuple | set | dict | np.ndarray) for cell in cells):
-        return cells
+        return list(cells)
     return None
 
 
@@ -82,7 +82,7 @@ def as_table(data: Data, argument: str, cure: str) -> Cells:
         return table
 
     is_missing = pd.isna(table)
-    is_number = np.frompyfunc(_is_number, 1, 1)(table).astype(bool)
+    is_number = np.asarray(np.frompyfunc(_is_number, 1, 1)(table), dtype=bool)
     refuse_cells(table, ~(is_number | is_missing), column_names(data), argument, cure)
     return np.where(is_missing, np.nan, table).astype(np.float64)
 

@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from labelsure._calibration.result import Assignment, CalibrationResult
 from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
+from labelsure._data.checked_cells import beyond_detections
 from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.keys import read_keys
 from labelsure._data.pairing import require_same_order
@@ -176,7 +177,7 @@ class Calibrated(RowReader):
             scores_of = self.source.proba
         if rows.unknown is None:
             return rows
-        return diagnostics.beyond_detections(scores_of, rows, self._counts_misses)
+        return beyond_detections(scores_of, rows, self._counts_misses)
 
     @property
     def _counts_misses(self) -> bool:

@@ -1,7 +1,6 @@
 """The door of `fit`: the user's tables are read once, as `Sample` and a `Schema` for later ones."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import attrs
 import pandas as pd
@@ -24,7 +23,8 @@ from labelsure._tables.cells import densified
 from labelsure._tables.shapes import Data
 
 
-class _Inputs(NamedTuple):
+@attrs.frozen(eq=False)
+class _Inputs:
     """X in the form that the model takes, and the labels that go with it."""
 
     X: Data
