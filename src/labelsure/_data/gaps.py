@@ -15,7 +15,7 @@ from scipy import sparse
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import either, in_blocks, packed, row_blocks, stored_cells
+from labelsure._tables.cells import count_rows, either, in_blocks, packed, row_blocks, stored_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 # A batch of only 0 and 1 is refused from this size, if chance gives it as rarely as this.
@@ -33,6 +33,10 @@ _COARSEST_ROUNDING = 0.015  # Rounding to two decimals leaves scores of 0.01, an
 # A row is judged as single precision holds it, so that an exported graph judges it alike.
 _SINGLE_ZERO = 2.0**-150  # Doubles up to this become 0,
 _SINGLE_ONE = 1 - 2.0**-25  # and from this they become 1.
+
+# Up to this width, a list is quicker than NumPy's calls for one row.
+_WIDEST_AS_LIST = 64
+_CELLS_IN_CACHE = 1 << 16
 
 # The roundings that one row can show, from the coarsest: to decimals, and then to half precision.
 # An exported graph gets single precision, in which nearly any score seems to have seven decimals.
@@ -95,6 +99,8 @@ class Gaps:
     def refuse_cut_batch(self, scores: Data, was_sparse: bool = True) -> None:
         """Zeros that rounding explains are let through, and so are a few in a dense table."""
         table = _as_table(scores)
+        if self._is_one_usual_row(table):
+            return
         is_newly_sparse = not was_sparse and sparse.issparse(table)
         if not is_newly_sparse and np.count_nonzero(stored_cells(table[:1]) > 0) >= self.usual:
             return  # One whole row is enough to show that the batch was not cut.
@@ -134,7 +140,7 @@ class Gaps:
         if self.has_blank and self.has_hard and self.fewest <= 1:
             return None
         table = _as_table(scores)
-        if _is_plainly_whole(table):
+        if self._is_one_usual_row(table) or _is_plainly_whole(table):
             return None
 
         counts = _count_scores(table)
@@ -146,6 +152,13 @@ class Gaps:
         if is_unlike is None or not is_unlike.any():
             return None
         return is_unlike
+
+    def _is_one_usual_row(self, table: Cells) -> bool:
+        """A quick test for a single row, as a service sends it."""
+        if type(table) is not np.ndarray or len(table) != 1 or table.size > _WIDEST_AS_LIST:
+            return False
+        scores = [score for score in table.tolist()[0] if score > _SINGLE_ZERO]
+        return len(scores) >= max(self.fewest, 1) and min(scores) < _SINGLE_ONE
 
     def _cut_rows(self, table: Cells, counts: Ints) -> Bools | None:
         """The rows with fewer scores than any calibration row has when it is rounded alike."""
@@ -203,10 +216,10 @@ class Gaps:
 
 def refuse_hard_batch(scores: Data, graded_share: float) -> None:
     """Refuse rows of only 0 and 1, if so many would not come by chance at this share of graded."""
-    table = _as_table(scores)
-    n_rows = table.shape[0]
+    n_rows = count_rows(scores)
     if n_rows < _FEWEST_HARD_ROWS or (1 - graded_share) ** n_rows > _HARD_BY_CHANCE:
         return
+    table = _as_table(scores)
     has_one = False
     # The first rows nearly always settle it, which saves reading the rest.
     for rows in slice(_FEWEST_HARD_ROWS), *row_blocks(table):
@@ -247,7 +260,7 @@ def _fewest_if_rounded(table: Cells) -> tuple[int, ...]:
         block = packed(table[rows])
         for position, largest_lost in enumerate(_ROUNDS_TO_ZERO):
             if fewest[position] > 1:
-                counts = np.count_nonzero(block > largest_lost, axis=1)
+                counts = _count_true(block > largest_lost)
                 fewest[position] = counts.min(initial=fewest[position], where=counts > 0)
     # A coarser rounding never keeps more scores. It seems to only where it leaves rows blank.
     fewest = np.minimum.accumulate(fewest[::-1])[::-1]
@@ -272,19 +285,30 @@ def _is_scored(table: Cells) -> Cells:
 
 def _is_plainly_whole(table: Cells) -> bool:
     """A quick test for the usual table, with no 0 at all and no row of ones."""
-    if not isinstance(table, np.ndarray) or np.count_nonzero(_is_scored(table)) < table.size:
+    if not isinstance(table, np.ndarray):
         return False
-    return not np.count_nonzero(table[:, 0] >= _SINGLE_ONE)
+    step = 1 + _CELLS_IN_CACHE // table.shape[1]
+    for start in range(0, len(table), step):
+        block = table[start : start + step]
+        if np.count_nonzero(_is_scored(block)) < block.size:
+            return False
+        if np.count_nonzero(block[:, 0] >= _SINGLE_ONE):
+            return False
+    return True
 
 
 def _count_scores(table: Cells) -> Ints:
     """For each row, how many of its scores are above 0."""
     if sparse.issparse(table):
         return np.asarray(in_blocks(lambda block: (block > _SINGLE_ZERO).sum(axis=1), table))
-    is_scored = _is_scored(table)
-    if is_scored.all():
-        return np.full(len(table), table.shape[1])
-    return np.asarray(is_scored.sum(axis=1))
+    return _count_true(_is_scored(table))
+
+
+def _count_true(flags: Bools) -> Ints:
+    """For each row. NumPy's own sum is slow for short rows."""
+    if flags.shape[1] <= np.iinfo(np.uint8).max:
+        return np.asarray(np.einsum("ij->i", flags.view(np.uint8)), dtype=np.int64)
+    return np.asarray(flags.sum(axis=1))
 
 
 def _hard_rows(table: Cells, counts: Ints) -> Bools:
@@ -294,5 +318,7 @@ def _hard_rows(table: Cells, counts: Ints) -> Bools:
         row_of_one = np.searchsorted(table.indptr, ones, "right") - 1
     else:
         row_of_one = ones // table.shape[1]
-    n_ones = np.bincount(row_of_one, minlength=len(counts))
-    return np.asarray((n_ones == counts) & (counts > 0))
+    rows, n_ones = np.unique(row_of_one, return_counts=True)
+    is_hard = np.zeros(len(counts), dtype=bool)
+    is_hard[rows] = n_ones == counts[rows]
+    return is_hard
