@@ -9,6 +9,7 @@ import pytest
 
 from labelsure import GuaranteeError, RiskController, load
 from labelsure._cli.main import main
+from labelsure.datasets import load_file
 from labelsure_plugins import Hierarchy
 from samples import fair_scores
 
@@ -25,6 +26,10 @@ FIT = "fit old.csv --labels first.csv --probabilities --kind risk -o m"
 CALIBRATE = "calibrate m new.csv --labels later.csv -o m"
 AUDIT = "audit m new.csv --labels later.csv"
 
+COMPARE = "compare m new.csv m new.csv --labels later.csv"
+POLICY = "--significance 0.1"
+CHOICE = "--label-columns cat,dog,cow"
+
 
 def listed(truth):
     return [truth.columns[row == 1].tolist() for row in truth.to_numpy()]
@@ -40,6 +45,9 @@ def in_lines(truth):
 
 def in_marked_lines(truth):
     return truth.rename_axis(columns="tag").stack().rename("true")
+
+
+FORMS = [in_cells, in_lines, in_marked_lines, pd.DataFrame]
 
 
 def top_two(scores):
@@ -67,7 +75,7 @@ def later(capsys):
 
 
 @pytest.mark.parametrize("cut", [pd.DataFrame, top_two])
-@pytest.mark.parametrize("form", [in_cells, in_lines, in_marked_lines, pd.DataFrame])
+@pytest.mark.parametrize("form", FORMS)
 def test_a_renamed_tag_is_refused(later, form, cut):
     assert later(CALIBRATE, TRUTH, form, cut=cut) == 0
     for line in CALIBRATE, AUDIT:
@@ -76,16 +84,83 @@ def test_a_renamed_tag_is_refused(later, form, cut):
 
 
 @pytest.mark.parametrize("truth", [HALF_RENAMED, WITH_NEW])
-def test_calibrate_takes_no_new_tag_and_an_audit_names_it(later, truth):
-    assert later(CALIBRATE, truth) == 1
-    assert later(AUDIT, truth) != 1
-    assert f"the tags {truth.columns[-1]!r}, which the model lacks" in later.said
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("line", [CALIBRATE, AUDIT, COMPARE])
+def test_a_new_label_is_refused_until_the_labels_are_chosen(later, line, form, truth):
+    assert later(line, truth, form, flags=POLICY) == 1
+    assert all(words in later.said for words in (repr(truth.columns[-1]), "--label-columns"))
+    assert later(f"{line} {CHOICE}", truth, form, flags=POLICY) != 1
 
 
-def test_a_tag_that_fit_left_out_is_no_news(later):
+def test_a_monitor_only_warns_of_a_new_label(later):
+    assert later("monitor --start m state new.csv --labels later.csv", WITH_NEW) == 0
+    assert "warning: The truth has the labels 'yak'" in later.said
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "line", [FIT, "certify old.csv --labels first.csv --recall 0.8 -o m"], ids=["fit", "certify"]
+)
+def test_a_true_label_with_no_scores_is_left_out_only_on_purpose(line, form, capsys):
     truth = TRUTH.assign(yak=IS_ODD)
-    assert later(CALIBRATE, truth, first=truth) == 0
+    SCORES[:400].to_csv("old.csv")
+    SCORES[400:].to_csv("new.csv")
+    form(truth[:400]).to_csv("first.csv")
+    form(truth[400:]).to_csv("later.csv")
+    assert main(shlex.split(line)) == 1
+    refusal = capsys.readouterr().err
+    assert all(words in refusal for words in ("'yak'", "--label-columns"))
+    assert not Path("m").exists()
+
+    assert main(shlex.split(f"{line} {CHOICE}")) == 0
+    saved = load("m")
+    assert set(getattr(saved, "model", saved).label_names_) == set(NAMES)
+    # The model remembers the choice, which does not cover a label that comes later.
+    assert main(shlex.split(AUDIT)) != 1
+    assert main(shlex.split(CALIBRATE)) == 0
+    form(truth.assign(emu=1 - IS_ODD)[400:]).to_csv("later.csv")
+    assert main(shlex.split(CALIBRATE)) == 1
+    assert "'emu', which" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("cut", [pd.DataFrame, top_two])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_label_that_was_not_chosen_loses_its_scores_too(later, form, cut):
+    assert later(CALIBRATE, TRUTH, form, cut=cut, flags="--label-columns cat,dog") == 0
+    assert load("m").label_names_ == ("cat", "dog")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_later_choice_must_keep_the_labels_of_the_model(later, form):
+    assert later(f"{AUDIT} --label-columns cat,dog", TRUTH, form) == 1
+    assert "'cow'" in later.said
+
+
+def test_calibrate_remembers_a_new_choice(later):
+    assert later(f"{CALIBRATE} {CHOICE}", WITH_NEW) == 0
+    assert main(shlex.split(AUDIT)) != 1
+
+
+@pytest.mark.parametrize("truth", [in_cells, lambda truth: truth.add_prefix("true_")])
+def test_so_is_a_label_with_no_scores_in_the_same_file(truth):
+    SCORES.add_prefix("p_").join(truth(WITH_NEW)).to_csv("both.csv")
+    with pytest.raises(GuaranteeError, match=r"'yak'.*label_columns"):
+        load_file("both.csv", probabilities=True)
+    data = load_file("both.csv", probabilities=True, label_columns=NAMES)
+    assert data.label_names == NAMES
+    assert np.array_equal(data.Y, Y)
+
+
+def test_a_customer_and_a_channel_need_nothing(later):
+    truth = TRUTH.assign(customer=np.arange(800) // 3, channel=["web", "phone"] * 400)
+    assert later(CALIBRATE, truth, pd.DataFrame, first=truth) == 0
     assert "warning" not in later.said
+
+
+def test_a_hierarchy_does_not_hide_a_label_beside_the_scored_ones(later):
+    Path("parents.csv").write_text("label,parent\ncat,pet\ndog,pet\ncow,\nyak,pet\n")
+    assert later(AUDIT, WITH_NEW, flags="--hierarchy parents.csv") == 1
+    assert "'yak'" in later.said
 
 
 def test_a_model_of_top_scores_takes_in_a_rare_new_tag(later):
@@ -126,7 +201,6 @@ def test_so_is_a_new_tag_in_python(truth, space):
 
 
 def test_a_comparison_refuses_a_renamed_tag_as_an_audit_does(later):
-    line, policy = "compare m new.csv m new.csv --labels later.csv", "--significance 0.1"
-    assert later(line, TRUTH, flags=policy) == 0
-    assert later(line, RENAMED, flags=policy) == 1
+    assert later(COMPARE, TRUTH, flags=POLICY) == 0
+    assert later(COMPARE, RENAMED, flags=POLICY) == 1
     assert all(words in later.said for words in ("'cattle'", "'cow'", "rename"))

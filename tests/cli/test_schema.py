@@ -64,6 +64,10 @@ def test_the_truth_given_as_the_scores_is_refused(command, line, recalibrator):
     model.set_params(recalibrator=recalibrator, random_state=0)
     save(model.fit(scores.clip(1e-6), TABLE[[*"abc"]]), "m")
     assert command(line, NEW[["scan", *"abc"]]) == 1
+    cause = "equal the true labels" if "audit" in line else "calibrated on graded ones"
+    assert cause in command.errors
+    rounded = OLD.set_index("scan")[["p_a", "p_b", "p_c"]].round().set_axis([*"abc"], axis=1)
+    assert command(line.replace("labels new", "labels old"), rounded.reset_index()) == 1
     assert "calibrated on graded ones" in command.errors
     save(model.fit(scores.round(), TABLE[[*"abc"]]), "m")
     assert command("predict m new.csv", scores.round()) == 0

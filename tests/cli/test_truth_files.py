@@ -7,24 +7,26 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labelsure._cli.arguments import parser
-from labelsure._cli.later import labelled
 from labelsure._cli.main import main
-from labelsure._cli.models import fitted
 
 FIT = "fit old.csv --labels old-truth.csv --probabilities --kind risk -o m.labelsure"
-AUDIT = "audit m.labelsure new.csv --labels new-truth.csv --json"
+AUDIT = "audit m.labelsure new.csv --labels new-truth.csv --verified --json"
 
 
 @pytest.fixture
 def _cut():
-    """The detector finds every bird of the old clips, and none in half of the new."""
+    """The detector finds nearly every bird of the old clips, and none in half of the new."""
     for name, step in ("old", 1), ("new", 2):
         clips = [f"{name}{row}" for row in range(200)]
         truth = pd.DataFrame({"clip": clips, "species": ["wren", "wren", "owl", "owl"] * 50})
         truth.to_csv(f"{name}-truth.csv", index=False)
         scores = np.linspace(0.3, 0.7, 200) + (step - 1) * 0.29
-        truth.assign(score=scores)[::step].to_csv(f"{name}.csv", index=False)
+        if name == "old":  # A model that had met no row of zeros would give those every label.
+            scores[0] = 0
+        found = truth.assign(score=scores)[::step]
+        # Without any false alarm, the truth would look like the scores cut at a threshold.
+        false_alarms = found[-10:].replace({"wren": "owl", "owl": "wren"})
+        pd.concat([found, false_alarms]).to_csv(f"{name}.csv", index=False)
 
 
 def outcome(capsys, flags=""):
@@ -64,18 +66,15 @@ def test_a_column_wins_over_a_file_of_its_name(run, capsys):
     assert "SHA-256 of the labels" not in page
 
 
-def test_a_later_truth_with_several_lines_per_row_is_parted_as_the_first_was(run):
+def test_a_later_truth_with_several_lines_per_row_is_parted_as_the_first_was(run, capsys):
     cells = pd.read_csv("truth.csv").melt("id").query("value == 1")
     tags = cells.groupby("id")["variable"].agg(";".join).rename("tags")
     pd.concat([tags, tags[:5]]).to_csv("long.csv")
     files = "scores.csv --labels long.csv"
     run(f"fit {files} --label-separator ; --probabilities --kind verdicts -o m.labelsure")
-    later = [
-        labelled_by(f"audit m.labelsure {files} {flag}") for flag in ("", "--label-separator ;")
-    ]
-    assert later[0] == later[1] == len(cells)
-
-
-def labelled_by(command):
-    arguments = parser().parse_args(command.split())
-    return labelled(arguments, fitted(arguments)[1]).Y.sum()
+    audit = f"audit m.labelsure {files} --json"
+    reports = []
+    for command in audit, f"{audit} --label-separator ;", audit.replace("long", "truth"):
+        assert main(command.split()) != 1
+        reports.append(json.loads(capsys.readouterr().out)["lines"])
+    assert reports[0] == reports[1] == reports[2]

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from labelsure import GuaranteeError
 from labelsure.datasets import load_file
 
 CASES = Path(__file__).with_name("cases")
@@ -45,13 +46,21 @@ def test_labels(name, labels, options, names, Y):
     [
         ("ids", [[0.9, 0.1], [0.2, 0.8], [0.7, 0.6]], "10 01 11", "joined by 'pmid' and 'id'"),
         ("long", [[0.9, 0.2], [0.1, 0.7]], "10 11", "a line per row and label"),
-        ("wider", [[0.8, 0.1], [0.3, 0.6]], "10 01", "(?s)1 rows of .* left out.*'fracture'"),
     ],
 )
 def test_scores_beside_a_file_of_truth(stem, P, Y, note):
     data = load_file(f"{stem}-scores.csv", f"{stem}-truth.csv", probabilities=True)
     assert (data.X.tolist(), rows(data.Y)) == (P, Y)
     assert re.search(note, repr(data))
+
+
+def test_a_wider_truth_needs_its_labels_chosen():
+    files = "wider-scores.csv", "wider-truth.csv"
+    with pytest.raises(GuaranteeError, match=r"'fracture'.*label_columns"):
+        load_file(*files, probabilities=True)
+    data = load_file(*files, probabilities=True, label_columns=["edema", "mass"])
+    assert (data.X.tolist(), rows(data.Y)) == ([[0.8, 0.1], [0.3, 0.6]], "10 01")
+    assert re.search("(?s)'fracture'.*1 rows of .* left out", repr(data))
 
 
 def test_scores_and_truth_side_by_side():
@@ -90,7 +99,7 @@ def test_unknown_labels():
         ("tags-space.csv", "tags", {}, "label_separator"),
         ("tags-numbers.tsv", "tags", {}, "--columns"),
         ("mixed-features.csv", ["cat", "dog"], {"features": ["grade"]}, "'N' is not a number"),
-        ("unknown-labels.csv", ["edema", "mass"], {}, 'missing_labels="ignore"'),
+        ("unknown-labels.csv", ["edema", "mass"], {}, "missing_labels"),
     ],
 )
 def test_what_has_two_readings_is_refused(name, labels, options, cause):

@@ -53,7 +53,7 @@ def test_null_is_unknown_and_an_empty_list_is_no_label(form, write):
         truth = saved("t.jsonl", id=[*ids, "p0"], label=["spam", "", None, "scam", ""])
     elif form:
         truth = write(Path(truth).read_text().replace(', "labels": null', ""), "t.jsonl")
-    with pytest.raises(GuaranteeError, match=r'is null.*missing_labels="ignore".*write \[\]'):
+    with pytest.raises(GuaranteeError, match=r"is null.*missing_labels.*write \[\]"):
         scored("pending-scores.csv", truth)
     data = scored("pending-scores.csv", truth, missing_labels="ignore")
     holds(data.Y, [[1, 0], [NAN, NAN], [0, 0], [0, 1]])
@@ -239,7 +239,7 @@ def test_an_identifier_of_two_columns(scores, truth):
     holds(data.Y[:, order], [[1, 0], [0, 1], [0, 0], [1, 1]])
     holds(data.Y, data.X > 0.5)
     for one in None, "file":
-        with pytest.raises(ValueError, match="--id file,start"):
+        with pytest.raises(ValueError, match=r"id_column=\['file', 'start'\]"):
             scored(scores, truth, id_column=one)
 
 

@@ -1,4 +1,4 @@
-"""The rows of a later file, with their columns as a fitted model knows them."""
+"""From the files named on the command line to the rows that a fitted model takes."""
 
 import itertools
 import os
@@ -10,95 +10,136 @@ from typing import NamedTuple
 import attrs
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from numpy.typing import NDArray
 
-from labelsure._cli.agreement import check_new_tags, refuse_hard_scores, take_top_scores
-from labelsure._cli.reading import crossed, hierarchy_of, request, say
+from labelsure._cli.reading import hierarchy_of, key_frames, request_of, say
 from labelsure._data.keys import read_keys
 from labelsure._data.pairing import loosely, shown
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.later_files import (
+    UNCHOSEN,
+    has_top_scores,
+    locate_input,
+    read_input,
+    read_later_rows,
+    suit_to_scores,
+)
 from labelsure._estimators.schema import Schema
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Data
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import read_tables
-from labelsure.datasets._identifiers import identifier_of, with_key
-from labelsure.datasets._labels import tag_columns, with_ancestors
+from labelsure.datasets._identifiers import identifier_of, row_identifiers, with_key
+from labelsure.datasets._label_columns import tag_columns
+from labelsure.datasets._load import read_labelled
 from labelsure.datasets._long import long_columns, widened
-from labelsure.datasets._scores import is_graded, refuse_never_scored, refuse_ranked
-from labelsure.datasets._table import Matrix, Table, id_names
+from labelsure.datasets._request import Request
+from labelsure.datasets._scores import is_graded
+from labelsure.datasets._table import Table, id_names
+
+
+class Known(NamedTuple):
+    """Rows with their truth."""
+
+    X: Data
+    Y: Data
+    keys: dict[str, pd.DataFrame]  # The strata, groups and `by` that were asked for.
+    notes: list[str]
+    ids: list[str]  # Only for `compare`, which pairs two files by them.
 
 
 class Queries(NamedTuple):
+    """A block of rows to answer."""
+
     ids: list[str]
     X: Data
-    strata: Data
+    strata: pd.DataFrame | None
     groups: list[str] | None
     form: str
     id_parts: dict[str, list[str]]  # The columns of an identifier that has several.
     identifiers: pd.Index | None  # As pandas would index the rows. None if we numbered them.
 
 
-class Known(NamedTuple):
-    X: Data
-    Y: Data
-    keys: dict[str, Data]  # The strata, groups and `by` that were asked for.
-    notes: list[str]
-    ids: list[str]  # Only for `compare`, which pairs two files by them.
-
-
 def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True) -> Known:
-    schema, remembered = model.schema_, model.schema_.reading
-    arguments.missing_labels = model.missing_labels
-    arguments.unknown_value = arguments.unknown_value or remembered.get("unknown_value")
-    if arguments.unscored:  # A model that is calibrated again remembers the new choice.
-        reading = remembered | {"unscored": arguments.unscored}
-        model.schema_ = attrs.evolve(schema, reading=reading)
-    arguments.unscored = arguments.unscored or remembered.get("unscored")
-    is_cut = hasattr(model, "calibration_") and model.calibration_.is_sparse
-    # The first file's groups are used wherever a later one has them too.
-    optional = [] if arguments.groups or not schema.groups else [schema.groups]
-    arguments.groups = arguments.groups or schema.groups
-    optional += [name for name in schema.strata if name in arguments.strata]
-    more = {"optional_columns": optional, "usual_separator": remembered.get("label_separator")}
-    wanted = request(arguments, schema.is_scores, is_cut=is_cut, **more)
-    if not is_arff(arguments.data) and os.path.isfile(arguments.data):
-        first = next(_tables(arguments, schema))
-        wanted.id_column = arguments.id or _present(first, schema.identifier)
-        truth = remembered.get("labels") or ([] if schema.is_scores else schema.labels)
-        if wanted.labels is None and truth and None not in map(first.header.find, truth):
-            wanted.labels = truth
-    found = wanted.labelled()
-    if lacking := [name for name in arguments.strata if name not in found.texts]:
+    """The rows and their truth, read as the model's first file was unless a flag says otherwise.
+
+    With `may_widen`, a model of top scores takes in the labels that are new to it.
+    """
+    rows = read_labelled(_remembered_request(arguments, model))
+    lacking = [name for name in arguments.strata if name not in rows.texts]
+    if lacking:
         raise GuaranteeError(
             "The model keeps its promise within each stratum, and these files have no column "
             f"{shown(lacking)}. Add it, or name the column of the strata with --strata."
         )
+    if not rows.is_joined:
+        arguments.labels = None
+    if arguments.groups not in rows.texts:
+        arguments.groups = None
+    _remember_choices(model, arguments.unscored, rows.unchosen)
+
     hierarchy = hierarchy_of(getattr(model, "label_space", None))
-    table, labels = found.table, with_ancestors(found.labels, hierarchy)
-    arguments.labels = arguments.labels if found.is_joined else None
-    if is_cut:
-        labels = Matrix(sparse.csr_array(labels.values), labels.names)
-    tags = labels.shown_names if labels.is_sparse else ()
-    take_top_scores(model, table, may_widen, tags, arguments.command == "calibrate")
-    Y = model.schema_.truth(labels, table.notes)
-    X = model.schema_.align(table, columns := model.schema_.locate(table, found.rest))
-    if schema.is_scores:
-        refuse_ranked(table, columns, X, Y)
-    if arguments.command in ("audit", "compare"):
-        refuse_hard_scores(model, X, table.path)
-    if len(model.schema_.labels) > len(schema.labels):
-        is_new = np.arange(X.shape[1]) >= len(schema.labels)
-        is_listed = np.bincount(X.indices, minlength=X.shape[1]) > 0
-        refuse_never_scored(X, Y, model.label_names_, is_new & ~is_listed)
-    if tags:
-        check_new_tags(arguments.command, model, labels, Y)
-    Y = found.dense(Y) if found.unlabelled.any() else Y
-    say(table.notes)
-    arguments.groups = arguments.groups if arguments.groups in found.texts else None
-    ids = _ids(table, found.identifier) if arguments.command == "compare" else []
-    return Known(X, Y, crossed(arguments, found.texts), table.notes, ids)
+    later = read_later_rows(model, rows, hierarchy, may_widen, arguments.command == "calibrate")
+    if later.new_labels_fault:
+        if arguments.command != "monitor":  # A monitor certifies nothing, and must keep running.
+            raise GuaranteeError(later.new_labels_fault)
+        warn(later.new_labels_fault, LabelsureWarning)
+    say(rows.table.notes)
+
+    ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []
+    keys = key_frames(arguments, rows.texts, rows.index)
+    return Known(later.X, later.Y, keys, rows.table.notes, ids)
+
+
+def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Request:
+    """It fills in the flags that were left out with what the model remembers."""
+    schema = model.schema_
+    arguments.missing_labels = model.missing_labels
+    arguments.unknown_value = arguments.unknown_value or schema.reading.get("unknown_value")
+    arguments.unscored = arguments.unscored or schema.reading.get("unscored")
+
+    # The first file's groups are used wherever a later one has them too.
+    optional_columns = [name for name in schema.strata if name in arguments.strata]
+    if schema.groups and not arguments.groups:
+        arguments.groups = schema.groups
+        optional_columns.append(schema.groups)
+
+    request = attrs.evolve(
+        request_of(arguments, schema.is_scores),
+        optional_columns=optional_columns,
+        usual_separator=schema.reading.get("label_separator"),
+        unchosen=schema.reading.get(UNCHOSEN, ()),
+        is_cut=has_top_scores(model),
+    )
+    if is_arff(arguments.data) or not os.path.isfile(arguments.data):  # A pipe is read only once.
+        return request
+
+    first_block = next(_tables(arguments, schema))
+    truth_columns = schema.reading.get("labels")
+    if not truth_columns and not schema.is_scores:
+        truth_columns = schema.labels
+    has_truth = truth_columns and len(first_block.present(truth_columns)) == len(truth_columns)
+    if request.labels is None and has_truth:
+        request = attrs.evolve(request, labels=truth_columns)
+    return attrs.evolve(request, id_column=_id_name(arguments, schema, first_block))
+
+
+def _remember_choices(
+    model: CalibratedEstimator, unscored: str | None, unchosen: list[str]
+) -> None:
+    """A model that is calibrated again is saved with them."""
+    reading = dict(model.schema_.reading)
+    if unscored:
+        reading["unscored"] = unscored
+    if unchosen:
+        reading[UNCHOSEN] = sorted({*reading.get(UNCHOSEN, ()), *unchosen})
+    model.schema_ = attrs.evolve(model.schema_, reading=reading)
+
+
+class _KeyColumns(NamedTuple):
+    strata: list[int]
+    groups: list[int]  # One column, or none.
 
 
 def batches(
@@ -111,44 +152,42 @@ def batches(
     """`usual_groups` names the column of groups, if no flag does and the file has it."""
     blocks = _blocks(arguments, model, usual_groups)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
-    take_top_scores(model, first, may_widen)
-    strata, groups = _key_columns(arguments, first, usual_groups)
-    # In a short file, the words of a feature may happen to be distinct.
+    first = suit_to_scores(model, first, may_widen)
     schema = model.schema_
-    known = {loosely(name.partition("=")[0]) for name in (*schema.columns, *schema.labels)}
-    used = [j for j, name in enumerate(first.names) if loosely(name) in known]
-    key = arguments.id or _present(first, schema.identifier)
-    parts = first.key_parts(key)
-    identifier = parts[0] if parts else identifier_of(first, key, used)
-    apart = (identifier, *parts, *strata, *groups)
-    rest = [j for j, name in enumerate(first.names) if name and j not in apart]
-    names = schema.locate(first, rest)
+
+    # The first block settles what each column is.
+    keys = _key_columns(arguments, first, usual_groups)
+    id_name = _id_name(arguments, schema, first)
+    id_parts = first.key_parts(id_name)
+    # In a short file, the words of a feature may happen to be distinct.
+    known = _columns_known_to(schema, first)
+    identifier = id_parts[0] if id_parts else identifier_of(first, id_name, known)
+    taken = {identifier, *id_parts, *keys.strata, *keys.groups}
+    rest = [j for j, name in enumerate(first.names) if name and j not in taken]
+    names = locate_input(schema, first, rest)
     if identifier is None and arguments.command == "predict":
-        taken = {*used, *tag_columns(first, rest), *map(first.header.find, names)}
-        if spare := [first.names[j] for j in rest if j not in taken and not is_graded(first, j)]:
-            cure = f"If one of {shown(spare)} identifies them, pass --id."
-            warn(f"Rows are numbered from 1. {cure}", LabelsureWarning)
-    done = 0
+        _warn_of_numbering(first, rest, {*known, *first.present(names)})
+
+    n_done = 0
     for block in itertools.chain([first], blocks):
-        keys = None
-        if strata:
-            keys = np.array([block.texts(j) for j in strata], dtype=object).T
-            block.require(strata, keys != "", "is not a stratum")
-            keys = pd.DataFrame(keys, columns=arguments.strata)
-        if group_names := block.texts(groups[0]) if groups else None:
-            block.require(groups, np.c_[group_names] != "", "is not a group")
-        ids = _ids(block, identifier, done)
-        done += len(block)
-        X = schema.align(block, names)
-        if block is first and arguments.command == "predict":
-            refuse_hard_scores(model, X, block.path)
-        id_parts = {block.names[j]: block.texts(j) for j in parts}
-        identifiers = None
-        if id_parts:
-            identifiers = pd.MultiIndex.from_frame(pd.DataFrame(id_parts))
-        elif identifier is not None:
-            identifiers = pd.Index(ids, dtype=object, name=block.names[identifier] or None)
-        yield Queries(ids, X, keys, group_names, block.form, id_parts, identifiers)
+        index = row_identifiers(block, identifier, id_parts)
+        strata = None
+        if keys.strata:
+            cells = _filled_cells(block, keys.strata, "is not a stratum")
+            strata = pd.DataFrame(cells, index, arguments.strata)
+        groups = None
+        if keys.groups:
+            groups = _filled_cells(block, keys.groups, "is not a group")[:, 0].tolist()
+        yield Queries(
+            ids=_ids(block, identifier, n_done),
+            X=read_input(schema, block, names, index),
+            strata=strata,
+            groups=groups,
+            form=block.form,
+            id_parts={block.names[j]: block.texts(j) for j in id_parts},
+            identifiers=None if identifier is None else index,
+        )
+        n_done += len(block)
 
 
 def group_sizes(
@@ -157,7 +196,7 @@ def group_sizes(
     """The number of rows of each group in the whole file. It is empty if the file has no groups."""
     sizes: Counter[str] = Counter()
     for block in _blocks(arguments, model, usual_groups):
-        columns = _key_columns(arguments, block, usual_groups)[1]
+        columns = _key_columns(arguments, block, usual_groups).groups
         if not columns:
             break
         groups = read_keys(block.texts(columns[0]), len(block), "groups")
@@ -168,8 +207,82 @@ def group_sizes(
 
 def _tables(arguments: Namespace, schema: Schema) -> Iterator[Table]:
     role = "probabilities" if schema.is_scores else "features"
-    key = arguments.id or schema.identifier
-    return read_tables(arguments.data, arguments.encoding, arguments.columns, role, key)
+    id_name = arguments.id or schema.identifier
+    return read_tables(arguments.data, arguments.encoding, arguments.columns, role, id_name)
+
+
+def _blocks(
+    arguments: Namespace, model: CalibratedEstimator, usual_groups: str | None
+) -> Iterator[Table]:
+    """With a row per identifier. A file in the long form is one block."""
+    schema = model.schema_
+    if is_arff(arguments.data):
+        named = arguments.id or arguments.strata or arguments.groups or usual_groups
+        as_columns = bool(schema.is_scores or schema.types or named)
+        return iter([read_arff(arguments.data, (), arguments.encoding, as_columns).table])
+
+    later_blocks = _tables(arguments, schema)
+    first = next(later_blocks)
+    blocks = itertools.chain([first], later_blocks)
+    if not schema.is_scores or len(model.label_names_) == 1:
+        return blocks
+
+    id_name = _id_name(arguments, schema, first)
+    keys = _key_columns(arguments, first, usual_groups)
+    taken = [*keys.strata, *keys.groups, *first.key_parts(id_name)]
+    long = long_columns(with_key(first, id_name), id_name, taken)
+    if long is None:
+        return blocks
+    table = widened(with_key(Table.joined(list(blocks)), id_name), long)
+    if first.key_parts(id_name):  # The answers carry the parts, and not the column that joins them.
+        table = attrs.evolve(table, frame=table.frame.iloc[:, :-1])
+    return iter([table])
+
+
+def _id_name(arguments: Namespace, schema: Schema, table: Table) -> str | None:
+    return arguments.id or _if_present(table, schema.identifier)
+
+
+def _if_present(table: Table, name: str | None) -> str | None:
+    """A column that the first file had is used wherever a later one has it too."""
+    parts = id_names(table.names, name)
+    return name if name and len(table.present(parts)) == len(parts) else None
+
+
+def _key_columns(arguments: Namespace, table: Table, usual_groups: str | None) -> _KeyColumns:
+    strata = arguments.strata or []
+    lacking = [name for name in strata if not _if_present(table, name)]
+    if lacking:
+        raise ValueError(
+            f"{table.path} has no column {shown(lacking)}. Add each row's stratum, since the "
+            f"answer depends on it. Its columns are {shown(table.names)}."
+        )
+    groups = arguments.groups or _if_present(table, usual_groups)
+    return _KeyColumns(
+        strata=table.find(strata) if strata else [],
+        groups=table.find([groups]) if groups else [],
+    )
+
+
+def _columns_known_to(schema: Schema, table: Table) -> list[int]:
+    """Those that are named like one of the model's labels, columns or categories."""
+    known = {loosely(name.partition("=")[0]) for name in (*schema.columns, *schema.labels)}
+    return [j for j, name in enumerate(table.names) if loosely(name) in known]
+
+
+def _warn_of_numbering(table: Table, rest: list[int], used: set[int]) -> None:
+    taken = used.union(tag_columns(table, rest))
+    spare = [table.names[j] for j in rest if j not in taken and not is_graded(table, j)]
+    if spare:
+        cure = f"If one of {shown(spare)} identifies them, pass --id."
+        warn(f"Rows are numbered from 1. {cure}", LabelsureWarning)
+
+
+def _filled_cells(table: Table, columns: list[int], fault: str) -> NDArray[np.object_]:
+    """(rows, columns) of texts. An empty one is refused with this fault."""
+    cells = np.column_stack([table.cells(column) for column in columns])
+    table.require(columns, cells != "", fault)
+    return cells
 
 
 def _ids(table: Table, identifier: int | None, n_before: int = 0) -> list[str]:
@@ -177,40 +290,3 @@ def _ids(table: Table, identifier: int | None, n_before: int = 0) -> list[str]:
     if identifier is None:
         return list(map(str, range(n_before + 1, n_before + len(table) + 1)))
     return table.texts(identifier)
-
-
-def _blocks(
-    arguments: Namespace, model: CalibratedEstimator, groups: str | None
-) -> Iterator[Table]:
-    schema = model.schema_
-    if is_arff(arguments.data):
-        named = arguments.id or arguments.strata or arguments.groups or groups
-        as_columns = bool(schema.is_scores or schema.types or named)
-        return iter([read_arff(arguments.data, (), arguments.encoding, as_columns)[0]])
-    first = next(blocks := _tables(arguments, schema))
-    key = arguments.id or _present(first, schema.identifier)
-    apart = [*itertools.chain(*_key_columns(arguments, first, groups)), *first.key_parts(key)]
-    may_be_long = schema.is_scores and len(model.label_names_) > 1
-    if may_be_long and (long := long_columns(with_key(first, key), key, apart)):
-        table = widened(with_key(Table.joined([first, *blocks]), key), long, [], None)
-        if first.key_parts(key):  # The answers carry the parts, and not the column that joins them.
-            table = attrs.evolve(table, names=table.names[:-1], columns=table.columns[:-1])
-        return iter([table])
-    return itertools.chain([first], blocks)
-
-
-def _key_columns(arguments: Namespace, table: Table, usual_groups: str | None) -> list[list[int]]:
-    """The columns of the strata, and that of the groups."""
-    if lacking := [name for name in arguments.strata or () if not _present(table, name)]:
-        raise ValueError(
-            f"{table.path} has no column {shown(lacking)}. Add each row's stratum, since the "
-            f"answer depends on it. Its columns are {shown(table.names)}."
-        )
-    groups = arguments.groups or _present(table, usual_groups)
-    return [table.find(own) if own else [] for own in (arguments.strata, groups and [groups])]
-
-
-def _present(table: Table, name: str | None) -> str | None:
-    """A column that the first file had is used wherever a later one has it too."""
-    is_there = name and None not in map(table.header.find, id_names(table.names, name))
-    return name if is_there else None

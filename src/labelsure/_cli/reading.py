@@ -1,24 +1,34 @@
-"""From the files named on the command line to labelled rows."""
+"""From the files named on the command line to the rows that train a model."""
 
 import re
 import sys
 from argparse import Namespace
-from typing import Any
+from typing import Any, NamedTuple
 
+import attrs
 import pandas as pd
+from scipy import sparse
 
-from labelsure._cli.arguments import BUILT_IN_DATA, names
+from labelsure._cli.argument_types import names
+from labelsure._cli.shared_options import BUILT_IN_DATA
 from labelsure._estimators.base import CalibratedEstimator
+from labelsure._estimators.later_files import UNCHOSEN
 from labelsure._plugins.components import make_component
 from labelsure._plugins.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
-from labelsure._tables.shapes import Component, Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
 from labelsure.datasets._arff import is_arff
-from labelsure.datasets._files import as_dataset
+from labelsure.datasets._files import load
 from labelsure.datasets._labels import ParentsOf
-from labelsure.datasets._load import Request, is_file
+from labelsure.datasets._request import Request, is_file
 
-_REMEMBERED = ("label_separator", "unknown_value", "unscored")
+_REMEMBERED_FLAGS = ("label_separator", "unknown_value", "unscored")
+_FLAGS_FOR_FILES = ("labels", "probabilities", "strata", "groups", "id", "features", "columns")
+
+
+class TrainingData(NamedTuple):
+    data: Dataset
+    keys: dict[str, pd.DataFrame]  # The strata and the groups that were asked for.
+    file_facts: dict[str, Any]  # The fields of the model's schema that only the files can tell.
 
 
 def say(notes: list[str]) -> None:
@@ -28,7 +38,8 @@ def say(notes: list[str]) -> None:
 
 def read_hierarchy(arguments: Namespace) -> None:
     """Turn the two flags for a hierarchy into the label space."""
-    path, separator = arguments.hierarchy, arguments.hierarchy_separator
+    path = arguments.hierarchy
+    separator = arguments.hierarchy_separator
     if path is None and separator is None:
         return
     if None not in (path, separator) or arguments.label_space not in (None, HIERARCHY):
@@ -38,15 +49,21 @@ def read_hierarchy(arguments: Namespace) -> None:
     arguments.label_space = space.set_params(parents=parents, separator=separator)
 
 
-def hierarchy_of(space: Component) -> ParentsOf | None:
-    return getattr(make_component("label_space", space), "hierarchy", None) if space else None
+def hierarchy_of(label_space: object) -> ParentsOf | None:
+    if not label_space:
+        return None
+    return getattr(make_component("label_space", label_space), "hierarchy", None)
 
 
-def request(arguments: Namespace, probabilities: bool, **more: Any) -> Request:
-    labels: Any = arguments.labels
+def request_of(arguments: Namespace, probabilities: bool) -> Request:
+    labels = arguments.labels
     if labels is not None and not is_file(labels):
         is_count = is_arff(arguments.data) and re.fullmatch(r"-?\d+", labels)
         labels = int(labels) if is_count else names(labels)
+
+    text_columns = []
+    for columns in _key_columns(arguments).values():
+        text_columns += columns
     return Request(
         data=arguments.data,
         labels=labels,
@@ -56,12 +73,11 @@ def request(arguments: Namespace, probabilities: bool, **more: Any) -> Request:
         label_separator=arguments.label_separator,
         label_columns=arguments.label_columns,
         id_column=arguments.id,
-        text_columns=[name for own in _key_columns(arguments).values() for name in own],
+        text_columns=text_columns,
         missing_labels=arguments.missing_labels or "refuse",
         unknown_values=arguments.unknown_value or [],
         unscored=arguments.unscored,
         encoding=arguments.encoding,
-        **more,
     )
 
 
@@ -70,55 +86,92 @@ def _key_columns(arguments: Namespace) -> dict[str, list[str]]:
     return {"strata": arguments.strata, "groups": groups, "by": getattr(arguments, "by", [])}
 
 
-def crossed(arguments: Namespace, texts: dict[str, list[str]]) -> dict[str, Any]:
-    """The `strata`, `groups` and `by` that were asked for, each with a column per name."""
+def key_frames(
+    arguments: Namespace, texts: dict[str, list[str]], index: pd.Index
+) -> dict[str, pd.DataFrame]:
+    """The `strata`, `groups` and `by` that were asked for, each as named columns."""
+    frames = {}
+    for key, column_names in _key_columns(arguments).items():
+        columns: dict[str, list[str | None]] = {}
+        for name in column_names:
+            if key == "by":
+                # Several columns get their names in a report when they are crossed.
+                title = f"{name} " if len(set(column_names)) == 1 else ""
+                columns[name] = [title + (text or "not given") for text in texts[name]]
+            else:
+                columns[name] = [text or None for text in texts[name]]
+        if columns:
+            frames[key] = pd.DataFrame(columns, index, dtype=object)
+    return frames
 
-    def cells(key: str, name: str) -> list[str | None]:
-        if key != "by":
-            return [text or None for text in texts[name]]
-        start = f"{name} " if len(set(arguments.by)) == 1 else ""
-        return [start + (text or "not given") for text in texts[name]]
 
-    return {
-        key: pd.DataFrame({name: cells(key, name) for name in columns}, dtype=object)
-        for key, columns in _key_columns(arguments).items()
-        if columns
-    }
-
-
-def training_data(
-    arguments: Namespace, *models: CalibratedEstimator
-) -> tuple[Dataset, dict[str, Data], dict[str, Any]]:
-    """The data, its `strata` and `groups`, and what a schema keeps. It suits the models to it."""
+def training_data(arguments: Namespace, *models: CalibratedEstimator) -> TrainingData:
+    """The rows as a user would give them in Python. It gives the models a classifier that suits."""
     if arguments.probabilities and arguments.classifier:
         raise ValueError("--probabilities come from your own model, so leave --classifier out.")
-    if arguments.data != BUILT_IN_DATA:
-        hierarchy = hierarchy_of(arguments.label_space)
-        wanted = request(arguments, arguments.probabilities, hierarchy=hierarchy)
-        data = as_dataset(wanted, found := wanted.labelled())
-        if data.parents and not hierarchy:
-            source = arguments.labels if is_file(arguments.labels) else arguments.data
-            data.notes.append(
-                f"The hierarchy in {source} is not used, so answers may contradict it. To keep to "
-                f"it, add --hierarchy {source}."
-            )
-        reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED} | {"labels": found.truth}
-        reading["left_out"] = sorted(set(found.labels.shown_names) - set(data.label_names))
-        key = None if found.identifier is None else found.table.names[found.identifier]
-        facts = {"identifier": key or None, "reading": reading}
+    if arguments.data == BUILT_IN_DATA:
+        training = _built_in_data(arguments)
     else:
-        for option in "labels", "probabilities", "strata", "groups", "id", "features", "columns":
-            if getattr(arguments, option):
-                raise ValueError(f"{BUILT_IN_DATA} is built in, so leave --{option} out.")
-        data, facts = load_digit_segments(), {}
-    say(data.notes)
-    estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
+        training = _from_files(arguments)
+    say(training.data.notes)
+
+    has_text = isinstance(training.data.X, pd.DataFrame) and not arguments.probabilities
     for model in models:
-        model.estimator = estimator
-        # The defaults of RAkEL's members need a forest, which takes neither scores nor text.
-        suits_forest = not hasattr(data.X, "columns") and estimator != PRECOMPUTED
-        if hasattr(model, "aggregator") and not suits_forest:
-            model.estimator = estimator or TEXT_CLASSIFIER
-            if not arguments.measure:
-                model.measure = KINDS["measure"].default
-    return data, crossed(arguments, data.texts), facts
+        _set_classifier(arguments, model, has_text)
+    return training
+
+
+def _built_in_data(arguments: Namespace) -> TrainingData:
+    for flag in _FLAGS_FOR_FILES:
+        if getattr(arguments, flag):
+            raise ValueError(f"{BUILT_IN_DATA} is built in, so leave --{flag} out.")
+    return TrainingData(load_digit_segments(), {}, {})
+
+
+def _from_files(arguments: Namespace) -> TrainingData:
+    hierarchy = hierarchy_of(arguments.label_space)
+    request = request_of(arguments, arguments.probabilities)
+    loaded = load(attrs.evolve(request, hierarchy=hierarchy))
+    data = loaded.dataset
+    rows = loaded.rows
+    if data.parents and not hierarchy:
+        source = arguments.labels if is_file(arguments.labels) else arguments.data
+        data.notes.append(
+            f"The hierarchy in {source} is not used, so answers may contradict it. To keep to "
+            f"it, add --hierarchy {source}."
+        )
+
+    reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED_FLAGS}
+    reading["labels"] = rows.truth_columns
+    reading[UNCHOSEN] = sorted(loaded.unchosen)
+    id_name = "" if rows.identifier is None else rows.table.names[rows.identifier]
+    file_facts = {"identifier": id_name or None, "reading": reading}
+
+    index = rows.index
+    data = _as_frames(data, index, arguments.probabilities)
+    return TrainingData(data, key_frames(arguments, data.texts, index), file_facts)
+
+
+def _as_frames(data: Dataset, index: pd.Index, are_scores: bool) -> Dataset:
+    """With X and Y indexed by the rows' identifiers, unless they are sparse.
+
+    Features that are all numbers stay an array, so that the classifier also takes arrays later.
+    """
+    X = data.X
+    if isinstance(X, pd.DataFrame):
+        X = X.set_axis(index)
+    elif are_scores and not sparse.issparse(X):
+        X = pd.DataFrame(X, index, data.label_names[: X.shape[1]], copy=False)
+    Y = data.Y
+    if not sparse.issparse(Y):
+        Y = pd.DataFrame(Y, index, data.label_names, copy=False)
+    return attrs.evolve(data, X=X, Y=Y)
+
+
+def _set_classifier(arguments: Namespace, model: CalibratedEstimator, has_text: bool) -> None:
+    model.estimator = PRECOMPUTED if arguments.probabilities else arguments.classifier
+    # The defaults of RAkEL's members need a forest, which takes neither scores nor text.
+    if hasattr(model, "aggregator") and (has_text or model.estimator == PRECOMPUTED):
+        model.estimator = model.estimator or TEXT_CLASSIFIER
+        if not arguments.measure:
+            model.measure = KINDS["measure"].default

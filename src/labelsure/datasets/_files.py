@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -10,9 +10,12 @@ from labelsure._data.pairing import shown
 from labelsure._plugins.codec import LabelCodec
 from labelsure._tables.shapes import Data
 from labelsure.datasets._features import features_of
-from labelsure.datasets._labels import named_columns, refuse_one_tag, with_ancestors
-from labelsure.datasets._load import Labelled, Request
-from labelsure.datasets._scores import paired_scores
+from labelsure.datasets._label_columns import named_columns
+from labelsure.datasets._labels import refuse_one_tag, with_ancestors
+from labelsure.datasets._load import Labelled, read_labelled
+from labelsure.datasets._paired_scores import paired_scores
+from labelsure.datasets._request import Request
+from labelsure.datasets._table import Matrix
 from labelsure.datasets._text import PathLike
 
 # The segments a to g of a seven-segment display, and those that each digit lights.
@@ -95,7 +98,8 @@ def load_file(
     label_separator : str, optional
         What parts the tags in a cell, where that is not plain to see.
     label_columns : sequence of str, optional
-        Which columns of a file of labels hold them.
+        Which columns of a file of labels hold them, or which tags to keep. A true label that has
+        no probabilities is refused unless this leaves it out.
     id_column : str or sequence of str, optional
         The identifier, which may have several columns. By default a column of distinct values that
         both files hold, a column called "id", or a first column that looks like one.
@@ -124,47 +128,86 @@ def load_file(
     >>> data.label_names, data.Y.tolist()
     (['cat', 'dog'], [[1, 1], [0, 1]])
     """
-    request = Request(**locals())
-    return as_dataset(request, request.labelled())
+    return load(Request(**locals())).dataset
 
 
-def as_dataset(request: Request, found: Labelled) -> Dataset:
-    table, rest, features = found.table, found.rest, request.features
-    if features is not None and table.matrix is None:
-        rest = named_columns(table, features)
-        taken = table.named(set(rest) - {found.identifier, *found.id_parts, *found.rest})
-        if unkept := [name for name in taken if name not in found.texts]:
-            raise ValueError(f"{shown(unkept)} cannot be both a feature and a label.")
-        found.identifier = None if found.identifier in rest else found.identifier
+class Loaded(NamedTuple):
+    """A data set, and what a model that is fitted on it remembers of its files."""
+
+    dataset: Dataset
+    rows: Labelled
+    unchosen: list[str]  # The labels that the user left out.
+
+
+def load(request: Request) -> Loaded:
+    rows = read_labelled(request)
+    table = rows.table
+    columns = rows.rest
+    if request.features is not None and table.matrix is None:
+        columns = _chosen_columns(rows, request.features)
+        if rows.identifier in columns:
+            rows = attrs.evolve(rows, identifier=None)
+
+    unchosen = rows.unchosen
     if request.probabilities:
-        all_wanted = not found.is_joined and not found.labels.is_sparse
-        is_chosen = bool(features or request.label_columns or not found.is_joined)
-        X, labels = paired_scores(
-            table, rest, found.labels, all_wanted, is_chosen, request.hierarchy
-        )
-        used = set(X.shown_names)
-        left = [name for name in table.named(found.rest) if name not in used]
+        paired = paired_scores(request, rows, columns)
+        X = paired.scores
+        labels = paired.labels
+        unchosen = unchosen + paired.unchosen
+        rows.leave_out_all_but(set(X.shown_names))
     else:
-        refuse_one_tag(table, found.labels)
-        labels = with_ancestors(found.labels, request.hierarchy)
-        X, settled = features_of(table, rest, features, found.labels)
-        left = table.named(j for j in found.rest if j not in settled)
-    table.notes += [f"Left out: the columns {shown(left)}."] if left else []
-    stays_sparse = request.probabilities and X.is_sparse and not found.unlabelled.any()
-    Y = labels.values if stays_sparse else found.dense(labels.values)
-    key = None if found.identifier is None else table.names[found.identifier]
-    ids: Any = None if found.identifier is None else table.texts(found.identifier)
-    if found.id_parts:
-        ids = list(zip(*map(table.texts, found.id_parts), strict=True))
+        refuse_one_tag(table, rows.labels)
+        labels = with_ancestors(rows.labels, request.hierarchy)
+        features = features_of(table, columns, request.features, rows.labels)
+        X = features.X
+        rows.leave_out_all_but(set(table.named(features.accounted_for)))
+
+    stays_sparse = request.probabilities and X.is_sparse and not rows.is_unlabelled.any()
+    Y = labels.values if stays_sparse else rows.dense(labels.values)
+    dataset = Dataset(
+        X=X.values,
+        Y=Y,
+        label_names=labels.shown_names,
+        feature_names=X.shown_names,
+        ids=_ids(rows),
+        texts=rows.texts,
+        notes=_summary(request, rows, X, labels) + table.notes,
+        parents=table.parents,
+    )
+    return Loaded(dataset, rows, unchosen)
+
+
+def _chosen_columns(rows: Labelled, names: Sequence[str]) -> list[int]:
+    columns = named_columns(rows.table, names)
+    taken = set(columns) - {rows.identifier, *rows.id_parts, *rows.rest}
+    labels = [name for name in rows.table.named(taken) if name not in rows.texts]
+    if labels:
+        raise ValueError(f"{shown(labels)} cannot be both a feature and a label.")
+    return columns
+
+
+def _ids(rows: Labelled) -> list[Any] | None:
+    if rows.id_parts:
+        return list(zip(*map(rows.table.texts, rows.id_parts), strict=True))
+    if rows.identifier is None:
+        return None
+    return rows.table.texts(rows.identifier)
+
+
+def _summary(request: Request, rows: Labelled, X: Matrix, labels: Matrix) -> list[str]:
+    """What was taken for what."""
+    if rows.identifier is None:
+        identifier = "none"
+    elif rows.table.names[rows.identifier]:
+        identifier = repr(rows.table.names[rows.identifier])
+    else:
+        identifier = "the first column"
     kind = "Probabilities" if request.probabilities else "Features"
-    tags, names = labels.shown_names, X.shown_names
-    notes = [
-        f"Labels ({Y.shape[1]:,}): {shown(tags)}.",
-        f"{kind} ({len(names):,}): {shown(names)}.",
-        f"Identifier: {'none' if key is None else repr(key) if key else 'the first column'}.",
-        *table.notes,
+    return [
+        f"Labels ({len(labels.shown_names):,}): {shown(labels.shown_names)}.",
+        f"{kind} ({len(X.shown_names):,}): {shown(X.shown_names)}.",
+        f"Identifier: {identifier}.",
     ]
-    return Dataset(X.values, Y, tags, names, ids, found.texts, notes, table.parents)
 
 
 def load_csv(path: PathLike, labels: PathLike | Sequence[str], **options: Any) -> Dataset:
@@ -177,8 +220,7 @@ def load_arff(
 ) -> Dataset:
     """`load_file` for an ARFF file of any name. A string given as `labels` is always a path."""
     labels = Path(labels) if isinstance(labels, str) else labels
-    request = Request(path, labels, encoding=encoding, is_arff=True)
-    return as_dataset(request, request.labelled())
+    return load(Request(path, labels, encoding=encoding, is_arff=True)).dataset
 
 
 def load_digit_segments() -> Dataset:
@@ -189,7 +231,7 @@ def load_digit_segments() -> Dataset:
     >>> load_digit_segments().Y.shape
     (1797, 7)
     """
-    from sklearn.datasets import load_digits  # Slow, and every model imports this package.
+    from sklearn.datasets import load_digits  # It is slow to import.
 
     digits = load_digits()
     Y = LabelCodec(list("abcdefg")).from_names(map(list, _LIT))[digits.target]
