@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._data.words import TRUTH_VALUES
 from labelsure._tables.shapes import Floats
 from labelsure.datasets._arff_syntax import Contents, read_contents
-from labelsure.datasets._cells import TRUTH_VALUES, is_free_text
+from labelsure.datasets._cells import is_free_text
 from labelsure.datasets._labels import closed
 from labelsure.datasets._table import Matrix, Parents, Table, find_columns, frame_of
 from labelsure.datasets._text import PathLike, suffix_of, uncompressed_name

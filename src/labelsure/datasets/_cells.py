@@ -1,7 +1,6 @@
 """Numbers and words as spreadsheets write them."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
@@ -11,12 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from labelsure._data.words import MISSING, NO_NUMBER, TRUTH_VALUES, folded
 from labelsure._tables.shapes import Floats
-
-TRUTH_VALUES = dict.fromkeys(["0", "0.0", "false", "no", "f", "n"], 0.0)
-TRUTH_VALUES |= dict.fromkeys(["1", "1.0", "true", "yes", "t", "y"], 1.0)
-MISSING = {"", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>"}
-NO_NUMBER = MISSING | {"none"}  # Among words, "none" is a word.
 
 _ZERO_OR_ONE = re.compile(r"(?P<digit>-?0|1)(?:[.,]0+)?(?:e[+-]?0+)?")
 _STARTS_AS_A_NUMBER = re.compile(r"[+-]?[.,]?\d")
@@ -132,12 +127,6 @@ class Notation:
         if cell.strip().endswith("%"):
             return value / 100
         return value
-
-
-def folded(cell: str) -> str:
-    """One spelling for all that differ only in letter case, spacing or Unicode form."""
-    words = unicodedata.normalize("NFC", cell).casefold().split()
-    return " ".join(words)
 
 
 def _tidy(cell: str) -> str:

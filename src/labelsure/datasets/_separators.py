@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import attrs
 
-from labelsure.datasets._cells import TRUTH_VALUES, is_number
+from labelsure._data.words import TRUTH_VALUES
+from labelsure.datasets._cells import is_number
 from labelsure.datasets._sheet import Record, filled_records, filled_width, first_full_row
 
 # Where two fit a file equally well, the earlier is taken: it is the rarer inside a cell.

@@ -47,7 +47,7 @@ class SheetError(NamedTuple):
     description: str
 
 
-@attrs.define(eq=False, slots=False, init=False)
+@attrs.define(eq=False, slots=False)
 class Table:
     """A data frame, with where it came from. Its methods take a column by its position.
 
@@ -99,18 +99,6 @@ class Table:
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
     _is_binary: dict[int, bool] = attrs.field(factory=dict, init=False)
 
-    # BEGIN lists of blocks
-    def __init__(self, *fields: Any, names: Any = None, columns: Any = None, **named: Any) -> None:
-        if columns is not None:
-            arrays = [parts[0] for parts in columns]
-            named["frame"] = frame_of(names or list(named["frame"].columns), arrays)
-        self.__attrs_init__(*fields, **named)
-
-    @cached_property
-    def columns(self) -> list[list[NDArray[Any]]]:
-        return [[array] for array in self.arrays]
-
-    # END lists of blocks
     @staticmethod
     def joined(blocks: Sequence["Table"]) -> "Table":
         """The blocks of one file, one below the other."""
