@@ -4,12 +4,9 @@ import argparse
 from typing import TypeAlias
 
 from labelsure._cli import shared_options
-from labelsure._cli.argument_types import count, level, names
+from labelsure._cli.argument_types import count, level
 from labelsure._cli.parsing import Parser
-from labelsure._cli.shared_options import BUILT_IN_DATA
 from labelsure._plugins.kinds import COMPARED_MEASURES
-
-__all__ = ["BUILT_IN_DATA", "names", "parser"]
 
 Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 

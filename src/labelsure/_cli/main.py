@@ -1,11 +1,8 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
-import ast
 import io
 import os
 import pkgutil
-import re
-import shlex
 import signal
 import sys
 import threading
@@ -19,13 +16,6 @@ from labelsure._cli.outputs import require_separate_outputs
 from labelsure._cli.signals import Stopped, stopping_in_order
 from labelsure._runtime.options import naming_flags
 
-# How the library's refusals name the arguments of Python.
-_ARGUMENT = re.compile(
-    r"(?<!\S)((significance|review|calibration_size|precision|recall|accuracy|tolerance|unit"
-    r"|recalibrator|measure)=\S+|strata=(?!\w| \()|label_recall(?= ))|(?<=Give )significance"
-)
-_REDUNDANT = re.compile(r" \(--recalibrator[^)]*\)|,(?= measure=)")  # Once those are flags.
-_LABEL_RECALL = re.compile(r"""label_recall=(\{(['"]).*?\2: [\d.]+\}|[\d.]*\d)""")
 _FAILED = 1
 # A shell reports a program that a signal ended as this plus the signal's number.
 _ENDED_BY_SIGNAL = 128
@@ -97,22 +87,8 @@ def _end_for_interrupt(interrupt: KeyboardInterrupt) -> int:
 
 def _end_for_error(error: Exception) -> int:
     message = str(error) if isinstance(error, _EXPECTED_ERRORS) else repr(error)
-    message = _REDUNDANT.sub("", _one_line(message))
-    message = _LABEL_RECALL.sub(_as_label_flag, _ARGUMENT.sub(_as_flag, message))
     print(f"labelsure: error: {_one_line(message)}", file=sys.stderr)
     return _FAILED
-
-
-def _as_flag(argument: re.Match[str]) -> str:
-    name, _, value = argument[0].partition("=")
-    value = re.sub("['\"]", "", value).replace("None", "none")
-    return f"--{name.replace('_', '-')} {value}".rstrip()
-
-
-def _as_label_flag(argument: re.Match[str]) -> str:
-    targets = ast.literal_eval(argument[1])
-    each = [f"{k}={v}" for k, v in targets.items()] if isinstance(targets, dict) else [str(targets)]
-    return " ".join(f"--label-recall {shlex.quote(own)}" for own in each)
 
 
 def _one_line(text: str) -> str:
