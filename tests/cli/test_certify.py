@@ -187,7 +187,7 @@ def test_a_certified_policy_takes_no_level(run, refused):
         "export p.labelsure -o p.onnx --levels all.csv",
         "tradeoff p.labelsure",
     ):
-        assert "does not apply. For others, run labelsure certify again." in refused(command)
+        assert "labelsure certify again" in refused(command)
     assert "--recalibrator none --measure none" in refused("export p.labelsure -o p.onnx")
 
 

@@ -259,7 +259,9 @@ def test_evaluate_compares_the_ways_to_select_on_rows_that_will_not_calibrate(ru
         )
     ]
     monkeypatch.setattr(
-        SelectiveClassifier, "fit", lambda *a, **k: met.update(a[1][:, 0]) or fit(*a, **k)
+        SelectiveClassifier,
+        "fit",
+        lambda *a, **k: met.update(np.asarray(a[1])[:, 0]) or fit(*a, **k),
     )
     found = json.loads(run(f"evaluate {flags} --significance 0.3 --folds 2 --json"))
     assert [own["measure"] for own in found["results"]] == ["as given", "stacked", "euclidean"]

@@ -215,3 +215,21 @@ def test_a_budget_is_refused_where_rows_without_a_label_could_overrun_it():
         Policy(model.fit(scores, np.where(unlabelled < 0.2, np.nan, truth)), review=0.2)
     policy = Policy(model.fit(scores, np.where(unlabelled < 0.01, np.nan, truth)), review=0.2)
     assert policy.predict(scores)["selected"].mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_renewal_at_a_new_level_needs_only_the_new_rows_to_allow_it():
+    P, Y = fair_scores(3060)
+    policy = Policy(RiskController("precomputed").fit(P[:60], Y[:60]), 0.2)
+    with pytest.raises(GuaranteeError, match="safe answer"):
+        Policy(policy.model, 0.005)
+    policy.set_params(significance=0.005).calibrate(P[60:], Y[60:])
+    assert policy.significance_ == 0.005
+
+
+def test_a_renewal_at_a_new_level_knows_the_answers_at_the_old_one():
+    P, Y = fair_scores(6000)
+    policy = Policy(SelectiveClassifier("precomputed").fit(P[:3000], Y[:3000]), 0.15)
+    answers = policy.predict(P[3000:])
+    truth = np.where(answers[["selected"]], answers.iloc[:, :4], Y[3000:])
+    with pytest.raises(GuaranteeError, match="own answers"):
+        policy.set_params(significance=0.01).calibrate(P[3000:], truth)
