@@ -415,8 +415,8 @@ def test_the_command_needs_one_level(tmp_path, path, capsys):
     ],
 )
 def test_the_promise_ships_with_its_caveats(tmp_path, path, capsys, options, caveat):
-    P = np.random.default_rng(0).random((200, 3))
-    save(Policy(RiskController("precomputed", **options).fit(P, P > 0.4)), tmp_path / "m")
+    P, Y = fair_scores(200)
+    save(Policy(RiskController("precomputed", **options).fit(P, Y)), tmp_path / "m")
     assert main(["export", str(tmp_path / "m"), "-o", str(path)]) == 0
     assert caveat in capsys.readouterr().out
     assert caveat in runtime.InferenceSession(path).get_modelmeta().custom_metadata_map["promise"]

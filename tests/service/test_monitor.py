@@ -24,8 +24,9 @@ from labelsure import (
     save,
 )
 from labelsure._data.splits import hold_out
-from labelsure._monitor.screening import Given
-from labelsure._stats.martingale import Martingales, Ranks, payoffs, unspent
+from labelsure._monitor.screening import GivenRows
+from labelsure._stats.martingale import Martingales, payoffs, unspent
+from labelsure._stats.stream_ranks import Ranks
 from samples import calibrated, fair_scores
 
 P, Y = fair_scores(500)
@@ -54,7 +55,7 @@ def test_p_values_are_independent_and_uniform_over_every_order(values):
     assert mass == pytest.approx(corners.prod(axis=1))
 
 
-def test_ranks_across_chunks_are_the_plain_ones():
+def test_binned_ranks_are_the_plain_ones():
     values = np.random.default_rng(0).integers(5, size=(300, 2)).astype(float)
     p_values = Ranks.spanning(values[:60]).p_values(None, values, np.ones((300, 2)))
     assert np.allclose(p_values, [(values[: i + 1] <= values[i]).mean(axis=0) for i in range(300)])
@@ -263,8 +264,8 @@ def test_a_stuck_pipeline_is_no_overlap():
 
 def test_a_batch_larger_than_the_memory_is_remembered_whole():
     digests = np.random.default_rng(0).integers(2**62, size=80_000)
-    given = Given(digests[:0], 0).after(digests[:70_000], np.zeros(70_000, dtype=bool))
-    assert np.array_equal(given.holds(digests), np.arange(80_000) < 70_000)
+    given = GivenRows(digests[:0], 0).after(digests[:70_000], np.zeros(70_000, dtype=bool))
+    assert np.array_equal(given.repeats_in(digests), np.arange(80_000) < 70_000)
 
 
 @pytest.mark.parametrize("rows", [np.arange(500), np.random.default_rng(0).permutation(500)[:300]])

@@ -160,5 +160,5 @@ def test_an_easy_spell_does_not_pay_for_a_run_of_bad_answers(name, batch, rate):
     for rows in np.split(np.arange(5000), 5000 // batch):
         online.update(online.answer(proba[rows] ** 2), truth[rows])
     after = online.totals_
-    assert (after.lost - before.lost) / (after.n_counted - before.n_counted) < 0.16
+    assert (after.total_loss - before.total_loss) / (after.n_counted - before.n_counted) < 0.16
     assert online.loss_ <= online.bound_

@@ -1,4 +1,8 @@
-"""Saving and loading models."""
+"""Saving and loading models.
+
+A model file is a zip archive. Its manifest holds the versions, and the model as a tree of JSON.
+Arrays and scikit-learn estimators are further members, to which the tree refers (`encoding.py`).
+"""
 
 import json
 import os
@@ -12,8 +16,8 @@ import sklearn
 from labelsure._estimators.base import require_fitted
 from labelsure._io.encoding import Decoder, Encoder
 from labelsure._io.file_format import FORMAT, VERSION, ModelFileError, stored_classes
-from labelsure._io.migrations import MIGRATIONS
-from labelsure._io.sklearn_parts import fault_in_running, names_of
+from labelsure._io.migrations import migrate
+from labelsure._io.sklearn_parts import names_of, require_runnable
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.warning import warn
@@ -50,6 +54,8 @@ def write_model(
         raise ModelFileError(f"save takes a labelsure estimator, got {type(model).__name__}.")
     require_fitted(model)
     require_writable(path)
+
+    # Everything is encoded first, so that what cannot be saved is found before any writing.
     encoder = Encoder()
     manifest = {
         "format": FORMAT,
@@ -91,34 +97,39 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any
     >>> load("model.labelsure")
     RiskController(estimator='precomputed')
     """
-    saved_with, here = sklearn.__version__, sklearn.__version__
+    running_version = sklearn.__version__
+    saved_version = running_version
     with open(path, "rb") as file:
         try:
             archive = zipfile.ZipFile(file)
             manifest = json.loads(archive.read(_MANIFEST))
             _require_known_format(manifest)
-            saved_with = manifest["sklearn_version"]
+            saved_version = manifest["sklearn_version"]
+
             decoder = Decoder(archive.read, names_of(trusted))
-            for migrate in MIGRATIONS[manifest["format_version"] - 1 :]:
-                migrate(manifest["model"], decoder.decode)
-            require_fitted(model := decoder.decode(manifest["model"]))
-            if saved_with != here and (
-                fault := fault_in_running([*decoder.sklearn_parts.values()])
-            ):
-                raise ValueError(fault)
+            migrate(manifest["model"], manifest["format_version"], decoder.decode)
+            model = decoder.decode(manifest["model"])
+            require_fitted(model)
+            if saved_version != running_version:
+                require_runnable(list(decoder.sklearn_parts.values()))
         except (ModelFileError, ImportError, MemoryError, Warning):
+            # These name their cause already, and are no sign of damage.
             raise
         except Exception as error:
+            if saved_version == running_version:
+                raise ModelFileError(
+                    f"{path} is damaged, or is not a labelsure model file: {error!r}."
+                ) from error
             raise ModelFileError(
-                f"{path} is damaged, or is not a labelsure model file: {error!r}."
-                if saved_with == here
-                else f"{path} is from scikit-learn {saved_with}, and does not work under {here}: "
-                f"{error}. Install scikit-learn=={saved_with}, or fit the model again."
+                f"{path} is from scikit-learn {saved_version}, and does not work under "
+                f"{running_version}: {error}. Install scikit-learn=={saved_version}, or fit the "
+                "model again."
             ) from error
-    if saved_with != here and decoder.sklearn_parts:
+
+    if saved_version != running_version and decoder.sklearn_parts:
         warn(
-            f"{path}: It is from scikit-learn {saved_with}, not {here}. If its classifier now "
-            "predicts differently, calibrate it again.",
+            f"{path}: It is from scikit-learn {saved_version}, not {running_version}. If its "
+            "classifier now predicts differently, calibrate it again.",
             LabelsureWarning,
         )
     return model

@@ -1,4 +1,8 @@
-"""From a model to JSON and back, with arrays and scikit-learn parts as separate files."""
+"""From a model to JSON and back, with arrays and scikit-learn parts as separate files.
+
+Plain values and lists stay as they are. Anything else becomes a *node*: a JSON object whose "type"
+says how to rebuild it. Each `where` is the path of a value in the model, for messages.
+"""
 
 import io
 import math
@@ -15,11 +19,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from labelsure._io.file_format import BIT_GENERATORS, COLLECTIONS, ModelFileError, stored_classes
-from labelsure._io.sklearn_parts import already_imported, is_known_part, parts_of
+from labelsure._io.sklearn_parts import already_imported, is_from_sklearn, is_known_part, parts_of
 from labelsure._plugins.components import from_factory, parameters_of
-from labelsure._plugins.discovery import registry
+from labelsure._plugins.discovery import ComponentKey, registry
 from labelsure._plugins.exceptions import PluginError
-from labelsure._plugins.kinds import KIND_OF_PARAMETER, Kind
+from labelsure._plugins.kinds import KIND_OF_PARAMETER
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.stored import ATTRIBUTES, CLASSES
 from labelsure._tables.shapes import Cells
@@ -27,19 +31,10 @@ from labelsure._tables.shapes import Cells
 Json: TypeAlias = bool | int | float | str | Sequence["Json"] | Mapping[str, "Json"] | None
 Node: TypeAlias = dict[str, Json]
 
-
-def _name_in(table: dict[str, type], value: object) -> str | None:
-    return next((name for name, cls in table.items() if type(value) is cls), None)
-
-
-def _first_to_make(cls: type) -> tuple[Kind, str] | None:
-    """Only a call shows what a function makes, so those never called are tried."""
-    for key, entry in list(registry().entries.items()):
-        if not entry.made and not isinstance(entry.factory, type):
-            with suppress(PluginError):  # A broken factory is reported when it is asked for.
-                if type(from_factory(*key)) is cls:
-                    return key
-    return None
+# numpy's codes for booleans, integers, floats and text.
+_PLAIN_KINDS = "biufU"
+# A type from these, such as `function`, is shared by many components, and so names none of them.
+_SHARED_PACKAGES = ("sklearn", "builtins", "functools")
 
 
 @attrs.define
@@ -48,68 +43,127 @@ class Encoder:
 
     files: dict[str, bytes] = attrs.Factory(dict)
     foreign: set[str] = attrs.Factory(set)
-    _stored: dict[int, tuple[object, str]] = attrs.Factory(dict)
+    # By `id`, the file of each part that skops wrote. The parts are kept, lest an id be reused.
+    _skops_files: dict[int, str] = attrs.Factory(dict)
+    _skops_parts: list[object] = attrs.Factory(list)
 
     def encode(self, value: Any, where: str) -> Json:
-        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        if isinstance(value, np.generic) and value.dtype.kind in _PLAIN_KINDS:
             value = value.item()
+
         # Exact types, since a subclass such as a Counter or a masked array would come back changed.
-        if value is None or type(value) in (bool, int, str):
+        cls = type(value)
+        if value is None or cls in (bool, int, str):
             return cast(Json, value)
         if isinstance(value, float):
-            return value if math.isfinite(value) else {"type": "float", "value": str(value)}
-        if type(value) is list:
+            if math.isfinite(value):
+                return value
+            return {"type": "float", "value": str(value)}
+        if cls is list:
             return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
-        if name := _name_in(COLLECTIONS, value):
-            return {"type": name, "items": self.encode(list(value), where)}
-        if type(value) is dict:
-            items = [
-                [self.encode(k, where), self.encode(v, f"{where}[{k!r}]")] for k, v in value.items()
-            ]
-            return {"type": "dict", "items": items}
-        if type(value) in (np.ndarray, np.memmap) or sparse.issparse(value):
+        if cls in COLLECTIONS.values():
+            return {"type": _name_in(COLLECTIONS, cls), "items": self.encode(list(value), where)}
+        if cls is dict:
+            return self._dict(value, where)
+        if cls in (np.ndarray, np.memmap):
             return self._array(value, where)
+        if sparse.issparse(value):
+            return self._sparse(value, where)
+        return self._object(value, where)
+
+    def _object(self, value: object, where: str) -> Node:
+        cls = type(value)
         if isinstance(value, np.random.Generator):
             return {"type": "generator", "state": self.encode(value.bit_generator.state, where)}
         if isinstance(value, np.random.RandomState):
-            return {"type": "random-state", "state": self.encode(value.get_state(False), where)}
-        if name := _name_in(CLASSES, value):
-            return {"name": name} | self._declared(value, where)
-        # These two are opened up, so that a plugin inside them is stored by name too.
-        if type(value) is FrozenEstimator or type(value) is Pipeline:
-            name = "pipeline" if type(value) is Pipeline else "frozen"
-            return {"type": name, "params": self._fields(parameters_of(value), where)}
-        return self._component(value, where) or self._through_skops(value, where)
+            state = value.get_state(legacy=False)
+            return {"type": "random-state", "state": self.encode(state, where)}
+        if cls in CLASSES.values():
+            return {"name": _name_in(CLASSES, cls)} | self._stored_class(value, where)
 
-    def _declared(self, value: object, where: str) -> Node:
-        names = ATTRIBUTES[type(value)]
-        held = {key: getattr(value, name) for key, name in names.items() if hasattr(value, name)}
+        # These two are opened up, so that a plugin inside them is stored by name too.
+        if cls is Pipeline:
+            return {"type": "pipeline", "params": self._fields(parameters_of(value), where)}
+        if cls is FrozenEstimator:
+            return {"type": "frozen", "params": self._fields(parameters_of(value), where)}
+
+        key = _registered_key(cls)
+        if key is not None:
+            return self._component(value, key, where)
+        return self._through_skops(value, where)
+
+    def _dict(self, mapping: dict[object, object], where: str) -> Node:
+        """As pairs, since JSON's keys can only be text."""
+        items = []
+        for key, value in mapping.items():
+            items.append([self.encode(key, where), self.encode(value, f"{where}[{key!r}]")])
+        return {"type": "dict", "items": items}
+
+    def _array(self, array: Cells, where: str) -> Node:
+        if array.dtype == object:
+            items = self.encode(array.ravel().tolist(), where)
+            return {"type": "objects", "items": items, "shape": list(array.shape)}
+        buffer = io.BytesIO()
+        np.save(buffer, array, allow_pickle=False)
+        return {"type": "array", "file": self._add_file(buffer.getvalue(), "npy")}
+
+    def _sparse(self, table: Cells, where: str) -> Node:
+        csr = table.tocsr()
+        return {
+            "type": "sparse",
+            "parts": self.encode([csr.data, csr.indices, csr.indptr], where),
+            "shape": list(csr.shape),
+            "matrix": sparse.isspmatrix(table),
+        }
+
+    def _stored_class(self, value: object, where: str) -> Node:
+        """An instance of one of the core's classes, by the fields that `@stored` lists."""
+        attribute_of_field = ATTRIBUTES[type(value)]
+        fields = {}
+        for field, attribute in attribute_of_field.items():
+            if hasattr(value, attribute):
+                fields[field] = getattr(value, attribute)
         if not hasattr(value, "get_params"):
-            return {"type": "record", "params": self._fields(held, where)}
-        # Users may have added attributes of their own.
-        held |= {k: v for k, v in vars(value).items() if k[-1] == "_" and k not in names.values()}
-        params = self._fields(parameters_of(value), where)
-        return {"type": "estimator", "params": params, "state": self._fields(held, where)}
+            return {"type": "record", "params": self._fields(fields, where)}
+
+        # Users may have added fitted attributes to an estimator.
+        for attribute, content in vars(value).items():
+            if attribute.endswith("_") and attribute not in attribute_of_field.values():
+                fields[attribute] = content
+        return {
+            "type": "estimator",
+            "params": self._fields(parameters_of(value), where),
+            "state": self._fields(fields, where),
+        }
+
+    def _component(self, component: object, key: ComponentKey, where: str) -> Node:
+        header: Node = {
+            "type": "component",
+            "kind": key.kind,
+            "name": key.name,
+            "distribution": registry().entries[key].source.distribution,
+        }
+        return header | self.contents(component, where)
 
     def contents(self, component: object, where: str) -> Node:
-        """Its parameters and its trailing-underscore attributes, which must be all there is."""
+        """A component's parameters and fitted attributes, which must be all that it holds."""
         params = parameters_of(component)
-        held = dict(getattr(component, "__dict__", {}))
-        for cls in type(component).__mro__:
-            slots = (name for name in getattr(cls, "__slots__", ()) if not name.startswith("__"))
-            held |= {name: getattr(component, name) for name in slots if hasattr(component, name)}
-        state = {name: value for name, value in held.items() if name.endswith("_")}
+        attributes = _attributes_of(component)
+        state = {name: value for name, value in attributes.items() if name.endswith("_")}
         contents: Node = {
             "params": self._fields(params, where),
             "state": self._fields(state, where),
         }
-        rebuilt = type(component)(**params)
-        for name in held.keys() - params.keys() - state.keys():
-            if isinstance(getattr(type(component), name, None), cached_property):
+
+        # Any other attribute must come back from the parameters alone.
+        cls = type(component)
+        rebuilt = cls(**params)
+        for name in attributes.keys() - params.keys() - state.keys():
+            if isinstance(getattr(cls, name, None), cached_property):
                 continue  # It is worked out again when it is next read.
-            if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(held[name]):
+            if joblib.hash(getattr(rebuilt, name, None)) != joblib.hash(attributes[name]):
                 raise ModelFileError(
-                    f"Cannot save {where}: {type(component).__name__}.{name} would be lost. "
+                    f"Cannot save {where}: {cls.__name__}.{name} would be lost. "
                     "What a component learns must have a name that ends in an underscore."
                 )
         return contents
@@ -117,96 +171,131 @@ class Encoder:
     def _fields(self, fields: dict[str, object], where: str) -> Node:
         return {name: self.encode(value, f"{where}.{name}") for name, value in fields.items()}
 
-    def _array(self, array: Cells, where: str) -> Node:
-        if sparse.issparse(array):
-            csr, is_matrix = array.tocsr(), sparse.isspmatrix(array)
-            parts = self.encode([csr.data, csr.indices, csr.indptr], where)
-            return {"type": "sparse", "parts": parts, "shape": list(csr.shape), "matrix": is_matrix}
-        if array.dtype == object:
-            items = self.encode(array.ravel().tolist(), where)
-            return {"type": "objects", "items": items, "shape": list(array.shape)}
-        buffer = io.BytesIO()
-        np.save(buffer, array, allow_pickle=False)
-        return {"type": "array", "file": self._add(buffer.getvalue(), "npy")}
-
-    def _component(self, value: object, where: str) -> Node | None:
-        # A type such as `function` is shared by many components, so it names none of them.
-        if type(value).__module__.partition(".")[0] in ("sklearn", "builtins", "functools"):
-            return None
-        if not (key := registry().key_of(type(value)) or _first_to_make(type(value))):
-            return None
-        origin = registry().entries[key].source.distribution
-        header = {"type": "component", "kind": key[0], "name": key[1], "distribution": origin}
-        return header | self.contents(value, where)
-
     def _through_skops(self, value: object, where: str) -> Node:
-        role = KIND_OF_PARAMETER.get(where.rpartition(".")[2].rstrip("_"), "classifier")
-        is_library_part = type(value).__module__.startswith("sklearn.")
-        if not is_library_part and (role != "classifier" or not hasattr(value, "get_params")):
-            raise ModelFileError(
-                f"Cannot save {where}: {getattr(value, '__name__', type(value).__name__)} is not a "
-                "registered plugin, a scikit-learn estimator or plain data. Make a function a "
-                "class, register a class under a name, and keep data in built-in types or arrays."
-            )
-        if id(value) not in self._stored:
+        _require_sklearn_like(value, where)
+        if id(value) not in self._skops_files:
             try:
                 data = self._dump(value, where)
             except ModelFileError:
-                for part, path in parts_of(value, where):  # To name the attribute at fault.
+                # The innermost part that fails too gives the more exact message.
+                for part, path in parts_of(value, where):
                     self._dump(part, path)
                 raise
-            self._stored[id(value)] = value, self._add(data, "skops")
-        return {"type": "skops", "file": self._stored[id(value)][1]}
+            self._skops_files[id(value)] = self._add_file(data, "skops")
+            self._skops_parts.append(value)
+        return {"type": "skops", "file": self._skops_files[id(value)]}
 
     def _dump(self, value: object, where: str) -> bytes:
         skops = import_extra("skops.io", "files")
         try:
             data: bytes = skops.dumps(value)
             for name in skops.get_untrusted_types(data=data):
-                if is_known_part(name):
-                    continue
-                if not isinstance(already_imported(name), type) and not name.startswith("sklearn."):
-                    raise ValueError(f"it holds {name}, a plain function or a local class")
-                self.foreign.add(name)
+                self._note_untrusted(name)
         except Exception as error:
-            cure = "Use another step in its place, or pickle the model, for one version only."
+            if hasattr(value, "tolist"):
+                cure = "Pass it as a list."
+            else:
+                cure = "Use another step in its place, or pickle the model, for one version only."
             raise ModelFileError(
-                f"Cannot save {where} ({type(value).__name__}): {error}. "
-                + ("Pass it as a list." if hasattr(value, "tolist") else cure)
+                f"Cannot save {where} ({type(value).__name__}): {error}. {cure}"
             ) from error
         return data
 
-    def _add(self, data: bytes, suffix: str) -> str:
+    def _note_untrusted(self, name: str) -> None:
+        if is_known_part(name):
+            return
+        is_class = isinstance(already_imported(name), type)
+        if not is_class and not name.startswith("sklearn."):
+            raise ValueError(f"it holds {name}, a plain function or a local class")
+        self.foreign.add(name)
+
+    def _add_file(self, data: bytes, suffix: str) -> str:
         name = f"parts/{len(self.files)}.{suffix}"
         self.files[name] = data
         return name
 
 
+def _name_in(table: dict[str, type], cls: type) -> str:
+    return next(name for name, listed in table.items() if listed is cls)
+
+
+def _attributes_of(component: object) -> dict[str, object]:
+    """All that an instance holds, in its dictionary or in slots."""
+    attributes = dict(getattr(component, "__dict__", {}))
+    for cls in type(component).__mro__:
+        for name in getattr(cls, "__slots__", ()):
+            if not name.startswith("__") and hasattr(component, name):
+                attributes[name] = getattr(component, name)
+    return attributes
+
+
+def _registered_key(cls: type) -> ComponentKey | None:
+    package = cls.__module__.partition(".")[0]
+    if package in _SHARED_PACKAGES:
+        return None
+    return registry().key_of(cls) or _first_to_make(cls)
+
+
+def _first_to_make(cls: type) -> ComponentKey | None:
+    """The first registered function that makes this class, among those never called so far."""
+    for key, entry in list(registry().entries.items()):
+        if entry.made or isinstance(entry.factory, type):
+            continue
+        # A broken factory is reported when it is asked for.
+        with suppress(PluginError):
+            if type(from_factory(key.kind, key.name)) is cls:
+                return key
+    return None
+
+
+def _require_sklearn_like(value: object, where: str) -> None:
+    """Only scikit-learn's objects, and classifiers with its interface, are left to skops."""
+    parameter = where.rpartition(".")[2].rstrip("_")
+    kind = KIND_OF_PARAMETER.get(parameter, "classifier")
+    is_classifier = kind == "classifier" and hasattr(value, "get_params")
+    if is_from_sklearn(value) or is_classifier:
+        return
+    name = getattr(value, "__name__", type(value).__name__)
+    raise ModelFileError(
+        f"Cannot save {where}: {name} is not a "
+        "registered plugin, a scikit-learn estimator or plain data. Make a function a "
+        "class, register a class under a name, and keep data in built-in types or arrays."
+    )
+
+
 @attrs.define
 class Decoder:
+    """`read` gives a member of the archive, and `trusted` names the types that the user trusts."""
+
     read: Callable[[str], bytes]
     trusted: set[str]
     sklearn_parts: dict[str, object] = attrs.Factory(dict)
 
     def decode(self, node: Any) -> Any:
         if isinstance(node, list):
-            return list(map(self.decode, node))
+            return [self.decode(item) for item in node]
+        # Besides plain values, these are the objects that a migration has put into the tree.
         if not isinstance(node, dict):
             return node
+
         match node["type"]:
             case "float":
                 return float(node["value"])
             case "dict":
                 return dict(self.decode(node["items"]))
             case "array":
-                return np.load(io.BytesIO(self.read(node["file"])), allow_pickle=False)
+                buffer = io.BytesIO(self.read(node["file"]))
+                return np.load(buffer, allow_pickle=False)
             case "objects":
-                return np.fromiter(self.decode(node["items"]), dtype=object).reshape(node["shape"])
+                items = np.fromiter(self.decode(node["items"]), dtype=object)
+                return items.reshape(node["shape"])
             case "sparse":
                 container = sparse.csr_matrix if node["matrix"] else sparse.csr_array
-                return container(tuple(self.decode(node["parts"])), shape=tuple(node["shape"]))
+                parts = tuple(self.decode(node["parts"]))
+                return container(parts, shape=tuple(node["shape"]))
             case "generator":
-                return np.random.Generator(_bit_generator(self.decode(node["state"])))
+                state = self.decode(node["state"])
+                return np.random.Generator(_bit_generator(state))
             case "random-state":
                 state = self.decode(node["state"])
                 generator = np.random.RandomState(_bit_generator(state))
@@ -222,55 +311,84 @@ class Decoder:
                 return self.build(_plugin_class(node), node)
             case "skops":
                 return self._through_skops(node["file"])
-        return COLLECTIONS[node["type"]](self.decode(node["items"]))
+            case collection:
+                return COLLECTIONS[collection](self.decode(node["items"]))
 
     def build(self, cls: type, node: dict[str, Any]) -> Any:
-        names = ATTRIBUTES.get(cls, {})
-        params = {names.get(k, k): self.decode(v) for k, v in node["params"].items()}
-        if node["type"] == "estimator":  # What a release accepted must not be refused now.
-            built: Any = object.__new__(cls)
-            fields = (field for field in attrs.fields(cls) if field.init)
-            vars(built).update({own.name: params.pop(own.name, own.default) for own in fields})
-            if params:
-                raise ValueError(f"{cls.__name__} has no parameters {sorted(params)}")
+        """An instance with the node's parameters, and its fitted state if it has one."""
+        attribute_of_field = ATTRIBUTES.get(cls, {})
+        params = {}
+        for field, value in node["params"].items():
+            params[attribute_of_field.get(field, field)] = self.decode(value)
+
+        if node["type"] == "estimator":
+            instance = _unvalidated(cls, params)
         else:
-            built = cls(**params)
-        for name, value in node.get("state", {}).items():
-            if not name.endswith("_") or name.startswith("__"):
-                raise ValueError(f"{name!r} is not the name of a fitted attribute")
-            object.__setattr__(built, names.get(name, name), self.decode(value))
-        return built
+            instance = cls(**params)
+
+        for field, value in node.get("state", {}).items():
+            if not field.endswith("_") or field.startswith("__"):
+                raise ValueError(f"{field!r} is not the name of a fitted attribute")
+            attribute = attribute_of_field.get(field, field)
+            object.__setattr__(instance, attribute, self.decode(value))
+        return instance
 
     def _through_skops(self, file: str) -> object:
         if file not in self.sklearn_parts:
-            skops, data = import_extra("skops.io", "files"), self.read(file)
+            skops = import_extra("skops.io", "files")
+            data = self.read(file)
             names = skops.get_untrusted_types(data=data)
-            foreign = [name for name in names if not is_known_part(name)]
-            if refused := [n for n in foreign if n not in self.trusted or not already_imported(n)]:
-                if compiled := [name for name in refused if name.startswith("_loss.")]:
-                    raise ValueError(f"this scikit-learn has no {compiled[0]}")
-                raise ModelFileError(
-                    f"The file holds untrusted types: {refused}. If you trust it, import them and "
-                    "pass them to load as trusted=[...]."
-                )
+            self._require_trusted(names)
             self.sklearn_parts[file] = skops.loads(data, trusted=names)
         return self.sklearn_parts[file]
 
+    def _require_trusted(self, names: list[str]) -> None:
+        refused = []
+        for name in names:
+            if is_known_part(name):
+                continue
+            if name not in self.trusted or not already_imported(name):
+                refused.append(name)
+
+        # Some versions of scikit-learn name their compiled losses so. Trust would not help.
+        for name in refused:
+            if name.startswith("_loss."):
+                raise ValueError(f"this scikit-learn has no {name}")
+        if refused:
+            raise ModelFileError(
+                f"The file holds untrusted types: {refused}. If you trust it, import them and "
+                "pass them to load as trusted=[...]."
+            )
+
+
+def _unvalidated(cls: type, params: dict[str, object]) -> object:
+    """An estimator made without its constructor, which may refuse what a release accepted."""
+    defaults = {field.name: field.default for field in attrs.fields(cls) if field.init}
+    unknown = params.keys() - defaults.keys()
+    if unknown:
+        raise ValueError(f"{cls.__name__} has no parameters {sorted(unknown)}")
+    estimator: object = object.__new__(cls)
+    vars(estimator).update(defaults | params)
+    return estimator
+
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    name = BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])]
+    name = state["bit_generator"]
+    if name not in BIT_GENERATORS:
+        raise ValueError(f"{name!r} is not a bit generator")
     generator: np.random.BitGenerator = getattr(np.random, name)(0)
     generator.state = state
     return generator
 
 
 def _plugin_class(node: dict[str, Any]) -> type:
+    kind = node["kind"]
+    name = node["name"]
     try:
-        registry().lookup(node["kind"], node["name"])
+        registry().lookup(kind, name)
     except ValueError as error:
         cure = f"Install {node['distribution']}" if node["distribution"] else "Register it"
         raise ModelFileError(
-            f"The file needs the {node['kind']} plugin {node['name']!r}, which is missing. "
-            f"{cure} first. {error}"
+            f"The file needs the {kind} plugin {name!r}, which is missing. {cure} first. {error}"
         ) from error
-    return type(from_factory(node["kind"], node["name"]))
+    return type(from_factory(kind, name))

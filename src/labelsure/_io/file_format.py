@@ -15,7 +15,9 @@ from labelsure._runtime.stored import CLASSES, stored
 FORMAT = "labelsure-model"
 VERSION = 5
 
+# The containers that JSON lacks, by their name in the file.
 COLLECTIONS: dict[str, Any] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+# The only attributes of `numpy.random` that a file may name.
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 stored("codec", "names")(LabelCodec)
@@ -28,13 +30,14 @@ class ModelFileError(ValueError):
 @cache
 def stored_classes() -> dict[str, Any]:
     """By their name in the file. A class enters when its module is imported."""
-    for folder in labelsure._certify, labelsure._conformal, labelsure._monitor:
-        for module in pkgutil.walk_packages(folder.__path__, f"{folder.__name__}."):
+    for package in (labelsure._certify, labelsure._conformal, labelsure._monitor):
+        for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
             importlib.import_module(module.name)
     return CLASSES
 
 
 def estimators() -> dict[str, Any]:
+    """The stored classes that are conformal estimators, by their name in the file."""
     return {
         name: cls for name, cls in stored_classes().items() if issubclass(cls, CalibratedEstimator)
     }

@@ -4,12 +4,10 @@ import importlib
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-
-from labelsure._tables.shapes import Component
 
 # Common parts that skops does not trust by itself, by module. None means every class defined there.
 _PARTS: dict[str, Collection[str] | None] = {
@@ -36,46 +34,72 @@ _PARTS: dict[str, Collection[str] | None] = {
 def already_imported(name: str) -> object:
     """What a dotted name stands for, or None. It never imports."""
     module, _, attribute = name.rpartition(".")
-    return vars(sys.modules[module]).get(attribute) if module in sys.modules else None
+    if module not in sys.modules:
+        return None
+    return vars(sys.modules[module]).get(attribute)
 
 
 def is_known_part(name: str) -> bool:
+    """Whether a dotted name may be loaded without the user's trust."""
     module, _, attribute = name.rpartition(".")
     if module not in _PARTS:
         return False
-    if (allowed := _PARTS[module]) is not None:
+    allowed = _PARTS[module]
+    if allowed is not None:
         return attribute in allowed
+    # What the module merely imports is not allowed.
     part = getattr(importlib.import_module(module), attribute, None)
     return isinstance(part, type) and part.__module__ == module
 
 
-def names_of(trusted: Iterable[object]) -> set[str]:
-    return {
-        thing if isinstance(thing, str) else f"{thing.__module__}.{thing.__name__}"  # type: ignore[attr-defined]
-        for thing in trusted
-    }
+def names_of(trusted: Iterable[Any]) -> set[str]:
+    """The dotted names of classes, which may be given as such names already."""
+    names = set()
+    for cls in trusted:
+        if isinstance(cls, str):
+            names.add(cls)
+        else:
+            names.add(f"{cls.__module__}.{cls.__name__}")
+    return names
 
 
-def parts_of(value: object, where: str) -> Iterator[tuple[Component, str]]:
+def is_from_sklearn(value: object) -> bool:
+    return type(value).__module__.startswith("sklearn.")
+
+
+def parts_of(value: object, where: str) -> Iterator[tuple[object, str]]:
     """Everything that an estimator holds, with its path: the innermost first, and itself last."""
     if isinstance(value, BaseEstimator):
         for name, part in vars(value).items():
             yield from parts_of(part, f"{where}.{name}")
     elif isinstance(value, list | tuple):
-        for i, part in enumerate(value):
-            yield from parts_of(part, f"{where}[{i}]")
+        for position, part in enumerate(value):
+            yield from parts_of(part, f"{where}[{position}]")
     yield value, where
 
 
-def fault_in_running(estimator: object) -> str | None:
-    """A part from another scikit-learn may lack an attribute that this one's code reads."""
-    for part, _ in parts_of(estimator, ""):
-        if type(part).__module__.startswith("sklearn.") and hasattr(part, "n_features_in_"):
-            names = "predict_proba", "predict", "transform"
-            method = next((getattr(part, name) for name in names if hasattr(part, name)), len)
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                try:  # Any other error is the fault of this made-up row.
-                    method(np.zeros((1, part.n_features_in_)))
-                except AttributeError as error:
-                    return f"its {type(part).__name__} cannot run ({error})"
-    return None
+def require_runnable(estimators: list[object]) -> None:
+    """Run each part on a row of zeros.
+
+    A part from another scikit-learn may lack an attribute that this one's code reads.
+    """
+    for part, _ in parts_of(estimators, ""):
+        if not is_from_sklearn(part):
+            continue
+        try:
+            _run_on_zeros(part)
+        except AttributeError as error:
+            raise ValueError(f"its {type(part).__name__} cannot run ({error})") from error
+        except Exception:
+            # Any other error is the fault of the made-up row.
+            continue
+
+
+def _run_on_zeros(part: object) -> None:
+    if not hasattr(part, "n_features_in_"):
+        return
+    for method in ("predict_proba", "predict", "transform"):
+        if hasattr(part, method):
+            with warnings.catch_warnings(action="ignore"):
+                getattr(part, method)(np.zeros((1, part.n_features_in_)))
+            return

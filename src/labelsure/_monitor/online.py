@@ -1,16 +1,5 @@
-"""Steering the level, so that the long-run loss meets its target on any sequence.
+"""A model whose level moves as labels arrive. `steering.py` has the rule and its bound."""
 
-With the target e, T rows counted, and at most D rows ever waiting for labels at once,
-
-    mean loss <= e + (c e / rate + (1 - e) D) / T
-
-The level follows the credit, which is the running sum of e - loss. Once that falls to -c e / rate,
-the answers are safe, and only the D waiting rows can lower it further. With a given rate, the level
-moves in equal steps and c is 1. By default it falls by factors, and c is 3.9.
-"""
-
-import copy
-import math
 from contextlib import suppress
 from typing import Any, Self
 
@@ -25,6 +14,7 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.base import require_model
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import Answer
+from labelsure._monitor.steering import Steering, Totals
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.stored import stored
 from labelsure._runtime.warning import listening
@@ -32,30 +22,8 @@ from labelsure._scoring.search.regions import Regions, index_of
 from labelsure._tables.cells import BeyondStoredError, count_rows
 from labelsure._tables.shapes import Data
 
-_RATE_PER_LEVEL = 0.07
-_LEAST_FACTOR = 0.02
-_MOST_FACTOR = 5
-
-
-@stored(
-    "online-state", "n_answered", "n_labelled", "n_counted", "lost", "sizes", "delay",
-    "most_waiting", "forfeited",
-)  # fmt: skip
-@attrs.frozen
-class Totals:
-    """`delay` is the usual number of rows from an answer to its labels.
-
-    Losses below the target earn credit, of which `forfeited` was past the cap.
-    """
-
-    n_answered: int = 0
-    n_labelled: int = 0
-    n_counted: int = 0
-    lost: float = 0.0
-    sizes: int = 0
-    delay: int = 1
-    most_waiting: int = 0
-    forfeited: float = 0.0
+# The loss may pass its bound by this much through rounding alone.
+_ROUNDING = 1e-9
 
 
 @stored("online", "totals_")
@@ -126,19 +94,24 @@ class OnlineController(BaseEstimator):
         -------
         Regions or array of shape (n, d)
         """
-        model, level, totals = self._served(), self.level_, self._totals
+        model = self._served()
+        level = self.level_
         evidence = model.evidence(X)
-        assignment, answer = model.assign(X, strata, evidence), None
+        assignment = model.assign(X, strata, evidence)
+
+        answer = None
         if 0 < level < 1:
             # A level too low for the calibration rows gets the safe answer, as it should.
             with listening(quiet=level < self._target), suppress(BeyondStoredError):
                 answer = model.at(level).rule.answer(evidence, assignment)
         if answer is None:
-            rule = attrs.evolve(model.rule, extreme="safe" if level < 1 else "bold")
-            answer = rule.answer(evidence, assignment)
+            extreme_rule = attrs.evolve(model.rule, extreme="safe" if level < 1 else "bold")
+            answer = extreme_rule.answer(evidence, assignment)
         if isinstance(answer, Regions):
             answer = attrs.evolve(answer, index=row_index(X))
-        self.totals_ = attrs.evolve(totals, n_answered=totals.n_answered + len(evidence))
+
+        n_answered = self._totals.n_answered + len(evidence)
+        self.totals_ = attrs.evolve(self._totals, n_answered=n_answered)
         return answer
 
     def update(self, answer: Answer, Y: Data) -> Self:
@@ -151,54 +124,43 @@ class OnlineController(BaseEstimator):
         Y : array-like of shape (n, d)
             The labels. A row of NaN is one whose labels have not come, and is skipped.
         """
-        rule, totals = (model := self._served()).rule, self._totals
-        require_same_order(
-            index_of(answer) if isinstance(answer, Regions) else row_index(answer), Y=Y
-        )
-        answer, names = rule.read_answer(answer), rule.label_names
-        is_sparse, n_rows = hasattr(answer, "indptr"), count_rows(answer)
-        ancestry = model.schema.ancestry
-        options: Any = {"missing": "ignore", "is_sparse": is_sparse, "ancestry": ancestry}
-        rows = Sample.read(range(n_rows), Y, () if ancestry else names, **options)
-        has_label = rows.has_label
-        if model.estimator.missing_labels == "refuse" and rows.n_unknown(1)[has_label].any():
-            raise ValueError(
-                'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
+        model = self._served()
+        if isinstance(answer, Regions):
+            require_same_order(index_of(answer), Y=Y)
+        else:
+            require_same_order(row_index(answer), Y=Y)
+        answer = model.rule.read_answer(answer)
+        rows = _read_labels(model, answer, Y)
+
+        [promise] = model.rule.promises(answer, rows)
+        is_counted = rows.has_label & ~np.isnan(promise.losses)
+        sizes = model.rule.sizes(answer, is_brief=True).counts[rows.has_label]
+        self._require_waiting(len(sizes))
+
+        steering = self._steering.after(promise.losses[is_counted], sizes)
+        if steering.totals.mean_loss > steering.bound + _ROUNDING:
+            raise GuaranteeError(
+                f"These labels would take the loss to {steering.totals.mean_loss:.3f}, past its "
+                "bound. Check whether some answers were judged twice, were judged with other rows' "
+                "labels, or did not come from this controller."
             )
-        [promise] = rule.promises(answer, rows)
-        losses = promise.losses[has_label & ~np.isnan(promise.losses)]
-        sizes = rule.sizes(answer, is_brief=True).counts
-        waiting = max(totals.n_answered - totals.n_labelled, n_new := int(has_label.sum()))
-        if 0 < totals.n_answered < totals.n_labelled + n_new:
+        self.totals_ = steering.totals
+        return self
+
+    def _require_waiting(self, n_labelled: int) -> None:
+        totals = self._totals
+        if totals.n_answered > 0 and n_labelled > totals.n_waiting:
             raise ValueError(
-                f"These are the labels of {n_new:,} rows, and only "
-                f"{max(0, totals.n_answered - totals.n_labelled):,} answers wait for theirs. Judge "
+                f"These are the labels of {n_labelled:,} rows, and only "
+                f"{max(0, totals.n_waiting):,} answers wait for theirs. Judge "
                 "each row once, and save the controller after answer as well as after update."
             )
-        after = copy.copy(self)
-        after.totals_ = attrs.evolve(
-            totals,
-            n_labelled=totals.n_labelled + n_new,
-            n_counted=totals.n_counted + len(losses),
-            lost=totals.lost + float(losses.sum()),
-            sizes=totals.sizes + int(sizes[has_label].sum()),
-            # Later, rows that will never get labels would look like a growing delay.
-            delay=max(totals.delay, n_new if totals.n_labelled else waiting),
-            most_waiting=max(totals.most_waiting, waiting),
-            forfeited=totals.forfeited + max(0.0, self._credit - self._most_credit),
-        )
-        if after.loss_ > after.bound_ + 1e-9:
-            raise GuaranteeError(
-                f"These labels would take the loss to {after.loss_:.3f}, past its bound. Check "
-                "whether some answers were judged twice, were judged with other rows' labels, or "
-                "did not come from this controller."
-            )
-        self.totals_ = after.totals_
-        return self
 
     def _served(self) -> Calibrated:
         require_model(model_in(self.model), "OnlineController")
-        if obstacle := (model := served(self.model, self.significance)).rule.obstacle_to_control():
+        model = served(self.model, self.significance)
+        obstacle = model.rule.obstacle_to_control()
+        if obstacle:
             raise ValueError(
                 f"OnlineController cannot keep its promise for this model: {obstacle}. Use "
                 "regions, joint verdicts, or RiskController with a monotone loss, such as recall."
@@ -214,67 +176,65 @@ class OnlineController(BaseEstimator):
         return getattr(self, "totals_", Totals())
 
     @property
-    def _rate(self) -> float:
-        if self.rate is not None:
-            return read_level(self.rate, "rate")
-        return min(_RATE_PER_LEVEL * self._target, 1 / self._totals.delay)
-
-    @property
-    def _credit(self) -> float:
-        """How much less than its target has been lost."""
-        totals = self._totals
-        return self._target * totals.n_counted - totals.lost - totals.forfeited
-
-    @property
-    def _most_credit(self) -> float:
-        """An easy spell must not pay for a long run of bad answers.
-
-        To forfeit credit only lowers the level, so the bound holds as it would without.
-        """
-        if self.rate is not None:
-            return (1 - self._target) / self._rate + self._target
-        return (min(1 / self._target, _MOST_FACTOR) - 1) / _RATE_PER_LEVEL
+    def _steering(self) -> Steering:
+        if self.rate is None:
+            return Steering(self._totals, self._target, given_rate=None)
+        return Steering(self._totals, self._target, read_level(self.rate, "rate"))
 
     @property
     def level_(self) -> float:
-        change = self._rate * min(self._credit, self._most_credit) / self._target
-        if self.rate is None and change < 0:
-            # A shift multiplies the rate of errors, and answers grow fast near a level of 0.
-            change = math.expm1(change) / (1 - _LEAST_FACTOR)
-        return self._target * (1 + change)
+        return self._steering.level
 
     @property
     def loss_(self) -> float:
-        return self._totals.lost / (self._totals.n_counted or np.nan)
+        return self._totals.mean_loss
 
     @property
     def bound_(self) -> float:
-        """At a certain excess loss the level is 0, and only rows already waiting can add to it."""
-        to_zero = -math.log(_LEAST_FACTOR) if self.rate is None else 1
-        excess = (
-            to_zero * self._target / self._rate + (1 - self._target) * self._totals.most_waiting
-        )
-        return min(1.0, self._target + excess / (self._totals.n_counted or 1e-9))
+        return self._steering.bound
 
     @property
     def mean_size_(self) -> float:
-        return self._totals.sizes / (self._totals.n_labelled or np.nan)
+        return self._totals.mean_size
 
     def __str__(self) -> str:
         totals = self._totals
-        text = f"Level {self.level_:.4f} after {totals.n_answered:,} rows, "
-        text += f"{totals.n_labelled:,} of them with labels."
+        progress = (
+            f"Level {self.level_:.4f} after {totals.n_answered:,} rows, "
+            f"{totals.n_labelled:,} of them with labels."
+        )
         if not totals.n_counted:
-            return text
+            return progress
         unit = self._served().rule.wording().unit
         return (
-            f"{text}\nMean loss {self.loss_:.4f}: the target is {self._target:g}, and the "
+            f"{progress}\nMean loss {self.loss_:.4f}: the target is {self._target:g}, and the "
             f"bound {self.bound_:.4f}.\nMean size: {self.mean_size_:,.2f} {unit}."
         )
 
     def __attrs_post_init__(self) -> None:
-        if getattr(self.model, "__sklearn_is_fitted__", bool)():
+        # A model that cannot be controlled is refused as early as that can be known.
+        if hasattr(self.model, "__sklearn_is_fitted__") and self.__sklearn_is_fitted__():
             self._served()
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self.model.__sklearn_is_fitted__())
+
+
+def _read_labels(model: Calibrated, answer: Answer, Y: Data) -> Sample:
+    """The truth for the rows of an answer. Whole rows may lack it."""
+    ancestry = model.schema.ancestry
+    # A hierarchy knows its own labels.
+    label_names = () if ancestry else model.rule.label_names
+    rows = Sample.read(
+        range(count_rows(answer)),
+        Y,
+        label_names,
+        missing="ignore",
+        is_sparse=hasattr(answer, "indptr"),
+        ancestry=ancestry,
+    )
+    if model.estimator.missing_labels == "refuse" and rows.n_unknown(1)[rows.has_label].any():
+        raise ValueError(
+            'Y has partly known rows. For those, set missing_labels="ignore" on the model.'
+        )
+    return rows

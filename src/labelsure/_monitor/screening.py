@@ -1,4 +1,9 @@
-"""Keeping out what would ring a false alarm: repeated rows, and labels of an unfair sample."""
+"""Recognising rows that were given before. To count them again could ring a false alarm.
+
+A row is known only by a digest of its scores, and different rows can have equal scores. So one
+match proves nothing. A long stretch in the same order does, and so do more matches than chance
+explains.
+"""
 
 import hashlib
 
@@ -9,22 +14,26 @@ from scipy.ndimage import binary_propagation
 from scipy.special import bdtrc
 
 from labelsure._data.fingerprints import nearest_of
-from labelsure._monitor.watch import Summaries
 from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.stored import stored
-from labelsure._stats.martingale import Ranks
-from labelsure._tables.cells import in_blocks, packed
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Bools, Ints
 
+# Half a megabyte of digests.
 _ROWS_REMEMBERED = 1 << 16
-_FEWEST_ROWS_TO_RECOGNISE = 20
-_WINDOW, _FEWEST_CHANGES = 48, 12
+# Where a larger share of rows equal an earlier one, a match does not tell which row is meant.
 _FEW_TIES = 0.01
-_FEWEST_MATCHES, _BY_CHANCE = 5, 1e-5
-_ROWS_KEPT = 512
-_SPANS = (8, 32, 128, _ROWS_KEPT)
-# In standard errors. Less is enough to doubt the labels that are about to ring the alarm.
-_PLAIN, _DOUBTFUL = 5.0, 3.5
+# Matches out of order count only if there are so many, and their p-value is so small.
+_FEWEST_MATCHES = 5
+_MATCH_ALPHA = 1e-5
+# A stretch of so many rows, whose digest changes so often, does not recur by chance.
+_STRETCH = 48
+_FEWEST_CHANGES_IN_STRETCH = 12
+# Nor does a whole batch with so many distinct rows near its top, or so many changes in all.
+_FEWEST_DISTINCT_ROWS = 20
+_TOP_ROWS = 1000
+_FEWEST_CHANGES_IN_BATCH = 40
+# So many bytes of a hash fit a signed 64-bit integer.
+_DIGEST_BYTES = 7
 
 
 class RepeatWarning(GuaranteeWarning):
@@ -33,110 +42,109 @@ class RepeatWarning(GuaranteeWarning):
 
 @stored("given", "digests", "n_rows")
 @attrs.frozen(eq=False)
-class Given:
+class GivenRows:
     """Digests of the latest of a stream's `n_rows` rows. The largest batch always fits."""
 
     digests: Ints
     n_rows: int
 
-    def after(self, batch: Ints, is_old: Bools) -> "Given":
-        new, size = batch[~is_old], max(_ROWS_REMEMBERED, len(self.digests), len(batch))
-        return Given(np.concatenate([self.digests, new])[-size:], self.n_rows + len(new))
+    @property
+    def has_forgotten(self) -> bool:
+        return len(self.digests) < self.n_rows
 
-    def holds(self, batch: Ints, *, is_late: bool = False) -> Bools:
-        """Which rows were given before. Different rows can have equal scores, so one match is no
-        proof, unless the user says that the rows are late."""
-        known = self.digests
+    def after(self, batch: Ints, is_repeat: Bools) -> "GivenRows":
+        """With the new rows of a batch of digests."""
+        new = batch[~is_repeat]
+        n_kept = max(_ROWS_REMEMBERED, len(self.digests), len(batch))
+        digests = np.concatenate([self.digests, new])
+        return GivenRows(digests[-n_kept:], self.n_rows + len(new))
+
+    def repeats_in(self, batch: Ints, *, is_late: bool = False) -> Bools:
+        """Which rows of a batch of digests were given before.
+
+        If the user says that the batch `is_late`, a single match is believed.
+        """
         if len(batch) < _FEWEST_MATCHES and not is_late:
             return np.zeros(len(batch), dtype=bool)
-        matches = np.isin(batch, hits := known[pd.Index(known).isin(batch)])
-        if not len(hits):
-            return matches
-        has_ties = pd.Index(known).duplicated().mean() > _FEW_TIES
-        if is_late and (matches.all() or not has_ties):
-            return matches
-        is_old = _in_same_order(known, batch)
-        out_of_order = _shared_rows(known, batch[~is_old]) & matches[~is_old]
-        if has_ties and out_of_order.any():
+
+        known = pd.Index(self.digests)
+        matched_digests = self.digests[known.isin(batch)]
+        has_match = np.isin(batch, matched_digests)
+        if len(matched_digests) == 0:
+            return has_match
+        has_ties = known.duplicated().mean() > _FEW_TIES
+        if is_late and (has_match.all() or not has_ties):
+            return has_match
+
+        is_repeat = _repeats_in_order(self.digests, batch)
+        others = ~is_repeat
+        is_out_of_order = _repeats_in_any_order(self.digests, batch[others]) & has_match[others]
+        if has_ties and is_out_of_order.any():
             raise GuaranteeError(
                 "Some of these rows were given before, in another order. Many rows have equal "
                 "scores, so the monitor cannot tell which, and counting them twice could ring a "
                 "false alarm. Give only new rows, or keep their order."
             )
-        is_old[~is_old] = out_of_order
-        return is_old
+        is_repeat[others] = is_out_of_order
+        return is_repeat
 
 
-def _shared_rows(known: Ints, batch: Ints) -> Bools:
+def _repeats_in_any_order(known: Ints, batch: Ints) -> Bools:
     """Which rows of the batch are among the known ones: none, if chance explains the matches.
 
-    Where different rows happen to be equal, such a pair falls on two sides only so often. A row
-    whose digest is common could be either, and goes with its nearest distinctive neighbour.
+    H0 is that all rows are new. Take the digests that occur exactly twice among a known rows and
+    b rows of the batch. Under H0, such a pair has one row on each side with a chance of
+    2ab / (a + b)^2. The test is the binomial one, of the number of pairs that are so split.
     """
-    index = np.unique(np.concatenate([batch, known]), return_inverse=True)[1]
-    own = index[: len(batch)]
-    in_all = np.bincount(index)
-    in_batch = np.bincount(own, minlength=len(in_all))
-    n_split, n_pairs = np.sum((in_all == 2) & (in_batch == 1)), np.sum(in_all == 2)
-    chance = 2 * len(batch) * len(known) / len(index) ** 2
-    if n_split < _FEWEST_MATCHES or bdtrc(n_split - 1, n_pairs, chance) > _BY_CHANCE:
+    all_rows = np.concatenate([batch, known])
+    _, digest_index = np.unique(all_rows, return_inverse=True)
+    digest_of_row = digest_index[: len(batch)]
+    n_in_all = np.bincount(digest_index)
+    n_in_batch = np.bincount(digest_of_row, minlength=len(n_in_all))
+
+    is_pair = n_in_all == 2
+    n_split = np.sum(is_pair & (n_in_batch == 1))
+    split_chance = 2 * len(batch) * len(known) / len(all_rows) ** 2
+    if n_split < _FEWEST_MATCHES or bdtrc(n_split - 1, is_pair.sum(), split_chance) > _MATCH_ALPHA:
         return np.zeros(len(batch), dtype=bool)
-    distinctive = np.flatnonzero((in_batch[own] == 1) & (in_all[own] <= 2))
-    return np.asarray(in_all[own[nearest_of(distinctive, len(batch))]] == 2)
+
+    # A row with a common digest could be old or new, and goes with the nearest row that tells.
+    is_distinctive = (n_in_batch == 1) & (n_in_all <= 2)
+    distinctive_rows = np.flatnonzero(is_distinctive[digest_of_row])
+    nearest_rows = nearest_of(distinctive_rows, len(batch))
+    return np.asarray(is_pair[digest_of_row[nearest_rows]])
 
 
-def _in_same_order(known: Ints, batch: Ints) -> Bools:
+def _repeats_in_order(known: Ints, batch: Ints) -> Bools:
     """The rows in stretches that `known` has too, and that vary too much to recur by chance."""
-    if min(len(known), len(batch)) < _WINDOW:
+    if min(len(known), len(batch)) < _STRETCH:
         return np.zeros(len(batch), dtype=bool)
-    factors = np.random.PCG64(0).random_raw(_WINDOW) | np.uint64(1)
-    old, new = (np.convolve(pd.util.hash_array(rows), factors, "valid") for rows in (known, batch))
-    matches = pd.Index(new).isin(old)
-    is_varied = np.convolve(np.diff(batch) != 0, np.ones(_WINDOW - 1), "valid") >= _FEWEST_CHANGES
-    return np.convolve(binary_propagation(matches & is_varied, mask=matches), np.ones(_WINDOW)) > 0
+
+    # These arrays have an entry for each row at which a stretch can start.
+    is_known = pd.Index(_stretch_digests(batch)).isin(_stretch_digests(known))
+    is_change = np.diff(batch) != 0
+    n_changes = np.convolve(is_change, np.ones(_STRETCH - 1), "valid")
+    is_proven = is_known & (n_changes >= _FEWEST_CHANGES_IN_STRETCH)
+    # A monotonous stretch counts if known stretches join it to a varied one.
+    is_repeated = binary_propagation(is_proven, mask=is_known)
+
+    n_covering_stretches = np.convolve(is_repeated, np.ones(_STRETCH))
+    return n_covering_stretches > 0
 
 
-def batch_digest(rows: Ints) -> int:
-    """0 for a batch that could recur by chance. If rows are often alike, their order counts."""
-    if len(np.unique(rows[:1000])) >= _FEWEST_ROWS_TO_RECOGNISE:
-        return int(rows.sum())
-    is_varied = np.count_nonzero(np.diff(rows)) >= 2 * _FEWEST_ROWS_TO_RECOGNISE
-    return int(is_varied) * int.from_bytes(hashlib.sha256(rows.tobytes()).digest()[:7])
+def _stretch_digests(digests: Ints) -> Ints:
+    """A rolling hash of each `_STRETCH` rows in a row."""
+    odd_factors = np.random.PCG64(0).random_raw(_STRETCH) | np.uint64(1)
+    return np.convolve(pd.util.hash_array(digests), odd_factors, "valid")
 
 
-@stored("fairness", "ranks", "recent")
-@attrs.frozen(eq=False)
-class Fairness:
-    """`recent` ranks the output on the latest labelled rows among that on the reference's.
+def batch_digest(digests: Ints) -> int:
+    """One number for a whole batch, or 0 for a batch that could recur by chance."""
+    if len(np.unique(digests[:_TOP_ROWS])) >= _FEWEST_DISTINCT_ROWS:
+        return int(digests.sum())
 
-    The test for calibration rows is too lenient here: a bias that it passes rings a false alarm.
-    """
-
-    ranks: Ranks
-    recent: Floats
-
-    def after(self, output: Summaries, would_ring: bool) -> tuple["Fairness", bool]:
-        """The next state, and whether the latest labelled rows are a fair sample."""
-        values = with_doubt(output).values
-        own = np.random.default_rng([output.numbers[-1], len(values)]).random(values.shape)
-        for stratum, rows in output.by_stratum():
-            own[rows] = self.ranks.among(stratum, values[rows], own[rows])
-        own = np.vstack([self.recent, own])
-        n_ranked = sum(counts[0].sum() for counts in self.ranks.counts.values())
-        # Over several spans, since the way of choosing rows may just have changed.
-        distance = max(_distance(own[-n_rows:], n_ranked) for n_rows in (*_SPANS, len(own)))
-        is_fair = distance < (_DOUBTFUL if would_ring else _PLAIN)
-        return Fairness(self.ranks, own[-_ROWS_KEPT:].copy()), is_fair
-
-
-def with_doubt(output: Summaries) -> Summaries:
-    """With one more summary, by which rows are mostly sent to review: their least sure label."""
-    doubt = in_blocks(lambda block: ((p := packed(block)) * (1 - p)).max(axis=1), output.cells)
-    return output._replace(values=np.column_stack([output.values, doubt]))
-
-
-def _distance(ranks: Floats, n_ranked: int) -> float:
-    """In standard errors, how far the ranks have shifted, or their lowest tenth has emptied."""
-    shift = np.abs(ranks.mean(axis=0) - 0.5) * np.sqrt(12)
-    emptied = (0.1 - (ranks < 0.1).mean(axis=0)) / np.sqrt(0.1 * 0.9)
-    return float(np.maximum(shift, emptied).max() / np.sqrt(1 / len(ranks) + 1 / n_ranked))
+    # Where rows are often alike, only their order tells one batch from another.
+    if np.count_nonzero(np.diff(digests)) < _FEWEST_CHANGES_IN_BATCH:
+        return 0
+    ordered_hash = hashlib.sha256(digests.tobytes()).digest()
+    return int.from_bytes(ordered_hash[:_DIGEST_BYTES])

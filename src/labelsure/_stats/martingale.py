@@ -1,134 +1,155 @@
-"""The test of exchangeability: ranks as p-values, and martingales that bet on a shift of them.
+"""The test of exchangeability: martingales that bet on a shift of conformal p-values.
 
-Each summary of a new row is ranked among all earlier rows, with ties broken at random. On unchanged
-data every rank is equally likely, so a bet on a shift is fair. By Ville's inequality, it then ever
-multiplies its stake by k with a chance of at most 1 / k. The stake is spread over twelve kinds of
-shift, and over every row at which one could have begun.
+    H0: the reference rows and the new rows are exchangeable.
+
+Under H0, the p-values p[1], p[2], ... (`stream_ranks.py`) are independent and uniform. A *bet*
+is a function f >= 0 whose mean on (0, 1) is 1. A stake on it from row s on grows by the factor
+f(p[s]) * ... * f(p[n]), which is a martingale with mean 1. Neither the kind of change nor its
+first row is known, so a capital of 1 is spread over twelve bets and over all starting rows:
+
+    M[n] = unspent(n) + mean over f of: sum over s <= n of: stake[s] * f(p[s]) * ... * f(p[n])
+    stake[s] = unspent(s - 1) - unspent(s)
+
+M is a nonnegative martingale that starts at 1. By Ville's inequality, it ever reaches 1 / alpha
+with a chance of at most alpha, however long the stream is.
+
+Source: Vovk, Nouretdinov and Gammerman, 2003, "Testing exchangeability on-line".
 """
 
 import attrs
 import numpy as np
 from scipy.special import ndtri
 
+from labelsure._runtime.compiling import kernel
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Floats, Ints
 
-_CHUNK = 64
-_EARLIER = np.tri(_CHUNK, k=-1, dtype=bool)[..., None]
-_TIE = 1e-5  # The noise of single precision.
-# Most bets are that the p-values' normal scores have moved by so many standard deviations.
+# Eight bets are that the p-values' normal scores have moved by so many standard deviations.
 _SHIFTS = np.array([-1.5, -0.6, -0.25, -0.1, 0.1, 0.25, 0.6, 1.5])
-# The others are that the lowest or highest tenth has emptied or filled: a rare label moves only it.
-_TENTH = np.array([0.25, 2.0])
-_OTHER_TENTHS = (10 - _TENTH) / 9
-IS_RISE = np.concatenate([_SHIFTS > 0, _TENTH < 1, _TENTH > 1])
-_FLAT_ROWS = 300
+# Four are that the lowest or the highest tenth has emptied or filled, to this density. A change
+# in a rare label moves nothing else.
+_DENSITIES_IN_TAIL = np.array([0.25, 2.0])
+# The other nine tenths make up for it, so that the mean is 1.
+_DENSITIES_ELSEWHERE = (10 - _DENSITIES_IN_TAIL) / 9
+# Whether each bet wins when values rise: the shifts, the lowest tenth, and the highest tenth.
+IS_RISE = np.concatenate([_SHIFTS > 0, _DENSITIES_IN_TAIL < 1, _DENSITIES_IN_TAIL > 1])
+_N_BETS = len(IS_RISE)
+
+# It keeps the normal scores finite.
+_LEAST_P_VALUE = 1e-15
+# About so many first rows get nearly equal stakes. Later ones get less and less.
+_ROWS_OF_EQUAL_STAKE = 300
+# It prevents overflow. To give up capital can only make an alarm less likely.
 _MOST_CAPITAL = 1e200
 
 
-@stored("ranks", "edges", "counts")
-@attrs.frozen(eq=False)
-class Ranks:
-    """Values of s summaries, counted in bins for each stratum. So its size never grows.
-
-    The (s, e) `edges` come from rows that are not ranked, so binned values stay exchangeable, and
-    smoothing makes their ties harmless.
-    """
-
-    edges: Floats
-    counts: dict[str | None, Ints] = attrs.Factory(dict)
-
-    @classmethod
-    def spanning(cls, values: Floats) -> "Ranks":
-        """A bin for each of these (n, s) values, and one for each gap."""
-        values = np.clip(values, -1e300, 1e300)
-        margin = _TIE * np.abs(values) + 1e-300
-        return cls(np.sort(np.vstack([values - margin, values + margin]).T))
-
-    def _binned(self, values: Floats) -> Ints:
-        columns = zip(self.edges, values.T, strict=True)
-        return np.column_stack([e.searchsorted(column) for e, column in columns]).astype(np.int16)
-
-    def _count(self, stratum: str | None, bins: Ints) -> None:
-        n_summaries, n_bins = len(self.edges), self.edges.shape[1] + 1
-        cells = (bins + n_bins * np.arange(n_summaries)).ravel()
-        tally = np.bincount(cells, minlength=n_summaries * n_bins).reshape(n_summaries, n_bins)
-        self.counts[stratum] = self.counts.get(stratum, 0) + tally
-
-    def _placed(self, stratum: str | None, bins: Ints) -> tuple[Ints, Ints, int]:
-        """How many counted values lie below each bin, how many in it, and how many there are."""
-        if (counts := self.counts.get(stratum)) is None:
-            counts = np.zeros((len(self.edges), self.edges.shape[1] + 1), dtype=np.int64)
-        cells = np.arange(len(counts)), bins
-        return (counts.cumsum(axis=1) - counts)[cells], counts[cells], counts[0].sum()
-
-    def add(self, stratum: str | None, values: Floats) -> None:
-        self._count(stratum, self._binned(values))
-
-    def among(self, stratum: str | None, values: Floats, draws: Floats) -> Floats:
-        """The smoothed rank of each value among the counted ones. Nothing is added."""
-        below, tied, n_counted = self._placed(stratum, self._binned(values))
-        return np.asarray((below + draws * (tied + 1)) / (n_counted + 1))
-
-    def p_values(self, stratum: str | None, values: Floats, draws: Floats) -> Floats:
-        """Add the values in turn. If all are exchangeable, these are independent and uniform."""
-        bins, p_values = self._binned(values), np.empty(values.shape)
-        for top in range(0, len(bins), _CHUNK):
-            own = bins[rows := slice(top, top + _CHUNK)]
-            below, tied, n_counted = self._placed(stratum, own)
-            earlier = _EARLIER[: len(own), : len(own)]
-            below += ((own < own[:, None]) & earlier).sum(1, np.int8)
-            tied += ((own == own[:, None]) & earlier).sum(1, np.int8)
-            p_values[rows] = (below + draws[rows] * (tied + 1)) / (
-                n_counted + 1 + np.c_[: len(own)]
-            )
-            self._count(stratum, own)
-        return p_values
-
-
 def payoffs(p_values: Floats) -> Floats:
-    """What each bet multiplies its stake by, along a new last axis: 1 on average."""
-    p = np.clip(p_values, 1e-15, 1 - 1e-15)[..., None]
-    tails = [np.where(is_in, _TENTH, _OTHER_TENTHS) for is_in in (p < 0.1, p > 0.9)]
-    return np.concatenate([np.exp(ndtri(p) * _SHIFTS - _SHIFTS**2 / 2), *tails], axis=-1)
+    """f(p) for each bet f, along a new last axis. Each has a mean of 1 if p is uniform.
+
+    The bet on a shift d is the likelihood ratio exp(d * z - d^2 / 2) of the normal score z of p.
+    The bet on a tail is a density with one step, at 0.1 or at 0.9.
+    """
+    p_values = np.clip(p_values, _LEAST_P_VALUE, 1 - _LEAST_P_VALUE)
+    normal_scores = ndtri(p_values)
+
+    # The bets are the first axis in memory, since numpy is slow along a short last one.
+    factors = np.empty((_N_BETS, *p_values.shape))
+    for bet, shift in enumerate(_SHIFTS):
+        np.exp(normal_scores * shift - shift**2 / 2, out=factors[bet])
+
+    bet = len(_SHIFTS)
+    for is_in_tail in (p_values < 0.1, p_values > 0.9):
+        for in_tail, elsewhere in zip(_DENSITIES_IN_TAIL, _DENSITIES_ELSEWHERE, strict=True):
+            factors[bet] = np.where(is_in_tail, in_tail, elsewhere)
+            bet += 1
+    return np.moveaxis(factors, 0, -1)
 
 
 def unspent(n_rows: Ints | int) -> Floats:
-    """The share of the capital kept for later starts. It falls so slowly that none is too late."""
-    return np.asarray(np.log(_FLAT_ROWS) / np.log(_FLAT_ROWS + n_rows))
+    """The share of the capital that is kept for starts after so many rows.
+
+    It falls from 1 as 1 / log(n), so slowly that even a very late change finds a useful stake.
+    """
+    return np.asarray(np.log(_ROWS_OF_EQUAL_STAKE) / np.log(_ROWS_OF_EQUAL_STAKE + n_rows))
 
 
-@stored("martingales", "capital", "runs", "starts", "n_rows")
+@stored("martingales", "capital", "n_rows", runs="best_growth", starts="best_starts")
 @attrs.frozen(eq=False)
 class Martingales:
-    """One per summary, mixed over bets and starting rows. The arrays are (summaries, bets).
+    """The state of one martingale for each summary, after `n_rows` rows.
 
-    `capital` is that of the bets begun so far. The best single run of each began at `starts`, and
-    has multiplied its stake by `runs`.
+    Attributes
+    ----------
+    capital : (summaries, bets)
+        What the stakes placed so far are worth: the sum over s in the module's formula.
+    best_growth, best_starts : (summaries, bets)
+        The largest factor by which a single stake has grown, and the number of the row at which
+        it was placed. They estimate when a change began, and are no part of the test.
     """
 
     capital: Floats
-    runs: Floats
-    starts: Ints
+    best_growth: Floats
+    best_starts: Ints
     n_rows: int
 
     @classmethod
     def fresh(cls, n_summaries: int) -> "Martingales":
-        shape = (n_summaries, len(IS_RISE))
-        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, dtype=np.int64), 0)
+        shape = (n_summaries, _N_BETS)
+        return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, dtype=np.int64), n_rows=0)
 
-    def after(self, p_values: Floats, numbers: Ints) -> tuple["Martingales", Floats]:
-        """The next state, and the (n, summaries) values on the way. `numbers` name the rows.
+    def after(self, p_values: Floats, row_numbers: Ints) -> tuple["Martingales", Floats]:
+        """The state after more rows, and M after each of them.
 
-        Row by row, so that no split into batches can change a bit.
+        `p_values` and M are (rows, summaries), and `row_numbers` is (rows,).
         """
-        factors = payoffs(p_values)
-        left = unspent(self.n_rows + np.arange(len(factors) + 1))
-        capital, runs, starts = self.capital, self.runs, self.starts.copy()
-        for factor, stake, number in zip(factors, -np.diff(left), numbers.tolist(), strict=True):
-            starts[runs <= 1] = number
-            runs = np.minimum(np.maximum(runs, 1), _MOST_CAPITAL) * factor
-            factor *= np.minimum(capital + stake, _MOST_CAPITAL)
-            capital = factor
-        state = Martingales(capital.copy(), runs, starts, self.n_rows + len(factors))
-        return state, factors.mean(axis=2) + left[1:, None]
+        n_rows = self.n_rows + len(p_values)
+        kept = unspent(np.arange(self.n_rows, n_rows + 1))
+        stakes = -np.diff(kept)
+
+        state = Martingales(
+            self.capital.copy(), self.best_growth.copy(), self.best_starts.copy(), n_rows
+        )
+        mean_capital = _bet_in_turn(
+            payoffs(p_values),
+            stakes,
+            np.ascontiguousarray(row_numbers, dtype=np.int64),
+            state.capital,
+            state.best_growth,
+            state.best_starts,
+        )
+        return state, mean_capital + kept[1:, None]
+
+
+@kernel
+def _bet_in_turn(
+    factors: Floats,
+    stakes: Floats,
+    row_numbers: Ints,
+    capital: Floats,
+    best_growth: Floats,
+    best_starts: Ints,
+) -> Floats:
+    """The mean capital of the bets after each row. The last three arrays are updated in place.
+
+    It goes row by row, so that no split into batches can change the result.
+    """
+    n_rows, n_summaries, n_bets = factors.shape
+    mean_capital = np.empty((n_rows, n_summaries))
+    for row in range(n_rows):
+        stake = stakes[row]
+        number = row_numbers[row]
+        for summary in range(n_summaries):
+            total = 0.0
+            for bet in range(n_bets):
+                factor = factors[row, summary, bet]
+                worth = factor * min(capital[summary, bet] + stake, _MOST_CAPITAL)
+                capital[summary, bet] = worth
+                total += worth
+
+                # Once the best stake has gained nothing, one that starts here is as good.
+                growth = best_growth[summary, bet]
+                start = best_starts[summary, bet]
+                best_starts[summary, bet] = number if growth <= 1 else start
+                best_growth[summary, bet] = factor * min(max(growth, 1.0), _MOST_CAPITAL)
+            mean_capital[row, summary] = total / n_bets
+    return mean_capital
