@@ -142,7 +142,7 @@ def summarise(
         if model.calibration.n_columns:
             stratum_keys = None
 
-    group_of_row = positions
+    group_of_row: Ints = positions
     if group_keys:
         group_of_row = group_digests(group_keys)[group_keys.index]
 

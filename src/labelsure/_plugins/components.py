@@ -232,13 +232,3 @@ def describe(kind: Kind, component: object) -> str:
         return description
     source = registry().lookup(key.kind, key.name).source
     return f"{description} ({key.name!r}, from plugin {source})"
-
-
-def option_of(component: object, name: str, default: Any = None, method: str = "fit") -> Any:
-    """An optional attribute that speaks for a method, unless a subclass has since replaced that."""
-    for owner in component, *type(component).__mro__:
-        if name in (own := getattr(owner, "__dict__", {})):
-            return getattr(component, name)
-        if method in own:
-            break
-    return default
