@@ -1,4 +1,7 @@
-"""The measures `euclidean` and `mahalanobis`: two lengths of the error vector."""
+"""The measures `euclidean` and `mahalanobis`: two lengths of the error vector.
+
+In the formulas, y is a label-set and o holds the classifier's probabilities.
+"""
 
 from numbers import Real
 from typing import Self
@@ -37,14 +40,18 @@ class Euclidean(BaseEstimator):
     needs_rows = False
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        self.score_scale_ = float(np.sqrt(Y.shape[1]))
+        n_labels = Y.shape[1]
+        self.score_scale_ = float(np.sqrt(n_labels))
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return np.asarray(np.linalg.norm(Y - evidence.proba, axis=1))
+        errors = Y - evidence.proba
+        return np.asarray(np.linalg.norm(errors, axis=1))
 
     def stages(self, evidence: Evidence) -> Stages:
-        return Stages(label_costs=(evidence.proba[..., None] - [0, 1]) ** 2, power=0.5)
+        # (n, d, 2): the error if the label is absent, and if it is present.
+        errors = evidence.proba[..., None] - [0, 1]
+        return Stages(label_costs=errors**2, power=0.5)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -82,7 +89,9 @@ class Mahalanobis(BaseEstimator):
     shrinkage: str | float = "ledoit-wolf"
     signed: bool = False
 
+    # The matrix W for which W'W is the inverse of S. It is triangular in the order `order_`.
     whitener_: Floats = attrs.field(init=False)
+    # The order in which the pruned search decides the labels.
     order_: Ints = attrs.field(init=False)
     score_scale_: float = attrs.field(init=False)
 
@@ -90,63 +99,101 @@ class Mahalanobis(BaseEstimator):
         return self._fit_errors(self._errors(evidence, Y))
 
     def fit_known(self, evidence: Evidence, Y: Ints, known: Bools) -> Self:
-        """An unknown error is its label's mean, and the known ones stretch to keep the variance."""
-        errors, counts = self._errors(evidence, Y), np.maximum(known.sum(axis=0), 1)
-        means = (errors * known).sum(axis=0) / counts
-        errors = (errors - means) * known * np.sqrt(len(Y) / counts)
+        """As `fit`, with each unknown error replaced by its label's mean.
+
+        The known errors are spread out to make up for it, so that each label keeps its variance.
+        """
+        n_rows = len(Y)
+        errors = self._errors(evidence, Y)
+        n_known = np.maximum(known.sum(axis=0), 1)
+        means = (errors * known).sum(axis=0) / n_known
+        deviations = (errors - means) * known * np.sqrt(n_rows / n_known)
+
         # A label that is never known gets the others' errors, in an order unrelated to theirs.
         for label in np.flatnonzero(~known.any(axis=0)):
-            errors[:, label] = np.random.default_rng(label).choice(errors.ravel(), len(Y))
-        return self._fit_errors(errors)
-
-    def _fit_errors(self, errors: Floats) -> Self:
-        covariance = _floored(_covariance(errors, self.shrinkage))
-        self.order_ = _surest_first(covariance)
-        ordered = np.ix_(self.order_, self.order_)
-        factor = np.linalg.cholesky(covariance[ordered])
-        self.whitener_ = np.empty_like(factor)
-        self.whitener_[ordered] = solve_triangular(factor, np.eye(len(factor)), lower=True)
-        self.score_scale_ = float(np.sqrt(np.abs(self.whitener_.T @ self.whitener_).sum()))
-        return self
+            rng = np.random.default_rng(label)
+            deviations[:, label] = rng.choice(deviations.ravel(), n_rows)
+        return self._fit_errors(deviations)
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return np.asarray(np.linalg.norm(self._errors(evidence, Y) @ self.whitener_.T, axis=1))
+        whitened = self._errors(evidence, Y) @ self.whitener_.T
+        return np.asarray(np.linalg.norm(whitened, axis=1))
 
     def stages(self, evidence: Evidence) -> Stages:
-        # For y of 0 or 1, |y - o| = o + (1 - 2 o) y: affine in y, as y - o is.
-        proba = evidence.proba
-        start, gain = (-proba, 1.0) if self.signed else (proba, 1 - 2 * proba)
+        # The search needs errors of the form a + b y. For y of 0 or 1, |y - o| = o + (1 - 2 o) y.
+        slopes: Floats | float
+        if self.signed:
+            errors_if_absent = -evidence.proba
+            slopes = 1.0
+        else:
+            errors_if_absent = evidence.proba
+            slopes = 1 - 2 * evidence.proba
+
         # Unlike BLAS, einsum rounds alike in any batch, so tied label-sets keep their order.
-        intercept = np.einsum("nj,kj->nk", np.ascontiguousarray(start), self.whitener_)
-        return Stages(chain=Squares(intercept, self.whitener_, gain), order=self.order_, power=0.5)
+        errors_if_absent = np.ascontiguousarray(errors_if_absent)
+        intercepts = np.einsum("nj,kj->nk", errors_if_absent, self.whitener_)
+        squares = Squares(intercepts, self.whitener_, slopes)
+        return Stages(chain=squares, order=self.order_, power=0.5)
 
     def _errors(self, evidence: Evidence, Y: Ints) -> Floats:
         errors = Y - evidence.proba
-        return errors if self.signed else np.abs(errors)
+        if self.signed:
+            return errors
+        return np.abs(errors)
+
+    def _fit_errors(self, errors: Floats) -> Self:
+        covariance = _raise_small_eigenvalues(_covariance(errors, self.shrinkage))
+        self.order_ = _search_order(covariance)
+
+        # With a triangular whitener, each whitened error needs only the labels decided so far.
+        in_order = np.ix_(self.order_, self.order_)
+        factor = np.linalg.cholesky(covariance[in_order])
+        identity = np.eye(len(factor))
+        self.whitener_ = np.empty_like(factor)
+        self.whitener_[in_order] = solve_triangular(factor, identity, lower=True)
+
+        precision = self.whitener_.T @ self.whitener_
+        self.score_scale_ = float(np.sqrt(np.abs(precision).sum()))
+        return self
 
 
 def _covariance(errors: Floats, shrinkage: object) -> Floats:
-    is_share = isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
-    if not is_share and shrinkage != "ledoit-wolf":
+    is_weight = isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
+    if not is_weight and shrinkage != "ledoit-wolf":
         raise ValueError(f"shrinkage must be 'ledoit-wolf' or from 0 to 1, got {shrinkage!r}.")
-    if len(errors) == 1:
-        return np.zeros((errors.shape[1],) * 2)
-    if is_share:
-        return np.asarray(shrunk_covariance(empirical_covariance(errors), shrinkage))
-    return np.asarray(ledoit_wolf(errors)[0])
+
+    n_rows, n_labels = errors.shape
+    if n_rows == 1:
+        return np.zeros((n_labels, n_labels))
+    if is_weight:
+        covariance = shrunk_covariance(empirical_covariance(errors), shrinkage)
+    else:
+        covariance, _ = ledoit_wolf(errors)
+    return np.asarray(covariance)
 
 
-def _floored(covariance: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(covariance)
-    return np.asarray(covariance + (vectors * np.maximum(_LEAST_VARIANCE - values, 0)) @ vectors.T)
+def _raise_small_eigenvalues(covariance: Floats) -> Floats:
+    eigenvalues, eigenvectors = np.linalg.eigh(covariance)
+    shortfalls = np.maximum(_LEAST_VARIANCE - eigenvalues, 0)
+    addition = (eigenvectors * shortfalls) @ eigenvectors.T
+    return np.asarray(covariance + addition)
 
 
-def _surest_first(covariance: Floats) -> Ints:
-    """An order that keeps the walk narrow: last comes the label that the others pin down least."""
-    precision, order = np.linalg.inv(covariance), list[int]()
+def _search_order(covariance: Floats) -> Ints:
+    """An order of the labels that keeps the pruned search narrow.
+
+    It is built from the end. Last comes the label with the largest variance given all the others,
+    which is the one with the smallest diagonal entry in the precision matrix.
+    """
+    precision = np.linalg.inv(covariance)
+    from_last: list[int] = []
     for _ in range(len(precision)):
-        left = np.diag(precision).copy()
-        left[order] = np.inf
-        order.append(last := int(left.argmin()))
-        precision -= np.outer(precision[last], precision[last] / precision[last, last])
-    return np.array(order[::-1])
+        diagonal = np.diag(precision).copy()
+        diagonal[from_last] = np.inf
+        label = int(diagonal.argmin())
+        from_last.append(label)
+
+        # The Schur complement is the precision matrix of the labels that are left.
+        pivot_row = precision[label]
+        precision -= np.outer(pivot_row, pivot_row / pivot_row[label])
+    return np.array(from_last[::-1])

@@ -11,8 +11,9 @@ from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._shapes import Data
 
-# A tree has about as many nodes as rows, and each node stores a float per class.
-_MOST_STORED_VALUES = 1 << 29
+# A larger forest is refused, before it can exhaust a common machine's memory.
+_MOST_GIB = 4
+_FLOATS_PER_GIB = 1 << 27
 
 
 def random_forest() -> RandomForestClassifier:
@@ -49,21 +50,29 @@ class PowersetForest(BaseEstimator):
 
     def fit(self, X: Data, Y: Ints, sample_weight: Floats | None = None) -> Self:
         self.labelsets_, _ = distinct(Y)
-        stored = self.n_estimators * len(self.labelsets_) * len(Y) / self.min_samples_leaf
-        if stored > _MOST_STORED_VALUES:
-            raise ValueError(
-                f"A forest over {len(self.labelsets_):,} label-sets and {len(Y):,} rows would take "
-                f"about {stored / 2**27:.0f} GiB, and the limit is 4. Raise min_samples_leaf, or "
-                "use 'random-forest' or RakelClassifier."
-            )
+        self._check_memory(n_rows=len(Y))
+        classes = locate(self.labelsets_, Y)
         self.forest_ = RandomForestClassifier(**self.get_params())
-        self.forest_.fit(X, locate(self.labelsets_, Y), sample_weight)
+        self.forest_.fit(X, classes, sample_weight)
         return self
 
     def predict_proba(self, X: Data) -> Floats:
         """Each label's probability: that of the label-sets which hold it."""
-        return np.asarray(self.forest_.predict_proba(X) @ self.labelsets_)
+        labelset_proba = self.forest_.predict_proba(X)
+        return np.asarray(labelset_proba @ self.labelsets_)
 
     def apply(self, X: Data) -> Ints:
         """The (n, trees) leaf of each row in each tree."""
         return np.asarray(self.forest_.apply(X))
+
+    def _check_memory(self, n_rows: int) -> None:
+        # A tree has about as many nodes as rows, and each node stores a float per class.
+        n_classes = len(self.labelsets_)
+        n_floats = self.n_estimators * n_classes * n_rows / self.min_samples_leaf
+        gib = n_floats / _FLOATS_PER_GIB
+        if gib > _MOST_GIB:
+            raise ValueError(
+                f"A forest over {n_classes:,} label-sets and {n_rows:,} rows would take "
+                f"about {gib:.0f} GiB, and the limit is {_MOST_GIB}. Raise min_samples_leaf, or "
+                "use 'random-forest' or RakelClassifier."
+            )

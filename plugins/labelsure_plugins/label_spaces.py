@@ -15,6 +15,7 @@ from labelsure.stages import Constraints
 from labelsure.typing import Bools, Ints
 from labelsure_plugins._labelsets import distinct, locate
 
+# Each pair of labels that the rules tie becomes a rule that the search must check.
 _MOST_PAIRS = 100_000
 
 
@@ -99,99 +100,162 @@ class Constrained(BaseEstimator):
     excludes: Sequence[Sequence[str]] | None = None
 
     codec_: LabelCodec = attrs.field(init=False)
+    # (pairs, 2): the columns of a label and of one that it needs, directly or not.
     needs_: Ints = attrs.field(init=False)
+    # (pairs, 2): the columns of two labels that cannot both be present, directly or not.
     clashes_: Ints = attrs.field(init=False)
 
     def fit(self, Y: Ints, label_names: tuple[str, ...]) -> Self:
         self.codec_ = LabelCodec(label_names)
         self._check_bounds()
-        # With every consequence spelt out, these rules never lead the walk into a dead end.
-        needs, groups = self._needs(), self._groups()
-        excludes = groups.T @ groups
-        excludes.setdiag(0)
+
+        # With every consequence spelt out, the rules never lead the search into a dead end.
+        # Two labels clash if one needs a label that excludes a label that the other needs.
+        needs = self._needs_matrix()
+        excludes = self._excludes_matrix()
         clashes = needs @ excludes @ needs.T
-        self._check_each_label_is_possible(needs, excludes, clashes.diagonal())
-        pairs = np.column_stack(needs.nonzero())
-        self.needs_ = pairs[pairs[:, 0] != pairs[:, 1]]
+        self._check_each_label_is_possible(needs, excludes, clashes)
+
+        needed_pairs = np.column_stack(needs.nonzero())
+        is_two_labels = needed_pairs[:, 0] != needed_pairs[:, 1]
+        self.needs_ = needed_pairs[is_two_labels]
         self.clashes_ = np.column_stack(sparse.triu(clashes).nonzero())
-        if (n_pairs := len(self.needs_) + len(self.clashes_)) > _MOST_PAIRS:
-            raise ValueError(
-                f"These rules tie {n_pairs:,} pairs of labels, and the limit is {_MOST_PAIRS:,}. "
-                "Drop the largest group from excludes, or use max_labels."
-            )
-        if len(broken := Y[~self.contains(Y)]):
-            raise ValueError(
-                f"{len(broken)} training rows break the constraints, such as "
-                f"{list(self.codec_.to_names(broken[:1])[0])}: {self._why(broken[0])}. "
-                "Correct those rows, or loosen the rule."
-            )
+
+        self._check_number_of_pairs()
+        self._check_training_rows(Y)
         return self
 
     def contains(self, Y: Ints) -> Bools:
-        counts, labels = Y.sum(axis=1), sparse.csr_array(Y)
-        allowed = (counts >= self.min_labels) & (counts <= self._most())
-        for pairs, others in (self.needs_, 1 - Y), (self.clashes_, Y):
-            if len(pairs):
-                rules = sparse.csr_array((np.ones(len(pairs)), pairs.T), shape=(Y.shape[1],) * 2)
-                allowed &= (labels @ rules).multiply(others).sum(axis=1) == 0
-        return np.asarray(allowed)
+        sizes = Y.sum(axis=1)
+        is_allowed = (sizes >= self.min_labels) & (sizes <= self._largest_size())
+
+        present = sparse.csr_array(Y)
+        if len(self.needs_):
+            is_allowed &= _count_pairs(self.needs_, present, 1 - Y) == 0
+        if len(self.clashes_):
+            is_allowed &= _count_pairs(self.clashes_, present, Y) == 0
+        return np.asarray(is_allowed)
 
     def constraints(self) -> Constraints:
-        forbidden = [{label: 1, needed: 0} for label, needed in self.needs_.tolist()]
-        forbidden += [{label: 1, other: 1} for label, other in self.clashes_.tolist()]
-        return Constraints(min_labels=self.min_labels, max_labels=self._most(), forbidden=forbidden)
+        unmet_needs = [{label: 1, needed: 0} for label, needed in self.needs_.tolist()]
+        clashes = [{label: 1, other: 1} for label, other in self.clashes_.tolist()]
+        return Constraints(
+            min_labels=self.min_labels,
+            max_labels=self._largest_size(),
+            forbidden=unmet_needs + clashes,
+        )
 
-    def _most(self) -> int:
+    def _largest_size(self) -> int:
         n_labels = len(self.codec_.names)
-        return n_labels if self.max_labels is None else min(self.max_labels, n_labels)
+        if self.max_labels is None:
+            return n_labels
+        return min(self.max_labels, n_labels)
+
+    def _needs_matrix(self) -> sparse.csr_array:
+        """(d, d): 1 where a label needs another, directly or not. Each needs itself."""
+        implies = self.implies or {}
+        if not isinstance(implies, Mapping):
+            raise ValueError(
+                f"implies must be a dict such as {{'cat': 'animal'}}, got {implies!r}."
+            )
+
+        # These two have a row for each rule.
+        children = self.codec_.from_names([label] for label in implies)
+        parents = self.codec_.from_names(_as_group(needed) for needed in implies.values())
+        needs_directly = sparse.csr_array(children).T @ sparse.csr_array(parents)
+        is_reachable = np.isfinite(shortest_path(needs_directly))
+        return sparse.csr_array(is_reachable, dtype=np.int64)
+
+    def _excludes_matrix(self) -> sparse.csr_array:
+        """(d, d): positive where two different labels are in one group of `excludes`."""
+        groups = self.excludes or ()
+        for group in groups:
+            if isinstance(group, str):
+                raise ValueError(f"excludes must hold groups, such as [['a', 'b']], got {group!r}.")
+
+        membership = sparse.csr_array(self.codec_.from_names(groups))
+        excludes = membership.T @ membership
+        excludes.setdiag(0)
+        return excludes
 
     def _check_bounds(self) -> None:
-        for name, bound in ("min_labels", self.min_labels), ("max_labels", self.max_labels or 0):
+        bounds = {"min_labels": self.min_labels, "max_labels": self.max_labels or 0}
+        for name, bound in bounds.items():
             if not isinstance(bound, Integral) or bound < 0:
                 raise ValueError(f"{name} must be an integer of at least 0, got {bound!r}.")
-        if self.min_labels > self._most():
+        if self.min_labels > self._largest_size():
             raise ValueError(
                 f"The constraints contradict each other: min_labels={self.min_labels}, with "
                 f"max_labels={self.max_labels} and {len(self.codec_.names)} labels."
             )
 
-    def _needs(self) -> sparse.csr_array:
-        """Sparse (d, d): 1 where a label needs another, directly or not. Each needs itself."""
-        if not isinstance(implies := self.implies or {}, Mapping):
-            raise ValueError(
-                f"implies must be a dict such as {{'cat': 'animal'}}, got {implies!r}."
-            )
-        children = self.codec_.from_names([label] for label in implies)
-        parents = self.codec_.from_names([p] if isinstance(p, str) else p for p in implies.values())
-        direct = sparse.csr_array(children).T @ sparse.csr_array(parents)
-        return sparse.csr_array(np.isfinite(shortest_path(direct)), dtype=np.int64)
-
-    def _groups(self) -> sparse.csr_array:
-        for group in self.excludes or ():
-            if isinstance(group, str):
-                raise ValueError(f"excludes must hold groups, such as [['a', 'b']], got {group!r}.")
-        return sparse.csr_array(self.codec_.from_names(self.excludes or ()))
-
     def _check_each_label_is_possible(
-        self, needs: sparse.csr_array, excludes: sparse.csr_array, own_clashes: Ints
+        self, needs: sparse.csr_array, excludes: sparse.csr_array, clashes: sparse.csr_array
     ) -> None:
-        for label in np.flatnonzero((own_clashes > 0) | (needs.sum(axis=1) > self._most())):
-            named = needs[[label]].toarray()[0]
+        clashes_with_itself = clashes.diagonal() > 0
+        needs_too_many = needs.sum(axis=1) > self._largest_size()
+        impossible = np.flatnonzero(clashes_with_itself | needs_too_many)
+        if len(impossible) == 0:
+            return
+
+        label = impossible[0]
+        needed = needs[[label]].toarray()[0]
+        if clashes_with_itself[label]:
+            is_excluded = excludes @ needed > 0
+            at_fault = needed * is_excluded
+            reason = "which exclude each other"
+        else:
+            at_fault = needed
             reason = f"which is more than max_labels={self.max_labels}"
-            if own_clashes[label]:
-                named, reason = named * (excludes @ named > 0), "which exclude each other"
+        raise ValueError(
+            f"The constraints contradict each other: {self.codec_.names[label]!r} implies "
+            f"{self._names_in(at_fault)}, {reason}."
+        )
+
+    def _check_number_of_pairs(self) -> None:
+        n_pairs = len(self.needs_) + len(self.clashes_)
+        if n_pairs > _MOST_PAIRS:
             raise ValueError(
-                f"The constraints contradict each other: {self.codec_.names[label]!r} implies "
-                f"{list(self.codec_.to_names([named])[0])}, {reason}."
+                f"These rules tie {n_pairs:,} pairs of labels, and the limit is {_MOST_PAIRS:,}. "
+                "Drop the largest group from excludes, or use max_labels."
             )
 
-    def _why(self, y: Ints) -> str:
+    def _check_training_rows(self, Y: Ints) -> None:
+        breaking = Y[~self.contains(Y)]
+        if len(breaking):
+            example = breaking[0]
+            raise ValueError(
+                f"{len(breaking)} training rows break the constraints, such as "
+                f"{self._names_in(example)}: {self._broken_rule(example)}. "
+                "Correct those rows, or loosen the rule."
+            )
+
+    def _names_in(self, labelset: Ints) -> list[str]:
+        return list(self.codec_.to_names([labelset])[0])
+
+    def _broken_rule(self, labelset: Ints) -> str:
+        """In words, the first rule that this label-set breaks."""
         names = self.codec_.names
         for label, needed in self.needs_:
-            if y[label] and not y[needed]:
+            if labelset[label] and not labelset[needed]:
                 return f"{names[label]!r} implies {names[needed]!r}"
         for label, other in self.clashes_:
-            if y[label] and y[other]:
+            if labelset[label] and labelset[other]:
                 return f"{names[label]!r} excludes {names[other]!r}"
-        bound = "min_labels" if y.sum() < self.min_labels else "max_labels"
-        return f"{bound}={getattr(self, bound)}"
+        if labelset.sum() < self.min_labels:
+            return f"min_labels={self.min_labels}"
+        return f"max_labels={self.max_labels}"
+
+
+def _as_group(labels: str | Sequence[str]) -> Sequence[str]:
+    if isinstance(labels, str):
+        return [labels]
+    return labels
+
+
+def _count_pairs(pairs: Ints, left: sparse.csr_array, right: Ints) -> Ints:
+    """For each row, how many pairs (j, k) have a 1 in both left[row, j] and right[row, k]."""
+    n_labels = right.shape[1]
+    ones = np.ones(len(pairs))
+    is_pair = sparse.csr_array((ones, pairs.T), shape=(n_labels, n_labels))
+    return np.asarray((left @ is_pair).multiply(right).sum(axis=1))

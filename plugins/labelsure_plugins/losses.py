@@ -11,23 +11,30 @@ from sklearn.base import BaseEstimator
 
 from labelsure.typing import Floats, Ints
 
+# A message lists at most so many names.
+_MOST_NAMES_SHOWN = 10
+
 
 def _share(part: Ints | Floats, whole: Ints | Floats) -> Floats:
-    return np.asarray(part / np.where(whole > 0, whole, np.nan))
+    """part / whole, and NaN where the whole is 0."""
+    divisor = np.where(whole > 0, whole, np.nan)
+    return np.asarray(part / divisor)
 
 
-class _Counted(BaseEstimator, ABC):
+class _CountedLoss(BaseEstimator, ABC):
     """A loss that depends only on how many labels are right, wrongly added and missed."""
 
     def loss(self, predicted: Ints, Y: Ints) -> Floats:
         hits = (predicted * Y).sum(axis=1)
-        return self.from_counts(hits, predicted.sum(axis=1) - hits, Y.sum(axis=1) - hits)
+        false_positives = predicted.sum(axis=1) - hits
+        misses = Y.sum(axis=1) - hits
+        return self.from_counts(hits, false_positives, misses)
 
     @abstractmethod
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats: ...
 
 
-class Recall(_Counted):
+class Recall(_CountedLoss):
     """The share of a row's true labels that are missed. Rows with no label do not count.
 
     Examples
@@ -44,11 +51,11 @@ class Recall(_Counted):
         return _share(misses, hits + misses)
 
     def miss_costs(self, Y: sparse.csr_array) -> Floats:
-        counts = np.diff(Y.indptr)
-        return np.asarray(1 / np.repeat(counts, counts))
+        labels_per_row = np.diff(Y.indptr)
+        return np.asarray(1 / np.repeat(labels_per_row, labels_per_row))
 
 
-class Precision(_Counted):
+class Precision(_CountedLoss):
     """The share of a row's predicted labels that are wrong. Rows with none do not count.
 
     Examples
@@ -66,7 +73,7 @@ class Precision(_Counted):
         return _share(false_positives, hits + false_positives)
 
 
-class F1(_Counted):
+class F1(_CountedLoss):
     """1 minus a row's F1. A row with no label, true or predicted, has the loss 0.
 
     Examples
@@ -81,11 +88,12 @@ class F1(_Counted):
     )
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
-        wrong = false_positives + misses
-        return np.asarray(wrong / np.maximum(2 * hits + wrong, 1))
+        errors = false_positives + misses
+        divisor = np.maximum(2 * hits + errors, 1)
+        return np.asarray(errors / divisor)
 
 
-class Detection(_Counted):
+class Detection(_CountedLoss):
     """1 if a row that has labels gets none. Rows with no label do not count.
 
     Examples
@@ -94,16 +102,19 @@ class Detection(_Counted):
     array([0.])
     """
 
-    monotone = binary = True
+    monotone = True
+    binary = True
     measure = "detection rate"
     meaning = "That is the share of the rows with labels that get any label, right or wrong."
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
-        return np.where(hits + misses > 0, hits + false_positives == 0, np.nan)
+        has_labels = hits + misses > 0
+        gets_none = hits + false_positives == 0
+        return np.where(has_labels, gets_none, np.nan)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
-class FalsePositives(_Counted):
+class FalsePositives(_CountedLoss):
     """1 if a row gets more wrong labels than its budget.
 
     Parameters
@@ -119,7 +130,8 @@ class FalsePositives(_Counted):
 
     budget: int = 0
 
-    monotone = binary = True
+    monotone = True
+    binary = True
     measure = "share within budget"
 
     @property
@@ -129,7 +141,7 @@ class FalsePositives(_Counted):
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         if not isinstance(self.budget, Integral) or int(self.budget) < 0:
             raise ValueError(f"budget must be an integer of at least 0, got {self.budget!r}.")
-        return np.asarray(1.0 * (false_positives > self.budget))
+        return np.asarray(false_positives > self.budget, dtype=np.float64)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -154,30 +166,38 @@ class WeightedRecall(BaseEstimator):
     meaning = "That is the share of the true labels that are found, each weighed by its cost."
 
     def set_labels(self, label_names: tuple[str, ...]) -> None:
-        if hasattr(self.costs, "items"):
-            named = {str(name): cost for name, cost in self.costs.items()}
-            if unknown := sorted(named.keys() - set(label_names)):
-                raise ValueError(f"costs names unknown labels: {unknown[:10]}.")
-            self.costs = [named.get(name, 1) for name in label_names]
+        if not self._costs_are_by_name():
+            return
+        cost_by_name = {str(name): cost for name, cost in self.costs.items()}
+        unknown = sorted(cost_by_name.keys() - set(label_names))
+        if unknown:
+            raise ValueError(f"costs names unknown labels: {unknown[:_MOST_NAMES_SHOWN]}.")
+        self.costs = [cost_by_name.get(name, 1) for name in label_names]
 
     def loss(self, predicted: Ints, Y: Ints) -> Floats:
-        costs = self._costs(Y.shape[1])
-        return _share((predicted < Y) @ costs, Y @ costs)
+        costs = self._checked_costs(n_labels=Y.shape[1])
+        is_missed = predicted < Y
+        return _share(is_missed @ costs, Y @ costs)
 
     def miss_costs(self, Y: sparse.csr_array) -> Floats:
-        costs = self._costs(Y.shape[1])
-        totals = np.repeat(Y @ costs, np.diff(Y.indptr))
-        return np.nan_to_num(_share(costs[Y.indices], totals))
+        costs = self._checked_costs(n_labels=Y.shape[1])
+        labels_per_row = np.diff(Y.indptr)
+        row_totals = np.repeat(Y @ costs, labels_per_row)
+        return np.nan_to_num(_share(costs[Y.indices], row_totals))
 
-    def _costs(self, n_labels: int) -> Floats:
-        if hasattr(self.costs, "items"):
+    def _costs_are_by_name(self) -> bool:
+        return hasattr(self.costs, "items")
+
+    def _checked_costs(self, n_labels: int) -> Floats:
+        if self._costs_are_by_name():
             raise ValueError("costs are by name, so call set_labels(label_names) first.")
-        costs = np.ones(n_labels) if self.costs is None else np.asarray(self.costs, dtype=float)
-        if (
-            costs.shape != (n_labels,)
-            or not ((costs >= 0) & (costs < np.inf)).all()
-            or not costs.any()
-        ):
+        if self.costs is None:
+            costs = np.ones(n_labels)
+        else:
+            costs = np.asarray(self.costs, dtype=float)
+
+        is_valid = np.isfinite(costs) & (costs >= 0)
+        if costs.shape != (n_labels,) or not is_valid.all() or not costs.any():
             raise ValueError(
                 f"costs must hold a number of at least 0 for each of {n_labels} labels, not all 0."
             )

@@ -1,7 +1,11 @@
-"""The aggregators `rakel-joint` and `rakel-average`."""
+"""The aggregators `rakel-joint` and `rakel-average`.
+
+Each member of RAkEL scores every label-set over its subset of the labels. In its table of scores,
+the bits of a column's index say which of those labels are present.
+"""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import attrs
 import numpy as np
@@ -14,8 +18,17 @@ from labelsure.stages import Stages, Table
 from labelsure.typing import Floats, Ints
 from labelsure_plugins._ridge import one_blas_thread
 
+# Each pair with a cost is a table for the search to read, so only the strongest get one.
 _PAIRS_PER_LABEL = 8
+# Standardised scores are kept within this, since a member may give infinite ones.
 _LARGEST_DEVIATION = 1e6
+# Keeps a constant label from being divided by 0.
+_SMALLEST_STD = 1e-12
+# Fewer rows inform the cost of a pair than the members' weight or the cost of a label.
+_WEAK_RIDGE = 0.1
+_PAIR_RIDGE = 1.0
+# However few the rows, a label-set that the members find stranger never scores lower.
+_LEAST_WEIGHT = 0.01
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -33,90 +46,133 @@ class RakelJoint(BaseEstimator):
     array([-1. ,  1.1])
     """
 
+    # The median and the interquartile range of the members' scores in training.
     centre_: float = attrs.field(init=False)
     spread_: float = attrs.field(init=False)
     weight_: float = attrs.field(init=False)
     label_costs_: Floats = attrs.field(init=False)
     pairs_: Ints = attrs.field(init=False)
     pair_costs_: Floats = attrs.field(init=False)
+    # The order in which the pruned search decides the labels.
     order_: Ints = attrs.field(init=False)
 
     def fit(self, members: Members, Y: Ints) -> Self:
-        pooled = np.concatenate([table[np.isfinite(table)] for table in members.scores])
-        low, middle, high = np.quantile(pooled, [0.25, 0.5, 0.75]).tolist()
-        self.centre_, self.spread_ = middle, high - low or 1.0
+        finite_scores = np.concatenate([table[np.isfinite(table)] for table in members.scores])
+        lower, median, upper = np.quantile(finite_scores, [0.25, 0.5, 0.75]).tolist()
+        self.centre_ = median
+        self.spread_ = (upper - lower) or 1.0
         self.pairs_ = _most_correlated_pairs(Y)
         self.order_ = np.argsort(-Y.var(axis=0), kind="stable")
 
-        # What each label costs when it is switched on and the others stay as they are.
-        switching, rows = np.zeros(Y.shape), np.arange(len(Y))
-        tables = zip(members.subsets, self._squashed(members), members.indices(Y), strict=True)
-        for subset, table, index in tables:
-            for bit, label in enumerate(subset):
-                switching[:, label] += (
-                    table[rows, index | 1 << bit] - table[rows, index & ~(1 << bit)]
-                )
-        self.weight_, self.label_costs_, self.pair_costs_ = _fit_costs(switching, Y, self.pairs_)
+        costs = _fit_costs(self._switching_costs(members, Y), Y, self.pairs_)
+        self.weight_ = costs.weight
+        self.label_costs_ = costs.of_labels
+        self.pair_costs_ = costs.of_pairs
         return self
 
     def score(self, members: Members, Y: Ints) -> Floats:
         return self.stages(members).score(Y)
 
     def stages(self, members: Members) -> Stages:
-        tables = [
-            Table(subset, self.weight_ * table)
-            for subset, table in zip(members.subsets, self._squashed(members), strict=True)
-        ]
+        tables = []
+        for subset, scores in zip(members.subsets, members.scores, strict=True):
+            tables.append(Table(subset, self.weight_ * self._compressed(scores)))
         for pair, cost in zip(self.pairs_.tolist(), self.pair_costs_, strict=True):
+            # Of a pair's four label-sets, only the last has both labels.
             tables.append(Table(pair, np.array([0, 0, 0, cost])))
-        costs = np.broadcast_to(
-            self.label_costs_[:, None] * [0, 1], (len(members), len(self.order_), 2)
-        )
-        return Stages(label_costs=costs, tables=tables, order=self.order_)
 
-    def _squashed(self, members: Members) -> list[Floats]:
-        """Like a logarithm in the tails, but defined for any measure's scores."""
-        deviations = ((table - self.centre_) / self.spread_ for table in members.scores)
-        return [np.arcsinh(np.clip(d, -_LARGEST_DEVIATION, _LARGEST_DEVIATION)) for d in deviations]
+        absent_and_present = self.label_costs_[:, None] * [0, 1]
+        shape = (len(members), *absent_and_present.shape)
+        label_costs = np.broadcast_to(absent_and_present, shape)
+        return Stages(label_costs=label_costs, tables=tables, order=self.order_)
+
+    def _compressed(self, scores: Floats) -> Floats:
+        """Scores on a scale that is like a logarithm in the tails, but takes either sign."""
+        deviations = (scores - self.centre_) / self.spread_
+        deviations = np.clip(deviations, -_LARGEST_DEVIATION, _LARGEST_DEVIATION)
+        return np.asarray(np.arcsinh(deviations))
+
+    def _switching_costs(self, members: Members, Y: Ints) -> Floats:
+        """(n, d): how much more the members score with a label than without, the rest as in Y."""
+        switching_costs = np.zeros(Y.shape)
+        rows = np.arange(len(Y))
+        each_member = zip(members.subsets, members.scores, members.indices(Y), strict=True)
+        for subset, scores, true_columns in each_member:
+            compressed = self._compressed(scores)
+            for bit, label in enumerate(subset):
+                mask = 1 << bit
+                with_label = compressed[rows, true_columns | mask]
+                without_label = compressed[rows, true_columns & ~mask]
+                switching_costs[:, label] += with_label - without_label
+        return switching_costs
 
 
 def _most_correlated_pairs(Y: Ints) -> Ints:
-    standard = (Y - Y.mean(axis=0)) / np.maximum(Y.std(axis=0), 1e-12)
-    pairs = np.column_stack(np.triu_indices(Y.shape[1], 1))
-    strength = np.abs(standard.T @ standard)[pairs[:, 0], pairs[:, 1]]
-    return pairs[np.argsort(-strength, kind="stable")[: _PAIRS_PER_LABEL * Y.shape[1]]]
+    """(pairs, 2): columns of Y, from the pair with the strongest correlation of either sign."""
+    n_labels = Y.shape[1]
+    scales = np.maximum(Y.std(axis=0), _SMALLEST_STD)
+    standardised = (Y - Y.mean(axis=0)) / scales
+    upper_triangle = np.triu_indices(n_labels, 1)
+    strengths = np.abs(standardised.T @ standardised)[upper_triangle]
+
+    strongest = np.argsort(-strengths, kind="stable")[: _PAIRS_PER_LABEL * n_labels]
+    return np.column_stack(upper_triangle)[strongest]
 
 
-def _fit_costs(switching: Floats, Y: Ints, pairs: Ints) -> tuple[float, Floats, Floats]:
-    """A logistic regression of each label on all the others, with shared coefficients."""
-    n_labels, (first, second) = Y.shape[1], pairs.T
-    labels, unit = sparse.csr_array(Y.astype(np.float64)), float(switching.std()) or 1.0
-    switching = switching / unit
-    ridge = np.concatenate([np.full(1 + n_labels, 0.1), np.ones(len(pairs))])
+class _Costs(NamedTuple):
+    weight: float  # of the members' scores
+    of_labels: Floats
+    of_pairs: Floats
 
-    def loss_and_gradient(theta: Floats) -> tuple[float, Floats]:
+    @classmethod
+    def from_theta(cls, theta: Floats, n_labels: int) -> "_Costs":
+        pairs_start = 1 + n_labels
+        return cls(float(theta[0]), theta[1:pairs_start], theta[pairs_start:])
+
+
+def _fit_costs(switching_costs: Floats, Y: Ints, pairs: Ints) -> _Costs:
+    """The costs with the greatest penalised pseudo-likelihood (Besag, 1975).
+
+    If a label-set's probability is proportional to exp(-score), then a label's logit given the
+    others is minus what it adds to the score. So this is a logistic regression of each label on
+    the others, with shared coefficients.
+    """
+    n_labels = Y.shape[1]
+    left, right = pairs.T
+    labels = sparse.csr_array(Y.astype(np.float64))
+    # In this unit, the weight's penalty and bound mean the same for any measure.
+    unit = float(switching_costs.std()) or 1.0
+    scaled_costs = switching_costs / unit
+
+    ridge = np.full(1 + n_labels + len(pairs), _PAIR_RIDGE)
+    ridge[: 1 + n_labels] = _WEAK_RIDGE
+
+    def objective(theta: Floats) -> tuple[float, Floats]:
+        costs = _Costs.from_theta(theta, n_labels)
         couplings = np.zeros((n_labels, n_labels))
-        couplings[first, second] = couplings[second, first] = theta[1 + n_labels :]
-        logits = -(theta[0] * switching + theta[1 : 1 + n_labels] + labels @ couplings)
-        residuals = Y - expit(logits)
-        by_pair = labels.T @ residuals
-        gradient = np.concatenate(
-            [
-                [(residuals * switching).sum()],
-                residuals.sum(axis=0),
-                (by_pair + by_pair.T)[first, second],
-            ]
-        )
-        loss = (np.logaddexp(0, logits) - Y * logits).sum() + ridge @ theta**2 / 2
-        return loss, gradient + ridge * theta
+        couplings[left, right] = costs.of_pairs
+        couplings[right, left] = costs.of_pairs
+        logits = -(costs.weight * scaled_costs + costs.of_labels + labels @ couplings)
+        loss = (np.logaddexp(0, logits) - Y * logits).sum()
+        penalty = ridge @ theta**2 / 2
 
-    # However few the rows, a label-set that the members find stranger never scores lower.
-    bounds = [(0.01, None)] + [(None, None)] * (len(ridge) - 1)
+        residuals = Y - expit(logits)
+        by_weight = (residuals * scaled_costs).sum()
+        by_label = residuals.sum(axis=0)
+        by_coupling = labels.T @ residuals
+        by_pair = by_coupling[left, right] + by_coupling[right, left]
+        gradient = np.concatenate([[by_weight], by_label, by_pair])
+        return loss + penalty, gradient + ridge * theta
+
+    start = np.zeros(len(ridge))
+    lower_bounds = np.full(len(ridge), -np.inf)
+    lower_bounds[0] = _LEAST_WEIGHT
+    bounds = optimize.Bounds(lower_bounds, np.inf)
     with one_blas_thread():
-        theta = optimize.minimize(
-            loss_and_gradient, np.zeros(len(ridge)), jac=True, method="L-BFGS-B", bounds=bounds
-        ).x
-    return float(theta[0]) / unit, theta[1 : 1 + n_labels], theta[1 + n_labels :]
+        result = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds)
+
+    best = _Costs.from_theta(result.x, n_labels)
+    return best._replace(weight=best.weight / unit)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -142,21 +198,26 @@ class RakelAverage(BaseEstimator):
 
     def predict(self, members: Members) -> Ints:
         """Algorithm 3: the labels that more than half of their members vote for."""
-        shares = _average_vote(members, [np.ones(len(members))] * len(members.subsets))
-        return (shares > 0.5).astype(np.int64)
+        equal_weights = [np.ones(len(members)) for _ in members.subsets]
+        vote_shares = _average_vote(members, equal_weights)
+        return (vote_shares > 0.5).astype(np.int64)
 
     def label_p_values(self, members: Members) -> Floats:
         """Algorithm 4: a vote weighs as much as the member's largest p-value."""
         if members.p_values is None:
             raise ValueError("label_p_values needs members that carry their p_values.")
-        return _average_vote(members, [table.max(axis=1) for table in members.p_values])
+        largest_p_values = [table.max(axis=1) for table in members.p_values]
+        return _average_vote(members, largest_p_values)
 
 
 def _average_vote(members: Members, weights: Sequence[Floats]) -> Floats:
-    sums, voters = np.zeros((len(members), members.n_labels)), np.zeros(members.n_labels)
+    """(n, d): the mean vote of the members that cover each label, given each one's (n,) weights."""
+    totals = np.zeros((len(members), members.n_labels))
+    n_voters = np.zeros(members.n_labels)
     for subset, scores, weight in zip(members.subsets, members.scores, weights, strict=True):
-        best = scores.argmin(axis=1)
+        best_columns = scores.argmin(axis=1)
         for bit, label in enumerate(subset):
-            sums[:, label] += weight * (best >> bit & 1)
-            voters[label] += 1
-    return sums / voters
+            votes = (best_columns >> bit) & 1
+            totals[:, label] += weight * votes
+            n_voters[label] += 1
+    return totals / n_voters

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from labelsure import Evidence, make_component
+from labelsure import Evidence, NonconformityMeasure, make_component
 from labelsure.stages import Penalty, Stages
-from labelsure.typing import Floats, Ints
+from labelsure.typing import Floats, HasScoreScale, HasScoreTable, HasStages, Ints, offers
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._shapes import Component
 
@@ -31,25 +31,33 @@ class Frequency(BaseEstimator):
 
     labelsets_: Ints = attrs.field(init=False)
     counts_: Ints = attrs.field(init=False)
+    # (d, 2): minus the log of how often each label is absent, and present.
     label_costs_: Floats = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         self.labelsets_, self.counts_ = distinct(Y)
-        shares = (Y.sum(axis=0) + 0.5) / (len(Y) + 1)
-        self.label_costs_ = -np.log(np.column_stack([1 - shares, shares]))
+        frequencies = (Y.sum(axis=0) + 0.5) / (len(Y) + 1)
+        absent_and_present = np.column_stack([1 - frequencies, frequencies])
+        self.label_costs_ = -np.log(absent_and_present)
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        position = locate(self.labelsets_, Y)
-        costs: Floats = self.label_costs_[np.arange(Y.shape[1]), Y].sum(axis=1)
-        return np.where(position >= 0, -np.log(self.counts_[position] + np.exp(-costs)), costs)
+        labels = np.arange(Y.shape[1])
+        scores_if_unseen: Floats = self.label_costs_[labels, Y].sum(axis=1)
+        frequency_products = np.exp(-scores_if_unseen)
+
+        positions = locate(self.labelsets_, Y)
+        scores_if_seen = -np.log(self.counts_[positions] + frequency_products)
+        return np.where(positions >= 0, scores_if_seen, scores_if_unseen)
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
-        return np.tile(self.score(evidence, labelsets), (len(evidence), 1))
+        scores = self.score(evidence, labelsets)
+        return np.tile(scores, (len(evidence), 1))
 
     def stages(self, evidence: Evidence) -> Stages:
-        costs = np.broadcast_to(self.label_costs_, (len(evidence), *self.label_costs_.shape))
-        return Stages(label_costs=costs, exceptions=self.labelsets_)
+        shape = (len(evidence), *self.label_costs_.shape)
+        label_costs = np.broadcast_to(self.label_costs_, shape)
+        return Stages(label_costs=label_costs, exceptions=self.labelsets_)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -79,50 +87,80 @@ class Penalized(BaseEstimator):
     weight_hamming: float = 1.0
     weight_cardinality: float = 0.0
 
-    measure_: Component = attrs.field(init=False)
+    measure_: NonconformityMeasure = attrs.field(init=False)
     labelsets_: Ints = attrs.field(init=False)
+    # (d + 1,): for each number of labels, 1 minus the share of training rows with so many.
     rarity_: Floats = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        for name in "weight_hamming", "weight_cardinality":
-            weight = getattr(self, name)
-            if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
-                raise ValueError(f"{name} must be a number of at least 0, got {weight!r}.")
+        _check_weight("weight_hamming", self.weight_hamming)
+        _check_weight("weight_cardinality", self.weight_cardinality)
         self.measure_ = make_component("measure", self.measure)
         self.measure_.fit(evidence, Y.copy())
+
+        n_rows, n_labels = Y.shape
         self.labelsets_, _ = distinct(Y)
-        self.rarity_ = 1 - np.bincount(Y.sum(axis=1), minlength=Y.shape[1] + 1) / len(Y)
+        rows_by_size = np.bincount(Y.sum(axis=1), minlength=n_labels + 1)
+        self.rarity_ = 1 - rows_by_size / n_rows
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return self._penalty().cost(Y) + self._normalised(self.measure_.score(evidence, Y))
+        penalties = self._penalty().cost(Y)
+        wrapped_scores = self.measure_.score(evidence, Y)
+        return penalties + self._normalised(wrapped_scores)
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
-        if hasattr(self.measure_, "score_table"):
-            table = self.measure_.score_table(evidence, labelsets)
-        else:
-            repeated = (evidence.take(np.full(len(labelsets), row)) for row in range(len(evidence)))
-            table = [self.measure_.score(rows, labelsets) for rows in repeated]
-        return self._penalty().cost(labelsets) + self._normalised(table)
+        wrapped_scores = _score_table(self.measure_, evidence, labelsets)
+        penalties = self._penalty().cost(labelsets)
+        return penalties + self._normalised(wrapped_scores)
 
     def stages(self, evidence: Evidence) -> Stages | None:
-        inner = self.measure_.stages(evidence) if hasattr(self.measure_, "stages") else None
-        if not isinstance(inner, Stages):
-            return inner
+        if not offers(self.measure_, HasStages):
+            return None
+        wrapped = self.measure_.stages(evidence)
+        if not isinstance(wrapped, Stages):
+            # Either it is None, or the core will say what is wrong with it.
+            return wrapped
+
+        penalty = None
+        if self.weight_hamming or self.weight_cardinality:
+            penalty = self._penalty()
+        scale = self._wrapped_scale()
         return attrs.evolve(
-            inner,
-            offset=inner.offset / self._unit(),
-            scale=inner.scale / self._unit(),
-            penalty=self._penalty() if self.weight_hamming or self.weight_cardinality else None,
-            exact=inner.exact and inner.penalty is None,
+            wrapped,
+            offset=wrapped.offset / scale,
+            scale=wrapped.scale / scale,
+            penalty=penalty,
+            # Stages hold one penalty. Without the wrapped measure's, they are only a lower bound.
+            exact=wrapped.exact and wrapped.penalty is None,
         )
 
-    def _normalised(self, scores: ArrayLike) -> Floats:
-        return np.asarray(scores, dtype=np.float64) / self._unit()
+    def _normalised(self, wrapped_scores: ArrayLike) -> Floats:
+        return np.asarray(wrapped_scores, dtype=np.float64) / self._wrapped_scale()
 
-    def _unit(self) -> float:
-        return float(getattr(self.measure_, "score_scale_", 1.0))
+    def _wrapped_scale(self) -> float:
+        if offers(self.measure_, HasScoreScale):
+            return float(self.measure_.score_scale_)
+        return 1.0
 
     def _penalty(self) -> Penalty:
-        weight = self.weight_hamming / self.labelsets_.shape[1]
-        return Penalty(self.labelsets_, weight, self.weight_cardinality * self.rarity_)
+        n_labels = self.labelsets_.shape[1]
+        cost_per_difference = self.weight_hamming / n_labels
+        costs_by_size = self.weight_cardinality * self.rarity_
+        return Penalty(self.labelsets_, cost_per_difference, costs_by_size)
+
+
+def _check_weight(name: str, weight: object) -> None:
+    if not isinstance(weight, Real) or not 0 <= float(weight) < np.inf:
+        raise ValueError(f"{name} must be a number of at least 0, got {weight!r}.")
+
+
+def _score_table(measure: NonconformityMeasure, evidence: Evidence, labelsets: Ints) -> ArrayLike:
+    """The (n, m) scores of any measure, whether or not it offers a table."""
+    if offers(measure, HasScoreTable):
+        return measure.score_table(evidence, labelsets)
+    table = []
+    for row in range(len(evidence)):
+        repeated_row = evidence.take(np.full(len(labelsets), row))
+        table.append(measure.score(repeated_row, labelsets))
+    return table

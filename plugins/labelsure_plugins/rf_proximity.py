@@ -1,11 +1,18 @@
-"""The `rf-proximity` measure."""
+"""The `rf-proximity` measure.
+
+A class is one of the label-sets seen in training, and one more class, with no rows, stands for all
+the others. The proximity of two rows is the number of trees that put them in the same leaf. Most
+proximities are 0, so they are kept sparse.
+"""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from numbers import Integral
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import attrs
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
@@ -17,7 +24,12 @@ from labelsure.typing import Floats, Ints
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._shapes import Component, Data
 
+# Rows are taken in blocks that have about so many proximities and scores, to bound memory.
 _PAIRS_PER_BLOCK = 1 << 20
+_NEIGHBORS_FOR_TWO_LABELS = 9
+_NEIGHBORS_PER_CLASS = 2
+# What `locate` gives for a label-set never seen. As an index, it picks the last class.
+_UNSEEN = -1
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -52,110 +64,184 @@ class RfProximity(BaseEstimator):
 
     n_neighbors_: int = attrs.field(init=False)
     labelsets_: Ints = attrs.field(init=False)
+    # For each training row, the position of its label-set, and its leaf in each tree.
     row_classes_: Ints = attrs.field(init=False)
     leaves_: Ints = attrs.field(init=False)
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
-        wanted = self.n_neighbors
-        if wanted is not None and (not isinstance(wanted, Integral) or wanted < 1):
-            raise ValueError(f"n_neighbors must be None or a positive integer, got {wanted!r}.")
+        given = self.n_neighbors
+        if given is not None and (not isinstance(given, Integral) or given < 1):
+            raise ValueError(f"n_neighbors must be None or a positive integer, got {given!r}.")
+
         self.labelsets_, _ = distinct(Y)
         self.row_classes_ = locate(self.labelsets_, Y)
         self.leaves_ = _leaves(evidence.classifier, evidence.X)
-        self.n_neighbors_ = wanted or (9 if Y.shape[1] == 2 else 2 * len(self.labelsets_))
+
+        if self.n_neighbors is not None:
+            self.n_neighbors_ = self.n_neighbors
+        elif Y.shape[1] == 2:
+            self.n_neighbors_ = _NEIGHBORS_FOR_TWO_LABELS
+        else:
+            self.n_neighbors_ = _NEIGHBORS_PER_CLASS * len(self.labelsets_)
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return self._select(evidence, locate(self.labelsets_, Y)[:, None])[:, 0]
+        classes = locate(self.labelsets_, Y)
+        return self._score_classes(evidence, classes[:, None])[:, 0]
 
     def score_table(self, evidence: Evidence, labelsets: Ints) -> Floats:
-        return self._select(evidence, locate(self.labelsets_, labelsets)[None])
+        classes = locate(self.labelsets_, labelsets)
+        return self._score_classes(evidence, classes[None])
 
     def stages(self, evidence: Evidence) -> Stages:
         """Every label-set that training never showed has the same score."""
-        unseen = self._select(evidence, np.array([[-1]]))[:, 0]
-        return Stages(offset=unseen, exceptions=self.labelsets_)
+        unseen_scores = self._score_classes(evidence, np.array([[_UNSEEN]]))
+        return Stages(offset=unseen_scores[:, 0], exceptions=self.labelsets_)
 
     def training_scores(self) -> Floats:
         """The scores of the training rows, none of which counts as its own neighbour."""
         scores = np.empty(len(self.leaves_))
-        for rows, shared_leaves in self._proximities(self.leaves_):
-            shared_leaves.setdiag(0, k=rows.start)
-            shared_leaves.eliminate_zeros()
-            ratios = self._ratios(shared_leaves)
-            scores[rows] = ratios[np.arange(len(ratios)), self.row_classes_[rows]]
+        for rows, proximities in self._proximities_by_block(self.leaves_):
+            proximities.setdiag(0, k=rows.start)
+            proximities.eliminate_zeros()
+            table = self._score_every_class(proximities)
+            scores[rows] = table[np.arange(len(table)), self.row_classes_[rows]]
         return scores
 
-    def _select(self, evidence: Evidence, classes: Ints) -> Floats:
-        """The scores of some classes per row, where -1 is a label-set never seen."""
+    def _score_classes(self, evidence: Evidence, classes: Ints) -> Floats:
+        """The (n, m) scores of (n, m) classes, or of the same (1, m) classes for every row."""
         leaves = _leaves(evidence.classifier, evidence.X)
         classes = np.broadcast_to(classes, (len(leaves), classes.shape[1]))
         scores = np.empty(classes.shape)
-        for rows, shared_leaves in self._proximities(leaves):
-            scores[rows] = np.take_along_axis(self._ratios(shared_leaves), classes[rows], axis=1)
+        for rows, proximities in self._proximities_by_block(leaves):
+            table = self._score_every_class(proximities)
+            scores[rows] = np.take_along_axis(table, classes[rows], axis=1)
         return scores
 
-    def _proximities(self, leaves: Ints) -> Iterator[tuple[slice, sparse.csr_array]]:
-        """Block by block, in how many trees each row shares a leaf with each training row."""
+    def _proximities_by_block(self, leaves: Ints) -> Iterator[tuple[slice, sparse.csr_array]]:
+        """Blocks of the rows with these leaves, each with its proximities to the training rows."""
         n_nodes = 1 + max(int(leaves.max()), int(self.leaves_.max()))
-        queries, in_leaf = _one_hot(leaves, n_nodes), _one_hot(self.leaves_, n_nodes).T.tocsr()
-        pairs = np.minimum(queries @ np.diff(in_leaf.indptr).astype(np.int64), len(self.leaves_))
-        block = np.cumsum(pairs + len(self.labelsets_)) // _PAIRS_PER_BLOCK
-        starts = np.flatnonzero(np.diff(block, prepend=-1)).tolist()
-        for rows in map(slice, starts, [*starts[1:], len(leaves)]):
-            yield rows, queries[rows] @ in_leaf
+        leaves_by_row = _one_hot(leaves, n_nodes)
+        training_rows_by_leaf = _one_hot(self.leaves_, n_nodes).T.tocsr()
 
-    def _ratios(self, shared_leaves: sparse.csr_array) -> Floats:
-        """(rows, classes + 1) scores; the last column is for a class with no rows."""
-        k, n_trees = self.n_neighbors_, self.leaves_.shape[1]
-        n_rows, width = shared_leaves.shape[0], len(self.labelsets_) + 1
-        cell = np.repeat(np.arange(n_rows) * width, np.diff(shared_leaves.indptr))
-        cell += self.row_classes_[shared_leaves.indices]
+        leaf_sizes = np.diff(training_rows_by_leaf.indptr).astype(np.int64)
+        most_neighbours = np.minimum(leaves_by_row @ leaf_sizes, len(self.leaves_))
+        entries_per_row = most_neighbours + len(self.labelsets_)
+        block_of_row = np.cumsum(entries_per_row) // _PAIRS_PER_BLOCK
+        starts = np.flatnonzero(np.diff(block_of_row, prepend=-1)).tolist()
 
-        # Only the k nearest of each class can count, for that class or against another.
-        keys = np.sort(cell * n_trees + (n_trees - shared_leaves.data))
-        rank = _ranks(keys, np.arange(n_rows * width) * n_trees)
-        cell, distance = np.divmod(keys[rank < k], n_trees)
-        nearest_first = np.argsort(cell // width * n_trees + distance, kind="stable")
-        cell, rank = cell[nearest_first], rank[rank < k][nearest_first]
-        closeness = n_trees - distance[nearest_first]
-        same = np.bincount(cell, closeness, n_rows * width)
+        for start, stop in pairwise([*starts, len(leaves)]):
+            rows = slice(start, stop)
+            yield rows, leaves_by_row[rows] @ training_rows_by_leaf
 
-        # The k nearest outside a class: the nearest overall, less those of the class among them.
-        row = cell // width
-        bounds = np.searchsorted(row, np.arange(n_rows + 1))
-        intrudes = np.arange(len(row)) - bounds[row] - rank < k
-        intruders = np.bincount(cell[intrudes], minlength=n_rows * width).reshape(n_rows, width)
-        running = np.concatenate([[0], np.cumsum(closeness)])
-        ends = np.minimum(bounds[:-1, None] + k + intruders, bounds[1:, None])
-        other = (running[ends] - running[bounds[:-1, None]]).ravel()
-        other = other - np.bincount(cell[intrudes], closeness[intrudes], n_rows * width)
+    def _score_every_class(self, proximities: sparse.csr_array) -> Floats:
+        """The (rows, classes) scores of a block."""
+        k = self.n_neighbors_
+        n_trees = self.leaves_.shape[1]
+        n_classes = len(self.labelsets_) + 1
+        neighbours = _nearest_in_each_class(proximities, self.row_classes_, n_classes, n_trees, k)
 
-        numerator, denominator = k * n_trees - same, k * n_trees - other
-        nudge = 0.5 * (denominator == 0)
-        return np.asarray((numerator + nudge) / (denominator + nudge)).reshape(n_rows, width)
+        # Distances are counted in trees. One that is not listed is the largest, n_trees.
+        distances_within = k * n_trees - neighbours.proximity_within_class()
+        distances_outside = k * n_trees - neighbours.proximity_outside_class(k)
+        half_tree = np.where(distances_outside == 0, 0.5, 0.0)
+        return np.asarray((distances_within + half_tree) / (distances_outside + half_tree))
 
 
-def _ranks(sorted_keys: Ints, group_floors: Ints) -> Ints:
-    """The position of each key within its group."""
-    starts = np.searchsorted(sorted_keys, group_floors)
-    return np.arange(len(sorted_keys)) - np.repeat(starts, np.diff(starts, append=len(sorted_keys)))
+class _Neighbours(NamedTuple):
+    """Pairs of a row and a training row near it, sorted by the row and then from the nearest."""
+
+    n_rows: int
+    n_classes: int
+    cells: Ints  # row * n_classes + the class of the training row
+    ranks_in_class: Ints  # 0 for the row's nearest in that class
+    proximities: Ints
+
+    def proximity_within_class(self) -> Floats:
+        """(rows, classes): the sum of the proximities in each class."""
+        return self._sum_by_cell(self.cells, self.proximities)
+
+    def proximity_outside_class(self, k: int) -> Floats:
+        """(rows, classes): the sum of the k largest proximities outside each class.
+
+        Those are the row's nearest overall, up to the k-th outsider, less the members of the class
+        that come before that one.
+        """
+        rows = self.cells // self.n_classes
+        row_bounds = np.searchsorted(rows, np.arange(self.n_rows + 1))
+        overall_ranks = np.arange(len(rows)) - row_bounds[rows]
+        n_nearer_outsiders = overall_ranks - self.ranks_in_class
+        is_early = n_nearer_outsiders < k
+
+        early_cells = self.cells[is_early]
+        n_early_members = self._sum_by_cell(early_cells, None)
+        early_proximity = self._sum_by_cell(early_cells, self.proximities[is_early])
+
+        starts = row_bounds[:-1, None]
+        stops = np.minimum(starts + k + n_early_members, row_bounds[1:, None])
+        cumulative = np.concatenate([[0], np.cumsum(self.proximities)])
+        return np.asarray(cumulative[stops] - cumulative[starts] - early_proximity)
+
+    def _sum_by_cell(self, cells: Ints, values: Ints | None) -> NDArray[Any]:
+        """(rows, classes): the sums of the values. With no values, the counts."""
+        sums = np.bincount(cells, values, minlength=self.n_rows * self.n_classes)
+        return sums.reshape(self.n_rows, self.n_classes)
+
+
+def _nearest_in_each_class(
+    proximities: sparse.csr_array, training_classes: Ints, n_classes: int, n_trees: int, k: int
+) -> _Neighbours:
+    """Each row's k nearest in each class. No others count, for that class or against another."""
+    n_rows = proximities.shape[0]
+    cells = np.repeat(np.arange(n_rows) * n_classes, np.diff(proximities.indptr))
+    cells += training_classes[proximities.indices]
+
+    # A listed distance is below n_trees, so one integer can sort by cell and then by distance.
+    keys = np.sort(cells * n_trees + (n_trees - proximities.data))
+    first_key_of_cell = np.arange(n_rows * n_classes) * n_trees
+    ranks = _ranks_within_groups(keys, first_key_of_cell)
+    is_kept = ranks < k
+    cells, distances = np.divmod(keys[is_kept], n_trees)
+
+    rows = cells // n_classes
+    nearest_first = np.argsort(rows * n_trees + distances, kind="stable")
+    return _Neighbours(
+        n_rows=n_rows,
+        n_classes=n_classes,
+        cells=cells[nearest_first],
+        ranks_in_class=ranks[is_kept][nearest_first],
+        proximities=n_trees - distances[nearest_first],
+    )
+
+
+def _ranks_within_groups(sorted_keys: Ints, first_key_of_group: Ints) -> Ints:
+    """The position of each key within its group, from 0."""
+    n_keys = len(sorted_keys)
+    starts = np.searchsorted(sorted_keys, first_key_of_group)
+    group_sizes = np.diff(starts, append=n_keys)
+    return np.arange(n_keys) - np.repeat(starts, group_sizes)
 
 
 def _one_hot(leaves: Ints, n_nodes: int) -> sparse.csr_array:
+    """(rows, trees * n_nodes): 1 for the leaf that each row reaches in each tree."""
     n_rows, n_trees = leaves.shape
-    columns = (leaves + np.arange(n_trees) * n_nodes).ravel()
-    parts = np.ones(leaves.size, dtype=np.int32), columns, np.arange(n_rows + 1) * n_trees
-    return sparse.csr_array(parts, shape=(n_rows, n_trees * n_nodes))
+    ones = np.ones(leaves.size, dtype=np.int32)
+    columns = leaves + np.arange(n_trees) * n_nodes
+    row_starts = np.arange(n_rows + 1) * n_trees
+    shape = (n_rows, n_trees * n_nodes)
+    return sparse.csr_array((ones, columns.ravel(), row_starts), shape=shape)
 
 
 def _leaves(classifier: Component, X: Data) -> Ints:
+    """(n, trees): the leaves that the rows reach in a forest, which may be wrapped."""
     while isinstance(classifier, FrozenEstimator | Pipeline):
         if isinstance(classifier, FrozenEstimator):
             classifier = classifier.estimator
-        else:
-            X = classifier[:-1].transform(X) if len(classifier) > 1 else X
-            classifier = classifier[-1]
+            continue
+        if len(classifier) > 1:
+            X = classifier[:-1].transform(X)
+        classifier = classifier[-1]
+
     if not hasattr(classifier, "apply"):
         raise ValueError(
             "rf-proximity reads the leaves of a forest, so estimator must take all labels at once "

@@ -23,7 +23,8 @@ class WeightedLp:
 
     def fit(self, evidence: Evidence, Y: Ints) -> "WeightedLp":
         weights = self.weights or {}
-        if unknown := sorted(set(weights) - set(evidence.label_names)):
+        unknown = sorted(set(weights) - set(evidence.label_names))
+        if unknown:
             raise ValueError(f"weights names unknown labels: {unknown}.")
         self.weights_ = np.array([weights.get(name, 1.0) for name in evidence.label_names])
         if not 0 < self.p < np.inf or not (self.weights_ >= 0).all():
@@ -31,12 +32,15 @@ class WeightedLp:
         return self
 
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
-        return np.asarray((np.abs(Y - evidence.proba) ** self.p @ self.weights_) ** (1 / self.p))
+        errors = np.abs(Y - evidence.proba)
+        totals = errors**self.p @ self.weights_
+        return np.asarray(totals ** (1 / self.p))
 
     def stages(self, evidence: Evidence) -> Stages:
         """Optional: the cost of each label being 0 and 1, which lets the search prune."""
         errors = np.abs(evidence.proba[..., None] - [0, 1])
-        return Stages(label_costs=self.weights_[:, None] * errors**self.p, power=1 / self.p)
+        label_costs = self.weights_[:, None] * errors**self.p
+        return Stages(label_costs=label_costs, power=1 / self.p)
 
 
 @dataclass
@@ -45,10 +49,12 @@ class MissedLabels:
 
     allowed: int = 0
 
-    monotone = binary = True  # Adding labels never raises it, and it is only ever 0 or 1.
+    monotone = True  # Adding labels never raises it.
+    binary = True  # It is only ever 0 or 1.
 
     def loss(self, predicted: Ints, Y: Ints) -> Floats:
-        return np.asarray((predicted < Y).sum(axis=1) > self.allowed, dtype=float)
+        n_missed = (predicted < Y).sum(axis=1)
+        return np.asarray(n_missed > self.allowed, dtype=float)
 
 
 @hookimpl
