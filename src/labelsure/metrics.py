@@ -36,8 +36,10 @@ __all__ = [
     "selection_scorer",
 ]
 
+# Tables of p-values are made for blocks of rows, each with about so many entries (128 MiB).
 _TABLE_ENTRIES_AT_ONCE = 1 << 24
-_MOST_FLOAT_BITS = 480  # A grid search squares its scores, and they must stay finite.
+# A grid search squares its scores, and they must stay finite. So none is below -2 to this power.
+_LARGEST_SIZE_EXPONENT = 480
 
 
 def coverage(regions: Regions, Y: Data) -> float:
@@ -61,8 +63,11 @@ def coverage(regions: Regions, Y: Data) -> float:
     0.9
     """
     labels, unknown = read_truth(regions, Y)
-    held = holds(regions, labels, unknown)
-    return float((held if unknown is None else held[~unknown.all(axis=1)]).mean())
+    is_covered = holds(regions, labels, unknown)
+    if unknown is not None:
+        has_known_label = ~unknown.all(axis=1)
+        is_covered = is_covered[has_known_label]
+    return float(is_covered.mean())
 
 
 def cut_share(regions: Regions) -> float:
@@ -80,7 +85,8 @@ def cut_share(regions: Regions) -> float:
     >>> cut_share(model.predict_regions(P))
     0.0
     """
-    return float((~regions.complete).mean())
+    is_cut = ~regions.complete
+    return float(is_cut.mean())
 
 
 def empty_share(regions: Regions) -> float:
@@ -98,7 +104,8 @@ def empty_share(regions: Regions) -> float:
     >>> empty_share(model.predict_regions([[0.9, 0.1], [0.5, 0.5]], significance=0.5))
     0.5
     """
-    return float(((regions.sizes == 0) & regions.complete).mean())
+    is_empty = (regions.sizes == 0) & regions.complete
+    return float(is_empty.mean())
 
 
 def n_criterion(regions: Regions) -> float:
@@ -117,9 +124,10 @@ def n_criterion(regions: Regions) -> float:
     >>> 1 < n_criterion(model.predict_regions(P)) < 4
     True
     """
-    if cut := cut_share(regions):
+    share_cut = cut_share(regions)
+    if share_cut > 0:
         warn(
-            f"The search budget cut {cut:.1%} of the rows short, so the mean size is a lower "
+            f"The search budget cut {share_cut:.1%} of the rows short, so the mean size is a lower "
             "bound. Raise search_budget to count further.",
             SearchWarning,
         )
@@ -144,11 +152,17 @@ def observed_excess(regions: Regions, Y: Data) -> float:
     1.0
     """
     labels, unknown = read_truth(regions, Y)
+    mean_size = n_criterion(regions)
     if unknown is None:
-        return max(n_criterion(regions) - coverage(regions, Y), 0.0)
-    rows = zip(regions, labels, unknown, strict=True)
-    agreeing = [((members == y) | hidden).all(axis=1).sum() for members, y, hidden in rows]
-    return n_criterion(regions) - float(np.mean(agreeing))
+        # A cut region may cover its truth without having listed it.
+        return max(mean_size - coverage(regions, Y), 0.0)
+
+    # A label-set that agrees with every known label may be the true one, so it is not false.
+    n_agreeing = []
+    for labelsets, row_labels, row_unknown in zip(regions, labels, unknown, strict=True):
+        agrees = (labelsets == row_labels) | row_unknown
+        n_agreeing.append(agrees.all(axis=1).sum())
+    return mean_size - float(np.mean(n_agreeing))
 
 
 def mean_loss(
@@ -170,11 +184,20 @@ def mean_loss(
     >>> mean_loss([[1, 0], [1, 1]], [[1, 1], [0, 1]], "recall")
     0.25
     """
-    names, is_sparse = read_label_names(predicted, None), sparse.issparse(predicted)
-    names = read_label_names(Y, None) if column_names(Y) and not column_names(predicted) else names
-    rows = Sample.read(predicted, Y, names, missing=missing_labels, is_sparse=is_sparse).labelled()
-    losses = RowLoss.make(loss, names).of(read_answers(rows.X, names, (0, 1)), rows.Y, rows.unknown)
-    return float(np.nanmean(losses)) if (losses == losses).any() else np.nan
+    names = read_label_names(predicted, None)
+    if column_names(Y) and not column_names(predicted):
+        names = read_label_names(Y, None)
+
+    is_sparse = sparse.issparse(predicted)
+    sample = Sample.read(predicted, Y, names, missing=missing_labels, is_sparse=is_sparse)
+    rows = sample.labelled()
+    row_loss = RowLoss.make(loss, names)
+    answers = read_answers(rows.X, names, (0, 1))
+    losses = row_loss.of(answers, rows.Y, rows.unknown)
+
+    if np.isnan(losses).all():
+        return np.nan
+    return float(np.nanmean(losses))
 
 
 def s_criterion(model: RegionEstimator, X: Data, *, strata: Data = None) -> float:
@@ -280,13 +303,6 @@ def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
     return partial(_negative_size, significance=read_level(significance))
 
 
-def _negative_size(model: Component, X: Data, Y: Data = None, *, significance: float) -> float:
-    model, X = _last_step(model, X)
-    regions = model.predict_regions(X, significance)
-    worst = 2.0 ** min(len(regions.label_names), _MOST_FLOAT_BITS)
-    return -float(np.where(regions.complete, regions.sizes, worst).mean())
-
-
 def selection_scorer(significance: float = 0.1) -> Callable[..., float]:
     """A `scoring=` for scikit-learn's searches: the share of rows that are selected.
 
@@ -305,30 +321,48 @@ def selection_scorer(significance: float = 0.1) -> Callable[..., float]:
     return partial(_share_selected, significance=read_level(significance))
 
 
+# The scorers are partials of these two, because a parallel search must pickle them.
+def _negative_size(model: Component, X: Data, Y: Data = None, *, significance: float) -> float:
+    model, X = _last_step(model, X)
+    regions = model.predict_regions(X, significance)
+    n_labels = len(regions.label_names)
+    size_if_cut = 2.0 ** min(n_labels, _LARGEST_SIZE_EXPONENT)
+    sizes = np.where(regions.complete, regions.sizes, size_if_cut)
+    return -float(sizes.mean())
+
+
 def _share_selected(model: Component, X: Data, Y: Data = None, *, significance: float) -> float:
     model, X = _last_step(model, X)
     return float(model.select(X, significance).mean())
 
 
 def _last_step(model: Component, X: Data) -> tuple[Component, Data]:
+    """A pipeline's last step, and X as that step gets it. Any other model is its own last step."""
     if not isinstance(model, Pipeline):
         return model, X
-    return model[-1], model[:-1].transform(X) if len(model) > 1 else X
+    if len(model) > 1:
+        X = model[:-1].transform(X)
+    return model[-1], X
 
 
 def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Floats:
     """Each row's sum of p-values, less those of the label-sets that agree with Y, if given."""
-    truth = None if Y is None else calibrated(model).labelled(X, Y, strata)
-    n_rows = count_rows(X := calibrated(model).read(X))
+    truth = None
+    if Y is not None:
+        truth = calibrated(model).labelled(X, Y, strata)
+    X = calibrated(model).read(X)
+    n_rows = count_rows(X)
     candidates = model.candidates()
-    height = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
+    rows_per_block = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))
+
     sums = np.empty(n_rows)
-    for top in range(0, n_rows, height):
-        rows = slice(top, top + height)
-        these = None if strata is None else take_rows(strata, rows)
-        table = model.p_value_table(take_rows(X, rows), strata=these)
+    for top in range(0, n_rows, rows_per_block):
+        rows = slice(top, top + rows_per_block)
+        block_strata = None if strata is None else take_rows(strata, rows)
+        p_values = model.p_value_table(take_rows(X, rows), strata=block_strata)
         if truth is not None:
             unknown = np.False_ if truth.unknown is None else truth.unknown[rows]
-            table[agreement(truth.Y[rows], unknown, candidates)] = 0
-        sums[rows] = table.sum(axis=1)
+            may_be_true = agreement(truth.Y[rows], unknown, candidates)
+            p_values[may_be_true] = 0
+        sums[rows] = p_values.sum(axis=1)
     return sums

@@ -12,12 +12,20 @@ from labelsure._certify.policy import Policy
 from labelsure._certify.selection.estimator import SelectiveClassifier
 from labelsure._conformal.regions.estimator import RegionEstimator
 from labelsure._conformal.verdicts.estimator import VerdictClassifier
-from labelsure._estimators.base import CalibratedEstimator, calibrated
+from labelsure._drawing import (
+    add_verdict_legend,
+    axes_or_new,
+    draw_grid,
+    plain_text,
+    show_counts_on_log_scale,
+    show_percentages,
+    start_at_zero_with_headroom,
+)
+from labelsure._estimators.base import calibrated
 from labelsure._monitor.monitor import DriftMonitor
-from labelsure._runtime.extras import import_extra
-from labelsure._stats.sampling_error import covered_distribution
+from labelsure._stats.sampling_error import StratumSize, covered_distribution
 from labelsure._tables.cells import count_rows, densified, take_rows
-from labelsure._tables.shapes import Data, Ints, Levels
+from labelsure._tables.shapes import Data, Levels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,11 +41,12 @@ __all__ = [
 ]
 
 LEVELS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5)
-_STREAMS = {"output": "from the model's output", "labels": "from the labels"}
-_LONGEST_NAME = 28
-_MOST_COLUMNS = 40
-_MOST_RULED_ROWS = 50
-_COLOURS = {"undecided": "#f0b429", "absent": "#ececec", "present": "#1f5fa8"}
+
+# The band of `plot_error` holds the middle 95% of a valid model's errors.
+_BAND_QUANTILES = (0.025, 0.975)
+_STREAM_NAMES = {"output": "from the model's output", "labels": "from the labels"}
+# Evidence can grow without bound, so its logarithmic axis ends at this power of the alarm's height.
+_EVIDENCE_TOP_POWER = 3
 
 
 def plot_error(
@@ -69,24 +78,24 @@ def plot_error(
     _require_method(model, "p_value", "plot_error", "ConformalClassifier")
     p_values = model.p_value(X, Y, strata=strata)
     n_rows = len(p_values)
-    assignment = model.calibration_.assign(
-        calibrated(model).strata_of(X, strata, n_rows), n_rows
-    ).layers()[0]
-    parts = [(calibrator.n_rows, len(rows)) for _, rows, calibrator in assignment]
+
+    # A region misses the truth if the truth's p-value is at most the significance.
     levels = np.linspace(0.005, 0.995, 100)
-    covered = [
-        np.cumsum(covered_distribution(parts, level)).searchsorted([0.025, 0.975])
-        for level in levels
-    ]
-    ax = _axes(ax, 4.8, 4.8)
-    band = 1 - np.transpose(covered) / len(p_values)
-    ax.fill_between(levels, *band, color="0.85", label="expected, 95% of the time")
-    ax.plot([0, 1], [0, 1], "k:", linewidth=1)
-    ax.plot(
-        levels,
-        np.searchsorted(np.sort(p_values), levels, "right") / len(p_values),
-        label="observed error",
+    errors = np.searchsorted(np.sort(p_values), levels, side="right") / n_rows
+
+    stratum_sizes = _stratum_sizes(model, X, strata, n_rows)
+    covered_bounds = []
+    for level in levels:
+        cumulative = np.cumsum(covered_distribution(stratum_sizes, level))
+        covered_bounds.append(cumulative.searchsorted(_BAND_QUANTILES))
+    most_errors, fewest_errors = 1 - np.transpose(covered_bounds) / n_rows
+
+    ax = axes_or_new(ax, width=4.8, height=4.8)
+    ax.fill_between(
+        levels, most_errors, fewest_errors, color="0.85", label="expected, 95% of the time"
     )
+    ax.plot([0, 1], [0, 1], "k:", linewidth=1)
+    ax.plot(levels, errors, label="observed error")
     ax.set(xlabel="significance", ylabel="error", xlim=(0, 1), ylim=(0, 1))
     ax.legend(loc="lower right")
     return ax
@@ -115,11 +124,16 @@ def plot_region_sizes(
     """
     if not hasattr(models, "items"):
         raise TypeError(f"models must be {{name: model}}, got {type(models).__name__}.")
+
     curves = {}
     for name, model in models.items():
         _require_method(model, "predict_regions", "plot_region_sizes", "ConformalClassifier")
-        regions = [model.predict_regions(X, level, strata=strata) for level in significance]
-        curves[name] = [(region.sizes.mean(), (~region.complete).mean()) for region in regions]
+        points = []
+        for level in significance:
+            regions = model.predict_regions(X, level, strata=strata)
+            is_cut = ~regions.complete
+            points.append((regions.sizes.mean(), is_cut.mean()))
+        curves[name] = points
     return draw_sizes(curves, significance, ax)
 
 
@@ -144,16 +158,21 @@ def plot_tradeoff(
     'share of rows reviewed'
     """
     _require_method(model, "tradeoff", "plot_tradeoff", "SelectiveClassifier")
-    table, ax = model.tradeoff(review).dropna().sort_values("review"), _axes(ax, 6.4, 3.8)
-    ax.plot(table["review"], table["error_at_most"], marker="o")
-    for share, error in table.to_numpy().tolist():
+    table = model.tradeoff(review).dropna().sort_values("review")
+    shares = table["review"]
+    errors = table["error_at_most"]
+
+    ax = axes_or_new(ax, width=6.4, height=3.8)
+    ax.plot(shares, errors, marker="o")
+    for share, error in zip(shares, errors, strict=True):
         ax.annotate(
-            f"{error:.1%}", (share, error), (4, 6), textcoords="offset points", size="small"
+            f"{error:.1%}", (share, error), xytext=(4, 6), textcoords="offset points", size="small"
         )
     ax.set(xlabel="share of rows reviewed", ylabel="wrong among the other rows, at most")
-    ax.set(xlim=(0, 1), ylim=(0, 1.15 * ax.get_ylim()[1]))
-    for axis in ax.xaxis, ax.yaxis:
-        axis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    start_at_zero_with_headroom(ax)
+    ax.set_xlim(0, 1)
+    show_percentages(ax.xaxis)
+    show_percentages(ax.yaxis)
     return ax
 
 
@@ -178,14 +197,19 @@ def plot_forecast(
     'labelled rows'
     """
     _require_method(policy, "forecast", "plot_forecast", "Policy from certify")
-    table, ax = policy.forecast(rows).sort_values("rows"), _axes(ax, 6.4, 3.8)
-    ax.plot(table["rows"], table["review"], marker="o", label="estimated review")
-    ax.axhline(table["floor"][0], color="grey", ls="--", label="floor, until the model is better")
+    table = policy.forecast(rows).sort_values("rows")
+    row_counts = table["rows"]
+    floor = table["floor"][0]
+
+    ax = axes_or_new(ax, width=6.4, height=3.8)
+    ax.plot(row_counts, table["review"], marker="o", label="estimated review")
+    ax.axhline(floor, color="grey", linestyle="--", label="floor, until the model is better")
     ax.set(xlabel="labelled rows", ylabel=f"share of {policy.model.unit} reviewed", xscale="log")
-    ax.set(ylim=(0, 1.15 * ax.get_ylim()[1]), title="An estimate, with no guarantee")
-    ax.set_xticks(table["rows"], [f"{count:,}" for count in table["rows"]])
+    ax.set_title("An estimate, with no guarantee")
+    start_at_zero_with_headroom(ax)
+    ax.set_xticks(row_counts, [f"{count:,}" for count in row_counts])
     ax.minorticks_off()
-    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+    show_percentages(ax.yaxis)
     ax.legend(frameon=False, loc="lower left")
     return ax
 
@@ -200,14 +224,19 @@ def plot_drift(monitor: DriftMonitor, *, ax: "Axes | None" = None) -> "Axes":
     """
     if not isinstance(monitor, DriftMonitor):
         raise TypeError(f"plot_drift needs a DriftMonitor, and got {type(monitor).__name__}.")
-    evidence, ax = monitor.evidence(), _axes(ax, 6.4, 3.4)
-    top = monitor.bar_**3
-    for stream, own in evidence.groupby("stream", sort=False):
-        ax.plot(own["row"], own["evidence"].clip(upper=top), label=_STREAMS[stream])
+    table = monitor.evidence()
+    top = monitor.bar_**_EVIDENCE_TOP_POWER
+
+    ax = axes_or_new(ax, width=6.4, height=3.4)
+    for stream, history in table.groupby("stream", sort=False):
+        evidence = history["evidence"].clip(upper=top)
+        ax.plot(history["row"], evidence, label=_STREAM_NAMES[stream])
     ax.axhline(monitor.bar_, color="crimson", linestyle="--", linewidth=1, label="rings here")
+
+    title = "No alarm"
     if monitor.alarm_ is not None:
+        title = f"Alarm at row {monitor.alarm_:,}"
         ax.axvline(monitor.alarm_, color="crimson", linewidth=1)
-    title = "No alarm" if monitor.alarm_ is None else f"Alarm at row {monitor.alarm_:,}"
     ax.set(xlabel="new rows seen", ylabel="evidence of a change", yscale="log", title=title)
     ax.set_ylim(top=top)
     ax.legend(loc="upper left")
@@ -240,18 +269,26 @@ def plot_best_labelsets(
     ax : matplotlib axes, optional
     """
     _require_method(model, "predict_best", "plot_best_labelsets", "ConformalClassifier")
-    rows = np.array([range(count_rows(X := calibrated(model).read(X)))[row]])
-    best = model.predict_best(
-        take_rows(X, rows), k, strata=None if strata is None else take_rows(strata, rows)
-    )
+    X = calibrated(model).read(X)
+    # Indexing a range counts a negative row from the end, and refuses one that does not exist.
+    position = range(count_rows(X))[row]
+    one_row = np.array([position])
+    if strata is not None:
+        strata = take_rows(strata, one_row)
+    best = model.predict_best(take_rows(X, one_row), k, strata=strata)
     p_values = best.p_values[0]
-    ax = _grid(best.labelsets[0], model, ax, "are in none of these")
+
+    ax = draw_grid(best.labelsets[0], model, ax, if_blank="are in none of these")
     ax.set_yticks(range(len(p_values)), [f"{p_value:.3f}" for p_value in p_values])
     ax.set_ylabel("p-value")
-    title = f"Best label-sets of row {row}" + ("" if best.proved[0] else " (not proved)")
+
+    title = f"Best label-sets of row {row}"
+    if not best.proved[0]:
+        title += " (not proved)"
     if significance is not None:
-        if (inside := (p_values > significance).sum()) < len(p_values):
-            ax.axhline(inside - 0.5, color="crimson", linewidth=2)
+        n_in_region = (p_values > significance).sum()
+        if n_in_region < len(p_values):
+            ax.axhline(n_in_region - 0.5, color="crimson", linewidth=2)
             title += f"\nabove the line: the region at {significance:g}"
         else:
             title += f"\nall are in the region at {significance:g}"
@@ -279,17 +316,13 @@ def plot_verdicts(
     ax : matplotlib axes, optional
     """
     _require_method(model, "predict_verdicts", "plot_verdicts", "VerdictClassifier")
-    verdicts = densified(
-        model.predict_verdicts(X, significance, strata=strata), "A plot", "Pass fewer rows."
-    )
-    ax = _grid(verdicts, model, ax, "are absent in every row")
+    verdicts = model.predict_verdicts(X, significance, strata=strata)
+    cells = densified(verdicts, "A plot", "Pass fewer rows.")
+
+    ax = draw_grid(cells, model, ax, if_blank="are absent in every row")
     ax.set_ylabel("row")
     ax.locator_params(axis="y", integer=True)
-    patch = import_extra("matplotlib.patches", "plots").Patch
-    handles = [
-        patch(color=_COLOURS[name], label=name) for name in ("present", "undecided", "absent")
-    ]
-    ax.legend(handles=handles, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
+    add_verdict_legend(ax)
     return ax
 
 
@@ -299,69 +332,46 @@ def draw_sizes(
     ax: "Axes | None",
     unit: str | None = None,
 ) -> "Axes":
-    """`curves` holds the mean size and the share of cut rows at each level. No `unit`: regions."""
-    ax = _axes(ax, 6.4, 4.2)
-    lines, names = [], []
+    """Draw sizes against significance, from each curve's (mean size, share cut) at each level.
+
+    `unit` names the y axis. Without it the sizes are those of regions, on a logarithmic scale.
+    """
+    ax = axes_or_new(ax, width=6.4, height=4.2)
+    lines = []
+    captions = []
     for name, points in curves.items():
-        sizes, cuts = np.transpose(points)
-        lines += ax.plot(levels, sizes, marker="o", markersize=4)
-        ax.plot(np.array(levels)[cuts > 0], sizes[cuts > 0], "^", color=lines[-1].get_color(), ms=9)
-        names.append(_literal(name) + (f" (▲ up to {cuts.max():.0%} cut)" if cuts.any() else ""))
-    for text, name in zip(ax.legend(lines, [""] * len(lines)).texts, names, strict=True):
-        text.set_text(name)  # An older matplotlib drops a label that starts with an underscore.
-    ax.set(xlabel="significance", ylabel=unit or "label-sets per region")
+        sizes, shares_cut = np.transpose(points)
+        is_cut = shares_cut > 0
+        (line,) = ax.plot(levels, sizes, marker="o", markersize=4)
+        ax.plot(np.array(levels)[is_cut], sizes[is_cut], "^", color=line.get_color(), markersize=9)
+
+        caption = plain_text(name)
+        if is_cut.any():
+            caption += f" (▲ up to {shares_cut.max():.0%} cut)"
+        lines.append(line)
+        captions.append(caption)
+
+    # An older matplotlib drops a caption that starts with an underscore, unless it is set later.
+    legend = ax.legend(lines, [""] * len(lines))
+    for text, caption in zip(legend.texts, captions, strict=True):
+        text.set_text(caption)
+
+    ax.set_xlabel("significance")
     if unit:
-        return ax
-    ax.set_yscale("log")
-    ax.yaxis.set_major_formatter(lambda size, _: f"{size:,.10g}")
-    low, high = ax.get_ylim()
-    marked = "25" if high < 100 * low else ""
-    ax.yaxis.set_minor_formatter(lambda size, _: f"{size:,.10g}" * (f"{size:e}"[0] in marked))
+        ax.set_ylabel(unit)
+    else:
+        ax.set_ylabel("label-sets per region")
+        show_counts_on_log_scale(ax)
     return ax
 
 
-def _grid(cells: Ints, model: CalibratedEstimator, ax: "Axes | None", all_blank: str) -> "Axes":
-    """Past a legible number of labels, only the busiest get a column."""
-    names, ancestry = model.label_names_, model.schema_.ancestry
-    columns, note = np.arange(len(names)), ""
-    if len(names) > _MOST_COLUMNS:
-        activity = (cells == 1).sum(axis=0) + (cells == -1).mean(axis=0)
-        shown = np.clip(np.count_nonzero(activity), 1, _MOST_COLUMNS)
-        columns = np.sort(np.argsort(-activity, kind="stable")[:shown])
-        blank = np.count_nonzero(activity) <= shown
-        note = f"{len(names) - shown} more labels {all_blank if blank else 'are not shown'}"
-    if ancestry:
-        columns = np.array(sorted(columns.tolist(), key=ancestry.place))
-    labels = [_literal(ancestry.shown(j) if ancestry else names[j]) for j in columns.tolist()]
-    longest = max(map(len, labels))
-    height = 1.3 + 0.06 * longest + 0.24 * min(len(cells), 25)
-    ax = _axes(ax, max(4.5, 1.2 + 0.24 * len(columns)), height)
-    palette = import_extra("matplotlib.colors", "plots").ListedColormap(list(_COLOURS.values()))
-    ax.imshow(cells[:, columns], palette, vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
-    ax.set_xticks(range(len(columns)), labels, rotation=60, ha="right", rotation_mode="anchor")
-    ax.set_xticks(np.arange(len(columns) - 1) + 0.5, minor=True)
-    if len(cells) <= _MOST_RULED_ROWS:
-        ax.set_yticks(np.arange(len(cells) - 1) + 0.5, minor=True)
-    ax.grid(which="minor", color="white", linewidth=1.5)
-    ax.tick_params(which="both", length=0, labelsize="small")
-    ax.spines[:].set_visible(False)
-    ax.set_xlabel(note)
-    return ax
-
-
-def _axes(ax: "Axes | None", width: float, height: float) -> "Axes":
-    if ax is None:
-        pyplot = import_extra("matplotlib.pyplot", "plots")
-        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
-    return ax
-
-
-def _literal(name: object) -> str:
-    """A user's name as plain text of a legible length: dollar signs would start a formula."""
-    text = str(name)
-    if len(text) > _LONGEST_NAME:
-        text = f"{text[: _LONGEST_NAME // 2]}…{text[1 - _LONGEST_NAME // 2 :]}"
-    return text.replace("$", r"\$")
+def _stratum_sizes(model: RegionEstimator, X: Data, strata: Data, n_rows: int) -> list[StratumSize]:
+    """For each stratum that these rows are in, its numbers of calibration rows and of these."""
+    row_strata = calibrated(model).strata_of(X, strata, n_rows)
+    assignment = model.calibration_.assign(row_strata, n_rows)
+    # Each layer holds every row once, so only one is counted.
+    first_layer = assignment.layers()[0]
+    return [StratumSize(stratum.calibrator.n_rows, len(stratum.rows)) for stratum in first_layer]
 
 
 def _require_method(model: object, method: str, plot: str, makers: str) -> None:
