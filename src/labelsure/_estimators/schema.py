@@ -153,17 +153,17 @@ class Schema:
             names = [name for name in given if name not in self.labels]
 
         if self.columns:
-            cause = f"{source} has no column names"
+            lacks = f"{source} has no"
             outcome = f"the model reads them as {shown(self.columns)}"
         else:
-            cause = "The model was fitted without column names"
+            lacks = "The model was fitted without"
             outcome = f"it takes these in order: {shown(names)}"
         if len(names) != self.width:
             raise ValueError(
-                f"{cause}, so {source} must have just the model's {self.width} columns, in order. "
-                f"Beside any labels, it has {len(names)}."
+                f"{lacks} column names, so {source} must have just the model's {self.width} "
+                f"columns, in order. Beside any labels, it has {len(names)}."
             )
-        warn(f"{cause}, so {outcome}.", LabelsureWarning)
+        warn(f"{lacks} column names, so {outcome}.", LabelsureWarning)
         return names
 
     def arrange(self, frame: pd.DataFrame, names: list[str], source: str = "X") -> Data:
