@@ -138,8 +138,7 @@ def _fit_costs(switching_costs: Floats, Y: Ints, pairs: Ints) -> _Costs:
     the others, with shared coefficients.
     """
     n_labels = Y.shape[1]
-    left, right = pairs.T
-    labels = sparse.csr_array(Y.astype(np.float64))
+    sparse_Y = sparse.csr_array(Y.astype(np.float64))
     # In this unit, the weight's penalty and bound mean the same for any measure.
     unit = float(switching_costs.std()) or 1.0
     scaled_costs = switching_costs / unit
@@ -149,19 +148,8 @@ def _fit_costs(switching_costs: Floats, Y: Ints, pairs: Ints) -> _Costs:
 
     def objective(theta: Floats) -> tuple[float, Floats]:
         costs = _Costs.from_theta(theta, n_labels)
-        couplings = np.zeros((n_labels, n_labels))
-        couplings[left, right] = costs.of_pairs
-        couplings[right, left] = costs.of_pairs
-        logits = -(costs.weight * scaled_costs + costs.of_labels + labels @ couplings)
-        loss = (np.logaddexp(0, logits) - Y * logits).sum()
+        loss, gradient = _pseudo_log_loss(costs, scaled_costs, Y, sparse_Y, pairs)
         penalty = ridge @ theta**2 / 2
-
-        residuals = Y - expit(logits)
-        by_weight = (residuals * scaled_costs).sum()
-        by_label = residuals.sum(axis=0)
-        by_coupling = labels.T @ residuals
-        by_pair = by_coupling[left, right] + by_coupling[right, left]
-        gradient = np.concatenate([[by_weight], by_label, by_pair])
         return loss + penalty, gradient + ridge * theta
 
     start = np.zeros(len(ridge))
@@ -173,6 +161,26 @@ def _fit_costs(switching_costs: Floats, Y: Ints, pairs: Ints) -> _Costs:
 
     best = _Costs.from_theta(result.x, n_labels)
     return best._replace(weight=best.weight / unit)
+
+
+def _pseudo_log_loss(
+    costs: _Costs, switching_costs: Floats, Y: Ints, sparse_Y: sparse.csr_array, pairs: Ints
+) -> tuple[float, Floats]:
+    """The log loss of each label given the others, and its gradient in the costs."""
+    n_labels = Y.shape[1]
+    left, right = pairs.T
+    couplings = np.zeros((n_labels, n_labels))
+    couplings[left, right] = costs.of_pairs
+    couplings[right, left] = costs.of_pairs
+    logits = -(costs.weight * switching_costs + costs.of_labels + sparse_Y @ couplings)
+    loss = (np.logaddexp(0, logits) - Y * logits).sum()
+
+    residuals = Y - expit(logits)
+    by_weight = (residuals * switching_costs).sum()
+    by_label = residuals.sum(axis=0)
+    by_coupling = sparse_Y.T @ residuals
+    by_pair = by_coupling[left, right] + by_coupling[right, left]
+    return loss, np.concatenate([[by_weight], by_label, by_pair])
 
 
 @attrs.define(slots=False, eq=False, repr=False)
