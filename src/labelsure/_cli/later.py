@@ -80,11 +80,14 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     _remember_choices(model, arguments.unscored, rows.unchosen)
 
     hierarchy = hierarchy_of(getattr(model, "label_space", None))
-    later = read_later_rows(model, rows, hierarchy, may_widen, arguments.command == "calibrate")
-    if later.new_labels_fault:
-        if arguments.command != "monitor":  # A monitor certifies nothing, and must keep running.
-            raise GuaranteeError(later.new_labels_fault)
-        warn(later.new_labels_fault, LabelsureWarning)
+    later = read_later_rows(
+        model,
+        rows,
+        hierarchy,
+        may_widen=may_widen,
+        is_renewal=arguments.command == "calibrate",
+        is_monitored=arguments.command == "monitor",
+    )
     say(rows.table.notes)
 
     ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []

@@ -148,15 +148,16 @@ def _from_matrix(schema: Schema, table: Table, matrix: Matrix, names: list[str])
 class LaterRows(NamedTuple):
     X: Data
     Y: pd.DataFrame | sparse.csr_array
-    new_labels_fault: str  # Why the truth's labels would void the promise, or empty.
 
 
 def read_later_rows(
     model: CalibratedEstimator,
     rows: Labelled,
     hierarchy: ParentsOf | None,
+    *,
     may_widen: bool,
     is_renewal: bool,
+    is_monitored: bool,
 ) -> LaterRows:
     """X and Y for a fitted model. With `may_widen`, one of top scores takes in new labels."""
     n_known_labels = len(model.schema_.labels)
@@ -184,7 +185,8 @@ def read_later_rows(
     in_the_file = set(labels.shown_names[: len(rows.labels.shown_names)])
     spare = [name for name in truth.spare if name in in_the_file]
     new_labels = uncovered(spare, model.label_names_, hierarchy)
-    fault = _new_labels_fault(new_labels, truth) if new_labels else ""
+    if new_labels:
+        _refuse_new_labels(new_labels, truth, is_monitored)
     if truth.spare:
         table.notes.append(
             f"Left out: the labels {shown(truth.spare)}, which the model does not have."
@@ -195,7 +197,7 @@ def read_later_rows(
         Y = rows.dense(Y)
     if not sparse.issparse(Y):
         Y = pd.DataFrame(Y, index, truth.names, copy=False)
-    return LaterRows(X, Y, fault)
+    return LaterRows(X, Y)
 
 
 def _columns_to_search(schema: Schema, rows: Labelled) -> list[int]:
@@ -257,13 +259,15 @@ def _refuse_unchosen(
         )
 
 
-def _new_labels_fault(new_labels: list[str], truth: _Truth) -> str:
+def _refuse_new_labels(new_labels: list[str], truth: _Truth, is_monitored: bool) -> None:
+    """A monitor certifies nothing and must keep running, so it only warns."""
     never_true = list(compress(truth.names, truth.Y.sum(axis=0) == 0))
-    fault = f"The truth has the labels {shown(new_labels)}, which the model lacks"
-    if never_true:
-        fault += f", and never the model's {shown(never_true)}"
-    return (
-        f"{fault}. Leaving them out would hide their misses. If one was renamed, give it its old "
-        f"name. If it is new, fit a new model, or name the labels to keep with "
-        f"{option('label_columns')}."
+    hint = f", and never the model's {shown(never_true)}" if never_true else ""
+    message = (
+        f"The truth has the labels {shown(new_labels)}, which the model lacks{hint}. Leaving them "
+        "out would hide their misses. If one was renamed, give it its old name. If it is new, fit "
+        f"a new model, or name the labels to keep with {option('label_columns')}."
     )
+    if not is_monitored:
+        raise GuaranteeError(message)
+    warn(message, LabelsureWarning)
