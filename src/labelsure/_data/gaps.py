@@ -30,7 +30,7 @@ _USUAL_DECIMALS = 4
 _FLOAT32_NOISE = 1e-7
 _COARSEST_ROUNDING = 0.015  # Rounding to two decimals leaves scores of 0.01, and a cut does not.
 
-# A row is judged as single precision holds it, so that an exported graph judges it alike.
+# Calibration rows count as single precision holds them, since later rows may come in it.
 _SINGLE_ZERO = 2.0**-150  # Doubles up to this become 0,
 _SINGLE_ONE = 1 - 2.0**-25  # and from this they become 1.
 
@@ -77,7 +77,7 @@ class Gaps:
     @classmethod
     def of(cls, scores: Data) -> "Gaps":
         table = _as_table(scores)
-        counts = _count_scores(table)
+        counts = _count_scores(table, _SINGLE_ZERO)
         is_blank = counts == 0
         if is_blank.all():
             return cls(has_hard=False, graded_share=0.0)
@@ -135,11 +135,16 @@ class Gaps:
         n_missing = (self.fewest - counts).sum()
         return bool(n_missing >= _FEWEST_MISSING_SCORES)
 
-    def unlike_rows(self, scores: Data) -> Bools | None:
-        """The rows that are blank, hard or cut as no calibration row was, or None for no row."""
+    def unlike_rows(self, scores: Data, precision: str | None) -> Bools | None:
+        """The rows that are blank, hard or cut as no calibration row was, or None for no row.
+
+        `precision` is that of the calibration scores.
+        """
         if self.has_blank and self.has_hard and self.fewest <= 1:
             return None
         table = _as_table(scores)
+        if precision == "float32" and table.dtype == np.float64:
+            table = table.astype(np.float32)  # As the model takes them, and as its graph does.
         if self._is_one_usual_row(table) or _is_plainly_whole(table):
             return None
 
@@ -157,7 +162,7 @@ class Gaps:
         """A quick test for a single row, as a service sends it."""
         if type(table) is not np.ndarray or len(table) != 1 or table.size > _WIDEST_AS_LIST:
             return False
-        scores = [score for score in table.tolist()[0] if score > _SINGLE_ZERO]
+        scores = [score for score in table.tolist()[0] if score > 0]
         return len(scores) >= max(self.fewest, 1) and min(scores) < _SINGLE_ONE
 
     def _cut_rows(self, table: Cells, counts: Ints) -> Bools | None:
@@ -276,11 +281,11 @@ def _as_table(scores: Data) -> Cells:
     return np.asarray(scores).reshape(len(scores), -1)
 
 
-def _is_scored(table: Cells) -> Cells:
+def _is_scored(table: Cells, zero: float = 0.0) -> Cells:
     # NumPy compares half precision slowly, and the same bits as an integer have the same sign.
     if table.dtype == np.float16:
         return table.view(np.int16) > 0
-    return table > _SINGLE_ZERO
+    return table > zero
 
 
 def _is_plainly_whole(table: Cells) -> bool:
@@ -297,11 +302,11 @@ def _is_plainly_whole(table: Cells) -> bool:
     return True
 
 
-def _count_scores(table: Cells) -> Ints:
-    """For each row, how many of its scores are above 0."""
+def _count_scores(table: Cells, zero: float = 0.0) -> Ints:
+    """For each row, how many of its scores are above `zero`."""
     if sparse.issparse(table):
-        return np.asarray(in_blocks(lambda block: (block > _SINGLE_ZERO).sum(axis=1), table))
-    return _count_true(_is_scored(table))
+        return np.asarray(in_blocks(lambda block: (block > zero).sum(axis=1), table))
+    return _count_true(_is_scored(table, zero))
 
 
 def _count_true(flags: Bools) -> Ints:

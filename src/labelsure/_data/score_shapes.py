@@ -57,13 +57,15 @@ class Detections:
         if not strangers:
             return column_of
 
-        fault = (
-            f"X scores {shown(strangers)}, and the labels are {shown(labels)}. Rename any that is "
-            "spelt otherwise"
-        )
+        fault = f"X scores {shown(strangers)}, and the labels are {shown(labels)}."
         if not column_of:
-            raise GuaranteeError(f"{fault}, or fit again with label_names=.")
-        warn(f"{fault}. As it is, they are left out.", LabelsureWarning)
+            raise GuaranteeError(
+                f"{fault} Rename any that is spelt otherwise, or fit again with label_names=."
+            )
+        warn(
+            f"{fault} Rename any that is spelt otherwise. As it is, they are left out.",
+            LabelsureWarning,
+        )
         return column_of
 
 

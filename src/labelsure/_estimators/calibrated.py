@@ -150,7 +150,7 @@ class Calibrated(RowReader):
         if not isinstance(evidence, Evidence):
             return assignment
 
-        has_unlike_scores = calibration.gaps.unlike_rows(evidence.X)
+        has_unlike_scores = calibration.gaps.unlike_rows(evidence.X, self.source.rounding)
         withheld = either(has_unlike_scores, self._in_larger_groups(X, groups, n_rows))
         if withheld is None:
             return assignment
