@@ -27,6 +27,7 @@ RELAYS = {
     ("monitor.py", "warn(str(note), type(note))"),
     ("audit.py", "warn(sentence, GuaranteeWarning)"),
     ("thresholds.py", "warn(message, GuaranteeWarning)"),
+    ("own_answers.py", "GuaranteeError(_refusal(errors, where))"),
     ("calibrating.py", "GuaranteeError(f'The calibration rows {fault}')"),
 }
 
@@ -73,7 +74,6 @@ def test_every_row_quotes_words_of_a_message():
     assert [words for words in QUOTED if words not in source] == []
 
 
-@pytest.mark.filterwarnings("ignore::labelsure.GuaranteeWarning")  # A row rounds to all zeros.
 def test_the_commands_shown_without_their_output_succeed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples" / "make_files.py"))
