@@ -1,4 +1,8 @@
-"""Write api.md from the docstrings: run `python docs/write_api.py` after changing one."""
+"""Write api.md from the docstrings: run `python docs/write_api.py` after changing one.
+
+mkdocstrings cannot replace this. It reads the source without running it, and so finds neither the
+names that `labelsure` imports on first use, nor the constructors that attrs writes.
+"""
 
 import inspect
 import re
@@ -8,6 +12,8 @@ import labelsure
 import labelsure_plugins
 
 PAGE = Path(__file__).with_name("api.md")
+# scikit-learn documents these.
+SKLEARN_SETTER = re.compile(r"set_params|set_\w+_request")
 
 
 def prose(thing):
@@ -45,7 +51,9 @@ def members(cls, shown):
     for name in sorted(dir(cls)):
         owner = next((base for base in cls.__mro__ if name in vars(base)), object)
         member = vars(owner).get(name)
-        if name.startswith(("_", "set_")) or not owner.__module__.startswith("labelsure."):
+        if name.startswith("_") or not owner.__module__.startswith("labelsure."):
+            continue
+        if SKLEARN_SETTER.fullmatch(name):
             continue
         is_method = inspect.isfunction(member)
         if not (is_method or isinstance(member, property)) or not member.__doc__:
