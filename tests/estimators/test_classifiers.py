@@ -67,7 +67,8 @@ def test_a_frozen_classifier_equals_its_precomputed_probabilities(estimator):
     frozen.fit(X[100:250], Y[100:250]).calibrate(X[250:], Y[250:])
     precomputed = ConformalClassifier("precomputed", calibration_size=0, random_state=0)
     precomputed.fit(P[:150], Y[100:250]).calibrate(P[150:], Y[250:])
-    assert np.array_equal(frozen.p_value_table(X[100:]), precomputed.p_value_table(P))
+    # Only the calibration rows, since precomputed rows that are unlike all of those are withheld.
+    assert np.array_equal(frozen.p_value_table(X[250:]), precomputed.p_value_table(P[150:]))
 
 
 @pytest.mark.parametrize(

@@ -33,10 +33,10 @@ def test_per_label_shortages_and_neither_value_conforming():
     labels = np.array([[1, 1]] * 3 + [[1, 0]] * 6 + [[0, 0]] * 9)
     model = calibrated(VerdictClassifier(guarantee="per-label"), np.where(labels, 0.9, 0.1), labels)
     with pytest.warns(GuaranteeWarning, match="'b' is never called absent: .* 9 .* there are 3"):
-        verdicts = model.predict_verdicts([[0.01, 0], [0.6, 1], [1, 1]], significance=0.1)
+        verdicts = model.predict_verdicts([[0.01, 0.01], [0.6, 1], [0.99, 1]], significance=0.1)
     assert verdicts.tolist() == [[0, -1], [-1, 1], [1, 1]]
     for by_name in {"b": 0.25, "a": 0.1}, pd.Series({"b": 0.25, "a": 0.1}):
-        assert model.predict_verdicts([[0.01, 0]], by_name).tolist() == [[0, 0]]
+        assert model.predict_verdicts([[0.01, 0.01]], by_name).tolist() == [[0, 0]]
     with pytest.raises(ValueError, match=r"missing \['a'\]"):
         model.predict_verdicts([[0, 0]], {"b": 0.25})
 

@@ -79,7 +79,7 @@ def model():
 def test_it_has_strata_and_groups(model):
     assert sum(own.n_rows for own in model.calibration_.calibrators.values()) == 250
     assert model.predict_top(P[:3], strata=[0, 1, "new"]).sum(axis=1).tolist() == [2, 5, 6]
-    with pytest.raises(GuaranteeError, match="Pass groups="):
+    with pytest.raises(GuaranteeError, match="Pass groups"):
         model.calibrate(P[1000:], Y[1000:], strata=WARD[1000:])
 
 

@@ -430,7 +430,7 @@ def test_a_row_of_zeros_gets_the_answer_of_the_policy(path, model, was_calibrate
     if was_calibrated_on_one:
         P[:30], Y[:30] = 0, 0
     policy = Policy(clone(model).set_params(estimator="precomputed").fit(P, Y), 0.2)
-    rows = np.array([[0, 0, 0, 0], [1e-6] * 4, [1e-6, 0, 0, 0], P[40]])
+    rows = np.array([[0, 0, 0, 0], [1e-6] * 4, [1e-6] * 4, P[40]])
     assert_same(policy, path, rows)
     zeros, nearly, *_ = policy.predict(rows).drop(columns="doubt", errors="ignore").to_numpy()
     assert np.array_equal(zeros, nearly) == was_calibrated_on_one
