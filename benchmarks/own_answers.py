@@ -16,7 +16,7 @@ from labelsure import (
     VerdictClassifier,
     certify,
 )
-from labelsure._certify.policy import served
+from labelsure._certify.policy import model_in_service
 from labelsure._estimators.own_answers import refuse_own_answers_to
 from protocol import load, print_table
 
@@ -86,8 +86,8 @@ def tables(policy, P, Y, groups, rng):
 
 def is_refused(policy, P, Y, groups):
     """By the check alone, so that no other refusal of `calibrate` comes first."""
-    model = served(policy)
-    rows = model.labelled(P, Y, groups=groups)
+    model = model_in_service(policy)
+    rows = model.read_sample(P, Y, groups=groups)
     if groups is not None and not model.rule.adds_up_groups:
         rows = rows.take(np.unique(groups, return_index=True)[1])
     try:

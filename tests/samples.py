@@ -8,7 +8,7 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from labelsure import ConformalClassifier, list_plugins, make_component
-from labelsure._certify.policy import served
+from labelsure._certify.policy import model_in_service
 from labelsure.testing import cases
 
 MEASURES = [info.name for info in list_plugins().components if info.kind == "measure"]
@@ -112,4 +112,4 @@ def fair_scores(n_rows, n_labels=4, seed=0):
 
 def ask(model, X, level, strata):
     """The answer of any estimator, as its rule gives it."""
-    return served(model, level).answer(X, strata)
+    return model_in_service(model, level).answer(X, strata)

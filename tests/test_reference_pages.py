@@ -50,7 +50,7 @@ def messages(tree):
         key=lambda node: node.lineno,
     )
     for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
-        if ast.unparse(call.func) in ("GuaranteeError", "warn", "beyond_stored"):
+        if ast.unparse(call.func) in ("GuaranteeError", "warn", "warn_of_unscored_labels"):
             names = {node.id for node in ast.walk(call) if isinstance(node, ast.Name)}
             latest = {ast.unparse(a).split()[0]: a for a in assignments if a.lineno < call.lineno}
             parts = [call, *(latest[name] for name in names & latest.keys())]

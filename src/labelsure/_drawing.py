@@ -1,5 +1,6 @@
 """The matplotlib parts that the functions of `labelsure.plots` share. Sizes are in inches."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -159,3 +160,42 @@ def _separate_cells(ax: "Axes", n_rows: int, n_columns: int) -> None:
     ax.grid(which="minor", color="white", linewidth=1.5)
     ax.tick_params(which="both", length=0, labelsize="small")
     ax.spines[:].set_visible(False)
+
+
+def draw_size_curves(
+    curves: Mapping[str, Sequence[tuple[float, float]]],
+    levels: Sequence[float],
+    ax: "Axes | None",
+    unit: str | None = None,
+) -> "Axes":
+    """Draw sizes against significance, from each curve's (mean size, share cut) at each level.
+
+    `unit` names the y axis. Without it the sizes are those of regions, on a logarithmic scale.
+    """
+    ax = axes_or_new(ax, width=6.4, height=4.2)
+    lines = []
+    captions = []
+    for name, points in curves.items():
+        sizes, shares_cut = np.transpose(points)
+        is_cut = shares_cut > 0
+        (line,) = ax.plot(levels, sizes, marker="o", markersize=4)
+        ax.plot(np.array(levels)[is_cut], sizes[is_cut], "^", color=line.get_color(), markersize=9)
+
+        caption = plain_text(name)
+        if is_cut.any():
+            caption += f" (▲ up to {shares_cut.max():.0%} cut)"
+        lines.append(line)
+        captions.append(caption)
+
+    # An older matplotlib drops a caption that starts with an underscore, unless it is set later.
+    legend = ax.legend(lines, [""] * len(lines))
+    for text, caption in zip(legend.texts, captions, strict=True):
+        text.set_text(caption)
+
+    ax.set_xlabel("significance")
+    if unit:
+        ax.set_ylabel(unit)
+    else:
+        ax.set_ylabel("label-sets per region")
+        show_counts_on_log_scale(ax)
+    return ax

@@ -16,7 +16,7 @@ from labelsure._estimators.base import calibrated
 from labelsure._plugins.exceptions import SearchWarning
 from labelsure._runtime.warning import warn
 from labelsure._scoring.losses import RowLoss
-from labelsure._scoring.search.regions import Regions, holds, read_truth
+from labelsure._scoring.search.regions import Regions, contains_labels, truth_for_regions
 from labelsure._scoring.search.walk import agreement
 from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats
@@ -62,8 +62,8 @@ def coverage(regions: Regions, Y: Data) -> float:
     >>> round(coverage(model.predict_regions(P), Y), 1)
     0.9
     """
-    labels, unknown = read_truth(regions, Y)
-    is_covered = holds(regions, labels, unknown)
+    labels, unknown = truth_for_regions(regions, Y)
+    is_covered = contains_labels(regions, labels, unknown)
     if unknown is not None:
         has_known_label = ~unknown.all(axis=1)
         is_covered = is_covered[has_known_label]
@@ -151,7 +151,7 @@ def observed_excess(regions: Regions, Y: Data) -> float:
     >>> observed_excess(model.predict_regions([[0.9, 0.5]]), [[1, 0]])
     1.0
     """
-    labels, unknown = read_truth(regions, Y)
+    labels, unknown = truth_for_regions(regions, Y)
     mean_size = n_criterion(regions)
     if unknown is None:
         # A cut region may cover its truth without having listed it.
@@ -349,7 +349,7 @@ def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Flo
     """Each row's sum of p-values, less those of the label-sets that agree with Y, if given."""
     truth = None
     if Y is not None:
-        truth = calibrated(model).labelled(X, Y, strata)
+        truth = calibrated(model).read_sample(X, Y, strata)
     X = calibrated(model).read(X)
     n_rows = count_rows(X)
     candidates = model.candidates()

@@ -16,14 +16,13 @@ from labelsure._drawing import (
     add_verdict_legend,
     axes_or_new,
     draw_grid,
-    plain_text,
-    show_counts_on_log_scale,
+    draw_size_curves,
     show_percentages,
     start_at_zero_with_headroom,
 )
 from labelsure._estimators.base import calibrated
 from labelsure._monitor.monitor import DriftMonitor
-from labelsure._stats.sampling_error import StratumSize, covered_distribution
+from labelsure._stats.null_distributions import StratumSize, covered_distribution
 from labelsure._tables.cells import count_rows, densified, take_rows
 from labelsure._tables.shapes import Data, Levels
 
@@ -134,7 +133,7 @@ def plot_region_sizes(
             is_cut = ~regions.complete
             points.append((regions.sizes.mean(), is_cut.mean()))
         curves[name] = points
-    return draw_sizes(curves, significance, ax)
+    return draw_size_curves(curves, significance, ax)
 
 
 def plot_tradeoff(
@@ -323,45 +322,6 @@ def plot_verdicts(
     ax.set_ylabel("row")
     ax.locator_params(axis="y", integer=True)
     add_verdict_legend(ax)
-    return ax
-
-
-def draw_sizes(
-    curves: Mapping[str, Sequence[tuple[float, float]]],
-    levels: Sequence[float],
-    ax: "Axes | None",
-    unit: str | None = None,
-) -> "Axes":
-    """Draw sizes against significance, from each curve's (mean size, share cut) at each level.
-
-    `unit` names the y axis. Without it the sizes are those of regions, on a logarithmic scale.
-    """
-    ax = axes_or_new(ax, width=6.4, height=4.2)
-    lines = []
-    captions = []
-    for name, points in curves.items():
-        sizes, shares_cut = np.transpose(points)
-        is_cut = shares_cut > 0
-        (line,) = ax.plot(levels, sizes, marker="o", markersize=4)
-        ax.plot(np.array(levels)[is_cut], sizes[is_cut], "^", color=line.get_color(), markersize=9)
-
-        caption = plain_text(name)
-        if is_cut.any():
-            caption += f" (▲ up to {shares_cut.max():.0%} cut)"
-        lines.append(line)
-        captions.append(caption)
-
-    # An older matplotlib drops a caption that starts with an underscore, unless it is set later.
-    legend = ax.legend(lines, [""] * len(lines))
-    for text, caption in zip(legend.texts, captions, strict=True):
-        text.set_text(caption)
-
-    ax.set_xlabel("significance")
-    if unit:
-        ax.set_ylabel(unit)
-    else:
-        ax.set_ylabel("label-sets per region")
-        show_counts_on_log_scale(ax)
     return ax
 
 

@@ -5,7 +5,7 @@ import pytest
 from sklearn.base import clone
 
 from labelsure import GuaranteeError, Policy, RiskController, SelectiveClassifier, VerdictClassifier
-from labelsure._certify.policy import served
+from labelsure._certify.policy import model_in_service
 from labelsure._estimators.calibrating import refuse_policy_answers
 from samples import fair_scores
 
@@ -46,17 +46,19 @@ def test_a_policy_tells_its_own_answers_from_the_truth(model):
     policy = policy_of(model)
     for spot_checked in 0, 0.1:
         with pytest.raises(GuaranteeError, match="own answers"):
-            refuse_policy_answers(served(policy), P[NEW], merged(policy, spot_checked))
-    refuse_policy_answers(served(policy), P[NEW], Y[NEW])
+            refuse_policy_answers(model_in_service(policy), P[NEW], merged(policy, spot_checked))
+    refuse_policy_answers(model_in_service(policy), P[NEW], Y[NEW])
 
 
 @pytest.mark.parametrize("model", MODELS, ids=str)
 def test_the_calibrator_tells_the_errors_that_its_own_rows_show(model):
-    model = served(policy_of(model))
-    evidence, rows = model.evidence(P[OLD]), model.labelled(P[OLD], Y[OLD])
+    model = model_in_service(policy_of(model))
+    evidence, rows = model.evidence(P[OLD]), model.read_sample(P[OLD], Y[OLD])
     assignment = model.assign(None, None, evidence)
     answer = model.rule.answer(evidence, assignment)
-    shown = np.sum([promise.events for promise in model.rule.promises(answer, rows)], axis=(0, 2))
+    shown = np.sum(
+        [promise.unit_counts for promise in model.rule.promises(answer, rows)], axis=(0, 2)
+    )
     [limits] = model.rule.thresholds_behind(answer, assignment)
     assert shown[0] > 0
     assert model.rule.errors_at(assignment.calibrators[0], limits) == pytest.approx(tuple(shown))

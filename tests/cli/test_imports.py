@@ -33,17 +33,17 @@ FOR_ONE = {
     # Spot checks and the sizes of groups span the blocks of a file.
     "predict.py": {"_certify.policy", "_data.keys", "_estimators.calibrated", "_estimators.rule"},
     # A model remembers how its file was read, and never replaces one that changed meanwhile.
-    "saving.py": {"_certify.policy", "_estimators.schema", "_io.archive"},
+    "saving.py": {"_certify.policy", "_data.schema", "_io.archive"},
     # These word a result, or give it as JSON.
     "reports.py": {"_audit.report", "_estimators.wording"},
-    "monitor.py": {"_monitor.monitor", "_monitor.screening"},
+    "monitor.py": {"_monitor.monitor", "_monitor.repeats"},
     "table_files.py": {"datasets._text"},
     # These commands have no function in the public API.
-    "evaluate.py": {"_audit.cross_validation"},
+    "evaluate.py": {"_audit.cross_validation", "_drawing"},
     "installation.py": {"_scoring.search.precompile"},
 }
 # They turn files into data frames, and so may use the readers but none of the statistics.
-READERS = {"reading.py", "later.py", "agreement.py"}
+READERS = {"training_rows.py", "later_rows.py", "agreement.py"}
 FOR_READERS = {"datasets", "_data", "_estimators", "_plugins"}
 
 

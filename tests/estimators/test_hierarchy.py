@@ -47,7 +47,7 @@ def test_any_form_of_the_truth_is_closed_upward(scores, truth):
     assert sorted(model.label_names_) == ["animal", *NAMES]
     if scores.shape[1] == 3 or not isinstance(truth, np.ndarray | sparse.csr_array):
         assert np.array_equal(
-            base.calibrated(model).labelled(scores, truth).Y, FULL[list(model.label_names_)]
+            base.calibrated(model).read_sample(scores, truth).Y, FULL[list(model.label_names_)]
         )
     assert (
         model.thresholds().iloc[0, 0]
@@ -62,7 +62,7 @@ def test_an_unknown_parent_is_known_from_a_present_child(container):
         ([[1, nan, 0], [0, nan, 0], [0, 0, nan]], [1, 0, 0], [0, 1, 0]),
         ([[1, 0, 0, nan], [0, nan, 0, 0], [0, 0, 0, nan]], [1, 0, 0], [0, 0, 1]),
     ]:
-        rows = base.calibrated(model).labelled(container(P[:3]), truth)
+        rows = base.calibrated(model).read_sample(container(P[:3]), truth)
         assert [(own @ [0, 0, 0, 1]).tolist() for own in (rows.Y, rows.unknown)] == [
             labels,
             unknown,

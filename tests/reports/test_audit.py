@@ -16,7 +16,7 @@ from labelsure import (
     VerdictClassifier,
     audit,
 )
-from labelsure._stats.sampling_error import StratumSize, covered_distribution
+from labelsure._stats.null_distributions import StratumSize, covered_distribution
 from labelsure._stats.shortfall import ShortfallTest
 from samples import calibrated, fair_scores, problem
 

@@ -20,7 +20,7 @@ from labelsure import (
 from labelsure._audit.auditor import measure_promises
 from labelsure._audit.hypotheses import share_false_alarms
 from labelsure._audit.sample import answer_rows
-from labelsure._certify.policy import served
+from labelsure._certify.policy import model_in_service
 from labelsure._estimators.rule import Promise, Ratio
 from labelsure._stats.intervals import clopper_pearson, effective_sample_size
 from labelsure._stats.non_inferiority import tolerated_error
@@ -89,8 +89,8 @@ def test_ten_equal_tags_are_worth_one_and_single_events_their_number():
 
 
 def status_of(errors, totals, level, start=0):
-    model, n_rows = served(SELECTION), len(errors)
-    rows = model.labelled(P[start:][:n_rows], Y[start:][:n_rows])
+    model, n_rows = model_in_service(SELECTION), len(errors)
+    rows = model.read_sample(P[start:][:n_rows], Y[start:][:n_rows])
     ratio = Ratio("share", totals)
     promise = Promise(errors, level, confidence=0.9, is_binary=True, ratio=ratio)
     tests = measure_promises(answer_rows(model, rows), [promise], partitions=[]).tests

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from labelsure import GuaranteeError, audit, certify
 from labelsure._audit.report import as_json
-from labelsure._certify.policy import served
+from labelsure._certify.policy import model_in_service
 from labelsure_plugins import Hierarchy
 from samples import fair_scores
 
@@ -142,9 +142,9 @@ def test_a_precision_under_which_no_tag_is_applied_is_kept():
 
 def test_the_promises_and_the_handling_have_the_counts_of_each_row():
     policy = certify(*OLD, label_recall={"a": 0.9, "b": 0.9}, **BOTH, **AS_GIVEN)
-    rows = (model := served(policy)).labelled(P[:900], Y[:900])
+    rows = (model := model_in_service(policy)).read_sample(P[:900], Y[:900])
     answer, verdicts = model.answer(P[:900]), policy.model.predict(P[:900])
-    errors, totals = next(iter(model.rule.promises(answer, rows))).events
+    errors, totals = next(iter(model.rule.promises(answer, rows))).unit_counts
     assert (errors == ((verdicts > 0) & ~Y[:900]).sum(axis=1)).all()
     assert (totals == (verdicts > 0).sum(axis=1)).all()
     handling = model.rule.handling(answer)

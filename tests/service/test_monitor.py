@@ -24,7 +24,7 @@ from labelsure import (
     save,
 )
 from labelsure._data.splits import hold_out
-from labelsure._monitor.screening import GivenRows
+from labelsure._monitor.repeats import GivenRows
 from labelsure._stats.martingale import Martingales, payoffs, unspent
 from labelsure._stats.stream_ranks import Ranks
 from samples import calibrated, fair_scores

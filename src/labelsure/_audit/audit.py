@@ -10,11 +10,11 @@ from labelsure._audit.subsets import BANDS_SHOWN, Partition, partitions_of
 from labelsure._audit.verdict import AuditResult, find_uselessness
 from labelsure._audit.wording.account import write_account
 from labelsure._audit.wording.findings import flaw_warnings
-from labelsure._certify.policy import Policy, model_in, served
+from labelsure._certify.policy import Policy, estimator_of, model_in_service
 from labelsure._data.difficulty import band_edges
 from labelsure._data.keys import Keys, key_names, read_keys
 from labelsure._data.numbers import read_level
-from labelsure._data.pairing import require_same_order, row_index
+from labelsure._data.pairing import require_same_rows, row_index
 from labelsure._data.sample import Sample
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
@@ -88,12 +88,12 @@ def audit(
     >>> audit(model, P[3000:], Y[3000:], significance=0.1).passed
     True
     """
-    require_model(model_in(model), "audit")
+    require_model(estimator_of(model), "audit")
     policy = model if isinstance(model, Policy) else None
-    served_model = served(model, significance)
+    served_model = model_in_service(model, significance)
 
     given = read_test_rows(served_model, X, Y, strata, groups, purpose="audit")
-    require_same_order(row_index(X), Y=Y, strata=strata, groups=groups, by=by)
+    require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups, by=by)
     subgroups = read_keys(by, given.n_rows, "by")
     if margin is not None:
         margin = read_level(margin, "margin")

@@ -12,7 +12,7 @@ from labelsure._audit.pools import RowTotals, ThinPools
 from labelsure._audit.sample import AnsweredRows
 from labelsure._audit.subsets import Partition, Subset, subsets_for
 from labelsure._estimators.rule import Promise, Ratio
-from labelsure._stats.sampling_error import StratumSize
+from labelsure._stats.null_distributions import StratumSize
 from labelsure._tables.shapes import Ints
 
 
@@ -88,7 +88,7 @@ def budget_tests(answered: AnsweredRows) -> list[PromiseTest]:
         events_per_row = len(answered.rows.label_names)
     budget = Promise(
         losses=(answered.handling.work * events_per_row).round(),
-        significance=wording.budget,
+        level=wording.budget,
         is_binary=True,
         ratio=Ratio(UNREVIEWED, np.full(answered.rows.n_rows, float(events_per_row))),
         counted="rows" if events_per_row == 1 else "possible tags",
@@ -100,7 +100,7 @@ def _observe(
     answered: AnsweredRows, promise: Promise, partitions: list[Partition]
 ) -> Iterator[tuple[Subset, Observations]]:
     """Each subset in which something counts. The whole sample is there even if nothing does."""
-    errors, totals = promise.events
+    errors, totals = promise.unit_counts
     is_counted = totals > 0
     for subset in subsets_for(answered, promise, partitions, is_counted):
         rows = subset.rows[is_counted[subset.rows]]

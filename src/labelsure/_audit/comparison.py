@@ -15,8 +15,8 @@ from labelsure._audit.wording.comparison import (
 )
 from labelsure._audit.wording.comparison_page import comparison_page
 from labelsure._audit.wording.rendering import write_page
-from labelsure._certify.policy import Policy, served
-from labelsure._data.pairing import require_same_order, row_index, shown
+from labelsure._certify.policy import Policy, model_in_service
+from labelsure._data.pairing import quoted_names, require_same_rows, row_index
 from labelsure._tables.shapes import Data
 
 
@@ -108,7 +108,7 @@ def compare(
     'better'
     """
     _require_alike(old, new)
-    require_same_order(row_index(X_old), X_new=X_new)
+    require_same_rows(row_index(X_old), X_new=X_new)
     old_results = results_of("old", old, X_old, Y, strata, groups, verified)
     new_results = results_of("new", new, X_new, Y, strata, groups, verified)
 
@@ -130,13 +130,14 @@ def compare(
 def _require_alike(old: Policy, new: Policy) -> None:
     if not (isinstance(old, Policy) and isinstance(new, Policy)):
         raise ValueError("Only policies can be compared, such as certify gives.")
-    old_model = served(old)
-    new_model = served(new)
+    old_model = model_in_service(old)
+    new_model = model_in_service(new)
 
     unshared_labels = sorted(set(old_model.label_names) ^ set(new_model.label_names))
     if unshared_labels:
         raise ValueError(
-            f"Only one of the policies has the labels {shown(unshared_labels)}. Give both the same."
+            f"Only one of the policies has the labels {quoted_names(unshared_labels)}. Give both "
+            "the same."
         )
     if old_model.rule.required != new_model.rule.required:
         raise ValueError(

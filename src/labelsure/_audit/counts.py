@@ -9,7 +9,7 @@ import numpy as np
 from labelsure._audit.sample import AnsweredRows
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Handling
-from labelsure._tables.cells import without
+from labelsure._tables.cells import zero_unknown
 
 
 @attrs.frozen(kw_only=True)
@@ -18,8 +18,8 @@ class TagCounts:
 
     n_true: int
     n_false: int
-    n_given: int  # Tags applied without a person.
-    n_added: int  # Those of them that are false.
+    n_applied: int  # Tags applied without a person.
+    n_wrong: int  # Those of them that are false.
     n_missed: int  # True tags that are neither applied nor seen by a person.
     n_flawed: int  # Rows with an added or a missed tag.
     n_alone: int  # Rows of which no person sees anything.
@@ -53,7 +53,7 @@ def count_answers(answered: AnsweredRows) -> AnswerCounts:
     n_counted = 0
     n_lost = 0.0
     for promise in answered.promises():
-        errors, totals = promise.events
+        errors, totals = promise.unit_counts
         n_counted += int(totals.sum())
         n_lost += errors.sum()
 
@@ -93,8 +93,8 @@ def _count_tags(handling: Handling, rows: Sample) -> TagCounts:
     return TagCounts(
         n_true=n_true,
         n_false=n_known - n_true,
-        n_given=int(without(handling.applied, rows.unknown).sum()),
-        n_added=int(added_per_row.sum()),
+        n_applied=int(zero_unknown(handling.applied, rows.unknown).sum()),
+        n_wrong=int(added_per_row.sum()),
         n_missed=int(missed_per_row.sum()),
         n_flawed=int(is_flawed.sum()),
         n_alone=int(is_alone.sum()),

@@ -182,7 +182,7 @@ def _test(
     model = calibrated(estimator)
     if strata is not None:
         strata = take_rows(strata, rows)
-    sample = model.labelled(take_rows(data.X, rows), take_rows(data.Y, rows), strata)
+    sample = model.read_sample(take_rows(data.X, rows), take_rows(data.Y, rows), strata)
     evidence = model.evidence(sample.X)
     assignment = model.assign(None, strata, evidence)
 

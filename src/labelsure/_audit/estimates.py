@@ -29,7 +29,7 @@ class Observations:
 
     @property
     def level(self) -> float:
-        return self.promise.significance
+        return self.promise.level
 
     @cached_property
     def by_unit(self) -> UnitCounts:
@@ -138,7 +138,7 @@ def label_estimates(answered: AnsweredRows, promise: Promise, measure: str) -> l
             observed=observed.item(column),
             low=interval.low.item(column),
             high=interval.high.item(column),
-            target=float(1 - promise.significance),
+            target=float(1 - promise.level),
             mean_size=sizes.means.item(column),
             median_size=sizes.medians.item(column),
             cut_share=sizes.cut_shares.item(column),

@@ -31,7 +31,7 @@ from labelsure._stats.non_inferiority import (
     growth_for_bets,
     tolerated_error,
 )
-from labelsure._stats.sampling_error import (
+from labelsure._stats.null_distributions import (
     StratumSize,
     calibration_variance_ratio,
     equivalent_stratum,

@@ -29,7 +29,7 @@ class CostAtLevel(NamedTuple):
 def costs_at_other_levels(answered: AnsweredRows) -> list[CostAtLevel]:
     """At the audit's own level and at each common one, as far as the model can answer there."""
     rule = answered.model.rule
-    if rule.has_own_level:
+    if rule.has_fixed_level:
         return []
     levels = set(_COMMON_LEVELS)
     if isinstance(rule.level, float):

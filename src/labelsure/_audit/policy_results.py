@@ -12,7 +12,7 @@ from labelsure._audit.flaws import find_reuse
 from labelsure._audit.hypotheses import share_false_alarms
 from labelsure._audit.sample import AuditSample, draw_sample, read_test_rows
 from labelsure._audit.subsets import partitions_of
-from labelsure._certify.policy import Policy, served
+from labelsure._certify.policy import Policy, model_in_service
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Handling
 from labelsure._plugins.exceptions import GuaranteeError
@@ -60,7 +60,7 @@ def results_of(
     role: str, policy: Policy, X: Data, Y: Data, strata: Data, groups: Data, verified: bool
 ) -> PolicyResults:
     """Test the policy as an audit would. A refusal names its `role`, which is "old" or "new"."""
-    model = served(policy)
+    model = model_in_service(policy)
     with _naming_the_policy(role):
         given = read_test_rows(model, X, Y, strata, groups, purpose="comparison")
         sample = draw_sample(model, given)

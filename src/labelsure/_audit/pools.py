@@ -21,7 +21,7 @@ from labelsure._audit.sample import AnsweredRows
 from labelsure._estimators.rule import Promise, Ratio
 from labelsure._stats.intervals import ONE_SIDED_ALPHA
 from labelsure._stats.non_inferiority import events_needed, tolerated_error
-from labelsure._stats.sampling_error import (
+from labelsure._stats.null_distributions import (
     StratumSize,
     calibration_variance_ratio,
     equivalent_stratum,
@@ -56,7 +56,7 @@ class RowTotals:
         totals = self.totals[rows]
         promise = attrs.evolve(
             self.first_promise,
-            significance=round(self.allowed_errors / totals.sum(), 9),
+            level=round(self.allowed_errors / totals.sum(), 9),
             by_rank=False,
             is_binary=is_count(self.first_promise),
             ratio=self.first_promise.ratio or Ratio(measure, totals),

@@ -129,7 +129,7 @@ def make_report(result: AuditResult, account: Account) -> Audit:
     )
 
 
-def of_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
+def with_files(report: Audit, names: str, files: dict[str, str], notes: Sequence[Warning]) -> Audit:
     """The audit with the files that it came from, and every warning since they were opened.
 
     `names` is a sentence that names the files, and `files` has their entries in the record.

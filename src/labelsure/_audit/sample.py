@@ -82,7 +82,7 @@ def read_test_rows(
     model: Calibrated, X: Data, Y: Data, strata: Data, groups: Data, purpose: str
 ) -> Sample:
     """The rows as given, unless they cannot test the promise. A refusal names the `purpose`."""
-    rows = model.labelled(X, Y, strata, groups)
+    rows = model.read_sample(X, Y, strata, groups)
     is_stratified = model.result.is_stratified
     if model.has_groups and not rows.groups:
         raise GuaranteeError(

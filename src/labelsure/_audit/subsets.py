@@ -8,7 +8,7 @@ import numpy as np
 from labelsure._audit.audit_row import BAND, LABEL, LABEL_COUNT, OVERALL, STRATUM, SUBGROUP
 from labelsure._audit.sample import AnsweredRows
 from labelsure._audit.small_subsets import NamedRows, with_small_ones_pooled
-from labelsure._calibration.result import partings, rows_by_index
+from labelsure._calibration.result import layers_of, rows_by_index
 from labelsure._data.difficulty import bands_of
 from labelsure._data.keys import Keys
 from labelsure._estimators.rule import Promise
@@ -46,11 +46,11 @@ def partitions_of(
     """By stratum, by band of difficulty and by subgroup, as far as the rows have those."""
     calibration = answered.model.result
     # The assignment has an index for each way of parting by strata, and the bands' comes last.
-    indices = [answered.assignment.index, *answered.assignment.others]
+    indices = [answered.assignment.index, *answered.assignment.other_layers]
     partitions = []
 
     is_crossed = not calibration.n_columns
-    all_strata = partings(answered.rows.strata, is_crossed, None)
+    all_strata = layers_of(answered.rows.strata, is_crossed, None)
     for strata, index in zip(all_strata, indices, strict=False):
         if strata is not None:
             # A stratum with a promise of its own must be judged by itself, however small.

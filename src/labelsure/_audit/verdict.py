@@ -102,7 +102,7 @@ def find_uselessness(counts: AnswerCounts, is_idle: bool) -> Uselessness | None:
         return None
     if tags.review_share >= _NEARLY_ALL:
         return Uselessness.REVIEWS_NEARLY_ALL
-    if tags.n_false > 0 and tags.n_added >= _NEARLY_ALL * tags.n_false:
+    if tags.n_false > 0 and tags.n_wrong >= _NEARLY_ALL * tags.n_false:
         return Uselessness.APPLIES_NEARLY_ALL
     if is_idle:
         return Uselessness.APPLIES_NOTHING
@@ -116,7 +116,7 @@ def _untried(tested: AnsweredRows, tests: Sequence[PromiseTest]) -> list[str]:
 
     # A certified policy's label requirement stays open without rows, and so needs no mention.
     has_label_promises = any(test.line.by == LABEL and test.line.status for test in tests)
-    if has_label_promises and not model.rule.has_own_level:
+    if has_label_promises and not model.rule.has_fixed_level:
         absent_labels = np.flatnonzero(tested.rows.Y.sum(axis=0) == 0)
         names += [tested.rows.label_names[label] for label in absent_labels]
     return names

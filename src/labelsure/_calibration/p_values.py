@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 from scipy.special import betaincinv
 
-from labelsure._calibration.result import Assignment, among
+from labelsure._calibration.result import Assignment, counts_by_stratum
 from labelsure._calibration.shortage import Shortage, warn_of_shortages
 from labelsure._plugins.evidence import Evidence, Members
 from labelsure._plugins.exceptions import GuaranteeWarning
@@ -194,8 +194,8 @@ class PValueFunction:
         empty_strata = {stratum: 0 for stratum, _, calibration in strata if not calibration.n_rows}
         if empty_strata:
             warn(
-                f"Calibration rows are lacking: there are {among(empty_strata)}, so those p-values "
-                "say nothing. Calibrate on some such rows too.",
+                f"Calibration rows are lacking: there are {counts_by_stratum(empty_strata)}, so "
+                "those p-values say nothing. Calibrate on some such rows too.",
                 GuaranteeWarning,
             )
         for stratum, _, calibration in strata:
@@ -251,7 +251,7 @@ def _shortage(calibration: Calibration, significance: float) -> Shortage:
 def _check_label_space(calibration: Calibration, stratum: str | None, significance: float) -> None:
     """Refuse a level that a restricted label space cannot reach, and warn of one that is close."""
     if calibration.lowest_level > significance:
-        n_rows = among({stratum: calibration.n_rows})
+        n_rows = counts_by_stratum({stratum: calibration.n_rows})
         raise ValueError(
             f"This label space cannot reach {option('significance', significance)}: it leaves out "
             f"the true label-set of {calibration.n_outside} calibration rows out of {n_rows}, so "
@@ -270,7 +270,7 @@ def _check_label_space(calibration: Calibration, stratum: str | None, significan
 def _warn_of_outside(calibration: Calibration, stratum: str | None, advice: str) -> None:
     warn(
         f"The label space leaves out the true label-set of {calibration.n_outside} calibration "
-        f"rows out of {among({stratum: calibration.n_rows})}, so the share of new rows that it "
-        f"leaves out may be as high as {calibration.most_outside:.3f}. {advice}",
+        f"rows out of {counts_by_stratum({stratum: calibration.n_rows})}, so the share of new rows "
+        f"that it leaves out may be as high as {calibration.most_outside:.3f}. {advice}",
         GuaranteeWarning,
     )

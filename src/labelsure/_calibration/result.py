@@ -52,19 +52,19 @@ class StratumRows(NamedTuple):
 class Assignment:
     """Row i is in the stratum `strata[index[i]]`, which `calibrators[index[i]]` serves.
 
-    Each of `others` is like `index`, for one more layer. The `withheld` rows are unlike any
+    Each of `other_layers` is like `index`, for one more layer. The `withheld` rows are unlike any
     calibration row, so no calibrator vouches for them, and they get the rule's safe answer.
     """
 
     strata: Sequence[str | None]
     index: Ints
     calibrators: Sequence[Summary]
-    others: tuple[Ints, ...] = ()
+    other_layers: tuple[Ints, ...] = ()
     withheld: Bools | None = None
 
     def __iter__(self) -> Iterator[StratumRows]:
         """Each stratum of each layer."""
-        if self.others:
+        if self.other_layers:
             return chain.from_iterable(self.layers())
         strata = zip(self.strata, rows_by_index(self.index), self.calibrators, strict=True)
         return map(StratumRows._make, strata)
@@ -73,20 +73,20 @@ class Assignment:
         """One assignment for each way of parting the rows, with only its own strata."""
         all_rows = np.arange(len(self.index))
         return [
-            attrs.evolve(self, index=index, others=()).take(all_rows)
-            for index in (self.index, *self.others)
+            attrs.evolve(self, index=index, other_layers=()).take(all_rows)
+            for index in (self.index, *self.other_layers)
         ]
 
     def take(self, rows: Ints) -> "Assignment":
         """For some of the rows, with only the strata that they are in."""
-        indices = [index[rows] for index in (self.index, *self.others)]
+        indices = [index[rows] for index in (self.index, *self.other_layers)]
         used_strata, renumbered = np.unique(np.concatenate(indices), return_inverse=True)
         index, *others = np.split(renumbered, len(indices))
         return Assignment(
             strata=[self.strata[i] for i in used_strata],
             index=index,
             calibrators=[self.calibrators[i] for i in used_strata],
-            others=tuple(others),
+            other_layers=tuple(others),
             withheld=None if self.withheld is None else self.withheld[rows],
         )
 
@@ -99,14 +99,14 @@ class Assignment:
         n_strata = len(self.strata)
         index = self.index
         combined = by_stratum
-        for layer_index in self.others:
+        for layer_index in self.other_layers:
             index, pairs = pd.factorize(index * n_strata + layer_index)
             so_far, in_layer = np.divmod(pairs, n_strata)
             combined = choose(combined[so_far], by_stratum[in_layer])
         return index, combined
 
 
-def partings(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[Keys | None]:
+def layers_of(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list[Keys | None]:
     """Each way in which the rows are parted among calibrators. None leaves them together."""
     layers = [strata]
     if strata and strata.parts and not is_crossed:
@@ -188,7 +188,7 @@ class CalibrationResult:
 
         names: list[str | None] = []
         indices: list[Ints] = []
-        for layer in partings(strata, not self.n_columns, bands):
+        for layer in layers_of(strata, not self.n_columns, bands):
             if layer:
                 indices.append(len(names) + layer.index)
                 names += layer.names
@@ -226,7 +226,7 @@ def rows_by_index(index: Ints) -> list[Ints]:
     return np.split(rows, ends[:-1])
 
 
-def among(counts: Mapping[str | None, int], most: int = 5) -> str:
+def counts_by_stratum(counts: Mapping[str | None, int], most: int = 5) -> str:
     """Such as "5", or "5 in stratum 'a', 0 in stratum 'b'"."""
     parts = [
         str(count) if stratum is None else f"{count} in stratum {stratum!r}"

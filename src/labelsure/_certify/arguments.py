@@ -8,7 +8,7 @@ import numpy as np
 
 from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement, Requirements
 from labelsure._data.numbers import read_level, read_tolerance
-from labelsure._data.pairing import Header, shown
+from labelsure._data.pairing import Header, quoted_names
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Levels
 
@@ -73,7 +73,9 @@ def _targets_by_label(
     columns = [header.find(name) for name, _ in named]
     unknown = [name for (name, _), column in zip(named, columns, strict=True) if column is None]
     if unknown:
-        raise ValueError(f"{argument} names {shown(unknown)}, and the labels are {shown(labels)}.")
+        raise ValueError(
+            f"{argument} names {quoted_names(unknown)}, and the labels are {quoted_names(labels)}."
+        )
     return [
         (labels[cast(int, column)], _read_target(target, f"{argument} of {name!r}"))
         for (name, target), column in zip(named, columns, strict=True)

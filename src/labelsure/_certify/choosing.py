@@ -15,7 +15,7 @@ from labelsure._certify.requirements import Requirements
 from labelsure._certify.row_scorers import LikeliestTags, ScoredRows
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._plugins.optional import HasOnnxProba, offers
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
 from labelsure._scoring.training import Training, fit_label_space, fit_measure
@@ -81,7 +81,7 @@ def choose(
     choices = []
     recalibrated: dict[int, Learnt] = {}
     for candidate in candidates:
-        report(f"trying {candidate}")
+        report_step(f"trying {candidate}")
         key = id(candidate.recalibrator)
         if key not in recalibrated:
             with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
@@ -91,7 +91,7 @@ def choose(
         choices.append(Choice(candidate, recalibrated[key], plan, costs))
 
     winner = _winner(choices)
-    report(f"picked {winner.candidate}")
+    report_step(f"picked {winner.candidate}")
     plan = attrs.evolve(
         winner.plan,
         n_training=training.n_rows,
@@ -146,13 +146,13 @@ def _training_scores(
         return TrainingScores(likeliest, proba_of(evidence))
 
     space = fit_label_space(parts.label_space, training)
-    needs_proba = training.may_cut(space) and not requirements.is_accuracy_alone
+    needs_proba = training.allows_thresholds(space) and not requirements.is_accuracy_alone
     folds = training.folds(_N_FOLDS)
     judged = []
     for seen, unseen in folds:
         measure = fit_measure(candidate.measure, partial(evidence.take, seen), training.take(seen))
         best = BestLabelsets.of(measure, space)
-        judged.append(best.judged(evidence.take(unseen), requirements.tolerance, needs_proba))
+        judged.append(best.predict(evidence.take(unseen), requirements.tolerance, needs_proba))
 
     row_order = np.argsort(np.concatenate([unseen for _, unseen in folds]))
     labelsets, doubts, proba = zip(*judged, strict=True)

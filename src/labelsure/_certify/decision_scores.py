@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from labelsure._tables.cells import in_blocks, packed, row_of_cells, values_at
+from labelsure._tables.cells import in_blocks, padded_rows, row_of_cells, values_at
 from labelsure._tables.shapes import Bools, Cells, Floats
 
 
@@ -36,7 +36,7 @@ class DecisionScores(NamedTuple):
         """For each row, the threshold from which none of its cells needs a person."""
         if self.is_by_row:
             return np.asarray(self.scores)
-        return np.asarray(in_blocks(lambda block: packed(block).max(axis=1), self.scores))
+        return np.asarray(in_blocks(lambda block: padded_rows(block).max(axis=1), self.scores))
 
     def withholding(self, is_withheld: Bools | None) -> "DecisionScores":
         """No step decides these rows or, where cells are decided one by one, their tags."""

@@ -164,7 +164,9 @@ class TriageClassifier(LabelEstimator):
             usual_measures.append(KINDS["measure"].default)
 
         measures = self._named("measure") or usual_measures
-        if self.label_space and not training.may_cut(fit_label_space(self.label_space, training)):
+        if self.label_space and not training.allows_thresholds(
+            fit_label_space(self.label_space, training)
+        ):
             # Only a measure can keep to such a space. With none, `learn` refuses it.
             measures = [measure for measure in measures if measure is not None] or [None]
 

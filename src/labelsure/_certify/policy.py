@@ -101,7 +101,7 @@ class Policy(BaseEstimator):
 
     @property
     def significance_(self) -> Levels:
-        return served(self).rule.level
+        return model_in_service(self).rule.level
 
     def predict(self, X: Data, *, strata: Data = None, groups: Data = None) -> pd.DataFrame:
         """The answers, as a data frame with the index of X.
@@ -126,7 +126,7 @@ class Policy(BaseEstimator):
             any, so that a second call flags the same. If a label has the name of such a column,
             that column gets the prefix `row_`.
         """
-        model = served(self)
+        model = model_in_service(self)
         answer = model.answer(X, strata, groups)
         index = row_index(X)
 
@@ -171,7 +171,7 @@ class Policy(BaseEstimator):
         """The model at the level of its latest answers, whatever `set_params` has changed since."""
         if hasattr(self, "terms_"):
             return self.terms_.applied_to(self.model)
-        return served(self)
+        return model_in_service(self)
 
     def forecast(self, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
         """For a policy from `certify`, the review to expect with that many labelled rows.
@@ -190,7 +190,7 @@ class Policy(BaseEstimator):
             With the columns `rows`, `review` and `floor`. The last two are shares of the rows, or
             of all tags. No number of rows gets under the floor: only a better model does.
         """
-        model = served(self)
+        model = model_in_service(self)
         row_counts = []
         if rows is not None:
             row_counts = [read_count(count, "rows") for count in np.atleast_1d(rows).tolist()]
@@ -215,12 +215,12 @@ class Policy(BaseEstimator):
         """
         from labelsure._io.onnx_export import write_onnx
 
-        write_onnx(served(self), self.spot_check, path)
+        write_onnx(model_in_service(self), self.spot_check, path)
 
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)
-        model = served(self)
+        model = model_in_service(self)
         return "\n".join([model.promise, *model.rule.summary(model.result)])
 
     def __attrs_post_init__(self) -> None:
@@ -356,7 +356,9 @@ def _next_useful_level(model: Calibrated, useless_level: Levels) -> float | None
     return None
 
 
-def served(model: CalibratedEstimator | Policy, asked: Levels | None = None) -> Calibrated:
+def model_in_service(
+    model: CalibratedEstimator | Policy, asked: Levels | None = None
+) -> Calibrated:
     """The model with its rule at a policy's own level, or else at the one asked for."""
     if not isinstance(model, Policy):
         return calibrated(model).at(asked)
@@ -376,7 +378,7 @@ def served(model: CalibratedEstimator | Policy, asked: Levels | None = None) -> 
     return in_service
 
 
-def model_in(model: CalibratedEstimator | Policy) -> CalibratedEstimator:
+def estimator_of(model: CalibratedEstimator | Policy) -> CalibratedEstimator:
     """A policy's estimator, or the estimator itself."""
     if isinstance(model, Policy):
         return model.model

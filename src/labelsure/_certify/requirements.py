@@ -18,7 +18,7 @@ from labelsure._estimators.wording import percents
 from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._runtime.stored import stored
 from labelsure._stats.counts import ErrorCounts, Events
-from labelsure._tables.cells import as_sparse, in_blocks, row_of_cells, values_at, without
+from labelsure._tables.cells import as_sparse, in_blocks, row_of_cells, values_at, zero_unknown
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
@@ -118,7 +118,7 @@ class Precision(Requirement):
         return f"at least {percents(self.target)} of the {self.counted} are true"
 
     def items(self, decisions: DecisionScores, sample: Sample) -> Items:
-        tags = without(decisions.tags, sample.unknown)
+        tags = zero_unknown(decisions.tags, sample.unknown)
         is_false = values_at(sample.Y, tags) == 0
         chosen = self.concerns(tags, sample)
         return Items(row_of_cells(tags)[chosen], decisions.of_cells(tags)[chosen], is_false[chosen])
@@ -185,7 +185,7 @@ def has_wrong_labels(cells: Cells, sample: Sample, tolerance: int) -> Bools:
     """Whether each row has over `tolerance` wrong labels, if it gets the cells above 0.5."""
 
     def of_block(block: Cells, truth: Cells, unknown: Cells) -> Bools:
-        tags = without(block > 0.5, unknown)
+        tags = zero_unknown(block > 0.5, unknown)
         if sparse.issparse(tags):
             truth = as_sparse(truth)
         n_wrong_labels = (tags != truth).sum(axis=1)

@@ -15,7 +15,7 @@ from labelsure._estimators.thresholds import compare
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._runtime.graph import Graph
 from labelsure._scoring.doubts import BestLabelsets, independent_doubts, independent_nodes
-from labelsure._tables.cells import in_blocks, packed
+from labelsure._tables.cells import in_blocks, padded_rows
 from labelsure._tables.shapes import Cells, Floats
 
 
@@ -51,7 +51,7 @@ class LikeliestTags:
 
     def score(self, evidence: Evidence) -> ScoredRows:
         if self.best:
-            cells, doubts, _ = self.best.judged(evidence, self.tolerance)
+            cells, doubts, _ = self.best.predict(evidence, self.tolerance)
         else:
             cells = proba_of(evidence)
             doubts = in_blocks(lambda block: independent_doubts(block, self.tolerance), cells)
@@ -91,7 +91,7 @@ class CheapestTags:
 
     def score(self, evidence: Evidence) -> ScoredRows:
         if self.best:
-            _, _, proba = self.best.judged(evidence, self.tolerance, with_proba=True)
+            _, _, proba = self.best.predict(evidence, self.tolerance, with_proba=True)
             return self.of_probabilities(proba)
         return self.of_probabilities(proba_of(evidence))
 
@@ -105,8 +105,8 @@ class CheapestTags:
     def _expected_costs(self, block: Cells) -> Floats:
         miss_costs = self._miss_costs
         if sparse.issparse(block):
-            miss_costs = packed(block, miss_costs[block.indices])
-        proba = packed(block)
+            miss_costs = padded_rows(block, miss_costs[block.indices])
+        proba = padded_rows(block)
         cost_if_applied = self.precision - proba
         cost_if_dropped = miss_costs * proba
         return np.asarray(np.minimum(cost_if_applied, cost_if_dropped).sum(axis=1))

@@ -48,7 +48,7 @@ class CertifiedRule(FormRule):
     best: BestLabelsets | None
 
     adds_up_groups = True
-    has_own_level = True
+    has_fixed_level = True
 
     @cached_property
     def form(self) -> AnswerForm:
@@ -109,7 +109,7 @@ class CertifiedRule(FormRule):
         )
         return StratumThresholds(calibrator.thresholds, [shortage])
 
-    def runs(self, calibrator: Certificate) -> list[Floats]:
+    def calibration_scores(self, calibrator: Certificate) -> list[Floats]:
         """It keeps no scores, but its steps crowd where the scores do."""
         steps = np.concatenate([path.steps for path in self.plan.paths])
         if self.plan.ranks_rows:

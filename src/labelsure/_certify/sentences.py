@@ -17,9 +17,9 @@ from labelsure._certify.forecast import (
 )
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Accuracy, Precision, Requirement
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._estimators.verdict_thresholds import VERDICT_WORDS
-from labelsure._estimators.wording import Wording, percents, sureness, tag_tally
+from labelsure._estimators.wording import Wording, confidence_phrase, percents, tag_tally
 
 _MOST_REQUIREMENTS_STATED = 8
 _MOST_BINDING_NAMED = 3
@@ -60,7 +60,7 @@ def wording(plan: Plan, promised: Sequence[Requirement]) -> Wording:
 
 def _promise(plan: Plan, promised: Sequence[Requirement]) -> str:
     requirements = plan.requirements
-    conditions = [sureness(requirements.confidence)]
+    conditions = [confidence_phrase(requirements.confidence)]
     if plan.n_strata > 1:
         conditions.append(f"in each of the {plan.n_strata:,} strata")
     if plan.largest_group is not None:
@@ -128,7 +128,7 @@ def _about_strata(plan: Plan, result: CalibrationResult) -> list[str]:
     lines = []
     idle = [str(name) for name in certificates if plan.is_idle(certificates[name].selected)]
     if idle:
-        lines.append(f"Everything goes to a person in the strata {shown(idle)}.")
+        lines.append(f"Everything goes to a person in the strata {quoted_names(idle)}.")
     if plan.requirements.is_budget and result.is_stratified:
         weakest = max(certificates, key=lambda name: certificates[name].error_bound)
         n_rows = certificates[weakest].n_rows

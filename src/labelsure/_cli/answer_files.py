@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._cli import table_files
-from labelsure._cli.later import Queries
+from labelsure._cli.later_rows import Batch
 from labelsure._cli.table_files import CSV, JSON, JSON_LINES, SVMLIGHT
 from labelsure._estimators.table_form import TableForm, as_text, unused_name
 from labelsure._tables.shapes import Cells, Data
@@ -25,7 +25,7 @@ _SHORT_DECIMAL = re.compile(r"(0|[1-9]\d{0,8})\.\d{1,6}")
 class AnsweredBlock(NamedTuple):
     """Some rows with their answers."""
 
-    batch: Queries
+    batch: Batch
     form: TableForm
     cells: Cells
     columns: dict[str, Data]  # Those between the identifier and the cells, such as `selected`.
@@ -80,7 +80,7 @@ def _records(block: AnsweredBlock) -> Iterator[dict[str, object]]:
         yield dict(zip(names, row, strict=True)) | answer
 
 
-def _json_identifiers(batch: Queries) -> list[str] | list[dict[str, str]]:
+def _json_identifiers(batch: Batch) -> list[str] | list[dict[str, str]]:
     """An identifier of several columns is an object."""
     if not batch.id_parts:
         return batch.ids
@@ -88,7 +88,7 @@ def _json_identifiers(batch: Queries) -> list[str] | list[dict[str, str]]:
     return [dict(zip(batch.id_parts, row, strict=True)) for row in rows]
 
 
-def _identifier_columns(batch: Queries) -> dict[str, list[str]]:
+def _identifier_columns(batch: Batch) -> dict[str, list[str]]:
     return batch.id_parts or {"id": batch.ids}
 
 

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure import Comparison, Policy, compare
-from labelsure._cli.later import labelled
+from labelsure._cli.later_rows import labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows
@@ -98,7 +98,7 @@ def _pairing(old: Side, new: Side) -> Ints:
         if unpaired:
             raise ValueError(
                 f"{old.path} and {new.path} must have the same rows, and only one has "
-                f"{shown(sorted(unpaired))}."
+                f"{quoted_names(sorted(unpaired))}."
             )
     return order_by_keys(old.ids, new.ids)
 

@@ -13,13 +13,13 @@ from labelsure._audit.cross_validation import (
     cross_validate,
 )
 from labelsure._cli.models import unfitted
-from labelsure._cli.reading import read_hierarchy, training_data
+from labelsure._cli.training_rows import read_hierarchy, training_data
 from labelsure._cli.writing import blank_figure, json_text
+from labelsure._drawing import draw_size_curves
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._plugins.kinds import COMPARED_MEASURES, RECALIBRATOR
 from labelsure._runtime.progress import showing
 from labelsure.datasets import Dataset
-from labelsure.plots import draw_sizes
 
 _DEFAULT_LEVELS = (0.05, 0.1, 0.2)
 _DEFAULT_SEARCH_BUDGET = 10**7
@@ -181,4 +181,4 @@ def _draw(validation: CrossValidation, levels: list[float], axes: Any) -> None:
     axis_title = None  # The default is for regions, and only they have an example.
     if not validation.example:
         axis_title = f"{validation.wording.unit} per row"
-    draw_sizes(curves, levels, axes, axis_title)
+    draw_size_curves(curves, levels, axes, axis_title)

@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any, NamedTuple, TypeAlias
 
 from labelsure import Policy, load, make_component
-from labelsure._certify.policy import model_in
+from labelsure._certify.policy import estimator_of
 from labelsure._cli.argument_types import LabelTarget
 from labelsure._estimators.base import CalibratedEstimator, calibrated
 from labelsure._estimators.calibrating import NOT_NESTED
@@ -125,12 +125,12 @@ def fitted(arguments: Namespace) -> ModelFile:
     If no flag names the strata, `arguments.strata` becomes those that the model was fitted with.
     """
     content = load(arguments.model)
-    model = model_in(content)
+    model = estimator_of(content)
     if type(model) not in estimators().values():
         raise ValueError(f"{arguments.model} holds a {type(model).__name__}, and not a model.")
 
     is_calibrated = hasattr(model, "calibration_")
-    if is_calibrated and calibrated(model).rule.has_own_level:
+    if is_calibrated and calibrated(model).rule.has_fixed_level:
         _refuse_other_levels(arguments)
 
     if getattr(arguments, "missing_labels", None):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import attrs
 
 from labelsure import DriftMonitor, load, save
-from labelsure._cli.later import batches, labelled
+from labelsure._cli.later_rows import batches, labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.writing import blank_figure, digest
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._monitor.monitor import deciding_watches
-from labelsure._monitor.screening import RepeatWarning
+from labelsure._monitor.repeats import RepeatWarning
 from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening, warn

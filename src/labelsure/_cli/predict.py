@@ -15,9 +15,9 @@ import attrs
 import numpy as np
 
 from labelsure import Policy
-from labelsure._certify.policy import served, spot_checker
+from labelsure._certify.policy import model_in_service, spot_checker
 from labelsure._cli.answer_files import AnsweredBlock, output_format, write_answers
-from labelsure._cli.later import Queries, batches, group_sizes
+from labelsure._cli.later_rows import Batch, batches, group_sizes
 from labelsure._cli.levels import asked_level
 from labelsure._cli.models import ModelFile, fitted
 from labelsure._data.keys import read_keys
@@ -99,7 +99,7 @@ def _serving_model(arguments: Namespace, model_file: ModelFile, level: Levels | 
     """The model at its level, with the flags that shape its answers."""
     if arguments.best and (arguments.limit or arguments.keep_best):
         raise ValueError("--limit and --keep-best are for regions, so they do not go with --best.")
-    model = served(model_file.content, level)
+    model = model_in_service(model_file.content, level)
 
     options = {}
     for name, kind in _KIND_OF_OPTION.items():
@@ -111,7 +111,7 @@ def _serving_model(arguments: Namespace, model_file: ModelFile, level: Levels | 
     return attrs.evolve(model, rule=attrs.evolve(model.rule, **options))
 
 
-def _answer(model: Calibrated, batch: Queries, rows_per_group: Counter[str]) -> Answer:
+def _answer(model: Calibrated, batch: Batch, rows_per_group: Counter[str]) -> Answer:
     is_in_large_group = _in_large_groups(model, batch, rows_per_group)
     if is_in_large_group is None:
         return model.answer(batch.X, batch.strata, batch.groups)
@@ -123,9 +123,7 @@ def _answer(model: Calibrated, batch: Queries, rows_per_group: Counter[str]) -> 
     return model.rule.answer(evidence, attrs.evolve(assignment, withheld=withheld))
 
 
-def _in_large_groups(
-    model: Calibrated, batch: Queries, rows_per_group: Counter[str]
-) -> Bools | None:
+def _in_large_groups(model: Calibrated, batch: Batch, rows_per_group: Counter[str]) -> Bools | None:
     """The rows whose group, in the whole file, is larger than the promise covers. None if none."""
     largest_covered = model.result.largest_group
     if largest_covered is None or not rows_per_group:

@@ -6,12 +6,12 @@ from os.path import basename
 
 import labelsure
 from labelsure import Audit
-from labelsure._audit.report import as_json, of_files
-from labelsure._cli.later import labelled
+from labelsure._audit.report import as_json, with_files
+from labelsure._cli.later_rows import labelled
 from labelsure._cli.levels import asked_level
 from labelsure._cli.models import fitted
 from labelsure._cli.writing import blank_figure, digest, json_text
-from labelsure._estimators.wording import sureness
+from labelsure._estimators.wording import confidence_phrase
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening
 from labelsure.plots import plot_tradeoff
@@ -59,7 +59,7 @@ def _naming_its_files(
             descriptions.append(f"{basename(path)} for the {role}")
             facts[f"SHA-256 of the {role}, {basename(path)}"] = digest(path)
     facts["How the files were read"] = " ".join(reading_notes) or "As they are."
-    return of_files(report, f"The files were {', '.join(descriptions)}.", facts, warnings)
+    return with_files(report, f"The files were {', '.join(descriptions)}.", facts, warnings)
 
 
 def tradeoff(arguments: Namespace) -> None:
@@ -74,8 +74,8 @@ def tradeoff(arguments: Namespace) -> None:
     else:
         print(table.to_string(index=False, na_rep="-", formatters=[str, "{:.3f}".format]))
         print(
-            f"{sureness(model.confidence)}, all of these hold: if that share of rows is reviewed, "
-            "at most that share of the others is wrong."
+            f"{confidence_phrase(model.confidence)}, all of these hold: if that share of rows is "
+            "reviewed, at most that share of the others is wrong."
         )
     if figure:
         plot_tradeoff(model, arguments.review, ax=figure.subplots())

@@ -9,15 +9,15 @@ import numpy as np
 
 import labelsure
 from labelsure import Policy, save
-from labelsure._certify.policy import served
-from labelsure._cli.later import labelled
+from labelsure._certify.policy import model_in_service
+from labelsure._cli.later_rows import labelled
 from labelsure._cli.levels import asked_level
 from labelsure._cli.models import ModelOrPolicy, certify_parameters, fitted, unfitted
 from labelsure._cli.outputs import is_same_file
-from labelsure._cli.reading import read_hierarchy, training_data
+from labelsure._cli.training_rows import read_hierarchy, training_data
 from labelsure._cli.writing import digest
+from labelsure._data.schema import ARRAY, FILE
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.schema import ARRAY, FILE
 from labelsure._io.archive import write_model
 from labelsure._runtime.progress import showing
 from labelsure.datasets import Dataset
@@ -148,7 +148,7 @@ def calibrate(arguments: Namespace) -> None:
 def export(arguments: Namespace) -> None:
     content, model = fitted(arguments)
     if isinstance(content, Policy):
-        served(content, asked_level(arguments, model))  # It refuses another level.
+        model_in_service(content, asked_level(arguments, model))  # It refuses another level.
         if arguments.review not in (None, content.review):
             raise ValueError("This policy has its own level, so leave --review out.")
         content.set_params(**_policy_settings(arguments, model))

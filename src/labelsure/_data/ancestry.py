@@ -12,11 +12,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from labelsure._data.labels import Truth, read_label_names, read_partial_labels
-from labelsure._data.pairing import Header, loosely, shown
+from labelsure._data.labels import Truth, read_label_names, read_truth
+from labelsure._data.pairing import Header, loosely, quoted_names
 from labelsure._data.tables import as_csr
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import as_sparse, in_blocks, without
+from labelsure._tables.cells import as_sparse, in_blocks, zero_unknown
 from labelsure._tables.shapes import Bools, Cells, Data, Ints
 
 _MOST_CELLS_TO_DENSIFY = 1 << 20  # Up to here, that is quicker than starting the compiler.
@@ -76,8 +76,8 @@ class Ancestry:
         if len(looped):
             cycle = [self.names[label] for label in np.flatnonzero(component == looped[0])]
             raise ValueError(
-                f"The hierarchy has a cycle: each of {shown(cycle)} is its own ancestor. Remove "
-                "the link that leads back."
+                f"The hierarchy has a cycle: each of {quoted_names(cycle)} is its own ancestor. "
+                "Remove the link that leads back."
             )
 
     @cached_property
@@ -164,10 +164,10 @@ class Ancestry:
     def truth(
         self, Y: Data, n_rows: int, missing: str, is_sparse: bool, columns: Sequence[str] = ()
     ) -> tuple[Cells, Cells]:
-        """As `read_partial_labels`, closed upward. Y may lack parents. `columns` are its labels."""
+        """As `read_truth`, closed upward. Y may lack parents. `columns` are its labels."""
         Y = Truth.of(Y)
         columns = tuple(columns) or self._labels_in(Y)
-        labels, unknown = read_partial_labels(Y, columns, n_rows, missing, is_sparse)
+        labels, unknown = read_truth(Y, columns, n_rows, missing, is_sparse)
 
         has_column = np.ones(len(self.names), dtype=bool)
         if columns != self.names:
@@ -183,13 +183,15 @@ class Ancestry:
             return labels, None
         # Where a parent has no column, its children must tell. One true child makes it known.
         inherited = self.lifted(unknown) * ~has_column
-        unknown = without(unknown + inherited, labels > 0)
+        unknown = zero_unknown(unknown + inherited, labels > 0)
         return labels, unknown if unknown.sum() else None
 
     def _require_leaves(self, has_column: Bools) -> None:
         lacking = np.flatnonzero(~has_column & ~self.is_parent)
         if len(lacking):
-            raise ValueError(f"Y has no label {shown([self.names[label] for label in lacking])}.")
+            raise ValueError(
+                f"Y has no label {quoted_names([self.names[label] for label in lacking])}."
+            )
 
     def _labels_in(self, Y: Truth) -> tuple[str, ...]:
         """The labels of Y's columns: by name, or else the given ones or all, by their number."""

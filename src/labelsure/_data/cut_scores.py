@@ -8,7 +8,14 @@ from scipy import sparse
 from labelsure._data.sample import Sample
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
-from labelsure._tables.cells import as_sparse, cut, row_blocks, take_rows, values_at, without
+from labelsure._tables.cells import (
+    as_sparse,
+    row_blocks,
+    take_from_each,
+    take_rows,
+    values_at,
+    zero_unknown,
+)
 from labelsure._tables.shapes import Bools, Cells, Data, Floats
 
 _FIRST_ROWS = 200  # Real labels nearly always cross within these, which saves reading the rest.
@@ -57,10 +64,10 @@ def _is_separated(scores_of: Callable[[Data], Cells], rows: Sample, is_judged: B
     highest_false = np.zeros(len(is_judged))
     for block in slice(_FIRST_ROWS), *row_blocks(rows.Y):
         scores = scores_of(take_rows(rows.X, block))
-        Y, unknown = cut(block, rows.Y, rows.unknown)
+        Y, unknown = take_from_each(block, rows.Y, rows.unknown)
         true_cells = as_sparse(Y)
         np.minimum.at(lowest_true, true_cells.indices, values_at(scores, true_cells))
-        highest = without(without(scores, Y > 0), unknown).max(axis=0)
+        highest = zero_unknown(zero_unknown(scores, Y > 0), unknown).max(axis=0)
         if sparse.issparse(highest):
             highest = highest.toarray().ravel()
         highest_false = np.maximum(highest_false, highest)

@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._data.sample import Sample
 from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import (
-    cut,
-    packed,
+    padded_rows,
     row_blocks,
     stored_cells,
+    take_from_each,
     take_rows,
     values_at,
-    without,
+    zero_unknown,
 )
 from labelsure._tables.shapes import Cells, Data, Floats, Ints
 
@@ -56,7 +56,7 @@ def warn_of_signs(proba: Cells, rows: Sample, may_leak: bool) -> None:
     """Warn if evenly spaced rows look too good, or worse than chance."""
     n_cells = proba.nnz if sparse.issparse(proba) else proba.size
     step = 1 + max(rows.n_rows // _MOST_ROWS, n_cells // _MOST_CELLS)
-    proba, Y, unknown = cut(slice(None, None, step), proba, rows.Y, rows.unknown)
+    proba, Y, unknown = take_from_each(slice(None, None, step), proba, rows.Y, rows.unknown)
     if may_leak:
         _warn_if_too_good(proba, Y, unknown)
     _warn_if_mispaired(proba, Y, unknown, rows.label_names)
@@ -72,12 +72,12 @@ def refuse_false_scores(
     # Real scores show none of these signs even in the first few rows, which saves reading the rest.
     for block in slice(_FEWEST_ROWS), *row_blocks(rows.Y):
         proba = scores_of(take_rows(rows.X, block))
-        Y, unknown = cut(block, rows.Y, rows.unknown)
+        Y, unknown = take_from_each(block, rows.Y, rows.unknown)
         is_dense = not sparse.issparse(proba)
         lowest = stored_cells(proba).min(initial=lowest)
         highest = stored_cells(proba).max(initial=highest)
 
-        equal_truth = equal_truth and not (without(proba, unknown) != Y).sum()
+        equal_truth = equal_truth and not (zero_unknown(proba, unknown) != Y).sum()
         are_alike = are_alike and highest - lowest <= _ALIKE * highest
         are_high = are_high and is_dense and lowest >= 0.5
         descend = descend and is_dense and (proba[:, 1:] <= proba[:, :-1]).all()
@@ -94,7 +94,7 @@ def refuse_false_scores(
         )
 
     # The other signs are weighed on the last block.
-    errors = without(proba - Y, unknown)
+    errors = zero_unknown(proba - Y, unknown)
     # Plain tags are all 1. With 0.5 for no opinion, regions still learn which labels go together.
     is_meant = lowest == highest and (not is_dense or (lowest == 0.5 and is_searched))
     are_useless = are_alike and has_enough_rows and not is_meant
@@ -130,11 +130,11 @@ def _are_sorted_by_rank(proba: Cells, Y: Cells, errors: Cells) -> bool:
 
 
 def _warn_if_too_good(proba: Cells, Y: Cells, unknown: Cells) -> None:
-    proba = without(proba, unknown)
+    proba = zero_unknown(proba, unknown)
     if sparse.issparse(proba):
         in_either = proba + Y
-        proba = packed(in_either, values_at(proba, in_either))
-        Y = packed(in_either, values_at(Y, in_either))
+        proba = padded_rows(in_either, values_at(proba, in_either))
+        Y = padded_rows(in_either, values_at(Y, in_either))
 
     n_rows = len(Y)
     errors = np.abs(Y - proba)
@@ -234,7 +234,7 @@ def _fault_in(agreement: _Agreement, names: list[str], n_rows: int) -> str | Non
 
     inverted = np.flatnonzero(matched < -margin)
     if len(inverted):
-        return f"They look inverted for {shown([names[label] for label in inverted])}"
+        return f"They look inverted for {quoted_names([names[label] for label in inverted])}"
 
     # In a swap, a column predicts another label far better than either predicts its own.
     best_column = correlations.argmax(axis=1)

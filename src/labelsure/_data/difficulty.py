@@ -11,7 +11,7 @@ from scipy.stats import betabinom
 from labelsure._data.keys import Keys
 from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import in_blocks, packed
+from labelsure._tables.cells import in_blocks, padded_rows
 from labelsure._tables.shapes import Cells, Floats, Ints
 
 _MOST_ROWS = 1024  # So many show a mix well enough.
@@ -90,7 +90,7 @@ def hardness_of(proba: Cells) -> dict[str, Floats]:
 
 
 def _hardness_of_block(block: Cells) -> Floats:
-    by_label = np.ascontiguousarray(packed(block).T)  # Maxima of short rows are slow.
+    by_label = np.ascontiguousarray(padded_rows(block).T)  # Maxima of short rows are slow.
     variances = by_label * (1 - by_label)
     return np.column_stack([variances.sum(axis=0), variances.max(axis=0), -by_label.max(axis=0)])
 
@@ -117,7 +117,7 @@ def entropies(proba: Cells) -> Floats:
 
 
 def _entropies_of_block(block: Cells) -> Floats:
-    p = packed(block)
+    p = padded_rows(block)
     return np.asarray((entr(p) + entr(1 - p)).sum(axis=1))
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from labelsure._data.pairing import Header, shown
+from labelsure._data.pairing import Header, quoted_names
 from labelsure._data.words import MISSING, NO_NUMBER, TRUTH_VALUES, as_texts, folded
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
@@ -52,11 +52,14 @@ def find_sources(columns: Sequence[str], features: Sequence[str], source: str) -
 
     if missing:
         raise ValueError(
-            f"{source} has no column {shown(missing)}. Its columns are {shown(columns)}. Add or "
-            f"rename one. If the file has no header, name its columns with {option('columns')}."
+            f"{source} has no column {quoted_names(missing)}. Its columns are "
+            f"{quoted_names(columns)}. Add or rename one. If the file has no header, name its "
+            f"columns with {option('columns')}."
         )
     if len(set(plain.values())) < len(plain):
-        raise ValueError(f"{source}: each column must be asked for once, got {shown(features)}.")
+        raise ValueError(
+            f"{source}: each column must be asked for once, got {quoted_names(features)}."
+        )
     return Sources(plain, levels)
 
 

@@ -15,7 +15,14 @@ from scipy import sparse
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.stored import stored
-from labelsure._tables.cells import count_rows, either, in_blocks, packed, row_blocks, stored_cells
+from labelsure._tables.cells import (
+    count_rows,
+    either,
+    in_blocks,
+    padded_rows,
+    row_blocks,
+    stored_cells,
+)
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 # A batch of only 0 and 1 is refused from this size, if chance gives it as rarely as this.
@@ -177,7 +184,7 @@ class Gaps:
 
     def _fewest_for(self, block: Cells) -> Ints:
         """For each row, the fewest scores that the coarsest rounding which it shows can explain."""
-        scores = packed(block).clip(0, 1).astype(np.float32).astype(np.float64)
+        scores = padded_rows(block).clip(0, 1).astype(np.float32).astype(np.float64)
         fewest = np.full(len(scores), self.fewest)
         for rounded, allowed in zip(_roundings(scores), self.fewest_if_rounded, strict=True):
             is_unchanged = (rounded == scores).all(axis=1)
@@ -262,7 +269,7 @@ def _fewest_if_rounded(table: Cells) -> tuple[int, ...]:
     """After each rounding, the fewest scores above 0 in a row that keeps any."""
     fewest = np.full(len(_ROUNDS_TO_ZERO), table.shape[1])
     for rows in row_blocks(table):
-        block = packed(table[rows])
+        block = padded_rows(table[rows])
         for position, largest_lost in enumerate(_ROUNDS_TO_ZERO):
             if fewest[position] > 1:
                 counts = _count_true(block > largest_lost)

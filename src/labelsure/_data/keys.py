@@ -46,9 +46,9 @@ class Keys:
         parts = tuple(part.take(rows) for part in self.parts)
         return Keys(names, index, parts)
 
-    def meet(self, known: Set[str | None]) -> bool:
+    def any_known(self, known: Set[str | None]) -> bool:
         """Whether some key is known, or some key of every part."""
-        if self.parts and all(part.meet(known) for part in self.parts):
+        if self.parts and all(part.any_known(known) for part in self.parts):
             return True
         return not known.isdisjoint(self.names)
 
@@ -144,14 +144,14 @@ def known_keys(strata: Data, n_rows: int, known: Set[str | None]) -> Keys:
     n_columns = len(key_names(strata))
     if not 1 < n_columns <= _MOST_COLUMNS_TO_REORDER:
         return keys
-    if not known or None in known or keys.meet(known):
+    if not known or None in known or keys.any_known(known):
         return keys
 
     # The model may have got these columns without their names, and in any order.
     table = pd.DataFrame(strata).to_numpy(dtype=object)
     for order in permutations(range(n_columns)):
         unnamed = known_keys(table[:, order], n_rows, known)
-        if unnamed.meet(known):
+        if unnamed.any_known(known):
             return unnamed
     return keys
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._data.pairing import Header, column_names, shown, stems
+from labelsure._data.pairing import Header, column_names, quoted_names, stems
 from labelsure._data.tables import (
     aligned,
     as_table,
@@ -179,8 +179,8 @@ def _columns_of_tags(tags: set[Any], names: tuple[str, ...]) -> dict[Any, int]:
     unknown = sorted(map(str, tags - columns.keys()))
     if unknown:
         raise GuaranteeError(
-            f"Y has the tags {shown(unknown)}, and the labels are {shown(names)}. Give a renamed "
-            "tag its old name. Name every label in fit, with label_names=."
+            f"Y has the tags {quoted_names(unknown)}, and the labels are {quoted_names(names)}. "
+            "Give a renamed tag its old name. Name every label in fit, with label_names=."
         )
     return columns
 
@@ -218,7 +218,7 @@ def _names_of_tags(rows: list[Any], scored: Sequence[str] | None) -> tuple[str, 
     return LabelCodec(sorted(tags)).names
 
 
-def read_partial_labels(
+def read_truth(
     Y: Data, names: tuple[str, ...], n_rows: int | None, missing: str, is_sparse: bool = False
 ) -> tuple[Cells, Cells]:
     """The labels in the order of `names`, with 0 where unknown, and a mask of those, or None.

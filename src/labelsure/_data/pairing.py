@@ -25,7 +25,7 @@ _MOST_SEPARATORS = 8
 _LEAST_SIMILARITY = 0.7  # By difflib's ratio. A slip of a letter or two stays above it.
 
 
-def shown(names: Sequence[str]) -> str:
+def quoted_names(names: Sequence[str]) -> str:
     """The first few names, quoted for a message."""
     text = ", ".join(repr(str(name)[:_LONGEST_NAME_SHOWN]) for name in names[:_MOST_NAMES_SHOWN])
     n_more = len(names) - _MOST_NAMES_SHOWN
@@ -47,7 +47,7 @@ def may_be_positions(index: pd.Index) -> bool:
     return index.name is None and index.dtype.kind in "iu"
 
 
-def require_same_order(index: pd.Index | None, **beside: Data) -> None:
+def require_same_rows(index: pd.Index | None, **beside: Data) -> None:
     """Refuse arguments whose pandas indexes deny that their rows belong together by position.
 
     `index` is that of X. Every two arguments are compared, since X may have no identifiers where

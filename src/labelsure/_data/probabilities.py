@@ -10,7 +10,7 @@ from operator import methodcaller
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import column_names, shown
+from labelsure._data.pairing import column_names, quoted_names
 from labelsure._data.score_shapes import SHAPE
 from labelsure._data.tables import aligned, as_table, refuse_cells
 from labelsure._tables.cells import row_blocks, stored_cells, with_cells
@@ -74,7 +74,8 @@ def refuse_unnamed(
     if tuple(fitted_on) != columns:
         raise ValueError(
             f"X has no column names, and could be in the order of the columns given to fit "
-            f"({shown(fitted_on)}) or of the labels ({shown(labels)}). Pass a data frame."
+            f"({quoted_names(fitted_on)}) or of the labels ({quoted_names(labels)}). Pass a data "
+            "frame."
         )
 
 

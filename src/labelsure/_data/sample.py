@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.keys import Keys, read_keys
-from labelsure._data.labels import Truth, read_partial_labels
-from labelsure._data.pairing import may_be_positions, require_same_order, row_index, shown
+from labelsure._data.labels import Truth, read_truth
+from labelsure._data.pairing import may_be_positions, quoted_names, require_same_rows, row_index
 from labelsure._data.repeats import refuse_repeats
 from labelsure._data.tables import read_rows, require_rows
 from labelsure._plugins.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import cut, take_rows
+from labelsure._tables.cells import take_from_each, take_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 AnySample = TypeVar("AnySample", bound="Sample")
@@ -71,7 +71,7 @@ class Sample:
         if index is None:
             index = row_index(X)
         given_Y = Y.original if isinstance(Y, Truth) else Y
-        require_same_order(index, Y=given_Y, strata=strata, groups=groups, sample_weight=weights)
+        require_same_rows(index, Y=given_Y, strata=strata, groups=groups, sample_weight=weights)
 
         stratum_keys = read_keys(strata, n_rows, "strata")
         group_keys = read_keys(groups, n_rows, "groups")
@@ -81,7 +81,7 @@ class Sample:
             labels, unknown = ancestry.truth(Y, n_rows, missing, is_sparse, names)
             names = ancestry.names
         else:
-            labels, unknown = read_partial_labels(Y, names, n_rows, missing, is_sparse)
+            labels, unknown = read_truth(Y, names, n_rows, missing, is_sparse)
 
         return cls(
             X,
@@ -146,7 +146,7 @@ class Sample:
 
     def take(self, rows: Ints) -> Self:
         """The rows at these positions."""
-        Y, unknown, weights = cut(rows, self.Y, self.unknown, self.weights)
+        Y, unknown, weights = take_from_each(rows, self.Y, self.unknown, self.weights)
         if unknown is not None and not unknown.sum():
             unknown = None
         return attrs.evolve(
@@ -200,7 +200,8 @@ def with_known_labels(rows: AnySample, role: str) -> AnySample:
     if len(never_known):
         names = [rows.label_names[label] for label in never_known]
         warn(
-            f"No {role} row has a known value for {shown(names)}: do not rely on those labels.",
+            f"No {role} row has a known value for {quoted_names(names)}: do not rely on those "
+            "labels.",
             GuaranteeWarning,
         )
     return kept

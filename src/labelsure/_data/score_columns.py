@@ -6,7 +6,14 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from labelsure._data.pairing import Header, affixed_columns, affixes, loosely, order_by_name, shown
+from labelsure._data.pairing import (
+    Header,
+    affixed_columns,
+    affixes,
+    loosely,
+    order_by_name,
+    quoted_names,
+)
 from labelsure._data.words import holds_only_0_and_1, holds_probabilities
 from labelsure._plugins.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._runtime.warning import warn
@@ -101,8 +108,8 @@ def _under_other_names(
         is_renamed = bool(fitted) and loosely(chosen[0]) != loosely(labels[0])
         if is_renamed or not missing:
             warn(
-                f"{source}: the probabilities are read from {shown(chosen)}, in place of "
-                f"{shown(wanted)}.",
+                f"{source}: the probabilities are read from {quoted_names(chosen)}, in place of "
+                f"{quoted_names(wanted)}.",
                 LabelsureWarning,
             )
         return chosen
@@ -110,13 +117,13 @@ def _under_other_names(
     if missing:
         others = [name for name in columns if name not in namesakes]
         raise ValueError(
-            f"{source} has no column {shown(missing)}, in which the model finds its "
-            f"probabilities. Its other columns are {shown(others) or 'none'}. Rename the "
+            f"{source} has no column {quoted_names(missing)}, in which the model finds its "
+            f"probabilities. Its other columns are {quoted_names(others) or 'none'}. Rename the "
             f"scores that are missing, or fit the model again. If they are nested, {LONG_FORM}."
         )
     if len(frame) >= _FEWEST_ROWS_TO_DOUBT:
         warn(
-            f"{source}: the scores {shown(namesakes)} hold only 0 and 1. If those are the "
+            f"{source}: the scores {quoted_names(namesakes)} hold only 0 and 1. If those are the "
             "true labels, give the model's probabilities instead.",
             GuaranteeWarning,
         )
@@ -147,7 +154,8 @@ def _warn_of_new_scores(
     if new_scores:
         new_labels = [label_of_column[column] for column in new_scores]
         warn(
-            f"{source} has the scores {shown(new_scores)}, but the model has no label "
-            f"{shown(new_labels)}. They are left out. To answer for them, fit the model again.",
+            f"{source} has the scores {quoted_names(new_scores)}, but the model has no label "
+            f"{quoted_names(new_labels)}. They are left out. To answer for them, fit the model "
+            "again.",
             LabelsureWarning,
         )

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from labelsure._data.pairing import Header, order_by_name, row_index, shown
+from labelsure._data.pairing import Header, order_by_name, quoted_names, row_index
 from labelsure._data.tables import as_csr, as_table, cells_of_column, numbered, plain
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
@@ -57,7 +57,7 @@ class Detections:
         if not strangers:
             return column_of
 
-        fault = f"X scores {shown(strangers)}, and the labels are {shown(labels)}."
+        fault = f"X scores {quoted_names(strangers)}, and the labels are {quoted_names(labels)}."
         if not column_of:
             raise GuaranteeError(
                 f"{fault} Rename any that is spelt otherwise, or fit again with label_names=."
@@ -155,8 +155,8 @@ def _from_records(cells: list[Data], index: pd.Index | None, labels: tuple[str, 
     n_orders = len({tuple(row) for row in rows})
     if n_orders > 1 and set(names).isdisjoint(labels):
         raise ValueError(
-            f"X scores {shown(names)} in no fixed order, and the labels are {shown(labels)}. "
-            "Name the columns of Y alike, with label_names=."
+            f"X scores {quoted_names(names)} in no fixed order, and the labels are "
+            f"{quoted_names(labels)}. Name the columns of Y alike, with label_names=."
         )
     return frame
 

@@ -1,12 +1,12 @@
 """Whether the first scores and the first truth are about the same labels.
 
-A later truth is held to the model's labels by `read_partial_labels`.
+A later truth is held to the model's labels by `read_truth`.
 """
 
 from collections.abc import Mapping, Sequence
 
 from labelsure._data.ancestry import Ancestry, respellings
-from labelsure._data.pairing import Header, column_names, order_by_name, shown, stems
+from labelsure._data.pairing import Header, column_names, order_by_name, quoted_names, stems
 from labelsure._data.score_shapes import Detections
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
@@ -50,9 +50,9 @@ def require_same_labels(scores: Data, true_labels: tuple[str, ...], may_lack_sco
 
     differences = []
     if only_scored:
-        differences.append(f"only X has {shown(only_scored)}")
+        differences.append(f"only X has {quoted_names(only_scored)}")
     if only_true:
-        differences.append(f"only Y has {shown(only_true)}")
+        differences.append(f"only Y has {quoted_names(only_true)}")
     message = (
         f"The labels differ: {', and '.join(differences)}. If they are spelt otherwise, rename "
         "them. Take out what is no label."
@@ -69,16 +69,17 @@ def checked_ancestry(
     meant = respellings(parents, (*scored, *true_labels))
     if meant:
         raise ValueError(
-            f"The hierarchy has the parents {shown(list(meant))}, which would count apart from "
-            f"{shown(list(meant.values()))}. Spell them alike, with whole numbers and not floats."
+            f"The hierarchy has the parents {quoted_names(list(meant))}, which would count apart "
+            f"from {quoted_names(list(meant.values()))}. Spell them alike, with whole numbers and "
+            "not floats."
         )
 
     ancestry = Ancestry.of(parents, scored)
     unscored = sorted(set(true_labels).difference(ancestry.names))
     if unscored:
         raise ValueError(
-            f"The labels {shown(unscored)} have no probabilities, and nor has any label below "
-            "them in the hierarchy. Give them a column, or take them out of Y."
+            f"The labels {quoted_names(unscored)} have no probabilities, and nor has any label "
+            "below them in the hierarchy. Give them a column, or take them out of Y."
         )
     _warn_of_unplaced(parents, ancestry)
     return ancestry
@@ -91,7 +92,7 @@ def _warn_of_unplaced(parents: Mapping[str, Sequence[str]], ancestry: Ancestry) 
         unplaced = unplaced.difference(*parents.values())
     if unplaced:
         warn(
-            f"The hierarchy never mentions the labels {shown(sorted(unplaced))}, so they have no "
-            "parent. Check their spelling. If they stand alone, list them with no parent.",
+            f"The hierarchy never mentions the labels {quoted_names(sorted(unplaced))}, so they "
+            "have no parent. Check their spelling. If they stand alone, list them with no parent.",
             LabelsureWarning,
         )

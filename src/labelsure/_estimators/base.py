@@ -21,20 +21,20 @@ from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.numbers import read_level
 from labelsure._data.pairing import column_names, row_index
 from labelsure._data.sample import Sample
+from labelsure._data.schema import Schema
 from labelsure._data.splits import AUTO, OUT_OF_FOLD, hold_out
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
 from labelsure._estimators.judged_rows import Fold
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import Rule
-from labelsure._estimators.schema import Schema
 from labelsure._estimators.wording import with_shared_parameters
 from labelsure._plugins.components import group_nested, make_component
 from labelsure._plugins.kinds import KIND_OF_PARAMETER
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Learnt, Parts, learn, settled
 from labelsure._scoring.training import Training, has_pretrained_part, warn_of_lost_training
-from labelsure._tables.cells import without
+from labelsure._tables.cells import zero_unknown
 from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints, Levels, Seed
 
 _CALIBRATION_FOLDS = 5
@@ -174,7 +174,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         """The share that calibrates by default. It is OUT_OF_FOLD only if nothing is learnt."""
         if parts.trains:
             return _SHARE_BESIDE_CLASSIFIER
-        if parts.adjusts:
+        if parts.learns_from_scores:
             return _SHARE_BESIDE_ADJUSTMENT
         if self.difficulty_bands:
             return _SHARE_BESIDE_BANDS
@@ -198,7 +198,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
         # A model is too sure of the rows that it learnt from, so those are judged out of fold.
         parts = self._parts()
-        if parts.trains or parts.adjusts:
+        if parts.trains or parts.learns_from_scores:
             proba = learnt.evidence().proba
         else:
             proba = self.source_.proba(training.X)
@@ -257,7 +257,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         model = _frozen(self).for_any_scores
         if strata is None:
             strata = self.schema_.strata_in(X)
-        rows = model.labelled(X, Y, strata, groups)
+        rows = model.read_sample(X, Y, strata, groups)
         require_renewable(model, rows)
         self._calibrate(model, rows, is_fair=fair_sample, verified=verified)
         self.schema_ = self.schema_.with_keys(strata, model.groups_of(X, groups))
@@ -341,8 +341,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows whose likeliest label-set has every known label right."""
-        rows = calibrated(self).labelled(X, y)
-        predicted = without(self._forced(rows.X), rows.unknown)
+        rows = calibrated(self).read_sample(X, y)
+        predicted = zero_unknown(self._forced(rows.X), rows.unknown)
         is_right = (predicted != rows.Y).sum(axis=1) == 0
         weights = np.asarray(1 if sample_weight is None else sample_weight)
         return float(np.average(is_right, weights=weights * rows.has_label))

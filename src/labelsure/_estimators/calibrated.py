@@ -15,7 +15,7 @@ from labelsure._data import diagnostics
 from labelsure._data.checked_cells import beyond_detections
 from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.keys import read_keys
-from labelsure._data.pairing import require_same_order
+from labelsure._data.pairing import require_same_rows
 from labelsure._data.sample import Sample
 from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.rule import Answer, Rule, Said
@@ -46,7 +46,7 @@ class Calibrated(RowReader):
 
     Attributes
     ----------
-    source : Source, or RAkEL's ensemble
+    source : ProbabilitySource, or RAkEL's ensemble
     seen : RowFingerprints
         Of the training rows.
     fault : str
@@ -94,7 +94,7 @@ class Calibrated(RowReader):
         last = self._last_used[0]
         if last is not None and is_same(last.level, level) and last.options == options:
             return last.model
-        if level is not None and self.rule.has_own_level:
+        if level is not None and self.rule.has_fixed_level:
             raise ValueError(
                 "This model answers at the requirements that it was fitted for, so it takes "
                 "no significance. For others, certify again."
@@ -144,7 +144,7 @@ class Calibrated(RowReader):
         calibration = self.result
         n_rows = len(evidence)
         if strata is not None and groups is not None:
-            require_same_order(None, strata=strata, groups=groups)
+            require_same_rows(None, strata=strata, groups=groups)
         proba = None if calibration.edges is None else proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
         if not isinstance(evidence, Evidence):

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.result import CalibrationResult, partings
+from labelsure._calibration.result import CalibrationResult, layers_of
 from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
 from labelsure._data.cut_scores import refuse_cut_scores
@@ -16,7 +16,7 @@ from labelsure._data.difficulty import Spread, bands_of, hardness_of, selection_
 from labelsure._data.fingerprints import RowFingerprints, score_digests
 from labelsure._data.gaps import Gaps
 from labelsure._data.numbers import read_count
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._data.probabilities import precision_of
 from labelsure._data.sample import Sample, with_known_labels
 from labelsure._data.splits import one_per_group
@@ -26,7 +26,7 @@ from labelsure._estimators.own_answers import refuse_own_answers_to
 from labelsure._estimators.rule import Rule
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.options import option
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Floats
 
@@ -122,7 +122,7 @@ def calibrate(
     if not is_renewal:
         model.rule.verify()
 
-    report(f"calibrating on {rows.n_rows:,} rows")
+    report_step(f"calibrating on {rows.n_rows:,} rows")
     judged = JudgedRows.out_of_fold(model, rows, folds) if folds else JudgedRows.of(model, rows)
     proba = judged.proba
     calibrators = _calibrators(model, judged, edges)
@@ -136,7 +136,7 @@ def calibrate(
     if not verified:
         _refuse_false_labels(model, judged, is_renewal)
     diagnostics.warn_of_signs(proba, rows, may_leak)
-    report("")
+    report_step("")
 
     # Out of fold the training table knows these rows, and a second would help to confirm one.
     digests = np.arange(0) if folds else score_digests(proba)
@@ -161,11 +161,11 @@ def refuse_policy_answers(
     in_service: Calibrated, X: Data, Y: Data, strata: Data = None, groups: Data = None
 ) -> None:
     """Refuse to renew a policy on its own answers. `in_service` is its old model, at its level."""
-    if in_service.rule.has_own_level:
+    if in_service.rule.has_fixed_level:
         return  # Its `calibrate` does this.
     model = in_service.for_any_scores
     with listening(quiet=True):  # `calibrate` has the same warnings.
-        rows = model.screened(model.labelled(X, Y, strata, groups))
+        rows = model.screened(model.read_sample(X, Y, strata, groups))
         rows = with_known_labels(rows, "new")
     rows = one_per_group(rows, np.random.default_rng(0))
     refuse_own_answers_to(model, rows, model.evidence(rows.X))
@@ -180,7 +180,7 @@ def _had_graded_scores(old: CalibrationResult | None) -> bool:
 def _calibrators(model: Calibrated, judged: JudgedRows, edges: Floats | None) -> Calibrators:
     """One for each stratum and each band."""
     bands = None if edges is None else bands_of(judged.proba, edges)
-    partitions = partings(judged.rows.strata, model.estimator.cross_strata, bands)
+    partitions = layers_of(judged.rows.strata, model.estimator.cross_strata, bands)
     is_float32 = not model.schema.is_scores and precision_of(judged.proba) == "float32"
     return judged.calibrators(partitions, is_float32)
 
@@ -207,7 +207,7 @@ def _doubts_in(calibrators: Calibrators) -> dict[str, Floats]:
 def _refuse_false_labels(model: Calibrated, judged: JudgedRows, is_renewal: bool) -> None:
     """Refuse labels that are the model's own answers, or its scores cut at a threshold."""
     # Only a certified model knows the level at which it has been answering.
-    if is_renewal and model.rule.has_own_level:
+    if is_renewal and model.rule.has_fixed_level:
         refuse_own_answers_to(model, judged.rows, judged.parts[0].evidence)
     if model.schema.is_scores:
         refuse_cut_scores(model.source.raw_proba, judged.rows)
@@ -223,8 +223,8 @@ def _require_every_stratum(old: CalibrationResult, rows: Sample) -> None:
     lacking = sorted(map(str, old.calibrators.keys() - present - set(old.bands)))
     if lacking:
         raise GuaranteeError(
-            f"No labelled row here is in the stratum {shown(lacking)}, for which this model keeps "
-            "a promise, so the new calibration would drop it. Add labelled rows from every "
+            f"No labelled row here is in the stratum {quoted_names(lacking)}, for which this model "
+            "keeps a promise, so the new calibration would drop it. Add labelled rows from every "
             "stratum. If one is out of use, make a new model without it, by certify or fit."
         )
 

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._data.pairing import Header, shown
+from labelsure._data.pairing import Header, quoted_names
+from labelsure._data.schema import Schema
 from labelsure._data.tables import numbered
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.new_labels import take_in_new_labels
-from labelsure._estimators.schema import Schema
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
@@ -72,7 +72,7 @@ def suit_to_scores(
         matrix = Matrix(sparse.csr_array(matrix.values), matrix.names)
     if may_widen and matrix.is_sparse:
         unchosen = Header(model.schema_.reading.get(UNCHOSEN, ()))
-        listed = [matrix.shown_names[j] for j in np.unique(matrix.values.indices).tolist()]
+        listed = [matrix.column_names[j] for j in np.unique(matrix.values.indices).tolist()]
         scored = [name for name in listed if unchosen.find(name) is None]
         take_in_new_labels(model, scored, true_labels)
     return attrs.evolve(table, matrix=matrix)
@@ -87,7 +87,7 @@ def locate_input(schema: Schema, table: Table, columns: Sequence[int]) -> list[s
             columns = [j for j, name in enumerate(table.names) if name]
         return schema.locate(_typed_frame(table, columns), source)
     if not matrix.is_sparse:
-        frame = pd.DataFrame(matrix.values, columns=matrix.shown_names, copy=False)
+        frame = pd.DataFrame(matrix.values, columns=matrix.column_names, copy=False)
         return schema.locate(frame, source, has_names=bool(matrix.names))
 
     # A sparse file leaves out the columns that hold nothing.
@@ -95,7 +95,7 @@ def locate_input(schema: Schema, table: Table, columns: Sequence[int]) -> list[s
         return list(schema.labels)
     if schema.columns:
         return list(schema.columns)
-    no_rows = pd.DataFrame(np.empty((0, len(matrix.shown_names))), columns=matrix.shown_names)
+    no_rows = pd.DataFrame(np.empty((0, len(matrix.column_names))), columns=matrix.column_names)
     return schema.locate(no_rows, source, has_names=bool(matrix.names))
 
 
@@ -131,15 +131,17 @@ def read_input(schema: Schema, table: Table, names: list[str], index: pd.Index) 
 
 def _from_matrix(schema: Schema, table: Table, matrix: Matrix, names: list[str]) -> Cells:
     if not matrix.is_sparse or (matrix.names and not schema.is_scores):
-        X = matrix.values[:, find_columns(matrix.shown_names, names, table.path)]
+        X = matrix.values[:, find_columns(matrix.column_names, names, table.path)]
     else:
         cells, unknown = in_columns(matrix, names)
         if unknown and not cells.nnz:
-            find_columns(matrix.shown_names, names, table.path)  # It refuses the names.
+            find_columns(matrix.column_names, names, table.path)  # It refuses the names.
         unchosen = Header(schema.reading.get(UNCHOSEN, ()))
         unknown = [name for name in unknown if unchosen.find(name) is None]
         if unknown:
-            warn(f"{table.path}: the model does not know {shown(unknown)}.", LabelsureWarning)
+            warn(
+                f"{table.path}: the model does not know {quoted_names(unknown)}.", LabelsureWarning
+            )
         # This gives 32-bit indices, which liblinear needs.
         X = sparse.csr_matrix((cells.data, cells.indices, cells.indptr), cells.shape)
     return matrix_probabilities(table, X) if schema.is_scores else X
@@ -164,7 +166,7 @@ def read_later_rows(
     labels = with_ancestors(rows.labels, hierarchy)
     if has_top_scores(model):
         labels = Matrix(sparse.csr_array(labels.values), labels.names)
-    tags = labels.shown_names if labels.is_sparse else []
+    tags = labels.column_names if labels.is_sparse else []
     table = suit_to_scores(model, rows.table, may_widen, tags, is_renewal)
 
     schema = model.schema_
@@ -182,14 +184,14 @@ def read_later_rows(
         refuse_never_scored(X, truth.Y, model.label_names_, is_new & ~is_listed)
 
     # The ancestors that `with_ancestors` added follow the labels that the file itself has.
-    in_the_file = set(labels.shown_names[: len(rows.labels.shown_names)])
+    in_the_file = set(labels.column_names[: len(rows.labels.column_names)])
     spare = [name for name in truth.spare if name in in_the_file]
     new_labels = uncovered(spare, model.label_names_, hierarchy)
     if new_labels:
         _refuse_new_labels(new_labels, truth, is_monitored)
     if truth.spare:
         table.notes.append(
-            f"Left out: the labels {shown(truth.spare)}, which the model does not have."
+            f"Left out: the labels {quoted_names(truth.spare)}, which the model does not have."
         )
 
     Y = truth.Y
@@ -223,7 +225,7 @@ def _in_order_of_model(schema: Schema, labels: Matrix, table: Table) -> _Truth:
             raise _lacking_labels(names, spare)
         return _Truth(Y, names, spare)
 
-    given = labels.shown_names
+    given = labels.column_names
     places = places_of(names, labels)
     one_side_is_numbered = numbered(len(given)) in (schema.labels, tuple(given))
     if set(places) == {None} and len(given) == len(schema.labels) and one_side_is_numbered:
@@ -239,8 +241,8 @@ def _in_order_of_model(schema: Schema, labels: Matrix, table: Table) -> _Truth:
 
 def _lacking_labels(lacking: Sequence[str], spare: Sequence[str]) -> GuaranteeError:
     return GuaranteeError(
-        f"The truth has no label {shown(lacking)}. Its labels that the model lacks are "
-        f"{shown(spare) or 'none'}. Give a renamed label its old name, or fit a new model."
+        f"The truth has no label {quoted_names(lacking)}. Its labels that the model lacks are "
+        f"{quoted_names(spare) or 'none'}. Give a renamed label its old name, or fit a new model."
     )
 
 
@@ -254,19 +256,19 @@ def _refuse_unchosen(
     needed = [name for name in unchosen if leaves.find(name) is not None]
     if needed:
         raise GuaranteeError(
-            f"The model has the labels {shown(needed)}, so {option('label_columns')} must name "
-            "them too."
+            f"The model has the labels {quoted_names(needed)}, so {option('label_columns')} must "
+            "name them too."
         )
 
 
 def _refuse_new_labels(new_labels: list[str], truth: _Truth, is_monitored: bool) -> None:
     """A monitor certifies nothing and must keep running, so it only warns."""
     never_true = list(compress(truth.names, truth.Y.sum(axis=0) == 0))
-    hint = f", and never the model's {shown(never_true)}" if never_true else ""
+    hint = f", and never the model's {quoted_names(never_true)}" if never_true else ""
     message = (
-        f"The truth has the labels {shown(new_labels)}, which the model lacks{hint}. Leaving them "
-        "out would hide their misses. If one was renamed, give it its old name. If it is new, fit "
-        f"a new model, or name the labels to keep with {option('label_columns')}."
+        f"The truth has the labels {quoted_names(new_labels)}, which the model lacks{hint}. "
+        "Leaving them out would hide their misses. If one was renamed, give it its old name. If it "
+        f"is new, fit a new model, or name the labels to keep with {option('label_columns')}."
     )
     if not is_monitored:
         raise GuaranteeError(message)

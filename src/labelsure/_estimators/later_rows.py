@@ -10,12 +10,12 @@ from scipy import sparse
 from labelsure._calibration.result import CalibrationResult
 from labelsure._data.gaps import refuse_hard_batch
 from labelsure._data.keys import Keys, known_keys
-from labelsure._data.pairing import column_names, require_same_order, row_index
+from labelsure._data.pairing import column_names, require_same_rows, row_index
 from labelsure._data.probabilities import refuse_unnamed
 from labelsure._data.sample import Sample
+from labelsure._data.schema import FRAME, Schema
 from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.tables import read_rows
-from labelsure._estimators.schema import FRAME, Schema
 from labelsure._tables.cells import count_rows, densified
 from labelsure._tables.shapes import Data
 
@@ -98,24 +98,24 @@ class RowReader:
             strata = self.schema.strata_in(X)
         if strata is None:
             return None
-        require_same_order(row_index(X), strata=strata)
+        require_same_rows(row_index(X), strata=strata)
         calibrators = self.calibration.calibrators if self.calibration else {}
         return known_keys(strata, n_rows, calibrators.keys())
 
     def groups_of(self, X: Data, groups: Data) -> Data:
         """Those given, or else those in X's own column."""
         if groups is not None:
-            require_same_order(row_index(X), groups=groups)
+            require_same_rows(row_index(X), groups=groups)
             return groups
         if not self.schema.groups:
             return None
         return attrs.evolve(self.schema, strata=(self.schema.groups,)).strata_in(X)
 
-    def labelled(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Sample:
+    def read_sample(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Sample:
         """Later rows with their truth, which must have just the model's labels."""
         inputs = self.read(X)
         # The strata lose their index when they get the model's names.
-        require_same_order(row_index(X), Y=Y, strata=strata, groups=groups)
+        require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups)
         ancestry = self.schema.ancestry
         return Sample.read(
             inputs,

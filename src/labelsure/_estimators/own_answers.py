@@ -18,7 +18,7 @@ from labelsure._estimators.rule import PRECISION, RECALL, Answer, Handling, Said
 from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.warning import listening
-from labelsure._tables.cells import without
+from labelsure._tables.cells import zero_unknown
 from labelsure._tables.shapes import Floats, Ints
 
 _HONEST_REFUSED = 0.01  # The chance of refusing honest rows, which all the tests share.
@@ -69,7 +69,7 @@ def refuse_own_answers(
     handling = rule.handling(answer)
     if handling is None or handling.work.min() == 1:
         return
-    if rule.has_own_level:
+    if rule.has_fixed_level:
         tests = _tag_errors(model, rows, assignment, handling)
     else:
         with listening(quiet=True):  # The answer has already warned of any shortage.
@@ -125,7 +125,7 @@ def _tag_errors(
         PRECISION: np.array([(stratum.n_wrong, stratum.n_applied) for stratum in counts]),
         RECALL: np.array([(stratum.n_lost, stratum.n_true) for stratum in counts]),
     }
-    applied = without(handling.applied, rows.unknown)
+    applied = zero_unknown(handling.applied, rows.unknown)
     cells = {PRECISION: (handling.added(rows), applied), RECALL: (handling.lost(rows), rows.Y)}
     kinds = {}
     for measure, (wrong, counted) in cells.items():
@@ -146,13 +146,13 @@ def _losses(rule: ThresholdRule, rows: Sample, assignment: Assignment, answer: A
     """The promised loss, beside that of the calibration rows under the same limits."""
     seen, totals = np.zeros((2, rows.n_rows))
     for promise in rule.promises(answer, rows):
-        errors, counted = promise.events
+        errors, counted = promise.unit_counts
         seen += errors
         totals += counted
 
     # A row in several strata has the safest of their limits. Bands come last, and tell the most.
     line_of_row, lines = assignment.safest(rule.safest, rule.thresholds_behind(answer, assignment))
-    stratum_of_row = (assignment.index, *assignment.others)[-1]
+    stratum_of_row = (assignment.index, *assignment.other_layers)[-1]
     pairs, pair_of_row = np.unique(np.c_[stratum_of_row, line_of_row], axis=0, return_inverse=True)
     counts = [rule.errors_at(assignment.calibrators[at], lines[line]) for at, line in pairs]
     old_errors, old_totals = np.array(counts, dtype=float)[pair_of_row.ravel()].T

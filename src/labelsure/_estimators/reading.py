@@ -11,10 +11,10 @@ from labelsure._data.labels import Truth, read_label_names
 from labelsure._data.pairing import column_names, row_index
 from labelsure._data.probabilities import read_probabilities
 from labelsure._data.sample import Sample
+from labelsure._data.schema import Schema
 from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.scored_labels import checked_ancestry, require_same_labels, scored_labels
 from labelsure._data.tables import numbered
-from labelsure._estimators.schema import Schema
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
 from labelsure._scoring.learning import Parts

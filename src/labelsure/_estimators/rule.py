@@ -21,7 +21,7 @@ from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._plugins.evidence import proba_of
 from labelsure._plugins.kinds import LABEL_MEASURES
-from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, without
+from labelsure._tables.cells import as_sparse, in_blocks, padded_rows, row_of_cells, zero_unknown
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
 Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's `Members`.
@@ -43,7 +43,7 @@ class Ratio(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Promise:
-    """That the mean loss is at most `significance`, with the losses of some labelled rows.
+    """That the mean loss is at most `level`, with the losses of some labelled rows.
 
     Attributes
     ----------
@@ -68,7 +68,7 @@ class Promise:
     """
 
     losses: Floats
-    significance: float
+    level: float
     by_rank: bool = False
     calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
     about: str | None = None
@@ -81,7 +81,7 @@ class Promise:
     counted: str = "rows"
 
     @property
-    def events(self) -> tuple[Floats, Floats]:
+    def unit_counts(self) -> tuple[Floats, Floats]:
         """Each row's errors, and its total."""
         errors = np.nan_to_num(self.losses)
         if self.ratio:
@@ -125,7 +125,7 @@ class Handling(NamedTuple):
 
     def added(self, rows: Sample) -> sparse.csr_array:
         """The cells that are applied, and known to be false."""
-        return without(self.applied, rows.unknown) > as_sparse(rows.Y)
+        return zero_unknown(self.applied, rows.unknown) > as_sparse(rows.Y)
 
     def label_losses(self, measure: str, rows: Sample) -> sparse.csr_array:
         """1 + the loss, in each cell that counts toward its label's recall or precision.
@@ -136,7 +136,7 @@ class Handling(NamedTuple):
             counted = rows.Y
             errors = self.lost(rows)
         else:
-            counted = without(self.applied, rows.unknown)
+            counted = zero_unknown(self.applied, rows.unknown)
             errors = self.added(rows)
         return as_sparse(counted).astype(np.float64) + errors
 
@@ -183,7 +183,7 @@ class Rule(ABC):
     # It counts all the rows of a group, where other rules let one random row stand for it.
     adds_up_groups = False
     # It answers only at the requirements that it was fitted for.
-    has_own_level = False
+    has_fixed_level = False
 
     # Calibrating.
 
@@ -285,7 +285,7 @@ def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:
     """(n,): each row's largest error |y - p| among its known labels, once k are forgiven."""
 
     def of_block(block_proba: Cells, block_truth: Cells, block_unknown: Cells) -> Floats:
-        errors = packed(without(abs(block_truth - block_proba), block_unknown))
+        errors = padded_rows(zero_unknown(abs(block_truth - block_proba), block_unknown))
         n_rows, n_errors = errors.shape
         if k >= n_errors:
             return np.zeros(n_rows)

@@ -6,10 +6,12 @@ import pandas as pd
 from labelsure._calibration.result import CalibrationResult
 from labelsure._data.probabilities import before_rounding
 from labelsure._estimators.rule import Rule
-from labelsure._scoring.training import Source
+from labelsure._scoring.source import ProbabilitySource
 
 
-def threshold_table(rule: Rule, calibration: CalibrationResult, source: Source) -> pd.DataFrame:
+def threshold_table(
+    rule: Rule, calibration: CalibrationResult, source: ProbabilitySource
+) -> pd.DataFrame:
     """A line for each label, or for each stratum and label."""
     assignment = calibration.each_once()
     strata = assignment.strata

@@ -67,7 +67,7 @@ class ThresholdRule(Rule):
         `of_proba` tells how far it can move a probability.
         """
 
-    def runs(self, calibrator: Summary) -> list[Floats]:
+    def calibration_scores(self, calibrator: Summary) -> list[Floats]:
         """The calibration scores that meet each of its thresholds."""
         return list(calibrator.runs)
 
@@ -191,7 +191,7 @@ def with_rows_filled(answer: Cells, rows: Bools, value: int, purpose: str) -> Ce
     return answer + placement @ changes
 
 
-def beyond_stored(proba: Cells, message: str) -> None:
+def warn_of_unscored_labels(proba: Cells, message: str) -> None:
     """Warn that the answer needs labels that sparse scores leave out, or refuse if too many."""
     if not may_be_dense(proba):
         raise BeyondStoredError(message)

@@ -65,7 +65,7 @@ def tag_tally(fate: str) -> str:
     """A `Wording.tally` that counts tags. `fate` says what became of a true tag that was kept."""
     return (
         f"The {{n_rows:,}} rows have {{n_true:,}} true labels, and {{found}} were {fate}. "
-        "The model gave {n_given:,} labels by itself, and {right} were right."
+        "The model gave {n_applied:,} labels by itself, and {right} were right."
     )
 
 
@@ -84,7 +84,7 @@ def share_kept(significance: Levels) -> str:
     return percents(1 - np.asarray(significance))
 
 
-def sureness(confidence: float | None) -> str:
+def confidence_phrase(confidence: float | None) -> str:
     """The words that open a promise."""
     if not confidence:
         return "On average"

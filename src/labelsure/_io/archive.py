@@ -14,7 +14,8 @@ from typing import Any
 import sklearn
 
 from labelsure._estimators.base import require_fitted
-from labelsure._io.encoding import Decoder, Encoder
+from labelsure._io.decoding import Decoder
+from labelsure._io.encoding import Encoder
 from labelsure._io.file_format import FORMAT, VERSION, ModelFileError, stored_classes
 from labelsure._io.migrations import migrate
 from labelsure._io.sklearn_parts import names_of, require_runnable

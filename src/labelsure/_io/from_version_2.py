@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from labelsure._data.pairing import probability_columns
-from labelsure._estimators.schema import ARRAY, FRAME, OTHER
+from labelsure._data.schema import ARRAY, FRAME, OTHER
 from labelsure._io.nodes import Decode, Node, record_node
 from labelsure._plugins.components import parameters_of
 from labelsure._plugins.kinds import PRECOMPUTED

@@ -9,7 +9,7 @@ import numpy as np
 from labelsure._io.nodes import Decode, Node, dict_node
 from labelsure._monitor.fairness import Fairness
 from labelsure._monitor.groups import Grouping, first_row_of_each, table_of_groups
-from labelsure._monitor.screening import GivenRows
+from labelsure._monitor.repeats import GivenRows
 from labelsure._monitor.summaries import LABELS, OUTPUT, Summaries
 from labelsure._monitor.watch import Watch
 from labelsure._runtime.stored import stored

@@ -123,7 +123,7 @@ def _probabilities_input(graph: Graph, n_columns: int) -> str:
     is_outside = graph.op("Greater", distance_from_half, 0.5 + ROUNDING)
     # Runtimes differ in how they compare NaN, so it has a separate test.
     is_bad = graph.op("Or", graph.op("IsNaN", given), is_outside)
-    return graph.unless(is_bad, proba, "probabilities must be from 0 to 1")
+    return graph.fail_if(is_bad, proba, "probabilities must be from 0 to 1")
 
 
 def _lines_of_strata(
@@ -143,13 +143,13 @@ def _with_same_length(graph: Graph, given: str, lines: str) -> str:
     n_rows = graph.op("Shape", given, end=1)
     n_strata = graph.op("Shape", lines, end=1)
     differ = graph.op("Not", graph.op("Equal", n_rows, n_strata))
-    return graph.unless(differ, given, "strata must have one entry for each row")
+    return graph.fail_if(differ, given, "strata must have one entry for each row")
 
 
 def _without_unknown_strata(graph: Graph, lines: list[str], unknown_line: int) -> list[str]:
     is_unknown = graph.op("Equal", graph.op("Max", *lines), unknown_line)
     zero = graph.op("Identity", 0.0)
-    checked_zero = graph.unless(is_unknown, zero, "no answer is safe in an unknown stratum")
+    checked_zero = graph.fail_if(is_unknown, zero, "no answer is safe in an unknown stratum")
     # Adding it puts the check before the look-up, which would fail with no word of the cause.
     return [graph.op("Add", line, graph.cast(checked_zero, np.int64)) for line in lines]
 

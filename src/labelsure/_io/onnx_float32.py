@@ -13,7 +13,7 @@ import numpy as np
 from labelsure._calibration.result import Assignment
 from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._plugins.exceptions import GuaranteeError
-from labelsure._scoring.training import Source
+from labelsure._scoring.source import ProbabilitySource
 from labelsure._tables.shapes import Floats, Ints
 
 # The most that float32 changes a number by, as a share of it, and near 0.
@@ -45,7 +45,11 @@ class _Neighbours(NamedTuple):
 
 
 def thresholds_for_float32(
-    rule: ThresholdRule, thresholds: Floats, lines: Assignment, edges: Floats | None, source: Source
+    rule: ThresholdRule,
+    thresholds: Floats,
+    lines: Assignment,
+    edges: Floats | None,
+    source: ProbabilitySource,
 ) -> Floats:
     """The moved thresholds, in the same shape. `edges` are those of the bands of difficulty."""
     if source.classifier is None and source.rounding:
@@ -57,7 +61,7 @@ def thresholds_for_float32(
     # A run is the calibration values from which some of the thresholds were chosen.
     runs: list[Floats] = []
     for calibrator in lines.calibrators:
-        runs.extend(rule.runs(calibrator))
+        runs.extend(rule.calibration_scores(calibrator))
     noise = rule.noise(thresholds, partial(_noise, source=source))
     thresholds_by_run = thresholds.reshape(len(runs), -1)
     noise_by_run = noise.reshape(len(runs), -1)
@@ -71,7 +75,7 @@ def thresholds_for_float32(
     return np.reshape(moved, thresholds.shape)
 
 
-def _noise(proba: Floats, source: Source) -> Floats:
+def _noise(proba: Floats, source: ProbabilitySource) -> Floats:
     """How far float32 can move such a probability. A hierarchy adds nothing to that."""
     proba = proba.clip(0, 1)
     as_given = 1 - proba if source.inverted else proba

@@ -1,4 +1,4 @@
-"""The steps of `Source.proba` that follow the classifier, as nodes of an ONNX graph."""
+"""The steps of `ProbabilitySource.proba` that follow the classifier, as nodes of an ONNX graph."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,7 @@ from labelsure._data.probabilities import DECIMAL, DIGITS
 from labelsure._plugins.components import describe
 from labelsure._plugins.optional import HasOnnxProba, offers
 from labelsure._runtime.graph import Graph
-from labelsure._scoring.training import Source
+from labelsure._scoring.source import ProbabilitySource
 
 _FLOAT16 = np.finfo(np.float16)
 # Below this chance, 1 minus a product loses too many digits. There, so many terms of a series
@@ -17,14 +17,14 @@ _TINY_CHANCE = 1e-3
 _SERIES_TERMS = 6
 
 
-def input_labels(source: Source) -> tuple[str, ...]:
+def input_labels(source: ProbabilitySource) -> tuple[str, ...]:
     """The labels that the classifier scores, without the ancestors that a hierarchy adds."""
     if source.columns:
         return source.label_names[: len(source.columns)]
     return source.label_names
 
 
-def proba_nodes(graph: Graph, source: Source, proba: str) -> str:
+def proba_nodes(graph: Graph, source: ProbabilitySource, proba: str) -> str:
     """From the classifier's output to the probabilities that meet the thresholds."""
     proba = graph.op("Clip", proba, 0.0, 1.0)
     if source.classifier is None:
@@ -80,9 +80,9 @@ def _chance_of_any_child(graph: Graph, proba: str, ancestry: Ancestry) -> str:
     shape = op("Concat", op("Shape", proba, end=1), [n_ancestors], axis=0)
 
     ones = op("Expand", 1.0, shape)
-    chance_of_none = graph.reduced("mul", ones, parents, op("Sub", 1.0, child_proba))
+    chance_of_none = graph.scatter_reduce("mul", ones, parents, op("Sub", 1.0, child_proba))
     zeros = op("Expand", 0.0, shape)
-    log_of_none = graph.reduced("add", zeros, parents, graph.log1p(op("Neg", child_proba)))
+    log_of_none = graph.scatter_reduce("add", zeros, parents, graph.log1p(op("Neg", child_proba)))
 
     # ONNX lacks expm1, so this is its Taylor series, by Horner's rule.
     series: ArrayLike = 1.0

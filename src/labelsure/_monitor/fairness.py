@@ -17,7 +17,7 @@ import numpy as np
 from labelsure._monitor.summaries import Summaries
 from labelsure._runtime.stored import stored
 from labelsure._stats.stream_ranks import Ranks
-from labelsure._tables.cells import in_blocks, packed
+from labelsure._tables.cells import in_blocks, padded_rows
 from labelsure._tables.shapes import Cells, Floats
 
 # The latest so many rows are each tested, since the way of choosing rows may just have changed.
@@ -69,7 +69,7 @@ def with_doubt(output: Summaries) -> Summaries:
 
 
 def _largest_variance(block: Cells) -> Floats:
-    p = packed(block)
+    p = padded_rows(block)
     return np.asarray((p * (1 - p)).max(axis=1))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from labelsure._certify.policy import Policy, model_in
+from labelsure._certify.policy import Policy, estimator_of
 from labelsure._data.fingerprints import score_digests
 from labelsure._data.keys import Keys
 from labelsure._data.numbers import read_level
@@ -23,7 +23,7 @@ from labelsure._estimators.calibrated import Calibrated
 from labelsure._monitor import wording
 from labelsure._monitor.fairness import Fairness, with_doubt
 from labelsure._monitor.groups import Grouping, random_row_of_each, table_of_groups
-from labelsure._monitor.screening import GivenRows, batch_digest
+from labelsure._monitor.repeats import GivenRows, batch_digest
 from labelsure._monitor.summaries import (
     LABELS,
     OUTPUT,
@@ -165,7 +165,7 @@ class DriftMonitor(BaseEstimator):
         groups : array-like of shape (n,), optional
             Needed for a model with groups. A random row of each is then watched.
         """
-        require_model(model_in(self.model), "DriftMonitor")
+        require_model(estimator_of(self.model), "DriftMonitor")
         alpha = read_level(self.false_alarm, "false_alarm")
         seed = seed_from(self.random_state)
         model = self._model
@@ -373,7 +373,7 @@ class DriftMonitor(BaseEstimator):
 
     @property
     def _model(self) -> Calibrated:
-        return calibrated(model_in(self.model)).for_any_scores
+        return calibrated(estimator_of(self.model)).for_any_scores
 
     def _alarms(self) -> dict[str, Alarm]:
         watches = deciding_watches(self)

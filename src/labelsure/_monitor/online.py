@@ -7,9 +7,9 @@ import attrs
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from labelsure._certify.policy import model_in, served
+from labelsure._certify.policy import estimator_of, model_in_service
 from labelsure._data.numbers import read_level
-from labelsure._data.pairing import require_same_order, row_index
+from labelsure._data.pairing import require_same_rows, row_index
 from labelsure._data.sample import Sample
 from labelsure._estimators.base import require_model
 from labelsure._estimators.calibrated import Calibrated
@@ -126,9 +126,9 @@ class OnlineController(BaseEstimator):
         """
         model = self._served()
         if isinstance(answer, Regions):
-            require_same_order(index_of(answer), Y=Y)
+            require_same_rows(index_of(answer), Y=Y)
         else:
-            require_same_order(row_index(answer), Y=Y)
+            require_same_rows(row_index(answer), Y=Y)
         answer = model.rule.read_answer(answer)
         rows = _read_labels(model, answer, Y)
 
@@ -157,8 +157,8 @@ class OnlineController(BaseEstimator):
             )
 
     def _served(self) -> Calibrated:
-        require_model(model_in(self.model), "OnlineController")
-        model = served(self.model, self.significance)
+        require_model(estimator_of(self.model), "OnlineController")
+        model = model_in_service(self.model, self.significance)
         obstacle = model.rule.obstacle_to_control()
         if obstacle:
             raise ValueError(
@@ -169,7 +169,7 @@ class OnlineController(BaseEstimator):
 
     @property
     def _target(self) -> float:
-        return read_level(served(self.model, self.significance).rule.level)
+        return read_level(model_in_service(self.model, self.significance).rule.level)
 
     @property
     def _totals(self) -> Totals:

@@ -14,10 +14,10 @@ from scipy import sparse
 from labelsure._calibration.result import rows_by_index
 from labelsure._data.fingerprints import group_digests
 from labelsure._data.keys import Keys, read_keys
-from labelsure._data.pairing import require_same_order, row_index
+from labelsure._data.pairing import require_same_rows, row_index
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._plugins.exceptions import GuaranteeError
-from labelsure._tables.cells import as_sparse, in_blocks, packed, row_of_cells, values_at
+from labelsure._tables.cells import as_sparse, in_blocks, padded_rows, row_of_cells, values_at
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints, Positions
 
 OUTPUT = "output"
@@ -129,7 +129,7 @@ def summarise(
     """A batch's stream of output and, if some rows have labels, its stream of labels."""
     evidence = model.evidence(X)
     proba = model.proba(X, evidence)
-    require_same_order(row_index(X), groups=groups)
+    require_same_rows(row_index(X), groups=groups)
     n_rows = len(evidence)
     positions = np.arange(n_rows)
     stratum_keys = model.strata_of(X, strata, n_rows)
@@ -149,7 +149,7 @@ def summarise(
     output = Summaries(_output_values(proba), proba, stratum_keys, positions, group_of_row)
     if Y is None:
         return {OUTPUT: output}
-    labelled = model.labelled(X, Y, None, group_keys).labelled()
+    labelled = model.read_sample(X, Y, None, group_keys).labelled()
     if not labelled.n_rows:
         return {OUTPUT: output}
 
@@ -169,7 +169,7 @@ def without_training_rows(
     group_keys = read_keys(groups, streams[OUTPUT].n_rows, "groups")
     truth = None
     if Y is not None:
-        truth = model.labelled(X, Y).Y
+        truth = model.read_sample(X, Y).Y
     may_have_trained = model.seen.suspects(model.read(X), truth, group_keys)
     reference = {
         stream: rows.without(may_have_trained[rows.numbers]) for stream, rows in streams.items()
@@ -205,7 +205,7 @@ def _output_values(proba: Cells) -> Floats:
     summing = sparse.csr_array((np.ones(n_labels), (labels, sum_of_label)))
 
     def of_block(block: Cells) -> Floats:
-        p = np.ascontiguousarray(packed(block))
+        p = np.ascontiguousarray(padded_rows(block))
         expected_size = p.sum(axis=1)
         uncertainty = (p * (1 - p)).sum(axis=1)
         highest = p.max(axis=1)

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from labelsure._calibration.result import among
-from labelsure._monitor.screening import RepeatWarning
+from labelsure._calibration.result import counts_by_stratum
+from labelsure._monitor.repeats import RepeatWarning
 from labelsure._monitor.summaries import LABEL_MIX, LABELS
 from labelsure._monitor.watch import Alarm, Watch
 from labelsure._plugins.exceptions import GuaranteeWarning
@@ -87,8 +87,9 @@ def warn_of_unfair_labels() -> None:
 
 def warn_of_new_strata(n_rows_by_stratum: dict[str | None, int]) -> None:
     warn(
-        f"Some rows have no reference rows to compare with: {among(n_rows_by_stratum)}. Only a "
-        "change from now on can be seen in those strata.",
+        "Some rows have no reference rows to compare with: "
+        f"{counts_by_stratum(n_rows_by_stratum)}. Only a change from now on can be seen in those "
+        "strata.",
         GuaranteeWarning,
     )
 

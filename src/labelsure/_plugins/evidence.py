@@ -109,7 +109,7 @@ def proba_of(evidence: Evidence) -> Any:
     return evidence.proba
 
 
-def own_copy(evidence: EvidenceOrMembers) -> EvidenceOrMembers:
+def detached_copy(evidence: EvidenceOrMembers) -> EvidenceOrMembers:
     """Evidence that may be kept: it stays the same if the user changes the array afterwards."""
     if not isinstance(evidence, Evidence):
         return evidence  # The scores of `Members` are computed here, and never the user's.

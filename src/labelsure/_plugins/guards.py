@@ -9,7 +9,7 @@ from labelsure._plugins.kinds import Kind
 from labelsure._tables.shapes import Floats, Ints
 
 
-def plugin_copy(Y: Ints) -> Ints:
+def labels_for_plugin(Y: Ints) -> Ints:
     """Labels as a component receives them: its own copy, in a type whose sums cannot wrap."""
     return Y.astype(np.int64)
 

@@ -45,7 +45,7 @@ class Graph:
     def row_sums(self, table: str) -> str:
         return self.op("ReduceSum", table, [1], keepdims=0)
 
-    def reduced(self, reduction: str, table: str, columns: Ints, values: str) -> str:
+    def scatter_reduce(self, reduction: str, table: str, columns: Ints, values: str) -> str:
         """`table`, with column k of `values` joined into `columns[k]` by "add", "max" and so on."""
         shape = self.op("Shape", values)
         places = self.op("Expand", columns, shape)
@@ -61,7 +61,7 @@ class Graph:
             n_sources = np.diff(starts, append=len(sources))
             target_of_source = np.repeat(targets, n_sources)
             source_values = self.op("Gather", table, sources, axis=1)
-            table = self.reduced("max", table, target_of_source, source_values)
+            table = self.scatter_reduce("max", table, target_of_source, source_values)
         return table
 
     def log1p(self, x: str) -> str:
@@ -78,7 +78,7 @@ class Graph:
         is_negligible = self.op("Equal", rounded_x, 0.0)
         return self.op("Where", is_negligible, x, corrected)
 
-    def unless(self, faults: str, value: str, message: str) -> str:
+    def fail_if(self, faults: str, value: str, message: str) -> str:
         """`value`, in a run that fails with `message` if any of `faults` is true.
 
         ONNX cannot raise, and a runtime may forgive an index out of range. But none can reshape

@@ -33,7 +33,7 @@ class Status:
 _shown: list[Status] = []
 
 
-def report(step: str) -> None:
+def report_step(step: str) -> None:
     """Name the step that is under way, in every job that is being shown."""
     for status in _shown:
         status.step = step

@@ -13,13 +13,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
-from labelsure._data.pairing import loosely, order_by_name, shown
+from labelsure._data.pairing import loosely, order_by_name, quoted_names
 from labelsure._data.probabilities import ROUNDING
 from labelsure._data.sample import Sample
 from labelsure._data.tables import numbered, plain
 from labelsure._plugins.components import describe
 from labelsure._plugins.exceptions import PluginError
-from labelsure._plugins.guards import checked_numbers, plugin_copy
+from labelsure._plugins.guards import checked_numbers, labels_for_plugin
 from labelsure._plugins.optional import (
     HasDecisionFunction,
     HasFitKnown,
@@ -95,7 +95,7 @@ def fit_known_labels(template: Component, rows: Sample) -> Component:
         return fit_classifier(template, rows.X, rows.Y, rows.label_names, rows.weights)
     if offers(template, HasFitKnown) and rows.weights is None:
         classifier: HasFitKnown = clone(template, safe=False)
-        classifier.fit_known(rows.X, plugin_copy(rows.Y), ~rows.unknown)
+        classifier.fit_known(rows.X, labels_for_plugin(rows.Y), ~rows.unknown)
         return classifier
 
     # Labels that are unknown in the same rows learn together.
@@ -135,7 +135,9 @@ def fit_classifier(
             if is_whole:
                 raise
             left_out = [name for label, name in enumerate(names) if label not in varying]
-            raise ValueError(f"{error} (Left out as constant: {shown(left_out)}.)") from error
+            raise ValueError(
+                f"{error} (Left out as constant: {quoted_names(left_out)}.)"
+            ) from error
         if is_whole:
             return classifier
         return Columnwise([classifier], [labels], constants)
@@ -213,7 +215,7 @@ def _fit_copy(template: Component, X: Data, Y: Ints, weights: Floats | None) -> 
         options[f"{prefix}sample_weight"] = weights
 
     try:
-        classifier.fit(X, plugin_copy(Y), **options)
+        classifier.fit(X, labels_for_plugin(Y), **options)
     except TypeError as error:
         if "sample_weight" not in str(error):
             raise
@@ -344,7 +346,7 @@ def _require_absent_then_present(classes: Sequence[object], described: str) -> N
     if len(classes) > 2 or not (ends_with_present or is_always_absent):
         names = list(map(str, classes))
         raise ValueError(
-            f"{described} has the classes {shown(names)}, so it is unclear which means "
+            f"{described} has the classes {quoted_names(names)}, so it is unclear which means "
             'that the label is present. Train it on 0 and 1, or use estimator="precomputed" '
             "with the right column of its probabilities."
         )
@@ -358,6 +360,6 @@ def _require_order_of_labels(
     order = order_by_name(names, labels)
     if order and order != sorted(order) and isinstance(classes[0], str):
         raise ValueError(
-            f"{described} has the classes {shown(names)}, in another order than the labels "
-            f"{shown(labels)}. Pass label_names= in its order."
+            f"{described} has the classes {quoted_names(names)}, in another order than the labels "
+            f"{quoted_names(labels)}. Pass label_names= in its order."
         )

@@ -16,7 +16,7 @@ from labelsure._scoring.search.ranking import search_best
 from labelsure._scoring.search.scorer import Scorer
 from labelsure._scoring.search.searcher import Searcher
 from labelsure._scoring.search.space import Space
-from labelsure._tables.cells import packed, row_blocks
+from labelsure._tables.cells import padded_rows, row_blocks
 from labelsure._tables.shapes import Bools, Cells, Component, Floats, Ints
 
 # A row's search must be cut alike in calibration and in service, so these can never change.
@@ -37,7 +37,7 @@ def independent_doubts(proba: Cells, tolerance: int) -> Floats:
     and the result is (rows,). All sums are running sums, so that the zeros which a sparse row
     leaves out change no bit of the result.
     """
-    proba = packed(proba)
+    proba = padded_rows(proba)
     odds = np.minimum(proba, 1 - proba)
     odds /= 1 - odds
 
@@ -103,7 +103,7 @@ class BestLabelsets:
     def searcher(self, evidence: Evidence) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, _BUDGET, n_jobs=None)
 
-    def judged(self, evidence: Evidence, tolerance: int, with_proba: bool = False) -> Judged:
+    def predict(self, evidence: Evidence, tolerance: int, with_proba: bool = False) -> Judged:
         """The best label-sets, each with the doubt that it has at most `tolerance` wrong labels.
 
         `proba` is None unless it is asked for and the measure's scores are log probabilities.

@@ -16,17 +16,10 @@ from labelsure._plugins.components import make_component
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._plugins.optional import HasSettled, needs_rows, offers
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
-from labelsure._scoring.training import (
-    Folds,
-    Source,
-    Training,
-    fit_label_space,
-    fit_measure,
-    is_pretrained,
-    training_evidence,
-)
+from labelsure._scoring.source import ProbabilitySource, training_evidence
+from labelsure._scoring.training import Folds, Training, fit_label_space, fit_measure, is_pretrained
 from labelsure._tables.shapes import Component
 
 # As in scikit-learn.
@@ -36,7 +29,7 @@ USUAL_FOLDS = 5
 class Learnt(NamedTuple):
     """The fitted parts. Those that were not asked for are None."""
 
-    source: Any  # A `Source`, or RAkEL's ensemble.
+    source: Any  # A `ProbabilitySource`, or RAkEL's ensemble.
     # Gives the out-of-fold evidence of the training rows, which is worked out on first use.
     evidence: Callable[[], Evidence] | None = None
     measure: Component = None
@@ -62,7 +55,7 @@ class Parts:
         return self.has_members or not is_pretrained(self.estimator)
 
     @property
-    def adjusts(self) -> bool:
+    def learns_from_scores(self) -> bool:
         """Whether something learns from the classifier's probabilities."""
         if self.recalibrator is not None:
             return True
@@ -80,10 +73,10 @@ class Parts:
         return self.recalibrator is None and self.measure is None
 
 
-def learn(parts: Parts, training: Training, first: Learnt | None = None) -> Learnt:
+def learn(parts: Parts, training: Training, classifier: Learnt | None = None) -> Learnt:
     """Fit all the parts on the training rows.
 
-    `first` is what `learn_classifier` gave, if several sets of parts share one classifier.
+    `classifier` is what `learn_classifier` gave, if several sets of parts share one classifier.
     """
     # Everything quick to refuse comes before the classifier, which may take hours.
     measure = None
@@ -95,12 +88,12 @@ def learn(parts: Parts, training: Training, first: Learnt | None = None) -> Lear
     if parts.recalibrator is not None:
         recalibrator = training.component("classifier", parts.recalibrator)
 
-    learnt = first or learn_classifier(parts, training)
+    learnt = classifier or learn_classifier(parts, training)
     if recalibrator is not None:
         learnt = _learn_recalibrator(recalibrator, learnt, parts, training)
     assert learnt.evidence is not None
     if measure is not None:
-        report("fitting the measure")
+        report_step("fitting the measure")
         measure = fit_measure(measure, learnt.evidence, training)
     return Learnt(learnt.source, learnt.evidence, measure, label_space)
 
@@ -113,12 +106,12 @@ def learn_classifier(parts: Parts, training: Training) -> Learnt:
             "that is neither frozen nor precomputed.",
             LabelsureWarning,
         )
-    report("training the classifier")
+    report_step("training the classifier")
     rows = training
     if parts.trains:
         # Unlike a fold's, the whole fit says which rows and labels it can learn nothing from.
         rows = with_known_labels(training, "training")
-    source = Source.fit(parts.estimator, rows)
+    source = ProbabilitySource.fit(parts.estimator, rows)
     evidence = partial(training_evidence, parts.estimator, source, training, parts.cv, parts.n_jobs)
     return Learnt(source, cache(evidence))
 
@@ -128,7 +121,7 @@ def _learn_label_space(parts: Parts, training: Training) -> Component:
     if parts.measure is None and parts.label_space is None:
         return None
     label_space = fit_label_space(parts.label_space, training)
-    if parts.measure is None and not training.may_cut(label_space):
+    if parts.measure is None and not training.allows_thresholds(label_space):
         raise ValueError(
             "This model decides each label by itself, so the only label_space that it can keep to "
             "is a hierarchy. For other rules, use ConformalClassifier, or SelectiveClassifier with "
@@ -141,7 +134,7 @@ def _learn_recalibrator(
     recalibrator: Component, classifier: Learnt, parts: Parts, training: Training
 ) -> Learnt:
     """Add a second classifier, whose features are the probabilities of the first."""
-    report("training the recalibrator")
+    report_step("training the recalibrator")
     assert classifier.evidence is not None
     raw_evidence = classifier.evidence()
     scored_rows = attrs.evolve(training, X=np.array(raw_evidence.proba), x_rows=None, weights=None)
@@ -150,7 +143,7 @@ def _learn_recalibrator(
     if is_pretrained(parts.estimator):
         # No fit of a classifier has yet said which rows and labels teach nothing.
         rows = with_known_labels(scored_rows, "training")
-    fitted = Source.fit(recalibrator, rows)
+    fitted = ProbabilitySource.fit(recalibrator, rows)
     source = attrs.evolve(classifier.source, recalibrator=fitted)
 
     # The recalibrator too is surer of its own rows than of new ones, so it has folds of its own.
@@ -160,7 +153,7 @@ def _learn_recalibrator(
     return Learnt(source, evidence)
 
 
-def settled(spec: Component, fitted: Source) -> Component:
+def settled(spec: Component, fitted: ProbabilitySource) -> Component:
     """The classifier to train on folds.
 
     One that tunes itself may offer a copy that keeps the choices made on all rows, which spares

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
-from labelsure._plugins.guards import plugin_copy
+from labelsure._plugins.guards import labels_for_plugin
 from labelsure._plugins.optional import (
     HasFromCounts,
     HasMissCosts,
@@ -26,14 +26,14 @@ from labelsure._plugins.optional import (
 )
 from labelsure._tables.cells import (
     as_sparse,
-    cut,
     densified,
     in_blocks,
-    packed,
+    padded_rows,
     row_blocks,
     row_of_cells,
+    take_from_each,
     values_at,
-    without,
+    zero_unknown,
 )
 from labelsure._tables.shapes import Cells, Component, Floats, Ints
 
@@ -115,16 +115,16 @@ class RowLoss:
         """Each row's loss. An unknown cell counts as absent and not predicted."""
         if not sparse.issparse(predicted):
             return np.asarray(in_blocks(self._of_dense, predicted, Y, unknown))
-        predicted = without(predicted, unknown)
+        predicted = zero_unknown(predicted, unknown)
         if self._has_counts:
             return self._by_counts(predicted, Y)
         if self._has_miss_costs:
             return self._by_miss_costs(predicted, Y)
         return self.of(self._dense(predicted), self._dense(Y))
 
-    def plain(self, predicted: Cells, Y: Ints) -> Floats:
+    def of_dense(self, predicted: Cells, Y: Ints) -> Floats:
         """Each row's loss by the plain method, on dense tables."""
-        losses = self.method(plugin_copy(predicted), plugin_copy(Y))
+        losses = self.method(labels_for_plugin(predicted), labels_for_plugin(Y))
         return self._checked(losses, (len(Y),), "loss")
 
     def miss_costs(self, Y: Cells) -> Floats:
@@ -134,7 +134,7 @@ class RowLoss:
         return self._checked(costs, (Y.nnz,), "miss_costs")
 
     def _of_dense(self, predicted: Cells, Y: Ints, unknown: Cells) -> Floats:
-        return self.plain(without(predicted, unknown), Y)
+        return self.of_dense(zero_unknown(predicted, unknown), Y)
 
     def _by_counts(self, predicted: sparse.csr_array, Y: sparse.csr_array) -> Floats:
         n_hits = predicted.multiply(Y).sum(axis=1)
@@ -193,7 +193,7 @@ class RowLoss:
             self._require_affordable(Y.size, grid)
         losses_per_row = 1 if grid is None else len(grid)
         for rows in row_blocks(proba, losses_per_row):
-            block_proba, block_Y, block_unknown = cut(rows, proba, Y, unknown)
+            block_proba, block_Y, block_unknown = take_from_each(rows, proba, Y, unknown)
             yield self._ranked_block(block_proba, block_Y, block_unknown, grid)
 
     def _require_affordable(self, n_cells: int, grid: Floats | None) -> None:
@@ -210,10 +210,10 @@ class RowLoss:
         n_true = Y.sum(axis=1)[:, np.newaxis]
         if sparse.issparse(proba):
             # Only the stored cells can be predicted. They move to the left, and padding is hidden.
-            proba = without(proba, hidden)
-            Y = packed(proba, values_at(Y, proba))
-            hidden = packed(proba) == 0
-        scores = packed(proba)
+            proba = zero_unknown(proba, hidden)
+            Y = padded_rows(proba, values_at(Y, proba))
+            hidden = padded_rows(proba) == 0
+        scores = padded_rows(proba)
         if hidden is not None:
             scores = np.where(hidden, _HIDDEN, scores)
 
@@ -238,7 +238,7 @@ class RowLoss:
 
     def _of_top_labels(self, ranks: Ints, counts: Ints, Y: Ints) -> Floats:
         """For each column of `counts`, the losses of predicting so many of each row's labels."""
-        losses = [self.plain(ranks < count[:, np.newaxis], Y) for count in counts.T]
+        losses = [self.of_dense(ranks < count[:, np.newaxis], Y) for count in counts.T]
         return np.column_stack(losses)
 
     # What kind of loss it is. How it is used must not depend on the calibration rows, so this is
@@ -249,7 +249,7 @@ class RowLoss:
         n_rows = max(2, _PROBE_CELLS // self.n_labels)
         densities = np.linspace(*_PROBE_DENSITIES, n_rows)[:, np.newaxis]
         Y: Cells = np.random.default_rng(0).random((n_rows, self.n_labels)) < densities
-        return _Probes(Y, self.plain(np.zeros_like(Y), Y), self.plain(np.ones_like(Y), Y))
+        return _Probes(Y, self.of_dense(np.zeros_like(Y), Y), self.of_dense(np.ones_like(Y), Y))
 
     @cached_property
     def rises(self) -> bool:
@@ -277,7 +277,7 @@ class RowLoss:
         Y = np.zeros_like(predicted)
         predicted[:, 0] = [0, 0, 1, 1]
         Y[:, 0] = [0, 1, 0, 1]
-        table: list[list[float]] = self.plain(predicted, Y).reshape(2, 2).tolist()
+        table: list[list[float]] = self.of_dense(predicted, Y).reshape(2, 2).tolist()
         return table
 
     # Checks of what it claims.
@@ -294,14 +294,14 @@ class RowLoss:
             return
         raise PluginError(f"{self} claims to be monotone, but {fault}. Leave out monotone.")
 
-    def verify_claim(self) -> None:
+    def verify_monotone(self) -> None:
         """Try `monotone` on made-up rows, so that a false claim is refused before any training."""
         Y = self._probes.Y
         if not self.is_monotone:
             return
         draws = np.random.default_rng(1).random(Y.shape)
         n_steps = int(np.clip(_MOST_PROBE_WORK // Y.size, 2, _MOST_PROBE_STEPS))
-        losses = [self.plain(draws < share, Y) for share in np.linspace(0, 1, n_steps)]
+        losses = [self.of_dense(draws < share, Y) for share in np.linspace(0, 1, n_steps)]
         self.require_monotone(np.column_stack(losses))
 
     def verify_fast_paths(self) -> None:
@@ -315,7 +315,7 @@ class RowLoss:
             fast_paths["miss_costs"] = self._by_miss_costs
         for method, fast_path in fast_paths.items():
             losses = fast_path(as_sparse(predicted), as_sparse(Y))
-            if not np.allclose(losses, self.plain(predicted, Y), equal_nan=True):
+            if not np.allclose(losses, self.of_dense(predicted, Y), equal_nan=True):
                 raise PluginError(
                     f"{self} returned {method} at odds with loss. Make the two methods agree."
                 )

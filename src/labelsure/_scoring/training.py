@@ -1,7 +1,7 @@
 """The training rows, and the steps that learn from them."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -12,36 +12,21 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from labelsure._data.ancestry import Ancestry
-from labelsure._data.pairing import column_names, probability_columns
-from labelsure._data.probabilities import precision_of, read_probabilities
 from labelsure._data.sample import Sample
 from labelsure._data.splits import folds
-from labelsure._data.tables import holds_words
 from labelsure._plugins.components import describe, make_component, seeded
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
-from labelsure._plugins.guards import plugin_copy
-from labelsure._plugins.kinds import PRECOMPUTED, TEXT_CLASSIFIER, Kind
+from labelsure._plugins.guards import labels_for_plugin
+from labelsure._plugins.kinds import PRECOMPUTED, Kind
 from labelsure._plugins.optional import HasFitKnown, needs_rows, offers
-from labelsure._runtime.progress import report
-from labelsure._runtime.stored import stored
+from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
-from labelsure._scoring.classifier import (
-    Averaged,
-    fit_known_labels,
-    gives_absence,
-    probabilities,
-    require_binary_classes,
-)
 from labelsure._scoring.search.space import Space
-from labelsure._tables.cells import in_blocks, take_rows
-from labelsure._tables.shapes import Cells, Component, Data, Floats, Ints
+from labelsure._tables.cells import take_rows
+from labelsure._tables.shapes import Component, Data, Floats, Ints
 
 Folds: TypeAlias = Any  # Their number, a splitter of scikit-learn, or None for none.
-
-# Enough rows to tell whether a trained classifier's probabilities run against its predictions.
-_ROWS_TO_PROBE = 100
 
 
 @attrs.frozen(eq=False)
@@ -77,7 +62,7 @@ class Training(Sample):
         """A fresh, unfitted component, with this training's seed if it has none."""
         return seeded(kind, make_component(kind, spec), self.seed)
 
-    def may_cut(self, label_space: Component) -> bool:
+    def allows_thresholds(self, label_space: Component) -> bool:
         """Whether thresholds on single labels always give a label-set of this fitted space."""
         return bool(self.ancestry or Space(label_space).is_powerset)
 
@@ -151,94 +136,6 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
         )
 
 
-@stored(
-    "source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding",
-    "ancestry", "whole",
-)  # fmt: skip
-@attrs.frozen(eq=False)
-class Source:
-    """Where probabilities come from: a fitted classifier or, if it is None, X's `columns`."""
-
-    classifier: Component
-    label_names: tuple[str, ...]
-    # The columns of scores in X, or those of a frozen classifier to which a hierarchy adds labels.
-    columns: tuple[str, ...] = ()
-    inverted: bool = False  # The classifier gives the probability that a label is absent.
-    recalibrator: "Source | None" = None  # A second source, whose X is what this one gives.
-    rounding: str | None = None  # The precision of precomputed calibration scores.
-    ancestry: Ancestry | None = None
-    whole: Component = None  # If `classifier` is the mean of the folds', the one fit to all rows.
-
-    @classmethod
-    def fit(cls, estimator: object, training: Training) -> "Source":
-        """Train the estimator or, if it is precomputed or frozen, learn how to read it."""
-        names = training.label_names
-        ancestry = training.ancestry
-        # A hierarchy may add ancestors, for which a model from elsewhere has no scores.
-        given_names = names[: ancestry.n_given] if ancestry else names
-
-        if is_precomputed(estimator):
-            first_row = training.take(np.arange(1)).X
-            columns = probability_columns(column_names(first_row), given_names)
-            return cls(None, names, columns, ancestry=ancestry)
-
-        if is_pretrained(estimator):
-            frozen = make_component("classifier", estimator)
-            require_binary_classes(frozen, given_names)
-            first_rows = training.take(np.arange(min(_ROWS_TO_PROBE, training.n_rows))).X
-            inverted = gives_absence(frozen, first_rows, len(given_names))
-            columns = given_names if ancestry else ()
-            return cls(frozen, names, columns, inverted, ancestry=ancestry)
-
-        if estimator is None and holds_words(training.X):
-            estimator = TEXT_CLASSIFIER
-        template = training.component("classifier", estimator)
-        return cls(fit_known_labels(template, training), names, ancestry=ancestry)
-
-    def averaged(self, folds: Sequence["Source"]) -> "Source":
-        """The source that answers by the mean of the folds' models.
-
-        Those are the models that calibrated. One trained on all rows may err differently.
-        """
-        recalibrator = None
-        if self.recalibrator is not None:
-            of_folds = [fold.recalibrator for fold in folds if fold.recalibrator]
-            recalibrator = self.recalibrator.averaged(of_folds)
-        if self.classifier is None or isinstance(self.classifier, FrozenEstimator):
-            return attrs.evolve(self, recalibrator=recalibrator)
-        mean = Averaged([fold.classifier for fold in folds], len(self.label_names))
-        return attrs.evolve(self, classifier=mean, recalibrator=recalibrator, whole=self.classifier)
-
-    def proba(self, X: Data) -> Cells:
-        """The (rows, labels) probabilities."""
-        proba = self.raw_proba(X)
-        if self.recalibrator is None:
-            return proba
-        return in_blocks(self.recalibrator.proba, proba)
-
-    def raw_proba(self, X: Data) -> Cells:
-        """The probabilities before the recalibrator."""
-        if self.classifier is None:
-            proba = read_probabilities(X, self.columns, self.rounding)
-        else:
-            n_outputs = len(self.columns or self.label_names)
-            proba = probabilities(self.classifier, X, n_outputs)
-            if self.inverted:
-                proba = 1 - proba
-        if self.ancestry:
-            return self.ancestry.coherent(proba)
-        return proba
-
-    def as_precise_as(self, X: Data) -> "Source":
-        """The source that rounds later scores as the precomputed scores X were rounded."""
-        return attrs.evolve(self, rounding=precision_of(X))
-
-    def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
-        """What a measure reads about these rows. Only an ensemble has a use for `n_jobs`."""
-        classifier = self.classifier if self.whole is None else self.whole
-        return Evidence(self.proba(X), X, self.label_names, classifier)
-
-
 def out_of_fold(
     predict: Callable[[Training, Data], Floats], training: Training, cv: Folds, n_jobs: int | None
 ) -> Floats:
@@ -246,36 +143,14 @@ def out_of_fold(
     splits = training.folds(cv)
 
     def predict_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
-        report(f"training on fold {number} of {len(splits)}")
+        report_step(f"training on fold {number} of {len(splits)}")
         return predict(training.take(seen), take_rows(training.X, unseen))
 
     tasks = (delayed(predict_fold)(number, *split) for number, split in enumerate(splits, 1))
     predictions = Parallel(n_jobs, prefer="threads")(tasks)
-    report("learning from out-of-fold probabilities")
+    report_step("learning from out-of-fold probabilities")
     held_out = np.concatenate([unseen for _, unseen in splits])
     return np.concatenate(predictions)[np.argsort(held_out)]
-
-
-def training_evidence(
-    estimator: object, source: Source, training: Training, cv: Folds, n_jobs: int | None
-) -> Evidence:
-    """The training rows' evidence, with probabilities as wrong as they will be on new rows.
-
-    The folds are trained only if something reads the probabilities.
-    """
-
-    def train_and_predict(seen: Training, X: Data) -> Floats:
-        proba: Floats = Source.fit(estimator, seen).proba(X)
-        return proba
-
-    def proba() -> Floats:
-        if cv is None or is_pretrained(estimator) or not training.can_split():
-            return np.array(source.proba(training.X), dtype=np.float64)
-        return out_of_fold(train_and_predict, training, cv, n_jobs)
-
-    return Evidence(
-        proba, training.X, training.label_names, source.classifier, groups=training.group_numbers
-    )
 
 
 def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Training) -> Component:
@@ -286,12 +161,12 @@ def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Traini
         measure.fit(Evidence(no_rows, None, training.label_names), no_rows)
         return measure
     if training.unknown is None:
-        measure.fit(evidence(), plugin_copy(training.Y))
+        measure.fit(evidence(), labels_for_plugin(training.Y))
         return measure
 
     rows = training.usable_by("measure", measure)
     usable_evidence = evidence().take(rows)
-    Y = plugin_copy(training.Y[rows])
+    Y = labels_for_plugin(training.Y[rows])
     if offers(measure, HasFitKnown):
         measure.fit_known(usable_evidence, Y, ~training.unknown[rows])
     else:
@@ -312,6 +187,6 @@ def fit_label_space(spec: object, training: Training) -> Component:
     else:
         is_complete = training.n_unknown(1) == 0
         Y = training.Y[is_complete & needs_rows(label_space)]
-    label_space.fit(plugin_copy(Y), training.label_names)
+    label_space.fit(labels_for_plugin(Y), training.label_names)
     Space(label_space).verify_names(training.label_names)
     return label_space

@@ -15,7 +15,11 @@ import attrs
 import numpy as np
 
 from labelsure._stats.binomial import binomial_p_value
-from labelsure._stats.sampling_error import StratumSize, covered_distribution, success_distribution
+from labelsure._stats.null_distributions import (
+    StratumSize,
+    covered_distribution,
+    success_distribution,
+)
 from labelsure._tables.shapes import Floats
 
 # The 80% quantile of the normal distribution. An effect that lies so many standard errors beyond a

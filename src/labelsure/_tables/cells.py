@@ -52,7 +52,7 @@ def row_blocks(table: Cells, least_width: int = 1) -> Iterator[slice]:
     """Slices that cover the rows in order, each of few enough cells to work on at once.
 
     Rows are halved until a block is small even with each row padded to the block's longest, as
-    `packed` does. A row counts as at least `least_width` cells.
+    `padded_rows` does. A row counts as at least `least_width` cells.
     """
     row_lengths = None
     if sparse.issparse(table):
@@ -84,12 +84,12 @@ def in_blocks(function: Callable[..., Cells], *tables: Cells) -> Cells:
     """
     results = []
     for rows in row_blocks(tables[0]):
-        blocks = cut(rows, *tables)
+        blocks = take_from_each(rows, *tables)
         results.append(function(*blocks))
     return np.concatenate(results)
 
 
-def cut(rows: Positions | Bools, *tables: Cells) -> list[Cells]:
+def take_from_each(rows: Positions | Bools, *tables: Cells) -> list[Cells]:
     """Some rows of each table, with probabilities in double precision. None stays None."""
     parts: list[Cells] = []
     for table in tables:
@@ -117,7 +117,7 @@ def with_cells(table: Cells, values: Cells) -> Cells:
     return sparse.csr_array((values, table.indices, table.indptr), table.shape)
 
 
-def packed(table: Cells, values: Cells = None) -> Cells:
+def padded_rows(table: Cells, values: Cells = None) -> Cells:
     """A sparse table's stored cells as a dense array: moved left, and padded with 0.
 
     `values`, with one for each stored cell, are laid out in their place. A dense table stores
@@ -161,7 +161,7 @@ def as_sparse(table: Cells) -> sparse.csr_array:
     return sparse.csr_array((values, columns, row_starts), table.shape)
 
 
-def without(table: Cells, unknown: Cells) -> Cells:
+def zero_unknown(table: Cells, unknown: Cells) -> Cells:
     """The table with 0 in the cells that `unknown` marks. None marks no cell."""
     if unknown is None:
         return table

@@ -193,7 +193,7 @@ def _with_features(table: Table, contents: Contents, label_columns: Collection[i
         else:
             features = _features_of(contents, column)
             blocks.append(features.values)
-            feature_names += features.shown_names
+            feature_names += features.column_names
 
     identifier_names = [contents.names[column] for column in identifiers]
     if len(identifiers) > 1:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._runtime.extras import import_extra
 from labelsure.datasets._cells import Notation
 from labelsure.datasets._columns import as_column
@@ -38,7 +38,7 @@ def read_excel(path: PathLike, names: Sequence[str] | None, key: str | None) -> 
     table = _table_on_sheet(path, sheets[titles[0]], names, key)
     refuse_totals(table, is_whole=True)
     if len(titles) > 1:
-        table.notes.append(f"Left out: the sheets {shown(titles[1:])} of {path}.")
+        table.notes.append(f"Left out: the sheets {quoted_names(titles[1:])} of {path}.")
     return table
 
 

@@ -14,7 +14,7 @@ from labelsure._data.features import (
     level_of,
     plainer,
 )
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
 from labelsure._data.words import MISSING
 from labelsure._runtime.options import option
 from labelsure.datasets._cells import is_free_text, is_words
@@ -38,18 +38,18 @@ def features_of(
     matrix = table.matrix
     if matrix:
         if wanted is not None:
-            chosen = find_columns(matrix.shown_names, wanted, table.path)
+            chosen = find_columns(matrix.column_names, wanted, table.path)
             matrix = Matrix(matrix.values[:, chosen], list(wanted))
         return Features(matrix, [])
 
     leaks = [j for j in columns if repeats_a_label(table, j, labels)]
     if leaks and wanted is not None:
         raise ValueError(
-            f"{table.path}: {shown(table.named(leaks))} repeats the labels, so it would give them "
-            f"away. Take it out of {option('features')}."
+            f"{table.path}: {quoted_names(table.named(leaks))} repeats the labels, so it would "
+            f"give them away. Take it out of {option('features')}."
         )
     if leaks:
-        names = shown(table.named(leaks))
+        names = quoted_names(table.named(leaks))
         table.notes.append(f"Left out: {names}, which would give the labels away.")
 
     types: dict[str, str] = {}
@@ -69,7 +69,7 @@ def features_of(
     texts = [name for name, feature_type in types.items() if feature_type == "text"]
     X: Any
     if texts:
-        table.notes.append(f"Free text: {shown(texts)}.")
+        table.notes.append(f"Free text: {quoted_names(texts)}.")
         X = feature_frame(frame, types, str(table.path))
     else:
         X = feature_array(frame, list(types), str(table.path))
@@ -83,7 +83,7 @@ def _feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, s
         raise ValueError(f"{table.path}: column {column + 1} has values but no name.")
     if table.is_numeric(column):
         return {name: "number"}
-    sample = table.sample(column)
+    sample = table.first_texts(column)
     if is_free_text(sample) or (loosely(name) == "text" and is_words(sample)):
         return {name: "text"}
     if not _is_category(table, column):
@@ -110,7 +110,7 @@ def _feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, s
 
 def _is_category(table: Table, column: int) -> bool:
     """Whether it holds words. The first cells settle a column of numbers, which may be long."""
-    sample = table.sample(column)
+    sample = table.first_texts(column)
     first_cells = sample[:_FIRST_CELLS]
     starts_otherwise = any(first_cells) and not is_words(first_cells)
     if starts_otherwise and not table.is_binary(column) and not is_words(sample):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._plugins.codec import LabelCodec
 from labelsure._tables.shapes import Data
 from labelsure.datasets._features import features_of
@@ -154,7 +154,7 @@ def load(request: Request) -> Loaded:
         X = paired.scores
         labels = paired.labels
         unchosen = unchosen + paired.unchosen
-        rows.leave_out_all_but(set(X.shown_names))
+        rows.leave_out_all_but(set(X.column_names))
     else:
         refuse_one_tag(table, rows.labels)
         labels = with_ancestors(rows.labels, request.hierarchy)
@@ -167,8 +167,8 @@ def load(request: Request) -> Loaded:
     dataset = Dataset(
         X=X.values,
         Y=Y,
-        label_names=labels.shown_names,
-        feature_names=X.shown_names,
+        label_names=labels.column_names,
+        feature_names=X.column_names,
         ids=_ids(rows),
         texts=rows.texts,
         notes=_summary(request, rows, X, labels) + table.notes,
@@ -182,7 +182,7 @@ def _chosen_columns(rows: Labelled, names: Sequence[str]) -> list[int]:
     taken = set(columns) - {rows.identifier, *rows.id_parts, *rows.rest}
     labels = [name for name in rows.table.named(taken) if name not in rows.texts]
     if labels:
-        raise ValueError(f"{shown(labels)} cannot be both a feature and a label.")
+        raise ValueError(f"{quoted_names(labels)} cannot be both a feature and a label.")
     return columns
 
 
@@ -204,8 +204,8 @@ def _summary(request: Request, rows: Labelled, X: Matrix, labels: Matrix) -> lis
         identifier = "the first column"
     kind = "Probabilities" if request.probabilities else "Features"
     return [
-        f"Labels ({len(labels.shown_names):,}): {shown(labels.shown_names)}.",
-        f"{kind} ({len(X.shown_names):,}): {shown(X.shown_names)}.",
+        f"Labels ({len(labels.column_names):,}): {quoted_names(labels.column_names)}.",
+        f"{kind} ({len(X.column_names):,}): {quoted_names(X.column_names)}.",
         f"Identifier: {identifier}.",
     ]
 

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from labelsure._data.ancestry import respellings
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.extras import import_extra
 from labelsure._runtime.warning import warn
@@ -106,7 +106,7 @@ def _of_table(path: PathLike, encoding: str) -> Parents:
     if len(table.names) != 2:
         raise ValueError(
             f"{path} needs a column called 'label' and one called 'parent'. Its columns are "
-            f"{shown(table.names)}."
+            f"{quoted_names(table.names)}."
         )
     return _of_two_columns(read_table(path, encoding, _BY_POSITION))
 
@@ -126,8 +126,9 @@ def _of_two_columns(table: Table) -> Parents:
         header = table.names
         first_row = 0
     warn(
-        f"{table.path}: {shown(header)} is taken for a header, with children in the first column "
-        "and parents in the second. To be sure, begin the file with the header label,parent.",
+        f"{table.path}: {quoted_names(header)} is taken for a header, with children in the first "
+        "column and parents in the second. To be sure, begin the file with the header "
+        "label,parent.",
         LabelsureWarning,
     )
     return _links(table, columns, first_row)
@@ -173,7 +174,7 @@ def _links(table: Table, columns: _LinkColumns, first_row: int = 0) -> Parents:
         if children[row]:
             parents[children[row]] += row_parents
         elif row_parents:
-            raise table.fault(row, columns.parent, "is a parent with no child beside it")
+            raise table.cell_error(row, columns.parent, "is a parent with no child beside it")
 
     meant = respellings(parents)
     for child, names in parents.items():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
 from labelsure._data.words import folded
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Ints
@@ -51,7 +51,7 @@ def with_key(table: Table, key: str | None) -> Table:
         return table
     columns = []
     for part in parts:
-        codes, distinct_cells = table.coded(part)
+        codes, distinct_cells = table.factorize(part)
         plain_cells = np.array(list(map(_without_last_zeros, distinct_cells)), dtype=object)
         columns.append(plain_cells[codes])
     joined = [" | ".join(row) for row in zip(*columns, strict=True)]
@@ -96,7 +96,7 @@ def identifier_of(table: Table, name: str | None, taken: Collection[int] = ()) -
 
 def _first_column_identifies(table: Table) -> bool:
     name = table.names[0]
-    cells = table.sample(0)
+    cells = table.first_texts(0)
     if not name:
         return any(cells)
     holds_names = is_words(cells) and not is_free_text(cells) and loosely(name) != "text"
@@ -140,7 +140,7 @@ def join_columns(data: Table, truth: Table, name: str | None) -> JoinColumns:
     best = usual
     best_match = _Match.NONE if None in usual else _Match.NEAR_MISS
     for column in sorted(data_columns, key=lambda j: j != usual.data):
-        first_cells = data.sample(column)
+        first_cells = data.first_texts(column)
         if len(set(first_cells)) < len(first_cells):
             continue
         for key in truth_columns:
@@ -157,7 +157,7 @@ def _possible_identifiers(table: Table) -> list[int]:
     """The named columns that start with no empty cell, and hold neither labels nor scores."""
 
     def starts_like_one(column: int, n_cells: int) -> bool:
-        cells = table.sample(column, n_cells)
+        cells = table.first_texts(column, n_cells)
         has_fractions = column > 0 and any(map(_FRACTION.fullmatch, cells))
         return all(cells) and not has_fractions
 
@@ -229,7 +229,7 @@ def order_by_keys(ids: list[str], keys: list[str], as_written: bool = True) -> I
     if not are_all_found:
         raise ValueError(
             "These identifiers are in only one of the two files: "
-            f"{shown(sorted(set(keys) ^ set(ids)))}. Give both the same rows."
+            f"{quoted_names(sorted(set(keys) ^ set(ids)))}. Give both the same rows."
         )
     return order
 
@@ -267,4 +267,4 @@ def refuse_disagreement(data: Table, truth: Table, order: Ints, labels: Collecti
                     "files are not in the same order. Give both an identifier that differs in "
                     f"every row. {cure_of_several_columns()}"
                 )
-                raise data.fault(row, column, fault)
+                raise data.cell_error(row, column, fault)

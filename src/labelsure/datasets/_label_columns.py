@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import Header, loosely, shown, stems
+from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.score_columns import fullest_matchings, named_alike
 from labelsure._data.words import MISSING, TRUTH_VALUES
 from labelsure._plugins.exceptions import LabelsureWarning
@@ -55,7 +55,7 @@ def is_label(table: Table, column: int) -> bool:
     """Whether at least half of its cells suit a label. The others are refused later, by line."""
     if table.is_binary(column):
         return True
-    cells = [cell for cell in map(plainly, table.sample(column)) if cell not in MISSING]
+    cells = [cell for cell in map(plainly, table.first_texts(column)) if cell not in MISSING]
     if set(cells) <= TICKS:
         return True
     # A single letter could be anything.
@@ -77,7 +77,7 @@ def label_file_columns(truth: Table, columns: list[int], scores: Table | None) -
     """Which of these columns of a file of labels hold them. The rest describe the rows."""
     surely_labels = _surely_labels(truth, columns, scores)
     if scores:  # The names of the probabilities show which columns matter.
-        score_names = scores.matrix.shown_names if scores.matrix else scores.names
+        score_names = scores.matrix.column_names if scores.matrix else scores.names
         tags = _tags_of_scores(truth, columns, score_names)
         scored = set(columns).intersection(truth.present(score_names))
         if len(tags) == 1 and not any(map(truth.is_binary, scored)):
@@ -94,11 +94,11 @@ def label_file_columns(truth: Table, columns: list[int], scores: Table | None) -
         raise ValueError(f"{truth.path} needs a named column for each label.")
     if not binary and len(chosen) > 1:
         raise ValueError(
-            f"{truth.path} has no column of 0 and 1. If one of {shown(truth.named(chosen))} "
+            f"{truth.path} has no column of 0 and 1. If one of {quoted_names(truth.named(chosen))} "
             f"holds tags, name it with {option('label_columns')}."
         )
     if binary and not scores and len(binary) < len(columns):
-        others = shown(truth.named(sorted(set(columns) - set(binary))))
+        others = quoted_names(truth.named(sorted(set(columns) - set(binary))))
         warn(f"{truth.path}: left out {others}, since a label holds 0 or 1.", LabelsureWarning)
     return chosen
 
@@ -124,7 +124,7 @@ def _tags_of_scores(truth: Table, columns: list[int], score_names: Sequence[str]
     tags = tag_columns(truth, columns)
     if tags or any(map(truth.is_binary, columns)):
         return tags
-    return [j for j in columns if not set(score_names).isdisjoint(truth.sample(j))]
+    return [j for j in columns if not set(score_names).isdisjoint(truth.first_texts(j))]
 
 
 def _refuse_two_truths(truth: Table, tag_column: int, binary: list[int]) -> None:
@@ -132,7 +132,7 @@ def _refuse_two_truths(truth: Table, tag_column: int, binary: list[int]) -> None
     if not repeats_a_label(truth, tag_column, labels):
         raise ValueError(
             f"{truth.path}: the labels could be the tags in {truth.names[tag_column]!r}, or the "
-            f"columns {shown(truth.named(binary))}. Choose with {option('label_columns')}."
+            f"columns {quoted_names(truth.named(binary))}. Choose with {option('label_columns')}."
         )
 
 
@@ -154,8 +154,8 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
         true_ones = [each for each in matchings if _is_named_as_truth(each[0], names[0])]
         if len(true_ones) != 1:
             raise ValueError(
-                f"{table.path}: {shown([each[0] for each in matchings])} may be the truth or a "
-                f"prediction. Name the true columns with {option('labels')}."
+                f"{table.path}: {quoted_names([each[0] for each in matchings])} may be the truth "
+                f"or a prediction. Name the true columns with {option('labels')}."
             )
 
         [truth] = true_ones
@@ -177,7 +177,7 @@ def _is_named_as_truth(column: str, label: str) -> bool:
 
 def repeats_a_label(table: Table, column: int, labels: Matrix) -> bool:
     """Whether this column is a copy of a label, or holds the tags from which one was made."""
-    names = list(map(_as_whole_words, labels.shown_names))
+    names = list(map(_as_whole_words, labels.column_names))
     if table.is_binary(column):
         title = _as_whole_words(table.names[column])
         is_one = table.numbers([column], True)[:, 0] == 1
@@ -198,7 +198,7 @@ def _possible_separators(table: Table, column: int, n_labels: int) -> list[str]:
     """None if the column cannot hold tags."""
     if table.is_numeric(column):
         return []
-    cells = table.sample(column)
+    cells = table.first_texts(column)
     is_prose = sum(map(len, cells)) > _LONGEST_CELL_OF_TAGS * len(cells)
     if is_prose or all(is_number(cell) and "," not in cell for cell in cells if cell):
         return []
@@ -213,7 +213,7 @@ def _possible_separators(table: Table, column: int, n_labels: int) -> list[str]:
 
 
 def _share_a_label(tags: Matrix, labels: Matrix, names: list[str]) -> bool:
-    position_of_tag = {_as_whole_words(tag): j for j, tag in enumerate(tags.shown_names)}
+    position_of_tag = {_as_whole_words(tag): j for j, tag in enumerate(tags.column_names)}
     for label, name in enumerate(names):
         without_prefix = name[name.index("_", 1) :]  # As in has_cat.
         for spelling in position_of_tag.keys() & {name, without_prefix}:
@@ -242,7 +242,7 @@ class Choice(NamedTuple):
 
 def places_of(names: Sequence[str], labels: Matrix) -> list[int | None]:
     """The column of each name among the labels, which may share an affix such as "true_"."""
-    candidates = [list(map(Header(stem).find, names)) for stem in stems(labels.shown_names)]
+    candidates = [list(map(Header(stem).find, names)) for stem in stems(labels.column_names)]
     return min(candidates, key=lambda places: places.count(None))
 
 
@@ -252,8 +252,8 @@ def keep_labels(labels: Matrix, chosen: Sequence[str], table: Table) -> Choice:
     absent = [name for name, place in zip(chosen, places, strict=True) if place is None]
     if len(absent) == len(chosen) or (absent and not labels.is_sparse):
         raise ValueError(
-            f"{table.path} has no column {shown(absent)}, nor such a label. Its labels are "
-            f"{shown(labels.shown_names)}. Correct {option('label_columns')}."
+            f"{table.path} has no column {quoted_names(absent)}, nor such a label. Its labels are "
+            f"{quoted_names(labels.column_names)}. Correct {option('label_columns')}."
         )
 
     choice = _take_labels(labels, [place for place in places if place is not None])
@@ -261,20 +261,20 @@ def keep_labels(labels: Matrix, chosen: Sequence[str], table: Table) -> Choice:
         return choice
     zeros = sparse.csr_array((labels.values.shape[0], len(absent)), dtype=np.int8)
     Y = sparse.hstack([choice.kept.values, zeros], "csr")
-    return Choice(Matrix(Y, choice.kept.shown_names + absent), choice.unchosen)
+    return Choice(Matrix(Y, choice.kept.column_names + absent), choice.unchosen)
 
 
 def drop_labels(labels: Matrix, unchosen: Sequence[str]) -> Choice:
     """Without those of the `unchosen` labels that it has, unless it has no other."""
     dropped = set(places_of(unchosen, labels))
-    kept = [j for j in range(len(labels.shown_names)) if j not in dropped]
+    kept = [j for j in range(len(labels.column_names)) if j not in dropped]
     if not kept:
         return Choice(labels, [])
     return _take_labels(labels, kept)
 
 
 def _take_labels(labels: Matrix, columns: list[int]) -> Choice:
-    names = labels.shown_names
+    names = labels.column_names
     columns = list(dict.fromkeys(columns))
     kept = Matrix(labels.values[:, columns], [names[j] for j in columns])
     others = sorted(set(range(len(names))) - set(columns))

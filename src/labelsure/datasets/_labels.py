@@ -97,7 +97,7 @@ class LabelReader:
             return Matrix(cells.values, labels.names)
 
         row, column = np.argwhere(~cells.is_good)[0].tolist()
-        name = labels.shown_names[column]
+        name = labels.column_names[column]
         if np.isnan(given[row, column]):
             n_missing = np.isnan(given[:, column]).sum()
             raise ValueError(
@@ -131,7 +131,7 @@ class LabelReader:
 
     def is_null(self, table: Table, column: int) -> Bools:
         """For each line of a column of tags, whether nobody has labelled it."""
-        codes, distinct_cells = table.coded(column)
+        codes, distinct_cells = table.factorize(column)
         marks = {"null", "?", *map(folded, self.unknown_values)}
         if "[]" in distinct_cells:
             marks |= {"", "none", "nan"}  # As pandas writes null to CSV.
@@ -171,10 +171,10 @@ def _cure_for_unknown() -> str:
 
 def _refuse_ticks(table: Table, column: int, ticks: Collection[str]) -> None:
     """Beside ticks, a blank may mean absent or unknown."""
-    for cell in dict.fromkeys(table.sample(column)):
+    for cell in dict.fromkeys(table.first_texts(column)):
         if folded(cell) in ticks:
             fault = "is not a label. Write 1 where a row has the label, and 0 where it has not"
-            raise table.fault(table.texts(column).index(cell), column, fault)
+            raise table.cell_error(table.texts(column).index(cell), column, fault)
 
 
 def refuse_one_tag(table: Table, labels: Matrix) -> None:
@@ -182,7 +182,7 @@ def refuse_one_tag(table: Table, labels: Matrix) -> None:
     Y = labels.values
     if labels.is_sparse and Y.shape[1] == 1 and Y.nnz == len(table) > 1:
         raise ValueError(
-            f"{table.path}: every row has the one tag {labels.shown_names[0]!r}, so there is "
+            f"{table.path}: every row has the one tag {labels.column_names[0]!r}, so there is "
             f"nothing to predict. Another column may say whether it is true. {_ONLY_TRUE_TAGS}."
         )
 
@@ -210,7 +210,10 @@ def _rejections(table: Table, column: int) -> set[str]:
     """The cells with which this column would reject a tag."""
     if _VERDICT_COLUMN.fullmatch(loosely(table.names[column])) and table.is_binary(column):
         return {cell for cell in table.distinct(column) if TRUTH_VALUES.get(plainly(cell)) == 0}
-    if table.is_numeric(column) or len(set(table.sample(column, _FIRST_CELLS))) > _MOST_VERDICTS:
+    if (
+        table.is_numeric(column)
+        or len(set(table.first_texts(column, _FIRST_CELLS))) > _MOST_VERDICTS
+    ):
         return set()
     return set(filter(_REJECTED.fullmatch, table.distinct(column)))
 
@@ -228,7 +231,7 @@ def closed(labels: Matrix, given: Sequence[str], hierarchy: ParentsOf) -> Matrix
     ancestry = Ancestry.of(hierarchy(given), given)
     n_rows = labels.values.shape[0]
     Y, is_unknown = ancestry.truth(
-        labels.values, n_rows, "ignore", labels.is_sparse, labels.shown_names
+        labels.values, n_rows, "ignore", labels.is_sparse, labels.column_names
     )
     if is_unknown is not None:
         Y = np.where(is_unknown, np.nan, Y)
@@ -242,7 +245,7 @@ def with_ancestors(labels: Matrix, hierarchy: ParentsOf | None) -> Matrix:
     """
     if not hierarchy:
         return labels
-    known = list(hierarchy(labels.shown_names))
+    known = list(hierarchy(labels.column_names))
     header = Header(known)
 
     def n_known(names: list[str]) -> int:
@@ -252,7 +255,7 @@ def with_ancestors(labels: Matrix, hierarchy: ParentsOf | None) -> Matrix:
         position = header.find(name)
         return name if position is None else known[position]
 
-    names = max(stems(labels.shown_names), key=n_known)
+    names = max(stems(labels.column_names), key=n_known)
     respelt_names = list(map(respelt, names))
     if len(set(respelt_names)) == len(names):
         names = respelt_names

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from labelsure._data.left_out import leave_out
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._tables.shapes import Bools, Cells
 from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import SUFFIXES, read_table
@@ -82,7 +82,7 @@ class Labelled:
         unused = set(self.table.named(self.rest)) - used
         left_out = leave_out(self.table.frame, set(self.table.names) - unused)
         if left_out:
-            self.table.notes.append(f"Left out: the columns {shown(left_out)}.")
+            self.table.notes.append(f"Left out: the columns {quoted_names(left_out)}.")
 
 
 def read_labelled(request: Request) -> Labelled:
@@ -162,7 +162,7 @@ def _with_labels_of_file(
 
     joined = join_truth(request, table, truth, keys, kept_apart)
     # Where the labels are columns of 0 and 1, naming columns is choosing labels.
-    named_labels = set(map(truth.header.find, joined.labels.shown_names)) - {None}
+    named_labels = set(map(truth.header.find, joined.labels.column_names)) - {None}
     are_chosen = not named_labels.isdisjoint(truth.present(request.label_columns or ()))
     return Labelled(
         table=table,
@@ -260,7 +260,8 @@ def _find_own_labels(
         if [name.lower() for name in table.named(columns)] not in (["labels"], ["tags"]):
             raise ValueError(
                 f"{table.path} needs --labels (labels= in Python): a file of labels, their "
-                f"columns as a,b,c, or one column of tags. Its columns are {shown(table.names)}."
+                "columns as a,b,c, or one column of tags. Its columns are "
+                f"{quoted_names(table.names)}."
             )
     labels = reader.read(table, columns)
     if len(wanted) == len(columns) and not labels.is_sparse:
@@ -281,5 +282,5 @@ def _with_choice(request: Request, rows: Labelled, chosen: list[str]) -> Labelle
         return rows
 
     if choice.unchosen:
-        rows.table.notes.append(f"Left out, as chosen: the labels {shown(choice.unchosen)}.")
+        rows.table.notes.append(f"Left out, as chosen: the labels {quoted_names(choice.unchosen)}.")
     return attrs.evolve(rows, labels=choice.kept, unchosen=rows.unchosen + choice.unchosen)

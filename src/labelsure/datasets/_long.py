@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
@@ -93,11 +93,11 @@ def _unnamed_label_columns(
     if "_" in loosely(table.names[score]) or any(is_graded(table, j) for j in rest):
         return []  # The score's own name may be a label.
 
-    worded = [j for j in rest if all(table.sample(j)) and is_words(table.sample(j))]
+    worded = [j for j in rest if all(table.first_texts(j)) and is_words(table.first_texts(j))]
     if len(worded) > 1 and not _are_distinct(table, others[0]):
         raise ValueError(
             f"{table.path} has a line per row and label, but the label could be in any of "
-            f"{shown(table.named(worded))}. Call its column 'label'."
+            f"{quoted_names(table.named(worded))}. Call its column 'label'."
         )
     return worded
 
@@ -113,8 +113,8 @@ def _refuse_ranks(table: Table, rest: list[int]) -> None:
 
     for column in firsts:
         is_tag = TAG_COLUMN.fullmatch(stems[column]) and not is_label(table, column)
-        if is_tag or is_words(table.sample(column)):
-            example = ",".join(table.sample(j)[0] for j in (rest[0], column, score))
+        if is_tag or is_words(table.first_texts(column)):
+            example = ",".join(table.first_texts(j)[0] for j in (rest[0], column, score))
             raise ValueError(
                 f"{table.path} ranks its labels in columns such as {table.names[column]!r} and "
                 f"{table.names[score]!r}. Write it in the long form, with a line per row and "
@@ -127,9 +127,9 @@ def _are_distinct(table: Table, column: int) -> bool:
 
 
 def _coded(table: Table, column: int) -> _Coded:
-    coded = _Coded(*table.coded(column))
+    coded = _Coded(*table.factorize(column))
     if "" in coded.names:
-        raise table.fault(table.texts(column).index(""), column, "is empty")
+        raise table.cell_error(table.texts(column).index(""), column, "is empty")
     return coded
 
 
@@ -144,8 +144,8 @@ def _coded_labels(table: Table, column: int, rows: _Coded, cure: str) -> _Coded:
         line = int(is_repeat.argmax())
         row_name = rows.names[rows.codes[line]]
         fault = f"is given twice for {row_name!r}. {cure}. {cure_of_several_columns()}"
-        raise table.fault(line, column, fault)
-    return _Coded(codes, labels.shown_names)
+        raise table.cell_error(line, column, fault)
+    return _Coded(codes, labels.column_names)
 
 
 def _first_lines(rows: _Coded) -> Ints:
@@ -281,10 +281,10 @@ def _warn_of_differing(
         if len(label_columns) == 1 and is_graded(truth, column):
             reader.read(truth, [column])  # It refuses shares of raters, with the cure.
     warn(
-        f"{truth.path}: the lines of one identifier differ in {shown(truth.named(differing))}, "
-        "and their labels are joined. If they come from different labellers, keep one opinion "
-        f"for each row. If joining is right, pass {option('label_columns')} with "
-        f"{shown(truth.named(label_columns))}.",
+        f"{truth.path}: the lines of one identifier differ in "
+        f"{quoted_names(truth.named(differing))}, and their labels are joined. If they come from "
+        "different labellers, keep one opinion for each row. If joining is right, pass "
+        f"{option('label_columns')} with {quoted_names(truth.named(label_columns))}.",
         LabelsureWarning,
     )
 

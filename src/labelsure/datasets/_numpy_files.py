@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure.datasets._columns import from_columns
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._text import PathLike, refusing_unreadable
@@ -44,7 +44,7 @@ def read_numpy(path: PathLike, names: Sequence[str] | None, role: str) -> Table:
     if values is None:
         raise ValueError(
             f"{path} needs a table of numbers for the {role}, with a row per sample: its only one, "
-            f"or one called {_ARRAY_NAMES[role][0].upper()}. It has {shown(list(arrays))}."
+            f"or one called {_ARRAY_NAMES[role][0].upper()}. It has {quoted_names(list(arrays))}."
         )
     n_rows, n_columns = values.shape
 

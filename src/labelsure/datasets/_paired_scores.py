@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import Header, loosely, shown, stems
+from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.score_columns import LONG_FORM, Matching, fullest_matchings, named_alike
 from labelsure._data.tables import numbered
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
@@ -76,31 +76,33 @@ def paired_scores(request: Request, rows: Labelled, columns: list[int]) -> Paire
     if untrue:
         zeros = sparse.csr_array((len(table), len(untrue)), dtype=np.int8)
         truth = _side_by_side(truth, Matrix(zeros, list(untrue.values())))
-        table.notes.append(f"No row has the tags of {shown(list(untrue))}.")
+        table.notes.append(f"No row has the tags of {quoted_names(list(untrue))}.")
     refuse_ranked(table, score_names, scores, truth.values)
 
     unscored_names = [pairing.label_names[j] for j in pairing.unscored]
     if request.hierarchy:
         unscored = Matrix(labels.values[:, pairing.unscored], unscored_names)
-        truth = closed(_side_by_side(truth, unscored), truth.shown_names, request.hierarchy)
-    kept_names = set(truth.shown_names)
+        truth = closed(_side_by_side(truth, unscored), truth.column_names, request.hierarchy)
+    kept_names = set(truth.column_names)
     left_out = [name for name in unscored_names if name not in kept_names]
     if left_out:
-        table.notes.append(f"Left out: the labels {shown(left_out)}, which have no probabilities.")
+        table.notes.append(
+            f"Left out: the labels {quoted_names(left_out)}, which have no probabilities."
+        )
     return PairedScores(Matrix(scores, score_names), truth, unchosen)
 
 
 def _candidates(table: Table, columns: list[int]) -> list[str]:
-    return table.matrix.shown_names if table.matrix else table.named(columns)
+    return table.matrix.column_names if table.matrix else table.named(columns)
 
 
 def _pair_by_name(table: Table, columns: list[int], labels: Matrix) -> _Pairing:
     """Its matching is empty if no name of a label is found."""
     candidates = _candidates(table, columns)
     binary = set() if table.matrix else {table.names[j] for j in columns if table.is_binary(j)}
-    label_names = labels.shown_names
+    label_names = labels.column_names
     matching: Matching = {}
-    for spelling in stems(labels.shown_names):
+    for spelling in stems(labels.column_names):
         matching = _best_matching(table, candidates, spelling, binary)
         if matching:
             label_names = spelling
@@ -132,11 +134,11 @@ def _best_matching(
         rivals = [each[min(each)] for each in graded]
         raise ValueError(
             f"{table.path}: the probabilities of {labels[first]!r} could be in any of "
-            f"{shown(rivals)}. Choose with {option('features')}, or name one just "
+            f"{quoted_names(rivals)}. Choose with {option('features')}, or name one just "
             f"{labels[first]!r}."
         )
     if best != matchings[0]:
-        chosen = shown(list(best.values()))
+        chosen = quoted_names(list(best.values()))
         warn(f"{table.path}: the probabilities are read from {chosen}.", LabelsureWarning)
     return best
 
@@ -145,12 +147,13 @@ def _pair_by_place(table: Table, columns: list[int], given: Matrix, unpaired: _P
     """In order, if the scores or the labels are only numbered. Otherwise they are refused."""
     scores = unpaired.spare_scores
     numbers = list(numbered(len(scores)))
-    are_as_many = len(scores) == len(given.shown_names)
-    if given.is_sparse or not are_as_many or numbers not in (given.shown_names, scores):
+    are_as_many = len(scores) == len(given.column_names)
+    if given.is_sparse or not are_as_many or numbers not in (given.column_names, scores):
         raise ValueError(
-            f"{table.path} has no column {shown(unpaired.label_names)}. Its columns are "
-            f"{shown(_candidates(table, columns))}. Rename them to give each label a column, or "
-            f"{LONG_FORM}. If the file has no header, name its columns with {option('columns')}."
+            f"{table.path} has no column {quoted_names(unpaired.label_names)}. Its columns are "
+            f"{quoted_names(_candidates(table, columns))}. Rename them to give each label a "
+            f"column, or {LONG_FORM}. If the file has no header, name its columns with "
+            f"{option('columns')}."
         )
     table.notes.append("Probabilities and labels are paired by the order of their columns.")
     label_names = scores if unpaired.label_names[0] == "0" else unpaired.label_names
@@ -160,7 +163,7 @@ def _pair_by_place(table: Table, columns: list[int], given: Matrix, unpaired: _P
 def _unchosen_labels(request: Request, rows: Labelled, pairing: _Pairing) -> list[str]:
     """The true labels whose scores the user left out. Any other that has none is refused."""
     names = pairing.label_names
-    n_given = len(rows.labels.shown_names)
+    n_given = len(rows.labels.column_names)
     unscored = [names[j] for j in pairing.unscored if j < n_given]
     if not unscored:
         return []
@@ -178,9 +181,9 @@ def _unchosen_labels(request: Request, rows: Labelled, pairing: _Pairing) -> lis
         raise _different_labels(rows.table, pairing.spare_scores, lacking)
     if lacking:
         raise GuaranteeError(
-            f"The truth has the labels {shown(lacking)}, and {rows.table.path} has no column of "
-            "scores for them. Leaving them out would hide their misses. Give them scores, or name "
-            f"the labels to keep with {option('label_columns')}."
+            f"The truth has the labels {quoted_names(lacking)}, and {rows.table.path} has no "
+            "column of scores for them. Leaving them out would hide their misses. Give them "
+            f"scores, or name the labels to keep with {option('label_columns')}."
         )
     return unchosen
 
@@ -210,12 +213,12 @@ def _different_labels(table: Table, scores: list[str], labels: list[str]) -> Gua
 def _read_scores(table: Table, names: list[str]) -> Cells:
     if not table.matrix:
         return read_probabilities(table, table.find(names))
-    columns = find_columns(table.matrix.shown_names, names, table.path)
+    columns = find_columns(table.matrix.column_names, names, table.path)
     return matrix_probabilities(table, table.matrix.values[:, columns])
 
 
 def _side_by_side(left: Matrix, right: Matrix) -> Matrix:
-    names = [*left.shown_names, *right.shown_names]
+    names = [*left.column_names, *right.column_names]
     if left.is_sparse:
         return Matrix(sparse.hstack([left.values, right.values], "csr"), names)
     return Matrix(np.hstack([left.values, right.values]), names)
@@ -226,13 +229,13 @@ def _with_top_scores(
 ) -> PairedScores:
     """A true label that is never scored stays, and is missed at every threshold."""
     table = rows.table
-    scored = listed.shown_names
+    scored = listed.column_names
     header = Header(scored)
-    unscored = [name for name in labels.shown_names if header.find(name) is None]
-    if len(unscored) == len(labels.shown_names):
+    unscored = [name for name in labels.column_names if header.find(name) is None]
+    if len(unscored) == len(labels.column_names):
         find_columns(scored, unscored, table.path)  # It refuses them.
     if rows.are_labels_chosen:
-        chosen = Header(labels.shown_names)
+        chosen = Header(labels.column_names)
         scored = [name for name in scored if chosen.find(name) is not None]
 
     parents = ancestors(scored + unscored, hierarchy)

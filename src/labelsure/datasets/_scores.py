@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import Header, loosely, shown, stems
+from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.probabilities import ROUNDING
 from labelsure._data.score_columns import LONG_FORM, fullest_matchings
 from labelsure._data.words import NO_NUMBER
@@ -68,7 +68,9 @@ def _out_of_range(values: Floats) -> str:
 
 def is_graded(table: Table, column: int) -> bool:
     """Whether it looks like probabilities, and not like 0 and 1 alone."""
-    cells = [cell for cell in table.sample(column, _FIRST_CELLS) if cell.lower() not in NO_NUMBER]
+    cells = [
+        cell for cell in table.first_texts(column, _FIRST_CELLS) if cell.lower() not in NO_NUMBER
+    ]
     probabilities = list(filter(_PROBABILITY.fullmatch, cells))
     n_fractions = sum(cell not in ("0", "1") for cell in probabilities)
     are_mostly_fractions = n_fractions > _LEAST_SHARE_OF_FRACTIONS * len(cells)
@@ -80,7 +82,7 @@ def is_graded(table: Table, column: int) -> bool:
 def scored_labels(table: Table, labels: Sequence[str], columns: Sequence[str]) -> list[int]:
     """The positions of the labels that have one of these columns, or one of the table's matrix."""
     if table.matrix:
-        columns = table.matrix.shown_names
+        columns = table.matrix.column_names
     if set(labels) <= set(columns):
         return list(range(len(labels)))
 
@@ -99,22 +101,23 @@ class Rearranged(NamedTuple):
 
 def in_columns(matrix: Matrix, names: Sequence[str]) -> Rearranged:
     """As a sparse matrix with these columns. Those that it lacks are 0."""
-    places = map(Header(names).find, matrix.shown_names)
+    places = map(Header(names).find, matrix.column_names)
     new_column = np.array([-1 if place is None else place for place in places])
     cells = sparse.coo_array(matrix.values)
     is_kept = new_column[cells.col] >= 0
     coordinates = cells.row[is_kept], new_column[cells.col[is_kept]]
     shape = cells.shape[0], len(names)
     values = sparse.csr_array((cells.data[is_kept], coordinates), shape=shape)
-    lost = [matrix.shown_names[j] for j in np.unique(cells.col[~is_kept]).tolist()]
+    lost = [matrix.column_names[j] for j in np.unique(cells.col[~is_kept]).tolist()]
     return Rearranged(values, lost)
 
 
 def left_over(scores: Sequence[str], labels: Sequence[str]) -> str:
     """Two sentences on the names that found no partner."""
     return (
-        f"Left over are {shown(scores) or 'none'} in the scores, and {shown(labels) or 'none'} in "
-        "the truth. If they are the same labels, rename them so that both files agree."
+        f"Left over are {quoted_names(scores) or 'none'} in the scores, and "
+        f"{quoted_names(labels) or 'none'} in the truth. If they are the same labels, rename them "
+        "so that both files agree."
     )
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._data.pairing import Header, shown
+from labelsure._data.pairing import Header, quoted_names
 from labelsure._data.tables import numbered
 from labelsure._tables.shapes import Bools, Floats, Ints
 from labelsure.datasets._cells import CellError, Notation, is_yes_or_no
@@ -36,7 +36,7 @@ class Matrix:
         return bool(sparse.issparse(self.values))
 
     @cached_property
-    def shown_names(self) -> list[str]:
+    def column_names(self) -> list[str]:
         return self.names or list(numbered(self.values.shape[1]))
 
 
@@ -171,12 +171,12 @@ class Table:
         """`texts`, as a new array."""
         return np.array(self.texts(column), dtype=object)
 
-    def coded(self, column: int) -> tuple[Ints, list[str]]:
+    def factorize(self, column: int) -> tuple[Ints, list[str]]:
         """Each row's place among the distinct texts, and those texts."""
         codes, texts = pd.factorize(self.cells(column))
         return codes, texts.tolist()
 
-    def sample(self, column: int, most: int = 1000) -> list[str]:
+    def first_texts(self, column: int, most: int = 1000) -> list[str]:
         """The first cells as texts. A number may be spelt otherwise than in the file."""
         return _as_texts(self.arrays[column][:most])
 
@@ -197,8 +197,8 @@ class Table:
         if column not in self._is_binary:
             # The first cells settle most columns, and cost far less than all of them.
             self._is_binary[column] = self.is_plainly_binary(column) or (
-                is_yes_or_no(self.sample(column, 1))
-                and is_yes_or_no(self.sample(column, 20))
+                is_yes_or_no(self.first_texts(column, 1))
+                and is_yes_or_no(self.first_texts(column, 20))
                 and is_yes_or_no(self.distinct(column))
             )
         return self._is_binary[column]
@@ -219,7 +219,7 @@ class Table:
             try:
                 values[:, position] = self.notation.numbers(self.arrays[column], words, missing)
             except CellError as error:
-                raise self.fault(error.row, column, error.fault) from None
+                raise self.cell_error(error.row, column, error.fault) from None
         return values
 
     def require(self, columns: Sequence[int], good: Bools, fault: str) -> None:
@@ -228,9 +228,9 @@ class Table:
             return
         row = int(good.all(axis=1).argmin())
         position = int(good[row].argmin())
-        raise self.fault(row, columns[position], fault)
+        raise self.cell_error(row, columns[position], fault)
 
-    def fault(self, row: int, column: int, fault: object) -> ValueError:
+    def cell_error(self, row: int, column: int, fault: object) -> ValueError:
         """An error that quotes a cell and gives its place. `fault` goes on with the sentence."""
         cell = self.texts(column)[row][:_LONGEST_QUOTED_CELL]
         return ValueError(f"{self.place(row)}, column {self.names[column]!r}: {cell!r} {fault}.")
@@ -348,8 +348,9 @@ def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: Pat
 
     if absent:
         raise ValueError(
-            f"{path} has no column {shown(absent)}. Its columns are {shown(header.names)}. Add or "
-            "rename one. If the file has no header, name its columns with columns= (--columns)."
+            f"{path} has no column {quoted_names(absent)}. Its columns are "
+            f"{quoted_names(header.names)}. Add or rename one. If the file has no header, name its "
+            "columns with columns= (--columns)."
         )
     if not wanted or len(set(columns)) < len(columns):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")

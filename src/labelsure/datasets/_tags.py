@@ -10,7 +10,7 @@ from itertools import chain
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
 from labelsure._data.words import MISSING, TRUTH_VALUES
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
@@ -62,7 +62,7 @@ def holds_tags(table: Table, column: int) -> bool:
     if any(re.search(r"[,|;\[]", cell) for cell in cells):
         return True
 
-    filled = [cell.lower() for cell in table.sample(column) if cell]
+    filled = [cell.lower() for cell in table.first_texts(column) if cell]
     n_yes_or_no = sum(cell in TRUTH_VALUES for cell in filled)
     return n_yes_or_no < len(filled) / 2
 
@@ -79,7 +79,7 @@ def read_true_tags(table: Table, column: int, separator: str | None) -> Matrix:
             doubt = (
                 'is read as no label. If it is a tag, write it as ["NA"]. If not, empty the cell'
             )
-            warn(str(table.fault(row, column, doubt)), LabelsureWarning)
+            warn(str(table.cell_error(row, column, doubt)), LabelsureWarning)
     return tags
 
 
@@ -103,7 +103,7 @@ def refuse_errors(table: Table, column: int) -> None:
 
 def read_tags(table: Table, column: int, separator: str | None) -> Matrix:
     """A sparse column of 0 and 1 for each tag in a column."""
-    codes, distinct_cells = table.coded(column)
+    codes, distinct_cells = table.factorize(column)
     tags = indicator(split_cells(table, column, distinct_cells, separator))
     Y = tags.values[codes]
 
@@ -134,7 +134,7 @@ def split_cells(
             tags_of_cell = _separated(cells, filled, separator)
     except _BadCellError as error:
         row = table.texts(column).index(error.cell)
-        raise table.fault(row, column, error) from None
+        raise table.cell_error(row, column, error) from None
     return [_tidied(tags_of_cell.get(cell, [])) for cell in cells]
 
 
@@ -197,7 +197,7 @@ def _list_items(cell: str) -> list[str]:
         fields = list(dict.fromkeys(_FIELD_NAME.findall(cell)))
         fault = "holds lists in a list"
         if fields:
-            fault = f"holds records with the fields {shown(fields)}"
+            fault = f"holds records with the fields {quoted_names(fields)}"
         raise _BadCellError(cell, f'{fault}. Keep only the name of each tag, as in ["cat", "dog"]')
 
     inside = listed[1:-1]

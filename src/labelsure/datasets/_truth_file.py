@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from labelsure._data.left_out import leave_out
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._formats import read_table
 from labelsure.datasets._identifiers import (
@@ -60,7 +60,7 @@ def _lacks_header(truth: Table, data: Table, identifier: int) -> bool:
         return False
     if len(truth.names) == 2 and not truth.is_binary(1) and not tag_columns(truth, [1]):
         first_tags = _BETWEEN_TAGS.split(truth.names[1])
-        later_tags = _BETWEEN_TAGS.split("|".join(truth.sample(1)))
+        later_tags = _BETWEEN_TAGS.split("|".join(truth.first_texts(1)))
         if set(first_tags) & set(later_tags):
             return True
     first_cell = truth.names[0]
@@ -123,7 +123,7 @@ def join_truth(
     used = set(truth.names).difference(truth.named(unread))
     left_out = leave_out(truth.frame, used)
     if left_out:
-        data.notes.append(f"Left out: the columns {shown(left_out)} of {truth.path}.")
+        data.notes.append(f"Left out: the columns {quoted_names(left_out)} of {truth.path}.")
     data.notes += truth.notes
 
     unchosen = truth.named(j for j in unread if j not in columns and is_label(truth, j))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import rel_entr
 
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
@@ -87,7 +87,7 @@ def refuse_unlike_rows(
     if has_scores.all():
         return
 
-    names = labels.shown_names
+    names = labels.column_names
     tested = scored_labels(scores, names, scores.names) or list(range(len(names)))
     events = [*(repr(names[j]) for j in tested), "a label", "several labels"]
     Y = labels.values[:, tested]
@@ -215,7 +215,7 @@ class UnscoredRows:
         return np.array(scores.texts(column) + added, dtype=object)
 
     def _shown(self, lines: pd.Index) -> str:
-        return shown(self.truth.cells(self.key)[lines].tolist())
+        return quoted_names(self.truth.cells(self.key)[lines].tolist())
 
 
 def _with_rows_of_zeros(matrix: Matrix, n_rows: int, order: Ints) -> Matrix:

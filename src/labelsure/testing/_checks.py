@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from labelsure._data.labels import read_label_names, read_partial_labels
+from labelsure._data.labels import read_label_names, read_truth
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.guards import checked_binary, checked_numbers
 from labelsure._scoring.classifier import fit_classifier, probabilities
@@ -141,7 +141,7 @@ def check_label_space(
     training_labels = None
     if Y is not None:
         label_names = read_label_names(Y, label_names)
-        training_labels, _ = read_partial_labels(Y, label_names, None, "refuse")
+        training_labels, _ = read_truth(Y, label_names, None, "refuse")
     component = unfitted("label_space", label_space)
     check_space(component, label_names, training_labels)
 
@@ -172,7 +172,7 @@ def check_loss(loss: object, *, label_names: Sequence[str] | None = None) -> Non
         row_loss.method(given, case.Y)
         if not np.array_equal(given, predicted):
             raise subject.broken("input", "predicted was changed", case)
-        return np.nan_to_num(row_loss.plain(predicted, case.Y), nan=_NOT_COUNTED)
+        return np.nan_to_num(row_loss.of_dense(predicted, case.Y), nan=_NOT_COUNTED)
 
     subject = Subject("loss", unfitted("loss", loss), fit, losses)
     run_on_all_cases(partial(_check_loss_on, subject), label_names)
@@ -183,7 +183,7 @@ def _check_loss_on(subject: Subject, training: Case, query: Case) -> None:
     component = subject.check(training, query)
     row_loss = RowLoss.make(component, training.label_names)
     with subject.blaming("monotone", query):
-        row_loss.verify_claim()
+        row_loss.verify_monotone()
         for ranked in row_loss.ranked(training.proba, training.Y, None):
             if row_loss.is_monotone:
                 row_loss.require_monotone(ranked.losses)

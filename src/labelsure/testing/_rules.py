@@ -13,7 +13,8 @@ from typing import NamedTuple, TypeVar
 import attrs
 import numpy as np
 
-from labelsure._io.encoding import Decoder, Encoder
+from labelsure._io.decoding import Decoder
+from labelsure._io.encoding import Encoder
 from labelsure._plugins.components import FunctionMeasure, describe, make_component, seeded
 from labelsure._plugins.exceptions import PluginError
 from labelsure._plugins.kinds import Kind

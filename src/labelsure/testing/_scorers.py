@@ -81,6 +81,6 @@ def verify_selection(scorer: Scorer, space: Space, evidence: Evidence) -> None:
     if not is_candidate.any():
         return
     lowest_scores = scores[:, is_candidate].min(axis=1)
-    best = BestLabelsets(scorer, space).judged(evidence, 0)[0]
+    best = BestLabelsets(scorer, space).predict(evidence, 0)[0]
     if not np.allclose(scorer.score(evidence, best), lowest_scores):
         raise ValueError(f"The search gives {best.tolist()}, and some others score lower.")

@@ -72,10 +72,10 @@ def _wrong_tags(tags: TagCounts, lines: Sequence[AuditRow]) -> Iterator[str]:
     """Any recall can be kept by applying more tags, unless a precision is promised too."""
     if any(line.status and line.measure == PRECISION for line in lines):
         return
-    if tags.n_given >= FEWEST_TO_TELL and 2 * tags.n_added > tags.n_given:
+    if tags.n_applied >= FEWEST_TO_TELL and 2 * tags.n_wrong > tags.n_applied:
         yield (
-            f"Most of the tags that are applied without a person are wrong: {tags.n_added:,} of "
-            f"{tags.n_given:,} ({tags.n_added / tags.n_given:.0%}). Nothing is promised about "
+            f"Most of the tags that are applied without a person are wrong: {tags.n_wrong:,} of "
+            f"{tags.n_applied:,} ({tags.n_wrong / tags.n_applied:.0%}). Nothing is promised about "
             "that. If wrong tags do harm, require a precision too."
         )
 
@@ -176,7 +176,7 @@ def _cure(by: str, rule: Rule) -> str:
             "Only a stricter target helps rows with many labels, since nobody knows their number "
             "in advance."
         )
-    if rule.has_own_level:  # A certified policy takes no bands.
+    if rule.has_fixed_level:  # A certified policy takes no bands.
         return ""
     if rule.is_nested:
         return f"difficulty_bands={BANDS_SHOWN} protects each band."

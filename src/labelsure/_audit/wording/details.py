@@ -11,9 +11,9 @@ import pandas as pd
 
 from labelsure._audit.other_levels import CostAtLevel, costs_at_other_levels, n_rows_to_size
 from labelsure._audit.sample import AnsweredRows
-from labelsure._calibration.result import among
+from labelsure._calibration.result import counts_by_stratum
 from labelsure._data.fingerprints import score_digests
-from labelsure._plugins.evidence import own_copy
+from labelsure._plugins.evidence import detached_copy
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Ints
 
@@ -35,7 +35,7 @@ class Details:
         """The user may change the scores later, so they are copied and digested at once."""
         row_digests = score_digests(tested.proba, tested.rows.Y)
         # The answer may be large, and each level needs its own anyway.
-        kept = attrs.evolve(tested, evidence=own_copy(tested.evidence), answer=None)
+        kept = attrs.evolve(tested, evidence=detached_copy(tested.evidence), answer=None)
         return cls(kept, row_digests, test_rows)
 
     def __getstate__(self) -> dict[str, object]:
@@ -78,7 +78,9 @@ class Details:
             "Model": " ".join(repr(model.estimator).split()),
             "Labels": f"{len(rows.label_names):,}",
             "Calibration rows": model.result.describe_rows(),
-            "Of those, counting toward the promise": among(n_counted, _MOST_STRATA_IN_RECORD),
+            "Of those, counting toward the promise": counts_by_stratum(
+                n_counted, _MOST_STRATA_IN_RECORD
+            ),
             "Test rows": self._test_rows,
         }
 

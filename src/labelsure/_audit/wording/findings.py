@@ -17,8 +17,8 @@ from labelsure._audit.verdict import (
     Uselessness,
 )
 from labelsure._audit.wording.figures import figures_of, observation_of, roughly, subject_of
-from labelsure._calibration.result import among
-from labelsure._data.pairing import shown
+from labelsure._calibration.result import counts_by_stratum
+from labelsure._data.pairing import quoted_names
 
 _SHIFTED = "Most likely these rows differ from the calibration rows, or the model trained on those."
 _UNLUCKY = "It may also be one of the few models whose calibration rows flattered it."
@@ -93,7 +93,7 @@ def _uselessness(uselessness: Uselessness, tags: TagCounts | None) -> Finding:
         behaviour = f"leaves {tags.review_share:.0%} of all decisions to a person"
     elif uselessness is Uselessness.APPLIES_NEARLY_ALL:
         behaviour = (
-            f"gives nearly every label, with {tags.n_added:,} of the {tags.n_false:,} that are "
+            f"gives nearly every label, with {tags.n_wrong:,} of the {tags.n_false:,} that are "
             "false"
         )
     else:
@@ -117,9 +117,9 @@ def _flaws(flaws: Flaws) -> Iterator[Finding]:
         yield Finding(_reuse(flaws.reuse), INCONCLUSIVE)
     if flaws.unseen_strata:
         yield Finding(
-            f"The model has never seen the stratum of some test rows: {among(flaws.unseen_strata)}."
-            " They get the safe answer, which flatters the figures. Calibrate on rows from those "
-            "strata.",
+            "The model has never seen the stratum of some test rows: "
+            f"{counts_by_stratum(flaws.unseen_strata)}. They get the safe answer, which flatters "
+            "the figures. Calibrate on rows from those strata.",
             INCONCLUSIVE,
         )
     for message in _unfair_samples(flaws):
@@ -176,7 +176,7 @@ def _why_open(test: PromiseTest, n_rows: int) -> str:
 
 def _untried(names: Sequence[str], is_needed: bool) -> Finding:
     return Finding(
-        f"No test rows have {shown(names)}, so the promise for those is not shown. Test on rows "
-        "that have them.",
+        f"No test rows have {quoted_names(names)}, so the promise for those is not shown. Test on "
+        "rows that have them.",
         INCONCLUSIVE if is_needed else PASSED,
     )

@@ -93,7 +93,7 @@ def _filled(template: str, counts: AnswerCounts) -> str:
     if tags is not None:
         values |= attrs.asdict(tags)
         values["found"] = _of_those(tags.n_true - tags.n_missed, tags.n_true)
-        values["right"] = _of_those(tags.n_given - tags.n_added, tags.n_given)
+        values["right"] = _of_those(tags.n_applied - tags.n_wrong, tags.n_applied)
     return template.format(**values)
 
 

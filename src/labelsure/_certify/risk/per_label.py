@@ -14,7 +14,14 @@ from labelsure._stats.binomial import BinomialTests, OneMoreErrorTests
 from labelsure._stats.fallback import fallback_test, fixed_sequence_test
 from labelsure._stats.start_weights import weights_near_level
 from labelsure._stats.ties import tie_floor, with_float32_margin
-from labelsure._tables.cells import as_sparse, cut, row_blocks, row_of_cells, values_at, without
+from labelsure._tables.cells import (
+    as_sparse,
+    row_blocks,
+    row_of_cells,
+    take_from_each,
+    values_at,
+    zero_unknown,
+)
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 # Without the threshold of 0, which would predict the cells that a sparse table leaves out.
@@ -102,8 +109,8 @@ class LabelPrecisions:
         predicted = sparse.csr_array(shape, dtype=np.int64)
         wrong = sparse.csr_array(shape, dtype=np.int64)
         for rows in row_blocks(proba):
-            block_proba, block_truth, block_unknown = cut(rows, proba, Y, unknown)
-            scores = as_sparse(without(block_proba, block_unknown))
+            block_proba, block_truth, block_unknown = take_from_each(rows, proba, Y, unknown)
+            scores = as_sparse(zero_unknown(block_proba, block_unknown))
             reaches_grid = scores.data >= grid[-1]
             labels = scores.indices[reaches_grid]
             steps = np.searchsorted(-grid, -scores.data[reaches_grid])

@@ -20,7 +20,7 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Promise, losses_by_label
 from labelsure._estimators.table_form import SelectionTable, TableForm
 from labelsure._estimators.thresholds import StratumThresholds
-from labelsure._estimators.wording import Wording, share_kept, sureness
+from labelsure._estimators.wording import Wording, confidence_phrase, share_kept
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import warn
@@ -115,7 +115,7 @@ class Selections(FormRule):
             # A budget's bound is stated in tenths of a percent, and rounding up keeps it true.
             level = math.ceil(1000 * level) / 1000
         return self._wording_of(
-            f"{sureness(self.confidence)}, at least {share_kept(level)} of the "
+            f"{confidence_phrase(self.confidence)}, at least {share_kept(level)} of the "
             f"{self._accepted_rows} have {self._few_errors}."
         )
 

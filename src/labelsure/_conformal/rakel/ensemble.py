@@ -12,23 +12,16 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from labelsure._conformal.rakel.subsets import Subset
-from labelsure._data.pairing import shown
+from labelsure._data.pairing import quoted_names
 from labelsure._plugins.evidence import Evidence, Members
 from labelsure._plugins.guards import checked_numbers
 from labelsure._plugins.optional import HasTrainingScores, offers
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._runtime.stored import stored
 from labelsure._scoring.search.scorer import Scorer
 from labelsure._scoring.search.space import powerset
-from labelsure._scoring.training import (
-    Folds,
-    Source,
-    Training,
-    fit_measure,
-    is_pretrained,
-    out_of_fold,
-    training_evidence,
-)
+from labelsure._scoring.source import ProbabilitySource, training_evidence
+from labelsure._scoring.training import Folds, Training, fit_measure, is_pretrained, out_of_fold
 from labelsure._tables.cells import count_rows
 from labelsure._tables.shapes import Component, Data, Floats
 
@@ -39,7 +32,7 @@ class Member:
     """`source` is None where one pretrained classifier serves every member."""
 
     subset: Subset
-    source: Source | None
+    source: ProbabilitySource | None
     measure: Component
 
     def evidence(self, X: Data, shared: Evidence | None) -> Evidence:
@@ -67,10 +60,10 @@ class Member:
 @stored("ensemble", "members", "shared")
 @attrs.frozen(eq=False)
 class Ensemble:
-    """It stands in for a `Source`, and its evidence is `Members`."""
+    """It stands in for a `ProbabilitySource`, and its evidence is `Members`."""
 
     members: list[Member]
-    shared: Source | None
+    shared: ProbabilitySource | None
 
     def tables(self, X: Data, n_jobs: int | None) -> list[Floats]:
         """Each member's `table`."""
@@ -134,7 +127,7 @@ class Recipe:
         shared_source = None
         shared_evidence = None
         if is_pretrained(self.estimator):
-            shared_source = Source.fit(self.estimator, training)
+            shared_source = ProbabilitySource.fit(self.estimator, training)
             shared_evidence = training_evidence(self.estimator, shared_source, training, None, None)
         members = Parallel(self.n_jobs, verbose=self.verbose)(
             delayed(self._fit_member)(number, training, shared_evidence)
@@ -143,7 +136,7 @@ class Recipe:
         return Ensemble(members, shared_source)
 
     def _fit_member(self, number: int, training: Training, shared: Evidence | None) -> Member:
-        report(f"training member {number + 1} of {len(self.subsets)}")
+        report_step(f"training member {number + 1} of {len(self.subsets)}")
         subset = self.subsets[number]
         training = _training_for_subset(training, subset, training.seed + number)
         if shared is not None:
@@ -153,10 +146,11 @@ class Recipe:
         complete = training.complete()
         if complete.n_rows == 0:
             raise ValueError(
-                f"A member of RAkEL learns from rows in which all of {shown(training.label_names)} "
-                "are known, and there is none. Lower labelset_size, or use ConformalClassifier."
+                "A member of RAkEL learns from rows in which all of "
+                f"{quoted_names(training.label_names)} are known, and there is none. Lower "
+                "labelset_size, or use ConformalClassifier."
             )
-        source = Source.fit(self.estimator, complete)
+        source = ProbabilitySource.fit(self.estimator, complete)
         evidence = partial(training_evidence, self.estimator, source, complete, self.cv, None)
         return Member(subset, source, fit_measure(self.measure, evidence, complete))
 

@@ -16,7 +16,7 @@ from labelsure._estimators.base import calibrated
 from labelsure._estimators.rule import Rule
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import GuaranteeWarning
-from labelsure._plugins.guards import plugin_copy
+from labelsure._plugins.guards import labels_for_plugin
 from labelsure._plugins.kinds import KINDS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
 from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
@@ -211,7 +211,7 @@ class RakelClassifier(RegionEstimator):
         members = recipe.training_members(ensemble, training)
         if len(usable_rows) < training.n_rows:
             members = members.take(usable_rows)
-        self.aggregator_.fit(members, plugin_copy(training.Y[usable_rows]))
+        self.aggregator_.fit(members, labels_for_plugin(training.Y[usable_rows]))
 
         if self.calibrate_on_training:
             self._calibrate_on_training(ensemble, training, rule)

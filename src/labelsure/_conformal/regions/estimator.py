@@ -63,7 +63,7 @@ class RegionEstimator(CalibratedEstimator):
         rule = self._regions()
         model = calibrated(self)
         evidence = model.evidence(X)
-        rows = model.labelled(X, Y)
+        rows = model.read_sample(X, Y)
         assignment = model.assign(X, strata, evidence)
         p_value_function = rule.p_value_function(evidence, assignment)
         scores, is_candidate = rule.least_scores(evidence, rows)
@@ -147,7 +147,7 @@ class RegionEstimator(CalibratedEstimator):
         return np.where(ranking.proved, 1 - runner_up, 0.0)
 
     def _usual_share(self, parts: Parts) -> float | str:
-        if parts.adjusts:
+        if parts.learns_from_scores:
             return _SHARE_TO_CALIBRATE
         return super()._usual_share(parts)
 

@@ -16,10 +16,10 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Promise, Rule, Said, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
-from labelsure._plugins.evidence import own_copy
+from labelsure._plugins.evidence import detached_copy
 from labelsure._scoring.search.completions import least_scores
 from labelsure._scoring.search.ranking import Ranking, best_labelsets
-from labelsure._scoring.search.regions import Regions, holds, within_budget
+from labelsure._scoring.search.regions import Regions, contains_labels, within_budget
 from labelsure._scoring.search.scorer import Batch, Scorer
 from labelsure._scoring.search.searcher import Searcher
 from labelsure._scoring.search.space import Space
@@ -86,7 +86,7 @@ class RegionAnswers(Rule):
 
     def answer(self, evidence: Batch, assignment: Assignment) -> Regions | Ranking:
         # Regions are searched later, and the user may have changed the scores by then.
-        searcher = self.searcher(own_copy(evidence))
+        searcher = self.searcher(detached_copy(evidence))
         p_value_function = self.p_value_function(evidence, assignment)
         if self.best:
             labelsets, scores, proved = best_labelsets(searcher, self.best)
@@ -149,10 +149,10 @@ class RegionAnswers(Rule):
         return answer
 
     def promises(self, answer: Regions, rows: Sample) -> list[Promise]:
-        is_covered = holds(answer, rows.Y, rows.unknown)
+        is_covered = contains_labels(answer, rows.Y, rows.unknown)
         promise = Promise(
             losses=np.where(is_covered, 0.0, 1.0),
-            significance=read_level(self.level),
+            level=read_level(self.level),
             by_rank=True,
             is_smoothed=self.smoothing is not None,
         )

@@ -13,8 +13,8 @@ from labelsure._conformal.risk.rule import ControlledLabels
 from labelsure._data.numbers import read_levels
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import PRECISION, RECALL, Handling, Promise
-from labelsure._estimators.thresholds import StratumThresholds, beyond_stored
-from labelsure._estimators.wording import Wording, share_kept, sureness, tag_tally
+from labelsure._estimators.thresholds import StratumThresholds, warn_of_unscored_labels
+from labelsure._estimators.wording import Wording, confidence_phrase, share_kept, tag_tally
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
@@ -99,7 +99,7 @@ class LabelRisks(ControlledLabels):
         proba = proba_of(evidence)
         if sparse.issparse(proba) and thresholds.max() >= 0:
             n_labels = (thresholds >= 0).any(axis=0).sum()
-            beyond_stored(
+            warn_of_unscored_labels(
                 proba,
                 f"To keep their recall, {n_labels:,} labels must be predicted even where they have "
                 "no score. With sparse scores, use per_label=False.",
@@ -132,7 +132,7 @@ class LabelRisks(ControlledLabels):
         share = share_kept(read_levels(self.level, self.label_names))
         meaning = "have it get it" if self.measure == RECALL else "get it have it"
         statement = (
-            f"{sureness(self.confidence)}, for each label taken alone, at least {share} of the "
-            f"rows that {meaning}: its {self.measure}."
+            f"{confidence_phrase(self.confidence)}, for each label taken alone, at least {share} "
+            f"of the rows that {meaning}: its {self.measure}."
         )
         return Wording(statement, self.measure, meaning="", tally=tag_tally("found"))

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.result import Assignment, among
+from labelsure._calibration.result import Assignment, counts_by_stratum
 from labelsure._calibration.shortage import Shortage
 from labelsure._certify.risk.grid import GridCurve
 from labelsure._certify.risk.monotone import MonotoneCurve
@@ -13,8 +13,8 @@ from labelsure._data.numbers import read_level
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import PRECISION, RECALL, Handling, Promise
 from labelsure._estimators.table_form import TableForm
-from labelsure._estimators.thresholds import StratumThresholds, beyond_stored
-from labelsure._estimators.wording import Wording, share_kept, sureness, tag_tally
+from labelsure._estimators.thresholds import StratumThresholds, warn_of_unscored_labels
+from labelsure._estimators.wording import Wording, confidence_phrase, share_kept, tag_tally
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.optional import HasFromCounts, HasMeaning, HasMeasure, offers
@@ -61,7 +61,7 @@ class RowRisk(ControlledLabels):
         return {"risk": self.risk}
 
     def verify(self) -> None:
-        self.loss.verify_claim()
+        self.loss.verify_monotone()
         self.loss.verify_fast_paths()
 
     def calibrate(self, evidence: Evidence, rows: Sample, float32: bool) -> LossCurve:
@@ -119,8 +119,8 @@ class RowRisk(ControlledLabels):
             return
         stratum = int(least_proba.argmin())
         curve = assignment.calibrators[stratum]
-        n_rows = among({assignment.strata[stratum]: curve.n_rows})
-        beyond_stored(
+        n_rows = counts_by_stratum({assignment.strata[stratum]: curve.n_rows})
+        warn_of_unscored_labels(
             proba,
             "This level needs every label, even those with no score. The stored scores allow a "
             f"{self.measure} of at most {1 - curve.least_loss:.3f} on the calibration rows, which "
@@ -158,8 +158,8 @@ class RowRisk(ControlledLabels):
 
     def wording(self) -> Wording:
         statement = (
-            f"{sureness(self.confidence)}, the {self.measure} of the predicted labels is at least "
-            f"{share_kept(self.level)}."
+            f"{confidence_phrase(self.confidence)}, the {self.measure} of the predicted labels is "
+            f"at least {share_kept(self.level)}."
         )
         if offers(self.loss.component, HasMeaning) and self.loss.component.meaning:
             statement += f" {self.loss.component.meaning}"

@@ -111,7 +111,7 @@ class ControlledLabels(ThresholdRule):
 
         if self.safe_value is None:
             message = "no answer is safe for a row that is unlike any calibration row"
-            return graph.unless(withheld, labels, message)
+            return graph.fail_if(withheld, labels, message)
         is_withheld = graph.op("Unsqueeze", withheld, [1])
         return graph.op("Where", is_withheld, float(self.safe_value), labels)
 

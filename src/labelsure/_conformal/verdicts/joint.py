@@ -18,7 +18,7 @@ from labelsure._data.numbers import read_level
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Promise, kth_errors
 from labelsure._estimators.table_form import WORDS, TableForm
-from labelsure._estimators.thresholds import StratumThresholds, beyond_stored
+from labelsure._estimators.thresholds import StratumThresholds, warn_of_unscored_labels
 from labelsure._estimators.verdict_thresholds import VERDICT_WORDS
 from labelsure._estimators.wording import Wording, share_kept
 from labelsure._plugins.evidence import Evidence, proba_of
@@ -27,7 +27,7 @@ from labelsure._plugins.kinds import RECALIBRATOR
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
 from labelsure._stats.ranks import rows_needed
-from labelsure._tables.cells import without
+from labelsure._tables.cells import zero_unknown
 from labelsure._tables.shapes import Cells, Data, Floats, Ints
 
 # No score counts as less. So the likelier value always conforms, and a looser level or tolerance
@@ -90,7 +90,7 @@ class JointVerdicts(Verdicts):
             return
         calibration = assignment.calibrators[int(by_stratum[:, 0].argmax())]
         least_level = calibration.p_values(np.ones(1))[0]
-        beyond_stored(
+        warn_of_unscored_labels(
             proba,
             f"At {option('significance', read_level(self.level))}, even labels with no score are "
             "undecided: these calibration rows and their stored scores allow no level below "
@@ -135,7 +135,7 @@ def _for_both_values(threshold: float, *shortages: Shortage) -> StratumThreshold
 
 def _count_wrong_verdicts(verdicts: Cells, rows: Sample) -> Ints:
     """(n,), from the cells that are not absent, so that a sparse table stays sparse."""
-    is_present = without(verdicts > 0, rows.unknown)
+    is_present = zero_unknown(verdicts > 0, rows.unknown)
     is_undecided = verdicts < 0
     n_hits = (is_present * rows.Y).sum(axis=1)
     n_true_undecided = (is_undecided * rows.Y).sum(axis=1)

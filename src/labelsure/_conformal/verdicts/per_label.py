@@ -24,7 +24,7 @@ from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._runtime.stored import stored
 from labelsure._stats.ranks import misses_allowed, rows_needed
 from labelsure._stats.ties import tie_ceiling, with_float32_margin
-from labelsure._tables.cells import cut, row_blocks
+from labelsure._tables.cells import row_blocks, take_from_each
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 _CLASS_NAMES = {ABSENT: "negatives", PRESENT: "positives"}
@@ -58,7 +58,9 @@ class LabelErrors:
         errors: Floats = np.empty(counts.sum(), dtype)
         start = 0
         for labels in row_blocks(Y.T):
-            block_proba, block_truth, block_unknown = cut(labels, proba.T, Y.T, unknown_by_label)
+            block_proba, block_truth, block_unknown = take_from_each(
+                labels, proba.T, Y.T, unknown_by_label
+            )
             runs = _sorted_runs(block_proba, block_truth, block_unknown, float32)
             errors[start : start + len(runs)] = _rounded_up(runs, dtype)
             start += len(runs)
@@ -158,7 +160,7 @@ class LabelVerdicts(Verdicts):
         is_wrong = answer[:, label] == 1 - value
         return Promise(
             losses=np.where(is_counted, is_wrong, np.nan),
-            significance=level,
+            level=level,
             by_rank=True,
             calibration_rows=lambda calibrator: calibrator.counts[label, value],
             about=f"{self.label_names[label]}, {_CLASS_NAMES[value]}",
@@ -177,6 +179,6 @@ class LabelVerdicts(Verdicts):
             meaning="Those are its positives and its negatives, and coverage is the share of them "
             "that do not get the wrong verdict.",
             tally="In {n_rows:,} rows, {n_true:,} labels were truly present, and {n_missed:,} of "
-            "those were called absent. Of the {n_false:,} that were truly absent, {n_added:,} were "
+            "those were called absent. Of the {n_false:,} that were truly absent, {n_wrong:,} were "
             "called present.",
         )

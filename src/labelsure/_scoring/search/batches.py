@@ -11,7 +11,7 @@ from typing import TypeVar
 from joblib import Parallel, delayed
 from joblib.parallel import ThreadingBackend, get_active_backend
 
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._scoring.search.kernels.launch import new_stop_flag
 
 Result = TypeVar("Result")
@@ -63,7 +63,7 @@ def map_rows(
     stop = new_stop_flag()
     try:
         for round_rows in _split(rows, batch_size * batches_per_round):
-            report(
+            report_step(
                 f"searching rows {round_rows.start + 1:,} to {round_rows.stop:,} "
                 f"of a batch of {rows.stop:,}"
             )
@@ -79,7 +79,7 @@ def map_rows(
                     )
     finally:
         stop[0] = True
-        report("")
+        report_step("")
 
 
 def _split(rows: range, size: int) -> list[range]:

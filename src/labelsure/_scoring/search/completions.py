@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._runtime.progress import report
+from labelsure._runtime.progress import report_step
 from labelsure._scoring.search.kernels.launch import new_stop_flag
 from labelsure._scoring.search.scan import Scan
 from labelsure._scoring.search.scorer import Batch, Scorer
@@ -69,7 +69,7 @@ def _by_walk(walk: Walk, batch: Batch, Y: Ints, unknown: Bools) -> Floats:
     n_done = 0
     n_cut = 0
     while n_done < len(Y):
-        report(f"completing partly known row {n_done + 1:,} of {len(Y):,}")
+        report_step(f"completing partly known row {n_done + 1:,} of {len(Y):,}")
         rows = slice(n_done, n_done + walk.most_rows)
         prepared = walk.prepare(batch.take(rows)).agreeing(Y[rows], unknown[rows])
         for best in walk.best_of(prepared, 1, new_stop_flag()):

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from labelsure._calibration.p_values import PValueFunction
 from labelsure._data.ancestry import Ancestry
-from labelsure._data.labels import read_partial_labels
+from labelsure._data.labels import read_truth
 from labelsure._data.numbers import read_count
-from labelsure._data.pairing import require_same_order
+from labelsure._data.pairing import require_same_rows
 from labelsure._scoring.search.completions import least_scores
 from labelsure._scoring.search.results import Leading, Listing
 from labelsure._scoring.search.searcher import Searcher, warn_of_cuts
@@ -116,8 +116,8 @@ class Regions:
 
         With `missing_labels="ignore"`, whether it holds one that agrees with the known labels.
         """
-        labels, unknown = read_truth(self, Y)
-        return holds(self, labels, unknown)
+        labels, unknown = truth_for_regions(self, Y)
+        return contains_labels(self, labels, unknown)
 
     @cached_property
     def _counts(self) -> NDArray[np.void]:
@@ -250,15 +250,15 @@ def index_of(regions: Regions) -> "pd.Index | None":
     return regions._index
 
 
-def read_truth(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
+def truth_for_regions(regions: Regions, Y: Data) -> tuple[Ints, Bools | None]:
     """A user's true labels for these rows, and which of them are unknown, if any are."""
-    require_same_order(regions._index, Y=Y)
+    require_same_rows(regions._index, Y=Y)
     if regions._ancestry:
         return regions._ancestry.truth(Y, len(regions), regions._missing_labels, False)
-    return read_partial_labels(Y, regions.label_names, len(regions), regions._missing_labels)
+    return read_truth(Y, regions.label_names, len(regions), regions._missing_labels)
 
 
-def holds(regions: Regions, Y: Ints, unknown: Bools | None) -> Bools:
+def contains_labels(regions: Regions, Y: Ints, unknown: Bools | None) -> Bools:
     """`Regions.contains`, for labels that are already read."""
     searcher = regions._searcher
     scorer = searcher.method.scorer

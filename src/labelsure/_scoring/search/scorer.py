@@ -7,7 +7,7 @@ import numpy as np
 
 from labelsure._plugins.components import describe
 from labelsure._plugins.exceptions import GuaranteeError, PluginError
-from labelsure._plugins.guards import checked_numbers, plugin_copy
+from labelsure._plugins.guards import checked_numbers, labels_for_plugin
 from labelsure._plugins.kinds import Kind
 from labelsure._plugins.optional import HasScoreTable, HasStages, claims_log_probability, offers
 from labelsure._plugins.stages import Stages
@@ -57,7 +57,7 @@ class Scorer:
             blocks = list(row_blocks(Y))
             if len(blocks) > 1:
                 return np.concatenate([self.score(batch.take(rows), Y[rows]) for rows in blocks])
-        scores = self.component.score(batch, plugin_copy(Y))
+        scores = self.component.score(batch, labels_for_plugin(Y))
         return checked_numbers(scores, (len(Y),), self.kind, self.component, "score")
 
     def table(self, batch: Batch, labelsets: Ints) -> Floats:
@@ -82,7 +82,7 @@ class Scorer:
         n_rows = len(batch)
         shape = (n_rows, len(labelsets))
         if offers(self.component, HasScoreTable):
-            table = self.component.score_table(batch, plugin_copy(labelsets))
+            table = self.component.score_table(batch, labels_for_plugin(labelsets))
             return checked_numbers(table, shape, self.kind, self.component, "score_table")
         repeated_rows = batch.take(np.repeat(np.arange(n_rows), len(labelsets)))
         repeated_labelsets = np.tile(labelsets, (n_rows, 1))
@@ -126,7 +126,7 @@ class Scorer:
 
         # True label-sets may all be exceptions, so each is also tried with one label flipped.
         is_flipped = np.arange(n_rows)[:, np.newaxis] % n_labels == np.arange(n_labels)
-        for labelsets in plugin_copy(Y), plugin_copy(Y ^ is_flipped):
+        for labelsets in labels_for_plugin(Y), labels_for_plugin(Y ^ is_flipped):
             scores = self.score(batch, labelsets)
             if has_table:
                 from_table = np.diag(self.table(batch, labelsets))
@@ -164,6 +164,6 @@ def _promised_scores(stages: Stages, Y: Ints, scores: Floats) -> Floats:
         promised = np.maximum(promised, scores)  # The formula is only a lower bound.
     if stages.exceptions is None:
         return promised
-    exceptions = {labelset.tobytes() for labelset in plugin_copy(stages.exceptions)}
+    exceptions = {labelset.tobytes() for labelset in labels_for_plugin(stages.exceptions)}
     is_exception = [labelset.tobytes() in exceptions for labelset in Y]
     return np.where(is_exception, scores, promised)

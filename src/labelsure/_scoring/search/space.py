@@ -13,7 +13,7 @@ import numpy as np
 from labelsure._plugins.codec import LabelCodec
 from labelsure._plugins.components import describe
 from labelsure._plugins.exceptions import PluginError
-from labelsure._plugins.guards import checked_binary, plugin_copy
+from labelsure._plugins.guards import checked_binary, labels_for_plugin
 from labelsure._plugins.optional import HasConstraints, HasLabelsets, offers
 from labelsure._plugins.stages import Constraints, Stages
 from labelsure._scoring.search.kernels.launch import new_stop_flag, run_walk
@@ -63,7 +63,7 @@ class Space:
         return np.asarray(in_blocks(self._contains_block, Y))
 
     def _contains_block(self, Y: Ints) -> Bools:
-        result = self.component.contains(plugin_copy(Y))
+        result = self.component.contains(labels_for_plugin(Y))
         return checked_binary(result, (len(Y),), "label_space", self.component, "contains") > 0
 
     @cached_property

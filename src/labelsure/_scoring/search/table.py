@@ -43,7 +43,7 @@ def p_value_table(
 ) -> Floats:
     """The (rows, candidates) p-values."""
     assignment = p_value_function.assignment
-    if not assignment.others:
+    if not assignment.other_layers:
         return _table_of_layer(scorer, space, batch, p_value_function, n_jobs)
     # A row in several strata has the largest of its p-values in them.
     functions = (PValueFunction(layer, p_value_function.draws) for layer in assignment.layers())

@@ -17,8 +17,8 @@ from labelsure._data.pairing import (
     column_names,
     order_by_name,
     probability_columns,
+    quoted_names,
     row_index,
-    shown,
 )
 from labelsure._data.score_columns import find_score_columns
 from labelsure._data.tables import numbered
@@ -154,10 +154,10 @@ class Schema:
 
         if self.columns:
             lacks = f"{source} has no"
-            outcome = f"the model reads them as {shown(self.columns)}"
+            outcome = f"the model reads them as {quoted_names(self.columns)}"
         else:
             lacks = "The model was fitted without"
-            outcome = f"it takes these in order: {shown(names)}"
+            outcome = f"it takes these in order: {quoted_names(names)}"
         if len(names) != self.width:
             raise ValueError(
                 f"{lacks} column names, so {source} must have just the model's {self.width} "

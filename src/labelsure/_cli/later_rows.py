@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from labelsure._cli.reading import hierarchy_of, key_frames, request_of, say
+from labelsure._cli.training_rows import hierarchy_of, key_frames, request_of, say
 from labelsure._data.keys import read_keys
-from labelsure._data.pairing import loosely, shown
+from labelsure._data.pairing import loosely, quoted_names
+from labelsure._data.schema import Schema
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.later_files import (
     UNCHOSEN,
@@ -24,7 +25,6 @@ from labelsure._estimators.later_files import (
     read_later_rows,
     suit_to_scores,
 )
-from labelsure._estimators.schema import Schema
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Data
@@ -39,7 +39,7 @@ from labelsure.datasets._scores import is_graded
 from labelsure.datasets._table import Table, id_names
 
 
-class Known(NamedTuple):
+class LabelledRows(NamedTuple):
     """Rows with their truth."""
 
     X: Data
@@ -49,7 +49,7 @@ class Known(NamedTuple):
     ids: list[str]  # Only for `compare`, which pairs two files by them.
 
 
-class Queries(NamedTuple):
+class Batch(NamedTuple):
     """A block of rows to answer."""
 
     ids: list[str]
@@ -61,7 +61,9 @@ class Queries(NamedTuple):
     identifiers: pd.Index | None  # As pandas would index the rows. None if we numbered them.
 
 
-def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True) -> Known:
+def labelled(
+    arguments: Namespace, model: CalibratedEstimator, may_widen: bool = True
+) -> LabelledRows:
     """The rows and their truth, read as the model's first file was unless a flag says otherwise.
 
     With `may_widen`, a model of top scores takes in the labels that are new to it.
@@ -71,7 +73,7 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
     if lacking:
         raise GuaranteeError(
             "The model keeps its promise within each stratum, and these files have no column "
-            f"{shown(lacking)}. Add it, or name the column of the strata with --strata."
+            f"{quoted_names(lacking)}. Add it, or name the column of the strata with --strata."
         )
     if not rows.is_joined:
         arguments.labels = None
@@ -92,7 +94,7 @@ def labelled(arguments: Namespace, model: CalibratedEstimator, may_widen: bool =
 
     ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []
     keys = key_frames(arguments, rows.texts, rows.index)
-    return Known(later.X, later.Y, keys, rows.table.notes, ids)
+    return LabelledRows(later.X, later.Y, keys, rows.table.notes, ids)
 
 
 def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Request:
@@ -151,7 +153,7 @@ def batches(
     at_once: bool = False,
     may_widen: bool = True,
     usual_groups: str | None = None,
-) -> Iterator[Queries]:
+) -> Iterator[Batch]:
     """`usual_groups` names the column of groups, if no flag does and the file has it."""
     blocks = _blocks(arguments, model, usual_groups)
     first = Table.joined(list(blocks)) if at_once else next(blocks)
@@ -181,7 +183,7 @@ def batches(
         groups = None
         if keys.groups:
             groups = _filled_cells(block, keys.groups, "is not a group")[:, 0].tolist()
-        yield Queries(
+        yield Batch(
             ids=_ids(block, identifier, n_done),
             X=read_input(schema, block, names, index),
             strata=strata,
@@ -257,8 +259,8 @@ def _key_columns(arguments: Namespace, table: Table, usual_groups: str | None) -
     lacking = [name for name in strata if not _if_present(table, name)]
     if lacking:
         raise ValueError(
-            f"{table.path} has no column {shown(lacking)}. Add each row's stratum, since the "
-            f"answer depends on it. Its columns are {shown(table.names)}."
+            f"{table.path} has no column {quoted_names(lacking)}. Add each row's stratum, since "
+            f"the answer depends on it. Its columns are {quoted_names(table.names)}."
         )
     groups = arguments.groups or _if_present(table, usual_groups)
     return _KeyColumns(
@@ -277,7 +279,7 @@ def _warn_of_numbering(table: Table, rest: list[int], used: set[int]) -> None:
     taken = used.union(tag_columns(table, rest))
     spare = [table.names[j] for j in rest if j not in taken and not is_graded(table, j)]
     if spare:
-        cure = f"If one of {shown(spare)} identifies them, pass --id."
+        cure = f"If one of {quoted_names(spare)} identifies them, pass --id."
         warn(f"Rows are numbered from 1. {cure}", LabelsureWarning)
 
 
