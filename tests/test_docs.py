@@ -12,6 +12,7 @@ import tomllib
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
 import pytest
 from matplotlib.image import imread
 
@@ -125,6 +126,7 @@ def test_every_protocol_metric_and_built_in_plugin_has_an_example_with_its_outpu
 @pytest.mark.parametrize("thing", [*documented(labelsure), *BUILT_INS], ids=lambda t: t.__name__)
 def test_the_docstrings_example_prints_what_it_shows(thing, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = dict(vars(sys.modules[thing.__module__]))
+    # By numpydoc's convention, an example may assume `np`.
+    names = {"np": np} | vars(sys.modules[thing.__module__])
     test = doctest.DocTestParser().get_doctest(thing.__doc__, names, thing.__name__, None, None)
     assert not doctest.DocTestRunner().run(test).failed

@@ -6,8 +6,6 @@ import runpy
 import shlex
 from pathlib import Path
 
-import pytest
-
 from labelsure._cli.main import main
 
 ROOT = Path(__file__).parents[1]
