@@ -22,6 +22,7 @@ _MOST_HELD_OUT_ROWS_PER_FOLD = 3000
 _ENOUGH_CELLS_TO_TUNE = 50_000
 # With fewer rows, tuning would follow noise, and the default penalties are kept.
 _FEWEST_ROWS_TO_TUNE = 100
+_FEWEST_ROWS_PER_LABEL_TO_TUNE = 3
 
 # A penalty is multiplied or divided by this, up to so many times.
 _RIDGE_STEP = 5
@@ -83,7 +84,8 @@ def tune_ridges(problem: ChainProblem, splits: list[Split]) -> Tuning:
     ]
 
     best = _try_ridges(folds, Ridges(), [None] * len(folds), ITERATIONS)
-    if folds and n_rows >= _FEWEST_ROWS_TO_TUNE:
+    n_needed = max(_FEWEST_ROWS_TO_TUNE, _FEWEST_ROWS_PER_LABEL_TO_TUNE * n_labels)
+    if folds and n_rows >= n_needed:
         for penalty in Ridges._fields:
             best = _tune_penalty(folds, best, penalty)
 

@@ -149,15 +149,16 @@ class _Fold(NamedTuple):
         return self.held_out.row_losses(self.held_out.logits(coefficients))
 
 
-def choose_context_ridge(problem: StackingProblem) -> RidgeChoice:
-    """Weaken the penalty on the context for as long as held-out rows get likelier."""
-    best_ridge = _CONTEXT_RIDGES[0]
+def choose_context_ridge(problem: StackingProblem, given: float | None) -> RidgeChoice:
+    """Weaken the penalty on the context, unless it is given, while held-out rows get likelier."""
+    ridges = _CONTEXT_RIDGES if given is None else (given,)
+    best_ridge = ridges[0]
     if len(problem.Y) < _N_FOLDS:
         return RidgeChoice(best_ridge, gains_clearly=False)
 
     folds = _folds(problem)
     best_losses = np.array([np.inf])
-    for ridge in _CONTEXT_RIDGES:
+    for ridge in ridges:
         losses = np.concatenate([fold.losses_after(ridge) for fold in folds])
         if losses.sum() >= best_losses.sum():
             break

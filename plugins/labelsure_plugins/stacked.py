@@ -44,6 +44,8 @@ class Stacked(BaseEstimator):
     ----------
     is_on : bool, optional
         True always recalibrates, and False never does. By default the folds decide.
+    ridge : float, optional
+        The penalty on the other labels' logits. With `is_on=True`, it spares the folds.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class Stacked(BaseEstimator):
     """
 
     is_on: bool | None = None
+    ridge: float | None = None
 
     # How far probabilities are kept from 0 and 1. None if X is plain features.
     clip_: float | None = attrs.field(init=False)
@@ -65,6 +68,7 @@ class Stacked(BaseEstimator):
     own_: Floats = attrs.field(init=False)
     # (c, d): the coefficients of the context. None if the recalibrator is off.
     context_: Floats | None = attrs.field(init=False)
+    ridge_: float = attrs.field(init=False)
 
     def fit(self, X: ArrayLike, Y: Ints) -> Self:
         return self.fit_known(X, Y, np.ones(np.shape(Y), dtype=bool))
@@ -95,9 +99,9 @@ class Stacked(BaseEstimator):
         return self
 
     def settled(self) -> Self:
-        """An unfitted copy that is on or off as this one is, whichever rows it gets."""
+        """An unfitted copy that keeps the choices of this one, whichever rows it gets."""
         is_on = self.context_ is not None
-        return cast(Self, clone(self).set_params(is_on=is_on))
+        return cast(Self, clone(self).set_params(is_on=is_on, ridge=self.ridge_ if is_on else None))
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         inputs = np.array(X, dtype=np.float64)
@@ -150,7 +154,11 @@ class Stacked(BaseEstimator):
             Y=Y.astype(np.float32),
             known=known.astype(np.float32),
         )
-        choice = choose_context_ridge(problem)
+        if self.is_on and self.ridge is not None:
+            self.ridge_ = self.ridge
+            return problem.solve(self.ridge)
+        choice = choose_context_ridge(problem, self.ridge)
+        self.ridge_ = choice.ridge
 
         # Plain features are no probabilities, so they cannot be returned as they came.
         may_stay_off = self.is_on is None and self.clip_ is not None

@@ -178,7 +178,7 @@ def plot_tradeoff(
 def plot_forecast(
     policy: Policy, rows: Sequence[int] | None = None, *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The review to expect against the number of labelled rows, and its floor.
+    """The review to expect against the number of labelled rows.
 
     Parameters
     ----------
@@ -198,18 +198,15 @@ def plot_forecast(
     _require_method(policy, "forecast", "plot_forecast", "Policy from certify")
     table = policy.forecast(rows).sort_values("rows")
     row_counts = table["rows"]
-    floor = table["floor"][0]
 
     ax = axes_or_new(ax, width=6.4, height=3.8)
-    ax.plot(row_counts, table["review"], marker="o", label="estimated review")
-    ax.axhline(floor, color="grey", linestyle="--", label="floor, until the model is better")
+    ax.plot(row_counts, table["review"], marker="o")
     ax.set(xlabel="labelled rows", ylabel=f"share of {policy.model.unit} reviewed", xscale="log")
     ax.set_title("An estimate, with no guarantee")
     start_at_zero_with_headroom(ax)
     ax.set_xticks(row_counts, [f"{count:,}" for count in row_counts])
     ax.minorticks_off()
     show_percentages(ax.yaxis)
-    ax.legend(frameon=False, loc="lower left")
     return ax
 
 

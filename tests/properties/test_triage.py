@@ -91,4 +91,4 @@ def test_error_counts_are_the_plain_counts_of_every_step(case, kind, by_row):
         b, t = (np.bincount(units, own) for own in plain[kind.name])
         assert np.array_equal(counts.at(step), [b, t])
         sums = [b.sum(), t.sum(), b @ b, b @ t, t @ t]
-        assert [own[0, step] for own in attrs.astuple(counts.moments(np.ones((1, 4))))] == sums
+        assert [own[step] for own in attrs.astuple(counts.moments())] == sums

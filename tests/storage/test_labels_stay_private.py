@@ -43,7 +43,7 @@ def arrays_named(path, field):
 def n_errors_given_away(path):
     """The steps at which a count of errors rises by exactly one: each marks a wrong row or tag."""
     of_format_4 = [sums[0, :, 0] for sums in arrays_named(path, "moments")]
-    rises = list(map(np.diff, of_format_4 + arrays_named(path, "errors")))
+    rises = [np.diff(np.atleast_2d(sums)) for sums in of_format_4 + arrays_named(path, "errors")]
     assert rises
     return sum(int(np.sum((rise[:, 1:] == 1) & (rise[:, :-1] == 0))) for rise in rises)
 

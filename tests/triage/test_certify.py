@@ -193,9 +193,7 @@ def test_a_bad_call_is_refused(required, message):
 def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
     with pytest.raises(GuaranteeError, match=f"^The ({binding}) of") as refusal:
         certify(P[:n_rows], Y[:n_rows], unit=unit, **AS_GIVEN, **required)
-    cures = (
-        str(refusal.value).partition("What would likely do: ")[2].removesuffix(".").split("; or ")
-    )
+    cures = re.search(r"What would likely do: (.*?)\.( |$)", str(refusal.value))[1].split("; or ")
     assert cures[0]
     for cure in cures:
         rows = re.match(r"(?:about|over) ([\d,]+) labelled rows", cure)
@@ -306,7 +304,7 @@ def test_a_saved_policy_foresees_the_review_of_more_rows(unit, tmp_path):
     larger = (certify(P[:18_000], Y[:18_000], random_state=seed, **options) for seed in range(5))
     seen = np.median([figures(own.model.predict(P[18_000:]), Y[18_000:])[unit] for own in larger])
     assert table["review"][1] == pytest.approx(seen, rel=0.25)
-    assert table["review"][0] > table["review"][1] > table["review"][2] >= table["floor"][0] > 0
+    assert table["review"][0] > table["review"][1] > table["review"][2] > 0
     assert "As an estimate, 12,000 labelled rows" in str(policy)
     assert plots.plot_forecast(policy).lines[0].get_xdata().tolist() == [3000, 6000, 12_000, 30_000]
     with pytest.raises(ValueError, match="Only a policy from certify"):
@@ -319,7 +317,7 @@ def test_a_few_large_groups_certify_nothing_since_a_bad_one_may_be_missing():
 
 
 def test_too_few_rows_to_choose_a_scorer_are_refused_in_words():
-    with pytest.raises(GuaranteeError, match="labelled rows in place of 40"):
+    with pytest.raises(GuaranteeError, match="40 labelled rows are too few to tell"):
         certify(P[:40], Y[:40], accuracy=0.9)
 
 

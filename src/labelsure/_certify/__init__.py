@@ -1,6 +1,15 @@
 """Promises with a confidence: requirements, tested along a family of rules.
 
-To check the guarantee, read `requirements.py`, `families.py` and then `guarantee.py`. Those are all
-that touch the labels of the rows that certify. `choosing.py` and `layout.py` see only training
-rows, and `forecast.py` and `advice.py` give estimates that promise nothing.
+To check the guarantee of `certify`, begin with `guarantee.py`. It has the claim and its proof, and
+names the code behind each step. The other modules have these jobs:
+
+- **What is promised:** `requirements`, `mean_loss` and `arguments`.
+- **What a rule does with a row,** with no label in sight: `families`, `decision_scores`,
+  `row_scorers`, `tag_limit`, `answer_forms` and `plan`.
+- **On training rows alone:** `choosing`, `screening`, `plans`, `row_plans`, `layout` and `explore`.
+- **On the rows that certify:** `certifying`, which calls `guarantee` or `budget`, and through them
+  `path` and `labelsure._stats`.
+- **Estimates that promise nothing:** `outlook`, `forecast` and `advice`.
+- **The faces:** `estimator`, `rule`, `policy` and `sentences`. `selection` and `risk` bring two
+  other estimators to the same test.
 """

@@ -13,7 +13,7 @@ from labelsure._certify.families import TagFamily
 from labelsure._certify.path import Path
 from labelsure._certify.requirements import Requirement
 from labelsure._certify.row_scorers import LikeliestTags, RowScorer, ScoredRows
-from labelsure._certify.tag_limit import TagLimit
+from labelsure._certify.tag_limit import TagFloors, TagLimit
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Answer, Handling, Sizes
@@ -111,10 +111,13 @@ class RowAnswers(AnswerForm):
     label_names: tuple[str, ...]
     scorer: RowScorer
     tag_limit: TagLimit | None = None
+    tag_floors: TagFloors | None = None
 
     def scored(self, evidence: Evidence, withheld: Bools | None = None) -> ScoredRows:
         """A row that must go to a person has an infinite doubt."""
         cells, doubts = self.scorer.score(evidence)
+        if self.tag_floors:
+            doubts = self.tag_floors.raised(cells > 0.5, doubts)
         if self.tag_limit:
             withheld = either(withheld, self.tag_limit.exceeded(cells))
         if withheld is not None:
@@ -133,6 +136,8 @@ class RowAnswers(AnswerForm):
 
     def nodes(self, graph: Graph, proba: str, thresholds: list[str], withheld: str | None) -> str:
         tags, doubts = self.scorer.nodes(graph, proba)
+        if self.tag_floors:
+            doubts = self.tag_floors.raised_nodes(graph, tags, doubts)
         if self.tag_limit:
             doubts = graph.op("Where", self.tag_limit.exceeded_nodes(graph, tags), np.inf, doubts)
         if withheld:

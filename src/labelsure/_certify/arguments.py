@@ -6,11 +6,14 @@ from typing import cast
 
 import numpy as np
 
+from labelsure._certify.mean_loss import MeanLoss
 from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement, Requirements
 from labelsure._data.numbers import read_level, read_tolerance
 from labelsure._data.pairing import Header, quoted_names
+from labelsure._plugins.kinds import KINDS
 from labelsure._runtime.options import option
-from labelsure._tables.shapes import Levels
+from labelsure._scoring.losses import RowLoss
+from labelsure._tables.shapes import Component, Levels
 
 
 def read_requirements(
@@ -18,7 +21,9 @@ def read_requirements(
     *,
     precision: float | None,
     recall: float | None,
+    label_precision: Levels | None,
     label_recall: Levels | None,
+    max_loss: Mapping[Component, float] | None,
     accuracy: float | None,
     tolerance: int,
     review: float | None,
@@ -35,12 +40,15 @@ def read_requirements(
         each.append(Accuracy(_read_target(accuracy, option("accuracy")), tolerance=tolerance))
     for label, target in _targets_by_label(label_recall, labels, option("label_recall")):
         each.append(Recall(target, label))
+    for label, target in _targets_by_label(label_precision, labels, option("label_precision")):
+        each.append(Precision(target, label))
+    each += _mean_losses(max_loss, labels)
 
     wants_no_review = isinstance(review, Real) and review == 0
     if review is not None and not wants_no_review:
         review = read_level(review, "review")
     if not each and review is None:
-        names = ", ".join(map(option, ["precision", "recall", "label_recall", "accuracy"]))
+        names = ", ".join(map(option, ["precision", "recall", "accuracy", "max_loss"]))
         raise ValueError(
             f"Say what you require: {names} or {option('review')}, as in "
             f"{option('precision', 0.95)} with {option('recall', 0.9)}."
@@ -50,9 +58,29 @@ def read_requirements(
             f"{option('tolerance', tolerance)} is part of an accuracy, so give "
             f"{option('accuracy')} too."
         )
+    titles = [required.title for required in each]
+    repeated = [title for title in dict.fromkeys(titles) if titles.count(title) > 1]
+    if repeated:
+        raise ValueError(f"The {repeated[0]} is required twice. Give it one target.")
     if not each:
         each.append(Accuracy(0, tolerance=tolerance))
     return Requirements(tuple(each), review, unit, read_level(confidence, "confidence"))
+
+
+def _mean_losses(
+    max_loss: Mapping[Component, float] | None, labels: tuple[str, ...]
+) -> list[MeanLoss]:
+    if max_loss is None:
+        return []
+    if not isinstance(max_loss, Mapping):
+        example = option("max_loss", {KINDS["loss"].default: 0.05})
+        raise ValueError(f"{option('max_loss')} gives each loss its level, as in {example}.")
+    requirements = []
+    for loss, level in max_loss.items():
+        RowLoss.make(loss, labels).verify_fast_paths()
+        target = round(1 - read_level(level, option("max_loss")), 12)
+        requirements.append(MeanLoss(target, loss=loss))
+    return requirements
 
 
 def _targets_by_label(

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._certify.guarantee import PathTests
+from labelsure._certify.guarantee import PathCounts
 from labelsure._certify.plan import Plan
+from labelsure._stats.betting import BettingTests
+from labelsure._stats.binomial import BinomialTests
 from labelsure._tables.shapes import Floats, Ints
 
 # With fewer accepted rows, the bound would say nearly nothing.
@@ -48,10 +50,10 @@ class SpentBudget(NamedTuple):
 
 
 def spend_budget(
-    plan: Plan, tested: PathTests, review_at: Callable[[int], ReviewShare]
+    plan: Plan, counted: PathCounts, review_at: Callable[[int], ReviewShare]
 ) -> SpentBudget:
     """The strictest step that keeps within the budget, on the plan's one path."""
-    [path], [tests] = plan.paths, tested.tests
+    [path], [counts], [seen] = plan.paths, counted.counts, counted.statistics.each
     budget = plan.requirements.review or 0
 
     def is_within_budget(step: int) -> bool:
@@ -63,11 +65,16 @@ def spend_budget(
         step = path.boldest_step
 
     # If it accepts too few rows, it spends less than the budget, so as to promise something.
-    n_accepted = tested.statistics.each[0].moments.totals[0]
+    n_accepted = seen.moments.totals
     has_enough = n_accepted >= min(_FEWEST_ROWS_TO_BOUND, n_accepted[-1])
     step = max(step, int(np.argmax(has_enough)))
 
     alpha_per_step = plan.alpha / len(path.steps)
+    tests: BinomialTests | BettingTests
+    if seen.is_binary:
+        tests = BinomialTests(seen.moments.errors, seen.moments.totals, level=1.0)
+    else:
+        tests = BettingTests(counts.at, 1.0, alpha_per_step, seen.ceiling)
     # It is stated in tenths of a percent, and rounding up keeps it true.
     error_bound = math.ceil(round(1000 * tests.error_bound(step, alpha_per_step), 9)) / 1000
     if error_bound >= 1:

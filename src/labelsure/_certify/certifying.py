@@ -7,7 +7,7 @@ from labelsure._certify.answer_forms import AnswerForm, counts_in_answer
 from labelsure._certify.budget import ReviewShare, spend_budget
 from labelsure._certify.certificate import Certificate, TagCounts
 from labelsure._certify.decision_scores import DecisionScores
-from labelsure._certify.guarantee import path_tests, select_steps
+from labelsure._certify.guarantee import count_along, select_step
 from labelsure._certify.plan import Plan, SelectedSteps
 from labelsure._certify.requirements import Precision, Recall
 from labelsure._data.sample import Sample
@@ -22,18 +22,19 @@ def certify_stratum(
     """Test the plan on these rows, none of which trained it. `guarantee.py` has the proof."""
     decisions_by_path = form.decisions_along(plan.paths, evidence)
     unit_of_row = shuffled_groups(sample.group_numbers, proba_of(evidence))
-    tests_by_path = [
-        path_tests(plan, path, decisions, sample, unit_of_row)
+    counts_by_path = [
+        count_along(plan, path, decisions, sample, unit_of_row)
         for path, decisions in zip(plan.paths, decisions_by_path, strict=True)
     ]
     rehearsal = _Rehearsal(plan, form, evidence, sample, decisions_by_path[0], unit_of_row)
 
     error_bound = 0.0
     if plan.requirements.is_budget:
-        step, error_bound = spend_budget(plan, tests_by_path[0], rehearsal.review_at)
+        step, error_bound = spend_budget(plan, counts_by_path[0], rehearsal.review_at)
         selected = [step]
     else:
-        selected = select_steps(plan, tests_by_path)
+        pairs = zip(plan.paths, counts_by_path, strict=True)
+        selected = [select_step(path, counted, plan.alpha) for path, counted in pairs]
 
     # The rule is now settled. The rest describes it, and promises nothing.
     answer = rehearsal.answer(selected)
@@ -41,7 +42,7 @@ def certify_stratum(
     return Certificate(
         thresholds=rehearsal.thresholds(selected),
         selected=tuple(selected),
-        statistics=tuple(tested.statistics for tested in tests_by_path),
+        statistics=tuple(counted.statistics for counted in counts_by_path),
         n_rows=sample.n_rows,
         reviewed=review.seen,
         most_reviewed=0.0 if rehearsal.keeps_to_no_review(selected, answer) else review.with_room,

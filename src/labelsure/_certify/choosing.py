@@ -1,32 +1,32 @@
 """Choosing the scorer by the review that it needs, on training rows alone."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from labelsure._certify.families import RowsByDoubt, path_kinds
-from labelsure._certify.layout import Planner
+from labelsure._certify.layout import Planner, Trial
+from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.plans import TrainingScores, best_plan
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.row_scorers import LikeliestTags, ScoredRows
+from labelsure._certify.screening import shows_promise
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._plugins.optional import HasOnnxProba, offers
 from labelsure._runtime.progress import report_step
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
 from labelsure._scoring.training import Training, fit_label_space, fit_measure
-from labelsure._stats.power import bootstrap_weights
-from labelsure._tables.shapes import Component, Floats
+from labelsure._tables.shapes import Component
 
 _N_FOLDS = 3
-_N_DRAWS = 24
-# A later candidate wins only if it saves this share of the work, in this share of the draws.
+# A later scorer wins only if it saves this share of the work, and more than a rounding error.
 _LEAST_SAVING = 0.02
-_SHARE_OF_DRAWS = 2 / 3
+_NEGLIGIBLE_WORK = 1e-4
 
 
 class Candidate(NamedTuple):
@@ -34,6 +34,8 @@ class Candidate(NamedTuple):
 
     recalibrator: Component
     measure: Component
+    # Whether it is left out if it shows no promise. One that the user named is always tried.
+    may_be_dropped: bool = False
 
     @property
     def names(self) -> dict[str, str | None]:
@@ -43,80 +45,115 @@ class Candidate(NamedTuple):
         return ", ".join(f"{argument}={name!r}" for argument, name in self.names.items())
 
 
-class Choice(NamedTuple):
-    """A candidate with its fitted parts, its best plan, and that plan's cost in each draw."""
+class Scorer(NamedTuple):
+    """A candidate with its fitted recalibrator, and what it says of the training rows."""
 
     candidate: Candidate
     learnt: Learnt
-    plan: Plan
-    costs: Floats
+    scores: TrainingScores
 
     @property
     def is_exportable(self) -> bool:
         if self.candidate.measure is not None:
             return False
         recalibrator = self.learnt.source.recalibrator
-        if recalibrator is None:
-            return True
-        return offers(recalibrator.classifier, HasOnnxProba)
+        return recalibrator is None or offers(recalibrator.classifier, HasOnnxProba)
 
 
-def choose(
-    requirements: Requirements,
-    parts: Parts,
-    candidates: Sequence[Candidate],
-    training: Training,
-    scale: float,
-) -> tuple[Learnt, Plan]:
-    """The winner's parts, fitted to all training rows, and its plan.
+class Choice(NamedTuple):
+    scorer: Scorer
+    trial: Trial
 
-    The candidates come simplest first. The test will have `scale` times the training rows.
-    """
-    classifier = learn_classifier(parts, training)
-    if not parts.trains:
-        # Sparse scores stay sparse.
-        classifier = classifier._replace(evidence=partial(_as_given, classifier, training))
-    planner = _planner(requirements, len(candidates), training, scale)
 
-    choices = []
-    recalibrated: dict[int, Learnt] = {}
-    for candidate in candidates:
-        report_step(f"trying {candidate}")
-        key = id(candidate.recalibrator)
-        if key not in recalibrated:
-            with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
-            recalibrated[key] = learn(with_recalibrator, training, classifier)
-        scores = _training_scores(requirements, parts, candidate, recalibrated[key], training)
-        plan, costs = best_plan(planner, scores)
-        choices.append(Choice(candidate, recalibrated[key], plan, costs))
+@attrs.frozen(eq=False, slots=False)
+class Chooser:
+    """The scorers to choose from, simplest first. It also advises, on the same training rows."""
 
-    winner = _winner(choices)
-    report_step(f"picked {winner.candidate}")
-    plan = attrs.evolve(
-        winner.plan,
-        n_training=training.n_rows,
-        picked=str(winner.candidate),
-        obstacle=_obstacle_to_export(requirements, winner, choices),
-    )
-    with_measure = attrs.evolve(parts, measure=winner.candidate.measure)
-    return learn(with_measure, training, winner.learnt), plan
+    planner: Planner
+    parts: Parts
+    training: Training
+    scorers: Sequence[Scorer]
+
+    @classmethod
+    def train(
+        cls,
+        requirements: Requirements,
+        parts: Parts,
+        candidates: Sequence[Candidate],
+        training: Training,
+        scale: float,
+    ) -> "Chooser":
+        """The test will have `scale` times the training rows."""
+        classifier = learn_classifier(parts, training)
+        if not parts.trains:
+            # Sparse scores stay sparse.
+            classifier = classifier._replace(evidence=partial(_as_given, classifier, training))
+
+        scorers: list[Scorer] = []
+        recalibrated: dict[int, Learnt] = {}
+        for candidate in candidates:
+            report_step(f"trying {candidate}")
+            key = id(candidate.recalibrator)
+            if key not in recalibrated:
+                with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
+                recalibrated[key] = learn(with_recalibrator, training, classifier)
+            learnt = recalibrated[key]
+            if candidate.may_be_dropped and scorers:
+                assert learnt.evidence is not None
+                sources = [scorer.learnt.source for scorer in scorers]
+                rivals = [source.recalibrator for source in sources if source.recalibrator]
+                if not shows_promise(candidate.measure, learnt.evidence(), rivals, training):
+                    continue
+            scores = _training_scores(requirements, parts, candidate, learnt, training)
+            scorers.append(Scorer(candidate, learnt, scores))
+
+        n_strata = len(training.strata.names) if training.strata else 1
+        planner = Planner(requirements, training, scale / n_strata, n_strata)
+        return cls(planner, parts, training, scorers)
+
+    @property
+    def scale(self) -> float:
+        """All the rows that certify, over those that train."""
+        return self.planner.scale * self.planner.n_strata
+
+    @property
+    def n_labelled(self) -> int:
+        return round(self.training.n_rows * (1 + self.scale))
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        return self._choices(self.planner)
+
+    @property
+    def winner(self) -> Choice:
+        return _winner(self.choices)
+
+    def outlook(self, requirements: Requirements, multiple: float) -> Outlook:
+        """What to expect of other requirements, with so many times the rows."""
+        scale = multiple * self.planner.scale
+        planner = attrs.evolve(self.planner, requirements=requirements, scale=scale)
+        return _winner(self._choices(planner)).trial.outlook
+
+    def fit_winner(self) -> tuple[Learnt, Plan]:
+        """The winner's parts, fitted to all training rows, and its plan."""
+        scorer, trial = self.winner
+        report_step(f"picked {scorer.candidate}")
+        plan = attrs.evolve(
+            self.planner.with_starts(trial),
+            n_training=self.training.n_rows,
+            picked=str(scorer.candidate),
+            obstacle=_obstacle_to_export(self.planner.requirements, self.winner, self.choices),
+        )
+        with_measure = attrs.evolve(self.parts, measure=scorer.candidate.measure)
+        return learn(with_measure, self.training, scorer.learnt), plan
+
+    def _choices(self, planner: Planner) -> list[Choice]:
+        return [Choice(scorer, best_plan(planner, scorer.scores)) for scorer in self.scorers]
 
 
 def ranks_rows(requirements: Requirements) -> bool:
     """Whether these requirements are met by ranking whole rows, which a measure can do."""
     return isinstance(path_kinds(requirements)[0].family, RowsByDoubt)
-
-
-def _planner(
-    requirements: Requirements, n_candidates: int, training: Training, scale: float
-) -> Planner:
-    n_strata = len(training.strata.names) if training.strata else 1
-    scale_per_stratum = scale / n_strata
-    has_choice = n_candidates > 1 or ranks_rows(requirements)
-    n_units = int(training.group_numbers.max()) + 1
-    n_draws = _N_DRAWS if has_choice else 1
-    weights = bootstrap_weights(n_draws, n_units, scale_per_stratum, training.seed)
-    return Planner(requirements, training, weights, scale_per_stratum, n_strata)
 
 
 def _as_given(classifier: Learnt, training: Training) -> Evidence:
@@ -163,11 +200,10 @@ def _training_scores(
 
 
 def _winner(choices: Sequence[Choice]) -> Choice:
-    """The simplest, unless a later one is clearly better in most draws."""
+    """The simplest, unless a later one is clearly better."""
     winner = choices[0]
     for choice in choices[1:]:
-        is_better = choice.costs < (1 - _LEAST_SAVING) * winner.costs
-        if is_better.mean() >= _SHARE_OF_DRAWS:
+        if choice.trial.cost < (1 - _LEAST_SAVING) * winner.trial.cost - _NEGLIGIBLE_WORK:
             winner = choice
     return winner
 
@@ -175,19 +211,19 @@ def _winner(choices: Sequence[Choice]) -> Choice:
 def _obstacle_to_export(
     requirements: Requirements, winner: Choice, choices: Sequence[Choice]
 ) -> str | None:
-    if winner.is_exportable:
+    if winner.scorer.is_exportable:
         return None
-    start = f"Its scorer, {winner.candidate}, has no ONNX graph. Certify again with"
-    exportable = [choice for choice in choices if choice.is_exportable]
+    start = f"Its scorer, {winner.scorer.candidate}, has no ONNX graph. Certify again with"
+    exportable = [choice for choice in choices if choice.scorer.is_exportable]
     if not exportable:
         return f"{start} {_as_options(Candidate(None, None))}, which may need more review"
 
     other = _winner(exportable)
-    cost = "error" if requirements.is_budget else f"share of {requirements.unit} to review"
-    now, then = (min(choice.costs.mean(), 1) for choice in (winner, other))
+    cost = "error" if requirements.is_budget else f"share of {requirements.review_unit} to review"
+    now, then = (min(choice.trial.cost, 1) for choice in (winner, other))
     return (
-        f"{start} {_as_options(other.candidate)}. On the training rows, that takes the {cost} from "
-        f"{now:.1%} to {then:.1%}"
+        f"{start} {_as_options(other.scorer.candidate)}. On the training rows, that takes the "
+        f"{cost} from {now:.1%} to {then:.1%}"
     )
 
 

@@ -1,19 +1,24 @@
 """The estimator behind `certify`."""
 
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 import attrs
 import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from labelsure._certify.advice import refuse_if_hopeless
 from labelsure._certify.arguments import read_requirements
-from labelsure._certify.choosing import Candidate, choose, ranks_rows
+from labelsure._certify.choosing import Candidate, Chooser, ranks_rows
+from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.rule import CertifiedRule
+from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
+from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._plugins.kinds import KINDS, PRECOMPUTED, RECALIBRATOR
 from labelsure._runtime.options import option
@@ -31,6 +36,8 @@ _MOST_LABELS_TO_SEARCH = 300
 _SHARE_IF_CLASSIFIER_TRAINS = 0.4
 _SHARE_IF_SCORER_LEARNS = 0.6
 _SHARE_IF_NOTHING_LEARNS = 0.75
+# More rows than this, or groups, would teach a scorer little more, and only cost time.
+_MOST_TO_TRAIN_A_SCORER = 20_000
 
 
 @stored("triage", "measure_", "plan_")
@@ -40,7 +47,8 @@ class TriageClassifier(LabelEstimator):
 
     With probability `confidence`, all the targets hold together on new rows, in every stratum. They
     are about plain counts over all rows, also with groups. `review` holds on average, over all
-    strata. What cannot be had raises `GuaranteeError`.
+    strata. What cannot be had raises `GuaranteeError`. Where a row or group can hold several
+    errors, the test needs an estimated ceiling on them, which the printed policy states.
 
     Parameters
     ----------
@@ -52,6 +60,11 @@ class TriageClassifier(LabelEstimator):
         Of all true tags, at least this share is applied or shown to a person.
     label_recall : dict, sequence or float, optional
         The same for single labels: by name for some, or for each label.
+    label_precision : dict, sequence or float, optional
+        The precision of single labels, in the same forms.
+    max_loss : dict, optional
+        For each `Loss` plugin, by name or as an instance, the most that its mean over rows may be.
+        Whatever a person decides counts as right.
     accuracy : float, optional
         Of the rows that skip review, at least this share has at most `tolerance` wrong labels.
     tolerance : int, default=0
@@ -92,6 +105,8 @@ class TriageClassifier(LabelEstimator):
     precision: float | None = attrs.field(default=None, kw_only=True)
     recall: float | None = attrs.field(default=None, kw_only=True)
     label_recall: Levels | None = attrs.field(default=None, kw_only=True)
+    label_precision: Levels | None = attrs.field(default=None, kw_only=True)
+    max_loss: Mapping[Component, float] | None = attrs.field(default=None, kw_only=True)
     accuracy: float | None = attrs.field(default=None, kw_only=True)
     tolerance: int = attrs.field(default=0, kw_only=True)
     review: float | None = attrs.field(default=None, kw_only=True)
@@ -133,6 +148,8 @@ class TriageClassifier(LabelEstimator):
             precision=self.precision,
             recall=self.recall,
             label_recall=self.label_recall,
+            label_precision=self.label_precision,
+            max_loss=self.max_loss,
             accuracy=self.accuracy,
             tolerance=self.tolerance,
             review=self.review,
@@ -175,7 +192,8 @@ class TriageClassifier(LabelEstimator):
             # A measure learns what a recalibrator would, so it gets one only if that was named.
             unless_named = usual_recalibrators if measure is None else [None]
             for recalibrator in self._named("recalibrator") or unless_named:
-                candidates.append(Candidate(recalibrator, measure))
+                may_be_dropped = measure is not None and not self._named("measure")
+                candidates.append(Candidate(recalibrator, measure, may_be_dropped))
         return candidates
 
     def _verify(self) -> None:
@@ -202,21 +220,45 @@ class TriageClassifier(LabelEstimator):
     def _usual_share(self, parts: Parts) -> float | str:
         if parts.trains:
             return _SHARE_IF_CLASSIFIER_TRAINS
-        if self.recalibrator is None and self.measure is None:
-            return _SHARE_IF_NOTHING_LEARNS
-        return _SHARE_IF_SCORER_LEARNS
+        learns = self.recalibrator is not None or self.measure is not None
+        share = _SHARE_IF_SCORER_LEARNS if learns else _SHARE_IF_NOTHING_LEARNS
+        return max(share, 1 - _MOST_TO_TRAIN_A_SCORER / self._n_units)
+
+    def _fit(self, rows: Sample, verified: bool) -> None:
+        # These two serve one fit. The advisor holds the training rows, so it must not be kept.
+        self._n_units = int(rows.group_numbers.max()) + 1
+        self._advisor: Chooser | None = None
+        super()._fit(rows, verified)
+        del self._n_units, self._advisor
 
     def _learn(self, training: Training) -> Learnt:
         parts = self._parts()
         requirements = self._requirements()
         share = self._usual_share(parts) if self.calibration_size == AUTO else self.calibration_size
-        # With no rows held out, `calibrate` is taken to get about as many as train.
-        certifying_per_training_row = float(share) / (1 - float(share)) or 1
+        # With no rows held out, `calibrate` is taken to get the usual share.
+        share = float(share) or _SHARE_IF_SCORER_LEARNS
+        certifying_per_training_row = share / (1 - share)
         candidates = self._candidates(requirements, training)
-        learnt, self.plan_ = choose(
+        chooser = Chooser.train(
             requirements, parts, candidates, training, certifying_per_training_row
         )
+        return self._adopt_choice(chooser)
+
+    def _adopt_choice(self, chooser: Chooser) -> Learnt:
+        # With no rows held out, nobody knows yet how many will certify.
+        if self.calibration_size != 0:
+            # One stratum may have nearly all the rows.
+            trial = chooser.winner.trial
+            outlook = Outlook.of(trial.plan, trial.statistics, chooser.scale)
+            refuse_if_hopeless(outlook, chooser, chooser.scale)
+            self._advisor = chooser
+        learnt, self.plan_ = chooser.fit_winner()
         return learnt
+
+    def _calibrate(self, model: Calibrated, rows: Sample, **options: Any) -> None:
+        advisor = getattr(self, "_advisor", None)
+        rule = attrs.evolve(cast(CertifiedRule, model.rule), advisor=advisor)
+        super()._calibrate(attrs.evolve(model, rule=rule), rows, **options)
 
     def _rule(self) -> CertifiedRule:
         plan = self.plan_

@@ -14,7 +14,6 @@ from scipy.special import expit
 
 from labelsure._certify.decision_scores import DecisionScores
 from labelsure._certify.requirements import (
-    Accuracy,
     Precision,
     Recall,
     Requirement,
@@ -65,7 +64,7 @@ class TagFamily(Family):
 
     @abstractmethod
     def decisions(self, proba: Cells, floor: float) -> DecisionScores:
-        """No step applies a tag whose probability is at most the `floor`."""
+        """Only an upper threshold uses `floor`: none of its steps applies a tag at or below it."""
 
     @abstractmethod
     def thresholds(self, step: float) -> TagThresholds:
@@ -104,7 +103,11 @@ class Band(TagFamily):
 @stored("upper-threshold")
 @attrs.frozen
 class UpperThreshold(TagFamily):
-    """A tag is applied if its probability is at least minus the step. It serves a precision."""
+    """A tag is applied if its probability is above a threshold. It serves a precision.
+
+    Steps must rise as the rule gets bolder, so scores and steps are both negated: the step -0.9
+    applies the tags above 0.9. Steps lie between the scores, so none ties with them.
+    """
 
     def decisions(self, proba: Cells, floor: float) -> DecisionScores:
         return DecisionScores(as_sparse(proba > floor), -proba)
@@ -113,7 +116,7 @@ class UpperThreshold(TagFamily):
         return TagThresholds(upper=-step)
 
     def steps(self, decisions: DecisionScores, sample: Sample, first: Requirement) -> Floats:
-        scores = decisions.of_cells(decisions.tags)
+        scores = decisions.of_cells(first.among(decisions.tags, sample))
         lowest_probability = -scores[np.isfinite(scores)].max(initial=-1)
         grid = _PROBABILITY_GRID[lowest_probability < _PROBABILITY_GRID]
         if len(grid) == 0:
@@ -124,9 +127,12 @@ class UpperThreshold(TagFamily):
         self, decisions: DecisionScores, sample: Sample, first: Requirement, steps: Floats
     ) -> Floats:
         """Minus the tags per row that it applies, and so takes from what a lower threshold left."""
-        scores = stored_cells(decisions.scores).ravel()
+        scores = _scores_concerning(first, decisions, sample)
         within_path = np.sort(scores[scores <= steps[-1]])
-        return -np.searchsorted(within_path, steps, side="right") / sample.n_rows
+        n_applied = np.searchsorted(within_path, steps, side="right")
+        # Tags beyond the tag limit go to a person at every step, and count against no budget.
+        n_withheld = np.count_nonzero(scores == np.inf)
+        return -(n_applied + n_withheld) / sample.n_rows
 
 
 @stored("lower-threshold")
@@ -146,8 +152,7 @@ class LowerThreshold(TagFamily):
         # A sparse table leaves out its zeros.
         ranked = _ranked(np.append(0, _scores_concerning(first, decisions, sample)))
 
-        true = as_sparse(sample.Y)
-        true_scores = np.sort(decisions.of_cells(true)[first.concerns(true, sample)])
+        true_scores = np.sort(decisions.of_cells(first.among(sample.true_cells, sample)))
         n_hopeless = int(_HOPELESS_MULTIPLE * first.level * len(true_scores))
         in_reach = true_scores[: _FEWEST_TRUE_TAGS_IN_REACH + n_hopeless]
 
@@ -169,9 +174,9 @@ class PathKind(NamedTuple):
 
 
 def path_kinds(requirements: Requirements) -> list[PathKind]:
-    """The paths that meet these requirements. That of a precision comes first."""
-    by_rows = requirements.unit == "rows"
-    if requirements.has(Accuracy):
+    """The paths that meet these requirements. That of the overall precision comes first."""
+    by_rows = requirements.review_unit == "rows"
+    if any(required.decides_whole_rows for required in requirements.each):
         return [PathKind(RowsByDoubt() if by_rows else Band(), requirements.each)]
 
     # One threshold meets a precision, or a recall, with no review. Both together need review.
@@ -179,19 +184,31 @@ def path_kinds(requirements: Requirements) -> list[PathKind]:
     if by_rows and needs_review and requirements.review != 0:
         return [PathKind(RowsByDoubt(), requirements.each)]
 
-    return [
-        PathKind(
-            UpperThreshold() if isinstance(required, Precision) else LowerThreshold(), (required,)
-        )
-        for required in requirements.each
-    ]
+    uppers = [PathKind(UpperThreshold(), (required,)) for required in _apart(requirements)]
+    recalls = [required for required in requirements.each if isinstance(required, Recall)]
+    return uppers + [PathKind(LowerThreshold(), (required,)) for required in recalls]
+
+
+def _apart(requirements: Requirements) -> list[Precision]:
+    """Precisions that share no label, and that together imply those which are required.
+
+    A threshold of its own takes a label out of the overall test. But if that label and the rest
+    each reach the overall target, so do all together.
+    """
+    precisions = [required for required in requirements.each if isinstance(required, Precision)]
+    of_labels = [required for required in precisions if required.label is not None]
+    overall = requirements.target(Precision)
+    if overall is None:
+        return of_labels
+    raised = [Precision(max(single.target, overall), single.label) for single in of_labels]
+    rest = Precision(overall, other_than=tuple(str(single.label) for single in of_labels))
+    return [rest, *raised]
 
 
 def _scores_concerning(required: Requirement, decisions: DecisionScores, sample: Sample) -> Floats:
-    """The stored scores of the requirement's label, or of all labels."""
-    scores = decisions.scores
-    if required.label is not None:
-        scores = scores[:, [sample.label_names.index(required.label)]]
+    """The stored scores of the labels that the requirement is about."""
+    labels = required.labels_in(sample)
+    scores = decisions.scores if labels.all() else decisions.scores[:, labels]
     return stored_cells(scores).ravel()
 
 

@@ -11,11 +11,10 @@ import pandas as pd
 
 from labelsure._calibration.result import CalibrationResult
 from labelsure._certify.certificate import Certificate
-from labelsure._certify.plan import Plan
+from labelsure._certify.outlook import Outlook
+from labelsure._certify.plan import Plan, SelectedSteps
 from labelsure._certify.requirements import Requirement
 
-# It stands for an endless number of rows.
-_LARGEST_SCALE = 1e9
 _USUAL_MULTIPLES = (1, 2, 4, 10)
 
 
@@ -34,20 +33,14 @@ def largest_stratum(result: CalibrationResult) -> Certificate:
     return max(certificates, key=lambda certificate: certificate.n_rows)
 
 
-def expected_review(
-    plan: Plan, result: CalibrationResult, scale: float, unseen_errors: int = 0
-) -> float:
-    """The share to review with `scale` times the rows, had these shown so many more errors."""
+def expected_review(plan: Plan, result: CalibrationResult, scale: float) -> float:
+    """The share to review with `scale` times the rows. It is as likely to be less as more."""
 
     def in_stratum(certificate: Certificate) -> float:
         if plan.requirements.is_budget:
             return certificate.reviewed
-        statistics = [seen.with_more_errors(unseen_errors) for seen in certificate.statistics]
-        work = plan.expected_work(statistics, min(scale, _LARGEST_SCALE))[0]
-        if work < np.inf and plan.only_drops_tags:
-            # That work is the tags that it applies, which nobody reviews.
-            return 0.0
-        return float(min(work / plan.most_work, 1))
+        outlook = Outlook.of(plan, certificate.statistics, scale)
+        return min(outlook.review_with_chance(0.5), 1)
 
     return mean_over_strata(result, in_stratum)
 
@@ -56,36 +49,37 @@ def forecast(plan: Plan, result: CalibrationResult, rows: list[int]) -> pd.DataF
     n_now = n_labelled(plan, result)
     rows = rows or [n_now * multiple for multiple in _USUAL_MULTIPLES]
     review = [expected_review(plan, result, n_rows / n_now) for n_rows in rows]
-    floor = expected_review(plan, result, np.inf)
-    table = pd.DataFrame({"rows": rows, "review": review, "floor": floor})
+    table = pd.DataFrame({"rows": rows, "review": review})
     table.attrs["note"] = "This is an estimate, with no guarantee."
     return table
 
 
-def binding_requirements(plan: Plan, certificate: Certificate) -> list[Requirement]:
+def binding_requirements(outlook: Outlook, selected: SelectedSteps) -> list[Requirement]:
     """For each path that stops short of its end, the requirement that stops it.
 
     Those of paths on which nothing passed come first.
     """
+    plan = outlook.plan
     of_failed_paths, of_other_paths = [], []
-    for path, statistics, step in zip(
-        plan.paths, certificate.statistics, certificate.selected, strict=True
-    ):
+    for path, statistics, step in zip(plan.paths, outlook.statistics, selected, strict=True):
         if step == path.boldest_step:
             continue
-        log_p = path.expected_log_p(statistics, scale=1)[:, 0]
-        best_alone = log_p.min(axis=1)
-        if (best_alone > math.log(plan.alpha)).any():
+        log_chances = path.log_pass_chances(statistics, outlook.scale, plan.alpha)
+        if step is not None:
+            of_other_paths.append(path.requirements[log_chances[:, step + 1].argmin()])
+            continue
+        best_alone = log_chances.max(axis=1)
+        if best_alone.min() < math.log(0.5):
             # It would pass at no step, even if it were the only requirement.
-            binding = best_alone.argmax()
-        elif step is None:
-            nearest_step = log_p.max(axis=0).argmin()
-            binding = log_p[:, nearest_step].argmax()
+            binding = best_alone.argmin()
         else:
-            binding = log_p[:, step + 1].argmax()
-
-        if step is None:
-            of_failed_paths.append(path.requirements[binding])
-        else:
-            of_other_paths.append(path.requirements[binding])
+            nearest_step = log_chances.sum(axis=0).argmax()
+            binding = log_chances[:, nearest_step].argmin()
+        of_failed_paths.append(path.requirements[binding])
     return of_failed_paths + of_other_paths
+
+
+def likeliest_to_fail(outlook: Outlook, selected: SelectedSteps | None = None) -> Requirement:
+    """The first binding requirement, at these steps or else at those that are expected."""
+    selected = selected or outlook.steps_with_chance(math.log(0.5))
+    return (binding_requirements(outlook, selected) or outlook.plan.requirements.each)[0]

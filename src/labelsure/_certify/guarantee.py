@@ -1,73 +1,89 @@
 """The guarantee of `certify`: the test of a fixed plan on rows that played no part in it.
 
-**Assumption.** The units, which are rows or else groups, are independent draws from the population
-that new units come from. No unit there has more errors than the ceiling of the bets.
-
 **Claim.** With a probability of at least the confidence, the selected rule meets every requirement
 in every stratum.
+
+**Assumptions.**
+
+- The units, which are rows or else groups, are independent draws from the population that new units
+  come from. Only cells whose label is known count, so new rows must be labelled as these were.
+- Where the test bets, no unit has more errors than the ceiling. That is sure for a loss from 0 to 1
+  without groups. Otherwise the ceiling is an estimate (`_stats/ceilings.py`), which with groups
+  also follows the largest among the rows that certify. Errors above it face only a z-test, so to
+  that extent the claim is approximate.
 
 **Proof.**
 
 1. The scorer, the paths and their start weights come from training units alone. So, given those,
-   every null hypothesis "this step breaks this requirement" is fixed before the test.
-2. Each null has a valid p-value: binomial if a unit has one item, and otherwise by betting.
+   every null hypothesis "this step breaks this requirement" is fixed before the test. The split and
+   the order of the bets are seeded by a hash of all the scores, which stands in for a fresh draw.
+   (`Chooser`, `Planner`, `Requirement.error_counts`, `_data/seeds.py`)
+2. Each null has a valid test: binomial if a unit is right or wrong, and otherwise by betting. A
+   step that by its form applies no tag cannot break a precision, and needs no test of it.
+   (`select_step`, `_stats/binomial.py`, `_stats/aimed_betting.py`, `TagFloors`)
 3. By the fallback procedure, a path passes any step that breaks one of its requirements with a
-   chance of at most `plan.alpha`.
+   chance of at most `plan.alpha`. (`_stats/fallback.py`)
 4. `plan.alpha` is 1 - confidence, divided by the number of paths and of strata. By the union bound,
    no path passes such a step in any stratum, with a probability of at least the confidence.
+   (`Requirements.alpha_per_path`)
 5. The rule uses only steps that passed. Where it joins several paths, it applies just the tags of
-   the precision's step, and drops no more than each recall's step does. Where a path has no step,
-   its cells go to a person, and so hold no error.
+   each precision's step, and drops no more than each recall's step does. Where a path has no step,
+   its cells go to a person, and so hold no error. (`Plan.thresholds`, `AnswerForm.decide`)
+
+In service, a row unlike all that certified goes to a person too. That adds no error, but it takes
+the row's right tags out of a precision. Of n such rows and one new one, it befalls about one.
 
 A review budget alone has no target to test. `budget.py` selects its step, and bounds its error.
 """
 
+from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from labelsure._certify.decision_scores import DecisionScores
 from labelsure._certify.path import Path, PathStatistics
 from labelsure._certify.plan import Plan
 from labelsure._data.sample import Sample
-from labelsure._stats.betting import BettingTests
+from labelsure._stats.aimed_betting import AimedBettingTests
 from labelsure._stats.binomial import BinomialTests
-from labelsure._stats.fallback import boldest_passing_step
+from labelsure._stats.counts import ErrorCounts
+from labelsure._stats.fallback import StepTests, TrueAtFirst, boldest_passing_step, possible_alphas
 from labelsure._tables.shapes import Ints
 
 
-class PathTests(NamedTuple):
-    """The tests of each requirement along one path, and the sums that they rest on."""
+class PathCounts(NamedTuple):
+    """Each requirement's errors and totals along one path in one stratum, and their sums."""
 
-    tests: list[BinomialTests | BettingTests]
+    counts: list[ErrorCounts]
     statistics: PathStatistics
 
 
-def path_tests(
+def count_along(
     plan: Plan, path: Path, decisions: DecisionScores, sample: Sample, unit_of_row: Ints
-) -> PathTests:
-    """The p-values of step 2, for one path in one stratum. They are worked out when asked for.
+) -> PathCounts:
+    """`unit_of_row` numbers the units in a random order, which is the order of the bets.
 
-    `unit_of_row` numbers the units in a random order, which is the order of the bets. All rows of
-    a group have one number, so that their counts are added up.
+    All rows of a group have one number, so that their counts are added up.
     """
     counts = path.error_counts(decisions, sample, unit_of_row)
-    every_unit_once = np.ones((1, counts[0].n_units))
-    statistics = path.statistics(counts, decisions, sample, every_unit_once, plan.largest_group)
+    return PathCounts(counts, path.statistics(counts, decisions, sample, plan.largest_group))
 
-    tests: list[BinomialTests | BettingTests] = []
-    for required, its_counts, seen in zip(path.requirements, counts, statistics.each, strict=True):
+
+def select_step(path: Path, counted: PathCounts, alpha: float) -> int | None:
+    """Steps 2 and 3: the boldest step of the path that passes, or None."""
+    n_units = counted.counts[0].n_units
+    weights = path.start_weights(n_units)
+    alphas_of_step = partial(possible_alphas, weights, alpha)
+
+    all_tests: list[StepTests] = []
+    for line, required in enumerate(path.requirements):
+        seen = counted.statistics.each[line]
+        tests: StepTests
         if seen.is_binary:
-            errors, totals = seen.moments.errors[0], seen.moments.totals[0]
-            tests.append(BinomialTests(errors, totals, required.level))
+            tests = BinomialTests(seen.moments.errors, seen.moments.totals, required.level)
         else:
-            tests.append(BettingTests(its_counts.at, required.level, plan.alpha, seen.ceiling))
-    return PathTests(tests, statistics)
-
-
-def select_steps(plan: Plan, tests_by_path: list[PathTests]) -> list[int | None]:
-    """Steps 3 to 5: on each path, the boldest step that passes, or None."""
-    return [
-        boldest_passing_step(tested.tests, path.start_weights, plan.alpha)
-        for path, tested in zip(plan.paths, tests_by_path, strict=True)
-    ]
+            units_at = counted.counts[line].along
+            tests = AimedBettingTests(
+                units_at, n_units, required.level, seen.ceiling, alphas_of_step
+            )
+        all_tests.append(TrueAtFirst(tests, int(path.n_vacuous[line])))
+    return boldest_passing_step(all_tests, weights, alpha)

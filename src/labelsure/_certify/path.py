@@ -4,6 +4,7 @@ import math
 
 import attrs
 import numpy as np
+from scipy.special import log_ndtr
 
 from labelsure._certify.decision_scores import DecisionScores
 from labelsure._certify.families import Family
@@ -13,8 +14,11 @@ from labelsure._runtime.stored import stored
 from labelsure._stats.ceilings import group_ceiling
 from labelsure._stats.counts import ErrorCounts, Moments
 from labelsure._stats.outline import outline_of_moments
-from labelsure._stats.power import expected_betting_log_p, expected_binomial_log_p
+from labelsure._stats.power import pass_scores
 from labelsure._tables.shapes import Floats, Ints
+
+# A late start keeps a tenth of alpha, so most steps are tested at this share of it.
+_USUAL_SHARE_OF_ALPHA = 0.9
 
 
 @stored("requirement-statistics", "moments", "is_binary", "ceiling")
@@ -28,12 +32,6 @@ class RequirementStatistics:
     moments: Moments
     is_binary: bool
     ceiling: float
-
-    def expected_log_p(self, level: float, scale: float) -> Floats:
-        """(draws, steps): what to expect of the test, on `scale` times these rows."""
-        if self.is_binary:
-            return expected_binomial_log_p(self.moments, level, scale)
-        return expected_betting_log_p(self.moments, level, self.ceiling, scale)
 
 
 @stored("path-statistics", "each", "work")
@@ -53,28 +51,37 @@ class PathStatistics:
         ]
         return PathStatistics(tuple(outlines), self.work)
 
-    def with_more_errors(self, n_errors: int) -> "PathStatistics":
-        worse = [
-            attrs.evolve(seen, moments=seen.moments.with_more_errors(n_errors))
-            for seen in self.each
-        ]
-        return PathStatistics(tuple(worse), self.work)
+
+@stored("starts", "n_units", "steps", "weights")
+@attrs.frozen(eq=False)
+class Starts:
+    """For a test on about `n_units` units: the steps at which runs start, and their weights."""
+
+    n_units: float
+    steps: Ints
+    weights: Floats
+
+    @classmethod
+    def of(cls, n_units: float, weight_by_step: Floats) -> "Starts":
+        steps = np.flatnonzero(weight_by_step)
+        return cls(n_units, steps, weight_by_step[steps])
 
 
-@stored("path", "family", "requirements", "steps", "ceilings", "start_weights")
+@stored("path", "family", "requirements", "steps", "ceilings", "n_vacuous", "starts")
 @attrs.frozen(eq=False)
 class Path:
-    """All of it is fixed on training rows.
+    """All of it is fixed on training rows. `steps` are the rising thresholds.
 
-    `steps` are the rising thresholds. `start_weights` has each step's share of alpha. `ceilings`
-    has, for each requirement, the lowest ceiling that its bets may use.
+    For each requirement, `ceilings` has the lowest ceiling that its bets may use. `n_vacuous` has
+    the number of first steps at which the rule, by its very form, applies no tag that it counts.
     """
 
     family: Family
     requirements: tuple[Requirement, ...]
     steps: Floats
     ceilings: Floats
-    start_weights: Floats
+    n_vacuous: Ints
+    starts: tuple[Starts, ...] = ()
 
     @property
     def label(self) -> str | None:
@@ -84,6 +91,11 @@ class Path:
     @property
     def boldest_step(self) -> int:
         return len(self.steps) - 1
+
+    def start_weights(self, n_units: int) -> Floats:
+        """Each step's share of alpha. It depends on the number of units, never on errors."""
+        nearest = min(self.starts, key=lambda starts: abs(math.log(starts.n_units / n_units)))
+        return np.bincount(nearest.steps, nearest.weights, len(self.steps)).astype(np.float64)
 
     def error_counts(
         self, decisions: DecisionScores, sample: Sample, unit_of_row: Ints
@@ -99,34 +111,39 @@ class Path:
         counts: list[ErrorCounts],
         decisions: DecisionScores,
         sample: Sample,
-        weights: Floats,
         largest_group: int | None,
     ) -> PathStatistics:
-        """For (draws, units) weights. With groups, the ceilings follow the largest."""
-        has_one_label = len(sample.label_names) == 1
+        """Of the training rows, or of the rows that certify.
+
+        The ceilings are the path's own. With groups, they are raised to follow the largest group
+        of this very sample, which makes the bets more cautious.
+        """
         each = []
         for required, its_counts, ceiling in zip(
             self.requirements, counts, self.ceilings.tolist(), strict=True
         ):
-            has_one_item = required.has_one_item_per_row or has_one_label
-            is_binary = has_one_item and sample.groups is None
+            is_binary = required.is_binary_in_a_row(sample) and sample.groups is None
             if largest_group is not None:
                 totals = its_counts.at(self.boldest_step).totals
                 ceiling = max(ceiling, group_ceiling(totals, sample.n_rows, largest_group))
-            each.append(RequirementStatistics(its_counts.moments(weights), is_binary, ceiling))
+            each.append(RequirementStatistics(its_counts.moments(), is_binary, ceiling))
         work = self.family.work(decisions, sample, self.requirements[0], self.steps)
         return PathStatistics(tuple(each), work)
 
-    def expected_log_p(self, statistics: PathStatistics, scale: float) -> Floats:
-        """(requirements, draws, steps): what to expect of each test, on `scale` times the rows."""
-        pairs = zip(self.requirements, statistics.each, strict=True)
-        return np.array([seen.expected_log_p(required.level, scale) for required, seen in pairs])
+    def log_pass_chances(self, statistics: PathStatistics, scale: float, alpha: float) -> Floats:
+        """(requirements, steps): the log chance of each test, on `scale` times these rows."""
+        usual_alpha = _USUAL_SHARE_OF_ALPHA * alpha
+        log_chances = np.zeros((len(self.requirements), len(self.steps)))
+        for line, (required, seen) in enumerate(
+            zip(self.requirements, statistics.each, strict=True)
+        ):
+            ceiling = 1 if seen.is_binary else seen.ceiling
+            scores = pass_scores(seen.moments, required.level, ceiling, scale, usual_alpha)
+            first_tested = self.n_vacuous[line]
+            log_chances[line, first_tested:] = log_ndtr(scores[first_tested:])
+        return log_chances
 
-    def expected_steps(
-        self, statistics: PathStatistics, scale: float, alpha: float
-    ) -> list[int | None]:
-        """For each draw, the boldest step that is expected to pass, or None."""
-        worst_log_p = self.expected_log_p(statistics, scale).max(axis=0)
-        passes = worst_log_p <= math.log(alpha)
-        boldest = np.where(passes, np.arange(len(self.steps)), -1).max(axis=1)
-        return [step if step >= 0 else None for step in boldest.tolist()]
+    def log_reach(self, statistics: PathStatistics, scale: float, alpha: float) -> Floats:
+        """For each step, the log chance that it or a bolder one is selected. It never rises."""
+        log_chances = self.log_pass_chances(statistics, scale, alpha).sum(axis=0)
+        return np.asarray(np.maximum.accumulate(log_chances[::-1])[::-1])

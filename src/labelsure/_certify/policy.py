@@ -187,8 +187,7 @@ class Policy(BaseEstimator):
         Returns
         -------
         pandas.DataFrame
-            With the columns `rows`, `review` and `floor`. The last two are shares of the rows, or
-            of all tags. No number of rows gets under the floor: only a better model does.
+            With the columns `rows` and `review`, a share of the rows or of all tags.
         """
         model = model_in_service(self)
         row_counts = []

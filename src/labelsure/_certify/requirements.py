@@ -44,8 +44,10 @@ class Requirement(ABC):
 
     name: ClassVar[str]
     meaning: ClassVar[str]
-    # Whether an item is in the total even while a person decides it.
-    counts_reviewed_items: ClassVar[bool] = False
+    # The argument of `certify` that states it. That for single labels has "label_" in front.
+    argument: ClassVar[str]
+    # Whether it judges all the tags of a row together, so that no single threshold meets it.
+    decides_whole_rows: ClassVar[bool] = False
 
     @property
     def level(self) -> float:
@@ -59,9 +61,18 @@ class Requirement(ABC):
         return f"{self.name} of {self.label!r}"
 
     @property
-    def has_one_item_per_row(self) -> bool:
-        """If so, independent rows give the binomial law."""
+    def is_plain_count(self) -> bool:
+        """Whether each thing that it counts is simply right or wrong."""
+        return True
+
+    @property
+    def is_at_most_one_in_a_row(self) -> bool:
+        """Whether a row's total is at most 1, which is then a sure ceiling on its errors."""
         return self.label is not None
+
+    def is_binary_in_a_row(self, sample: Sample) -> bool:
+        """Whether a row's error and total are each 0 or 1, so that the binomial law holds."""
+        return self.is_at_most_one_in_a_row or len(sample.label_names) == 1
 
     @property
     @abstractmethod
@@ -74,37 +85,61 @@ class Requirement(ABC):
         """The requirement, as part of a sentence."""
 
     @abstractmethod
+    def error_counts(
+        self, decisions: DecisionScores, sample: Sample, steps: Floats, unit_of_row: Ints
+    ) -> ErrorCounts:
+        """Each unit's errors and total at each of these rising thresholds."""
+
+    def labels_in(self, sample: Sample) -> Bools:
+        """Which of the labels it is about."""
+        if self.label is None:
+            return np.ones(len(sample.label_names), dtype=bool)
+        return np.array([name == self.label for name in sample.label_names], dtype=bool)
+
+    def among(self, cells: sparse.csr_array, sample: Sample) -> sparse.csr_array:
+        """Those of the stored cells that it is about."""
+        is_concerned = self.labels_in(sample)
+        if is_concerned.all():
+            return cells
+        kept = np.flatnonzero(is_concerned[cells.indices])
+        parts = cells.data[kept], cells.indices[kept], np.searchsorted(kept, cells.indptr)
+        return sparse.csr_array(parts, cells.shape)
+
+
+class CountedRequirement(Requirement):
+    """A requirement on items, each of which is right or wrong."""
+
+    # Whether an item is in the total even while a person decides it.
+    counts_reviewed_items: ClassVar[bool] = False
+
+    @abstractmethod
     def items(self, decisions: DecisionScores, sample: Sample) -> Items: ...
 
     def error_counts(
         self, decisions: DecisionScores, sample: Sample, steps: Floats, unit_of_row: Ints
     ) -> ErrorCounts:
-        """Each unit's errors and total at each of these rising thresholds."""
         items = self.items(decisions, sample)
         units = unit_of_row[items.rows]
         # The first step whose threshold is at least the score, or one past the end.
         decided_from = np.searchsorted(steps, items.scores, side="left")
 
-        errors = Events(units[items.is_wrong], decided_from[items.is_wrong])
+        errors = Events.of_one_each(units[items.is_wrong], decided_from[items.is_wrong])
         if self.counts_reviewed_items:
-            totals = Events(units, np.zeros_like(decided_from))
+            totals = Events.of_one_each(units, np.zeros_like(decided_from))
         else:
-            totals = Events(units, decided_from)
+            totals = Events.of_one_each(units, decided_from)
         return ErrorCounts(errors, totals, n_units=int(unit_of_row.max()) + 1, n_steps=len(steps))
 
-    def concerns(self, cells: sparse.csr_array, sample: Sample) -> Bools | slice:
-        """Which of the stored cells it is about."""
-        if self.label is None:
-            return slice(None)
-        return np.asarray(cells.indices == sample.label_names.index(self.label))
 
-
-@stored("precision-requirement")
+@stored("precision-requirement", "other_than")
 @attrs.frozen
-class Precision(Requirement):
+class Precision(CountedRequirement):
     """The items are the tags that are applied. One is wrong if it is not true."""
 
-    name = LABEL_MEASURES[1]
+    # The labels that it leaves out, because they have a precision of their own.
+    other_than: tuple[str, ...] = ()
+
+    name = argument = LABEL_MEASURES[1]
     meaning = "Precision is the share of the tags applied without a person that are true."
 
     @property
@@ -117,19 +152,23 @@ class Precision(Requirement):
     def statement(self) -> str:
         return f"at least {percents(self.target)} of the {self.counted} are true"
 
+    def labels_in(self, sample: Sample) -> Bools:
+        is_concerned = super().labels_in(sample)
+        is_concerned[[sample.label_names.index(label) for label in self.other_than]] = False
+        return is_concerned
+
     def items(self, decisions: DecisionScores, sample: Sample) -> Items:
-        tags = zero_unknown(decisions.tags, sample.unknown)
+        tags = zero_unknown(self.among(decisions.tags, sample), sample.unknown)
         is_false = values_at(sample.Y, tags) == 0
-        chosen = self.concerns(tags, sample)
-        return Items(row_of_cells(tags)[chosen], decisions.of_cells(tags)[chosen], is_false[chosen])
+        return Items(row_of_cells(tags), decisions.of_cells(tags), is_false)
 
 
 @stored("recall-requirement")
 @attrs.frozen
-class Recall(Requirement):
+class Recall(CountedRequirement):
     """The items are the true tags. One is lost if it is dropped without a person seeing it."""
 
-    name = LABEL_MEASURES[0]
+    name = argument = LABEL_MEASURES[0]
     meaning = "Recall is the share of the true tags that are applied or shown to a person."
     counts_reviewed_items = True
 
@@ -145,25 +184,24 @@ class Recall(Requirement):
         return f"at least {share} of the {self.counted} are applied or shown to a person"
 
     def items(self, decisions: DecisionScores, sample: Sample) -> Items:
-        true = as_sparse(sample.Y)
+        true = self.among(sample.true_cells, sample)
         is_dropped = values_at(decisions.tags, true) == 0
-        chosen = self.concerns(true, sample)
-        rows = row_of_cells(true)[chosen]
-        return Items(rows, decisions.of_cells(true)[chosen], is_dropped[chosen])
+        return Items(row_of_cells(true), decisions.of_cells(true), is_dropped)
 
 
 @stored("accuracy-requirement", "tolerance")
 @attrs.frozen
-class Accuracy(Requirement):
+class Accuracy(CountedRequirement):
     """The items are the rows that skip review. One is wrong with over `tolerance` wrong labels."""
 
     tolerance: int = 0
 
-    name = "accuracy"
+    name = argument = "accuracy"
+    decides_whole_rows = True
     meaning = "Accuracy is the share of the rows that skip review that are right in that sense."
 
     @property
-    def has_one_item_per_row(self) -> bool:
+    def is_at_most_one_in_a_row(self) -> bool:
         return True
 
     @property
@@ -203,18 +241,18 @@ def few_enough(error: str, tolerance: int) -> str:
     return f"at most {tolerance} {error}s"
 
 
-@stored("requirements", "each", "review", "unit", "confidence")
+@stored("requirements", "each", "review", "review_unit", "confidence")
 @attrs.frozen
 class Requirements:
     """All that the user requires. With the `confidence`, `each` of them holds at once.
 
-    `review` is the most that may go to a person, as a share of the rows or tags that `unit` names.
-    A review budget by itself has one requirement, an accuracy of 0, whose bound is then stated.
+    `review` is the most that may go to a person, as a share of the rows or tags that `review_unit`
+    names. A budget by itself has one requirement, an accuracy of 0, whose bound is then stated.
     """
 
     each: tuple[Requirement, ...]
     review: float | None
-    unit: str
+    review_unit: str
     confidence: float
 
     @property

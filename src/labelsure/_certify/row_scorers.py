@@ -14,9 +14,10 @@ from labelsure._data.ancestry import Ancestry
 from labelsure._estimators.thresholds import compare
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._runtime.graph import Graph
+from labelsure._runtime.stored import stored
 from labelsure._scoring.doubts import BestLabelsets, independent_doubts, independent_nodes
 from labelsure._tables.cells import in_blocks, padded_rows
-from labelsure._tables.shapes import Cells, Floats
+from labelsure._tables.shapes import Cells, Floats, Ints
 
 
 class ScoredRows(NamedTuple):
@@ -69,52 +70,70 @@ class LikeliestTags:
         return tags, doubts
 
 
+@stored("tag-costs", "cuts", "prices", "weights")
 @attrs.frozen(eq=False)
-class CheapestTags:
-    """A row gets the tags above the `cuts`, and its doubt is the expected cost of their errors.
+class TagCosts:
+    """What it costs to apply or to drop each label's tag.
 
-    A wrong tag costs 1, and every tag earns the 1 - `precision` errors that it allows. So a tag of
-    probability p costs (1 - p) - (1 - precision) = precision - p. To drop it costs p times the cost
-    of a miss, which is set so that both cost the same at the cut. This is the Lagrangian of the
-    least review that meets a precision and a recall.
+    These are the Lagrange multipliers of the least review that meets the precisions and recalls.
+
+    A wrong tag costs 1, and every tag earns the errors that a precision allows. So a tag of
+    probability p costs (1 - p) - (1 - precision) = precision - p. That precision is its `price`,
+    and the cost is multiplied by its `weight`. To drop the tag costs p times the cost of a miss,
+    which is set so that both cost the same at the `cut`.
     """
 
     cuts: Floats
-    precision: float
+    prices: Floats
+    weights: Floats
+
+    @property
+    def miss_costs(self) -> Floats:
+        return np.asarray(self.weights * (self.prices / self.cuts - 1))
+
+    def of_cells(self, proba: Floats, labels: Ints | slice = slice(None)) -> Floats:
+        """The expected cost of the better choice for each cell, which has these labels."""
+        cost_if_applied = self.weights[labels] * (self.prices[labels] - proba)
+        cost_if_dropped = self.miss_costs[labels] * proba
+        return np.asarray(np.minimum(cost_if_applied, cost_if_dropped))
+
+
+@attrs.frozen(eq=False)
+class CheapestTags:
+    """A row gets the tags above the cuts, and its doubt is the expected cost of their errors."""
+
+    costs: TagCosts
     ancestry: Ancestry | None = None
     tolerance: int = 0
     best: BestLabelsets | None = None
 
-    @property
-    def _miss_costs(self) -> Floats:
-        return np.asarray(self.precision / self.cuts - 1)
+    def probabilities(self, evidence: Evidence) -> Cells:
+        if self.best:
+            return self.best.predict(evidence, self.tolerance, with_proba=True).proba
+        return proba_of(evidence)
 
     def score(self, evidence: Evidence) -> ScoredRows:
-        if self.best:
-            _, _, proba = self.best.predict(evidence, self.tolerance, with_proba=True)
-            return self.of_probabilities(proba)
-        return self.of_probabilities(proba_of(evidence))
+        return self.of_probabilities(self.probabilities(evidence))
 
     def of_probabilities(self, proba: Cells) -> ScoredRows:
         one_stratum = np.zeros(proba.shape[0], dtype=np.int64)
-        tags = compare(np.greater, proba, one_stratum, self.cuts[np.newaxis])
+        tags = compare(np.greater, proba, one_stratum, self.costs.cuts[np.newaxis])
         if self.ancestry:
             tags = self.ancestry.lifted(tags)
         return ScoredRows(tags, in_blocks(self._expected_costs, proba))
 
     def _expected_costs(self, block: Cells) -> Floats:
-        miss_costs = self._miss_costs
         if sparse.issparse(block):
-            miss_costs = padded_rows(block, miss_costs[block.indices])
-        proba = padded_rows(block)
-        cost_if_applied = self.precision - proba
-        cost_if_dropped = miss_costs * proba
-        return np.asarray(np.minimum(cost_if_applied, cost_if_dropped).sum(axis=1))
+            cell_costs = padded_rows(block, self.costs.of_cells(block.data, block.indices))
+        else:
+            cell_costs = self.costs.of_cells(block)
+        return np.asarray(cell_costs.sum(axis=1))
 
     def nodes(self, graph: Graph, proba: str) -> tuple[str, str]:
-        tags = graph.cast(graph.op("Greater", proba, self.cuts), float)
+        costs = self.costs
+        tags = graph.cast(graph.op("Greater", proba, costs.cuts), float)
         if self.ancestry:
             tags = graph.spread(tags, self.ancestry.upward)
-        cost_if_applied = graph.op("Sub", self.precision, proba)
-        cost_if_dropped = graph.op("Mul", proba, self._miss_costs)
+        cost_if_applied = graph.op("Mul", graph.op("Sub", costs.prices, proba), costs.weights)
+        cost_if_dropped = graph.op("Mul", proba, costs.miss_costs)
         return tags, graph.row_sums(graph.op("Min", cost_if_applied, cost_if_dropped))

@@ -22,8 +22,13 @@ from labelsure._certify.certificate import Certificate
 from labelsure._certify.certifying import certify_stratum
 from labelsure._certify.form_rule import FormRule
 from labelsure._certify.plan import Plan
-from labelsure._certify.plans import precision_in_costs
-from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement
+from labelsure._certify.requirements import (
+    Accuracy,
+    CountedRequirement,
+    Precision,
+    Recall,
+    Requirement,
+)
 from labelsure._certify.row_scorers import CheapestTags, LikeliestTags, RowScorer
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.sample import Sample
@@ -46,6 +51,8 @@ class CertifiedRule(FormRule):
     plan: Plan
     ancestry: Ancestry | None
     best: BestLabelsets | None
+    # What words a refusal's advice, while `certify` still has its training rows.
+    advisor: advice.Advisor | None = None
 
     adds_up_groups = True
     has_fixed_level = True
@@ -54,16 +61,15 @@ class CertifiedRule(FormRule):
     def form(self) -> AnswerForm:
         plan = self.plan
         if plan.ranks_rows:
-            return RowAnswers(self.label_names, self._row_scorer(), plan.tag_limit)
+            return RowAnswers(self.label_names, self._row_scorer(), plan.tag_limit, plan.tag_floors)
         tags = TagAnswers(self.label_names, self.ancestry, plan.tag_limit)
-        return tags if plan.requirements.unit == "tags" else RowsByTagAnswers(tags)
+        return tags if plan.requirements.review_unit == "tags" else RowsByTagAnswers(tags)
 
     def _row_scorer(self) -> RowScorer:
-        requirements, cuts = self.plan.requirements, self.plan.cuts
-        if cuts is None:
-            return LikeliestTags(requirements.tolerance, self.best)
-        precision = precision_in_costs(requirements)
-        return CheapestTags(cuts, precision, self.ancestry, requirements.tolerance, self.best)
+        tolerance = self.plan.requirements.tolerance
+        if self.plan.costs is None:
+            return LikeliestTags(tolerance, self.best)
+        return CheapestTags(self.plan.costs, self.ancestry, tolerance, self.best)
 
     @property
     def requirements(self) -> tuple[Requirement, ...]:
@@ -86,9 +92,8 @@ class CertifiedRule(FormRule):
         return certify_stratum(self.plan, self.form, evidence, rows)
 
     def approved(self, calibration: CalibrationResult, is_renewal: bool) -> CalibrationResult:
-        # Advice counts the rows of this call, and a renewal is given none to train on.
-        plan = attrs.evolve(self.plan, n_training=0) if is_renewal else self.plan
-        advice.require_result(plan, calibration)
+        plan = self.plan
+        advice.require_result(plan, calibration, self.advisor)
         outlines = {name: exact.in_outline() for name, exact in calibration.calibrators.items()}
         return attrs.evolve(calibration, calibrators=outlines, largest_group=plan.largest_group)
 
@@ -129,10 +134,10 @@ class CertifiedRule(FormRule):
             promise = Promise(
                 counts.errors,
                 required.level,
-                calibration_rows=partial(_rows_behind, required),
+                calibration_rows=partial(self._rows_behind, required),
                 about=required.label,
                 confidence=self.plan.requirements.confidence,
-                is_binary=True,
+                is_binary=required.is_plain_count,
                 sizes_of_all=True,
                 by_label=by_label if required == shown_by_label else None,
                 ratio=Ratio(required.name, counts.totals),
@@ -140,6 +145,13 @@ class CertifiedRule(FormRule):
             )
             promises.append(promise)
         return promises
+
+    def _rows_behind(self, required: Requirement, certificate: Certificate) -> int:
+        """The rows that certified a requirement. None stand behind a rule that applies no tag."""
+        unapplied = [precision.label for precision in self.plan.unapplied(certificate.selected)]
+        if isinstance(required, Precision) and required.label in unapplied:
+            return 0
+        return certificate.n_rows
 
     def wording(self) -> Wording:
         return sentences.wording(self.plan, self.requirements)
@@ -153,7 +165,8 @@ class CertifiedRule(FormRule):
 
 def _shown_by_label(requirements: Sequence[Requirement]) -> Requirement | None:
     """The requirement whose figure an audit gives for each label: recall, or else the first."""
-    of_all_labels = [required for required in requirements if required.label is None]
+    counted = [required for required in requirements if isinstance(required, CountedRequirement)]
+    of_all_labels = [required for required in counted if required.label is None]
     recalls = [required for required in of_all_labels if isinstance(required, Recall)]
     return next(iter(recalls + of_all_labels), None)
 
@@ -165,10 +178,3 @@ def _by_label(
         losses = np.where(counts.totals, counts.errors, np.nan)
         return AMONG_ACCEPTED, losses_by_label(rows, losses)
     return f"own {required.name}", handling.label_losses(required.name, rows)
-
-
-def _rows_behind(required: Requirement, certificate: Certificate) -> int:
-    """The rows that certified a requirement. None stand behind a rule that applies no tag."""
-    if isinstance(required, Precision) and None in certificate.selected:
-        return 0
-    return certificate.n_rows

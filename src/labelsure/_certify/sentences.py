@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import attrs
-import numpy as np
 
 from labelsure._calibration.result import CalibrationResult
 from labelsure._certify.certificate import Certificate, TagCounts
@@ -15,6 +14,7 @@ from labelsure._certify.forecast import (
     mean_over_strata,
     n_labelled,
 )
+from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Accuracy, Precision, Requirement
 from labelsure._data.pairing import quoted_names
@@ -48,7 +48,7 @@ def wording(plan: Plan, promised: Sequence[Requirement]) -> Wording:
     if Accuracy.name in meanings:
         tally += _FLAWED_ROWS
     return attrs.evolve(
-        SELECTION_WORDS if plan.requirements.unit == "rows" else VERDICT_WORDS,
+        SELECTION_WORDS if plan.requirements.review_unit == "rows" else VERDICT_WORDS,
         statement=_promise(plan, promised),
         measure=" and ".join(meanings),
         meaning=" ".join(meanings.values()),
@@ -69,14 +69,14 @@ def _promise(plan: Plan, promised: Sequence[Requirement]) -> str:
     statements = [required.statement for required in promised[:_MOST_REQUIREMENTS_STATED]]
     n_more = len(promised) - len(statements)
     if n_more:
-        statements.append(f"{n_more:,} more labels keep their recall")
+        statements.append(f"{n_more:,} more requirements on single labels hold")
     promise = f"{', '.join(conditions)}, {_listed(statements)}."
 
     if requirements.review == 0 and plan.tag_limit:
         promise += f" Only rows with more than {plan.tag_limit.most_tags:,} tags go to a person."
     elif requirements.review is not None:
         share = percents(requirements.review)
-        promise += f" On average, at most {share} of all {requirements.unit} go to a person."
+        promise += f" On average, at most {share} of all {requirements.review_unit} go to a person."
     return promise
 
 
@@ -90,6 +90,7 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
         f"{counts.n_applied:,} tags that it applied were wrong, and {counts.n_lost:,} of the "
         f"{counts.n_true:,} true tags were lost.",
         _what_binds(plan, largest_stratum(result), review),
+        *_unapplied_tags(plan, largest_stratum(result)),
     ]
     applies_doubtful_tags = isinstance(plan.paths[0].family, LowerThreshold)
     if applies_doubtful_tags and plan.requirements.target(Precision) is None:
@@ -97,7 +98,7 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
             "To have doubtful tags shown to a person, and not applied, require a precision."
         )
     lines += _about_strata(plan, result)
-    if review and not plan.requirements.is_budget:
+    if review and plan.shows_cells and not plan.requirements.is_budget:
         lines.append(_with_more_rows(plan, result, review))
     lines += _scope(plan, result)
     lines.append(f"On {plan.n_training:,} other rows it picked {plan.picked}.")
@@ -105,22 +106,40 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
 
 
 def _as_work(plan: Plan, share: float) -> str:
-    if plan.requirements.unit == "rows":
-        return f"{share:.1%} of the rows"
-    return f"{share * plan.n_labels:.2f} tags per row"
+    if plan.requirements.review_unit == "rows":
+        return f"{share:.1%} of the rows" if share >= 0.001 else "under 0.1% of the rows"
+    n_tags = share * plan.n_labels
+    return f"{n_tags:.2f} tags per row" if n_tags >= 0.01 else "under 0.01 tags per row"
 
 
 def _what_binds(plan: Plan, certificate: Certificate, review: float) -> str:
     if plan.requirements.is_budget:
         return "The review budget binds: a larger one would sign a higher accuracy."
-    binding = binding_requirements(plan, certificate)
+    binding = binding_requirements(
+        Outlook.of(plan, certificate.statistics, 1), certificate.selected
+    )
     if not binding:
         return "No requirement binds: every row can skip review."
     titles = [f"the {required.title}" for required in binding[:_MOST_BINDING_NAMED]]
     if len(binding) > _MOST_BINDING_NAMED:
         titles.append("more")
-    gain = "save review" if review else "move a threshold"
+    gain = "save review" if review and plan.shows_cells else "move a threshold"
     return f"What binds is {_listed(titles)}: a lower target there would {gain}."
+
+
+def _unapplied_tags(plan: Plan, certificate: Certificate) -> list[str]:
+    unapplied = plan.unapplied(certificate.selected)
+    if not unapplied:
+        return []
+    if any(required.label is None for required in unapplied):
+        return [
+            "It applies no tag without a person, since these rows cannot show the precision. A "
+            "lower precision may save much review, and explore shows how much."
+        ]
+    labels = quoted_names([str(required.label) for required in unapplied])
+    return [
+        f"It leaves the tags {labels} to a person, since these rows cannot show their precision."
+    ]
 
 
 def _about_strata(plan: Plan, result: CalibrationResult) -> list[str]:
@@ -141,10 +160,8 @@ def _about_strata(plan: Plan, result: CalibrationResult) -> list[str]:
 def _with_more_rows(plan: Plan, result: CalibrationResult, review: float) -> str:
     n_rows = _FORECAST_MULTIPLE * n_labelled(plan, result)
     later = min(review, expected_review(plan, result, _FORECAST_MULTIPLE))
-    floor = min(review, expected_review(plan, result, np.inf))
     return (
-        f"As an estimate, {n_rows:,} labelled rows would need a review of {_as_work(plan, later)}, "
-        f"and no number of rows less than {_as_work(plan, floor)}."
+        f"As an estimate, {n_rows:,} labelled rows would need a review of {_as_work(plan, later)}."
     )
 
 

@@ -16,7 +16,7 @@ from labelsure._data.repeats import refuse_repeats
 from labelsure._data.tables import read_rows, require_rows
 from labelsure._plugins.exceptions import GuaranteeWarning, LabelsureWarning
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import take_from_each, take_rows
+from labelsure._tables.cells import as_sparse, take_from_each, take_rows
 from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 AnySample = TypeVar("AnySample", bound="Sample")
@@ -125,6 +125,11 @@ class Sample:
         if self.groups is None:
             return np.arange(self.n_rows)
         return self.groups.index
+
+    @cached_property
+    def true_cells(self) -> Cells:
+        """Y as a sparse table."""
+        return as_sparse(self.Y)
 
     @property
     def largest_group(self) -> int | None:

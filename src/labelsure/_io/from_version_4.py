@@ -13,12 +13,14 @@ from scipy.special import expit, logit
 
 from labelsure._certify.certificate import Certificate, TagCounts
 from labelsure._certify.families import Band, Family, LowerThreshold, RowsByDoubt, UpperThreshold
-from labelsure._certify.path import Path, PathStatistics, RequirementStatistics
+from labelsure._certify.path import Path, PathStatistics, RequirementStatistics, Starts
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Accuracy, Precision, Recall, Requirement, Requirements
+from labelsure._certify.row_scorers import TagCosts
 from labelsure._data.fingerprints import Bits
 from labelsure._stats.counts import Moments
 from labelsure._stats.outline import outline_of_values
+from labelsure._tables.shapes import Floats
 
 Node: TypeAlias = dict[str, Any]
 Decode: TypeAlias = Callable[[Any], Any]
@@ -58,16 +60,24 @@ def from_version_4(node: Node, decode: Decode) -> None:
 def _plan(old: Node, decode: Decode) -> Plan:
     brief = old["brief"]["params"]
     each = _requirements(brief["requirements"])
+    requirements = Requirements(each, brief["review"], brief["unit"], brief["confidence"])
     return Plan(
-        Requirements(each, brief["review"], brief["unit"], brief["confidence"]),
+        requirements,
         tuple(_path(path["params"], decode) for path in old["paths"]["items"]),
         n_labels=old["n_labels"],
         n_strata=brief["n_strata"],
-        cuts=decode(old["cuts"]),
+        costs=_costs(decode(old["cuts"]), requirements),
         n_training=old["n_training"],
         picked=old["picked"],
         obstacle=old["obstacle"],
     )
+
+
+def _costs(cuts: Floats | None, requirements: Requirements) -> TagCosts | None:
+    if cuts is None:
+        return None
+    prices = np.full(len(cuts), requirements.target(Precision) or 1.0)
+    return TagCosts(cuts, prices, weights=np.ones(len(cuts)))
 
 
 def _requirements(old: Node) -> tuple[Requirement, ...]:
@@ -91,7 +101,10 @@ def _path(old: Node, decode: Decode) -> Path:
         logits = logit(steps)
         steps = expit(outline_of_values(logits[1:-1], logits[0], logits[-1], len(logits)))
     requirements = _requirements(old["requirements"])
-    return Path(family, requirements, steps, decode(old["ceilings"]), decode(old["shares"]))
+    n_vacuous = np.zeros(len(requirements), dtype=np.int64)
+    # One set of starts served any number of rows.
+    starts = Starts.of(1, decode(old["shares"]))
+    return Path(family, requirements, steps, decode(old["ceilings"]), n_vacuous, (starts,))
 
 
 def _certificate(old: Node, plan: Plan, decode: Decode) -> Certificate:
@@ -112,7 +125,7 @@ def _certificate(old: Node, plan: Plan, decode: Decode) -> Certificate:
 
 def _statistics(old: Node, path: Path, decode: Decode) -> PathStatistics:
     """The old sums were one array of (draws, requirements, 5, steps), in the order of `Moments`."""
-    sums_by_requirement = decode(old["moments"]).transpose(1, 2, 0, 3)
+    sums_by_requirement = decode(old["moments"])[0]
     are_binary = decode(old["is_binary"]).tolist()
     each = [
         RequirementStatistics(Moments(*sums), is_binary, ceiling)

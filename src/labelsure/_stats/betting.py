@@ -114,10 +114,10 @@ def _bets(gains: Floats, level: float, alpha: float, ceiling: float, adapts: boo
 def _variances_so_far(gains: Floats, level: float, ceiling: float) -> Floats:
     """For each unit, an estimate of the variance of a gain from the units before it alone."""
     n_before = np.arange(len(gains))
-    # The mean starts from one made-up gain of 0.
+    # Unit i's deviation is from the mean of units 0 to i, and of one made-up gain of 0.
     running_means = np.cumsum(gains) / (n_before + 2)
     squared_deviations = np.square(gains - running_means)
-    # A unit's own deviation is left out, or its bet would look at its outcome.
+    # Bet i takes only the deviations of units 0 to i - 1, or it would look at its own outcome.
     deviations_before = np.cumsum(squared_deviations) - squared_deviations
 
     guess = level * (1 - level)

@@ -17,7 +17,7 @@ NEARLY_ALL = 0.995
 # Among the units that count at all, or that err at all, this quantile stands for a large one.
 _LARGE = 0.9
 # With a ceiling of 1, a unit would be taken for simply right or wrong.
-LOWEST_CEILING = 2.0
+_LOWEST_CEILING = 2.0
 # A lower ceiling broke promises on very unequal groups, and a higher one refused more samples.
 _SHARE_OF_LARGEST_GROUP = 0.5
 
@@ -33,7 +33,7 @@ def usual_ceiling(units: UnitCounts, level: float) -> float:
     large_total = np.quantile(np.append(totals[totals > 0], 0), _LARGE, method="higher")
     unseen = large_total * min(1, 3 / (level * len(totals)))
 
-    return float(math.ceil(max(LOWEST_CEILING, among_all, among_erring, unseen)))
+    return float(math.ceil(max(_LOWEST_CEILING, among_all, among_erring, unseen)))
 
 
 def group_ceiling(totals: Floats, n_rows: int, largest_group: int) -> float:

@@ -4,42 +4,42 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy import sparse
 
 from labelsure._runtime.stored import stored
 from labelsure._stats.betting import UnitCounts
-from labelsure._tables.shapes import Bools, Floats, Ints
+from labelsure._tables.shapes import Floats, Ints
 
 
 class Events(NamedTuple):
-    """Event i belongs to the unit `units[i]`, and counts at step `steps[i]` and all later ones."""
+    """Event i adds `amounts[i]` to the unit `units[i]`, at step `steps[i]` and all later ones."""
 
     units: Ints
     steps: Ints
+    amounts: Floats
 
-    def per_unit(self, step: int, n_units: int) -> Floats:
-        """How many of each unit's events count at this step."""
-        return np.bincount(self.units, self.steps <= step, n_units).astype(np.float64)
+    @classmethod
+    def of_one_each(cls, units: Ints, steps: Ints) -> "Events":
+        return cls(units, steps, np.ones(len(units)))
+
+    def per_unit(self, steps: range, n_units: int) -> Floats:
+        """(steps, units): what each unit has at each of these steps."""
+        has_begun = self.steps < steps.stop
+        first_line = np.maximum(self.steps[has_begun] - steps.start, 0)
+        cells = first_line * n_units + self.units[has_begun]
+        added = np.bincount(cells, self.amounts[has_begun], len(steps) * n_units)
+        return np.cumsum(added.reshape(len(steps), n_units), axis=0, dtype=np.float64)
 
 
 @stored("moments", "errors", "totals", "errors_squared", "errors_by_totals", "totals_squared")
 @attrs.frozen(eq=False)
 class Moments:
-    """Sums over all units, from which the mean and the variance of a gain follow at any level.
-
-    Each is (draws, steps). A *draw* is one weighting of the units, as in a bootstrap. In the first
-    draw all weights are 1, so that it is the sample as it stands.
-    """
+    """Sums over all units at each step. A gain's mean and variance follow, at any level."""
 
     errors: Floats
     totals: Floats
     errors_squared: Floats
     errors_by_totals: Floats
     totals_squared: Floats
-
-    def with_more_errors(self, n_errors: int) -> "Moments":
-        """With so many more units, each of one error in a total of one."""
-        return Moments(*(sums + n_errors for sums in attrs.astuple(self, recurse=False)))
 
 
 @attrs.frozen(eq=False)
@@ -51,46 +51,51 @@ class ErrorCounts:
     n_units: int
     n_steps: int
 
-    def at(self, step: int) -> UnitCounts:
-        errors = self.errors.per_unit(step, self.n_units)
-        totals = self.totals.per_unit(step, self.n_units)
+    def along(self, steps: range) -> UnitCounts:
+        """(steps, units) counts."""
+        errors = self.errors.per_unit(steps, self.n_units)
+        totals = self.totals.per_unit(steps, self.n_units)
         return UnitCounts(errors, totals)
 
-    def moments(self, weights: Floats) -> Moments:
-        """The sums at every step, for (draws, units) weights.
+    def at(self, step: int) -> UnitCounts:
+        errors, totals = self.along(range(step, step + 1))
+        return UnitCounts(errors[0], totals[0])
+
+    def moments(self) -> Moments:
+        """The sums at every step.
 
         A table of all units by all steps would be too large. So it works out how far each event
         moves each sum, and adds those moves up along the path.
         """
         units = np.append(self.errors.units, self.totals.units)
         steps = np.append(self.errors.steps, self.totals.steps)
-        is_error = np.arange(len(units)) < len(self.errors.units)
+        added_errors = np.append(self.errors.amounts, np.zeros_like(self.totals.amounts))
+        added_totals = np.append(np.zeros_like(self.errors.amounts), self.totals.amounts)
 
         # Each unit's events in the order of the path, without those that lie beyond its end.
         order = np.flatnonzero(steps < self.n_steps)
         order = order[np.argsort(units[order] * self.n_steps + steps[order])]
-        units, steps, is_error = units[order], steps[order], is_error[order]
-        is_total = ~is_error
+        units, steps = units[order], steps[order]
+        added_errors, added_totals = added_errors[order], added_totals[order]
 
         first_event_of_unit = np.searchsorted(units, units)
-        errors_before = _count_before(is_error, first_event_of_unit)
-        totals_before = _count_before(is_total, first_event_of_unit)
+        errors_before = _sum_before(added_errors, first_event_of_unit)
+        totals_before = _sum_before(added_totals, first_event_of_unit)
 
-        def summed(moves: Ints | Bools) -> Floats:
-            by_unit = sparse.coo_array((1.0 * moves, (steps, units)), (self.n_steps, self.n_units))
-            return np.asarray(np.cumsum(by_unit @ weights.T, axis=0).T)
+        def summed(moves: Floats) -> Floats:
+            return np.cumsum(np.bincount(steps, moves, self.n_steps), dtype=np.float64)
 
-        # (x + 1)^2 - x^2 = 2x + 1, and one more error moves errors * totals by the totals.
+        # (x + a)^2 - x^2 = a (2x + a). No event adds to both the errors and the total.
         return Moments(
-            errors=summed(is_error),
-            totals=summed(is_total),
-            errors_squared=summed(is_error * (2 * errors_before + 1)),
-            errors_by_totals=summed(np.where(is_error, totals_before, errors_before)),
-            totals_squared=summed(is_total * (2 * totals_before + 1)),
+            errors=summed(added_errors),
+            totals=summed(added_totals),
+            errors_squared=summed(added_errors * (2 * errors_before + added_errors)),
+            errors_by_totals=summed(added_errors * totals_before + added_totals * errors_before),
+            totals_squared=summed(added_totals * (2 * totals_before + added_totals)),
         )
 
 
-def _count_before(is_of_kind: Bools, first_event_of_unit: Ints) -> Ints:
-    """For each event, how many earlier events of its unit are of this kind."""
-    n_earlier: Ints = np.cumsum(is_of_kind) - is_of_kind
-    return np.asarray(n_earlier - n_earlier[first_event_of_unit])
+def _sum_before(amounts: Floats, first_event_of_unit: Ints) -> Floats:
+    """For each event, the sum of its unit's earlier amounts."""
+    of_all_earlier = np.cumsum(amounts) - amounts
+    return np.asarray(of_all_earlier - of_all_earlier[first_event_of_unit])

@@ -10,7 +10,7 @@ whichever passing step it likes best. This is Learn then Test (Angelopoulos et a
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -85,3 +85,20 @@ def boldest_passing_step(tests: Sequence[StepTests], weights: Floats, alpha: flo
     if len(passing_steps) == 0:
         return None
     return int(passing_steps[-1])
+
+
+def possible_alphas(weights: Floats, alpha: float, step: int) -> Floats:
+    """Every alpha at which a step may be tested: its run's, plus that of the runs just before."""
+    earlier_weights = weights[: step + 1]
+    return alpha * np.cumsum(earlier_weights[earlier_weights > 0][::-1])
+
+
+class TrueAtFirst(NamedTuple):
+    """The tests of a requirement that the first `n_vacuous` steps meet by their very form."""
+
+    tests: StepTests
+    n_vacuous: int
+
+    def n_rejected(self, start: int, stop: int, alpha: Floats) -> Ints:
+        first_tested = min(max(start, self.n_vacuous), stop)
+        return np.asarray(first_tested - start + self.tests.n_rejected(first_tested, stop, alpha))

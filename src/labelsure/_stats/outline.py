@@ -21,12 +21,12 @@ _VALUES_PER_MEAN = 10
 
 
 def outline_of_moments(moments: Moments, n_undecided: Floats) -> Moments:
-    """The sums of one draw, as smooth curves.
+    """The sums as smooth curves.
 
     `n_undecided` moves by one for each row or tag that a step decides, and depends on no label.
     The totals depend on no single label either, so they are kept.
     """
-    errors = moments.errors[0]
+    errors = moments.errors
     steps = np.arange(len(errors))
 
     knots = _knots(n_undecided)
@@ -36,10 +36,10 @@ def outline_of_moments(moments: Moments, n_undecided: Floats) -> Moments:
     is_kept[-1] = True
     knots = knots[is_kept]
     heights = rounded[is_kept] + _USUAL_REMAINDER
-    smooth_errors = np.interp(steps, np.append(-1, knots), np.append(0, heights))[np.newaxis]
+    smooth_errors = np.interp(steps, np.append(-1, knots), np.append(0, heights))
 
     def in_proportion(sums: Floats) -> Floats:
-        ratios = np.maximum(sums[0, knots], 1) / np.maximum(errors[knots], 1)
+        ratios = np.maximum(sums[knots], 1) / np.maximum(errors[knots], 1)
         coarse_ratios = _RATIO_STEP ** np.round(np.log(ratios) / np.log(_RATIO_STEP))
         return np.asarray(smooth_errors * np.interp(steps, knots, coarse_ratios))
 
@@ -74,7 +74,7 @@ def outline_of_values(values: Floats, low: float, high: float, n_points: int) ->
     return np.asarray(np.interp(places, np.arange(len(knots)), knots))
 
 
-def two_digits_up(scores: Floats) -> Floats:
+def two_digits_up(scores: Floats | np.float64) -> Floats:
     """Positive scores rounded up to two significant digits, so that they name no row."""
     unit = 10.0 ** (np.floor(np.log10(scores)) - 1)
     return np.asarray(np.ceil(scores / unit) * unit)

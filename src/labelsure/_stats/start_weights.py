@@ -8,6 +8,7 @@ beforehand: other units, the number of units alone, or the model's own probabili
 import math
 
 import numpy as np
+from scipy.special import ndtri_exp
 
 from labelsure._tables.shapes import Floats, Ints
 
@@ -17,11 +18,12 @@ _MAIN_WEIGHT = 0.55
 _EARLY_WEIGHT = 0.35
 # If an early run fails by bad luck, a later start keeps that from costing the whole path.
 _LATE_WEIGHT = 0.1
-# The early start is the first step with this share of the main start's evidence.
-_EARLY_EVIDENCE = 0.8
-# Draws are averaged as p^(1/3), so that those in which the test barely passes weigh most.
-_WEAK_DRAWS_POWER = 1 / 3
-_LOWEST_LOG_P = -50
+# The steps to fall back on take this from the early start, and nearly always hand it on.
+_FALLBACK_WEIGHT = 0.1
+# The early start is the first step whose z is within so much of the best.
+_EARLY_Z_GAP = 0.5
+# From this z on, a pass is as good as sure, and earlier starts would only cost time.
+_SURE_Z = 4.0
 
 # The first start has units enough to expect so many errors. With fewer, nothing can pass.
 _ERRORS_AT_FIRST_START = 5
@@ -32,25 +34,42 @@ _GROWTH_BETWEEN_STARTS = 1.6
 _WEIGHT_AT_ODDS = {1 / 3: 0.2, 1: 0.4, 3: 0.2, 9: 0.1}
 
 
-def weights_from_training(log_p_values: Floats, expected_end: int) -> Floats:
-    """(steps,) weights for three starts, from the (draws, steps) log p-values to expect.
+def weights_from_training(log_chances: Floats, n_fallback: int, may_fall_back: bool) -> Floats:
+    """(steps,) weights, from each step's log chance to pass, as training units suggest it.
 
     Strict steps count too few units to pass, and bold ones make too many errors. The best start
     lies between, but training units place it only roughly, so there is one on either side too.
-    `expected_end` is the boldest step that is expected to pass.
+    The first `n_fallback` steps are far stricter than the rest, and are only to fall back on.
     """
-    tempered = np.exp(_WEAK_DRAWS_POWER * np.maximum(log_p_values, _LOWEST_LOG_P))
-    evidence = -np.log(tempered.mean(axis=0))
+    weights = np.zeros(len(log_chances))
+    scores = _z_of(log_chances[n_fallback:])
+    is_sure = scores >= _SURE_Z
+    if is_sure.any():
+        main_start = early_start = int(np.flatnonzero(is_sure)[-1])
+    else:
+        main_start = int(scores.argmax())
+        early_start = first_likely_step(log_chances[n_fallback:])
+    expected_end = int(np.flatnonzero(scores >= 0).max(initial=main_start))
+    late_start = (main_start + expected_end) // 2
 
-    main_start = int(evidence.argmax())
-    early_start = int(np.argmax(evidence >= _EARLY_EVIDENCE * evidence.max()))
-    late_start = (main_start + max(main_start, expected_end)) // 2
-
-    weights = np.zeros(len(evidence))
-    weights[early_start] += _EARLY_WEIGHT
-    weights[main_start] += _MAIN_WEIGHT
-    weights[late_start] += _LATE_WEIGHT
+    weights[n_fallback + early_start] += _EARLY_WEIGHT
+    weights[n_fallback + main_start] += _MAIN_WEIGHT
+    weights[n_fallback + late_start] += _LATE_WEIGHT
+    if n_fallback and may_fall_back and not is_sure.any():
+        weights[n_fallback + early_start] -= _FALLBACK_WEIGHT
+        weights[int(log_chances[:n_fallback].argmax())] += _FALLBACK_WEIGHT
     return weights
+
+
+def first_likely_step(log_chances: Floats) -> int:
+    """The first step that is nearly as likely to pass as any."""
+    scores = _z_of(log_chances)
+    return int(np.argmax(scores >= scores.max() - _EARLY_Z_GAP))
+
+
+def _z_of(log_chances: Floats) -> Floats:
+    """The z with Phi(z) = each chance. A sure pass gets a finite z, which can be compared."""
+    return np.asarray(np.minimum(ndtri_exp(log_chances), 2 * _SURE_Z))
 
 
 def geometric_starts(n_units: int, level: float) -> Ints:
