@@ -1,63 +1,25 @@
 """Choosing the scorer by the review that it needs, on training rows alone."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple
 
 import attrs
-import numpy as np
 
-from labelsure._certify.families import RowsByDoubt, path_kinds
+from labelsure._certify.candidates import Candidate
 from labelsure._certify.layout import Planner, Trial
 from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
-from labelsure._certify.plans import TrainingScores, best_plan
+from labelsure._certify.plans import best_plan
 from labelsure._certify.requirements import Requirements
-from labelsure._certify.row_scorers import LikeliestTags, ScoredRows
-from labelsure._certify.screening import shows_promise
-from labelsure._plugins.evidence import Evidence, proba_of
-from labelsure._plugins.optional import HasOnnxProba, offers
+from labelsure._certify.scorers import Scorer, train_scorers
 from labelsure._runtime.progress import report_step
-from labelsure._scoring.doubts import BestLabelsets
-from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
-from labelsure._scoring.training import Training, fit_label_space, fit_measure
-from labelsure._tables.shapes import Component
+from labelsure._scoring.learning import Learnt, Parts
+from labelsure._scoring.training import Training
 
-_N_FOLDS = 3
 # A later scorer wins only if it saves this share of the work, and more than a rounding error.
 _LEAST_SAVING = 0.02
 _NEGLIGIBLE_WORK = 1e-4
-
-
-class Candidate(NamedTuple):
-    """A scorer: the user's scores, after a recalibrator and through a measure if it has those."""
-
-    recalibrator: Component
-    measure: Component
-    # Whether it is left out if it shows no promise. One that the user named is always tried.
-    may_be_dropped: bool = False
-
-    @property
-    def names(self) -> dict[str, str | None]:
-        return {"recalibrator": _name_of(self.recalibrator), "measure": _name_of(self.measure)}
-
-    def __str__(self) -> str:
-        return ", ".join(f"{argument}={name!r}" for argument, name in self.names.items())
-
-
-class Scorer(NamedTuple):
-    """A candidate with its fitted recalibrator, and what it says of the training rows."""
-
-    candidate: Candidate
-    learnt: Learnt
-    scores: TrainingScores
-
-    @property
-    def is_exportable(self) -> bool:
-        if self.candidate.measure is not None:
-            return False
-        recalibrator = self.learnt.source.recalibrator
-        return recalibrator is None or offers(recalibrator.classifier, HasOnnxProba)
 
 
 class Choice(NamedTuple):
@@ -84,29 +46,7 @@ class Chooser:
         scale: float,
     ) -> "Chooser":
         """The test will have `scale` times the training rows."""
-        classifier = learn_classifier(parts, training)
-        if not parts.trains:
-            # Sparse scores stay sparse.
-            classifier = classifier._replace(evidence=partial(_as_given, classifier, training))
-
-        scorers: list[Scorer] = []
-        recalibrated: dict[int, Learnt] = {}
-        for candidate in candidates:
-            report_step(f"trying {candidate}")
-            key = id(candidate.recalibrator)
-            if key not in recalibrated:
-                with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
-                recalibrated[key] = learn(with_recalibrator, training, classifier)
-            learnt = recalibrated[key]
-            if candidate.may_be_dropped and scorers:
-                assert learnt.evidence is not None
-                sources = [scorer.learnt.source for scorer in scorers]
-                rivals = [source.recalibrator for source in sources if source.recalibrator]
-                if not shows_promise(candidate.measure, learnt.evidence(), rivals, training):
-                    continue
-            scores = _training_scores(requirements, parts, candidate, learnt, training)
-            scorers.append(Scorer(candidate, learnt, scores))
-
+        scorers = train_scorers(requirements, parts, candidates, training)
         n_strata = len(training.strata.names) if training.strata else 1
         planner = Planner(requirements, training, scale / n_strata, n_strata)
         return cls(planner, parts, training, scorers)
@@ -144,59 +84,10 @@ class Chooser:
             picked=str(scorer.candidate),
             obstacle=_obstacle_to_export(self.planner.requirements, self.winner, self.choices),
         )
-        with_measure = attrs.evolve(self.parts, measure=scorer.candidate.measure)
-        return learn(with_measure, self.training, scorer.learnt), plan
+        return scorer.fit_to_all(self.parts, self.training), plan
 
     def _choices(self, planner: Planner) -> list[Choice]:
         return [Choice(scorer, best_plan(planner, scorer.scores)) for scorer in self.scorers]
-
-
-def ranks_rows(requirements: Requirements) -> bool:
-    """Whether these requirements are met by ranking whole rows, which a measure can do."""
-    return isinstance(path_kinds(requirements)[0].family, RowsByDoubt)
-
-
-def _as_given(classifier: Learnt, training: Training) -> Evidence:
-    source = classifier.source
-    return Evidence(
-        source.proba(training.X),
-        training.X,
-        training.label_names,
-        source.classifier,
-        groups=training.group_numbers,
-    )
-
-
-def _training_scores(
-    requirements: Requirements,
-    parts: Parts,
-    candidate: Candidate,
-    learnt: Learnt,
-    training: Training,
-) -> TrainingScores:
-    assert learnt.evidence is not None
-    evidence = learnt.evidence()
-    if not ranks_rows(requirements):
-        return TrainingScores(None, proba_of(evidence))
-    if candidate.measure is None:
-        likeliest = LikeliestTags(requirements.tolerance).score(evidence)
-        return TrainingScores(likeliest, proba_of(evidence))
-
-    space = fit_label_space(parts.label_space, training)
-    needs_proba = training.allows_thresholds(space) and not requirements.is_accuracy_alone
-    folds = training.folds(_N_FOLDS)
-    judged = []
-    for seen, unseen in folds:
-        measure = fit_measure(candidate.measure, partial(evidence.take, seen), training.take(seen))
-        best = BestLabelsets.of(measure, space)
-        judged.append(best.predict(evidence.take(unseen), requirements.tolerance, needs_proba))
-
-    row_order = np.argsort(np.concatenate([unseen for _, unseen in folds]))
-    labelsets, doubts, proba = zip(*judged, strict=True)
-    likeliest = ScoredRows(np.concatenate(labelsets)[row_order], np.concatenate(doubts)[row_order])
-    if proba[0] is None:
-        return TrainingScores(likeliest, None)
-    return TrainingScores(likeliest, np.concatenate(proba)[row_order])
 
 
 def _winner(choices: Sequence[Choice]) -> Choice:
@@ -231,9 +122,3 @@ def _as_options(candidate: Candidate) -> str:
     """In both spellings, since the file may be read in Python or at the command line."""
     flags = " ".join(f"--{argument} {name or 'none'}" for argument, name in candidate.names.items())
     return f"{candidate} ({flags})"
-
-
-def _name_of(component: Component) -> str | None:
-    if component is None or isinstance(component, str):
-        return component
-    return type(component).__name__

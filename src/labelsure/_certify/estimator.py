@@ -5,12 +5,12 @@ from typing import Any, cast
 
 import attrs
 import pandas as pd
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from labelsure._certify.advice import refuse_if_hopeless
 from labelsure._certify.arguments import read_requirements
-from labelsure._certify.choosing import Candidate, Chooser, ranks_rows
+from labelsure._certify.candidates import ScorerWishes, ranks_rows
+from labelsure._certify.choosing import Chooser
 from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Requirements
@@ -20,18 +20,13 @@ from labelsure._data.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
-from labelsure._plugins.kinds import KINDS, PRECOMPUTED, RECALIBRATOR
+from labelsure._plugins.kinds import PRECOMPUTED
 from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Learnt, Parts
-from labelsure._scoring.training import Training, fit_label_space, is_precomputed
+from labelsure._scoring.training import Training
 from labelsure._tables.shapes import Component, Data, Levels, Seed
 
-# With so few training rows or groups, "auto" takes the scores as they are.
-_TOO_FEW_TO_LEARN = 30
-# "auto" must stay quick, so beyond so many labels it tries no recalibrator, or no measure.
-_MOST_LABELS_TO_RECALIBRATE = 5000
-_MOST_LABELS_TO_SEARCH = 300
 # The share of rows that certify. The more there is to learn, the more rows must train.
 _SHARE_IF_CLASSIFIER_TRAINS = 0.4
 _SHARE_IF_SCORER_LEARNS = 0.6
@@ -157,44 +152,8 @@ class TriageClassifier(LabelEstimator):
             confidence=self.confidence,
         )
 
-    def _named(self, parameter: str) -> list[Component]:
-        """The components that the user named, among which None may stand. "auto" names none."""
-        given = getattr(self, parameter)
-        if not isinstance(given, list | tuple):
-            return [] if given == AUTO else [given]
-        if not given:
-            raise ValueError(f"{parameter} lists nothing to choose from.")
-        return list(given)
-
-    def _candidates(self, requirements: Requirements, training: Training) -> list[Candidate]:
-        """The scorers to choose from, simplest first."""
-        n_labels = len(self.label_names_)
-        n_units = int(training.group_numbers.max()) + 1
-        is_sparse = is_precomputed(self.estimator) and sparse.issparse(training.X)
-        can_learn = n_units > _TOO_FEW_TO_LEARN and not is_sparse
-
-        usual_recalibrators: list[Component] = [None]
-        if can_learn and n_labels <= _MOST_LABELS_TO_RECALIBRATE:
-            usual_recalibrators.append(RECALIBRATOR)
-        usual_measures: list[Component] = [None]
-        if can_learn and n_labels <= _MOST_LABELS_TO_SEARCH and ranks_rows(requirements):
-            usual_measures.append(KINDS["measure"].default)
-
-        measures = self._named("measure") or usual_measures
-        if self.label_space and not training.allows_thresholds(
-            fit_label_space(self.label_space, training)
-        ):
-            # Only a measure can keep to such a space. With none, `learn` refuses it.
-            measures = [measure for measure in measures if measure is not None] or [None]
-
-        candidates = []
-        for measure in measures:
-            # A measure learns what a recalibrator would, so it gets one only if that was named.
-            unless_named = usual_recalibrators if measure is None else [None]
-            for recalibrator in self._named("recalibrator") or unless_named:
-                may_be_dropped = measure is not None and not self._named("measure")
-                candidates.append(Candidate(recalibrator, measure, may_be_dropped))
-        return candidates
+    def _wishes(self) -> ScorerWishes:
+        return ScorerWishes.read(self.estimator, self.recalibrator, self.measure, self.label_space)
 
     def _verify(self) -> None:
         requirements = self._requirements()
@@ -203,7 +162,7 @@ class TriageClassifier(LabelEstimator):
                 f"{option('calibration_size', OUT_OF_FOLD)} would certify on the rows that chose "
                 'the rule. Give a share, or "auto".'
             )
-        names_a_measure = any(measure is not None for measure in self._named("measure"))
+        names_a_measure = any(measure is not None for measure in self._wishes().measures)
         if names_a_measure and not ranks_rows(requirements):
             raise ValueError(
                 "A measure ranks whole rows for review, and these requirements are met by "
@@ -211,11 +170,7 @@ class TriageClassifier(LabelEstimator):
             )
 
     def _parts(self) -> Parts:
-        named = self._named("recalibrator") + self._named("measure")
-        needs_every_cell = any(component is not None for component in named)
-        return Parts(
-            self.estimator, label_space=self.label_space, needs_every_cell=needs_every_cell
-        )
+        return self._wishes().parts
 
     def _usual_share(self, parts: Parts) -> float | str:
         if parts.trains:
@@ -238,7 +193,7 @@ class TriageClassifier(LabelEstimator):
         # With no rows held out, `calibrate` is taken to get the usual share.
         share = float(share) or _SHARE_IF_SCORER_LEARNS
         certifying_per_training_row = share / (1 - share)
-        candidates = self._candidates(requirements, training)
+        candidates = self._wishes().candidates(requirements, training)
         chooser = Chooser.train(
             requirements, parts, candidates, training, certifying_per_training_row
         )

@@ -1,0 +1,113 @@
+"""Training each candidate, and what it then says of training rows that it has not seen."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from labelsure._certify.candidates import Candidate, ranks_rows
+from labelsure._certify.plans import TrainingScores
+from labelsure._certify.requirements import Requirements
+from labelsure._certify.row_scorers import LikeliestTags, ScoredRows
+from labelsure._certify.screening import shows_promise
+from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.optional import HasOnnxProba, offers
+from labelsure._runtime.progress import report_step
+from labelsure._scoring.doubts import BestLabelsets
+from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
+from labelsure._scoring.training import Training, fit_label_space, fit_measure
+
+_N_FOLDS = 3
+
+
+class Scorer(NamedTuple):
+    """A candidate with its fitted recalibrator, and what it says of the training rows."""
+
+    candidate: Candidate
+    learnt: Learnt
+    scores: TrainingScores
+
+    @property
+    def is_exportable(self) -> bool:
+        if self.candidate.measure is not None:
+            return False
+        recalibrator = self.learnt.source.recalibrator
+        return recalibrator is None or offers(recalibrator.classifier, HasOnnxProba)
+
+    def fit_to_all(self, parts: Parts, training: Training) -> Learnt:
+        """With its measure too, which so far was fitted only on folds."""
+        return learn(attrs.evolve(parts, measure=self.candidate.measure), training, self.learnt)
+
+
+def train_scorers(
+    requirements: Requirements, parts: Parts, candidates: Sequence[Candidate], training: Training
+) -> list[Scorer]:
+    """In the order of the candidates, without those that a trial on a few rows rules out."""
+    classifier = learn_classifier(parts, training)
+    if not parts.trains:
+        # Sparse scores stay sparse.
+        classifier = classifier._replace(evidence=partial(_as_given, classifier, training))
+
+    scorers: list[Scorer] = []
+    recalibrated: dict[int, Learnt] = {}
+    for candidate in candidates:
+        report_step(f"trying {candidate}")
+        key = id(candidate.recalibrator)
+        if key not in recalibrated:
+            with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
+            recalibrated[key] = learn(with_recalibrator, training, classifier)
+        learnt = recalibrated[key]
+        if candidate.may_be_dropped and scorers:
+            assert learnt.evidence is not None
+            sources = [scorer.learnt.source for scorer in scorers]
+            rivals = [source.recalibrator for source in sources if source.recalibrator]
+            if not shows_promise(candidate.measure, learnt.evidence(), rivals, training):
+                continue
+        scores = _training_scores(requirements, parts, candidate, learnt, training)
+        scorers.append(Scorer(candidate, learnt, scores))
+    return scorers
+
+
+def _as_given(classifier: Learnt, training: Training) -> Evidence:
+    source = classifier.source
+    return Evidence(
+        source.proba(training.X),
+        training.X,
+        training.label_names,
+        source.classifier,
+        groups=training.group_numbers,
+    )
+
+
+def _training_scores(
+    requirements: Requirements,
+    parts: Parts,
+    candidate: Candidate,
+    learnt: Learnt,
+    training: Training,
+) -> TrainingScores:
+    assert learnt.evidence is not None
+    evidence = learnt.evidence()
+    if not ranks_rows(requirements):
+        return TrainingScores(None, proba_of(evidence))
+    if candidate.measure is None:
+        likeliest = LikeliestTags(requirements.tolerance).score(evidence)
+        return TrainingScores(likeliest, proba_of(evidence))
+
+    space = fit_label_space(parts.label_space, training)
+    needs_proba = training.allows_thresholds(space) and not requirements.is_accuracy_alone
+    folds = training.folds(_N_FOLDS)
+    judged = []
+    for seen, unseen in folds:
+        measure = fit_measure(candidate.measure, partial(evidence.take, seen), training.take(seen))
+        best = BestLabelsets.of(measure, space)
+        judged.append(best.predict(evidence.take(unseen), requirements.tolerance, needs_proba))
+
+    row_order = np.argsort(np.concatenate([unseen for _, unseen in folds]))
+    labelsets, doubts, proba = zip(*judged, strict=True)
+    likeliest = ScoredRows(np.concatenate(labelsets)[row_order], np.concatenate(doubts)[row_order])
+    if proba[0] is None:
+        return TrainingScores(likeliest, None)
+    return TrainingScores(likeliest, np.concatenate(proba)[row_order])
