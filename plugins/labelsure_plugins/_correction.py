@@ -8,7 +8,7 @@ all others together, which keeps the chain's probability as its weight. A listed
 The parameters are theta = (s, u, t, v), and theta = 0 gives the chain itself.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,8 @@ class CorrectionFeatures(NamedTuple):
     log_unlisted: Floats  # (n,): the log of the chain's probability outside the catalogue
 
     def in_single_precision(self) -> "CorrectionFeatures":
-        return self._make(table.astype(np.float32) for table in self)
+        tables: list[Any] = [table.astype(np.float32) for table in self]
+        return CorrectionFeatures(*tables)
 
     def log_weights(self, theta: Floats) -> Floats:
         """(n, m): the log weights of the listed label-sets."""
@@ -72,14 +73,14 @@ class CorrectionFeatures(NamedTuple):
     def gradient(self, residuals: Floats) -> Floats:
         """The gradient in theta, from the (n, m) derivatives in the log weights."""
         by_cost = -np.vdot(residuals, self.costs)
-        return self._sums_by_parameter(residuals, by_cost, self.lift, self.traits)
+        return self._sums_by_parameter(residuals, float(by_cost), self.lift, self.traits)
 
     def curvature(self) -> Floats:
         """Roughly the second derivatives of the loss, at theta = 0."""
         proba = self.normalise(-self.costs).proba
         variances = proba * (1 - proba)
         by_cost = np.vdot(variances, self.costs**2)
-        return self._sums_by_parameter(variances, by_cost, self.lift**2, self.traits**2)
+        return self._sums_by_parameter(variances, float(by_cost), self.lift**2, self.traits**2)
 
     def _sums_by_parameter(
         self, weights: Floats, by_cost: float, lift: Floats, traits: Floats

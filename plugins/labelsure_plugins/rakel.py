@@ -149,7 +149,7 @@ def _fit_costs(switching_costs: Floats, Y: Ints, pairs: Ints) -> _Costs:
     def objective(theta: Floats) -> tuple[float, Floats]:
         costs = _Costs.from_theta(theta, n_labels)
         loss, gradient = _pseudo_log_loss(costs, scaled_costs, Y, sparse_Y, pairs)
-        penalty = ridge @ theta**2 / 2
+        penalty = float(ridge @ theta**2) / 2
         return loss + penalty, gradient + ridge * theta
 
     start = np.zeros(len(ridge))

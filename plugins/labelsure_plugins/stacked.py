@@ -94,8 +94,8 @@ class Stacked(BaseEstimator):
             self.own_ = np.empty(0)
             self.context_ = None
         else:
-            self.own_ = coefficients.curves
-            self.context_ = coefficients.context
+            self.own_ = np.asarray(coefficients.curves, dtype=np.float64)
+            self.context_ = np.asarray(coefficients.context, dtype=np.float64)
         return self
 
     def settled(self) -> Self:

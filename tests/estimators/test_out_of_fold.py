@@ -65,7 +65,7 @@ def test_the_level_is_kept_on_average_with_a_model_that_overfits(model):
     X, kept = P if model.estimator == "precomputed" else X, []
     for rows in np.split(np.arange(2400), 20):
         # The mean of the folds' models may make far fewer errors than each one did.
-        report = audit(model.fit(X[rows], Y[rows]), X[2400:], Y[2400:], 0.2, verified=True)
+        report = audit(model.fit(X[rows], Y[rows]), X[2400:], Y[2400:], 0.2)
         kept.append(report.lines[0].observed)
     assert 0.78 < np.mean(kept) < 0.92
     assert "approximate" in report.promise

@@ -6,7 +6,14 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone
 
-from labelsure import ConformalClassifier, GuaranteeError, Policy, RiskController
+from labelsure import (
+    ConformalClassifier,
+    GuaranteeError,
+    Policy,
+    RakelClassifier,
+    RiskController,
+    audit,
+)
 from labelsure_plugins import FalsePositives, Hierarchy
 from samples import fair_scores
 
@@ -72,6 +79,39 @@ def test_a_loss_with_no_safe_answer_refuses_such_a_row(tmp_path):
     others = NEW[[0, 2]]
     expected = model.predict_labels(others, LEVEL)
     assert np.array_equal(run_graph(model, tmp_path / "model.onnx", others), expected)
+
+
+@pytest.mark.parametrize("odd_row", [[0.9, 0.2, 0, 0], [1, 0, 0, 0]], ids=["cut", "hard"])
+def test_a_loss_with_no_safe_answer_takes_as_many_odd_rows_as_chance_gives(odd_row, tmp_path):
+    model = fitted(RiskController(risk="f1"))
+    path = tmp_path / "model.onnx"
+    threshold = model.thresholds(LEVEL)["threshold"].to_numpy()
+    for scores in np.array([odd_row]), np.vstack([P[:200], odd_row]):
+        assert np.array_equal(model.predict_labels(scores, LEVEL), scores >= threshold)
+        assert np.array_equal(run_graph(model, path, scores), scores >= threshold)
+
+    partly_odd = np.vstack([P[:200], [odd_row] * 20])
+    with pytest.raises(GuaranteeError, match=r"20 of these rows.*No answer is safe"):
+        model.predict_labels(partly_odd, LEVEL)
+    with pytest.raises(Exception, match="no answer is safe for a row"):
+        run_graph(model, path, partly_odd)
+
+
+def test_rakel_withholds_such_a_row_too():
+    model = fitted(RakelClassifier(measure="euclidean"))
+    assert (model.predict_regions(NEW, LEVEL).sizes == 16).tolist() == [False, True, False]
+    p_values = model.p_value(NEW, np.ones((3, 4), dtype=int))
+    assert (p_values == 1).tolist() == [False, True, False]
+
+
+def test_an_audit_of_rakel_counts_such_a_row_as_covered():
+    scores, truth = fair_scores(3500)
+    scores, truth = np.maximum(scores[3000:], 1e-6), truth[3000:]
+    scores[:100] = 0
+    model = fitted(RakelClassifier(measure="euclidean"))
+    coverage = model.predict_regions(scores, LEVEL).contains(truth).mean()
+    report = audit(model, scores, truth, LEVEL, verified=True)
+    assert report.table["observed"].iloc[0] == pytest.approx(coverage)
 
 
 def test_too_many_such_rows_for_a_sparse_answer_are_refused():

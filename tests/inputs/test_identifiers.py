@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from labelsure import GuaranteeError, RiskController, audit, certify, compare
+from labelsure import DriftMonitor, GuaranteeError, RiskController, audit, certify, compare
 from samples import fair_scores
 
 P, Y = fair_scores(3000, 3)
@@ -102,6 +102,17 @@ def test_an_identifier_may_repeat_only_within_one_group(policy, door):
     with pytest.raises(GuaranteeError, match="more than one group"):
         door(policy, scores, truth, groups=np.arange(1000) // 3)
     door(policy, scores, truth, groups=BOXES // 2)
+
+
+def test_the_monitor_refuses_repeated_identifiers_in_labelled_rows(policy):
+    scores, truth = SCORES[NEW].set_axis(IDS[BOXES]), TRUTH[NEW].set_axis(IDS[BOXES])
+    with pytest.raises(GuaranteeError, match="'photo 2000' repeats"):
+        DriftMonitor(policy).fit(scores, truth)
+    DriftMonitor(policy).fit(scores, truth, groups=BOXES)
+
+    monitor = DriftMonitor(policy).fit(SCORES[2500:], TRUTH[2500:])
+    with pytest.raises(GuaranteeError, match="'photo 2000' repeats"):
+        monitor.update(scores[:400], truth[:400])
 
 
 @every_door

@@ -184,7 +184,7 @@ def _test(
         strata = take_rows(strata, rows)
     sample = model.read_sample(take_rows(data.X, rows), take_rows(data.Y, rows), strata)
     evidence = model.evidence(sample.X)
-    assignment = model.assign(None, strata, evidence)
+    assignment = model.assign_sample(sample, strata, evidence)
 
     by_level = []
     example = ""

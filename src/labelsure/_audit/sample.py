@@ -13,8 +13,6 @@ from labelsure._data.splits import one_per_group, shuffled_groups
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.own_answers import refuse_own_answers
 from labelsure._estimators.rule import Answer, Handling, Promise, Said, Sizes
-from labelsure._plugins.exceptions import GuaranteeError
-from labelsure._runtime.options import option
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Cells, Data, Ints
 
@@ -83,17 +81,7 @@ def read_test_rows(
 ) -> Sample:
     """The rows as given, unless they cannot test the promise. A refusal names the `purpose`."""
     rows = model.read_sample(X, Y, strata, groups)
-    is_stratified = model.result.is_stratified
-    if model.has_groups and not rows.groups:
-        raise GuaranteeError(
-            f"The model was calibrated with groups, and this {purpose} has none, so a large group "
-            f"would count many times. Pass {option('groups')}."
-        )
-    if is_stratified and not rows.strata:
-        raise GuaranteeError(
-            f"The model was calibrated within strata, and this {purpose} has none, so it cannot "
-            f"give each row the answer that it would get in service. Pass {option('strata')}."
-        )
+    model.require_keys(rows, purpose)
     return model.screened(rows)
 
 
@@ -116,6 +104,6 @@ def answer_rows(model: Calibrated, rows: Sample) -> AnsweredRows:
     evidence = model.evidence(rows.X)
     # Test rows may have strata although the model has none. Those do not affect the answers.
     strata = rows.strata if model.result.is_stratified else None
-    assignment = model.assign(None, strata, evidence, rows.groups)
+    assignment = model.assign_sample(rows, strata, evidence)
     answer = model.rule.answer(evidence, assignment)
     return AnsweredRows(model, rows, evidence, assignment, answer)

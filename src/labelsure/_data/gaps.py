@@ -29,6 +29,9 @@ from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 _FEWEST_HARD_ROWS = 20
 _HARD_BY_CHANCE = 1e-6
 
+# A batch has too many unlike rows to be honest, if chance gives so many as rarely as this.
+_UNLIKE_BY_CHANCE = 1e-6
+
 # What a batch needs to show a cut. More distinct scores than these are no mere grades.
 _MOST_GRADES = 20
 _FEWEST_ROWS_OF_ONE_LENGTH = 10
@@ -224,6 +227,25 @@ class Gaps:
             is_unchanged = op("Equal", changes, 0.0)
             limits.append(op("Where", is_unchanged, float(allowed), float(self.fewest)))
         return op("Min", *limits)
+
+
+def is_beyond_chance(is_unlike: Bools, n_calibration: int) -> bool:
+    """Whether a batch has more unlike rows than rows like the calibration rows would give.
+
+    Among m new and n calibration rows that are exchangeable, the k most extreme are all new with a
+    chance of at most (m / (m + n)) ** k.
+    """
+    new_share = len(is_unlike) / (len(is_unlike) + n_calibration)
+    return bool(new_share ** int(is_unlike.sum()) < _UNLIKE_BY_CHANCE)
+
+
+def is_beyond_chance_nodes(graph: Graph, is_unlike: str, n_calibration: int) -> str:
+    """`is_beyond_chance` as nodes of a graph."""
+    op = graph.op
+    n_new = graph.cast(op("Size", is_unlike), np.float64)
+    new_share = op("Div", n_new, op("Add", n_new, float(n_calibration)))
+    n_unlike = op("ReduceSum", graph.cast(is_unlike, np.float64))
+    return op("Less", op("Pow", new_share, n_unlike), _UNLIKE_BY_CHANCE)
 
 
 def refuse_hard_batch(scores: Data, graded_share: float) -> None:

@@ -31,6 +31,7 @@ from labelsure._estimators.rule import Rule
 from labelsure._estimators.wording import with_shared_parameters
 from labelsure._plugins.components import group_nested, make_component
 from labelsure._plugins.kinds import KIND_OF_PARAMETER
+from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Learnt, Parts, learn, settled
 from labelsure._scoring.training import Training, has_pretrained_part, warn_of_lost_training
@@ -143,7 +144,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         share_held = 0 if is_out_of_fold else share
         kept, held = hold_out(rows.group_numbers, share_held, self.seed_, rows.X)
         if rows.strata and not (len(held) or is_out_of_fold):
-            raise ValueError("With calibration_size=0, pass strata to calibrate instead of fit.")
+            raise ValueError(
+                f"With {option('calibration_size', 0)}, pass strata to calibrate instead of fit."
+            )
         if len(held):
             training = training.take(kept)
 
@@ -214,7 +217,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _train_folds(self, training: Training) -> list[Fold]:
         """Train a model without each fold. From then on, this one answers by their mean."""
         if not training.can_split():
-            raise ValueError(f'calibration_size="{OUT_OF_FOLD}" needs two rows, or two groups.')
+            raise ValueError(
+                f"{option('calibration_size', OUT_OF_FOLD)} needs two rows, or two groups."
+            )
         recalibrator = getattr(self.source_, "recalibrator", None)
         folds = []
         for seen, unseen in training.folds(_CALIBRATION_FOLDS):

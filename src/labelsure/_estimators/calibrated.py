@@ -14,6 +14,7 @@ from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
 from labelsure._data.checked_cells import beyond_detections
 from labelsure._data.fingerprints import RowFingerprints
+from labelsure._data.gaps import is_beyond_chance
 from labelsure._data.keys import read_keys
 from labelsure._data.pairing import require_same_rows
 from labelsure._data.sample import Sample
@@ -21,7 +22,9 @@ from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.rule import Answer, Rule, Said
 from labelsure._estimators.threshold_table import threshold_table
 from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.kinds import LABEL_MEASURES
+from labelsure._runtime.options import option
 from labelsure._tables.cells import either
 from labelsure._tables.shapes import Bools, Cells, Data, Levels
 
@@ -141,20 +144,39 @@ class Calibrated(RowReader):
 
     def assign(self, X: Data, strata: Data, evidence: Said, groups: Data = None) -> Assignment:
         """Each row's calibrators. Rows that the promise does not cover are withheld."""
-        calibration = self.result
-        n_rows = len(evidence)
         if strata is not None and groups is not None:
             require_same_rows(None, strata=strata, groups=groups)
+        inputs = evidence.X if isinstance(evidence, Evidence) else self.read(X)
+        return self._assign(X, inputs, strata, evidence, groups)
+
+    def assign_sample(self, rows: Sample, strata: Data, evidence: Said) -> Assignment:
+        """As `assign`, for rows that `read_sample` gave."""
+        return self._assign(None, rows.X, strata, evidence, rows.groups)
+
+    def _assign(
+        self, X: Data, inputs: Data, strata: Data, evidence: Said, groups: Data
+    ) -> Assignment:
+        """X may have columns of strata or groups, and `inputs` are what the model reads of it."""
+        calibration = self.result
+        n_rows = len(evidence)
         proba = None if calibration.edges is None else proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
-        if not isinstance(evidence, Evidence):
-            return assignment
 
-        has_unlike_scores = calibration.gaps.unlike_rows(evidence.X, self.source.rounding)
-        withheld = either(has_unlike_scores, self._in_larger_groups(X, groups, n_rows))
+        withheld = either(self._unlike_rows(inputs), self._in_larger_groups(X, groups, n_rows))
         if withheld is None:
             return assignment
         return attrs.evolve(assignment, withheld=withheld)
+
+    def _unlike_rows(self, inputs: Data) -> Bools | None:
+        """The rows whose scores are unlike those of every calibration row."""
+        gaps = self.result.gaps
+        is_unlike = gaps.unlike_rows(inputs, self.source.rounding)
+        if is_unlike is None or self.rule.has_safe_answer:
+            return is_unlike
+        # Such a rule refuses the batch, which one odd but honest row must not bring about.
+        if is_beyond_chance(is_unlike, self.result.n_used or 0):
+            return is_unlike
+        return gaps.of_blank_rows_alone().unlike_rows(inputs, self.source.rounding)
 
     def _in_larger_groups(self, X: Data, groups: Data, n_rows: int) -> Bools | None:
         """The rows of groups that are larger than any which the promise covers."""
@@ -166,6 +188,19 @@ class Calibrated(RowReader):
             return None
         is_larger = np.bincount(keys.index) > largest_group
         return is_larger[keys.index] if is_larger.any() else None
+
+    def require_keys(self, rows: Sample, purpose: str) -> None:
+        """Refuse labelled rows that lack its groups or strata. `purpose` is such as "audit"."""
+        if self.has_groups and not rows.groups:
+            raise GuaranteeError(
+                f"The model was fitted with groups, and this {purpose} has none, so a large group "
+                f"would count many times. Pass {option('groups')}."
+            )
+        if self.calibration and self.calibration.is_stratified and not rows.strata:
+            raise GuaranteeError(
+                f"The model keeps its promise within each stratum, and this {purpose} has none. "
+                f"Pass {option('strata')}, or fit a new model without strata."
+            )
 
     def screened(self, rows: Sample, were_graded: bool = False) -> Sample:
         """The rows on which to judge the promise. Those that would void it are refused."""

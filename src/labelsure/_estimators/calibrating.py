@@ -25,7 +25,6 @@ from labelsure._estimators.judged_rows import Calibrators, Fold, JudgedRows
 from labelsure._estimators.own_answers import refuse_own_answers_to
 from labelsure._estimators.rule import Rule
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
-from labelsure._runtime.options import option
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Cells, Data, Floats
@@ -64,16 +63,7 @@ def settings_of(rule: Rule, n_bands: int | None, is_crossed: bool) -> dict[str, 
 
 def require_renewable(model: Calibrated, rows: Sample) -> None:
     """Refuse later rows that lack the model's strata or groups, or that trained it."""
-    if model.calibration and model.calibration.is_stratified and not rows.strata:
-        raise GuaranteeError(
-            "This model keeps its promise within each stratum, and these rows have none. Pass "
-            f"{option('strata')}, or fit a new model without strata."
-        )
-    if model.has_groups and not rows.groups:
-        raise GuaranteeError(
-            "This model was fitted with groups, and these rows have none, so a large group would "
-            f"count many times. Pass {option('groups')}."
-        )
+    model.require_keys(rows, "calibration")
     reused = model.seen.trained_on(rows)
     if reused:
         raise GuaranteeError(

@@ -17,6 +17,7 @@ from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import PRECISION, RECALL, Answer, Handling, Said
 from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
 from labelsure._runtime.warning import listening
 from labelsure._tables.cells import zero_unknown
 from labelsure._tables.shapes import Floats, Ints
@@ -92,7 +93,7 @@ def refuse_own_answers_to(model: Calibrated, rows: Sample, evidence: Said) -> No
     """As `refuse_own_answers`, for rows that the model has yet to answer."""
     strata = rows.strata if model.result.is_stratified else None
     with listening(quiet=True):  # Nobody gets these answers.
-        assignment = model.assign(None, strata, evidence, rows.groups)
+        assignment = model.assign_sample(rows, strata, evidence)
         answer = model.rule.answer(evidence, assignment)
     refuse_own_answers(model, rows, assignment, answer)
 
@@ -213,5 +214,5 @@ def _refusal(errors: Errors, where: str) -> str:
         f"expect {errors.expected.sum():,.0f}. That happens when reviewed rows are merged with "
         "automatic tags, and it hides the mistakes. Use only rows drawn at random of which a "
         "person checked every label, such as the spot checks. If a person did check all of these, "
-        "say so with verified=True (--verified)."
+        f"say so with {option('verified', True)}."
     )

@@ -213,6 +213,11 @@ class Rule(ABC):
     def answer(self, evidence: Said, assignment: Assignment) -> Answer:
         """What the user gets."""
 
+    @property
+    def has_safe_answer(self) -> bool:
+        """Whether some answer keeps the promise for any truth. Else withheld rows are refused."""
+        return True
+
     def is_idle(self, assignment: Assignment) -> bool:
         """Whether every row of these strata gets the safe answer, whatever its scores."""
         return False

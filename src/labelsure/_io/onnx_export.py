@@ -12,6 +12,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from labelsure._calibration.result import Assignment, CalibrationResult
+from labelsure._data.gaps import is_beyond_chance_nodes
 from labelsure._data.probabilities import ROUNDING
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.thresholds import ThresholdRule
@@ -109,10 +110,25 @@ def _build_graph(model: Calibrated, rule: ThresholdRule, table: _ThresholdTable)
         candidates = [graph.op("Gather", column, line) for line in lines]
         row_thresholds.append(graph.op(safest, *candidates))
 
-    withheld = calibration.gaps.unlike_rows_nodes(graph, given)
+    withheld = _withheld_rows(graph, model, given)
     labels = graph.cast(rule.nodes(graph, proba, row_thresholds, withheld), np.int64)
     graph.output("labels", labels, np.int64, ["n", len(model.label_names)])
     return graph
+
+
+def _withheld_rows(graph: Graph, model: Calibrated, scores: str) -> str | None:
+    """The rows that `Calibrated.assign` withholds for their scores."""
+    gaps = model.result.gaps
+    is_unlike = gaps.unlike_rows_nodes(graph, scores)
+    if is_unlike is None or model.rule.has_safe_answer:
+        return is_unlike
+
+    are_too_many = is_beyond_chance_nodes(graph, is_unlike, model.result.n_used or 0)
+    withheld = graph.op("And", is_unlike, are_too_many)
+    is_blank = gaps.of_blank_rows_alone().unlike_rows_nodes(graph, scores)
+    if is_blank is None:
+        return withheld
+    return graph.op("Or", withheld, is_blank)
 
 
 def _probabilities_input(graph: Graph, n_columns: int) -> str:

@@ -149,7 +149,9 @@ def summarise(
     output = Summaries(_output_values(proba), proba, stratum_keys, positions, group_of_row)
     if Y is None:
         return {OUTPUT: output}
-    labelled = model.read_sample(X, Y, None, group_keys).labelled()
+    sample = model.read_sample(X, Y, None, group_keys)
+    sample.refuse_repeats()
+    labelled = sample.labelled()
     if not labelled.n_rows:
         return {OUTPUT: output}
 

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from labelsure._data.words import MISSING, NO_NUMBER, TRUTH_VALUES, folded
+from labelsure._data.words import NO_NUMBER, TRUTH_VALUES, folded, is_yes_or_no
 from labelsure._tables.shapes import Floats
 
-_ZERO_OR_ONE = re.compile(r"(?P<digit>-?0|1)(?:[.,]0+)?(?:e[+-]?0+)?")
 _STARTS_AS_A_NUMBER = re.compile(r"[+-]?[.,]?\d")
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '\u2019]\d{3})+([.,]\d*)?")
 # Three digits after the only mark: 1,234 is a thousand in one country and about one in the next.
@@ -156,24 +155,6 @@ def decimal_mark(cell: str) -> str | None:
 
 def is_number(cell: str) -> bool:
     return bool(_possible_marks(cell))
-
-
-def plainly(cell: str) -> str:
-    """In lower case, with 1.00 and 1E+00 as 1, and likewise for 0."""
-    cell = cell.lower()
-    number = _ZERO_OR_ONE.fullmatch(cell)
-    if number:
-        return number["digit"].removeprefix("-")
-    return cell
-
-
-def is_yes_or_no(cells: Iterable[str]) -> bool:
-    """Whether every cell says 0 or 1 in some words, or is missing."""
-    words = set(map(plainly, cells)) - MISSING
-    if words.isdisjoint("ynft"):
-        return words <= TRUTH_VALUES.keys()
-    # A single letter counts only among its own kind: N beside T could be anything.
-    return words <= {"y", "n", "yes", "no"} or words <= {"t", "f", "true", "false"}
 
 
 def is_words(cells: Collection[str]) -> bool:

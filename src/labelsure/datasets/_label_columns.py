@@ -9,12 +9,12 @@ from scipy import sparse
 
 from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.score_columns import fullest_matchings, named_alike
-from labelsure._data.words import MISSING, TRUTH_VALUES
+from labelsure._data.words import MISSING, TRUTH_VALUES, plainly
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Bools
-from labelsure.datasets._cells import is_number, plainly
+from labelsure.datasets._cells import is_number
 from labelsure.datasets._labels import TICKS
 from labelsure.datasets._scores import is_graded, scored_labels
 from labelsure.datasets._table import Matrix, Table

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.pairing import Header, loosely, stems
-from labelsure._data.words import TRUTH_VALUES, folded
+from labelsure._data.words import TRUTH_VALUES, folded, plainly
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
-from labelsure.datasets._cells import is_number, plainly
+from labelsure.datasets._cells import is_number
 from labelsure.datasets._table import Matrix, Table, frame_of
 from labelsure.datasets._tags import holds_tags, read_true_tags
 

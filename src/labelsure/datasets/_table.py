@@ -13,8 +13,10 @@ from scipy import sparse
 
 from labelsure._data.pairing import Header, quoted_names
 from labelsure._data.tables import numbered
+from labelsure._data.words import is_yes_or_no
+from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
-from labelsure.datasets._cells import CellError, Notation, is_yes_or_no
+from labelsure.datasets._cells import CellError, Notation
 from labelsure.datasets._text import PathLike
 
 Parents: TypeAlias = dict[str, list[str]]
@@ -350,7 +352,7 @@ def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: Pat
         raise ValueError(
             f"{path} has no column {quoted_names(absent)}. Its columns are "
             f"{quoted_names(header.names)}. Add or rename one. If the file has no header, name its "
-            "columns with columns= (--columns)."
+            f"columns with {option('columns')}."
         )
     if not wanted or len(set(columns)) < len(columns):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")

@@ -65,6 +65,10 @@ class Ensemble:
     members: list[Member]
     shared: ProbabilitySource | None
 
+    @property
+    def rounding(self) -> str | None:
+        return self.shared.rounding if self.shared else None
+
     def tables(self, X: Data, n_jobs: int | None) -> list[Floats]:
         """Each member's `table`."""
         if self.shared:  # Such members are too quick to gain from threads.

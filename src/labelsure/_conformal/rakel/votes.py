@@ -91,6 +91,9 @@ class Votes(Rule):
                 if self.on_training:  # As printed, a row does not tie with itself.
                     p_values -= draws[rows] / calibration.steps.total
                 tables[number][rows] = p_values
+        if assignment.withheld is not None:
+            for table in tables:
+                table[assignment.withheld] = 1
         return tables
 
     def averages(self, members: Members, assignment: Assignment) -> Floats:

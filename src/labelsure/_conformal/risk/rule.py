@@ -57,6 +57,10 @@ class ControlledLabels(ThresholdRule):
     def safe_value(self) -> int | None:
         """1 if it is safe to predict every label, 0 if no label, and None if neither is."""
 
+    @property
+    def has_safe_answer(self) -> bool:
+        return self.safe_value is not None
+
     def _require_possible_guarantee(self) -> None:
         if self.guarantee != "expected":
             return
