@@ -13,7 +13,7 @@ from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from labelsure import RiskController, SelectiveClassifier, VerdictClassifier, audit, load
 from labelsure._cli.main import main
-from labelsure._scoring import training
+from labelsure._scoring import source
 from samples import ask, fair_scores
 
 P, Y = fair_scores(2400, 3)
@@ -189,8 +189,8 @@ def test_evaluate_covers_every_kind_and_strata(run, kind):
 
 
 def test_evaluate_trains_each_classifier_once(run, monkeypatch):
-    fit, calls = training.fit_known_labels, []
-    monkeypatch.setattr(training, "fit_known_labels", lambda *a: calls.append(1) or fit(*a))
+    fit, calls = source.fit_known_labels, []
+    monkeypatch.setattr(source, "fit_known_labels", lambda *a: calls.append(1) or fit(*a))
     command = "evaluate table.csv --labels cat,dog,cow --classifier text --folds 2 --json --measure"
     together = json.loads(run(f"{command} frequency mahalanobis likelihood"))["results"]
     assert len(calls) == 2 * (1 + 5)

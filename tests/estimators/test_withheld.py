@@ -81,7 +81,9 @@ def test_a_loss_with_no_safe_answer_refuses_such_a_row(tmp_path):
     assert np.array_equal(run_graph(model, tmp_path / "model.onnx", others), expected)
 
 
-@pytest.mark.parametrize("odd_row", [[0.9, 0.2, 0, 0], [1, 0, 0, 0]], ids=["cut", "hard"])
+@pytest.mark.parametrize(
+    "odd_row", [[0.91234567, 0.23456789, 0, 0], [1, 0, 0, 0]], ids=["cut", "hard"]
+)
 def test_a_loss_with_no_safe_answer_takes_as_many_odd_rows_as_chance_gives(odd_row, tmp_path):
     model = fitted(RiskController(risk="f1"))
     path = tmp_path / "model.onnx"
@@ -111,7 +113,7 @@ def test_an_audit_of_rakel_counts_such_a_row_as_covered():
     model = fitted(RakelClassifier(measure="euclidean"))
     coverage = model.predict_regions(scores, LEVEL).contains(truth).mean()
     report = audit(model, scores, truth, LEVEL, verified=True)
-    assert report.table["observed"].iloc[0] == pytest.approx(coverage)
+    assert report.to_frame()["observed"].iloc[0] == pytest.approx(coverage)
 
 
 def test_too_many_such_rows_for_a_sparse_answer_are_refused():

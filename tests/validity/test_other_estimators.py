@@ -46,11 +46,12 @@ def test_selection_among_tied_rows(n_rows):
 def test_selection_where_every_threshold_is_just_too_bad():
     model = untested(SelectiveClassifier)
     rng = np.random.default_rng(0)
+    surest = 1 - 1e-7  # A row of just 1 would be withheld, since no calibration row is hard.
     n_samples, n_broken = 600, 0
     for _ in range(n_samples):
         P = rng.uniform(0.6, 1, (1000, 1))
         Y = rng.random(P.shape) > JUST_TOO_BAD
-        n_broken += calibrated(model, P, Y).select([[1.0]], LEVEL)[0]
+        n_broken += calibrated(model, P, Y).select([[surest]], LEVEL)[0]
     assert_seldom(n_broken, n_samples)
     assert n_broken > 0
 

@@ -20,7 +20,7 @@ from labelsure._data.numbers import read_count
 from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD, folds, hold_out
 from labelsure._estimators.base import CalibratedEstimator, calibrated, seed_from
-from labelsure._estimators.rule import Answer, Rule, Sizes
+from labelsure._estimators.rule import Answer, AnyRule, Sizes
 from labelsure._estimators.wording import Wording
 from labelsure._runtime.options import option
 from labelsure._runtime.progress import Status
@@ -197,7 +197,7 @@ def _test(
     return FoldTest(by_level, rule.wording(), example)
 
 
-def _outcomes(rule: Rule, answer: Answer, sample: Sample) -> Outcomes:
+def _outcomes(rule: AnyRule, answer: Answer, sample: Sample) -> Outcomes:
     losses = np.zeros(sample.n_rows)
     promise_weights = np.zeros(sample.n_rows)
     for promise in rule.promises(answer, sample):

@@ -1,13 +1,13 @@
 """What other levels would give, and cost, on the same test rows. Nothing here is tested."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from labelsure._audit.sample import AnsweredRows
 from labelsure._calibration.settings import is_same
-from labelsure._estimators.base import calibrated
-from labelsure._estimators.rule import Promise, Rule
+from labelsure._estimators.base import CalibratedEstimator, calibrated
+from labelsure._estimators.rule import AnyRule, Promise
 from labelsure._runtime.warning import listening
 
 _COMMON_LEVELS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3)
@@ -71,12 +71,12 @@ def _cost_at(answered: AnsweredRows, level: float) -> CostAtLevel | None:
     )
 
 
-def _rule_at(answered: AnsweredRows, level: float) -> Rule:
+def _rule_at(answered: AnsweredRows, level: float) -> AnyRule:
     model = answered.model
     if is_same(level, model.rule.level):
         return model.rule
     # The estimator itself has neither a policy's level nor its budget.
-    return calibrated(model.estimator).at(level).rule
+    return calibrated(cast(CalibratedEstimator, model.estimator)).at(level).rule
 
 
 def _overall_figure(promise: Promise | None) -> float | None:

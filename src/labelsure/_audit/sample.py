@@ -12,7 +12,8 @@ from labelsure._data.sample import Sample, with_known_labels
 from labelsure._data.splits import one_per_group, shuffled_groups
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.own_answers import refuse_own_answers
-from labelsure._estimators.rule import Answer, Handling, Promise, Said, Sizes
+from labelsure._estimators.rule import Answer, Handling, Promise, Sizes
+from labelsure._plugins.evidence import AnyEvidence
 from labelsure._runtime.warning import listening
 from labelsure._tables.shapes import Cells, Data, Ints
 
@@ -23,7 +24,7 @@ class AnsweredRows:
 
     model: Calibrated
     rows: Sample
-    evidence: Said
+    evidence: AnyEvidence
     assignment: Assignment
     answer: Answer
 

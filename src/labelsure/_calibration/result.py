@@ -8,7 +8,7 @@ calibrator in each *layer*, and gets the safest of their answers.
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Protocol, Self, TypeAlias
+from typing import Any, NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
@@ -37,7 +37,9 @@ class Calibrator(Protocol):
         """The summary of no rows, which serves a stratum that was never seen."""
 
 
-Summary: TypeAlias = Any  # A calibrator, of the class that its rule knows.
+CalibratorT = TypeVar("CalibratorT", bound=Calibrator)
+# A kept calibrator is of the class that its rule made, which the containers here cannot know.
+AnyCalibrator: TypeAlias = Any
 
 
 class StratumRows(NamedTuple):
@@ -45,7 +47,7 @@ class StratumRows(NamedTuple):
 
     stratum: str | None
     rows: Ints
-    calibrator: Summary
+    calibrator: AnyCalibrator
 
 
 @attrs.frozen(eq=False)
@@ -58,7 +60,7 @@ class Assignment:
 
     strata: Sequence[str | None]
     index: Ints
-    calibrators: Sequence[Summary]
+    calibrators: Sequence[AnyCalibrator]
     other_layers: tuple[Ints, ...] = ()
     withheld: Bools | None = None
 
@@ -125,7 +127,7 @@ def layers_of(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list
 class CalibrationResult:
     """A calibrator for each stratum, and what is known of the rows that made them."""
 
-    calibrators: dict[str | None, Summary]
+    calibrators: dict[str | None, AnyCalibrator]
     settings: dict[str, object]  # The parameters that the calibrators were made for.
     seen: RowFingerprints | None = None
     n_given: int | None = None
@@ -145,7 +147,7 @@ class CalibrationResult:
         return None not in self.calibrators
 
     @cached_property
-    def empty(self) -> Summary:
+    def empty(self) -> AnyCalibrator:
         """The calibrator for a stratum that was never seen."""
         any_calibrator = next(iter(self.calibrators.values()))
         return any_calibrator.without_rows()
@@ -198,7 +200,7 @@ class CalibrationResult:
         calibrators = [self._calibrator(name) for name in names]
         return Assignment(names, indices[0], calibrators, tuple(indices[1:]))
 
-    def _calibrator(self, stratum: str | None) -> Summary:
+    def _calibrator(self, stratum: str | None) -> AnyCalibrator:
         return self.calibrators.get(stratum) or self.empty
 
     def _require_matching(self, strata: Keys | None) -> None:

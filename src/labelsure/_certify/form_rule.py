@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 
-from labelsure._calibration.result import Assignment
+from labelsure._calibration.result import Assignment, CalibratorT
 from labelsure._certify.answer_forms import AnswerForm, RowAnswers
 from labelsure._estimators.rule import Answer, Handling, Sizes
 from labelsure._estimators.table_form import TableForm
@@ -13,7 +13,7 @@ from labelsure._runtime.graph import Graph
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
-class FormRule(ThresholdRule):
+class FormRule(ThresholdRule[CalibratorT]):
     """A subclass finds the thresholds, and states the promise."""
 
     @property

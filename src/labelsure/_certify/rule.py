@@ -45,7 +45,7 @@ AMONG_ACCEPTED = "accuracy among the accepted rows that have it"
 
 
 @attrs.frozen(eq=False)
-class CertifiedRule(FormRule):
+class CertifiedRule(FormRule[Certificate]):
     """It promises its requirements about plain counts over all rows, whatever their groups."""
 
     plan: Plan

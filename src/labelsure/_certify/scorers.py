@@ -33,7 +33,7 @@ class Scorer(NamedTuple):
     def is_exportable(self) -> bool:
         if self.candidate.measure is not None:
             return False
-        recalibrator = self.learnt.source.recalibrator
+        recalibrator = self.learnt.probability_source.recalibrator
         return recalibrator is None or offers(recalibrator.classifier, HasOnnxProba)
 
     def fit_to_all(self, parts: Parts, training: Training) -> Learnt:
@@ -71,7 +71,7 @@ def train_scorers(
 
 
 def _as_given(classifier: Learnt, training: Training) -> Evidence:
-    source = classifier.source
+    source = classifier.probability_source
     return Evidence(
         source.proba(training.X),
         training.X,

@@ -27,7 +27,7 @@ from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
 from labelsure._estimators.judged_rows import Fold
 from labelsure._estimators.reading import read_first
-from labelsure._estimators.rule import Rule
+from labelsure._estimators.rule import AnyRule
 from labelsure._estimators.wording import with_shared_parameters
 from labelsure._plugins.components import group_nested, make_component
 from labelsure._plugins.kinds import KIND_OF_PARAMETER
@@ -314,7 +314,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             read_level(significance)
         return calibrated(self).at(significance, **options)
 
-    def _rule(self) -> Rule:
+    def _rule(self) -> AnyRule:
         """The rule that the parameters ask for. It refuses bad ones."""
         raise NotImplementedError
 
@@ -419,7 +419,9 @@ def _frozen(model: CalibratedEstimator) -> Calibrated:
     )
 
 
-def _fault_of(model: CalibratedEstimator, rule: Rule, calibration: CalibrationResult | None) -> str:
+def _fault_of(
+    model: CalibratedEstimator, rule: AnyRule, calibration: CalibrationResult | None
+) -> str:
     """Why the calibration cannot serve the rule, or nothing if it can."""
     name = type(model).__name__
     if calibration is None:

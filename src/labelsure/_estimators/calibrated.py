@@ -19,12 +19,13 @@ from labelsure._data.keys import read_keys
 from labelsure._data.pairing import require_same_rows
 from labelsure._data.sample import Sample
 from labelsure._estimators.later_rows import RowReader
-from labelsure._estimators.rule import Answer, Rule, Said
+from labelsure._estimators.rule import Answer, AnyRule
 from labelsure._estimators.threshold_table import threshold_table
-from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.evidence import AnyEvidence, Evidence, proba_of
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._runtime.options import option
+from labelsure._scoring.source import EvidenceSource, ProbabilitySource
 from labelsure._tables.cells import either
 from labelsure._tables.shapes import Bools, Cells, Data, Levels
 
@@ -49,21 +50,26 @@ class Calibrated(RowReader):
 
     Attributes
     ----------
-    source : ProbabilitySource, or RAkEL's ensemble
     seen : RowFingerprints
         Of the training rows.
     fault : str
         Why the calibration cannot serve the rule, or empty if it can.
     """
 
-    source: Any
-    rule: Rule
+    source: EvidenceSource
+    rule: AnyRule
     seen: RowFingerprints
     fault: str
 
     @property
     def label_names(self) -> tuple[str, ...]:
         return self.rule.label_names
+
+    @property
+    def probability_source(self) -> ProbabilitySource:
+        """The source, for callers that never meet RAkEL's ensemble."""
+        assert isinstance(self.source, ProbabilitySource)
+        return self.source
 
     @property
     def result(self) -> CalibrationResult:
@@ -127,14 +133,14 @@ class Calibrated(RowReader):
         assignment = self.assign(X, strata, evidence, groups)
         return self.rule.answer(evidence, assignment)
 
-    def evidence(self, X: Data) -> Said:
+    def evidence(self, X: Data) -> AnyEvidence:
         """What the answers are made from."""
         X = self.read(X)
         evidence = self.source.evidence(X, getattr(self.estimator, "n_jobs", None))
         self.refuse_unlike_batch(X)  # Only now is X known to hold probabilities.
         return evidence
 
-    def proba(self, X: Data, evidence: Said = None) -> Cells:
+    def proba(self, X: Data, evidence: AnyEvidence | None = None) -> Cells:
         """The label probabilities behind the evidence. RAkEL asks its classifiers again."""
         if evidence is None:
             evidence = self.evidence(X)
@@ -142,24 +148,29 @@ class Calibrated(RowReader):
             return proba_of(evidence)
         return self.source.proba(self.read(X))
 
-    def assign(self, X: Data, strata: Data, evidence: Said, groups: Data = None) -> Assignment:
+    def assign(
+        self, X: Data, strata: Data, evidence: AnyEvidence, groups: Data = None
+    ) -> Assignment:
         """Each row's calibrators. Rows that the promise does not cover are withheld."""
         if strata is not None and groups is not None:
             require_same_rows(None, strata=strata, groups=groups)
         inputs = evidence.X if isinstance(evidence, Evidence) else self.read(X)
         return self._assign(X, inputs, strata, evidence, groups)
 
-    def assign_sample(self, rows: Sample, strata: Data, evidence: Said) -> Assignment:
+    def assign_sample(self, rows: Sample, strata: Data, evidence: AnyEvidence) -> Assignment:
         """As `assign`, for rows that `read_sample` gave."""
         return self._assign(None, rows.X, strata, evidence, rows.groups)
 
     def _assign(
-        self, X: Data, inputs: Data, strata: Data, evidence: Said, groups: Data
+        self, X: Data, inputs: Data, strata: Data, evidence: AnyEvidence, groups: Data
     ) -> Assignment:
         """X may have columns of strata or groups, and `inputs` are what the model reads of it."""
         calibration = self.result
         n_rows = len(evidence)
-        proba = None if calibration.edges is None else proba_of(evidence)
+        proba = None
+        if calibration.edges is not None:
+            assert isinstance(evidence, Evidence)  # RAkEL has no bands of difficulty.
+            proba = proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
 
         withheld = either(self._unlike_rows(inputs), self._in_larger_groups(X, groups, n_rows))

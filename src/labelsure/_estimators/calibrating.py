@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -23,10 +23,11 @@ from labelsure._data.splits import one_per_group
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.judged_rows import Calibrators, Fold, JudgedRows
 from labelsure._estimators.own_answers import refuse_own_answers_to
-from labelsure._estimators.rule import Rule
+from labelsure._estimators.rule import AnyRule
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import listening, warn
+from labelsure._scoring.source import EvidenceSource
 from labelsure._tables.shapes import Cells, Data, Floats
 
 _MOST_BANDS = 1000
@@ -36,7 +37,8 @@ NOT_NESTED = "For precision, F1 and selection, a more cautious answer can break 
 
 class NewCalibration(NamedTuple):
     result: CalibrationResult
-    source: Any  # The model's, which rounds new scores as the calibration scores were rounded.
+    # The model's, which rounds new scores as the calibration scores were rounded.
+    source: EvidenceSource
 
 
 def read_bands(n_bands: object) -> None:
@@ -47,7 +49,7 @@ def read_bands(n_bands: object) -> None:
         )
 
 
-def settings_of(rule: Rule, n_bands: int | None, is_crossed: bool) -> dict[str, object]:
+def settings_of(rule: AnyRule, n_bands: int | None, is_crossed: bool) -> dict[str, object]:
     """What a calibration is made for. Options that do not go together are refused."""
     if not n_bands and is_crossed:
         return rule.settings

@@ -12,8 +12,8 @@ from labelsure._calibration.result import Calibrator, rows_by_index
 from labelsure._data.keys import Keys
 from labelsure._data.sample import Sample
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import Rule, Said
-from labelsure._plugins.evidence import Evidence
+from labelsure._estimators.rule import AnyRule
+from labelsure._plugins.evidence import AnyEvidence, Evidence
 from labelsure._tables.shapes import Cells, Ints
 
 Calibrators: TypeAlias = dict[str | None, Calibrator]  # By stratum or band. None is all rows.
@@ -30,8 +30,8 @@ class Part(NamedTuple):
     """The calibration rows at these positions, as one model judges them."""
 
     positions: Ints
-    rule: Rule
-    evidence: Said
+    rule: AnyRule
+    evidence: AnyEvidence
     proba: Cells
 
 
@@ -40,7 +40,7 @@ class JudgedRows:
     """`proba` joins those of the `parts`, in the order of the rows. `rule` is the one to serve."""
 
     rows: Sample
-    rule: Rule
+    rule: AnyRule
     parts: list[Part]
     proba: Cells
 
@@ -98,7 +98,7 @@ class JudgedRows:
 
 
 def _by_key(
-    rule: Rule, evidence: Said, rows: Sample, keys: Keys | None, is_float32: bool
+    rule: AnyRule, evidence: AnyEvidence, rows: Sample, keys: Keys | None, is_float32: bool
 ) -> Iterator[tuple[str | None, Calibrator]]:
     if keys is None:
         yield None, rule.calibrate(evidence, rows, is_float32)

@@ -1,7 +1,8 @@
 """Reading the rows that come to a fitted model, as `reading.py` does those that come to `fit`."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Protocol
 
 import attrs
 import numpy as np
@@ -23,20 +24,33 @@ from labelsure._tables.shapes import Data
 _GRADED_SHARE_IF_MOST = 0.75
 
 
+class FittedEstimator(Protocol):
+    """What is read of a `CalibratedEstimator`, whose module imports this one."""
+
+    cross_strata: bool
+    difficulty_bands: int | None
+    missing_labels: str
+    label_names_: tuple[str, ...]
+    seed_: int
+
+    @property
+    def feature_names_in_(self) -> Sequence[str]: ...
+
+
 @attrs.frozen(eq=False, kw_only=True)
 class RowReader:
     """Takes later rows in any container, and refuses those that do not fit the model.
 
     Attributes
     ----------
-    estimator : CalibratedEstimator
+    estimator : FittedEstimator
         A copy of the one that this was made from, for its parameters.
     calibration : CalibrationResult, or None until there is one
     takes_sparse : bool
         Whether sparse scores stay sparse.
     """
 
-    estimator: Any
+    estimator: FittedEstimator
     schema: Schema
     calibration: CalibrationResult | None
     takes_sparse: bool

@@ -6,7 +6,7 @@ that it shows are compared with those that the calibration rows showed.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betainc
@@ -14,8 +14,9 @@ from scipy.special import betainc
 from labelsure._calibration.result import Assignment
 from labelsure._data.sample import Sample
 from labelsure._estimators.calibrated import Calibrated
-from labelsure._estimators.rule import PRECISION, RECALL, Answer, Handling, Said
+from labelsure._estimators.rule import PRECISION, RECALL, Answer, Handling
 from labelsure._estimators.thresholds import ThresholdRule
+from labelsure._plugins.evidence import AnyEvidence
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import listening
@@ -89,7 +90,7 @@ def refuse_own_answers(
                 raise GuaranteeError(_refusal(errors, where))
 
 
-def refuse_own_answers_to(model: Calibrated, rows: Sample, evidence: Said) -> None:
+def refuse_own_answers_to(model: Calibrated, rows: Sample, evidence: AnyEvidence) -> None:
     """As `refuse_own_answers`, for rows that the model has yet to answer."""
     strata = rows.strata if model.result.is_stratified else None
     with listening(quiet=True):  # Nobody gets these answers.
@@ -143,7 +144,9 @@ def _tag_errors(
     return [[both, *limited], *([errors] for errors in limited)]
 
 
-def _losses(rule: ThresholdRule, rows: Sample, assignment: Assignment, answer: Answer) -> Errors:
+def _losses(
+    rule: ThresholdRule[Any], rows: Sample, assignment: Assignment, answer: Answer
+) -> Errors:
     """The promised loss, beside that of the calibration rows under the same limits."""
     seen, totals = np.zeros((2, rows.n_rows))
     for promise in rule.promises(answer, rows):

@@ -7,25 +7,26 @@ Audits and monitors read only those, and so need to know no kind of answer.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._calibration.result import Assignment, CalibrationResult, Calibrator, Summary
+from labelsure._calibration.result import AnyCalibrator, Assignment, CalibrationResult, Calibrator
 from labelsure._data.labels import read_answers
 from labelsure._data.sample import Sample
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
-from labelsure._plugins.evidence import proba_of
+from labelsure._plugins.evidence import AnyEvidence, Evidence, proba_of
 from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._tables.cells import as_sparse, in_blocks, padded_rows, row_of_cells, zero_unknown
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints, Levels
 
-Said: TypeAlias = Any  # What a source says of some rows: `Evidence`, or RAkEL's `Members`.
-Answer: TypeAlias = Any  # Each rule has its own: a table of cells, regions or a selection.
+# Each rule has its own. That may be a table of `Cells`, so a type parameter would check little.
+Answer: TypeAlias = Any
+EvidenceT = TypeVar("EvidenceT", bound=AnyEvidence)
 
 USUAL_LEVEL = 0.1
 RECALL, PRECISION = LABEL_MEASURES
@@ -70,7 +71,7 @@ class Promise:
     losses: Floats
     level: float
     by_rank: bool = False
-    calibration_rows: Callable[[Summary], float] = attrgetter("n_rows")
+    calibration_rows: Callable[[AnyCalibrator], float] = attrgetter("n_rows")
     about: str | None = None
     confidence: float | None = None
     is_binary: bool = False
@@ -163,7 +164,7 @@ class Sizes(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class Rule(ABC):
+class Rule(ABC, Generic[EvidenceT]):
     """It calibrates for any level, and answers at its own.
 
     A subclass gives `calibrate`, `answer` and `promises`. The other methods suit an answer that is
@@ -192,15 +193,15 @@ class Rule(ABC):
         """The parameters on which `calibrate` depends."""
         return {}
 
-    def verify(self) -> None:  # noqa: B027
+    def verify(self) -> None:
         """Refuse, before the training, what `calibrate` would refuse after it."""
 
-    def for_sample(self, evidence: Said, rows: Sample) -> Self:
+    def for_sample(self, evidence: EvidenceT, rows: Sample) -> Self:
         """The rule to calibrate each stratum of these rows with, if it depends on them all."""
         return self
 
     @abstractmethod
-    def calibrate(self, evidence: Said, rows: Sample, float32: bool) -> Calibrator:
+    def calibrate(self, evidence: EvidenceT, rows: Sample, float32: bool) -> Calibrator:
         """Summarise one stratum. With `float32`, the probabilities carry that rounding noise."""
 
     def approved(self, calibration: CalibrationResult, is_renewal: bool) -> CalibrationResult:
@@ -210,7 +211,7 @@ class Rule(ABC):
     # Answering.
 
     @abstractmethod
-    def answer(self, evidence: Said, assignment: Assignment) -> Answer:
+    def answer(self, evidence: EvidenceT, assignment: Assignment) -> Answer:
         """What the user gets."""
 
     @property
@@ -232,8 +233,9 @@ class Rule(ABC):
     def promises(self, answer: Answer, rows: Sample) -> Iterable[Promise]:
         """What became of each guarantee on labelled rows."""
 
-    def scores(self, evidence: Said, rows: Sample) -> Floats:
+    def scores(self, evidence: EvidenceT, rows: Sample) -> Floats:
         """How strange each labelled row is, whatever the calibration. The monitor watches it."""
+        assert isinstance(evidence, Evidence)  # A rule that reads `Members` has its own scores.
         return kth_errors(proba_of(evidence), rows.Y, rows.unknown, 0)
 
     def sizes(self, answer: Answer, is_brief: bool = False) -> Sizes:
@@ -284,6 +286,10 @@ class Rule(ABC):
             "it has no single loss per row, or that loss is not monotone (a more cautious answer "
             "can raise it)"
         )
+
+
+# A model pairs its rule with a source of the evidence that it reads, which no checker can follow.
+AnyRule: TypeAlias = Rule[Any]
 
 
 def kth_errors(proba: Cells, Y: Cells, unknown: Cells, k: int) -> Floats:

@@ -5,17 +5,18 @@ import pandas as pd
 
 from labelsure._calibration.result import CalibrationResult
 from labelsure._data.probabilities import before_rounding
-from labelsure._estimators.rule import Rule
-from labelsure._scoring.source import ProbabilitySource
+from labelsure._estimators.rule import AnyRule
+from labelsure._scoring.source import EvidenceSource, ProbabilitySource
 
 
 def threshold_table(
-    rule: Rule, calibration: CalibrationResult, source: ProbabilitySource
+    rule: AnyRule, calibration: CalibrationResult, source: EvidenceSource
 ) -> pd.DataFrame:
     """A line for each label, or for each stratum and label."""
     assignment = calibration.each_once()
     strata = assignment.strata
     columns = rule.table(assignment)
+    assert isinstance(source, ProbabilitySource)  # The rules of RAkEL have just refused.
 
     if source.recalibrator or source.ancestry:
         columns["applies_to"] = np.array("predict_proba, not the raw scores")

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple, cast
+from typing import Generic, NamedTuple, cast
 
 import attrs
 import numpy as np
 from scipy import sparse
 
-from labelsure._calibration.result import Assignment, Summary
+from labelsure._calibration.result import AnyCalibrator, Assignment, CalibratorT
 from labelsure._calibration.shortage import Shortage, warn_of_shortages
 from labelsure._estimators.rule import Answer, Rule
 from labelsure._plugins.evidence import Evidence
@@ -36,7 +36,7 @@ class StratumThresholds(NamedTuple):
 
 
 @attrs.frozen(eq=False)
-class ThresholdRule(Rule):
+class ThresholdRule(Rule[Evidence], Generic[CalibratorT]):
     """A rule under which a score passes if it is at most its threshold.
 
     Each stratum's thresholds are worked out once. Such a rule can be exported to ONNX.
@@ -45,7 +45,7 @@ class ThresholdRule(Rule):
     safest = cast(np.ufunc, np.maximum)  # It picks the safer of two thresholds.
 
     @abstractmethod
-    def thresholds_for(self, calibrator: Summary) -> StratumThresholds:
+    def thresholds_for(self, calibrator: CalibratorT) -> StratumThresholds:
         """One stratum's thresholds at the rule's level."""
 
     @abstractmethod
@@ -67,11 +67,11 @@ class ThresholdRule(Rule):
         `of_proba` tells how far it can move a probability.
         """
 
-    def calibration_scores(self, calibrator: Summary) -> list[Floats]:
+    def calibration_scores(self, calibrator: AnyCalibrator) -> list[Floats]:
         """The calibration scores that meet each of its thresholds."""
         return list(calibrator.runs)
 
-    def errors_at(self, calibrator: Summary, thresholds: Floats, /) -> tuple[float, float]:
+    def errors_at(self, calibrator: CalibratorT, thresholds: Floats, /) -> tuple[float, float]:
         """The calibration rows' errors under these thresholds, and their total, as in `promises`.
 
         Both are 0 if the calibrator cannot tell.
@@ -95,13 +95,13 @@ class ThresholdRule(Rule):
             return by_stratum[0].thresholds[np.newaxis]
         return np.array([stratum.thresholds for stratum in by_stratum])
 
-    def _cached_thresholds(self, calibrator: Summary) -> StratumThresholds:
+    def _cached_thresholds(self, calibrator: CalibratorT) -> StratumThresholds:
         if calibrator not in self._thresholds_cache:
             self._thresholds_cache[calibrator] = self.thresholds_for(calibrator)
         return self._thresholds_cache[calibrator]
 
     @cached_property
-    def _thresholds_cache(self) -> dict[Summary, StratumThresholds]:
+    def _thresholds_cache(self) -> dict[CalibratorT, StratumThresholds]:
         return {}
 
     def thresholds_behind(self, answer: Answer, assignment: Assignment) -> Floats:

@@ -7,7 +7,7 @@ difficulty, and last one for unknown strata. A row that falls under several take
 import json
 import os
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class _ThresholdTable(NamedTuple):
 def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str]) -> None:
     require_writable(path)
     calibration = model.result
-    rule = cast(ThresholdRule, model.rule)
+    rule = cast(ThresholdRule[Any], model.rule)
     obstacle = rule.obstacle_to_export()
     if obstacle:
         raise ValueError(f"This {model.name} cannot be exported. {obstacle}.")
@@ -61,7 +61,7 @@ def write_onnx(model: Calibrated, spot_check: float, path: str | os.PathLike[str
         file.write(graph.serialised(metadata))
 
 
-def _threshold_table(model: Calibrated, rule: ThresholdRule) -> _ThresholdTable:
+def _threshold_table(model: Calibrated, rule: ThresholdRule[Any]) -> _ThresholdTable:
     calibration = model.result
     existing = calibration.each_once()
     strata = [name for name in existing.strata if name not in calibration.bands]
@@ -81,14 +81,16 @@ def _threshold_table(model: Calibrated, rule: ThresholdRule) -> _ThresholdTable:
             lines = Assignment(names, np.arange(len(names)), calibrators)
             thresholds = rule.thresholds_by_stratum(lines)
 
-    thresholds = thresholds_for_float32(rule, thresholds, lines, calibration.edges, model.source)
+    thresholds = thresholds_for_float32(
+        rule, thresholds, lines, calibration.edges, model.probability_source
+    )
     return _ThresholdTable(strata, len(names), thresholds)
 
 
-def _build_graph(model: Calibrated, rule: ThresholdRule, table: _ThresholdTable) -> Graph:
+def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdTable) -> Graph:
     calibration = model.result
     graph = Graph()
-    given = _probabilities_input(graph, len(input_labels(model.source)))
+    given = _probabilities_input(graph, len(input_labels(model.probability_source)))
 
     # Each item of `lines` names a node that gives one line of the table for each row.
     if calibration.is_stratified:
@@ -99,7 +101,7 @@ def _build_graph(model: Calibrated, rule: ThresholdRule, table: _ThresholdTable)
     else:
         lines = [graph.op("Identity", [0])]
 
-    proba = proba_nodes(graph, model.source, given)
+    proba = proba_nodes(graph, model.probability_source, given)
     if calibration.edges is not None:
         bands = _bands_of_difficulty(graph, proba, calibration.edges)
         lines.append(graph.op("Add", bands, len(table.strata)))
@@ -184,7 +186,7 @@ def _bands_of_difficulty(graph: Graph, proba: str, edges: Floats) -> str:
 
 def _metadata(model: Calibrated, table: _ThresholdTable, spot_check: float) -> dict[str, str]:
     facts = {
-        "input_labels": input_labels(model.source),
+        "input_labels": input_labels(model.probability_source),
         "label_names": model.label_names,
         "significance": model.rule.level,
         "spot_check": spot_check,

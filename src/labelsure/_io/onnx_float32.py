@@ -6,7 +6,7 @@ sides, no threshold would do, and the export is refused.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class _Neighbours(NamedTuple):
 
 
 def thresholds_for_float32(
-    rule: ThresholdRule,
+    rule: ThresholdRule[Any],
     thresholds: Floats,
     lines: Assignment,
     edges: Floats | None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -12,8 +12,6 @@ from scipy import sparse
 from labelsure._plugins.codec import combination_index
 from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Component, Data, Floats, Ints, Positions, read_only
-
-EvidenceOrMembers = TypeVar("EvidenceOrMembers")
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -109,13 +107,6 @@ def proba_of(evidence: Evidence) -> Any:
     return evidence.proba
 
 
-def detached_copy(evidence: EvidenceOrMembers) -> EvidenceOrMembers:
-    """Evidence that may be kept: it stays the same if the user changes the array afterwards."""
-    if not isinstance(evidence, Evidence):
-        return evidence  # The scores of `Members` are computed here, and never the user's.
-    return attrs.evolve(evidence, proba=proba_of(evidence).copy())
-
-
 @attrs.frozen(eq=False, repr=False)
 class Members:
     """What members that each saw a few labels say about some rows; `len` counts the rows.
@@ -172,3 +163,14 @@ class Members:
 
     def __repr__(self) -> str:
         return f"<Members: {len(self.subsets)} members, {self.n_labels} labels>"
+
+
+# What a source says about some rows: a classifier, or the members of RAkEL.
+AnyEvidence: TypeAlias = Evidence | Members
+
+
+def detached_copy(evidence: AnyEvidence) -> AnyEvidence:
+    """Evidence that may be kept: it stays the same if the user changes the array afterwards."""
+    if not isinstance(evidence, Evidence):
+        return evidence  # The scores of `Members` are computed here, and never the user's.
+    return attrs.evolve(evidence, proba=proba_of(evidence).copy())

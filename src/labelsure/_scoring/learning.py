@@ -6,7 +6,7 @@ later parts learn from out-of-fold probabilities, which are as wrong as those of
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import attrs
 import numpy as np
@@ -18,7 +18,7 @@ from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._plugins.optional import HasSettled, needs_rows, offers
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
-from labelsure._scoring.source import ProbabilitySource, training_evidence
+from labelsure._scoring.source import EvidenceSource, ProbabilitySource, training_evidence
 from labelsure._scoring.training import Folds, Training, fit_label_space, fit_measure, is_pretrained
 from labelsure._tables.shapes import Component
 
@@ -29,11 +29,17 @@ USUAL_FOLDS = 5
 class Learnt(NamedTuple):
     """The fitted parts. Those that were not asked for are None."""
 
-    source: Any  # A `ProbabilitySource`, or RAkEL's ensemble.
+    source: EvidenceSource
     # Gives the out-of-fold evidence of the training rows, which is worked out on first use.
     evidence: Callable[[], Evidence] | None = None
     measure: Component = None
     label_space: Component = None
+
+    @property
+    def probability_source(self) -> ProbabilitySource:
+        """The source, for callers that never meet RAkEL's ensemble."""
+        assert isinstance(self.source, ProbabilitySource)
+        return self.source
 
 
 @attrs.frozen(eq=False)
@@ -144,7 +150,7 @@ def _learn_recalibrator(
         # No fit of a classifier has yet said which rows and labels teach nothing.
         rows = with_known_labels(scored_rows, "training")
     fitted = ProbabilitySource.fit(recalibrator, rows)
-    source = attrs.evolve(classifier.source, recalibrator=fitted)
+    source = attrs.evolve(classifier.probability_source, recalibrator=fitted)
 
     # The recalibrator too is surer of its own rows than of new ones, so it has folds of its own.
     for_folds = settled(recalibrator, fitted)

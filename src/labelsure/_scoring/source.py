@@ -1,6 +1,7 @@
 """Where the probabilities come from: a classifier, or the scores that the user gives."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import attrs
 import numpy as np
@@ -11,7 +12,7 @@ from labelsure._data.pairing import column_names, probability_columns
 from labelsure._data.probabilities import precision_of, read_probabilities
 from labelsure._data.tables import holds_words
 from labelsure._plugins.components import make_component
-from labelsure._plugins.evidence import Evidence
+from labelsure._plugins.evidence import AnyEvidence, Evidence
 from labelsure._plugins.kinds import TEXT_CLASSIFIER
 from labelsure._runtime.stored import stored
 from labelsure._scoring.classifier import (
@@ -27,6 +28,21 @@ from labelsure._tables.shapes import Cells, Component, Data, Floats
 
 # Enough rows to tell whether a trained classifier's probabilities run against its predictions.
 _ROWS_TO_PROBE = 100
+
+
+class EvidenceSource(Protocol):
+    """What a fitted model asks about rows: a `ProbabilitySource`, or RAkEL's ensemble."""
+
+    @property
+    def rounding(self) -> str | None: ...
+
+    def evidence(self, X: Data, n_jobs: int | None = None) -> AnyEvidence: ...
+
+    def proba(self, X: Data) -> Cells: ...
+
+    def raw_proba(self, X: Data) -> Cells: ...
+
+    def as_precise_as(self, X: Data) -> "EvidenceSource": ...
 
 
 @stored(

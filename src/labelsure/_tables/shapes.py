@@ -15,10 +15,13 @@ Positions: TypeAlias = slice | Ints
 Levels: TypeAlias = float | Sequence[float] | Floats | Mapping[str, "Levels"]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
-# These are told apart by the methods that they have, which a type checker cannot follow.
-Data: TypeAlias = Any  # Rows as a user gives them: a list, an array, a tensor, a frame and so on.
-Cells: TypeAlias = Any  # Rows by labels, once checked: an array, or a CSR array of SciPy.
-Component: TypeAlias = Any  # A plugin or classifier with its optional methods, or its name.
+# Rows as a user gives them. Any container will do: a list, an array, a tensor, a frame and so on.
+Data: TypeAlias = Any
+# Rows by labels, once checked: an array, or a CSR array of SciPy.
+# SciPy ships no types, so a union would hold sparse code to the types of dense arrays.
+Cells: TypeAlias = Any
+# A user's plugin or classifier, or its name. Its methods are checked when it is made.
+Component: TypeAlias = Any
 
 
 def read_only(values: ArrayLike) -> Floats:

@@ -29,7 +29,7 @@ from labelsure._audit.wording.figures import (
 )
 from labelsure._audit.wording.findings import Finding
 from labelsure._data.sample import Sample
-from labelsure._estimators.rule import PRECISION, Handling, Rule
+from labelsure._estimators.rule import PRECISION, AnyRule, Handling
 from labelsure._tables.shapes import Ints
 
 # With very many rows, a gap too small to matter would be sure too.
@@ -128,7 +128,7 @@ def _shown_only_together(lines: Sequence[AuditRow]) -> Iterator[str]:
     yield alert
 
 
-def cautions_of(rule: Rule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
+def cautions_of(rule: AnyRule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
     """The subsets that surely fare worse than the level, which promised them nothing."""
     promised_labels = {line.value for line in lines if line.by == LABEL and line.status}
     weak_lines: dict[str, dict[str, list[AuditRow]]] = defaultdict(dict)
@@ -166,7 +166,7 @@ def _list_figures(lines: Sequence[AuditRow]) -> str:
     return ", ".join(entries)
 
 
-def _cure(by: str, rule: Rule) -> str:
+def _cure(by: str, rule: AnyRule) -> str:
     if by == LABEL:
         return f"{rule.wording().label_cure}."
     if by == SUBGROUP:

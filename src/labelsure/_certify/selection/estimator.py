@@ -16,6 +16,7 @@ from labelsure._estimators.base import calibrated
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.thresholds import likelier_labels
+from labelsure._plugins.evidence import Evidence
 from labelsure._runtime.stored import stored
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt
@@ -91,7 +92,8 @@ class SelectiveClassifier(LabelEstimator):
         The guarantee is about these labels, in the rows that `select` accepts.
         """
         model = calibrated(self)
-        rows = cast(Selections, model.rule).form.scored(model.evidence(X))
+        evidence = cast(Evidence, model.evidence(X))
+        rows = cast(Selections, model.rule).form.scored(evidence)
         return self._labelled(likelier_labels(rows.cells), X, as_frame)
 
     def select(self, X: Data, significance: float = 0.1, *, strata: Data = None) -> Bools:
@@ -145,7 +147,7 @@ class SelectiveClassifier(LabelEstimator):
         learnt = super()._learn(training)
         if learnt.measure is not None:
             # A search that is too large is refused before calibration.
-            first_row = learnt.source.evidence(training.take(np.arange(1)).X)
+            first_row = learnt.probability_source.evidence(training.take(np.arange(1)).X)
             BestLabelsets.of(learnt.measure, learnt.label_space).searcher(first_row)
         return learnt
 

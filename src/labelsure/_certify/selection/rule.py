@@ -35,7 +35,7 @@ _ACCEPTS_ANYTHING = np.array([[np.inf]])
 
 
 @attrs.frozen(eq=False)
-class Selections(FormRule):
+class Selections(FormRule[SelectionErrors]):
     """With the confidence, at most a share `level` of the accepted rows is wrong."""
 
     tolerance: int = 0

@@ -1,5 +1,7 @@
 """Conformal prediction with random k-labelsets."""
 
+from typing import cast
+
 import attrs
 import numpy as np
 
@@ -13,8 +15,9 @@ from labelsure._conformal.regions.rule import RegionAnswers
 from labelsure._data.numbers import read_level
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
-from labelsure._estimators.rule import Rule
+from labelsure._estimators.rule import AnyRule
 from labelsure._plugins.components import describe, make_component
+from labelsure._plugins.evidence import Members
 from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._plugins.guards import labels_for_plugin
 from labelsure._plugins.kinds import KINDS, MEMBER_DEFAULTS, VOTING_AGGREGATOR
@@ -137,7 +140,7 @@ class RakelClassifier(RegionEstimator):
         model = calibrated(self)
         if not isinstance(model.rule, Votes):
             return super().predict(X, as_frame=as_frame)
-        labels = model.rule.predict(model.evidence(X))
+        labels = model.rule.predict(cast(Members, model.evidence(X)))
         return self._labelled(labels.astype(np.int64), X, as_frame)
 
     def member_p_values(self, X: Data, *, strata: Data = None) -> list[Floats]:
@@ -147,14 +150,14 @@ class RakelClassifier(RegionEstimator):
         """
         votes = self._votes()
         model = calibrated(self)
-        members = model.evidence(X)
+        members = cast(Members, model.evidence(X))
         return votes.p_values(members, model.assign(X, strata, members))
 
     def label_p_values(self, X: Data, *, strata: Data = None) -> Floats:
         """With a voting aggregator, Algorithm 4's (n, d) averages. They guarantee nothing."""
         votes = self._votes()
         model = calibrated(self)
-        members = model.evidence(X)
+        members = cast(Members, model.evidence(X))
         return votes.averages(members, model.assign(X, strata, members))
 
     def predict_labels(
@@ -165,7 +168,7 @@ class RakelClassifier(RegionEstimator):
         is_predicted = self.label_p_values(X, strata=strata) > significance
         return self._labelled(is_predicted.astype(np.int64), X, as_frame)
 
-    def _rule(self) -> Rule:
+    def _rule(self) -> AnyRule:
         is_joint = hasattr(self.aggregator_, "score")
         if is_joint:
             return self._scored_by(Scorer(self.aggregator_, "aggregator"))
@@ -217,7 +220,7 @@ class RakelClassifier(RegionEstimator):
             self._calibrate_on_training(ensemble, training, rule)
         return Learnt(ensemble)
 
-    def _require_options_to_suit(self, rule: Rule, training: Training) -> None:
+    def _require_options_to_suit(self, rule: AnyRule, training: Training) -> None:
         """Refuse the options that are only for the other kind of aggregator."""
         if not isinstance(rule, Votes):
             if self.calibrate_on_training:
@@ -251,7 +254,7 @@ class RakelClassifier(RegionEstimator):
             estimator = make_component("classifier", estimator)
         return Recipe(estimator, measure, subsets, read_cv(self.cv), self.n_jobs, self.verbose)
 
-    def _calibrate_on_training(self, ensemble: Ensemble, training: Training, rule: Rule) -> None:
+    def _calibrate_on_training(self, ensemble: Ensemble, training: Training, rule: AnyRule) -> None:
         warn(
             "calibrate_on_training calibrates on the training rows, as the paper prints it. "
             "The members' p-values are not valid.",

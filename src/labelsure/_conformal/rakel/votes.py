@@ -38,7 +38,7 @@ class MemberCalibrations:
 
 
 @attrs.frozen(eq=False)
-class Votes(Rule):
+class Votes(Rule[Members]):
     """The algorithms of Yang et al., 2017. With `on_training`, the training rows calibrated."""
 
     aggregator: Component

@@ -13,14 +13,14 @@ from labelsure._conformal.regions.table_form import RegionTable
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.numbers import read_count, read_level
 from labelsure._data.sample import Sample
-from labelsure._estimators.rule import Promise, Rule, Said, Sizes
+from labelsure._estimators.rule import Promise, Rule, Sizes
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.wording import Wording, share_kept
-from labelsure._plugins.evidence import detached_copy
+from labelsure._plugins.evidence import AnyEvidence, detached_copy
 from labelsure._scoring.search.completions import least_scores
 from labelsure._scoring.search.ranking import Ranking, best_labelsets
 from labelsure._scoring.search.regions import Regions, contains_labels, within_budget
-from labelsure._scoring.search.scorer import Batch, Scorer
+from labelsure._scoring.search.scorer import Scorer
 from labelsure._scoring.search.searcher import Searcher
 from labelsure._scoring.search.space import Space
 from labelsure._stats.ties import tie_ceiling
@@ -33,7 +33,7 @@ _LARGEST_BUDGET = 2**62
 
 
 @attrs.frozen(eq=False)
-class RegionAnswers(Rule):
+class RegionAnswers(Rule[AnyEvidence]):
     scorer: Scorer
     space: Space
     search_budget: int
@@ -52,18 +52,18 @@ class RegionAnswers(Rule):
     def budget(self) -> int:
         return min(read_count(self.search_budget, "search_budget"), _LARGEST_BUDGET)
 
-    def least_scores(self, evidence: Batch, rows: Sample) -> tuple[Floats, Bools]:
+    def least_scores(self, evidence: AnyEvidence, rows: Sample) -> tuple[Floats, Bools]:
         """The score of each row's truth, and whether that is a candidate.
 
         A truth with unknown labels has the score of its best completion.
         """
         return least_scores(self.scorer, self.space, evidence, rows.Y, rows.unknown, self.budget)
 
-    def scores(self, evidence: Batch, rows: Sample) -> Floats:
+    def scores(self, evidence: AnyEvidence, rows: Sample) -> Floats:
         scores, _ = self.least_scores(evidence, rows)
         return scores
 
-    def calibrate(self, evidence: Batch, rows: Sample, float32: bool) -> Calibration:
+    def calibrate(self, evidence: AnyEvidence, rows: Sample, float32: bool) -> Calibration:
         scores, is_candidate = self.least_scores(evidence, rows)
         self.scorer.verify(evidence, rows.Y)
         self.space.verify_shortcuts(rows.Y)
@@ -78,13 +78,13 @@ class RegionAnswers(Rule):
         n_outside = sum(fold.n_outside for fold in calibrators)
         return Calibration(scores, n_outside, calibrators[0].float32)
 
-    def searcher(self, evidence: Batch) -> Searcher:
+    def searcher(self, evidence: AnyEvidence) -> Searcher:
         return Searcher.choose(self.scorer, self.space, evidence, self.budget, self.n_jobs)
 
-    def p_value_function(self, evidence: Said, assignment: Assignment) -> PValueFunction:
+    def p_value_function(self, evidence: AnyEvidence, assignment: Assignment) -> PValueFunction:
         return PValueFunction(assignment, draws_for(evidence, self.smoothing))
 
-    def answer(self, evidence: Batch, assignment: Assignment) -> Regions | Ranking:
+    def answer(self, evidence: AnyEvidence, assignment: Assignment) -> Regions | Ranking:
         # Regions are searched later, and the user may have changed the scores by then.
         searcher = self.searcher(detached_copy(evidence))
         p_value_function = self.p_value_function(evidence, assignment)

@@ -4,6 +4,8 @@
 `_certify/risk/`. A promise on average is conformal risk control, in `in_expectation.py`.
 """
 
+from typing import Any
+
 import attrs
 
 from labelsure._conformal.risk.label_risks import LabelRisks
@@ -109,7 +111,7 @@ class RiskController(LabelEstimator):
     def _forced(self, X: Data) -> Data:
         return super().predict(X)
 
-    def _rule(self) -> ControlledLabels:
+    def _rule(self) -> ControlledLabels[Any]:
         self._require_choice("guarantee", None, "expected", "pac")
         confidence = None
         if self.confidence is not None:

@@ -27,7 +27,7 @@ _LOSS_ON_ONE_LABEL: dict[str, list[list[float]]] = {
 }
 
 
-class LabelRisks(ControlledLabels):
+class LabelRisks(ControlledLabels[LabelCurves]):
     @cached_property
     def measure(self) -> str:
         """Which of recall and precision the loss is."""

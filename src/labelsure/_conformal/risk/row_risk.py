@@ -24,7 +24,7 @@ from labelsure._tables.shapes import Cells, Floats
 LossCurve = MonotoneCurve | GridCurve
 
 
-class RowRisk(ControlledLabels):
+class RowRisk(ControlledLabels[LossCurve]):
     @property
     def measure(self) -> str:
         """What 1 minus the loss is called."""

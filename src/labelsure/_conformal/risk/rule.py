@@ -8,11 +8,12 @@ that is at most its threshold. So here a cell's score is minus its probability, 
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import cached_property
+from typing import Protocol, TypeVar
 
 import attrs
 import numpy as np
 
-from labelsure._calibration.result import Assignment, Summary
+from labelsure._calibration.result import Assignment, Calibrator
 from labelsure._data.ancestry import Ancestry
 from labelsure._estimators.thresholds import ThresholdRule, compare, with_rows_filled
 from labelsure._plugins.evidence import Evidence, proba_of
@@ -26,8 +27,17 @@ from labelsure._tables.shapes import Bools, Cells, Component, Floats, Ints
 USUAL_CONFIDENCE = 0.9
 
 
+class Curve(Calibrator, Protocol):
+    """A calibrator that knows its rows' loss at any threshold."""
+
+    def loss_at(self, least_proba: Floats, /) -> tuple[float, float]: ...
+
+
+CurveT = TypeVar("CurveT", bound=Curve)
+
+
 @attrs.frozen(eq=False)
-class ControlledLabels(ThresholdRule):
+class ControlledLabels(ThresholdRule[CurveT]):
     """`risk`, `guarantee` and `asked_confidence` are the parameters of `RiskController`.
 
     With an `ancestry`, the ancestors of each predicted label are added.
@@ -81,7 +91,7 @@ class ControlledLabels(ThresholdRule):
             return rows_needed(level)
         return rows_for_confidence(level, 1 - self.confidence)
 
-    def errors_at(self, calibrator: Summary, thresholds: Floats) -> tuple[float, float]:
+    def errors_at(self, calibrator: CurveT, thresholds: Floats) -> tuple[float, float]:
         total_loss, n_counted = calibrator.loss_at(-thresholds[0])
         return total_loss, n_counted
 

@@ -1,5 +1,7 @@
 """Present, absent or undecided for each label."""
 
+from typing import Any
+
 import attrs
 
 from labelsure._conformal.verdicts.joint import JointVerdicts
@@ -92,7 +94,7 @@ class VerdictClassifier(LabelEstimator):
         verdicts = model.answer(X, strata)
         return self._labelled(verdicts, X, as_frame)
 
-    def _rule(self) -> Verdicts:
+    def _rule(self) -> Verdicts[Any]:
         self._require_choice("guarantee", "joint", "per-label")
         tolerance = read_tolerance(self.tolerance, len(self.label_names_))
         if self.guarantee == "joint":

@@ -38,7 +38,7 @@ _FEWEST_ROWS_TO_ADVISE = 20  # A few hard rows say nothing about the model.
 
 
 @attrs.frozen(eq=False)
-class JointVerdicts(Verdicts):
+class JointVerdicts(Verdicts[Calibration]):
     tolerance: int = attrs.field(kw_only=True)
     is_recalibrated: bool = attrs.field(kw_only=True)
 

@@ -110,7 +110,7 @@ def _rounded_up(errors: Floats, dtype: DTypeLike) -> Floats:
     return rounded
 
 
-class LabelVerdicts(Verdicts):
+class LabelVerdicts(Verdicts[LabelErrors]):
     @property
     def settings(self) -> dict[str, object]:
         return {"guarantee": "per-label", "tolerance": 0}

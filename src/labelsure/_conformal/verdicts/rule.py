@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import attrs
 
-from labelsure._calibration.result import Assignment
+from labelsure._calibration.result import Assignment, CalibratorT
 from labelsure._data.ancestry import Ancestry
 from labelsure._estimators.rule import Sizes
 from labelsure._estimators.table_form import TableForm, VerdictTable
@@ -16,7 +16,7 @@ from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
 
 @attrs.frozen(eq=False)
-class Verdicts(ThresholdRule):
+class Verdicts(ThresholdRule[CalibratorT]):
     """A subclass finds the thresholds, and `VerdictThresholds` applies them."""
 
     ancestry: Ancestry | None = None  # If verdicts that clash in it are withdrawn.
