@@ -97,7 +97,7 @@ def test_unknown_labels():
     [
         ("patients-scores.csv", "patients-truth.csv", {"probabilities": True}, "line 2.*differs"),
         ("tags-space.csv", "tags", {}, "label_separator"),
-        ("tags-numbers.tsv", "tags", {}, "--columns"),
+        ("tags-numbers.tsv", "tags", {}, "columns="),
         ("mixed-features.csv", ["cat", "dog"], {"features": ["grade"]}, "'N' is not a number"),
         ("unknown-labels.csv", ["edema", "mass"], {}, "missing_labels"),
     ],
