@@ -61,7 +61,7 @@ def train_scorers(
         learnt = recalibrated[key]
         if candidate.may_be_dropped and scorers:
             assert learnt.evidence is not None
-            sources = [scorer.learnt.source for scorer in scorers]
+            sources = [scorer.learnt.probability_source for scorer in scorers]
             rivals = [source.recalibrator for source in sources if source.recalibrator]
             if not shows_promise(candidate.measure, learnt.evidence(), rivals, training):
                 continue
