@@ -25,6 +25,11 @@ RELAYS = {
     ("monitor.py", "warn(str(note), type(note))"),
     ("audit.py", "warn(sentence, GuaranteeWarning)"),
     ("thresholds.py", "warn(message, GuaranteeWarning)"),
+    ("advice.py", "GuaranteeError(' '.join([cause, *too_few, *_advice(plan, advisor, cures)]))"),
+    (
+        "advice.py",
+        "GuaranteeError(' '.join([cause, *too_few, untested, *_advice(plan, advisor, cures)]))",
+    ),
     ("own_answers.py", "GuaranteeError(_refusal(errors, where))"),
     ("calibrating.py", "GuaranteeError(f'The calibration rows {fault}')"),
 }
