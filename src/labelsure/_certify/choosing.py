@@ -16,6 +16,7 @@ from labelsure._certify.scorers import Scorer, train_scorers
 from labelsure._runtime.progress import report_step
 from labelsure._scoring.learning import Learnt, Parts
 from labelsure._scoring.training import Training
+from labelsure._tables.shapes import Ints
 
 # A later scorer wins only if it saves this share of the work, and more than a rounding error.
 _LEAST_SAVING = 0.02
@@ -44,11 +45,20 @@ class Chooser:
         candidates: Sequence[Candidate],
         training: Training,
         scale: float,
+        fair_rows: Ints | None = None,
     ) -> "Chooser":
-        """The test will have `scale` times the training rows."""
+        """The test will have `scale` times the fair training rows, which by default are all.
+
+        The others may have been chosen by their doubt. So they teach the scorers, and take no part
+        in any estimate.
+        """
         scorers = train_scorers(requirements, parts, candidates, training)
-        n_strata = len(training.strata.names) if training.strata else 1
-        planner = Planner(requirements, training, scale / n_strata, n_strata)
+        fair = training
+        if fair_rows is not None:
+            fair = training.take(fair_rows)
+            scorers = [scorer._replace(scores=scorer.scores.take(fair_rows)) for scorer in scorers]
+        n_strata = len(fair.strata.names) if fair.strata else 1
+        planner = Planner(requirements, fair, scale / n_strata, n_strata)
         return cls(planner, parts, training, scorers)
 
     @property
@@ -58,7 +68,7 @@ class Chooser:
 
     @property
     def n_labelled(self) -> int:
-        return round(self.training.n_rows * (1 + self.scale))
+        return round(self.planner.training.n_rows * (1 + self.scale))
 
     @cached_property
     def choices(self) -> list[Choice]:
@@ -80,7 +90,8 @@ class Chooser:
         report_step(f"picked {scorer.candidate}")
         plan = attrs.evolve(
             self.planner.with_starts(trial),
-            n_training=self.training.n_rows,
+            n_training=self.planner.training.n_rows,
+            n_taught=self.training.n_rows - self.planner.training.n_rows,
             picked=str(scorer.candidate),
             obstacle=_obstacle_to_export(self.planner.requirements, self.winner, self.choices),
         )

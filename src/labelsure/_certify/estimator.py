@@ -1,9 +1,11 @@
 """The estimator behind `certify`."""
 
-from collections.abc import Mapping
-from typing import Any, cast
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, cast
 
 import attrs
+import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
 
@@ -15,11 +17,14 @@ from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.rule import CertifiedRule
+from labelsure._data.joining import joined
 from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
 from labelsure._estimators.base import calibrated
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.label_estimator import LabelEstimator
+from labelsure._estimators.later_rows import RowReader
+from labelsure._estimators.taught_rows import TrainOn, read_taught
 from labelsure._plugins.kinds import PRECOMPUTED
 from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
@@ -116,6 +121,47 @@ class TriageClassifier(LabelEstimator):
 
     measure_: Component = attrs.field(init=False)
     plan_: Plan = attrs.field(init=False)
+    _train_on = cast(TrainOn | None, None)  # Set only while `fit` runs.
+
+    def fit(
+        self,
+        X: Data,
+        Y: Data = None,
+        *,
+        label_names: Sequence[str] | None = None,
+        strata: Data = None,
+        groups: Data = None,
+        sample_weight: Data = None,
+        train_on: TrainOn | None = None,
+        verified: bool = False,
+        y: Data = None,
+        **options: Any,
+    ) -> Self:
+        """Choose the rule on some of the rows, and certify it on the others.
+
+        Parameters
+        ----------
+        X, Y, label_names, strata, groups, sample_weight, verified, y
+            As in `ConformalClassifier.fit`. The rows must be a random sample.
+        train_on : tuple (X, Y) or (X, Y, groups), optional
+            More labelled rows, of any origin. They teach the scorer, and never test it.
+        """
+        fresh = copy.copy(self)
+        fresh._train_on = train_on
+        super(TriageClassifier, fresh).fit(
+            X,
+            Y,
+            label_names=label_names,
+            strata=strata,
+            groups=groups,
+            sample_weight=sample_weight,
+            verified=verified,
+            y=y,
+            **options,
+        )
+        del fresh._train_on
+        self.__dict__ = fresh.__dict__
+        return self
 
     def predict(
         self, X: Data, *, strata: Data = None, groups: Data = None, as_frame: bool = False
@@ -174,17 +220,44 @@ class TriageClassifier(LabelEstimator):
 
     def _usual_share(self, parts: Parts) -> float | str:
         if parts.trains:
-            return _SHARE_IF_CLASSIFIER_TRAINS
-        learns = self.recalibrator is not None or self.measure is not None
-        share = _SHARE_IF_SCORER_LEARNS if learns else _SHARE_IF_NOTHING_LEARNS
+            share = _SHARE_IF_CLASSIFIER_TRAINS
+        elif self.recalibrator is not None or self.measure is not None:
+            share = _SHARE_IF_SCORER_LEARNS
+        else:
+            share = _SHARE_IF_NOTHING_LEARNS
+
+        # Each row of `train_on` frees a fair one, down to those that the plan itself needs.
+        if self._taught is not None:
+            n_taught_units = int(self._taught.group_numbers.max()) + 1
+            share = min(share + n_taught_units / self._n_units, _SHARE_IF_NOTHING_LEARNS)
+        if parts.trains:
+            return share
         return max(share, 1 - _MOST_TO_TRAIN_A_SCORER / self._n_units)
 
     def _fit(self, rows: Sample, verified: bool) -> None:
-        # These two serve one fit. The advisor holds the training rows, so it must not be kept.
+        # These serve one fit. Some hold training rows, so they must not be kept.
         self._n_units = int(rows.group_numbers.max()) + 1
         self._advisor: Chooser | None = None
         super()._fit(rows, verified)
-        del self._n_units, self._advisor
+        del self._n_units, self._advisor, self._taught, self._n_fair
+
+    def _describe(self, rows: Sample) -> None:
+        super()._describe(rows)
+        self._taught: Sample | None = None
+        if self._train_on is not None:
+            reader = RowReader(
+                estimator=self,
+                schema=self.schema_,
+                calibration=None,
+                takes_sparse=self._parts().takes_sparse,
+            )
+            self._taught = read_taught(self._train_on, reader, rows)
+
+    def _train(self, training: Training, learns: bool) -> None:
+        self._n_fair = training.n_rows
+        if self._taught is not None:
+            training = joined(training, self._taught, self.schema_.is_scores)
+        super()._train(training, learns)
 
     def _learn(self, training: Training) -> Learnt:
         parts = self._parts()
@@ -194,8 +267,11 @@ class TriageClassifier(LabelEstimator):
         share = float(share) or _SHARE_IF_SCORER_LEARNS
         certifying_per_training_row = share / (1 - share)
         candidates = self._wishes().candidates(requirements, training)
+        fair_rows = None
+        if self._taught is not None:
+            fair_rows = np.flatnonzero(training.positions < self._n_fair)
         chooser = Chooser.train(
-            requirements, parts, candidates, training, certifying_per_training_row
+            requirements, parts, candidates, training, certifying_per_training_row, fair_rows
         )
         return self._adopt_choice(chooser)
 

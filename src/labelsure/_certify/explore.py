@@ -10,6 +10,7 @@ import pandas as pd
 from labelsure._certify.choosing import Chooser
 from labelsure._certify.estimator import TriageClassifier
 from labelsure._certify.requirements import Precision, Recall, Requirement
+from labelsure._estimators.taught_rows import TrainOn
 from labelsure._runtime.options import option
 from labelsure._runtime.progress import progress, report_step
 from labelsure._tables.shapes import Data
@@ -36,6 +37,7 @@ def explore(
     groups: Data = None,
     strata: Data = None,
     label_names: Sequence[str] | None = None,
+    train_on: TrainOn | None = None,
     **parameters: Any,
 ) -> pd.DataFrame:
     """The review that `certify` would need, for a grid of precisions and recalls.
@@ -45,7 +47,7 @@ def explore(
 
     Parameters
     ----------
-    X, Y, groups, strata, label_names
+    X, Y, groups, strata, label_names, train_on
         As in `certify`.
     **parameters
         Any other argument of `certify` but `precision`, `recall` and `review`. Requirements, such
@@ -75,7 +77,9 @@ def explore(
     explorer = _Explorer(precision=_TARGETS[0], recall=_TARGETS[0], **parameters)
     with progress():
         try:
-            explorer.fit(X, Y, label_names=label_names, strata=strata, groups=groups)
+            explorer.fit(
+                X, Y, label_names=label_names, strata=strata, groups=groups, train_on=train_on
+            )
         except _Trained as trained:
             return _review_table(trained.chooser)
     raise AssertionError("A fit always chooses a scorer.")

@@ -39,7 +39,7 @@ class _Cuts(NamedTuple):
 
 @stored(
     "plan", "requirements", "paths", "n_labels", "n_strata", "costs", "tag_limit", "tag_floors",
-    "largest_group", "n_training", "picked", "obstacle",
+    "largest_group", "n_training", "n_taught", "picked", "obstacle",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Plan:
@@ -56,6 +56,7 @@ class Plan:
     # The most rows in a group that the promise covers, or None without groups.
     largest_group: int | None = None
     n_training: int = 0
+    n_taught: int = 0  # The rows of `train_on`, which `n_training` leaves out.
     # The name of the scorer, and why it cannot be exported, if it cannot.
     picked: str = ""
     obstacle: str | None = None

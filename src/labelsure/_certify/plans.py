@@ -12,7 +12,7 @@ from labelsure._certify.row_scorers import ScoredRows
 from labelsure._certify.tag_limit import TagLimit
 from labelsure._data.sample import Sample
 from labelsure._tables.cells import as_sparse, stored_cells
-from labelsure._tables.shapes import Cells
+from labelsure._tables.shapes import Cells, Ints
 
 # A cut that follows a score lies just above it, since many rows may share that score.
 _PAST_TIES = 1 + 1e-6
@@ -30,6 +30,14 @@ class TrainingScores(NamedTuple):
 
     likeliest: ScoredRows | None
     proba: Cells | None
+
+    def take(self, rows: Ints) -> "TrainingScores":
+        """What it says of the rows at these positions."""
+        likeliest = None
+        if self.likeliest is not None:
+            likeliest = ScoredRows(self.likeliest.cells[rows], self.likeliest.doubts[rows])
+        proba = None if self.proba is None else self.proba[rows]
+        return TrainingScores(likeliest, proba)
 
 
 def best_plan(planner: Planner, scores: TrainingScores) -> Trial:

@@ -21,6 +21,7 @@ from labelsure._data.pairing import row_index
 from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import refuse_policy_answers
+from labelsure._estimators.taught_rows import TrainOn
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._runtime.progress import progress
@@ -244,6 +245,7 @@ def certify(
     groups: Data = None,
     strata: Data = None,
     label_names: Sequence[str] | None = None,
+    train_on: TrainOn | None = None,
     spot_check: float = 0,
     verified: bool = False,
     **parameters: Any,
@@ -264,6 +266,9 @@ def certify(
         The requirements then hold within each, such as each hospital.
     label_names : sequence of str, optional
         Names for the labels, if Y has none.
+    train_on : tuple (X, Y) or (X, Y, groups), optional
+        More labelled rows of any origin, such as those that people reviewed last month. They teach
+        the scorer and never test it, so more of the other rows can certify.
     spot_check : float, default=0
         The share of all rows that the policy flags at random, to renew it on.
     verified : bool, default=False
@@ -293,7 +298,15 @@ def certify(
     """
     model = TriageClassifier(**parameters)
     with progress():
-        model.fit(X, Y, label_names=label_names, strata=strata, groups=groups, verified=verified)
+        model.fit(
+            X,
+            Y,
+            label_names=label_names,
+            strata=strata,
+            groups=groups,
+            train_on=train_on,
+            verified=verified,
+        )
     return Policy(model, spot_check=spot_check)
 
 

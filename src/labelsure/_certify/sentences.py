@@ -102,6 +102,8 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
         lines.append(_with_more_rows(plan, result, review))
     lines += _scope(plan, result)
     lines.append(f"On {plan.n_training:,} other rows it picked {plan.picked}.")
+    if plan.n_taught:
+        lines.append(f"Another {plan.n_taught:,} rows only taught the scorer.")
     return lines
 
 

@@ -1,0 +1,43 @@
+"""The door of `train_on`: labelled rows of any origin, which may teach but never test."""
+
+from typing import TypeAlias
+
+from labelsure._data.overlap import refuse_overlap
+from labelsure._data.sample import Sample
+from labelsure._estimators.later_rows import RowReader
+from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
+from labelsure._tables.shapes import Data
+
+# X and Y, and then their groups if the other rows have groups.
+TrainOn: TypeAlias = tuple[Data, Data] | tuple[Data, Data, Data]
+
+
+def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
+    """The rows of `train_on`, read as later rows are, and checked against the fair ones."""
+    if not isinstance(train_on, tuple | list) or len(train_on) not in (2, 3):
+        raise ValueError(
+            "train_on must be a pair (X, Y) of scores and true labels, or (X, Y, groups)."
+        )
+    X, Y = train_on[:2]
+    groups = train_on[2] if len(train_on) == 3 else None
+    try:
+        taught = reader.read_sample(X, Y, groups=groups)
+    except ValueError as error:
+        # The message speaks of X and Y, which the other rows have too.
+        error.args = (f"In {option('train_on')}: {error}",)
+        raise
+
+    if fair.groups and not taught.groups:
+        raise GuaranteeError(
+            f"The rows have groups, and those of {option('train_on')} have none, so one group "
+            "could both teach the scorer and test it. Give theirs too: in a column of the same "
+            "name, or in Python as train_on=(X, Y, groups)."
+        )
+    if taught.groups and not fair.groups:
+        raise ValueError(
+            f"The rows of {option('train_on')} have groups, and the others have none. Pass "
+            f"{option('groups')} too."
+        )
+    refuse_overlap(fair, taught, reader.schema.is_scores)
+    return taught
