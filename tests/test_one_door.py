@@ -244,6 +244,14 @@ def goes_to_a_person(answers, _):
     return not answers["selected"].any()
 
 
+def has_one_failed_row(result, sound_result):
+    if isinstance(result, pd.DataFrame):
+        return result.loc[result["failed"] == 1, "selected"].tolist() == [False]
+    if isinstance(result, str):
+        return result == sound_result()
+    return not result.predict([[np.nan] * len(LABELS)])["selected"].item()
+
+
 def has_the_semicolon(policy, _):
     return "cat;lynx;puma;lion;tiger" in policy.model.label_names_
 
@@ -272,10 +280,10 @@ TABLE = [
     Case("identifiers repeat", each_row_twice, LABELLED, "repeat"),
     Case("no rows", no_rows, EVERY_STEP, "(0|no) rows"),
     # Scores that are no probabilities, or unlike those that calibrated.
-    Case("a score is missing", with_score(np.nan), EVERY_STEP, "dog"),
+    Case("a score is missing", with_score(np.nan), EVERY_STEP, has_one_failed_row),
     Case("a score is infinite", with_score(np.inf), EVERY_STEP, "inf"),
     Case("a score is negative", with_score(-0.5), EVERY_STEP, r"-0\.5"),
-    Case("a score is a word", with_score("high"), EVERY_STEP, "high"),
+    Case("a score is a word", with_score("high"), EVERY_STEP, has_one_failed_row),
     Case("percentages", percentages, EVERY_STEP, "0 (to|and) 1"),
     Case("scores of only 0 and 1", rounded_scores, ("audit", "compare", "predict"), "0 and 1"),
     # A renewal may change the kind of scores, but only on the user's word.
@@ -317,6 +325,7 @@ def is_same(one, other):
     ("case", "step"),
     [pytest.param(case, step, id=f"{case.name}: {step}") for case in TABLE for step in case.steps],
 )
+@pytest.mark.filterwarnings("ignore:Scores are missing for")
 def test_both_doors_give_the_same_right_outcome(case, step, policies, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sound = sound_rows(1, case.key)

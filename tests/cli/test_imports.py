@@ -30,8 +30,15 @@ FOR_ONE = {
     "levels.py": {"_data.numbers", "_data.pairing", "datasets._formats", "datasets._table"},
     # It pairs the rows of two files by their identifiers.
     "compare.py": {"_data.pairing", "datasets._identifiers"},
-    # Spot checks and the sizes of groups span the blocks of a file.
-    "predict.py": {"_certify.policy", "_data.keys", "_estimators.calibrated", "_estimators.rule"},
+    # Spot checks and the sizes of groups span the blocks of a file, and so do failed rows.
+    "predict.py": {
+        "_certify.policy",
+        "_data.failed_rows",
+        "_data.keys",
+        "_data.pairing",
+        "_estimators.calibrated",
+        "_estimators.rule",
+    },
     # A model remembers how its file was read, and never replaces one that changed meanwhile.
     "saving.py": {"_certify.policy", "_data.schema", "_io.archive"},
     # These word a result, or give it as JSON.

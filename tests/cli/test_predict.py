@@ -72,7 +72,7 @@ def test_features_are_matched_by_name(run):
         "new.csv", index=False, sep=";"
     )
     run("predict model new.csv -o answers.csv")
-    assert pd.read_csv("answers.csv", index_col="id").to_numpy().tolist() == expected[::2].tolist()
+    assert pd.read_csv("answers.csv", index_col="ID").to_numpy().tolist() == expected[::2].tolist()
 
 
 def test_strata_and_groups_come_from_columns(run, capsys):

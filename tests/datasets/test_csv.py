@@ -152,12 +152,20 @@ def test_no_row_is_mistaken_for_a_header_or_a_total(write):
     assert data.Y.tolist() == [[0, 1], [1, 1]]
 
 
-@pytest.mark.parametrize("bad", ["#DIV/0!", "inf", "about 0.5"])
+@pytest.mark.parametrize("bad", ["inf", "1.5"])
 def test_a_bad_probability_beside_the_truth_is_refused_and_hides_no_label(tmp_path, bad):
     lines = ["p_cat,p_dog,true_cat,true_dog", f"{bad},0.2,1,0", *["0.7,0.4,0,1"] * 5]
     (path := tmp_path / "both.csv").write_text("\n".join(lines))
     with pytest.raises(ValueError, match="line 2, column 'p_cat'"):
         load_file(path, probabilities=True)
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "about 0.5"])
+def test_an_error_beside_the_truth_is_a_missing_score_and_hides_no_label(tmp_path, error):
+    lines = ["p_cat,p_dog,true_cat,true_dog", f"{error},0.2,1,0", *["0.7,0.4,0,1"] * 5]
+    (path := tmp_path / "both.csv").write_text("\n".join(lines))
+    data = load_file(path, probabilities=True)
+    np.testing.assert_array_equal(data.X[:2], [[np.nan, 0.2], [0.7, 0.4]])
 
 
 def test_a_full_stop_or_wide_letters_make_no_new_tag_or_category(tmp_path):

@@ -284,8 +284,9 @@ def test_a_list_of_scores_is_named_by_the_list_of_labels(write):
     with pytest.raises(ValueError, match="needs --labels"):
         load_file(CASES / "parallel-lists.jsonl", probabilities=True)
     rows = [{"id": i, "labels": [b], "scores": [0.8]} for i, b in [("c1", "wren"), ("c3", "robin")]]
+    top = load_file(write(json.dumps(rows), "top.json"), truth, probabilities=True)
     with pytest.raises(ValueError, match="id,label,score"):
-        load_file(write(json.dumps(rows), "top.json"), truth, probabilities=True)
+        VerdictClassifier("precomputed").fit(top.X, top.Y)
 
 
 def test_what_hugging_face_gives_equals_the_clean_arrays():

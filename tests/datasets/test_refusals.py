@@ -304,7 +304,7 @@ def test_a_row_of_units(units, write):
     holds(load_file(write(text.format(""), "d.csv")).Y, [[1, 0], [0, 1]])
 
 
-@pytest.mark.parametrize("cell", ["about 0.9", "#VALUE!", "inf", "1.9"])
+@pytest.mark.parametrize("cell", ["inf", "1.9"])
 def test_one_bad_cell_in_a_file_of_two_rows(cell, write):
     text = f"true_cat,true_dog,p_cat,p_dog\n1,0,{cell},0.2\n0,1,0.3,0.6\n"
     with pytest.raises(ValueError, match="line 2, column 'p_cat'"):

@@ -96,7 +96,7 @@ def changed(array, value):
 @pytest.mark.parametrize(
     ("proba", "labels", "message"),
     [
-        (changed(P, np.nan), Y, "X has the value nan in row 7, column 1.*no NaN"),
+        (changed(P, np.inf), Y, "X has the value inf in row 7, column 1.*from 0 to 1"),
         (changed(P, -2.5), Y, "X has the value -2.5 in row 7.*sigmoid"),
         (P, changed(Y, 2.0), "Y has the value 2.0 in row 7.*only 0 and 1"),
         (P, changed(Y, np.nan), 'Y has the value nan.*missing_labels="ignore"'),

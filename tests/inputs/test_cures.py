@@ -49,7 +49,7 @@ def test_percents_are_to_be_divided_and_only_logits_to_pass_a_sigmoid():
     assert_refused(100 * SCORES, TRUTH, r"divide them by 100\.$")
     assert_refused(1000 * SCORES, TRUTH, r"top of their scale\.$")
     assert_refused(logit(SCORES), TRUTH, "sigmoid")
-    assert_refused(SCORES.mask(SCORES < 0.1, -1), TRUTH, r"no NaN\.$")
+    assert_refused(SCORES.mask(SCORES < 0.1, -1), TRUTH, r"NaN where the model failed\.$")
     assert limits(100 * P / 100, Y) == limits(P, Y)
     assert limits(expit(logit(P)), Y) == limits(P, Y)
 

@@ -326,13 +326,13 @@ def test_the_graph_refuses_what_is_no_probability(path, model):
         for n_rows in 0, 1:
             rows = np.float32([[0.1, 0.5, 0, 1]])[:n_rows]
             assert session.run(["labels"], {"probabilities": rows})[0].shape == (n_rows, 4)
-        for value in np.nan, np.inf, -np.inf, -0.5, 3:
+        for value in np.inf, -np.inf, -0.5, 3:
             with pytest.raises(Exception, match="must be from 0 to 1" if names_node else "reshape"):
                 session.run(None, {"probabilities": np.float32([[0.1, value, 0, 1]])})
 
 
 @pytest.mark.parametrize("outcome", [False, True])
-def test_nan_is_refused_whatever_a_runtime_makes_of_comparing_it(path, outcome):
+def test_nan_gets_the_safe_answer_whatever_a_runtime_makes_of_comparing_it(path, outcome):
     def comparison(name, compare):
         def run(self, a, b):
             return (np.where(np.isnan(a) | np.isnan(b), outcome, compare(a, b)),)
@@ -342,8 +342,8 @@ def test_nan_is_refused_whatever_a_runtime_makes_of_comparing_it(path, outcome):
     Policy(fitted(RiskController())).to_onnx(path)
     ops = [comparison("Greater", np.greater), comparison("LessOrEqual", np.less_equal)]
     session = ReferenceEvaluator(str(path), new_ops=ops)
-    with pytest.raises(Exception, match="reshape"):
-        session.run(None, {"probabilities": np.float32([[0.1, np.nan, 0, 1]])})
+    [labels] = session.run(None, {"probabilities": np.float32([[0.1, np.nan, 0, 1]])})
+    assert labels.tolist() == [[1, 1, 1, 1]]
 
 
 @pytest.mark.parametrize("width", [1, 2])

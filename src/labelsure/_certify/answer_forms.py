@@ -18,9 +18,9 @@ from labelsure._data.ancestry import Ancestry
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Answer, Handling, Sizes
 from labelsure._estimators.table_form import SelectionTable, TableForm, VerdictTable
-from labelsure._estimators.thresholds import likelier_labels
+from labelsure._estimators.thresholds import likelier_labels, with_rows_filled
 from labelsure._estimators.verdict_thresholds import VerdictThresholds, undecided
-from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.evidence import Evidence, failed_in, proba_of
 from labelsure._runtime.graph import Graph
 from labelsure._stats.betting import UnitCounts
 from labelsure._tables.cells import as_sparse, either
@@ -118,6 +118,7 @@ class RowAnswers(AnswerForm):
         cells, doubts = self.scorer.score(evidence)
         if self.tag_floors:
             doubts = self.tag_floors.raised(cells > 0.5, doubts)
+        withheld = either(withheld, failed_in(evidence))
         if self.tag_limit:
             withheld = either(withheld, self.tag_limit.exceeded(cells))
         if withheld is not None:
@@ -181,16 +182,22 @@ class TagAnswers(AnswerForm):
 
     def decisions_along(self, paths: Sequence[Path], evidence: Evidence) -> list[DecisionScores]:
         is_beyond = self._beyond_tag_limit(evidence)
+        is_failed = failed_in(evidence)
         decisions_by_path = []
         for path in paths:
             assert isinstance(path.family, TagFamily)
             decisions = path.family.decisions(proba_of(evidence), floor=-path.steps[-1])
+            if is_failed is not None:
+                purpose = "To leave whole rows undecided"
+                scores = with_rows_filled(decisions.scores, is_failed, np.inf, purpose)
+                decisions = DecisionScores(decisions.tags, scores)
             decisions_by_path.append(decisions.withholding(is_beyond))
         return decisions_by_path
 
     def decide(
         self, evidence: Evidence, index: Ints, thresholds: Floats, withheld: Bools | None
     ) -> Cells:
+        withheld = either(withheld, failed_in(evidence))
         verdicts = self._verdicts.decide(proba_of(evidence), index, thresholds, withheld)
         is_beyond = self._beyond_tag_limit(evidence)
         if is_beyond is not None:

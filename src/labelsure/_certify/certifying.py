@@ -12,7 +12,8 @@ from labelsure._certify.plan import Plan, SelectedSteps
 from labelsure._certify.requirements import Precision, Recall
 from labelsure._data.sample import Sample
 from labelsure._data.splits import shuffled_groups
-from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._estimators.thresholds import with_rows_filled
+from labelsure._plugins.evidence import Evidence, failed_in, proba_of
 from labelsure._tables.shapes import Floats, Ints
 
 
@@ -20,6 +21,11 @@ def certify_stratum(
     plan: Plan, form: AnswerForm, evidence: Evidence, sample: Sample
 ) -> Certificate:
     """Test the plan on these rows, none of which trained it. `guarantee.py` has the proof."""
+    is_failed = failed_in(evidence)
+    if is_failed is not None:
+        # Their true tags are always shown. A recall that leant on that would break once the model
+        # stopped failing, so they count as review alone.
+        sample = attrs.evolve(sample, Y=with_rows_filled(sample.Y, is_failed, 0, ""))
     decisions_by_path = form.decisions_along(plan.paths, evidence)
     unit_of_row = shuffled_groups(sample.group_numbers, proba_of(evidence))
     counts_by_path = [

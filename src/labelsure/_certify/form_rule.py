@@ -16,6 +16,8 @@ from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 class FormRule(ThresholdRule[CalibratorT]):
     """A subclass finds the thresholds, and states the promise."""
 
+    counts_review = True
+
     @property
     @abstractmethod
     def form(self) -> AnswerForm: ...

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -124,20 +124,25 @@ class Policy(BaseEstimator):
             and `doubt`, which is highest for the rows to review first. Regions have `size`,
             `complete` and `labelsets`, and sparse scores get lists of names. With `spot_check`,
             a column of that name flags random rows, by the identifiers in the index of X if it has
-            any, so that a second call flags the same. If a label has the name of such a column,
-            that column gets the prefix `row_`.
+            any, so that a second call flags the same. A row with a missing score gets the safe
+            answer, such as a review, and if there is one, a column `failed` marks it. If a label
+            has the name of such a column, that column gets the prefix `row_`.
         """
         model = model_in_service(self)
-        answer = model.answer(X, strata, groups)
+        evidence = model.evidence(X)
+        answer = model.rule.answer(evidence, model.assign(X, strata, evidence, groups))
         index = row_index(X)
 
-        extra_columns = {}
+        extra_columns: dict[str, Callable[[int], Data]] = {}
         if self.spot_check:
             checker = spot_checker(self)
             groups = model.groups_of(X, groups)
             extra_columns["spot_check"] = partial(
                 checker.flags, model, X, index=index, groups=groups
             )
+        is_failed = model.failed_rows(X, evidence)
+        if is_failed is not None:
+            extra_columns["failed"] = lambda _: is_failed
         return model.rule.table_form().frame(answer, index, **extra_columns)
 
     def calibrate(

@@ -35,7 +35,9 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, losses_by_label
 from labelsure._estimators.thresholds import StratumThresholds
 from labelsure._estimators.wording import Wording
-from labelsure._plugins.evidence import Evidence
+from labelsure._plugins.evidence import Evidence, failed_in
+from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._runtime.options import option
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._stats.betting import UnitCounts
 from labelsure._stats.binomial import rows_for_confidence
@@ -85,6 +87,7 @@ class CertifiedRule(FormRule[Certificate]):
         return self.plan.requirements
 
     def for_sample(self, evidence: Evidence, rows: Sample) -> Self:
+        _require_room_for_failures(self.plan.requirements.review, evidence)
         n_strata = len(rows.strata.names) if rows.strata else 1
         return attrs.evolve(self, plan=self.plan.for_sample(n_strata, rows.largest_group))
 
@@ -161,6 +164,17 @@ class CertifiedRule(FormRule[Certificate]):
 
     def forecast(self, calibration: CalibrationResult, rows: list[int]) -> pd.DataFrame:
         return forecast.forecast(self.plan, calibration, rows)
+
+
+def _require_room_for_failures(budget: float | None, evidence: Evidence) -> None:
+    """No target and no number of labels can spare these rows their review."""
+    is_failed = failed_in(evidence)
+    if budget is not None and is_failed is not None and is_failed.mean() > budget:
+        raise GuaranteeError(
+            f"The model failed on {is_failed.sum():,} of the {len(is_failed):,} rows that certify. "
+            f"Such rows always go to a person, and {option('review', budget)} allows fewer. Allow "
+            "more review, or mend the step that writes the scores."
+        )
 
 
 def _shown_by_label(requirements: Sequence[Requirement]) -> Requirement | None:

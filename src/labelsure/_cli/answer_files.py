@@ -18,6 +18,7 @@ from labelsure._cli.table_files import CSV, JSON, JSON_LINES, SVMLIGHT
 from labelsure._estimators.table_form import TableForm, as_text, unused_name
 from labelsure._tables.shapes import Cells, Data
 
+FAILED = "failed"  # The column that marks the rows with a missing score.
 # A decimal that is short enough for a spreadsheet to keep its value.
 _SHORT_DECIMAL = re.compile(r"(0|[1-9]\d{0,8})\.\d{1,6}")
 
@@ -73,11 +74,19 @@ def _opened(path: str | None) -> AbstractContextManager[IO[str]]:
 
 def _records(block: AnsweredBlock) -> Iterator[dict[str, object]]:
     """A JSON object for each row."""
-    names = ["id", *block.columns]
     columns = [values.tolist() for values in block.columns.values()]
     rows = zip(_json_identifiers(block.batch), *columns, strict=True)
+    id_name = _identifier_name(block.batch)
     for row, answer in zip(rows, block.form.records(block.cells), strict=True):
+        names = [unused_name(id_name, [*block.columns, *answer]), *block.columns]
         yield dict(zip(names, row, strict=True)) | answer
+
+
+def _identifier_name(batch: Batch) -> str:
+    """That of its column, or "id" if there is not just one with a name."""
+    if batch.identifiers is None or batch.identifiers.name is None:
+        return "id"
+    return str(batch.identifiers.name)
 
 
 def _json_identifiers(batch: Batch) -> list[str] | list[dict[str, str]]:
@@ -89,7 +98,7 @@ def _json_identifiers(batch: Batch) -> list[str] | list[dict[str, str]]:
 
 
 def _identifier_columns(batch: Batch) -> dict[str, list[str]]:
-    return batch.id_parts or {"id": batch.ids}
+    return batch.id_parts or {_identifier_name(batch): batch.ids}
 
 
 def _as_numbers(values: Data) -> Data:
@@ -141,7 +150,7 @@ def _suits_svmlight(block: AnsweredBlock) -> bool:
     return (
         block.batch.form == SVMLIGHT
         and sparse.issparse(block.cells)
-        and not block.columns
+        and block.columns.keys() <= {FAILED}
         and all(name.isdecimal() for name in block.form.label_names)
     )
 

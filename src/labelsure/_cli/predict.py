@@ -5,26 +5,31 @@ and the sizes of its groups span the blocks. So this takes the same steps as `Po
 the same model and the same checks, and hands the answers to a writer.
 """
 
+import itertools
 import os
 import sys
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import attrs
 import numpy as np
 
-from labelsure import Policy
+from labelsure import LabelsureWarning, Policy
 from labelsure._certify.policy import model_in_service, spot_checker
-from labelsure._cli.answer_files import AnsweredBlock, output_format, write_answers
+from labelsure._cli.answer_files import FAILED, AnsweredBlock, output_format, write_answers
 from labelsure._cli.later_rows import Batch, batches, group_sizes
 from labelsure._cli.levels import asked_level
 from labelsure._cli.models import ModelFile, fitted
+from labelsure._data.failed_rows import failed_rows, refuse_failed_batch
 from labelsure._data.keys import read_keys
+from labelsure._data.pairing import quoted_names
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.rule import Answer
 from labelsure._runtime.options import option
 from labelsure._runtime.progress import Status, showing
+from labelsure._runtime.warning import listening, warn
 from labelsure._tables.cells import either
 from labelsure._tables.shapes import Bools, Levels
 
@@ -74,8 +79,11 @@ def _answered_blocks(
         else:
             at_once = True
 
+    read_batches = partial(batches, arguments, estimator, at_once, usual_groups=usual_groups)
+    all_batches, has_failures = _with_failures_foreseen(read_batches, model, arguments.data)
+
     n_done = 0
-    for batch in batches(arguments, estimator, at_once, usual_groups=usual_groups):
+    for batch in all_batches:
         if n_done == 0:  # The file may have brought new labels.
             model = _serving_model(arguments, model_file, level)
         form = model.rule.table_form()
@@ -89,10 +97,57 @@ def _answered_blocks(
             columns["spot_check"] = checker.flags(
                 model, batch.X, len(batch.ids), batch.identifiers, batch.groups
             )
+        is_failed = _failed_in(batch, model)
+        if has_failures:
+            columns[FAILED] = is_failed
+        _warn_of_failures(batch, is_failed)
         yield AnsweredBlock(batch, form, cells, columns | answer_columns)
 
         n_done += len(batch.ids)
         status.text = f"{n_done:,} rows predicted"
+
+
+def _with_failures_foreseen(
+    read_batches: Callable[[], Iterator[Batch]], model: Calibrated, path: str
+) -> tuple[Iterator[Batch], bool]:
+    """The blocks, and whether the model failed on any row, which the header must know.
+
+    A long file takes a first pass to tell. A pipe cannot, and is judged by its first block.
+    """
+    remaining = read_batches()
+    first_batches = []
+    # An outage may fill whole blocks, so they are refused only if no later row has scores.
+    for batch in remaining:
+        first_batches.append(batch)
+        if not _failed_in(batch, model).all():
+            break
+    else:
+        batch = first_batches[0]
+        refuse_failed_batch(batch.X, _failed_in(batch, model), model.schema.labels)
+    has_failures = any(_failed_in(batch, model).any() for batch in first_batches)
+
+    if not has_failures and model.schema.is_scores and os.path.isfile(path):
+        first_batches.extend(itertools.islice(remaining, 1))
+        if len(first_batches) > 1:
+            with listening(quiet=True):  # The pass that answers has the same warnings.
+                has_failures = any(_failed_in(batch, model).any() for batch in read_batches())
+    return itertools.chain(first_batches, remaining), has_failures
+
+
+def _failed_in(batch: Batch, model: Calibrated) -> Bools:
+    is_failed = failed_rows(batch.X, model.schema.is_scores)
+    if is_failed is None:
+        return np.zeros(len(batch.ids), dtype=bool)
+    return is_failed
+
+
+def _warn_of_failures(batch: Batch, is_failed: Bools) -> None:
+    if is_failed.any():
+        ids = list(itertools.compress(batch.ids, is_failed))
+        warn(
+            f"Scores are missing for {quoted_names(ids)}. Have a person label each such row.",
+            LabelsureWarning,
+        )
 
 
 def _serving_model(arguments: Namespace, model_file: ModelFile, level: Levels | None) -> Calibrated:
@@ -112,14 +167,10 @@ def _serving_model(arguments: Namespace, model_file: ModelFile, level: Levels | 
 
 
 def _answer(model: Calibrated, batch: Batch, rows_per_group: Counter[str]) -> Answer:
-    is_in_large_group = _in_large_groups(model, batch, rows_per_group)
-    if is_in_large_group is None:
-        return model.answer(batch.X, batch.strata, batch.groups)
-
-    # The model sees only this block's part of a group, so it is told which ones are too large.
-    evidence = model.evidence(batch.X)
+    evidence = model.evidence(batch.X, is_whole_batch=False)
     assignment = model.assign(batch.X, batch.strata, evidence, batch.groups)
-    withheld = either(assignment.withheld, is_in_large_group)
+    # The model sees only this block's part of a group, so it is told which ones are too large.
+    withheld = either(assignment.withheld, _in_large_groups(model, batch, rows_per_group))
     return model.rule.answer(evidence, attrs.evolve(assignment, withheld=withheld))
 
 

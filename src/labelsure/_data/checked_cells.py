@@ -32,10 +32,10 @@ _STANDARD_ERRORS = 5
 
 
 def beyond_detections(
-    scores_of: Callable[[Data], Cells], rows: Sample, counts_misses: bool
+    scores_of: Callable[[Data], Cells], rows: Sample, counts_misses: bool, is_scores: bool
 ) -> Sample:
     """The rows to judge a promise on. If only high scores were checked, only precision can be."""
-    if not _checks_only_detections(scores_of, rows):
+    if not _checks_only_detections(scores_of, rows.scored(is_scores)):
         return rows
     if counts_misses:
         raise GuaranteeError(

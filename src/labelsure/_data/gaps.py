@@ -12,6 +12,8 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.score_shapes import SHAPE
+from labelsure._data.tables import as_table
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.stored import stored
@@ -307,7 +309,7 @@ def _fewest_if_rounded(table: Cells) -> tuple[int, ...]:
 def _as_table(scores: Data) -> Cells:
     if (type(scores) is np.ndarray and scores.ndim == 2) or sparse.issparse(scores):
         return scores
-    return np.asarray(scores).reshape(len(scores), -1)
+    return as_table(scores, "X", SHAPE)
 
 
 def _is_scored(table: Cells, zero: float = 0.0) -> Cells:

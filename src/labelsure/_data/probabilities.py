@@ -10,6 +10,7 @@ from operator import methodcaller
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.failed_rows import with_failed_rows_zeroed
 from labelsure._data.pairing import column_names, quoted_names
 from labelsure._data.score_shapes import SHAPE
 from labelsure._data.tables import aligned, as_table, refuse_cells
@@ -30,7 +31,10 @@ _BITS_OF_ONE = {
 
 
 def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = None) -> Cells:
-    """With their columns in the order of `names`. They may be sparse, float32, and X itself."""
+    """With their columns in the order of `names`. They may be sparse, float32, and X itself.
+
+    A row with a missing score has 0 for all of them. `failed_rows` says which rows those are.
+    """
     table = as_table(X, "X", SHAPE)
     columns = column_names(X)
     if precision == table.dtype.type.__name__:
@@ -42,9 +46,9 @@ def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = 
     cells = stored_cells(table)
     one = _BITS_OF_ONE[table.dtype]
     if cells.view(one.dtype).max(initial=0) > one:
-        is_outside = ~((cells >= -ROUNDING) & (cells <= 1 + ROUNDING))
+        is_outside = (cells < -ROUNDING) | (cells > 1 + ROUNDING)
         refuse_cells(table, is_outside, columns, "X", _range_cure(cells[is_outside]))
-        table = with_cells(table, np.clip(cells, 0, 1))
+        table = with_failed_rows_zeroed(with_cells(table, np.clip(cells, 0, 1)))
 
     if table.dtype == np.float16:
         table = table.astype(np.float64)
@@ -52,7 +56,7 @@ def read_probabilities(X: Data, names: tuple[str, ...], precision: str | None = 
 
 
 def _range_cure(outside: Floats) -> str:
-    rule = "Probabilities must be from 0 to 1, with no NaN."
+    rule = "Probabilities must be from 0 to 1, or NaN where the model failed."
     outside = outside[np.isfinite(outside)]
     if (outside[outside != -1] < 0).any():  # -1 alone is more often a mark for a missing score.
         return (

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.failed_rows import failed_rows
 from labelsure._data.keys import Keys, read_keys
 from labelsure._data.labels import Truth, read_truth
 from labelsure._data.pairing import may_be_positions, quoted_names, require_same_rows, row_index
@@ -176,6 +177,18 @@ class Sample:
         if has_label.all():
             return self
         return self.take(np.flatnonzero(has_label))
+
+    def scored(self, is_scores: bool) -> Self:
+        """The rows that the model did not fail on. `is_scores` says whether X holds scores."""
+        is_failed = failed_rows(self.X, is_scores)
+        if is_failed is None:
+            return self
+        if is_failed.all():
+            raise ValueError(
+                "Too few rows have all their scores: none is left to train or calibrate on. Give "
+                "more rows that the model did not fail on."
+            )
+        return self.take(np.flatnonzero(~is_failed))
 
     def refuse_repeats(self) -> None:
         """For rows that are to count as evidence: an item may repeat only within one group."""

@@ -121,7 +121,7 @@ def _under_other_names(
             f"probabilities. Its other columns are {quoted_names(others) or 'none'}. Rename the "
             f"scores that are missing, or fit the model again. If they are nested, {LONG_FORM}."
         )
-    if len(frame) >= _FEWEST_ROWS_TO_DOUBT:
+    if len(frame[namesakes].dropna()) >= _FEWEST_ROWS_TO_DOUBT:
         warn(
             f"{source}: the scores {quoted_names(namesakes)} hold only 0 and 1. If those are the "
             "true labels, give the model's probabilities instead.",

@@ -1,5 +1,6 @@
 """Bringing scores into one table, from the shapes in which libraries give them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from labelsure._data.pairing import Header, order_by_name, quoted_names, row_index
 from labelsure._data.tables import as_csr, as_table, cells_of_column, numbered, plain
+from labelsure._data.words import holds_probabilities
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data
@@ -26,16 +28,22 @@ _PAIR_TOLERANCE = 0.01  # Two chances that were rounded need not add up to just 
 
 @attrs.frozen(eq=False)
 class Detections:
-    """Each row's scores for only some labels. The others count as 0."""
+    """Each row's scores for only some labels. The others count as 0.
 
-    rows: list[dict[str, Any]]
+    A row that the model failed on is None.
+    """
+
+    rows: list[dict[str, Any] | None]
     columns: list[str]
 
     def table(self, labels: Sequence[str]) -> sparse.csr_array:
         column_of = self._columns_among(labels)
         rows = []
         for row in self.rows:
-            rows.append({column_of[name]: row[name] for name in row if name in column_of})
+            if row is None:
+                rows.append({0: np.nan})
+            else:
+                rows.append({column_of[name]: row[name] for name in row if name in column_of})
 
         scores = np.fromiter(chain(*map(dict.values, rows)), dtype=np.float64)
         indices = np.fromiter(chain(*rows), dtype=np.int64)
@@ -82,18 +90,59 @@ def as_probability_table(X: Data, labels: tuple[str, ...]) -> Data:
     if not cells:
         if getattr(X, "ndim", 0) == 3:
             return _from_three_axes(X, len(labels), was_list=False)
-        return X
-    if _are_records(cells):
+        return _with_errors_as_nan(X)
+    filled = [cell for cell in cells if not _is_failure(cell)]
+    if filled and _are_records(filled):
         return _from_records(cells, row_index(X), labels)
     if all(isinstance(cell, pd.DataFrame) for cell in cells):
         return pd.concat(cells)
     if _count_axes(cells[0]) == 2:
         return _from_tables(cells, len(labels))
 
-    table = as_table(cells, "X", SHAPE)
+    table = as_table(_with_failures_as_nan(cells, filled, len(labels)), "X", SHAPE)
     if row_index(X) is None:
         return table
     return pd.DataFrame(table, X.index)
+
+
+def _is_failure(cell: Data) -> bool:
+    """Whether it is what a model that failed leaves in place of a row: nothing, or a text."""
+    if isinstance(cell, float):
+        return bool(np.isnan(cell))
+    return cell is None or cell is pd.NA or isinstance(cell, str)
+
+
+def _with_failures_as_nan(cells: list[Data], filled: list[Data], n_labels: int) -> Data:
+    """Rows of numbers, from the `cells` of a list. Those that are not `filled` are failures."""
+    if filled and len(filled) < len(cells):
+        no_scores = np.full(np.shape(filled[0]), np.nan)
+        cells = [no_scores if _is_failure(cell) else cell for cell in cells]
+    elif all(cell is None for cell in cells):
+        return np.full((len(cells), n_labels), np.nan)
+
+    rows = [row for row in cells if isinstance(row, list | tuple)]
+    has_texts = str in set(map(type, chain.from_iterable(rows)))
+    if has_texts and len(set(map(np.size, cells))) == 1:
+        return _with_errors_as_nan(np.array(cells, dtype=object))
+    return cells
+
+
+def _with_errors_as_nan(X: Data) -> Data:
+    """A table in which each column of probabilities has NaN in place of any error's text."""
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
+        return _with_errors_as_nan(pd.DataFrame(X)).to_numpy()
+    if not isinstance(X, pd.DataFrame):
+        return X
+
+    for position in np.flatnonzero([dtype.kind == "O" for dtype in X.dtypes]).tolist():
+        cells = X.iloc[:, position].astype(object)
+        # One text makes pandas read a whole column of a file as texts.
+        numbers = pd.to_numeric(cells, errors="coerce")
+        has_errors = (numbers.isna() & cells.notna()).any()
+        if has_errors and holds_probabilities(numbers):
+            X = X.copy(deep=False)
+            X.isetitem(position, cells.where(numbers.notna(), np.nan).astype(np.float64))
+    return X
 
 
 def _count_axes(cell: Data) -> int:
@@ -117,42 +166,60 @@ def _are_records(cells: list[Data]) -> bool:
     return is_number_and_score or isinstance(item[0], str | Mapping)
 
 
-def _scores_in(row: Data) -> dict[str, Any]:
-    """From a mapping, a list of pairs, a list of records or a list of tags."""
+def _scores_in(row: Data) -> dict[str, Any] | None:
+    """From a mapping, a list of pairs, a list of records or a list of tags. None if it failed."""
+    if _is_failure(row):
+        return None
     if isinstance(row, Mapping):
         if {"labels", "scores"} <= set(row):  # A zero-shot pipeline gives two lists.
+            if _is_failure(row["scores"]):
+                return None
             row = list(zip(row["labels"], row["scores"], strict=True))
         else:
             row = list(row.items())
-    if not isinstance(row, str) and all(isinstance(tag, str) for tag in row):
+    if all(isinstance(tag, str) for tag in row):
         return dict.fromkeys(row, 1.0)
 
     pairs = [(item["label"], item["score"]) if isinstance(item, Mapping) else item for item in row]
-    scores = {str(label): float(score) for label, score in pairs}
+    scores = {str(label): _as_score(score) for label, score in pairs}
     if len(scores) < len(pairs):
         raise ValueError("it scores a label twice, so keep the highest score of each")
+    if any(map(math.isnan, scores.values())):
+        return None
     return scores
+
+
+def _as_score(score: Data) -> float:
+    """NaN for nothing, and for a text that is no number."""
+    if not _is_failure(score):
+        return float(score)
+    return float(score) if pd.notna(pd.to_numeric(score, errors="coerce")) else np.nan
 
 
 def _from_records(cells: list[Data], index: pd.Index | None, labels: tuple[str, ...]) -> Data:
     """A data frame if every row scores every label, and otherwise `Detections`."""
-    if all(isinstance(cell, Mapping) and set(cell) == {"label", "score"} for cell in cells):
+    filled = [cell for cell in cells if not _is_failure(cell)]
+    if all(isinstance(cell, Mapping) and set(cell) == {"label", "score"} for cell in filled):
         # A flat list of records is every label of one text, or else the top label of each text.
-        n_labels_named = len({str(cell["label"]) for cell in cells})
+        n_labels_named = len({str(cell["label"]) for cell in filled})
         is_one_text = index is None and n_labels_named == len(cells) == len(labels)
-        cells = [cells] if is_one_text else [[cell] for cell in cells]
+        if is_one_text:
+            cells = [cells]
+        else:
+            cells = [None if _is_failure(cell) else [cell] for cell in cells]
 
     rows = _read_records(cells)
-    names = list(dict.fromkeys(chain(*rows)))
-    if len(names) < len(labels) or any(len(row) < len(names) for row in rows):
+    scored_rows = [row for row in rows if row is not None]
+    names = list(dict.fromkeys(chain(*scored_rows)))
+    if len(names) < len(labels) or any(len(row) < len(names) for row in scored_rows):
         return Detections(rows, sorted(names))
 
-    frame = pd.DataFrame(rows, index)
+    frame = pd.DataFrame([row or {} for row in rows], index)
     order = order_by_name(names, labels) or order_by_name(names, numbered(len(labels)))
     if order:
         return frame.iloc[:, order]
     # A pipeline lists labels in order of score, which says nothing about the columns of Y.
-    n_orders = len({tuple(row) for row in rows})
+    n_orders = len({tuple(row) for row in scored_rows})
     if n_orders > 1 and set(names).isdisjoint(labels):
         raise ValueError(
             f"X scores {quoted_names(names)} in no fixed order, and the labels are "
@@ -161,8 +228,8 @@ def _from_records(cells: list[Data], index: pd.Index | None, labels: tuple[str, 
     return frame
 
 
-def _read_records(cells: list[Data]) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = []
+def _read_records(cells: list[Data]) -> list[dict[str, Any] | None]:
+    rows: list[dict[str, Any] | None] = []
     try:
         for cell in cells:
             rows.append(_scores_in(cell))

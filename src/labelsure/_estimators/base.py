@@ -193,6 +193,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
     def _train(self, training: Training, learns: bool) -> None:
         schema = self.schema_
+        training = training.scored(schema.is_scores)
         self.seen_ = RowFingerprints.of_training(training, schema.labels, schema.is_scores, learns)
         learnt = self._learn(training)
         self._adopt(learnt)
@@ -226,7 +227,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             model = copy.copy(self)
             if recalibrator:
                 model.recalibrator = settled(self.recalibrator, recalibrator)
-            model._adopt(model._learn(training.take(seen)))
+            model._adopt(model._learn(training.take(seen).scored(self.schema_.is_scores)))
             folds.append(Fold(unseen, _frozen(model)))
         self.source_ = self.source_.averaged([fold.model.source for fold in folds])
         return folds

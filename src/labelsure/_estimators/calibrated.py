@@ -13,6 +13,7 @@ from labelsure._calibration.result import Assignment, CalibrationResult
 from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
 from labelsure._data.checked_cells import beyond_detections
+from labelsure._data.failed_rows import failed_rows, refuse_failed_batch, require_scored
 from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.gaps import is_beyond_chance
 from labelsure._data.keys import read_keys
@@ -21,7 +22,7 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.rule import Answer, AnyRule
 from labelsure._estimators.threshold_table import threshold_table
-from labelsure._plugins.evidence import AnyEvidence, Evidence, proba_of
+from labelsure._plugins.evidence import AnyEvidence, Evidence, failed_in, proba_of, with_failed
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._runtime.options import option
@@ -133,12 +134,32 @@ class Calibrated(RowReader):
         assignment = self.assign(X, strata, evidence, groups)
         return self.rule.answer(evidence, assignment)
 
-    def evidence(self, X: Data) -> AnyEvidence:
-        """What the answers are made from."""
+    def evidence(self, X: Data, *, is_whole_batch: bool = True) -> AnyEvidence:
+        """What the answers are made from. It marks the rows that the model failed on."""
         X = self.read(X)
         evidence = self.source.evidence(X, getattr(self.estimator, "n_jobs", None))
         self.refuse_unlike_batch(X)  # Only now is X known to hold probabilities.
+
+        is_failed = failed_rows(X, self.schema.is_scores)
+        if is_failed is None:
+            return evidence
+        if is_whole_batch:
+            refuse_failed_batch(X, is_failed, self.schema.labels)
+        if not isinstance(evidence, Evidence):
+            return evidence
+        return with_failed(evidence, is_failed)
+
+    def whole_evidence(self, X: Data, method: str) -> AnyEvidence:
+        """For a `method` that has no safe answer, and so refuses a row that the model failed on."""
+        evidence = self.evidence(X)
+        require_scored(self.failed_rows(X, evidence), f"{self.name}.{method}")
         return evidence
+
+    def failed_rows(self, X: Data, evidence: AnyEvidence) -> Bools | None:
+        """The rows that the model failed on, or None for no row."""
+        if isinstance(evidence, Evidence) or not self.schema.is_scores:
+            return failed_in(evidence)
+        return failed_rows(self.read(X), is_scores=True)  # RAkEL's evidence has no such mark.
 
     def proba(self, X: Data, evidence: AnyEvidence | None = None) -> Cells:
         """The label probabilities behind the evidence. RAkEL asks its classifiers again."""
@@ -174,6 +195,7 @@ class Calibrated(RowReader):
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
 
         withheld = either(self._unlike_rows(inputs), self._in_larger_groups(X, groups, n_rows))
+        withheld = either(withheld, self.failed_rows(inputs, evidence))
         if withheld is None:
             return assignment
         return attrs.evolve(assignment, withheld=withheld)
@@ -216,14 +238,16 @@ class Calibrated(RowReader):
     def screened(self, rows: Sample, were_graded: bool = False) -> Sample:
         """The rows on which to judge the promise. Those that would void it are refused."""
         rows.refuse_repeats()
+        refuse_failed_batch(rows.X, failed_rows(rows.X, self.schema.is_scores), self.schema.labels)
         if self.schema.is_scores:
             scores_of = self.source.raw_proba
-            diagnostics.refuse_false_scores(scores_of, rows, were_graded, self.rule.is_searched)
+            scored = rows.scored(is_scores=True)
+            diagnostics.refuse_false_scores(scores_of, scored, were_graded, self.rule.is_searched)
         else:
             scores_of = self.source.proba
         if rows.unknown is None:
             return rows
-        return beyond_detections(scores_of, rows, self._counts_misses)
+        return beyond_detections(scores_of, rows, self._counts_misses, self.schema.is_scores)
 
     @property
     def _counts_misses(self) -> bool:

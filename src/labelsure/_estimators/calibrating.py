@@ -13,6 +13,7 @@ from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
 from labelsure._data.cut_scores import refuse_cut_scores
 from labelsure._data.difficulty import Spread, bands_of, hardness_of, selection_bias_test
+from labelsure._data.failed_rows import failed_rows, refuse_failed_batch, warn_of_failed_rows
 from labelsure._data.fingerprints import RowFingerprints, score_digests
 from labelsure._data.gaps import Gaps
 from labelsure._data.numbers import read_count
@@ -98,7 +99,11 @@ def calibrate(
     is_scores = model.schema.is_scores
     rng = np.random.default_rng([estimator.seed_, _GROUP_STREAM])
     if is_scores:
-        model = attrs.evolve(model, source=model.source.as_precise_as(given.X))
+        is_failed = failed_rows(given.X, is_scores)
+        refuse_failed_batch(given.X, is_failed, model.schema.labels)
+        warn_of_failed_rows(is_failed, "calibration")
+        scores = given.scored(is_scores).X
+        model = attrs.evolve(model, source=model.source.as_precise_as(scores))
 
     # Choose the rows that count. A rule that adds up a group's errors also keeps the rows with no
     # known label, since those need their review too. Any other takes one row of each group.
@@ -106,6 +111,10 @@ def calibrate(
     known = with_known_labels(rows, "calibration")
     if not model.rule.adds_up_groups:
         known = rows = one_per_group(known, rng)
+    if not model.rule.counts_review:
+        # A failed row gets the safe answer, so a promise that holds for the others holds for all.
+        rows = rows.scored(is_scores)
+        known = known.scored(is_scores)
     if old:
         _require_every_stratum(old, known)
 
@@ -127,7 +136,9 @@ def calibrate(
         _require_fair(old, hardness | doubts if is_renewal else hardness)
     if not verified:
         _refuse_false_labels(model, judged, is_renewal)
-    diagnostics.warn_of_signs(proba, rows, may_leak)
+    scored = rows.scored(is_scores)
+    scored_proba = proba if scored is rows else proba[np.isin(rows.positions, scored.positions)]
+    diagnostics.warn_of_signs(scored_proba, scored, may_leak)
     report_step("")
 
     # Out of fold the training table knows these rows, and a second would help to confirm one.
@@ -143,7 +154,7 @@ def calibrate(
         edges=edges,
         is_approximate=bool(folds),
         mix={name: Spread.of(values) for name, values in (hardness | doubts).items()},
-        gaps=Gaps.of(rows.X) if is_scores else Gaps(),
+        gaps=Gaps.of(scored.X) if is_scores else Gaps(),
         adds_up_groups=model.rule.adds_up_groups,
     )
     return NewCalibration(judged.rule.approved(result, is_renewal), model.source)
@@ -202,7 +213,7 @@ def _refuse_false_labels(model: Calibrated, judged: JudgedRows, is_renewal: bool
     if is_renewal and model.rule.has_fixed_level:
         refuse_own_answers_to(model, judged.rows, judged.parts[0].evidence)
     if model.schema.is_scores:
-        refuse_cut_scores(model.source.raw_proba, judged.rows)
+        refuse_cut_scores(model.source.raw_proba, judged.rows.scored(is_scores=True))
 
 
 def _require_every_stratum(old: CalibrationResult, rows: Sample) -> None:

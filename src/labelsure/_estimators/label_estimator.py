@@ -12,12 +12,14 @@ from labelsure._tables.shapes import Component, Data
 class LabelEstimator(CalibratedEstimator):
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) labels with a probability above 0.5. By itself, this carries no guarantee."""
-        proba = calibrated(self).proba(X)
+        model = calibrated(self)
+        proba = model.proba(X, model.whole_evidence(X, "predict"))
         return self._labelled(likelier_labels(proba), X, as_frame)
 
     def predict_proba(self, X: Data, *, as_frame: bool = False) -> Data:
         """The (n, d) probabilities that the answers use: after the recalibrator, if any."""
-        proba = calibrated(self).proba(X)
+        model = calibrated(self)
+        proba = model.proba(X, model.whole_evidence(X, "predict_proba"))
         return self._labelled(proba.astype(np.float64), X, as_frame)
 
     @property

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.failed_rows import failed_rows, refuse_failed_batch
 from labelsure._data.labels import Truth, read_label_names
 from labelsure._data.pairing import column_names, row_index
 from labelsure._data.probabilities import read_probabilities
@@ -73,6 +74,7 @@ def read_first(
     # falls on both sides.
     if is_scores:
         read_probabilities(rows.X, schema.columns or labels)
+    refuse_failed_batch(rows.X, failed_rows(rows.X, is_scores), labels)
     rows.refuse_repeats()
     return rows, attrs.evolve(schema, ancestry=inputs.ancestry)
 

@@ -183,6 +183,8 @@ class Rule(ABC, Generic[EvidenceT]):
     is_searched = False
     # It counts all the rows of a group, where other rules let one random row stand for it.
     adds_up_groups = False
+    # It can promise a share of review, so the rows that the model failed on calibrate it too.
+    counts_review = False
     # It answers only at the requirements that it was fitted for.
     has_fixed_level = False
 

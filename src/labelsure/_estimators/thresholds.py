@@ -173,7 +173,7 @@ def likelier_labels(proba: Cells) -> Cells:
     return compare(np.greater, proba, one_stratum, np.array([[0.5]]))
 
 
-def with_rows_filled(answer: Cells, rows: Bools, value: int, purpose: str) -> Cells:
+def with_rows_filled(answer: Cells, rows: Bools, value: float, purpose: str) -> Cells:
     """A copy of an answer, with this value in every cell of some rows.
 
     If a sparse table would grow too large, the refusal opens with `purpose`.

@@ -90,7 +90,7 @@ def _threshold_table(model: Calibrated, rule: ThresholdRule[Any]) -> _ThresholdT
 def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdTable) -> Graph:
     calibration = model.result
     graph = Graph()
-    given = _probabilities_input(graph, len(input_labels(model.probability_source)))
+    given, is_failed = _probabilities_input(graph, len(input_labels(model.probability_source)))
 
     # Each item of `lines` names a node that gives one line of the table for each row.
     if calibration.is_stratified:
@@ -112,7 +112,8 @@ def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdT
         candidates = [graph.op("Gather", column, line) for line in lines]
         row_thresholds.append(graph.op(safest, *candidates))
 
-    withheld = _withheld_rows(graph, model, given)
+    is_unlike = _withheld_rows(graph, model, given)
+    withheld = is_failed if is_unlike is None else graph.op("Or", is_failed, is_unlike)
     labels = graph.cast(rule.nodes(graph, proba, row_thresholds, withheld), np.int64)
     graph.output("labels", labels, np.int64, ["n", len(model.label_names)])
     return graph
@@ -133,15 +134,18 @@ def _withheld_rows(graph: Graph, model: Calibrated, scores: str) -> str | None:
     return graph.op("Or", withheld, is_blank)
 
 
-def _probabilities_input(graph: Graph, n_columns: int) -> str:
-    """The input, checked and as doubles."""
+def _probabilities_input(graph: Graph, n_columns: int) -> tuple[str, str]:
+    """The input, checked and as doubles, and which rows have NaN. Those rows become 0."""
     given = graph.input("probabilities", np.float32, ["n", n_columns])
-    proba = graph.cast(given, float)
+    # Runtimes differ in how they compare NaN, so none may reach a comparison.
+    is_missing = graph.op("IsNaN", given)
+    proba = graph.op("Where", is_missing, 0.0, graph.cast(given, float))
     distance_from_half = graph.op("Abs", graph.op("Sub", proba, 0.5))
     is_outside = graph.op("Greater", distance_from_half, 0.5 + ROUNDING)
-    # Runtimes differ in how they compare NaN, so it has a separate test.
-    is_bad = graph.op("Or", graph.op("IsNaN", given), is_outside)
-    return graph.fail_if(is_bad, proba, "probabilities must be from 0 to 1")
+    proba = graph.fail_if(is_outside, proba, "probabilities must be from 0 to 1")
+
+    is_failed = graph.op("Greater", graph.row_sums(graph.cast(is_missing, float)), 0.0)
+    return graph.op("Where", graph.op("Unsqueeze", is_failed, [1]), 0.0, proba), is_failed
 
 
 def _lines_of_strata(

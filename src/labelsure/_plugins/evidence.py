@@ -11,7 +11,7 @@ from scipy import sparse
 
 from labelsure._plugins.codec import combination_index
 from labelsure._tables.cells import count_rows, take_rows
-from labelsure._tables.shapes import Component, Data, Floats, Ints, Positions, read_only
+from labelsure._tables.shapes import Bools, Component, Data, Floats, Ints, Positions, read_only
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -45,6 +45,8 @@ class Evidence:
     # The rows of `_X` that this evidence is about. The search repeats rows many times over, so
     # `_X` is indexed only if a measure reads it.
     _x_rows: Ints | None = attrs.field(default=None, kw_only=True, alias="_x_rows")
+    # The rows that the model failed on, whose probabilities only stand in. None is no row.
+    _failed: Bools | None = attrs.field(default=None, kw_only=True, alias="_failed")
 
     @cached_property
     def proba(self) -> Floats:
@@ -87,8 +89,11 @@ class Evidence:
         groups = None
         if self._groups is not None:
             groups = self._groups[rows]
+        failed = None
+        if self._failed is not None:
+            failed = self._failed[rows]
         proba = proba_of(self)[rows]
-        return attrs.evolve(self, proba=proba, groups=groups, _x_rows=x_rows)
+        return attrs.evolve(self, proba=proba, groups=groups, _x_rows=x_rows, _failed=failed)
 
     def __len__(self) -> int:
         # Counting the rows must not set off the computation of their probabilities.
@@ -105,6 +110,18 @@ def proba_of(evidence: Evidence) -> Any:
     if isinstance(evidence._proba, np.ndarray | sparse.csr_array):
         return evidence._proba
     return evidence.proba
+
+
+def with_failed(evidence: Evidence, is_failed: Bools) -> Evidence:
+    """With these rows marked as ones that the model failed on."""
+    return attrs.evolve(evidence, _failed=is_failed)
+
+
+def failed_in(evidence: object) -> Bools | None:
+    """The rows that the model failed on, or None for no row. Each must get the safe answer."""
+    if not isinstance(evidence, Evidence):
+        return None
+    return evidence._failed
 
 
 @attrs.frozen(eq=False, repr=False)

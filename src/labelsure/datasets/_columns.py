@@ -38,6 +38,8 @@ def from_columns(
     `are_scores`, the one column of records with a label and a score is read as a long file is.
     """
     nested = {str(name): _plain_column(column) for name, column in columns.items()}
+    if are_scores:
+        nested = {name: _with_errors_as_null(cells) for name, cells in nested.items()}
     _name_listed_scores(nested)
     if lines is None:
         n_rows = max(map(len, nested.values()), default=0)
@@ -118,16 +120,31 @@ def _serializable(value: object) -> object:
     return as_written(value)
 
 
+def _with_errors_as_null(cells: Column) -> Column:
+    """In a column of nested scores, a text is the error of a model that failed on that row."""
+    if isinstance(cells, np.ndarray) or not any(isinstance(cell, str) for cell in cells):
+        return cells
+    with_nulls = [None if isinstance(cell, str) else cell for cell in cells]
+    if _hold_scored_labels(with_nulls) or _as_vectors(with_nulls) is not None:
+        return with_nulls
+    return cells
+
+
 def _name_listed_scores(columns: dict[str, Column]) -> None:
     """Turn lists of scores into mappings, by a column that lists as many labels in every row."""
     lists = {name: cells for name, cells in columns.items() if _are_lists(cells)}
     for scores_name in filter(_SCORES.fullmatch, lists):
-        score_lists = lists[scores_name]
+        scored_rows = [row for row, cell in enumerate(lists[scores_name]) if cell is not None]
+        score_lists = [lists[scores_name][row] for row in scored_rows]
         n_scores = list(map(len, score_lists))
-        for labels_name, label_lists in lists.items():
+        for labels_name, label_cells in lists.items():
+            label_lists = [label_cells[row] or [] for row in scored_rows]
             if not any(label_lists) or list(map(_count_names, label_lists)) != n_scores:
                 continue
-            columns[scores_name] = list(map(dict, map(zip, label_lists, score_lists)))
+            mappings = dict(
+                zip(scored_rows, map(dict, map(zip, label_lists, score_lists)), strict=True)
+            )
+            columns[scores_name] = [mappings.get(row) for row in range(len(label_cells))]
             # The same labels in every row are only names, and no truth.
             if len(set(map(frozenset, label_lists))) == 1:
                 del columns[labels_name]
@@ -135,7 +152,8 @@ def _name_listed_scores(columns: dict[str, Column]) -> None:
 
 
 def _are_lists(cells: Column) -> bool:
-    return all(isinstance(cell, list) for cell in cells)
+    """Whether each cell is a list or null."""
+    return all(cell is None or isinstance(cell, list) for cell in cells)
 
 
 def _count_names(items: Sequence[object]) -> int:
@@ -170,17 +188,17 @@ def _are_numbers_of_labels(frame: pd.DataFrame, lists: list[list[Any]]) -> bool:
 
 
 def _hold_scored_labels(cells: Column) -> bool:
-    """Whether each cell is a list of records such as {"label": "cat", "score": 0.8}."""
+    """Whether each cell is null or a list of records such as {"label": "cat", "score": 0.8}."""
     if not _are_lists(cells):
         return False
-    return any(cells) and all(map(_is_scored_label, chain.from_iterable(cells)))
+    return any(cells) and all(map(_is_scored_label, chain.from_iterable(filter(None, cells))))
 
 
 def _is_scored_label(item: object) -> bool:
     return (
         isinstance(item, dict)
         and isinstance(item.get("label"), str | int)
-        and isinstance(item.get("score"), int | float)
+        and isinstance(item.get("score", ""), int | float | None)
     )
 
 
@@ -189,7 +207,13 @@ def _scores_by_label(records: list[dict[str, Any]]) -> dict[str | int, float]:
 
 
 def _matrix_of_scores(path: PathLike, rows: Column) -> Matrix:
-    """From each row's scored labels. It is sparse unless every row has every label."""
+    """From each row's scored labels. It is sparse unless every row has every label.
+
+    A null row has NaN for every label.
+    """
+    names = dict.fromkeys(record["label"] for row in rows for record in row or ())
+    no_scores = [{"label": name, "score": None} for name in names]
+    rows = [no_scores if row is None else row for row in rows]
     records = list(chain.from_iterable(rows))
     labels = indicator([[str(record["label"])] for record in records])
     values = np.array([record["score"] for record in records], dtype=np.float64)

@@ -6,15 +6,17 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.probabilities import ROUNDING
 from labelsure._data.score_columns import LONG_FORM, fullest_matchings
-from labelsure._data.words import NO_NUMBER
+from labelsure._data.words import NO_NUMBER, folded
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._tables.cells import stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Floats
+from labelsure.datasets._cells import is_number
 from labelsure.datasets._table import Matrix, Table
 
 _LOGITS = (
@@ -37,14 +39,26 @@ _LEAST_SHARE_WITH_NO_LABEL = 0.05
 
 
 def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
-    """These columns as (rows, columns). A cell that is no probability is refused by its line."""
-    values = table.numbers(columns)
+    """These columns as (rows, columns). A number that is no probability is refused by its line.
+
+    A cell that holds no number, such as an error's text, is NaN: the model failed on that row.
+    """
+    values = table.numbers(columns, missing=_texts_among_numbers(table, columns))
     if 0 <= values.min() <= values.max() <= 1:
         return values
-    is_missing = f"is not a probability. Give each row all of them, or {LONG_FORM}"
-    table.require(columns, ~np.isnan(values), is_missing)
     table.require(columns, _are_in_range(values), _out_of_range(values))
     return np.clip(values, 0, 1, out=values)
+
+
+def _texts_among_numbers(table: Table, columns: Sequence[int]) -> set[str]:
+    texts = set()
+    for column in columns:
+        if not table.is_numeric(column):
+            # Most cells of such a column are plain numbers, which this sets aside at once.
+            cells = pd.Series(table.arrays[column], dtype=object)
+            others = cells[pd.to_numeric(cells, errors="coerce").isna()].dropna().unique()
+            texts |= {folded(cell) for cell in others if not is_number(cell)}
+    return texts
 
 
 def matrix_probabilities(table: Table, scores: Cells) -> Cells:
@@ -58,11 +72,12 @@ def matrix_probabilities(table: Table, scores: Cells) -> Cells:
 
 
 def _are_in_range(values: Floats) -> Bools:
-    return np.abs(values - 0.5) <= 0.5 + ROUNDING
+    """NaN, which is a missing score, is let through."""
+    return ~(np.abs(values - 0.5) > 0.5 + ROUNDING)
 
 
 def _out_of_range(values: Floats) -> str:
-    cure = _PERCENTAGES if values.min() >= 0 else _LOGITS
+    cure = _LOGITS if (values < 0).any() else _PERCENTAGES
     return f"is not a probability from 0 to 1. {cure}"
 
 

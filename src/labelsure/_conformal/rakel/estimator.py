@@ -140,7 +140,7 @@ class RakelClassifier(RegionEstimator):
         model = calibrated(self)
         if not isinstance(model.rule, Votes):
             return super().predict(X, as_frame=as_frame)
-        labels = model.rule.predict(cast(Members, model.evidence(X)))
+        labels = model.rule.predict(cast(Members, model.whole_evidence(X, "predict")))
         return self._labelled(labels.astype(np.int64), X, as_frame)
 
     def member_p_values(self, X: Data, *, strata: Data = None) -> list[Floats]:

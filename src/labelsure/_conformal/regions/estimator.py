@@ -38,7 +38,7 @@ class RegionEstimator(CalibratedEstimator):
         whose columns are the labels.
         """
         rule = self._regions()
-        searcher = rule.searcher(calibrated(self).evidence(X))
+        searcher = rule.searcher(calibrated(self).whole_evidence(X, "predict"))
         labelsets, _, _ = best_labelsets(searcher, 1)
         return self._labelled(labelsets[:, 0].astype(np.int64), X, as_frame)
 

@@ -109,8 +109,8 @@ class ControlledLabels(ThresholdRule[CurveT]):
         if self.safe_value is None:
             raise GuaranteeError(
                 f"{withheld.sum():,} of these rows have scores unlike those of any calibration "
-                "row: all 0, only 0 and 1, or cut to fewer. No answer is safe for this loss, so "
-                "leave those rows out, and have a person label them."
+                "row: missing, all 0, only 0 and 1, or cut to fewer. No answer is safe for this "
+                "loss, so leave those rows out, and have a person label them."
             )
         purpose = "The safe answer for rows that are unlike any calibration row"
         return with_rows_filled(labels, withheld, self.safe_value, purpose)
