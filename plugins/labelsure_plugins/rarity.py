@@ -10,7 +10,15 @@ from sklearn.base import BaseEstimator
 
 from labelsure import Evidence, NonconformityMeasure, make_component
 from labelsure.stages import Penalty, Stages
-from labelsure.typing import Floats, HasScoreScale, HasScoreTable, HasStages, Ints, offers
+from labelsure.typing import (
+    Floats,
+    HasNeedsFeatures,
+    HasScoreScale,
+    HasScoreTable,
+    HasStages,
+    Ints,
+    offers,
+)
 from labelsure_plugins._labelsets import distinct, locate
 from labelsure_plugins._shapes import Component
 
@@ -91,6 +99,11 @@ class Penalized(BaseEstimator):
     labelsets_: Ints = attrs.field(init=False)
     # (d + 1,): for each number of labels, 1 minus the share of training rows with so many.
     rarity_: Floats = attrs.field(init=False)
+
+    @property
+    def needs_features(self) -> bool:
+        wrapped = make_component("measure", self.measure)
+        return offers(wrapped, HasNeedsFeatures) and wrapped.needs_features
 
     def fit(self, evidence: Evidence, Y: Ints) -> Self:
         _check_weight("weight_hamming", self.weight_hamming)

@@ -1,8 +1,9 @@
 """What a classifier, or the members of an ensemble, say about some rows."""
 
+import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 import numpy as np
@@ -18,6 +19,9 @@ from labelsure._tables.shapes import Bools, Component, Data, Floats, Ints, Posit
 class Evidence:
     """What a classifier says about some rows; `len(evidence)` counts them.
 
+    Give `Evidence(scores, features=embeddings)` in place of precomputed scores, and labelsure
+    learns from both.
+
     Parameters
     ----------
     proba : array-like or function
@@ -30,11 +34,15 @@ class Evidence:
         The final fit of the classifier, or None for precomputed probabilities.
     groups : array-like of shape (n,), optional
         In `fit`, the group number of each row; by default each row is its own.
+    features : array-like of shape (n, k), optional
+        Numbers that describe each row, such as its embedding or a second model's scores.
 
     Examples
     --------
     >>> Evidence([[0.9, 0.2]], label_names=["cat", "dog"])
     <Evidence: 1 rows, 2 labels>
+    >>> Evidence([[0.9, 0.2]], features=[[3, 1, 4]]).features
+    array([[3., 1., 4.]])
     """
 
     _proba: ArrayLike | Callable[[], ArrayLike]
@@ -42,8 +50,9 @@ class Evidence:
     _label_names: Sequence[str] | None = None
     classifier: Component = None
     _groups: Ints | None = attrs.field(default=None, kw_only=True)
-    # The rows of `_X` that this evidence is about. The search repeats rows many times over, so
-    # `_X` is indexed only if a measure reads it.
+    _features: Data = attrs.field(default=None, kw_only=True)
+    # The rows of `_X` and `_features` that this evidence is about. The search repeats rows many
+    # times over, so they are indexed only if a measure reads them.
     _x_rows: Ints | None = attrs.field(default=None, kw_only=True, alias="_x_rows")
     # The rows that the model failed on, whose probabilities only stand in. None is no row.
     _failed: Bools | None = attrs.field(default=None, kw_only=True, alias="_failed")
@@ -58,9 +67,24 @@ class Evidence:
     @cached_property
     def X(self) -> Any:
         """The rows in the container that the user gave."""
-        if self._X is None or self._x_rows is None:
-            return self._X
-        return take_rows(self._X, self._x_rows)
+        return self._rows_of(self._X)
+
+    @cached_property
+    def features(self) -> Floats | None:
+        """The (n, k) features, such as embeddings, read-only. None if the user gave none."""
+        given = self._rows_of(self._features)
+        if given is None:
+            return None
+        if sparse.issparse(given):
+            given = given.toarray()
+
+        features = read_only(given)
+        if features.ndim != 2 or len(features) != len(self):
+            raise ValueError(
+                f"features must be a table with one row for each of the {len(self)} rows of "
+                f"scores, got shape {features.shape}."
+            )
+        return features
 
     @cached_property
     def label_names(self) -> tuple[str, ...]:
@@ -92,8 +116,17 @@ class Evidence:
         failed = None
         if self._failed is not None:
             failed = self._failed[rows]
-        proba = proba_of(self)[rows]
+
+        # A data frame stays one, so that its rows and columns keep their names.
+        is_frame = hasattr(self._proba, "iloc")
+        scores = self._proba if is_frame else proba_of(self)
+        proba = take_rows(scores, rows)
         return attrs.evolve(self, proba=proba, groups=groups, _x_rows=x_rows, _failed=failed)
+
+    def _rows_of(self, table: Data) -> Data:
+        if table is None or self._x_rows is None:
+            return table
+        return take_rows(table, self._x_rows)
 
     def __len__(self) -> int:
         # Counting the rows must not set off the computation of their probabilities.
@@ -122,6 +155,26 @@ def failed_in(evidence: object) -> Bools | None:
     if not isinstance(evidence, Evidence):
         return None
     return evidence._failed
+
+
+class Given(NamedTuple):
+    """The parts of an `Evidence` in the user's own containers, with any index and names."""
+
+    scores: Data
+    features: Data  # None if there are none
+
+
+def as_given(evidence: Evidence) -> Given:
+    """The scores and features of these rows, with no conversion and no check."""
+    scores = evidence._proba
+    if callable(scores):
+        scores = evidence.proba
+    return Given(scores, evidence._rows_of(evidence._features))
+
+
+def has_features(evidence: Evidence) -> bool:
+    """Whether there are features. Unlike reading `evidence.features`, this copies nothing."""
+    return evidence._features is not None
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -190,4 +243,5 @@ def detached_copy(evidence: AnyEvidence) -> AnyEvidence:
     """Evidence that may be kept: it stays the same if the user changes the array afterwards."""
     if not isinstance(evidence, Evidence):
         return evidence  # The scores of `Members` are computed here, and never the user's.
-    return attrs.evolve(evidence, proba=proba_of(evidence).copy())
+    features = copy.deepcopy(evidence._features)
+    return attrs.evolve(evidence, proba=proba_of(evidence).copy(), features=features)

@@ -4,17 +4,20 @@ A component needs none of these, and subclasses none. It offers a member by havi
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeGuard, TypeVar
+from typing import Any, Concatenate, NamedTuple, Protocol, TypeAlias, TypeGuard, TypeVar
 
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from labelsure._plugins.components import describe
+from labelsure._plugins.kinds import Kind
 from labelsure._plugins.protocols import BaseClassifier
 from labelsure._plugins.stages import Constraints, Stages
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 # What a component is given about some rows: `Evidence` for a measure, `Members` for an
-# aggregator, and X for a classifier. Each takes only its own, so a union would fit none of them.
+# aggregator, and X for a classifier, or `Evidence` if it needs features. Each takes only its own,
+# so a union would fit none of them.
 Batch: TypeAlias = Any
 Offered = TypeVar("Offered")
 
@@ -77,6 +80,18 @@ class HasNeedsRows(Protocol):
         """False if `fit` reads no rows, so that none need be set aside."""
 
 
+class HasNeedsFeatures(Protocol):
+    """A measure or recalibrator that may be unable to work without `evidence.features`."""
+
+    @property
+    def needs_features(self) -> bool:
+        """True if it is to be refused where the user gives no features.
+
+        A recalibrator then gets an `Evidence` as the X of `fit`, `fit_known` and `predict_proba`,
+        in place of the array of probabilities. It holds `proba`, `features` and `groups`.
+        """
+
+
 # Label spaces.
 
 
@@ -127,8 +142,14 @@ class OnnxGraph(Protocol):
 class HasOnnxProba(Protocol):
     """A recalibrator that can be exported to ONNX."""
 
-    def onnx_proba(self, graph: OnnxGraph, proba: str, /) -> str:
-        """Add nodes that compute `predict_proba` of the (n, d) `proba`, and name the result."""
+    @property
+    def onnx_proba(self) -> Callable[Concatenate[OnnxGraph, str, ...], str]:
+        """A method that adds nodes which compute `predict_proba`, and names their result.
+
+        It is called as `onnx_proba(graph, proba)`, or as `onnx_proba(graph, proba, features)` if
+        the recalibrator needs features. `proba` names the (n, d) probabilities and `features` the
+        (n, k) features. Both are doubles.
+        """
 
 
 class HasSettled(Protocol):
@@ -213,6 +234,7 @@ OPTIONAL_MEMBERS: dict[object, OptionalMember] = {
     HasScoreScale: OptionalMember("score_scale_"),
     HasFitKnown: OptionalMember("fit_known", describes="fit"),
     HasNeedsRows: OptionalMember("needs_rows", describes="fit"),
+    HasNeedsFeatures: OptionalMember("needs_features"),
     HasLabelsets: OptionalMember("labelsets"),
     HasConstraints: OptionalMember("constraints"),
     HasHierarchy: OptionalMember("hierarchy"),
@@ -272,6 +294,22 @@ def needs_rows(component: object) -> bool:
     if offers(component, HasNeedsRows):
         return bool(component.needs_rows)
     return True
+
+
+def needs_features(component: object) -> bool:
+    """Whether a measure or classifier says that it cannot work without features."""
+    return offers(component, HasNeedsFeatures) and bool(component.needs_features)
+
+
+def require_features(kind: Kind, component: object, has_features: bool) -> None:
+    """Refuse a component that needs features, if the rows have none."""
+    if has_features or not needs_features(component):
+        return
+    raise ValueError(
+        f"{describe(kind, component)} needs features, such as embeddings, and these rows have "
+        "none. Give Evidence(scores, features=...) in place of the scores, or --embeddings FILE "
+        "at the command line."
+    )
 
 
 def claims_log_probability(measure: object) -> bool:

@@ -24,7 +24,8 @@ class BaseClassifier(Protocol):
     """Gives each label a probability. Any scikit-learn classifier or pipeline is one.
 
     Its optional members are declared in `labelsure.typing`: `HasFitKnown` and
-    `HasDecisionFunction`, and for a recalibrator `HasOnnxProba` and `HasSettled`.
+    `HasDecisionFunction`, and for a recalibrator `HasNeedsFeatures`, `HasOnnxProba` and
+    `HasSettled`.
 
     Examples
     --------
@@ -45,7 +46,7 @@ class NonconformityMeasure(Protocol):
 
     Its optional members are declared in `labelsure.typing`. `HasStages` and `HasScoreTable` make
     the search faster. The others are `HasLogProbability`, `HasFitKnown`, `HasNeedsRows`,
-    `HasTrainingScores` and `HasScoreScale`.
+    `HasNeedsFeatures`, `HasTrainingScores` and `HasScoreScale`.
 
     Examples
     --------
