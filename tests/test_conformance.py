@@ -2,11 +2,12 @@
 
 import attrs
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 
-from labelsure import LabelCodec, list_plugins, make_component, testing
+from labelsure import Evidence, LabelCodec, list_plugins, make_component, testing
 from labelsure.stages import Constraints, Stages
 from labelsure.testing._rules import RULES
 from labelsure_plugins import F1, Constrained, Hierarchy, Powerset, RakelAverage, Recall
@@ -234,6 +235,38 @@ class ImputesInPlace(Rates):
         Y[~known] = 1
 
 
+class ReadsFeatures(Sound):
+    def score(self, evidence, Y):
+        return super().score(evidence, Y) * np.abs(evidence.features[:, 0])
+
+
+class CentresFeatures(Sound):
+    def score(self, evidence, Y):
+        if evidence.features is None:
+            return super().score(evidence, Y)
+        return evidence.features[:, 0] - evidence.features[:, 0].mean()
+
+
+class StandardisesFeatures(Sound):
+    needs_features = True
+
+    def fit(self, evidence, Y):
+        self.scales_ = evidence.features.std(axis=0)
+
+    def score(self, evidence, Y):
+        return (0 * evidence.features / self.scales_).sum(axis=1)
+
+
+class RanksByFeatures:
+    needs_features = True
+
+    def fit(self, X, Y):
+        return self
+
+    def predict_proba(self, X):
+        return X.proba * (X.features[:, :1] == X.features[:, 0].max())
+
+
 BROKEN_IF_UNKNOWN = [
     ("measure", FillsKnown(), "input"),
     ("measure", NeedsEveryLabel(), "nan"),
@@ -252,6 +285,10 @@ BROKEN = [
     ("loss", lambda predicted, Y: np.multiply(predicted, 0, out=predicted).mean(axis=1), "input"),
     ("measure", NoScore(), "methods"),
     ("measure", Singular(), "runs"),
+    ("measure", ReadsFeatures(), "features"),
+    ("measure", CentresFeatures(), "batch"),
+    ("measure", StandardisesFeatures(), "nan"),
+    ("classifier", RanksByFeatures(), "batch"),
     ("label_space", Orphaning(), "hierarchy"),
     ("measure", Improbable(), "selection"),
     ("measure", lambda evidence, Y: np.abs(Y - evidence.proba), "shape"),
@@ -294,6 +331,43 @@ def test_a_sound_fit_known_conforms_and_one_that_is_never_called_is_not_checked(
     testing.check_measure(TakesKnown())
     testing.check_classifier(Rates())
     testing.check_measure(OwnFit())
+
+
+class NeedsWideFeatures(Sound):
+    needs_features = True
+
+    def score(self, evidence, Y):
+        return super().score(evidence, Y) + evidence.features @ np.ones(384)
+
+
+def own_rows():
+    rng = np.random.default_rng(0)
+    scores = pd.DataFrame(rng.random((40, 2)), columns=["cat", "dog"])
+    truth = (scores > rng.random((40, 2)))[["dog", "cat"]]
+    return {"evidence": Evidence(scores, features=rng.normal(size=(40, 384))), "Y": truth}
+
+
+def test_a_plugin_is_checked_on_its_authors_rows():
+    with pytest.raises(AssertionError, match="breaks the rule 'runs'"):
+        testing.check_measure(NeedsWideFeatures())
+    testing.check_measure(NeedsWideFeatures(), **own_rows())
+    testing.check_classifier("embedded", **own_rows())
+
+    with pytest.raises(AssertionError, match="breaks the rule 'batch'") as failure:
+        testing.check_measure(CentresFeatures(), **own_rows())
+    assert len(str(failure.value)) < 1000
+    with pytest.raises(AssertionError, match="breaks the rule 'batch'"):
+        testing.check_classifier(RanksByFeatures(), **own_rows())
+
+
+def test_an_authors_rows_must_have_labels_and_any_features_that_are_needed():
+    rows = own_rows()
+    with pytest.raises(ValueError, match="give both"):
+        testing.check_measure(Sound(), evidence=rows["evidence"])
+    with pytest.raises(ValueError, match="needs features"):
+        testing.check_measure(
+            NeedsWideFeatures(), evidence=Evidence(rows["evidence"].proba), Y=rows["Y"]
+        )
 
 
 def test_every_rule_has_a_broken_plugin():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from labelsure import Aggregator, BaseClassifier, LabelSpace, Loss, NonconformityMeasure, hookimpl
 from labelsure_plugins.distances import Euclidean, Mahalanobis
+from labelsure_plugins.embedded import Embedded
 from labelsure_plugins.forests import PowersetForest, random_forest
 from labelsure_plugins.hierarchy import Hierarchy
 from labelsure_plugins.label_spaces import Constrained, Observed, Powerset
@@ -27,6 +28,7 @@ __all__ = [
     "F1",
     "Constrained",
     "Detection",
+    "Embedded",
     "Euclidean",
     "FalsePositives",
     "Frequency",
@@ -74,6 +76,7 @@ def labelsure_label_spaces() -> dict[str, Callable[[], LabelSpace]]:
 @hookimpl
 def labelsure_classifiers() -> dict[str, Callable[[], BaseClassifier]]:
     return {
+        "embedded": Embedded,
         "mlp": Mlp,
         "powerset-forest": PowersetForest,
         "random-forest": random_forest,

@@ -6,24 +6,25 @@ A label k whose probability has the logit z gets the new logit
 
 Its curve (a_k, b_k, c_k) is the sum of one that all labels share and a departure from that. The
 context describes the whole row. A ridge penalty shrinks every part toward 0, which is no change.
-There are n rows, d labels and c columns of context.
+There are n rows, d labels, f features of a curve and c columns of context. The `embedded`
+recalibrator solves the same problem, with more of both.
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from labelsure.typing import Bools, Floats
+from labelsure.typing import Bools, Floats, Ints
 from labelsure_plugins._numerics import softplus
 from labelsure_plugins._ridge import log_loss, minimise
 from labelsure_plugins._shapes import Reals
 
-# The features of a curve, in their order along the first axis.
+# The features that every curve has, in their order along the first axis. Others may follow.
 INTERCEPT = 0
 LOGIT = 1
 ARCSINH = 2
-_N_CURVE_FEATURES = 3
 
 # Every cell informs the shared curve, so it needs hardly any penalty.
 _SHARED_RIDGE = 0.1
@@ -33,6 +34,8 @@ _SHAPE_RIDGE = 20.0
 # The penalties that are tried for the context, from the safest.
 _CONTEXT_RIDGES = (3000.0, 300.0, 30.0, 3.0)
 _ITERATIONS = 40
+# A wide context is squared so many rows at a time, to spare a copy of it.
+_ROWS_PER_BLOCK = 8192
 
 _N_FOLDS = 3
 # Folds are held out only until they have so many rows, to save time on large sets.
@@ -43,28 +46,19 @@ _CLEAR_GAIN = 0.02
 
 
 class Coefficients(NamedTuple):
-    curves: Reals  # (3, d)
+    curves: Reals  # (f, d)
     context: Reals  # (c, d)
-
-    @classmethod
-    def from_theta(cls, theta: Reals, n_labels: int) -> "Coefficients":
-        """`theta` holds the shared curve, each label's departure, and the context's weights."""
-        context_start = _N_CURVE_FEATURES * (1 + n_labels)
-        shared = theta[:_N_CURVE_FEATURES]
-        departures = theta[_N_CURVE_FEATURES:context_start].reshape(-1, n_labels)
-        context = theta[context_start:].reshape(-1, n_labels)
-        return cls(curves=shared[:, None] + departures, context=context)
 
 
 class StackingProblem(NamedTuple):
     """The rows that the recalibrator learns from."""
 
-    curve_features: Reals  # (3, n, d)
+    curve_features: Reals  # (f, n, d)
     context: Reals  # (n, c)
     Y: Reals  # (n, d)
     known: Reals  # (n, d): 1 where Y is known, and 0 elsewhere
 
-    def take(self, rows: Bools) -> "StackingProblem":
+    def take(self, rows: Bools | Ints) -> "StackingProblem":
         return StackingProblem(
             curve_features=self.curve_features[:, rows].copy(),
             context=self.context[rows],
@@ -72,13 +66,23 @@ class StackingProblem(NamedTuple):
             known=self.known[rows],
         )
 
+    def coefficients(self, theta: Reals) -> Coefficients:
+        """`theta` holds the shared curve, each label's departure, and the context's weights."""
+        n_curve_features, _, n_labels = self.curve_features.shape
+        context_start = n_curve_features * (1 + n_labels)
+        shared = theta[:n_curve_features]
+        departures = theta[n_curve_features:context_start].reshape(-1, n_labels)
+        context = theta[context_start:].reshape(-1, n_labels)
+        return Coefficients(curves=shared[:, None] + departures, context=context)
+
     def logits(self, coefficients: Coefficients) -> Reals:
         """(n, d): the recalibrated logits."""
         curves = coefficients.curves
         logits: Reals = self.context @ coefficients.context
         logits += curves[INTERCEPT]
         logits += (1 + curves[LOGIT]) * self.curve_features[LOGIT]
-        logits += curves[ARCSINH] * self.curve_features[ARCSINH]
+        for feature in range(ARCSINH, len(curves)):
+            logits += curves[feature] * self.curve_features[feature]
         return logits
 
     def row_losses(self, logits: Reals) -> Reals:
@@ -88,15 +92,20 @@ class StackingProblem(NamedTuple):
 
     def solve(self, context_ridge: float) -> Coefficients:
         """The coefficients with the least penalised log loss."""
-        ridge = self._ridge(context_ridge)
-        start = np.zeros(len(ridge))
-        theta = minimise(self._loss, ridge, self._curvature(), start, _ITERATIONS)
-        return Coefficients.from_theta(theta, n_labels=self.Y.shape[1])
+        column_ridges = np.full(self.context.shape[1], context_ridge)
+        theta = self.search(column_ridges, None, _ITERATIONS)
+        return self.coefficients(theta)
 
-    def _loss(self, theta: Floats) -> tuple[float, Floats]:
+    def search(self, column_ridges: Floats, start: Floats | None, iterations: int) -> Floats:
+        """The best theta, given a penalty per column of context. It starts at `start`, or at 0."""
+        ridge = self._ridge(column_ridges)
+        if start is None:
+            start = np.zeros(len(ridge))
+        return minimise(self.loss, ridge, self._curvature(), start, iterations)
+
+    def loss(self, theta: Floats) -> tuple[float, Floats]:
         """The log loss, and its gradient."""
-        n_labels = self.Y.shape[1]
-        coefficients = Coefficients.from_theta(theta.astype(np.float32), n_labels)
+        coefficients = self.coefficients(theta.astype(np.float32))
         value, residuals = log_loss(self.logits(coefficients), self.Y, self.known)
         by_curve = np.einsum("fnd,nd->fd", self.curve_features, residuals)
         by_context = self.context.T @ residuals
@@ -107,25 +116,26 @@ class StackingProblem(NamedTuple):
         base_rates = (self.Y.sum(axis=0) + 0.5) / (self.known.sum(axis=0) + 1)
         variances = base_rates * (1 - base_rates) * self.known
         by_curve = np.einsum("fnd,nd->fd", self.curve_features**2, variances)
-        by_context = self.context.T**2 @ variances
+        by_context = np.zeros((self.context.shape[1], self.Y.shape[1]), dtype=np.float32)
+        for rows in gen_batches(len(self.Y), _ROWS_PER_BLOCK):
+            by_context += self.context[rows].T ** 2 @ variances[rows]
         return _derivatives_in_theta(by_curve, by_context)
 
-    def _ridge(self, context_ridge: float) -> Floats:
+    def _ridge(self, column_ridges: Floats) -> Floats:
         """The penalty on each part of theta."""
-        n_labels = self.Y.shape[1]
-        n_context = self.context.shape[1]
+        n_curve_features, _, n_labels = self.curve_features.shape
         return np.concatenate(
             [
-                np.full(_N_CURVE_FEATURES, _SHARED_RIDGE),
+                np.full(n_curve_features, _SHARED_RIDGE),
                 np.full(n_labels, _INTERCEPT_RIDGE),
-                np.full(2 * n_labels, _SHAPE_RIDGE),
-                np.full(n_context * n_labels, context_ridge),
+                np.full((n_curve_features - 1) * n_labels, _SHAPE_RIDGE),
+                np.repeat(column_ridges, n_labels),
             ]
         )
 
 
 def _derivatives_in_theta(by_curve: Reals, by_context: Reals) -> Floats:
-    """Derivatives in the (3, d) curves and the (c, d) context, laid out as theta is."""
+    """Derivatives in the (f, d) curves and the (c, d) context, laid out as theta is."""
     by_shared_curve = by_curve.sum(axis=1)
     return np.concatenate([by_shared_curve, by_curve.ravel(), by_context.ravel()])
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils.extmath import randomized_svd
 
 from labelsure.typing import Bools, Floats, Ints, OnnxGraph
-from labelsure_plugins._numerics import choose_clip, clipped_logit, column_scales, rowwise_product
+from labelsure_plugins._numerics import choose_clip, clipped_logit, rowwise_product
+from labelsure_plugins._onnx_nodes import onnx_arcsinh, onnx_clipped_logit, onnx_expit
 from labelsure_plugins._ridge import one_blas_thread
 from labelsure_plugins._stacked_fit import (
     ARCSINH,
@@ -20,15 +20,12 @@ from labelsure_plugins._stacked_fit import (
     StackingProblem,
     choose_context_ridge,
 )
-
-# With more columns than this, the context is their first principal components.
-_MOST_CONTEXT_COLUMNS = 200
-_N_COMPONENTS = 100
-# Training takes a sample of so many cells, to bound its time, but never fewer rows than this.
-_MOST_TRAINING_CELLS = 1 << 21
-_FEWEST_SAMPLED_ROWS = 500
-# Single precision cannot tell a probability that is closer to 1 than this from 1.
-_SMALLEST_CLIP = 1e-7
+from labelsure_plugins._stacked_inputs import (
+    MOST_CONTEXT_COLUMNS,
+    SMALLEST_CLIP,
+    context_projection,
+    training_rows,
+)
 
 
 @attrs.define(slots=False, eq=False, repr=False)
@@ -75,19 +72,19 @@ class Stacked(BaseEstimator):
 
     def fit_known(self, X: ArrayLike, Y: Ints, known: Bools) -> Self:
         Y = np.asarray(Y)
-        rows = _training_rows(Y)
+        rows = training_rows(Y)
         inputs = np.asarray(X, dtype=np.float64)[rows]
         Y = Y[rows]
         known = known[rows]
 
         self.clip_ = None
         if inputs.shape == Y.shape and _are_probabilities(inputs):
-            self.clip_ = choose_clip(inputs, floor=_SMALLEST_CLIP)
+            self.clip_ = choose_clip(inputs, floor=SMALLEST_CLIP)
         logits = self._logits(inputs)
         self.centre_ = logits.mean(axis=0)
 
         with one_blas_thread():
-            self.projection_ = _context_projection(logits, self.centre_)
+            self.projection_ = context_projection(logits, self.centre_)
             coefficients = self._learn(logits, Y, known)
 
         if coefficients is None:
@@ -125,10 +122,10 @@ class Stacked(BaseEstimator):
 
         logits = proba
         if self.clip_ is not None:
-            logits = _onnx_clipped_logit(graph, proba, self.clip_)
+            logits = onnx_clipped_logit(graph, proba, self.clip_)
 
         offset = self.own_[INTERCEPT] - self.centre_ @ self.projection_ @ self.context_
-        if len(self.centre_) <= _MOST_CONTEXT_COLUMNS:
+        if len(self.centre_) <= MOST_CONTEXT_COLUMNS:
             new_logits = graph.op("Gemm", logits, self.projection_ @ self.context_, offset)
         else:
             # The product of the two matrices would have a cell for each pair of labels.
@@ -136,11 +133,11 @@ class Stacked(BaseEstimator):
             new_logits = graph.op("Gemm", context, self.context_, offset)
 
         if self.clip_ is not None:
-            arcsinh = _onnx_arcsinh(graph, logits)
+            arcsinh = onnx_arcsinh(graph, logits)
             linear_terms = graph.op("Mul", logits, 1 + self.own_[LOGIT])
             arcsinh_terms = graph.op("Mul", arcsinh, self.own_[ARCSINH])
             new_logits = graph.op("Sum", new_logits, linear_terms, arcsinh_terms)
-        return _onnx_expit(graph, new_logits)
+        return onnx_expit(graph, new_logits)
 
     def _learn(self, logits: Floats, Y: Ints, known: Bools) -> Coefficients | None:
         """The coefficients, or None if the probabilities are to stay as they are."""
@@ -184,42 +181,5 @@ class Stacked(BaseEstimator):
         return rowwise_product(logits - self.centre_, self.projection_)
 
 
-def _training_rows(Y: Ints) -> Ints:
-    """A sample of the rows, in a random order that is the same at every call."""
-    n_rows = max(_MOST_TRAINING_CELLS // Y.shape[1], _FEWEST_SAMPLED_ROWS)
-    shuffled = np.random.default_rng(0).permutation(len(Y))
-    return shuffled[:n_rows]
-
-
 def _are_probabilities(inputs: Floats) -> bool:
     return bool(inputs.min() >= 0 and inputs.max() <= 1)
-
-
-def _context_projection(logits: Floats, centre: Floats) -> Floats:
-    """The matrix that standardises centred logits, and reduces them if they are many."""
-    scales = column_scales(logits)
-    if logits.shape[1] <= _MOST_CONTEXT_COLUMNS:
-        return np.diag(1 / scales)
-    standardised = (logits - centre) / scales
-    _, _, axes = randomized_svd(standardised, _N_COMPONENTS, random_state=0)
-    return np.asarray(axes.T / scales[:, None])
-
-
-def _onnx_clipped_logit(graph: OnnxGraph, proba: str, clip: float) -> str:
-    clipped = graph.op("Clip", proba, clip, 1 - clip)
-    complement = graph.op("Sub", 1.0, clipped)
-    odds = graph.op("Div", clipped, complement)
-    return graph.op("Log", odds)
-
-
-def _onnx_arcsinh(graph: OnnxGraph, x: str) -> str:
-    """log(x + sqrt(x^2 + 1)). Runtimes have no Asinh for doubles."""
-    square = graph.op("Mul", x, x)
-    root = graph.op("Sqrt", graph.op("Add", square, 1.0))
-    return graph.op("Log", graph.op("Add", x, root))
-
-
-def _onnx_expit(graph: OnnxGraph, logits: str) -> str:
-    """1 / (1 + exp(-x)). A runtime's Sigmoid loses the digits of a tiny probability."""
-    odds_against = graph.op("Exp", graph.op("Neg", logits))
-    return graph.op("Div", 1.0, graph.op("Add", 1.0, odds_against))

@@ -35,6 +35,7 @@ _CHANCE_OF_LAST_LABEL_KNOWN = 0.7
 RULES = {
     "methods": "it has the methods of its protocol",
     "runs": "it accepts any valid input",
+    "features": "it declares needs_features = True if it cannot work without features",
     "shape": "it returns numbers of the documented shape",
     "nan": "it never returns NaN",
     "input": "it never changes its input",
@@ -85,7 +86,7 @@ class Subject:
     def broken(self, rule: str, detail: str, case: Case | None = None) -> AssertionError:
         """The error which says that this component breaks a rule."""
         culprit = describe(self.kind, self.component) + self.context
-        return _broken(culprit, rule, detail, case)
+        return broken_rule(culprit, rule, detail, case)
 
     @contextmanager
     def blaming(self, rule: str, case: Case) -> Iterator[None]:
@@ -169,11 +170,15 @@ class Subject:
 
     def _answer_behind(self, others: Case, fitted: Component, query: Case) -> Floats:
         """The answer for the query's rows, when they come after other rows in one batch."""
+        features = None
+        if others.features is not None and query.features is not None:
+            features = np.vstack([others.features, query.features])
         batch = Case(
             X=np.vstack([others.X, query.X]),
             proba=np.vstack([others.proba, query.proba]),
             Y=np.vstack([others.Y, query.Y]),
             label_names=query.label_names,
+            features=features,
         )
         answers = self.answer(fitted, batch)
         return answers[len(others.Y) :]
@@ -197,13 +202,13 @@ class Subject:
         """`call(component, case)`, which must leave the case's arrays as they were."""
         given = _copy_of(case)
         result = call(component, given)
-        for name in ("X", "proba", "Y"):
+        for name in ("X", "proba", "Y", "features"):
             if not np.array_equal(getattr(given, name), getattr(case, name)):
                 raise self.broken("input", f"{name} was changed", example)
         return result
 
 
-def _broken(culprit: str, rule: str, detail: str, case: Case | None = None) -> AssertionError:
+def broken_rule(culprit: str, rule: str, detail: str, case: Case | None = None) -> AssertionError:
     message = f"{culprit} breaks the rule {rule!r}: {RULES[rule]}.\n{detail}"
     if case is not None:
         message += f"\nExample: {case}"
@@ -226,9 +231,9 @@ def unfitted(kind: Kind, spec: object) -> Component:
     try:
         component = make_component(kind, spec)
     except PluginError as error:
-        raise _broken(f"The {kind}", "methods", str(error)) from error
+        raise broken_rule(f"The {kind}", "methods", str(error)) from error
     except (RuntimeError, AttributeError, TypeError) as error:
-        raise _broken(describe(kind, spec), "cloning", str(error)) from error
+        raise broken_rule(describe(kind, spec), "cloning", str(error)) from error
 
     # The user's own object where possible, so that a clone can be compared with it.
     if type(component) is type(spec):

@@ -18,9 +18,12 @@ MOST_LABELS_TO_LIST = 5
 
 # Cases are small and few, so that a check takes seconds and its example can be read.
 _TRAINING_ROWS = 30
-_QUERY_ROWS = 3
+QUERY_ROWS = 3
 _SMALL_CASES = 25
 _WIDE_CASES = 2
+# An author's own rows are split so many times, and at most so many of them train.
+_GIVEN_SPLITS = 3
+_MOST_GIVEN_TRAINING_ROWS = 1000
 # More labels than an int64 has bits, which finds codes that overflow.
 _WIDE_LABEL_NAMES = [f"label{j}" for j in range(70)]
 # A wide case has too many label-sets to list. It tries so many true ones, and single labels.
@@ -40,7 +43,7 @@ def run_on_cases(
 ) -> None:
     """Run a check on cases with these labels, or else with a few. Raise its smallest failure."""
     # A component must bear errors of exactly 0, as a classifier has on its own training rows.
-    strategy = drawn(_TRAINING_ROWS + _QUERY_ROWS, label_names or MOST_LABELS_TO_LIST, surest=1.0)
+    strategy = drawn(_TRAINING_ROWS + QUERY_ROWS, label_names or MOST_LABELS_TO_LIST, surest=1.0)
     failures: list[AssertionError] = []
 
     @settings(
@@ -72,6 +75,15 @@ def run_on_cases(
         # AssertionError too, in place of Hypothesis's complaint about flakiness.
         smallest = failures[-1]
         raise AssertionError(str(smallest)) from smallest.__cause__
+
+
+def run_on_given_rows(check: Check, rows: Case) -> None:
+    """Run a check on a few random splits of an author's own rows."""
+    for seed in range(_GIVEN_SPLITS):
+        shuffled = np.random.default_rng(seed).permutation(len(rows.Y))
+        query = rows.take(shuffled[:QUERY_ROWS])
+        training = rows.take(shuffled[QUERY_ROWS:][:_MOST_GIVEN_TRAINING_ROWS])
+        check(training, query)
 
 
 def trial_labelsets(training: Case) -> Ints:

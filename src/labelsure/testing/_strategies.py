@@ -1,6 +1,7 @@
 """Small, awkward problems for Hypothesis to draw."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import attrs
 import numpy as np
@@ -12,7 +13,11 @@ from labelsure._plugins.evidence import Evidence, Members
 from labelsure._scoring.search.space import powerset
 from labelsure._tables.shapes import Floats, Ints, Positions
 
+LabelNames: TypeAlias = Sequence[str] | None
+
 _N_FEATURES = 3
+# The units of the columns of `evidence.features`. The last column never varies.
+_FEATURE_UNITS = (1.0, 1000.0, 0.001, 0.0)
 _LARGEST_SEED = 2**16
 # Labels are a little more often absent than present.
 _INTERCEPT = -0.5
@@ -22,16 +27,21 @@ _CASES_PER_FLAWLESS_ONE = 8
 _SUREST_PROBABILITY = 0.999
 # Members' scores start here, so that their p-values stay under 1.
 _LOWEST_MEMBER_SCORE = 0.1
+_MOST_SHOWN_FEATURES = 24
 
 
 @attrs.frozen(eq=False, repr=False)
 class Case:
-    """Rows with features `X`, probabilities `proba`, labels `Y` and `label_names`."""
+    """Rows with a classifier's input `X`, probabilities `proba`, labels `Y` and `label_names`.
+
+    `features` is what a plugin reads as `evidence.features`. It is None until `with_features`.
+    """
 
     X: Floats
     proba: Floats
     Y: Ints
     label_names: tuple[str, ...]
+    features: Floats | None = None
 
     def take(self, rows: Positions) -> "Case":
         """A copy of some of the rows."""
@@ -40,7 +50,14 @@ class Case:
             proba=self.proba[rows].copy(),
             Y=self.Y[rows].copy(),
             label_names=self.label_names,
+            features=None if self.features is None else self.features[rows].copy(),
         )
+
+    def with_features(self) -> "Case":
+        """These rows with four features, in unlike units. One is constant, and rows may tie."""
+        coarse = np.rint(self.X)
+        columns = np.arange(len(_FEATURE_UNITS)) % coarse.shape[1]
+        return attrs.evolve(self, features=1 + coarse[:, columns] * _FEATURE_UNITS)
 
     def forest(self) -> ExtraTreesClassifier:
         """A small forest fitted to these rows, for measures that read `evidence.classifier`."""
@@ -51,7 +68,7 @@ class Case:
 
     def evidence(self, classifier: object = None) -> Evidence:
         """The rows as a measure sees them."""
-        return Evidence(self.proba, self.X, self.label_names, classifier)
+        return Evidence(self.proba, self.X, self.label_names, classifier, features=self.features)
 
     def members(self) -> Members:
         """The rows as an aggregator sees them: one member per neighbouring pair of labels."""
@@ -71,7 +88,12 @@ class Case:
         return Members(subsets, scores, p_values)
 
     def __repr__(self) -> str:
-        return f"Case(proba={self.proba.round(3).tolist()}, Y={self.Y.tolist()})"
+        fields = f"proba={self.proba.round(3).tolist()}, Y={self.Y.tolist()}"
+        if self.features is not None:
+            # An embedding is too long to print whole.
+            features = np.array2string(self.features, precision=3, threshold=_MOST_SHOWN_FEATURES)
+            fields += f", features={features}"
+        return f"Case({fields})"
 
 
 @st.composite
