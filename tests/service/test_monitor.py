@@ -154,7 +154,7 @@ def test_a_new_mix_of_strata_and_large_groups_ring_no_alarm():
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        ({"X": np.vstack([NEW, [[np.nan] * 4]])}, "row 900"),
+        ({"X": np.vstack([NEW, [[np.inf] * 4]])}, "row 900"),
         ({"X": NEW, "Y": NEW_Y[1:]}, "900 rows but Y has 899"),
         ({"X": NEW, "strata": NEW_Y[:, 0]}, "without strata"),
         ({"X": NEW, "groups": NEW_Y[:, 0]}, "both fit and update"),
