@@ -31,6 +31,11 @@ POLICY = "--significance 0.1"
 CHOICE = "--label-columns cat,dog,cow"
 
 
+def leaving_out(label, form):
+    """A column with no scores may be no label at all, so choosing the others is not enough."""
+    return f"--ignore {label}" if form is pd.DataFrame else CHOICE
+
+
 def listed(truth):
     return [truth.columns[row == 1].tolist() for row in truth.to_numpy()]
 
@@ -88,8 +93,9 @@ def test_a_renamed_tag_is_refused(later, form, cut):
 @pytest.mark.parametrize("line", [CALIBRATE, AUDIT, COMPARE])
 def test_a_new_label_is_refused_until_the_labels_are_chosen(later, line, form, truth):
     assert later(line, truth, form, flags=POLICY) == 1
-    assert all(words in later.said for words in (repr(truth.columns[-1]), "--label-columns"))
-    assert later(f"{line} {CHOICE}", truth, form, flags=POLICY) != 1
+    choice = leaving_out(truth.columns[-1], form)
+    assert all(words in later.said for words in (repr(truth.columns[-1]), choice.split()[0]))
+    assert later(f"{line} {choice}", truth, form, flags=POLICY) != 1
 
 
 def test_a_monitor_only_warns_of_a_new_label(later):
@@ -109,10 +115,10 @@ def test_a_true_label_with_no_scores_is_left_out_only_on_purpose(line, form, cap
     form(truth[400:]).to_csv("later.csv")
     assert main(shlex.split(line)) == 1
     refusal = capsys.readouterr().err
-    assert all(words in refusal for words in ("'yak'", "--label-columns"))
+    assert all(words in refusal for words in ("'yak'", leaving_out("yak", form).split()[0]))
     assert not Path("m").exists()
 
-    assert main(shlex.split(f"{line} {CHOICE}")) == 0
+    assert main(shlex.split(f"{line} {leaving_out('yak', form)}")) == 0
     saved = load("m")
     assert set(getattr(saved, "model", saved).label_names_) == set(NAMES)
     # The model remembers the choice, which does not cover a label that comes later.
@@ -144,9 +150,10 @@ def test_calibrate_remembers_a_new_choice(later):
 @pytest.mark.parametrize("truth", [in_cells, lambda truth: truth.add_prefix("true_")])
 def test_so_is_a_label_with_no_scores_in_the_same_file(truth):
     SCORES.add_prefix("p_").join(truth(WITH_NEW)).to_csv("both.csv")
-    with pytest.raises(GuaranteeError, match=r"'yak'.*label_columns"):
+    with pytest.raises(GuaranteeError, match=r"'yak'.*(label_columns|'true_yak')"):
         load_file("both.csv", probabilities=True)
-    data = load_file("both.csv", probabilities=True, label_columns=NAMES)
+    choice = {"label_columns": NAMES} if truth is in_cells else {"ignore_columns": "true_yak"}
+    data = load_file("both.csv", probabilities=True, **choice)
     assert data.label_names == NAMES
     assert np.array_equal(data.Y, Y)
 

@@ -165,7 +165,7 @@ def test_codes_that_differ_only_in_a_last_zero_stay_two_strata():
 def test_a_date_is_the_same_category_with_or_without_its_midnight(command):
     table = TABLE.assign(day=np.where(Y[:, 0], "2024-01-02 00:00:00", "2024-01-03 00:00:00"))
     table[:200].to_csv("old.csv", index=False)
-    command("fit old.csv --labels a,b --features day --kind risk -o m")
+    command("fit old.csv --labels a,b --features day --ignore c --kind risk -o m")
     command("predict m new.csv --id scan", table[800:].assign(day=table["day"].str[:10]))
     assert not command.errors
     assert written(command)["a"].tolist() == Y[800:, 0].tolist()

@@ -56,9 +56,9 @@ def test_scores_beside_a_file_of_truth(stem, P, Y, note):
 
 def test_a_wider_truth_needs_its_labels_chosen():
     files = "wider-scores.csv", "wider-truth.csv"
-    with pytest.raises(GuaranteeError, match=r"'fracture'.*label_columns"):
+    with pytest.raises(GuaranteeError, match=r"'fracture'.*ignore_columns"):
         load_file(*files, probabilities=True)
-    data = load_file(*files, probabilities=True, label_columns=["edema", "mass"])
+    data = load_file(*files, probabilities=True, ignore_columns="fracture")
     assert (data.X.tolist(), rows(data.Y)) == ([[0.8, 0.1], [0.3, 0.6]], "10 01")
     assert re.search("(?s)'fracture'.*1 rows of .* left out", repr(data))
 

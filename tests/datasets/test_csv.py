@@ -134,8 +134,13 @@ def test_files_are_joined_by_any_identifier_that_they_share(write, scores, truth
 
 def test_hard_predictions_are_not_taken_for_the_probabilities_beside_them(write):
     truth = write("cat\n1\n0\n", "truth.csv")
-    with pytest.warns(LabelsureWarning, match="read from 'cat_prob'"):
-        data = load_csv(write("cat,cat_prob\n1,0.9\n0,0.2\n"), truth, probabilities=True)
+    scores = write("cat,cat_prob\n1,0.9\n0,0.2\n")
+    with (
+        pytest.warns(LabelsureWarning, match="read from 'cat_prob'"),
+        pytest.raises(ValueError, match="'cat' holds yes and no"),
+    ):
+        load_csv(scores, truth, probabilities=True)
+    data = load_csv(scores, truth, probabilities=True, ignore_columns="cat")
     assert data.X.tolist() == [[0.9], [0.2]]
     with pytest.raises(ValueError, match="any of 'old_cat', 'new_cat'"):
         load_csv(write("old_cat,new_cat\n0.1,0.9\n0.3,0.2\n"), truth, probabilities=True)

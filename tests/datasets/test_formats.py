@@ -222,7 +222,7 @@ UNUSED = {
     "blob": [b"\xff" * 300, b"\xfe" * 300],
     "boxes": [[[1, 2], [3]], [[4, 5], [6]]],
     "objects": [[{"label": [1], "score": 0.5}], [{"label": [2, 3], "score": 0.1}]],
-    "meta": [{"when": pd.Timestamp("2024-01-01"), "parts": ["a", "b"]}, None],
+    "meta": [{"when": pd.Timestamp("2024-01-01"), "parts": ["u", "v"]}, None],
 }
 
 

@@ -121,7 +121,11 @@ def test_one_truth_serves_many_random_parts(truth):
 def test_rejected_tags_in_a_truth_of_their_own(text, write):
     with pytest.raises(GuaranteeError, match=r"says '(reject|False|Rejected)'.*Empty the tag"):
         scored("nothing-found.jsonl", write(text.format("Car|Dog", 1), "t.csv"))
-    data = scored("nothing-found.jsonl", write(text.format("", 0), "t.csv"))
+    data = scored(
+        "nothing-found.jsonl",
+        write(text.format("", 0), "t.csv"),
+        ignore_columns=["answer", "accepted"],
+    )
     holds(data.Y, [[1, 1], [0, 0], [1, 0]])
 
 

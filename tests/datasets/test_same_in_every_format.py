@@ -77,6 +77,7 @@ def test_the_format_changes_nothing(suffix, block, seed, monkeypatch, capsys, tm
     assert (data.X[:, order].tolist(), data.Y[:, order].tolist()) == (P.tolist(), Y.tolist())
 
     options = ["--probabilities", "--kind", "verdicts", "--strata", strata.name, "-o", "m"]
+    options += ["--ignore", "booleans,bits"]
     assert main(["fit", files[0], "--labels", files[1], *options]) == 0
     assert main(["calibrate", "m", files[0], "--labels", files[1], "-o", "n"]) == 0
     capsys.readouterr()

@@ -117,7 +117,8 @@ def test_one_tag_on_every_row_is_refused_and_the_cure_works(write):
         with pytest.raises(ValueError, match="every row has the one tag"):
             load_file(name, "label")
     rows = pd.read_json("accept-reject.jsonl", lines=True).query("answer != 'ignore'")
-    rows.assign(label=rows.label.where(rows.answer == "accept")).to_csv("cured.csv", index=False)
+    rows = rows.assign(label=rows.label.where(rows.answer == "accept"))
+    rows.drop(columns="answer").to_csv("cured.csv", index=False)
     assert load_file("cured.csv", "label", features="text").Y.tolist() == [[1], [0], [1]]
 
 
@@ -128,7 +129,7 @@ def test_rejected_tags_among_several_are_refused_and_the_cure_works(write):
     lines = "clip,label,answer\nc1,wren,accept\nc3,robin,accept\nc3,{},reject\n"
     with pytest.raises(GuaranteeError, match="'answer' says 'reject'"):
         scored("cut-scores.csv", write(lines.format("wren"), "t.csv"))
-    data = scored("cut-scores.csv", write(lines.format(""), "t.csv"), label_columns="label")
+    data = scored("cut-scores.csv", write(lines.format(""), "t.csv"), ignore_columns="answer")
     assert column(data, data.Y, "wren") == [1, 0]
 
 

@@ -1,5 +1,7 @@
 """The audit: does the guarantee show on test rows?"""
 
+from collections.abc import Sequence
+
 from labelsure._audit.auditor import budget_tests, measure_promises
 from labelsure._audit.counts import count_answers
 from labelsure._audit.flaws import find_flaws
@@ -18,6 +20,7 @@ from labelsure._data.pairing import require_same_rows, row_index
 from labelsure._data.sample import Sample
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Data, Levels
@@ -32,6 +35,7 @@ def audit(
     strata: Data = None,
     groups: Data = None,
     by: Data = None,
+    ignore_columns: Sequence[str] = (),
     margin: float | None = None,
     fair_sample: bool = False,
     verified: bool = False,
@@ -60,6 +64,9 @@ def audit(
     by : array-like of shape (n,) or (n, k), optional
         Subgroups to report on, for which nothing is promised. Several columns are crossed. Those
         in which fewer than 10 rows or groups count are pooled, and not named.
+    ignore_columns : sequence of str
+        Columns of data frames that have no bearing on the labels or the scores, beside those that
+        the model remembers.
     margin : float, optional
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
         this. Without it, they must show that it is at most one and a half times the level.
@@ -92,6 +99,7 @@ def audit(
     policy = model if isinstance(model, Policy) else None
     served_model = model_in_service(model, significance)
 
+    X, Y = later_tables(served_model.schema, X, Y, ignore_columns, [strata, groups, by])
     given = read_test_rows(served_model, X, Y, strata, groups, purpose="audit")
     require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups, by=by)
     subgroups = read_keys(by, given.n_rows, "by")

@@ -1,6 +1,7 @@
 """Two policies on the same rows: should the new one take the old one's place?"""
 
 import os
+from collections.abc import Sequence
 
 import attrs
 import pandas as pd
@@ -17,6 +18,7 @@ from labelsure._audit.wording.comparison_page import comparison_page
 from labelsure._audit.wording.rendering import write_page
 from labelsure._certify.policy import Policy, model_in_service
 from labelsure._data.pairing import quoted_names, require_same_rows, row_index
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._tables.shapes import Data
 
 
@@ -66,6 +68,7 @@ def compare(
     *,
     groups: Data = None,
     strata: Data = None,
+    ignore_columns: Sequence[str] = (),
     verified: bool = False,
 ) -> Comparison:
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
@@ -90,6 +93,9 @@ def compare(
         The true labels.
     groups, strata : array-like of shape (n,), optional
         Needed if a policy has them.
+    ignore_columns : sequence of str
+        Columns of data frames that have no bearing on the labels or the scores, beside those that
+        each policy remembers.
     verified : bool, default=False
         States that a person checked every label, though they show far fewer errors than expected.
 
@@ -109,8 +115,11 @@ def compare(
     """
     _require_alike(old, new)
     require_same_rows(row_index(X_old), X_new=X_new)
-    old_results = results_of("old", old, X_old, Y, strata, groups, verified)
-    new_results = results_of("new", new, X_new, Y, strata, groups, verified)
+    keys = [strata, groups]
+    X_old, Y_old = later_tables(old.model.schema_, X_old, Y, ignore_columns, keys)
+    X_new, Y_new = later_tables(new.model.schema_, X_new, Y, ignore_columns, keys)
+    old_results = results_of("old", old, X_old, Y_old, strata, groups, verified)
+    new_results = results_of("new", new, X_new, Y_new, strata, groups, verified)
 
     differences = differences_between(old_results, new_results)
     preference = Preference(old_results, new_results, differences)

@@ -22,6 +22,7 @@ from labelsure._estimators.base import CalibratedEstimator, calibrated, require_
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import refuse_policy_answers
 from labelsure._estimators.taught_rows import TrainOn
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._runtime.progress import progress
@@ -152,6 +153,7 @@ class Policy(BaseEstimator):
         *,
         strata: Data = None,
         groups: Data = None,
+        ignore_columns: Sequence[str] = (),
         fair_sample: bool = False,
         verified: bool = False,
     ) -> Self:
@@ -164,6 +166,8 @@ class Policy(BaseEstimator):
         allow that level.
         """
         renewed = copy.copy(self.model)
+        X, Y = later_tables(renewed.schema_, X, Y, ignore_columns, [strata, groups])
+        renewed.schema_ = renewed.schema_.ignoring(ignore_columns)
         renewed.calibrate(
             X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
         )
@@ -251,6 +255,7 @@ def certify(
     strata: Data = None,
     label_names: Sequence[str] | None = None,
     train_on: TrainOn | None = None,
+    ignore_columns: Sequence[str] = (),
     spot_check: float = 0,
     verified: bool = False,
     **parameters: Any,
@@ -274,6 +279,9 @@ def certify(
     train_on : tuple (X, Y) or (X, Y, groups), optional
         More labelled rows of any origin, such as those that people reviewed last month. They teach
         the scorer and never test it, so more of the other rows can certify.
+    ignore_columns : sequence of str
+        Columns of data frames that have no bearing on the labels or the scores. The policy
+        remembers them.
     spot_check : float, default=0
         The share of all rows that the policy flags at random, to renew it on.
     verified : bool, default=False
@@ -310,6 +318,7 @@ def certify(
             strata=strata,
             groups=groups,
             train_on=train_on,
+            ignore_columns=ignore_columns,
             verified=verified,
         )
     return Policy(model, spot_check=spot_check)

@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from labelsure._cli.training_rows import hierarchy_of, key_frames, request_of, say
 from labelsure._data.keys import read_keys
+from labelsure._data.left_out import all_but
 from labelsure._data.pairing import loosely, quoted_names
-from labelsure._data.schema import Schema
+from labelsure._data.schema import UNCHOSEN, Schema
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.later_files import (
-    UNCHOSEN,
     has_top_scores,
     locate_input,
     read_input,
     read_later_rows,
+    refuse_answers,
     suit_to_scores,
 )
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
@@ -32,11 +33,12 @@ from labelsure.datasets._arff import is_arff, read_arff
 from labelsure.datasets._formats import read_tables
 from labelsure.datasets._identifiers import identifier_of, row_identifiers, with_key
 from labelsure.datasets._label_columns import tag_columns
-from labelsure.datasets._load import read_labelled
+from labelsure.datasets._load import Labelled, read_labelled
 from labelsure.datasets._long import long_columns, widened
 from labelsure.datasets._request import Request
 from labelsure.datasets._scores import is_graded
 from labelsure.datasets._table import Table, id_names
+from labelsure.datasets._unread import without_ignored
 
 
 class LabelledRows(NamedTuple):
@@ -79,7 +81,6 @@ def labelled(
         arguments.labels = None
     if arguments.groups not in rows.texts:
         arguments.groups = None
-    _remember_choices(model, arguments.unscored, rows.unchosen)
 
     hierarchy = hierarchy_of(getattr(model, "label_space", None))
     later = read_later_rows(
@@ -90,6 +91,7 @@ def labelled(
         is_renewal=arguments.command == "calibrate",
         is_monitored=arguments.command == "monitor",
     )
+    _remember_choices(model, arguments, rows)
     say(rows.table.notes)
 
     ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []
@@ -112,7 +114,9 @@ def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Req
 
     request = attrs.evolve(
         request_of(arguments, schema.is_scores),
+        ignore_columns=schema.ignoring(arguments.ignore).ignored_in_input,
         optional_columns=optional_columns,
+        usual_tag_columns=schema.reading.get("tag_columns", ()),
         usual_separator=schema.reading.get("label_separator"),
         unchosen=schema.reading.get(UNCHOSEN, ()),
         is_cut=has_top_scores(model),
@@ -130,16 +134,16 @@ def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Req
     return attrs.evolve(request, id_column=_id_name(arguments, schema, first_block))
 
 
-def _remember_choices(
-    model: CalibratedEstimator, unscored: str | None, unchosen: list[str]
-) -> None:
+def _remember_choices(model: CalibratedEstimator, arguments: Namespace, rows: Labelled) -> None:
     """A model that is calibrated again is saved with them."""
     reading = dict(model.schema_.reading)
-    if unscored:
-        reading["unscored"] = unscored
-    if unchosen:
-        reading[UNCHOSEN] = sorted({*reading.get(UNCHOSEN, ()), *unchosen})
-    model.schema_ = attrs.evolve(model.schema_, reading=reading)
+    if arguments.unscored:
+        reading["unscored"] = arguments.unscored
+    if rows.tag_columns:
+        reading["tag_columns"] = rows.tag_columns
+    if rows.unchosen:
+        reading[UNCHOSEN] = sorted({*reading.get(UNCHOSEN, ()), *rows.unchosen})
+    model.schema_ = attrs.evolve(model.schema_.ignoring(arguments.ignore), reading=reading)
 
 
 class _KeyColumns(NamedTuple):
@@ -170,6 +174,7 @@ def batches(
     taken = {identifier, *id_parts, *keys.strata, *keys.groups}
     rest = [j for j, name in enumerate(first.names) if name and j not in taken]
     names = locate_input(schema, first, rest)
+    refuse_answers(schema, first, rest, names)
     if identifier is None and arguments.command == "predict":
         _warn_of_numbering(first, rest, {*known, *first.present(names)})
 
@@ -226,7 +231,9 @@ def _blocks(
         as_columns = bool(schema.is_scores or schema.types or named)
         return iter([read_arff(arguments.data, (), arguments.encoding, as_columns).table])
 
-    later_blocks = _tables(arguments, schema)
+    used = [*(arguments.strata or ()), arguments.groups or "", *(arguments.id or "").split(",")]
+    ignored = all_but(schema.ignoring(arguments.ignore).ignored_in_input, used)
+    later_blocks = (without_ignored(block, ignored) for block in _tables(arguments, schema))
     first = next(later_blocks)
     blocks = itertools.chain([first], later_blocks)
     if not schema.is_scores or len(model.label_names_) == 1:
@@ -238,7 +245,7 @@ def _blocks(
     long = long_columns(with_key(first, id_name), id_name, taken)
     if long is None:
         return blocks
-    table = widened(with_key(Table.joined(list(blocks)), id_name), long)
+    table = widened(with_key(Table.joined(list(blocks)), id_name), long, taken, is_labelled=False)
     if first.key_parts(id_name):  # The answers carry the parts, and not the column that joins them.
         table = attrs.evolve(table, frame=table.frame.iloc[:, :-1])
     return iter([table])

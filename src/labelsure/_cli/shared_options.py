@@ -180,6 +180,7 @@ def add_file_reading(command: Parser) -> None:
     )
     command.add("--columns A,B,C", "the names of all columns, if DATA has no header", names)
     command.add("--id A,B", "the identifier's columns (default: 'id', or a first column of names)")
+    command.add("--ignore A,B", "columns that have no bearing on the labels or scores", names)
     command.add(
         "--encoding ENCODING", "the input files' encoding (default: utf-8)", default="utf-8"
     )

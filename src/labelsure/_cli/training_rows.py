@@ -11,8 +11,9 @@ from scipy import sparse
 
 from labelsure._cli.argument_types import names
 from labelsure._cli.shared_options import BUILT_IN_DATA
+from labelsure._data.left_out import read_ignored
+from labelsure._data.schema import UNCHOSEN
 from labelsure._estimators.base import CalibratedEstimator
-from labelsure._estimators.later_files import UNCHOSEN
 from labelsure._plugins.components import make_component
 from labelsure._plugins.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
@@ -22,7 +23,16 @@ from labelsure.datasets._labels import ParentsOf
 from labelsure.datasets._request import Request, is_file
 
 _REMEMBERED_FLAGS = ("label_separator", "unknown_value", "unscored")
-_FLAGS_FOR_FILES = ("labels", "probabilities", "strata", "groups", "id", "features", "columns")
+_FLAGS_FOR_FILES = (
+    "labels",
+    "probabilities",
+    "strata",
+    "groups",
+    "id",
+    "features",
+    "columns",
+    "ignore",
+)
 
 
 class TrainingData(NamedTuple):
@@ -74,6 +84,7 @@ def request_of(arguments: Namespace, probabilities: bool) -> Request:
         label_columns=arguments.label_columns,
         id_column=arguments.id,
         text_columns=text_columns,
+        ignore_columns=arguments.ignore,
         missing_labels=arguments.missing_labels or "refuse",
         unknown_values=arguments.unknown_value or [],
         unscored=arguments.unscored,
@@ -143,9 +154,14 @@ def _from_files(arguments: Namespace) -> TrainingData:
 
     reading = {flag: getattr(arguments, flag) for flag in _REMEMBERED_FLAGS}
     reading["labels"] = rows.truth_columns
+    reading["tag_columns"] = rows.tag_columns
     reading[UNCHOSEN] = sorted(loaded.unchosen)
     id_name = "" if rows.identifier is None else rows.table.names[rows.identifier]
-    file_facts = {"identifier": id_name or None, "reading": reading}
+    file_facts = {
+        "identifier": id_name or None,
+        "reading": reading,
+        "ignored": read_ignored(arguments.ignore),
+    }
 
     index = rows.index
     data = _as_frames(data, index, arguments.probabilities)

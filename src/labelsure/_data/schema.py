@@ -1,7 +1,7 @@
 """What a model remembers of its first table, and matching later data frames to it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.features import feature_array, feature_frame, find_sources, type_of
 from labelsure._data.keys import key_names
-from labelsure._data.left_out import leave_out
+from labelsure._data.left_out import all_but, read_ignored, refuse_answers, scores_named_in
 from labelsure._data.pairing import (
     Header,
     column_names,
@@ -25,8 +25,8 @@ from labelsure._data.tables import numbered
 from labelsure._data.words import as_texts, holds_only_words
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.stored import stored
-from labelsure._runtime.warning import warn
-from labelsure._tables.shapes import Data
+from labelsure._runtime.warning import listening, warn
+from labelsure._tables.shapes import Data, Floats
 
 # What the model was fitted on.
 FRAME = "frame"  # The user's data frame.
@@ -34,10 +34,17 @@ FILE = "file"  # A data frame that was made from a file.
 ARRAY = "array"
 OTHER = "other"  # Such as a list of texts.
 
+UNCHOSEN = "unchosen"  # In `Schema.reading`, the labels that the user left out.
+
+
+class Unread(NamedTuple):
+    columns: pd.DataFrame
+    scores: Floats | None  # Those beside them, in the order of the labels.
+
 
 @stored(
     "schema", "labels", "is_scores", "form", "width", "columns", "types", "identifier", "strata",
-    "groups", "reading", "ancestry",
+    "groups", "reading", "ancestry", "ignored",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Schema:
@@ -54,6 +61,7 @@ class Schema:
     groups: str | None = None
     reading: dict[str, Any] = attrs.Factory(dict)  # How the first file's truth was read.
     ancestry: Ancestry | None = None  # It adds parents to `labels`.
+    ignored: tuple[str, ...] = ()  # The columns that the user passed to `ignore_columns`.
 
     @classmethod
     def of(cls, X: Data, labels: tuple[str, ...], is_scores: bool) -> "Schema":
@@ -75,6 +83,30 @@ class Schema:
         """With the names of the columns that held the strata and the groups, if they had any."""
         group_column = next(iter(key_names(groups)), None)
         return attrs.evolve(self, strata=key_names(strata), groups=group_column)
+
+    def ignoring(self, columns: str | Iterable[str] | None) -> "Schema":
+        """With these columns ignored too."""
+        return attrs.evolve(self, ignored=read_ignored([*self.ignored, *read_ignored(columns)]))
+
+    @property
+    def key_columns(self) -> list[str]:
+        """Those of the strata and the groups."""
+        if self.groups is None:
+            return list(self.strata)
+        return [*self.strata, self.groups]
+
+    @property
+    def truth_columns(self) -> list[str]:
+        """Those that hold true labels, if the truth stands beside the model's input."""
+        columns = [*self.reading.get("labels", ()), *self.reading.get(UNCHOSEN, ())]
+        if not self.is_scores:
+            columns += self.labels
+        return columns
+
+    @property
+    def ignored_in_input(self) -> list[str]:
+        """The ignored columns, but for those that the model needs."""
+        return all_but(self.ignored, [*self.columns, *self.key_columns])
 
     def strata_in(self, X: Data) -> dict[str, NDArray[np.object_]] | None:
         """The columns of a data frame that hold its strata, or None if it lacks any of them."""
@@ -106,9 +138,34 @@ class Schema:
             if len(column_of_name) == len(given) and column_of_name.keys() >= set(self.columns):
                 return X[[column_of_name[name] for name in self.columns]]
 
-        frame = _with_text_names(_as_pandas(X))
-        frame = _with_vectors_spread(frame, self.columns)
-        return self.arrange(frame, self.locate(frame))
+        frame = _with_vectors_spread(as_named_frame(X), self.columns)
+        names = self.locate(frame)
+        self.refuse_answers(frame, names)
+        return self.arrange(frame, names)
+
+    def unread_in(self, X: Data) -> Unread:
+        """The columns of a later data frame that `read` leaves out."""
+        given = column_names(X) or ()
+        has_no_others = len(given) <= max(len(self.columns), 1)
+        if has_no_others or not (self.is_scores or self.columns):
+            return Unread(pd.DataFrame(), None)
+
+        frame = _with_vectors_spread(as_named_frame(X), self.columns)
+        with listening(quiet=True):  # `read` has the same warnings.
+            names = self.locate(frame)
+        sources = source_columns(list(frame.columns), names, "X")
+        scores = feature_array(frame, names, "X") if self.is_scores else None
+        return Unread(frame.drop(columns=sources), scores)
+
+    def refuse_answers(self, frame: pd.DataFrame, names: list[str], source: str = "X") -> None:
+        """Refuse the scores that `locate` named, if they are the confidence in a yes or a no."""
+        if not self.is_scores:
+            return
+        said = [*names, *self.ignored, *self.key_columns, *self.truth_columns]
+        unread = frame[all_but(frame.columns, said)]
+        if not unread.empty:
+            scores = frame[names].apply(pd.to_numeric, errors="coerce").to_numpy(dtype=np.float64)
+            refuse_answers(unread, scores_named_in(unread.columns, self.labels, scores), source)
 
     def _has_just_the_scores(self, given: tuple[str, ...]) -> bool:
         wanted = self.columns or self.labels
@@ -136,9 +193,7 @@ class Schema:
         else:
             names = self._by_position(given, source, has_names)
 
-        sources = find_sources(given, names, source)
-        used = [given[position] for position in (*sources.plain.values(), *sources.levels)]
-        leave_out(frame, used)
+        find_sources(given, names, source)  # It refuses a table that lacks some.
         return names
 
     def _knows_scores_by_name(self, given: list[str]) -> bool:
@@ -197,6 +252,12 @@ class Schema:
         return types
 
 
+def source_columns(given: list[str], names: list[str], source: str) -> list[str]:
+    """The columns among those `given` that the input which `Schema.locate` named is made from."""
+    sources = find_sources(given, names, source)
+    return [given[position] for position in (*sources.plain.values(), *sources.levels)]
+
+
 def _index_name(X: Data) -> str | None:
     """The names of the levels of a data frame's index, if each has one."""
     index = row_index(X)
@@ -212,7 +273,9 @@ def _as_pandas(frame: Data) -> pd.DataFrame:
     return pd.DataFrame({name: np.asarray(frame[name]) for name in frame.columns})
 
 
-def _with_text_names(frame: pd.DataFrame) -> pd.DataFrame:
+def as_named_frame(X: Data) -> pd.DataFrame:
+    """As a pandas frame whose columns have distinct texts for names."""
+    frame = _as_pandas(X)
     frame = frame.set_axis(list(map(str, frame.columns)), axis=1)
     repeated = frame.columns[frame.columns.duplicated()].tolist()
     if repeated:

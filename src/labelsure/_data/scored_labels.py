@@ -6,6 +6,7 @@ A later truth is held to the model's labels by `read_truth`.
 from collections.abc import Mapping, Sequence
 
 from labelsure._data.ancestry import Ancestry, respellings
+from labelsure._data.left_out import cure_for_unscored
 from labelsure._data.pairing import Header, column_names, order_by_name, quoted_names, stems
 from labelsure._data.score_shapes import Detections
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
@@ -57,6 +58,8 @@ def require_same_labels(scores: Data, true_labels: tuple[str, ...], may_lack_sco
         f"The labels differ: {', and '.join(differences)}. If they are spelt otherwise, rename "
         "them. Take out what is no label."
     )
+    if only_true and not only_scored and not isinstance(scores, Detections):
+        message += f" {cure_for_unscored(only_true, are_tags=False)}"
     if isinstance(scores, Detections):
         message += " To keep a label that never has a score, name every label in label_names=."
     raise GuaranteeError(message)

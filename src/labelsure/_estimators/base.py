@@ -18,6 +18,7 @@ from labelsure._calibration.result import CalibrationResult
 from labelsure._calibration.settings import is_same
 from labelsure._data.difficulty import band_edges
 from labelsure._data.fingerprints import RowFingerprints
+from labelsure._data.left_out import read_ignored
 from labelsure._data.numbers import read_level
 from labelsure._data.pairing import column_names, row_index
 from labelsure._data.sample import Sample
@@ -28,6 +29,7 @@ from labelsure._estimators.calibrating import calibrate, read_bands, require_ren
 from labelsure._estimators.judged_rows import Fold
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import AnyRule
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._estimators.wording import with_shared_parameters
 from labelsure._plugins.components import group_nested, make_component
 from labelsure._plugins.kinds import KIND_OF_PARAMETER
@@ -84,6 +86,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         strata: Data = None,
         groups: Data = None,
         sample_weight: Data = None,
+        ignore_columns: Sequence[str] = (),
         verified: bool = False,
         y: Data = None,
     ) -> Self:
@@ -106,6 +109,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             guarantee is for a random row of a new group.
         sample_weight : array-like of shape (n,), optional
             For training the classifier. Calibration rows all count alike.
+        ignore_columns : sequence of str
+            Columns of data frames that have no bearing on the labels or the scores. The model
+            remembers them.
         verified : bool, default=False
             States that a person checked every label, though the labels are just the precomputed
             scores cut at a threshold.
@@ -125,6 +131,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             groups=groups,
             weights=sample_weight,
             missing=fresh.missing_labels,
+            ignored=read_ignored(ignore_columns),
         )
         fresh._fit(rows, verified)
         self.__dict__ = fresh.__dict__
@@ -239,6 +246,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         *,
         strata: Data = None,
         groups: Data = None,
+        ignore_columns: Sequence[str] = (),
         fair_sample: bool = False,
         verified: bool = False,
     ) -> Self:
@@ -246,7 +254,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, Y, strata, groups
+        X, Y, strata, groups, ignore_columns
             As in `fit`. A model that has strata or groups needs them here too, with rows of every
             stratum.
         fair_sample : bool, default=False
@@ -261,12 +269,14 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             If the rows would void the promise. The model then stays as it was.
         """
         model = _frozen(self).for_any_scores
+        X, Y = later_tables(self.schema_, X, Y, ignore_columns, [strata, groups])
         if strata is None:
             strata = self.schema_.strata_in(X)
         rows = model.read_sample(X, Y, strata, groups)
         require_renewable(model, rows)
         self._calibrate(model, rows, is_fair=fair_sample, verified=verified)
-        self.schema_ = self.schema_.with_keys(strata, model.groups_of(X, groups))
+        schema = self.schema_.with_keys(strata, model.groups_of(X, groups))
+        self.schema_ = schema.ignoring(ignore_columns)
         return self
 
     def _calibrate(self, model: Calibrated, rows: Sample, **options: Any) -> None:

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._data.left_out import cure_for_unscored
 from labelsure._data.pairing import Header, quoted_names
-from labelsure._data.schema import Schema
+from labelsure._data.schema import UNCHOSEN, Schema, source_columns
 from labelsure._data.tables import numbered
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._estimators.new_labels import take_in_new_labels
@@ -36,7 +37,8 @@ from labelsure.datasets._scores import (
 )
 from labelsure.datasets._table import Matrix, Table, find_columns, frame_of
 
-UNCHOSEN = "unchosen"  # In `Schema.reading`, the labels that the user left out.
+# Columns of our own answers. Whether such a table is the truth is for `own_answers.py` to say.
+_ANSWER_COLUMNS = ("selected", "spot_check", "doubt")
 
 
 def has_top_scores(model: CalibratedEstimator) -> bool:
@@ -97,6 +99,12 @@ def locate_input(schema: Schema, table: Table, columns: Sequence[int]) -> list[s
         return list(schema.columns)
     no_rows = pd.DataFrame(np.empty((0, len(matrix.column_names))), columns=matrix.column_names)
     return schema.locate(no_rows, source, has_names=bool(matrix.names))
+
+
+def refuse_answers(schema: Schema, table: Table, columns: Sequence[int], names: list[str]) -> None:
+    """For rows to be answered: the one refusal of unread `columns` that needs no true labels."""
+    if schema.is_scores and not table.matrix and len(columns) > len(names):
+        schema.refuse_answers(_typed_frame(table, columns), names, str(table.path))
 
 
 def _typed_frame(table: Table, columns: Sequence[int]) -> pd.DataFrame:
@@ -188,7 +196,8 @@ def read_later_rows(
     spare = [name for name in truth.spare if name in in_the_file]
     new_labels = uncovered(spare, model.label_names_, hierarchy)
     if new_labels:
-        _refuse_new_labels(new_labels, truth, is_monitored)
+        _refuse_new_labels(new_labels, truth, rows.has_label_columns, is_monitored)
+    _leave_out_unread(schema, rows, names, X)
     if truth.spare:
         table.notes.append(
             f"Left out: the labels {quoted_names(truth.spare)}, which the model does not have."
@@ -200,6 +209,19 @@ def read_later_rows(
     if not sparse.issparse(Y):
         Y = pd.DataFrame(Y, index, truth.names, copy=False)
     return LaterRows(X, Y)
+
+
+def _leave_out_unread(schema: Schema, rows: Labelled, names: list[str], X: Data) -> None:
+    table = rows.table
+    used = [] if table.matrix else source_columns(table.names, names, str(table.path))
+    scores = None
+    if schema.is_scores:
+        scores = X if sparse.issparse(X) else X.to_numpy()
+    explained = [*schema.truth_columns, *schema.key_columns]
+    truth = table if rows.unread_truth is None else rows.unread_truth.table
+    if truth.present(["doubt", "spot_check"]):  # Alone, "selected" could mean anything.
+        explained += _ANSWER_COLUMNS
+    rows.leave_out_all_but(used, schema.labels, scores, explained)
 
 
 def _columns_to_search(schema: Schema, rows: Labelled) -> list[int]:
@@ -261,14 +283,16 @@ def _refuse_unchosen(
         )
 
 
-def _refuse_new_labels(new_labels: list[str], truth: _Truth, is_monitored: bool) -> None:
+def _refuse_new_labels(
+    new_labels: list[str], truth: _Truth, are_columns: bool, is_monitored: bool
+) -> None:
     """A monitor certifies nothing and must keep running, so it only warns."""
     never_true = list(compress(truth.names, truth.Y.sum(axis=0) == 0))
     hint = f", and never the model's {quoted_names(never_true)}" if never_true else ""
     message = (
         f"The truth has the labels {quoted_names(new_labels)}, which the model lacks{hint}. "
         "Leaving them out would hide their misses. If one was renamed, give it its old name. If it "
-        f"is new, fit a new model, or name the labels to keep with {option('label_columns')}."
+        f"is new, fit a new model. {cure_for_unscored(new_labels, are_tags=not are_columns)}"
     )
     if not is_monitored:
         raise GuaranteeError(message)

@@ -11,6 +11,7 @@ from scipy import sparse
 from labelsure._calibration.result import CalibrationResult
 from labelsure._data.gaps import refuse_hard_batch
 from labelsure._data.keys import Keys, known_keys
+from labelsure._data.left_out import all_but, without_columns
 from labelsure._data.pairing import column_names, require_same_rows, row_index
 from labelsure._data.probabilities import refuse_unnamed
 from labelsure._data.sample import Sample
@@ -128,6 +129,7 @@ class RowReader:
     def read_sample(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Sample:
         """Later rows with their truth, which must have just the model's labels."""
         inputs = self.read(X)
+        Y = without_columns(Y, all_but(self.schema.ignored, self.schema.labels))
         # The strata lose their index when they get the model's names.
         require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups)
         ancestry = self.schema.ancestry

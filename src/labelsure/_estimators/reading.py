@@ -16,6 +16,7 @@ from labelsure._data.schema import Schema
 from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.scored_labels import checked_ancestry, require_same_labels, scored_labels
 from labelsure._data.tables import numbered
+from labelsure._estimators.unread_columns import first_tables
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
 from labelsure._scoring.learning import Parts
@@ -44,10 +45,12 @@ def read_first(
     groups: Data,
     weights: Data,
     missing: str,
+    ignored: tuple[str, ...],
 ) -> tuple[Sample, Schema]:
     """The checked rows, and the schema that later rows must keep to."""
-    truth = Truth.of(Y)
     is_scores = is_precomputed(parts.estimator)
+    X, Y = first_tables(X, Y, ignored, is_scores)
+    truth = Truth.of(Y)
     if is_scores:
         inputs = _read_scores(X, truth, label_names, parts)
     else:
@@ -76,7 +79,7 @@ def read_first(
         read_probabilities(rows.X, schema.columns or labels)
     refuse_failed_batch(rows.X, failed_rows(rows.X, is_scores), labels)
     rows.refuse_repeats()
-    return rows, attrs.evolve(schema, ancestry=inputs.ancestry)
+    return rows, attrs.evolve(schema, ancestry=inputs.ancestry, ignored=ignored)
 
 
 def _read_scores(X: Data, truth: Truth, label_names: Sequence[str] | None, parts: Parts) -> _Inputs:

@@ -1,6 +1,7 @@
 """An alarm for when new rows stop being like the calibration rows."""
 
 import copy
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import attrs
@@ -20,6 +21,7 @@ from labelsure._estimators.base import (
     seed_from,
 )
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._monitor import wording
 from labelsure._monitor.fairness import Fairness, with_doubt
 from labelsure._monitor.groups import Grouping, random_row_of_each, table_of_groups
@@ -150,7 +152,15 @@ class DriftMonitor(BaseEstimator):
     # The model file's digest, for the command line.
     file_: str | None = attrs.field(init=False)
 
-    def fit(self, X: Data, Y: Data = None, *, strata: Data = None, groups: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        Y: Data = None,
+        *,
+        strata: Data = None,
+        groups: Data = None,
+        ignore_columns: Sequence[str] = (),
+    ) -> Self:
         """Start afresh from reference rows: the calibration rows, or others like them.
 
         Parameters
@@ -164,6 +174,9 @@ class DriftMonitor(BaseEstimator):
             Needed for a model with strata. Each row is then compared with its own stratum.
         groups : array-like of shape (n,), optional
             Needed for a model with groups. A random row of each is then watched.
+        ignore_columns : sequence of str
+            Columns of data frames that have no bearing on the labels or the scores, beside those
+            that the model remembers.
         """
         require_model(estimator_of(self.model), "DriftMonitor")
         alpha = read_level(self.false_alarm, "false_alarm")
@@ -174,6 +187,7 @@ class DriftMonitor(BaseEstimator):
                 "The model has groups, whose rows are alike and so could ring a false alarm: pass "
                 "groups= here too."
             )
+        X, Y = later_tables(model.schema, X, Y, ignore_columns, [strata, groups])
         streams = summarise(model, X, Y, strata, groups)
         references = without_training_rows(streams, model, X, Y, groups)
 
@@ -210,6 +224,7 @@ class DriftMonitor(BaseEstimator):
         *,
         strata: Data = None,
         groups: Data = None,
+        ignore_columns: Sequence[str] = (),
         late: bool = False,
     ) -> Self:
         """Watch more rows, in the order in which they came. A bad batch changes nothing.
@@ -218,7 +233,7 @@ class DriftMonitor(BaseEstimator):
 
         Parameters
         ----------
-        X, Y, strata, groups
+        X, Y, strata, groups, ignore_columns
             As in `fit`. Y may be left out for any batch.
         late : bool, default=False
             These rows were given before, and only their labels are new. Without this, they are
@@ -226,6 +241,7 @@ class DriftMonitor(BaseEstimator):
         """
         require_fitted(self)
         self._check_arguments(Y, groups, late)
+        X, Y = later_tables(self._model.schema, X, Y, ignore_columns, [strata, groups])
         streams = summarise(self._model, X, Y, strata, groups)
         self._check_strata(streams[OUTPUT].strata)
         batch = self._recognise(streams[OUTPUT], late)

@@ -74,6 +74,7 @@ def load_file(
     label_columns: Sequence[str] | None = None,
     id_column: str | Sequence[str] | None = None,
     text_columns: Sequence[str] = (),
+    ignore_columns: Sequence[str] = (),
     missing_labels: str = "refuse",
     unknown_values: Sequence[object] = (),
     unscored: str | None = None,
@@ -105,6 +106,9 @@ def load_file(
         both files hold, a column called "id", or a first column that looks like one.
     text_columns : sequence of str
         Columns of either file to keep apart, in `texts`: strata or groups.
+    ignore_columns : sequence of str
+        Columns of either file that have no bearing on the labels or the scores. Without this, one
+        that nothing reads is refused if it holds yes and no, the names of labels, or weights.
     missing_labels : str, default="refuse"
         With "ignore", a label that is unknown is NaN in Y.
     unknown_values : sequence
@@ -154,13 +158,15 @@ def load(request: Request) -> Loaded:
         X = paired.scores
         labels = paired.labels
         unchosen = unchosen + paired.unchosen
-        rows.leave_out_all_but(set(X.column_names))
+        left_out = rows.leave_out_all_but(X.column_names, labels.column_names, X.values)
     else:
         refuse_one_tag(table, rows.labels)
         labels = with_ancestors(rows.labels, request.hierarchy)
         features = features_of(table, columns, request.features, rows.labels)
         X = features.X
-        rows.leave_out_all_but(set(table.named(features.accounted_for)))
+        left_out = rows.leave_out_all_but(table.named(features.accounted_for), labels.column_names)
+    if left_out:
+        table.notes.append(f"Left out: the columns {quoted_names(left_out)}.")
 
     stays_sparse = request.probabilities and X.is_sparse and not rows.is_unlabelled.any()
     Y = labels.values if stays_sparse else rows.dense(labels.values)
@@ -216,11 +222,16 @@ def load_csv(path: PathLike, labels: PathLike | Sequence[str], **options: Any) -
 
 
 def load_arff(
-    path: PathLike, labels: PathLike | int | Sequence[str] | None = None, *, encoding: str = "utf-8"
+    path: PathLike,
+    labels: PathLike | int | Sequence[str] | None = None,
+    *,
+    ignore_columns: Sequence[str] = (),
+    encoding: str = "utf-8",
 ) -> Dataset:
     """`load_file` for an ARFF file of any name. A string given as `labels` is always a path."""
     labels = Path(labels) if isinstance(labels, str) else labels
-    return load(Request(path, labels, encoding=encoding, is_arff=True)).dataset
+    request = Request(path, labels, ignore_columns=ignore_columns, encoding=encoding, is_arff=True)
+    return load(request).dataset
 
 
 def load_digit_segments() -> Dataset:

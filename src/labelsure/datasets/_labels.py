@@ -36,7 +36,8 @@ _VERDICT_COLUMN = re.compile(r"(is_)?(accept(ed)?|approved|confirmed|correct|ans
 _FIRST_CELLS = 50
 _MOST_VERDICTS = 6
 _ONLY_TRUE_TAGS = (
-    "Empty the tag in the rows that do not have it, and remove rows that nobody judged"
+    "Empty the tag in the rows that do not have it, remove rows that nobody judged, and take that "
+    "column out"
 )
 
 
@@ -202,7 +203,7 @@ def refuse_rejected(
             raise GuaranteeError(
                 f"{table.path}: the column {table.names[column]!r} says {min(beside_tags)!r} in "
                 f"some rows, whose tags would count as true. {_ONLY_TRUE_TAGS}. If that column is "
-                "about something else, give the tags in a file without it."
+                f"about something else, pass {option('ignore_columns', [table.names[column]])}."
             )
 
 

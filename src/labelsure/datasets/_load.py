@@ -1,5 +1,6 @@
 """Finding the labels of each row of a file, in that file or in another."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from labelsure._data.left_out import leave_out
+from labelsure._data.left_out import LabelledContext, all_but, ignored_in_truth, leave_out
 from labelsure._data.pairing import quoted_names
 from labelsure._tables.shapes import Bools, Cells
 from labelsure.datasets._arff import is_arff, read_arff
@@ -26,6 +27,7 @@ from labelsure.datasets._label_columns import (
     drop_labels,
     filled_columns,
     has_column,
+    is_label,
     keep_labels,
     named_columns,
     tag_columns,
@@ -36,6 +38,12 @@ from labelsure.datasets._request import Request, as_list, is_file
 from labelsure.datasets._table import Matrix, Table, frame_of
 from labelsure.datasets._text import suffix_of
 from labelsure.datasets._truth_file import join_truth, open_truth
+from labelsure.datasets._unread import (
+    UnreadColumns,
+    labels_with_scores,
+    score_names,
+    without_ignored,
+)
 from labelsure.datasets._unscored import UnscoredRows
 
 _MOST_LABEL_CELLS = 1 << 27  # A gigabyte of 64-bit numbers.
@@ -56,10 +64,19 @@ class Labelled:
     texts: dict[str, list[str]]  # The cells of the request's `text_columns`.
     are_labels_chosen: bool = False  # Whether the user named the labels one by one.
     unchosen: list[str] = attrs.Factory(list)  # The labels that the user left out.
+    unread_truth: UnreadColumns | None = None  # Of a file of labels.
+    tag_columns: list[str] = attrs.Factory(list)  # Those that were named in such a file.
 
     @cached_property
     def index(self) -> pd.Index:
         return row_identifiers(self.table, self.identifier, self.id_parts)
+
+    @property
+    def has_label_columns(self) -> bool:
+        """Whether each label is a column of a table, and no tag or part of an array."""
+        table = self.table if self.unread_truth is None else self.unread_truth.table
+        names = self.truth_columns or self.labels.column_names
+        return not self.labels.is_sparse and len(table.present(names)) == len(names)
 
     def dense(self, Y: Cells) -> NDArray[np.number]:
         """The labels Y of these rows as whole numbers, or with NaN where they are unknown."""
@@ -77,25 +94,52 @@ class Labelled:
             return cells
         return cells.astype(np.int64)
 
-    def leave_out_all_but(self, used: set[str]) -> None:
-        """Leave out the columns of `rest` that are not `used`, and say so in the notes."""
-        unused = set(self.table.named(self.rest)) - used
-        left_out = leave_out(self.table.frame, set(self.table.names) - unused)
-        if left_out:
-            self.table.notes.append(f"Left out: the columns {quoted_names(left_out)}.")
+    def leave_out_all_but(
+        self,
+        used: Sequence[str],
+        labels: Sequence[str],
+        scores: Cells | None = None,
+        explained: Sequence[str] = (),
+    ) -> list[str]:
+        """The table's columns that are not `used`. In both files, any that may matter is refused.
+
+        `scores` are those of the `labels`. The columns `explained` are known to be harmless.
+        """
+        used_columns = set(self.table.present(used))
+        unused = UnreadColumns(self.table, [j for j in self.rest if j not in used_columns])
+        if scores is not None:
+            labels = labels[: scores.shape[1]]  # Ancestors follow, and have none.
+        context = LabelledContext(labels, not self.has_label_columns, scores)
+
+        for unread in filter(None, [self.unread_truth, unused]):
+            said = list(explained)
+            if scores is not None:
+                said += self._unchosen_labels_among(unread, labels)
+            leave_out(unread.frame(said), context, unread.table.path)
+        return self.table.named(unused.columns)
+
+    def _unchosen_labels_among(self, unread: UnreadColumns, labels: Sequence[str]) -> list[str]:
+        """A column of 0 and 1 that has scores of its own is just one more label."""
+        binary = unread.table.named(j for j in unread.columns if is_label(unread.table, j))
+        example = (self.truth_columns or self.labels.column_names)[0]
+        return labels_with_scores(self.table, all_but(binary, labels), example)
 
 
 def read_labelled(request: Request) -> Labelled:
     """The request's file, with the labels that it asks for."""
     opened = _open_data(request)
     id_parts = opened.table.named(opened.table.key_parts(request.id_column))
-    table = with_key(opened.table, request.id_column)
+    table = with_key(without_ignored(opened.table, request.ignored), request.id_column)
 
     # A column wins over a file of its name.
     labels = opened.labels
     is_column = isinstance(labels, str) and table.header.find(labels) is not None
     if is_file(labels) and not is_column:
-        truth = with_key(open_truth(request, labels, table), request.id_column)
+        ignored = request.ignored
+        if ignored and request.probabilities:
+            ignored = ignored_in_truth(ignored, score_names(table))
+        truth = without_ignored(open_truth(request, labels, table), ignored)
+        truth = with_key(truth, request.id_column)
         rows = _with_labels_of_file(request, table, truth, id_parts)
         chosen = [name for name in request.label_columns or () if not has_column(truth, name)]
     else:
@@ -176,6 +220,8 @@ def _with_labels_of_file(
         texts=_texts(request, table) | joined.texts,
         are_labels_chosen=are_chosen,
         unchosen=joined.unchosen,
+        unread_truth=joined.unread,
+        tag_columns=joined.tag_columns,
     )
 
 
@@ -188,7 +234,7 @@ def _widened_beside(request: Request, scores: Table, truth: Table, taken: list[i
     key = None if request.id_column else identifier_of(truth, None)
     if key is not None and scores.header.find(truth.names[key]) == columns.label:
         columns = long_columns(scores, truth.names[key], taken) or columns
-    return widened(scores, columns)
+    return widened(scores, columns, taken)
 
 
 def _with_own_labels(
@@ -201,7 +247,9 @@ def _with_own_labels(
     if request.probabilities:
         long = long_columns(table, request.id_column, table.present([*kept_apart, *wanted]))
         if long:
-            table = widened(table, long, table.present(wanted), request.reader)
+            table = widened(
+                table, long, table.present(kept_apart), table.present(wanted), request.reader
+            )
             wanted = []
 
     apart = set(table.present(kept_apart))
@@ -283,4 +331,9 @@ def _with_choice(request: Request, rows: Labelled, chosen: list[str]) -> Labelle
 
     if choice.unchosen:
         rows.table.notes.append(f"Left out, as chosen: the labels {quoted_names(choice.unchosen)}.")
-    return attrs.evolve(rows, labels=choice.kept, unchosen=rows.unchosen + choice.unchosen)
+    unread = rows.unread_truth
+    if unread is not None:  # A column was taken for a label only because it holds 0 and 1.
+        columns = sorted({*unread.columns, *unread.table.present(choice.unchosen)})
+        unread = unread._replace(columns=columns)
+    unchosen = rows.unchosen + choice.unchosen
+    return attrs.evolve(rows, labels=choice.kept, unchosen=unchosen, unread_truth=unread)

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from labelsure._data.left_out import LabelledContext, leave_out, refuse_answers
 from labelsure._data.pairing import loosely, quoted_names
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
@@ -22,6 +23,7 @@ from labelsure.datasets._labels import LabelReader, refuse_rejected
 from labelsure.datasets._scores import is_graded, read_probabilities
 from labelsure.datasets._table import Matrix, Table, frame_of
 from labelsure.datasets._tags import TAG_COLUMN, indicator, refuse_errors
+from labelsure.datasets._unread import UnreadColumns
 
 _SCORE_COLUMN = re.compile(
     r"(.*_)?(p|prob|proba|probability|score|confidence|pred|prediction|value)"
@@ -175,11 +177,18 @@ def _pivoted(values: NDArray[Any], rows: _Coded, labels: _Coded, n_rows: int) ->
 
 
 def widened(
-    table: Table, columns: LongColumns, truth: Sequence[int] = (), reader: LabelReader | None = None
+    table: Table,
+    columns: LongColumns,
+    taken: Collection[int],
+    truth: Sequence[int] = (),
+    reader: LabelReader | None = None,
+    *,
+    is_labelled: bool = True,
 ) -> Table:
     """With one row per identifier. The scores are sparse unless every row has every label.
 
-    `truth` has the column that says whether each line's label is true, if there is one.
+    `truth` has the column that says whether each line's label is true, if there is one. The
+    user has said what the columns `taken` are. `is_labelled` is False for rows to be answered.
     """
     rows = _coded(table, columns.identifier)
     labels = _coded_labels(table, columns.label, rows, "Keep the highest score of each such pair")
@@ -203,6 +212,15 @@ def widened(
     pivoted = {columns.label, columns.score, *truth}
     others = [j for j in range(len(table.names)) if j not in pivoted]
     descriptions = _descriptions(table, others, rows)
+
+    # The columns that describe whole rows stay in the table, and are judged with it.
+    unread = [j for j in others if j != columns.identifier and j not in taken]
+    for column in unread:
+        answers = UnreadColumns(table, [column]).frame()
+        refuse_answers(answers, {table.names[column]: values}, table.path)
+    if is_labelled:
+        dropped = UnreadColumns(table, [j for j in unread if j not in descriptions])
+        leave_out(dropped.frame(), LabelledContext(labels.names, are_tags=True), table.path)
     return attrs.evolve(
         table,
         frame=frame_of(table.named(descriptions), descriptions.values()),

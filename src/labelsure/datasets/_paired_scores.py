@@ -7,6 +7,7 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.left_out import cure_for_unscored
 from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.score_columns import LONG_FORM, Matching, fullest_matchings, named_alike
 from labelsure._data.tables import numbered
@@ -180,10 +181,15 @@ def _unchosen_labels(request: Request, rows: Labelled, pairing: _Pairing) -> lis
     if lacking and pairing.spare_scores:
         raise _different_labels(rows.table, pairing.spare_scores, lacking)
     if lacking:
+        # A column may have an affix, such as "true_", that the label's name has lost.
+        columns = dict(zip(names, rows.truth_columns or rows.labels.column_names, strict=False))
+        cure = cure_for_unscored(
+            [columns.get(name, name) for name in lacking], are_tags=not rows.has_label_columns
+        )
         raise GuaranteeError(
             f"The truth has the labels {quoted_names(lacking)}, and {rows.table.path} has no "
             "column of scores for them. Leaving them out would hide their misses. Give them "
-            f"scores, or name the labels to keep with {option('label_columns')}."
+            f"scores. {cure}"
         )
     return unchosen
 

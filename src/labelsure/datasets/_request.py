@@ -7,6 +7,7 @@ from typing import Any
 
 import attrs
 
+from labelsure._data.left_out import all_but, read_ignored
 from labelsure._runtime.options import option
 from labelsure.datasets._formats import SUFFIXES
 from labelsure.datasets._labels import LabelReader, ParentsOf
@@ -51,6 +52,7 @@ class Request:
     label_columns: Sequence[str] | None = attrs.field(default=None, converter=as_list)
     id_column: str | None = attrs.field(default=None, converter=_as_key)
     text_columns: Sequence[str] = attrs.field(default=(), converter=as_list)
+    ignore_columns: Sequence[str] = attrs.field(default=(), converter=read_ignored)
     missing_labels: str = "refuse"
     unknown_values: Sequence[str] = attrs.field(default=(), converter=_as_texts)
     unscored: str | None = None
@@ -62,6 +64,7 @@ class Request:
     # What a model remembers of its earlier files.
     optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.
     usual_separator: str | None = None
+    usual_tag_columns: Sequence[str] = ()  # Those that `label_columns` named in a file of labels.
     unchosen: Sequence[str] = ()  # The labels that the user left out.
     is_cut: bool = False  # Whether scores are left out.
 
@@ -78,6 +81,16 @@ class Request:
             raise ValueError(
                 f"{option('unknown_values')} needs {option('missing_labels', 'ignore')}."
             )
+
+    @property
+    def ignored(self) -> list[str]:
+        """The `ignore_columns`, but for those that another argument puts to use."""
+        used = [*self.text_columns, *(self.label_columns or ()), *(self.features or ())]
+        if self.id_column:
+            used += self.id_column.split(",")
+        if isinstance(self.labels, str | list | tuple):
+            used += map(str, as_list(self.labels))
+        return all_but(self.ignore_columns, used)
 
     @cached_property
     def reader(self) -> LabelReader:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._data.left_out import leave_out
+from labelsure._data.left_out import LabelledContext, leave_out
 from labelsure._data.pairing import quoted_names
 from labelsure._tables.shapes import Bools, Ints
 from labelsure.datasets._formats import read_table
@@ -26,9 +26,11 @@ from labelsure.datasets._label_columns import (
 from labelsure.datasets._labels import refuse_rejected
 from labelsure.datasets._long import FileLabels, long_labels
 from labelsure.datasets._request import Request
+from labelsure.datasets._scores import scored_labels
 from labelsure.datasets._sheet import NoHeaderError
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._text import PathLike
+from labelsure.datasets._unread import UnreadColumns, score_names
 from labelsure.datasets._unscored import refuse_unlike_rows
 
 _BETWEEN_TAGS = re.compile(" *[|;,] *")
@@ -75,6 +77,8 @@ class JoinedTruth(NamedTuple):
     is_unlabelled: Bools
     texts: dict[str, list[str]]  # The text columns that only this file has.
     unchosen: list[str]  # Its columns of 0 and 1 that the user left out.
+    unread: UnreadColumns
+    tag_columns: list[str]  # The columns that were named, and do not each hold one label.
 
 
 def join_truth(
@@ -83,6 +87,9 @@ def join_truth(
     """The labels in the order of the data. The columns `kept_apart` are no labels."""
     available = filled_columns(truth, {keys.truth, *truth.present(kept_apart)})
     named = [name for name in request.label_columns or () if has_column(truth, name)]
+    has_usual_tags = all(has_column(truth, name) for name in request.usual_tag_columns)
+    if has_usual_tags and not request.label_columns:
+        named = list(request.usual_tag_columns)
     if named:
         columns = named_columns(truth, named)
     elif request.label_columns:
@@ -120,14 +127,15 @@ def join_truth(
         is_unlabelled = whole.is_unlabelled[whole.order]
 
     unread = sorted(set(available) - set(whole.label_columns))
-    used = set(truth.names).difference(truth.named(unread))
-    left_out = leave_out(truth.frame, used)
-    if left_out:
-        data.notes.append(f"Left out: the columns {quoted_names(left_out)} of {truth.path}.")
+    if unread:
+        names = quoted_names(truth.named(unread))
+        data.notes.append(f"Left out: the columns {names} of {truth.path}.")
     data.notes += truth.notes
 
     unchosen = truth.named(j for j in unread if j not in columns and is_label(truth, j))
-    return JoinedTruth(labels, is_unlabelled, texts, unchosen)
+    unread_columns = UnreadColumns(truth, unread, None if is_long else whole.order)
+    tag_names = named if is_long or labels.is_sparse else []
+    return JoinedTruth(labels, is_unlabelled, texts, unchosen, unread_columns, tag_names)
 
 
 def _in_order(labels: Matrix, order: Ints) -> Matrix:
@@ -167,6 +175,8 @@ def _wide_labels(
     if not are_named:
         columns = label_file_columns(truth, columns, data if request.probabilities else None)
     order = _pair_rows(data, truth, keys, columns)
+    if request.probabilities and not (are_named or reader.ignores_missing):
+        _refuse_marks(data, truth, columns)
     labels = reader.read(truth, columns)
 
     is_unlabelled = None
@@ -175,6 +185,18 @@ def _wide_labels(
     elif len(truth.names) > len(columns) + 1:
         refuse_rejected(truth, columns, (labels.values == 1).any(axis=1), labels)
     return FileLabels(labels, order, is_unlabelled, columns, {})
+
+
+def _refuse_marks(data: Table, truth: Table, columns: list[int]) -> None:
+    """A column of ticks and blanks with no scores is judged as unread, and not as a bad label."""
+    with_blanks = [j for j in columns if not truth.is_plainly_binary(j) and "" in truth.distinct(j)]
+    if len(columns) == 1 or not with_blanks:
+        return
+    positions = scored_labels(data, truth.named(columns), score_names(data))
+    scored = [columns[position] for position in positions]
+    if scored:
+        marks = UnreadColumns(truth, [j for j in with_blanks if j not in scored])
+        leave_out(marks.frame(), LabelledContext(truth.named(scored)), truth.path)
 
 
 def _pair_rows(data: Table, truth: Table, keys: JoinColumns, label_columns: list[int]) -> Ints:

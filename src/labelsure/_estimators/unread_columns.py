@@ -1,0 +1,95 @@
+"""Holding the data frames of labelled rows to the rule on columns that nothing reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from labelsure._data.column_signs import holds_yes_and_no
+from labelsure._data.features import feature_array
+from labelsure._data.keys import key_names
+from labelsure._data.left_out import (
+    LabelledContext,
+    all_but,
+    cure_for_unscored,
+    ignored_in_truth,
+    leave_out,
+    without_columns,
+)
+from labelsure._data.pairing import column_names, quoted_names
+from labelsure._data.schema import Schema, as_named_frame
+from labelsure._data.score_columns import fullest_matchings
+from labelsure._data.scored_labels import scored_labels
+from labelsure._data.tables import plain
+from labelsure._plugins.exceptions import GuaranteeError
+from labelsure._tables.shapes import Data
+
+
+class Tables(NamedTuple):
+    X: Data
+    Y: Data
+
+
+def first_tables(X: Data, Y: Data, ignored: Sequence[str], is_scores: bool) -> Tables:
+    """Without the ignored columns. If every column but a few has a partner, those are judged."""
+    X = without_columns(X, ignored)
+    if not is_scores:
+        return Tables(X, without_columns(Y, ignored))
+    score_columns = column_names(plain(X)) or ()
+    Y = without_columns(Y, ignored_in_truth(ignored, score_columns))
+
+    true_columns = column_names(plain(Y)) or ()
+    if 0 < len(score_columns) < len(true_columns):
+        _judge_spare_truth(plain(Y), scored_labels(plain(X), true_columns))
+    if 0 < len(true_columns) < len(score_columns):
+        matchings = fullest_matchings(score_columns, true_columns)
+        if len(matchings) == 1 and len(matchings[0]) == len(true_columns):
+            frame = as_named_frame(plain(X))
+            names = list(matchings[0].values())
+            context = LabelledContext(true_columns, scores=feature_array(frame, names, "X"))
+            leave_out(frame.drop(columns=names), context, "X")
+    return Tables(X, Y)
+
+
+def later_tables(
+    schema: Schema, X: Data, Y: Data, ignore_columns: Sequence[str], keys: Sequence[Data]
+) -> Tables:
+    """Without the columns that are ignored, here or by the model. X's unread ones are judged.
+
+    `keys` are the strata, groups and so on, whose names say what some columns are.
+    """
+    schema = schema.ignoring(ignore_columns)
+    X = without_columns(X, schema.ignored_in_input)
+    Y = without_columns(Y, all_but(schema.ignored, schema.labels))
+    if Y is None:
+        return Tables(X, Y)
+
+    if schema.ancestry is None:  # In a hierarchy, the truth may well have more labels.
+        _refuse_new_labels(_judge_spare_truth(plain(Y), schema.labels))
+
+    unread, scores = schema.unread_in(plain(X))
+    said = [*schema.key_columns, *schema.truth_columns, *(column_names(plain(Y)) or ())]
+    for key in keys:
+        said += key_names(key)
+    unexplained = unread[all_but(unread.columns, said)]
+    leave_out(unexplained, LabelledContext(schema.labels, scores=scores), "X")
+    return Tables(X, Y)
+
+
+def _judge_spare_truth(Y: Data, labels: Sequence[str]) -> list[str]:
+    """Judge what Y has beside all the `labels`. It gives the columns that may be labels too."""
+    columns = column_names(Y) or ()
+    spare = all_but(columns, labels)
+    if not spare or all_but(labels, columns):
+        return []
+    frame = as_named_frame(Y)
+    may_be_labels = [name for name in spare if holds_yes_and_no(frame[name])]
+    leave_out(frame[all_but(spare, may_be_labels)], LabelledContext(labels), "Y")
+    return may_be_labels
+
+
+def _refuse_new_labels(names: list[str]) -> None:
+    if names:
+        raise GuaranteeError(
+            f"Y has the labels {quoted_names(names)}, which the model lacks. Leaving them out "
+            "would hide their misses. If one is new, fit a new model. "
+            + cure_for_unscored(names, are_tags=False)
+        )
