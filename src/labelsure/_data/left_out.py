@@ -141,7 +141,7 @@ def _refuse(names: list[str], cause_and_cure: str, source: object) -> None:
     else:
         subject = f"the columns {quoted_names(names)} hold"
     raise GuaranteeError(
-        f"{source}: {subject} {cause_and_cure}. If that is not so, pass "
+        f"{source}: {subject} {cause_and_cure}. For a column that is about something else, pass "
         f"{option('ignore_columns', names)}."
     )
 
