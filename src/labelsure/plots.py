@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from labelsure._certify.policy import Policy
 from labelsure._certify.selection.estimator import SelectiveClassifier
@@ -33,6 +34,7 @@ __all__ = [
     "plot_best_labelsets",
     "plot_drift",
     "plot_error",
+    "plot_exploration",
     "plot_forecast",
     "plot_region_sizes",
     "plot_tradeoff",
@@ -46,6 +48,10 @@ _BAND_QUANTILES = (0.025, 0.975)
 _STREAM_NAMES = {"output": "from the model's output", "labels": "from the labels"}
 # Evidence can grow without bound, so its logarithmic axis ends at this power of the alarm's height.
 _EVIDENCE_TOP_POWER = 3
+# A smaller review never gets the darkest shade, which would make it look large.
+_LEAST_FULL_SHADE = 0.1
+# From this share of the darkest shade, white text reads better than black.
+_DARK_SHADE = 0.6
 
 
 def plot_error(
@@ -207,6 +213,45 @@ def plot_forecast(
     ax.set_xticks(row_counts, [f"{count:,}" for count in row_counts])
     ax.minorticks_off()
     show_percentages(ax.yaxis)
+    return ax
+
+
+def plot_exploration(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """The review to expect for each precision and recall, as a shaded grid.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        One from `explore`.
+    ax : matplotlib axes, optional
+
+    Examples
+    --------
+    >>> from labelsure import explore
+    >>> P, draws = np.random.default_rng(0).random((2, 1000, 2))
+    >>> plot_exploration(explore(P, draws < P, measure=None)).get_xlabel()
+    'recall'
+    """
+    if not isinstance(table, pd.DataFrame) or {"precision", "recall", "review"} - set(table):
+        raise TypeError("plot_exploration needs the table that explore gives.")
+    grid = table.pivot(index="precision", columns="recall", values="review")
+    within_reach = grid.where(grid < 1).to_numpy()
+    darkest = np.nanmax(within_reach, initial=_LEAST_FULL_SHADE)
+
+    ax = axes_or_new(ax, width=6.4, height=4.4)
+    ax.imshow(within_reach, cmap="Blues", vmin=0, vmax=darkest, origin="lower", aspect="auto")
+    ax.set_facecolor("0.85")
+    for (line, column), review in np.ndenumerate(grid.to_numpy()):
+        if review < 1:
+            color = "white" if review > _DARK_SHADE * darkest else "black"
+            ax.text(column, line, f"{review:.1%}", ha="center", va="center", color=color)
+        elif review == 1:
+            ax.text(column, line, "out of\nreach", ha="center", va="center", color="0.3")
+    ax.set_xticks(range(len(grid.columns)), [f"{target:.0%}" for target in grid.columns])
+    ax.set_yticks(range(len(grid.index)), [f"{target:.0%}" for target in grid.index])
+    ax.set(xlabel="recall", ylabel="precision")
+    unit = table.attrs.get("unit", "rows or tags")
+    ax.set_title(f"Share of {unit} to review: an estimate, with no guarantee")
     return ax
 
 

@@ -43,7 +43,10 @@ class TopLabels(Rule):
 
     def answer(self, evidence, assignment):
         depths = np.array([own.depth(self.level) for own in assignment.calibrators])
-        return 1 * (ranks(evidence.proba) <= depths[assignment.index, None])
+        depth_of_row = depths[assignment.index]
+        if assignment.withheld is not None:
+            depth_of_row = np.where(assignment.withheld, np.inf, depth_of_row)
+        return 1 * (ranks(evidence.proba) <= depth_of_row[:, None])
 
     def promises(self, answer, rows):
         return [Promise(1.0 * (answer < rows.Y).any(axis=1), self.level, by_rank=True)]
@@ -81,6 +84,10 @@ def test_it_has_strata_and_groups(model):
     assert model.predict_top(P[:3], strata=[0, 1, "new"]).sum(axis=1).tolist() == [2, 5, 6]
     with pytest.raises(GuaranteeError, match="Pass groups"):
         model.calibrate(P[1000:], Y[1000:], strata=WARD[1000:])
+
+
+def test_a_row_unlike_the_calibration_rows_gets_every_label(model):
+    assert model.predict_top([P[0], np.zeros(6)], strata=[0, 0]).sum(axis=1).tolist() == [2, 6]
 
 
 def test_it_is_audited(model):

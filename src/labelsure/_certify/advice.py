@@ -21,7 +21,7 @@ from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Requirement, Requirements
 from labelsure._estimators.wording import percents
 from labelsure._plugins.exceptions import GuaranteeError
-from labelsure._runtime.options import option
+from labelsure._runtime.options import function, option
 from labelsure._stats.binomial import rows_for_confidence
 
 # A rule that sends more than this share to a person saves no work.
@@ -152,7 +152,7 @@ def _advice(plan: Plan, advisor: Advisor, cures: list[str]) -> list[str]:
     if not any("labelled rows" in cure for cure in cures):
         sentences.append(_unsure_of_more_rows(plan, advisor))
     if not isinstance(advisor, RenewalAdvisor):
-        sentences.append("To see which targets are within reach, use explore.")
+        sentences.append(f"To see which targets are within reach, use {function('explore')}.")
     return sentences
 
 

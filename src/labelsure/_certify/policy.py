@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator
 
 from labelsure._calibration.settings import is_same
 from labelsure._certify.estimator import TriageClassifier
+from labelsure._certify.explaining import explain
 from labelsure._certify.selection.estimator import budget_of
 from labelsure._certify.spot_checks import SpotChecker
 from labelsure._data.numbers import read_count
@@ -183,6 +184,42 @@ class Policy(BaseEstimator):
             return self.terms_.applied_to(self.model)
         return model_in_service(self)
 
+    def explain(self, X: Data, *, strata: Data = None, groups: Data = None) -> pd.DataFrame:
+        """For a policy from `certify`, why each row gets the answer that `predict` gives it.
+
+        Parameters
+        ----------
+        X, strata, groups
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of X, and these columns:
+
+            - `selected`: whether the row needs no person, and `reason`: why, in a sentence.
+            - `doubt`, and `threshold`: the most doubt that skips review. The threshold is NaN
+              where tags are decided one by one.
+            - `tags`: a list of the row's tags. `unsure` lists those that the policy leaves to a
+              person one by one or, if it has no such band, those with a chance of 10% to 90%.
+            - `given` and `adjusted`: a dict of each label's score, as your model gave it and as
+              the policy used it. Of sparse scores, it has only those that are stored.
+            - `cut` and `lower_cut`: dicts too. A label is a tag if its adjusted score is above
+              the cut, and is dropped below the lower cut. A tag brings its ancestors in a
+              hierarchy. The cuts are NaN where a measure picks the tags together.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> rng = np.random.default_rng(0)
+        >>> P = rng.beta(0.1, 0.2, (4000, 2))
+        >>> Y = rng.random(P.shape) < P
+        >>> policy = certify(P, Y, label_names=["cat", "dog"], precision=0.95, recall=0.95)
+        >>> policy.explain([[0.99, 0.4]]).loc[0, ["reason", "unsure"]].tolist()
+        ['Its doubt is above the threshold.', ['dog']]
+        """
+        return explain(model_in_service(self), X, strata, groups)
+
     def forecast(self, rows: int | Sequence[int] | None = None) -> pd.DataFrame:
         """For a policy from `certify`, the review to expect with that many labelled rows.
 
@@ -287,8 +324,9 @@ def certify(
     verified : bool, default=False
         A person checked every label, though they show far fewer errors than expected.
     **parameters
-        The requirements: `precision`, `recall`, `label_recall`, `accuracy` and `review`. Also any
-        other parameter of `TriageClassifier`.
+        The requirements: `precision`, `recall`, `label_precision`, `label_recall`, `accuracy`,
+        `max_loss` and `review`. `TriageClassifier` describes them, and its other parameters go here
+        too. To see which targets are within reach, call `explore` first.
 
     Returns
     -------
@@ -297,7 +335,8 @@ def certify(
     Raises
     ------
     GuaranteeError
-        If the requirements cannot be had. It says which one binds, and what would do.
+        If the requirements cannot be had. It says which one binds, and what would do. If it also
+        says that nothing was tested, asking again costs no confidence.
 
     Examples
     --------

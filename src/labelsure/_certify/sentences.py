@@ -20,6 +20,7 @@ from labelsure._certify.requirements import Accuracy, Precision, Requirement
 from labelsure._data.pairing import quoted_names
 from labelsure._estimators.verdict_thresholds import VERDICT_WORDS
 from labelsure._estimators.wording import Wording, confidence_phrase, percents, tag_tally
+from labelsure._runtime.options import function
 
 _MOST_REQUIREMENTS_STATED = 8
 _MOST_BINDING_NAMED = 3
@@ -136,7 +137,7 @@ def _unapplied_tags(plan: Plan, certificate: Certificate) -> list[str]:
     if any(required.label is None for required in unapplied):
         return [
             "It applies no tag without a person, since these rows cannot show the precision. A "
-            "lower precision may save much review, and explore shows how much."
+            f"lower precision may save much review, and {function('explore')} shows how much."
         ]
     labels = quoted_names([str(required.label) for required in unapplied])
     return [

@@ -11,7 +11,7 @@ ALL_CORES = -1
 
 
 class LabelTarget(NamedTuple):
-    """One `--label-recall`. The label is empty if the target is for every label."""
+    """A label's own recall or precision. The label is empty if the target is for every label."""
 
     label: str
     target: float
@@ -54,6 +54,13 @@ def names(text: str) -> list[str]:
 def label_target(text: str) -> LabelTarget:
     label, _, target = text.rpartition("=")
     return LabelTarget(label, level(target))
+
+
+def loss_level(text: str) -> tuple[str, float]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError(f"must be the name of a loss, then =, then its level, got {text}")
+    return name, level(value)
 
 
 def confidence(text: str) -> float | str:

@@ -17,6 +17,7 @@ def parser() -> Parser:
     )
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_certify(commands)
+    _add_explore(commands)
     _add_evaluate(commands)
     _add_fit(commands)
     _add_calibrate(commands)
@@ -55,11 +56,32 @@ def _add_certify(commands: Commands) -> None:
         summary="Say what you require, and save the policy that meets it with the least review.",
         example="scores.csv --labels truth.csv --precision 0.95 --recall 0.9 -o policy.labelsure",
     )
-    command.add("DATA", "a file of your model's probabilities, for rows that it was not trained on")
     command.add("-o --output POLICY", "the policy file to write", required=True)
     shared_options.add_requirements(command)
     shared_options.add_verified(command)
     shared_options.add_spot_check(command)
+    _add_rows_to_certify(command)
+
+
+def _add_explore(commands: Commands) -> None:
+    command = _add_command(
+        commands,
+        "explore",
+        function="explore:run",
+        summary="Show the review that certify would need, for a grid of precisions and recalls.",
+        example="scores.csv --labels truth.csv --plot review.png",
+    )
+    command.add("-o --output FILE", "write the table, in the format that its name says")
+    command.add("--plot FILE", "draw the table")
+    shared_options.add_further_requirements(command)
+    _add_rows_to_certify(command)
+
+
+def _add_rows_to_certify(command: Parser) -> None:
+    """`certify` and `explore` must read, split and score the rows alike."""
+    command.add("DATA", "a file of your model's probabilities, for rows that it was not trained on")
+    # The files are read as for `fit --probabilities`.
+    command.set_defaults(probabilities=True, classifier=None, label_space=None)
     chosen = "auto (the default), none, or several names to choose from"
     command.add("--recalibrator NAME...", f"what adjusts the probabilities first: {chosen}")
     command.add("--measure NAME...", f"what scores a whole label-set: {chosen}")

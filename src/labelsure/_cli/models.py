@@ -79,12 +79,19 @@ def _given_parameters(arguments: Namespace, measure: str | None) -> dict[str, ob
 
 def certify_parameters(arguments: Namespace) -> dict[str, Any]:
     """The requirements and settings, as `labelsure.certify` takes them."""
-    parameters = {name: getattr(arguments, name) for name in _REQUIREMENT_FLAGS}
-    parameters["label_recall"] = _label_recall(arguments.label_recall)
+    parameters = {
+        name: getattr(arguments, name) for name in _REQUIREMENT_FLAGS if name in arguments
+    }
+    for name in "label_recall", "label_precision":
+        parameters[name] = _label_targets(getattr(arguments, name), option(name))
+    parameters["max_loss"] = dict(arguments.max_loss) or None
+    if len(dict(arguments.max_loss)) < len(arguments.max_loss):
+        raise ValueError("--max-loss takes each loss once.")
     # `certify` would refuse this too, but only once the files have been read.
-    if all(value is None for value in parameters.values()):
+    if arguments.command == "certify" and all(value is None for value in parameters.values()):
         raise ValueError(
-            "Say what you require: --precision, --recall, --label-recall, --accuracy or --review."
+            "Say what you require: --precision, --recall, --label-precision, --label-recall, "
+            "--accuracy, --max-loss or --review. labelsure explore shows what is within reach."
         )
 
     for component in ("recalibrator", "measure"):
@@ -98,14 +105,14 @@ def certify_parameters(arguments: Namespace) -> dict[str, Any]:
     return parameters
 
 
-def _label_recall(given: list[LabelTarget]) -> dict[str, float] | float | None:
+def _label_targets(given: list[LabelTarget], flag: str) -> dict[str, float] | float | None:
     if not given:
         return None
     targets = {each.label: each.target for each in given}
     is_for_all = "" in targets
     has_repeats = len(targets) < len(given)
     if has_repeats or (is_for_all and len(targets) > 1):
-        raise ValueError("--label-recall takes one number for all labels, or each label once.")
+        raise ValueError(f"{flag} takes one number for all labels, or each label once.")
     if is_for_all:
         return targets[""]
     return targets

@@ -24,10 +24,6 @@ from labelsure.datasets import Dataset
 
 
 def certify(arguments: Namespace) -> None:
-    # The files are read as for `fit --probabilities`.
-    arguments.probabilities = True
-    arguments.classifier = None
-    arguments.label_space = None
     read_hierarchy(arguments)
     parameters = certify_parameters(arguments)
     with showing(f"reading {arguments.data}"):

@@ -9,12 +9,13 @@ from labelsure._cli.argument_types import (
     kind,
     label_target,
     level,
+    loss_level,
     names,
     risk_option,
     share,
 )
 from labelsure._cli.parsing import Parser
-from labelsure._plugins.kinds import RECALIBRATOR
+from labelsure._plugins.kinds import LABEL_MEASURES, RECALIBRATOR
 
 BUILT_IN_DATA = "digits"
 
@@ -27,20 +28,33 @@ def add_requirements(command: Parser) -> None:
         "--recall SHARE", "of the true tags, this share is applied or shown to a person", level
     )
     command.add(
-        "--label-recall NAME=SHARE",
-        "the same for one label; repeat it for others, or give one number for every label",
-        label_target,
+        "--review SHARE",
+        "at most this share goes to a person, and 0 means nobody; alone, it is the budget to spend",
+        share,
+    )
+    add_further_requirements(command)
+
+
+def add_further_requirements(command: Parser) -> None:
+    """Those that `explore` takes too, since its grid does not vary them."""
+    for measure in LABEL_MEASURES:
+        command.add(
+            f"--label-{measure} NAME=SHARE",
+            f"the {measure} of one label; repeat it for others, or give one number for every label",
+            label_target,
+            action="append",
+            default=[],
+        )
+    command.add(
+        "--max-loss NAME=LEVEL",
+        "the most that the mean of a loss may be, after review: see labelsure plugins",
+        loss_level,
         action="append",
         default=[],
     )
     command.add("--accuracy SHARE", "of the rows that skip review, this share is right", level)
     command.add(
         "--tolerance N", "wrong labels that a right row may have (default: 0)", int, default=0
-    )
-    command.add(
-        "--review SHARE",
-        "at most this share goes to a person, and 0 means nobody; alone, it is the budget to spend",
-        share,
     )
     command.add("--unit {rows,tags}", "what a person checks (default: rows)", default="rows")
     command.add("--confidence CHANCE", "that all of these hold (default: 0.9)", level, default=0.9)

@@ -19,6 +19,7 @@ from labelsure._data.tables import numbered
 from labelsure._estimators.unread_columns import first_tables
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
+from labelsure._plugins.optional import HasHierarchy, offers
 from labelsure._scoring.learning import Parts
 from labelsure._scoring.training import is_precomputed
 from labelsure._tables.cells import densified
@@ -117,7 +118,7 @@ def ancestry_of(spec: object, truth: tuple[str, ...], scores: Data) -> Ancestry 
     if spec is None:
         return None
     space = make_component("label_space", spec)
-    if not hasattr(space, "hierarchy"):
+    if not offers(space, HasHierarchy):
         return None
 
     scored = scored_labels(scores, truth)

@@ -20,6 +20,11 @@ def option(name: str, value: object = _NO_VALUE) -> str:
     return f"{name}={value!r}"
 
 
+def function(name: str) -> str:
+    """Such as `explore` in Python, and `labelsure explore` at the command line."""
+    return f"labelsure {name}" if _as_flags.get() else name
+
+
 def _as_flag(name: str, value: object) -> str:
     flag = "--" + _FLAGS.get(name, name.replace("_", "-"))
     if value is _NO_VALUE or value is True:
