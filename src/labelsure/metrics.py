@@ -350,7 +350,7 @@ def _p_value_sums(model: RegionEstimator, X: Data, Y: Data, strata: Data) -> Flo
     truth = None
     if Y is not None:
         truth = calibrated(model).read_sample(X, Y, strata)
-    X = calibrated(model).read(X)
+    X = calibrated(model).read_inputs(X)
     n_rows = count_rows(X)
     candidates = model.candidates()
     rows_per_block = max(1, _TABLE_ENTRIES_AT_ONCE // len(candidates))

@@ -310,7 +310,7 @@ def plot_best_labelsets(
     ax : matplotlib axes, optional
     """
     _require_method(model, "predict_best", "plot_best_labelsets", "ConformalClassifier")
-    X = calibrated(model).read(X)
+    X = calibrated(model).read_inputs(X)
     # Indexing a range counts a negative row from the end, and refuses one that does not exist.
     position = range(count_rows(X))[row]
     one_row = np.array([position])

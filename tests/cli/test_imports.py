@@ -29,7 +29,7 @@ FOR_ONE = {
     # It reads the file of `--levels`.
     "levels.py": {"_data.numbers", "_data.pairing", "datasets._formats", "datasets._table"},
     # It pairs the rows of two files by their identifiers.
-    "compare.py": {"_data.pairing", "datasets._identifiers"},
+    "compare.py": {"_data.embeddings", "_data.pairing", "datasets._identifiers"},
     # Spot checks and the sizes of groups span the blocks of a file, and so do failed rows.
     "predict.py": {
         "_certify.policy",
@@ -40,7 +40,7 @@ FOR_ONE = {
         "_estimators.rule",
     },
     # A model remembers how its file was read, and never replaces one that changed meanwhile.
-    "saving.py": {"_certify.policy", "_data.schema", "_io.archive"},
+    "saving.py": {"_certify.policy", "_data.embeddings", "_data.schema", "_io.archive"},
     # These word a result, or give it as JSON.
     "reports.py": {"_audit.report", "_estimators.wording"},
     "monitor.py": {"_monitor.monitor", "_monitor.repeats"},
@@ -50,7 +50,7 @@ FOR_ONE = {
     "installation.py": {"_scoring.search.precompile"},
 }
 # They turn files into data frames, and so may use the readers but none of the statistics.
-READERS = {"training_rows.py", "later_rows.py", "agreement.py"}
+READERS = {"training_rows.py", "later_rows.py", "embeddings.py", "agreement.py"}
 FOR_READERS = {"datasets", "_data", "_estimators", "_plugins"}
 
 

@@ -183,7 +183,7 @@ def _test(
     if strata is not None:
         strata = take_rows(strata, rows)
     sample = model.read_sample(take_rows(data.X, rows), take_rows(data.Y, rows), strata)
-    evidence = model.evidence(sample.X)
+    evidence = model.evidence(sample.inputs)
     assignment = model.assign_sample(sample, strata, evidence)
 
     by_level = []

@@ -102,7 +102,7 @@ def draw_sample(model: Calibrated, given: Sample) -> AuditSample:
 
 
 def answer_rows(model: Calibrated, rows: Sample) -> AnsweredRows:
-    evidence = model.evidence(rows.X)
+    evidence = model.evidence(rows.inputs)
     # Test rows may have strata although the model has none. Those do not affect the answers.
     strata = rows.strata if model.result.is_stratified else None
     assignment = model.assign_sample(rows, strata, evidence)

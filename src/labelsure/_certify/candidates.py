@@ -8,7 +8,9 @@ from scipy import sparse
 from labelsure._certify.families import RowsByDoubt, path_kinds
 from labelsure._certify.requirements import Requirements
 from labelsure._data.splits import AUTO
-from labelsure._plugins.kinds import KINDS, RECALIBRATOR
+from labelsure._plugins.components import make_component
+from labelsure._plugins.kinds import FEATURE_RECALIBRATOR, KINDS, RECALIBRATOR
+from labelsure._plugins.optional import needs_features
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Parts
 from labelsure._scoring.training import Training, fit_label_space, is_precomputed
@@ -28,13 +30,29 @@ class Candidate(NamedTuple):
     measure: Component
     # Whether it is left out if it shows no promise. One that the user named is always tried.
     may_be_dropped: bool = False
+    # Whether its parts get the rows' features.
+    has_features: bool = False
 
     @property
     def names(self) -> dict[str, str | None]:
         return {"recalibrator": _name_of(self.recalibrator), "measure": _name_of(self.measure)}
 
     def __str__(self) -> str:
-        return ", ".join(f"{argument}={name!r}" for argument, name in self.names.items())
+        text = ", ".join(f"{argument}={name!r}" for argument, name in self.names.items())
+        if self.has_features:
+            return f"{text}, with the features"
+        return text
+
+    @property
+    def needs_features(self) -> bool:
+        parts = ("classifier", self.recalibrator), ("measure", self.measure)
+        return any(
+            needs_features(make_component(kind, part)) for kind, part in parts if part is not None
+        )
+
+    def rows_for(self, training: Training) -> Training:
+        """The training rows as its parts may see them."""
+        return training if self.has_features else training.without_features()
 
 
 @stored("scorer-wishes", "estimator", "recalibrators", "measures", "label_space")
@@ -91,7 +109,25 @@ class ScorerWishes:
             for recalibrator in self.recalibrators or unless_named:
                 may_be_dropped = measure is not None and not self.measures
                 candidates.append(Candidate(recalibrator, measure, may_be_dropped))
-        return candidates
+        if training.n_features is None:
+            return candidates
+
+        # Features come last, so that a policy asks for them only if they clearly help.
+        without = [candidate for candidate in candidates if not candidate.needs_features]
+        named = [
+            candidate._replace(has_features=True)
+            for candidate in candidates
+            if candidate.needs_features or (self.measures and candidate.measure is not None)
+        ]
+        if self.recalibrators or RECALIBRATOR not in usual_recalibrators:
+            return without + named
+        usual = []
+        for measure in measures:
+            may_be_dropped = measure is not None and not self.measures
+            usual.append(
+                Candidate(FEATURE_RECALIBRATOR, measure, may_be_dropped, has_features=True)
+            )
+        return without + named + usual
 
 
 def ranks_rows(requirements: Requirements) -> bool:

@@ -132,16 +132,16 @@ class TriageClassifier(LabelEstimator):
         strata: Data = None,
         groups: Data = None,
         sample_weight: Data = None,
+        ignore_columns: Sequence[str] = (),
         train_on: TrainOn | None = None,
         verified: bool = False,
         y: Data = None,
-        **options: Any,
     ) -> Self:
         """Choose the rule on some of the rows, and certify it on the others.
 
         Parameters
         ----------
-        X, Y, label_names, strata, groups, sample_weight, verified, y
+        X, Y, label_names, strata, groups, sample_weight, ignore_columns, verified, y
             As in `ConformalClassifier.fit`. The rows must be a random sample.
         train_on : tuple (X, Y) or (X, Y, groups), optional
             More labelled rows, of any origin. They teach the scorer, and never test it.
@@ -155,9 +155,9 @@ class TriageClassifier(LabelEstimator):
             strata=strata,
             groups=groups,
             sample_weight=sample_weight,
+            ignore_columns=ignore_columns,
             verified=verified,
             y=y,
-            **options,
         )
         del fresh._train_on
         self.__dict__ = fresh.__dict__
@@ -218,6 +218,9 @@ class TriageClassifier(LabelEstimator):
     def _parts(self) -> Parts:
         return self._wishes().parts
 
+    def _may_use_features(self) -> bool:
+        return True  # Each candidate says whether it does.
+
     def _usual_share(self, parts: Parts) -> float | str:
         if parts.trains:
             share = _SHARE_IF_CLASSIFIER_TRAINS
@@ -250,6 +253,7 @@ class TriageClassifier(LabelEstimator):
                 schema=self.schema_,
                 calibration=None,
                 takes_sparse=self._parts().takes_sparse,
+                n_features=rows.n_features,
             )
             self._taught = read_taught(self._train_on, reader, rows)
 

@@ -38,36 +38,48 @@ class Scorer(NamedTuple):
 
     def fit_to_all(self, parts: Parts, training: Training) -> Learnt:
         """With its measure too, which so far was fitted only on folds."""
-        return learn(attrs.evolve(parts, measure=self.candidate.measure), training, self.learnt)
+        with_measure = attrs.evolve(parts, measure=self.candidate.measure)
+        return learn(with_measure, self.candidate.rows_for(training), self.learnt)
 
 
 def train_scorers(
     requirements: Requirements, parts: Parts, candidates: Sequence[Candidate], training: Training
 ) -> list[Scorer]:
     """In the order of the candidates, without those that a trial on a few rows rules out."""
-    classifier = learn_classifier(parts, training)
-    if not parts.trains:
-        # Sparse scores stay sparse.
-        classifier = classifier._replace(evidence=partial(_as_given, classifier, training))
-
     scorers: list[Scorer] = []
-    recalibrated: dict[int, Learnt] = {}
+    # Candidates share what they can. Those with features share nothing with those without.
+    classifiers: dict[bool, Learnt] = {}
+    recalibrated: dict[tuple[int, bool], Learnt] = {}
     for candidate in candidates:
         report_step(f"trying {candidate}")
-        key = id(candidate.recalibrator)
+        rows = candidate.rows_for(training)
+        if candidate.has_features not in classifiers:
+            classifiers[candidate.has_features] = _classifier(parts, rows)
+        key = id(candidate.recalibrator), candidate.has_features
         if key not in recalibrated:
             with_recalibrator = Parts(parts.estimator, candidate.recalibrator, cv=_N_FOLDS)
-            recalibrated[key] = learn(with_recalibrator, training, classifier)
+            recalibrated[key] = learn(with_recalibrator, rows, classifiers[candidate.has_features])
         learnt = recalibrated[key]
         if candidate.may_be_dropped and scorers:
             assert learnt.evidence is not None
             sources = [scorer.learnt.probability_source for scorer in scorers]
             rivals = [source.recalibrator for source in sources if source.recalibrator]
-            if not shows_promise(candidate.measure, learnt.evidence(), rivals, training):
+            rivals = [rival for rival in rivals if rival.n_features is None]
+            if candidate.has_features:
+                rivals = []  # It is fed the best of them, and has only to keep up with that.
+            if not shows_promise(candidate.measure, learnt.evidence(), rivals, rows):
                 continue
-        scores = _training_scores(requirements, parts, candidate, learnt, training)
+        scores = _training_scores(requirements, parts, candidate, learnt, rows)
         scorers.append(Scorer(candidate, learnt, scores))
     return scorers
+
+
+def _classifier(parts: Parts, training: Training) -> Learnt:
+    classifier = learn_classifier(parts, training)
+    if parts.trains:
+        return classifier
+    # Sparse scores stay sparse.
+    return classifier._replace(evidence=partial(_as_given, classifier, training))
 
 
 def _as_given(classifier: Learnt, training: Training) -> Evidence:
@@ -78,6 +90,7 @@ def _as_given(classifier: Learnt, training: Training) -> Evidence:
         training.label_names,
         source.classifier,
         groups=training.group_numbers,
+        features=training.features,
     )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import attrs
 import numpy as np
 
 from labelsure._plugins.evidence import Evidence
@@ -44,7 +43,7 @@ def shows_promise(
     seen = rows[:_ROWS_TO_FIT]
     unseen = rows[_ROWS_TO_FIT : _ROWS_TO_FIT + _ROWS_TO_JUDGE]
     few = training.take(seen)
-    scored_few = attrs.evolve(few, X=evidence.proba[seen], x_rows=None, weights=None)
+    scored_few = few.for_recalibrator(None, evidence.proba[seen])
     given = evidence.proba[unseen]
     rival_probabilities = [given]
     for rival in rivals:

@@ -85,6 +85,7 @@ def _add_rows_to_certify(command: Parser) -> None:
     chosen = "auto (the default), none, or several names to choose from"
     command.add("--recalibrator NAME...", f"what adjusts the probabilities first: {chosen}")
     command.add("--measure NAME...", f"what scores a whole label-set: {chosen}")
+    shared_options.add_train_on(command)
     shared_options.add_seed(command)
     shared_options.add_hierarchy(command)
     shared_options.add_truth(command)
@@ -222,6 +223,9 @@ def _add_compare(commands: Commands) -> None:
     shared_options.add_truth(command)
     shared_options.add_file_reading(command)
     shared_options.add_verified(command)
+    command.add(
+        "--new-embeddings FILE", "those of NEW_DATA, if they differ from --embeddings, OLD_DATA's"
+    )
     command.add("--html FILE", "write the comparison as one page")
     command.add(
         "-o --output FILE", "write the rows whose answer changed, in the format that its name says"

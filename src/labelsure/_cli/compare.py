@@ -13,7 +13,8 @@ from labelsure._cli.later_rows import labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
-from labelsure._data.pairing import quoted_names
+from labelsure._data.embeddings import parted, with_features
+from labelsure._data.pairing import quoted_names, row_index
 from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.progress import showing
 from labelsure._tables.cells import take_rows
@@ -32,14 +33,15 @@ class Side(NamedTuple):
     X: Data
     Y: Data
     keys: dict[str, pd.DataFrame]  # The strata and the groups.
+    features: Data = None
 
 
 def run(arguments: Namespace) -> int:
     if arguments.output:
         table_format(arguments.output)  # A name that cannot be written is refused before the work.
     with showing("comparing"):
-        old = _read_side(arguments, arguments.old, arguments.old_data)
-        new = _read_side(arguments, arguments.new, arguments.new_data)
+        old = _read_side(arguments, arguments.old, arguments.old_data, arguments.embeddings)
+        new = _read_side(arguments, arguments.new, arguments.new_data, arguments.new_embeddings)
         comparison = _compare_sides(old, new, arguments.verified)
 
     if arguments.html:
@@ -53,10 +55,13 @@ def run(arguments: Namespace) -> int:
     return IS_WORSE if comparison.outcome == "worse" else 0
 
 
-def _read_side(arguments: Namespace, policy_path: str, data_path: str) -> Side:
+def _read_side(
+    arguments: Namespace, policy_path: str, data_path: str, embeddings_path: str | None
+) -> Side:
     arguments = copy(arguments)
     arguments.model = policy_path
     arguments.data = data_path
+    arguments.embeddings = embeddings_path
     policy, model = fitted(arguments)
     if not isinstance(policy, Policy):
         raise ValueError(
@@ -68,7 +73,8 @@ def _read_side(arguments: Namespace, policy_path: str, data_path: str) -> Side:
     Y = rows.Y
     if isinstance(Y, np.ndarray):
         Y = pd.DataFrame(Y, columns=list(model.label_names_))
-    return Side(policy, data_path, rows.ids, rows.X, Y, rows.keys)
+    X, features = parted(rows.X)
+    return Side(policy, data_path, rows.ids, X, Y, rows.keys, features)
 
 
 def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
@@ -85,8 +91,12 @@ def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
             del keys[name]
 
     truth = _shared_truth(old, new)
-    comparison = compare(old.policy, old.X, new.policy, new.X, truth, verified=verified, **keys)
-    if not isinstance(old.X, pd.DataFrame):  # The rows had no index, so these are positions.
+    if new.features is None and new.policy.model.schema_.is_scores:
+        new = new._replace(features=old.features)
+    old_X = with_features(old.X, old.features)
+    new_X = with_features(new.X, new.features)
+    comparison = compare(old.policy, old_X, new.policy, new_X, truth, verified=verified, **keys)
+    if row_index(old_X) is None:  # The rows had no index, so these are positions.
         comparison.changed.index = index[comparison.changed.index]
     return comparison
 
@@ -113,7 +123,8 @@ def _in_order(side: Side, order: Ints, index: pd.Index) -> Side:
         return table
 
     keys = {name: reordered(columns) for name, columns in side.keys.items()}
-    return side._replace(X=reordered(side.X), Y=reordered(side.Y), keys=keys)
+    features = None if side.features is None else reordered(side.features)
+    return side._replace(X=reordered(side.X), Y=reordered(side.Y), keys=keys, features=features)
 
 
 def _with_key_columns(side: Side, name: str) -> Side:

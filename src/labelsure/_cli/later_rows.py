@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from labelsure._cli.embeddings import open_embeddings, with_embeddings
 from labelsure._cli.training_rows import hierarchy_of, key_frames, request_of, say
+from labelsure._data.embeddings import with_features
 from labelsure._data.keys import read_keys
 from labelsure._data.left_out import all_but
 from labelsure._data.pairing import loosely, quoted_names
@@ -70,7 +72,8 @@ def labelled(
 
     With `may_widen`, a model of top scores takes in the labels that are new to it.
     """
-    rows = read_labelled(_remembered_request(arguments, model))
+    request = _remembered_request(arguments, model)
+    rows = read_labelled(request)
     lacking = [name for name in arguments.strata if name not in rows.texts]
     if lacking:
         raise GuaranteeError(
@@ -92,11 +95,13 @@ def labelled(
         is_monitored=arguments.command == "monitor",
     )
     _remember_choices(model, arguments, rows)
+    are_scores = model.schema_.is_scores
+    X = with_embeddings(arguments, later.X, rows.table, rows.index, request.id_column, are_scores)
     say(rows.table.notes)
 
     ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []
     keys = key_frames(arguments, rows.texts, rows.index)
-    return LabelledRows(later.X, later.Y, keys, rows.table.notes, ids)
+    return LabelledRows(X, later.Y, keys, rows.table.notes, ids)
 
 
 def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Request:
@@ -178,6 +183,9 @@ def batches(
     if identifier is None and arguments.command == "predict":
         _warn_of_numbering(first, rest, {*known, *first.present(names)})
 
+    embeddings = None
+    if model.source_.n_features is not None or not schema.is_scores:  # Else they are of no use.
+        embeddings = open_embeddings(arguments, first, id_name, schema.is_scores)
     n_done = 0
     for block in itertools.chain([first], blocks):
         index = row_identifiers(block, identifier, id_parts)
@@ -188,9 +196,12 @@ def batches(
         groups = None
         if keys.groups:
             groups = _filled_cells(block, keys.groups, "is not a group")[:, 0].tolist()
+        X = read_input(schema, block, names, index)
+        if embeddings:
+            X = with_features(X, embeddings.rows_for(block, index, n_done))
         yield Batch(
             ids=_ids(block, identifier, n_done),
-            X=read_input(schema, block, names, index),
+            X=X,
             strata=strata,
             groups=groups,
             form=block.form,
@@ -198,6 +209,8 @@ def batches(
             identifiers=None if identifier is None else index,
         )
         n_done += len(block)
+    if embeddings:
+        embeddings.require_all_used(n_done)
 
 
 def group_sizes(

@@ -93,7 +93,7 @@ def _read_rows(arguments: Namespace, model: CalibratedEstimator) -> Rows:
     if arguments.labels is not None:
         rows = labelled(arguments, model, may_widen=False)
         return Rows(rows.X, rows.Y, rows.keys)
-    batch = next(batches(arguments, model, at_once=True, may_widen=False))
+    [batch] = batches(arguments, model, at_once=True, may_widen=False)
     return Rows(batch.X, None, {"strata": batch.strata, "groups": batch.groups})
 
 

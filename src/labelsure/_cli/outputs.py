@@ -8,6 +8,7 @@ from labelsure._runtime.atomic import require_writable
 
 # The arguments, of any command, that may name a file.
 _INPUTS = ("data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels")
+_INPUTS_OF_FEATURES = ("embeddings", "new_embeddings", "train_embeddings")
 _OUTPUTS = ("output", "html", "state", "plot")
 
 
@@ -17,7 +18,8 @@ def require_separate_outputs(arguments: Namespace) -> None:
     if plot is not None and not extension_of(plot):
         arguments.plot = plot.rstrip(".") + ".png"  # The file that matplotlib would write.
 
-    inputs = _paths(arguments, _INPUTS)
+    inputs = _paths(arguments, _INPUTS + _INPUTS_OF_FEATURES)
+    inputs += getattr(arguments, "train_on", None) or []
     if arguments.command != "calibrate":
         inputs += _paths(arguments, ("model",))
     inputs = [path for path in inputs if os.path.exists(path)]

@@ -16,6 +16,7 @@ from labelsure._cli.models import ModelOrPolicy, certify_parameters, fitted, unf
 from labelsure._cli.outputs import is_same_file
 from labelsure._cli.training_rows import read_hierarchy, training_data
 from labelsure._cli.writing import digest
+from labelsure._data.embeddings import parted
 from labelsure._data.schema import ARRAY, FILE
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._io.archive import write_model
@@ -88,7 +89,7 @@ def _remember_the_file(
     model: CalibratedEstimator, data: Dataset, file_facts: dict[str, Any]
 ) -> None:
     """Note how the first file was read, so that later files are read in the same way."""
-    form = FILE if hasattr(data.X, "columns") else ARRAY
+    form = FILE if hasattr(parted(data.X).scores, "columns") else ARRAY
     columns = tuple(data.feature_names)
     model.schema_ = attrs.evolve(model.schema_, form=form, columns=columns, **file_facts)
     model.feature_names_in_ = np.array(columns, dtype=object)

@@ -192,6 +192,11 @@ def add_file_reading(command: Parser) -> None:
         action="append",
         default=[],
     )
+    command.add(
+        "--embeddings FILE",
+        "features to learn from beside the scores: a table with the rows' identifiers, or a .npy "
+        "file in the order of the scores",
+    )
     command.add("--columns A,B,C", "the names of all columns, if DATA has no header", names)
     command.add("--id A,B", "the identifier's columns (default: 'id', or a first column of names)")
     command.add("--ignore A,B", "columns that have no bearing on the labels or scores", names)
@@ -203,6 +208,16 @@ def add_file_reading(command: Parser) -> None:
 
 def add_features(command: Parser) -> None:
     command.add("--features A,B,C", "the columns to use (default: all the others)", names)
+
+
+def add_train_on(command: Parser) -> None:
+    command.add_argument(
+        "--train-on",
+        nargs=2,
+        metavar=("SCORES", "TRUTH"),
+        help="more labelled rows of any origin, which teach the scorer and never test it",
+    )
+    command.add("--train-embeddings FILE", "the embeddings of the rows of --train-on")
 
 
 def add_seed(command: Parser) -> None:

@@ -3,6 +3,7 @@
 import re
 import sys
 from argparse import Namespace
+from copy import copy
 from typing import Any, NamedTuple
 
 import attrs
@@ -10,12 +11,16 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._cli.argument_types import names
+from labelsure._cli.embeddings import with_embeddings
 from labelsure._cli.shared_options import BUILT_IN_DATA
+from labelsure._data.embeddings import parted, with_features
 from labelsure._data.left_out import read_ignored
+from labelsure._data.pairing import match_columns
 from labelsure._data.schema import UNCHOSEN
 from labelsure._estimators.base import CalibratedEstimator
 from labelsure._plugins.components import make_component
 from labelsure._plugins.kinds import HIERARCHY, KINDS, PRECOMPUTED, TEXT_CLASSIFIER
+from labelsure._tables.shapes import Data
 from labelsure.datasets import Dataset, load_digit_segments, load_hierarchy
 from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import load
@@ -32,12 +37,13 @@ _FLAGS_FOR_FILES = (
     "features",
     "columns",
     "ignore",
+    "embeddings",
 )
 
 
 class TrainingData(NamedTuple):
     data: Dataset
-    keys: dict[str, pd.DataFrame]  # The strata and the groups that were asked for.
+    keys: dict[str, Data]  # The strata, the groups and `train_on`, if they were asked for.
     file_facts: dict[str, Any]  # The fields of the model's schema that only the files can tell.
 
 
@@ -125,11 +131,44 @@ def training_data(arguments: Namespace, *models: CalibratedEstimator) -> Trainin
     else:
         training = _from_files(arguments)
     say(training.data.notes)
+    taught = _taught_rows(arguments, training.data)
+    if taught is not None:
+        training.keys["train_on"] = taught
 
     has_text = isinstance(training.data.X, pd.DataFrame) and not arguments.probabilities
     for model in models:
         _set_classifier(arguments, model, has_text)
     return training
+
+
+def _taught_rows(arguments: Namespace, fair: Dataset) -> tuple[Data, ...] | None:
+    """Those of --train-on, which are read with the same flags as the fair rows."""
+    if not getattr(arguments, "train_on", None):
+        if getattr(arguments, "train_embeddings", None):
+            raise ValueError("--train-embeddings are for the rows of --train-on, so give that too.")
+        return None
+    if bool(arguments.embeddings) != bool(arguments.train_embeddings):
+        raise ValueError(
+            "With --train-on, give both --embeddings and --train-embeddings, or neither."
+        )
+
+    arguments = copy(arguments)
+    arguments.data, arguments.labels = arguments.train_on
+    arguments.embeddings = arguments.train_embeddings
+    arguments.strata = []
+    data, keys, _ = _from_files(arguments)
+    say(data.notes)
+
+    X, Y = data.X, data.Y
+    if sparse.issparse(Y) and data.label_names != fair.label_names:
+        # Sparse tables have no names, by which their columns could be matched later.
+        order = match_columns(data.label_names, fair.label_names, "--train-on")
+        scores, features = parted(X)
+        X = with_features(scores[:, order], features)
+        Y = Y[:, order]
+    if "groups" in keys:
+        return X, Y, keys["groups"]
+    return X, Y
 
 
 def _built_in_data(arguments: Namespace) -> TrainingData:
@@ -165,6 +204,8 @@ def _from_files(arguments: Namespace) -> TrainingData:
 
     index = rows.index
     data = _as_frames(data, index, arguments.probabilities)
+    X = with_embeddings(arguments, data.X, rows.table, index, arguments.id, arguments.probabilities)
+    data = attrs.evolve(data, X=X)
     return TrainingData(data, key_frames(arguments, data.texts, index), file_facts)
 
 

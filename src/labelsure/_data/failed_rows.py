@@ -10,24 +10,27 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._data.embeddings import parted, rows_without_features
 from labelsure._data.pairing import column_names, quoted_names
 from labelsure._data.score_columns import LONG_FORM
 from labelsure._data.score_shapes import SHAPE
 from labelsure._data.tables import as_table
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.warning import warn
-from labelsure._tables.cells import row_of_cells, stored_cells, with_cells
+from labelsure._tables.cells import either, row_of_cells, stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Data
 
 
 def failed_rows(X: Data, is_scores: bool) -> Bools | None:
     """Which rows of a model's input cannot be scored, or None for no row.
 
-    This alone decides it. Features go to the classifier as they are, since some take NaN.
+    This alone decides it. Features beside scores must be whole too. Those of a classifier go to it
+    as they are, since some take NaN.
     """
     if not is_scores:
         return None
-    return _rows_with_nan(as_table(X, "X", SHAPE))
+    scores, features = parted(X)
+    return either(_rows_with_nan(as_table(scores, "X", SHAPE)), rows_without_features(features))
 
 
 def _rows_with_nan(table: Cells) -> Bools | None:
@@ -61,6 +64,13 @@ def refuse_failed_batch(X: Data, is_failed: Bools | None, labels: Sequence[str])
     """
     if is_failed is None or len(is_failed) == 1 or not is_failed.all():
         return
+    X, features = parted(X)
+    lacks_features = rows_without_features(features)
+    if lacks_features is not None and lacks_features.all():
+        raise ValueError(
+            "Every row has NaN or an infinity among its features. Check the step that wrote them, "
+            "and leave out any column that is empty."
+        )
     table = as_table(X, "X", SHAPE)
     empty_columns = []
     if not sparse.issparse(table):
@@ -94,7 +104,7 @@ def require_scored(is_failed: Bools | None, answer: str) -> None:
     """For an `answer` that cannot leave a row to a person."""
     if is_failed is not None:
         raise ValueError(
-            f"Row {int(is_failed.argmax())} of X has a missing score, and {answer} cannot leave a "
-            "row to a person. Leave such rows out and have a person label them, or use a policy "
-            "from certify, which sends them to review."
+            f"Row {int(is_failed.argmax())} of X has a missing score or feature, and {answer} "
+            "cannot leave a row to a person. Leave such rows out and have a person label them, or "
+            "use a policy from certify, which sends them to review."
         )

@@ -15,7 +15,7 @@ from labelsure._tables.shapes import Cells, Data, Floats
 
 
 def joined(first: AnySample, other: Sample, is_scores: bool = True) -> AnySample:
-    """The rows of `first` and then those of `other`, which must have the same labels.
+    """The rows of `first` and then those of `other`, which must have the same labels and features.
 
     The result is only for training, and so has no identifiers. The rows of `other` are in a stratum
     of their own, and the two share no group. `is_scores` says whether X holds scores, and not
@@ -33,6 +33,10 @@ def joined(first: AnySample, other: Sample, is_scores: bool = True) -> AnySample
     if first.weights is not None or other.weights is not None:
         weights = np.concatenate([_weights(first), _weights(other)])
 
+    features = None
+    if first.features is not None:
+        features = _stacked(first.features, other.features)
+
     return attrs.evolve(
         first,
         X=X,
@@ -43,6 +47,7 @@ def joined(first: AnySample, other: Sample, is_scores: bool = True) -> AnySample
         weights=weights,
         x_rows=None,
         identifiers=None,
+        features=features,
     )
 
 

@@ -24,10 +24,13 @@ def refuse_overlap(fair: Sample, taught: Sample, is_scores: bool = True) -> None
     """Refuse rows of `train_on` that stand among the fair rows too, or whose groups do."""
     _refuse_shared_identifiers(fair.identifiers, taught.identifiers)
     _refuse_shared_groups(fair, taught)
+    positions = taught.positions
     if is_scores:
-        _refuse_shared_content(scores_in_order(fair), scores_in_order(taught), "scores")
+        _refuse_shared_content(scores_in_order(fair), scores_in_order(taught), positions, "scores")
     else:
-        _refuse_shared_content(fair.X, taught.X, "input")
+        _refuse_shared_content(fair.X, taught.X, positions, "input")
+    if fair.features is not None:
+        _refuse_shared_content(fair.features, taught.features, positions, "features")
 
 
 def _refuse_shared_identifiers(fair: pd.Index | None, taught: pd.Index | None) -> None:
@@ -52,7 +55,7 @@ def _refuse_shared_groups(fair: Sample, taught: Sample) -> None:
         _refuse(is_shared, f"are in a group that the other rows have too, such as {example!r}")
 
 
-def _refuse_shared_content(fair: Data, taught: Data, content: str) -> None:
+def _refuse_shared_content(fair: Data, taught: Data, positions: Ints, content: str) -> None:
     fair_digests = row_digests(fair)
     taught_digests = row_digests(taught)
     is_shared = np.isin(taught_digests, fair_digests)
@@ -63,7 +66,7 @@ def _refuse_shared_content(fair: Data, taught: Data, content: str) -> None:
     fingerprints = RowFingerprints.of(fair_digests, groups=None, learnt=True)
     is_copy = fingerprints.reused(taught_digests, groups=None) is not None
     if is_copy or _share_too_many_rare_rows(fair_digests, taught_digests):
-        example = int(is_shared.argmax())
+        example = positions[is_shared.argmax()]
         _refuse(
             is_shared, f"have the very {content} of one of the other rows, as row {example} has"
         )

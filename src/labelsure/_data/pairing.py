@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from labelsure._plugins.codec import LabelCodec
+from labelsure._plugins.evidence import Evidence, as_given
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._tables.shapes import Data
 
@@ -38,7 +39,11 @@ def quoted_names(names: Sequence[str]) -> str:
 
 
 def row_index(data: Data) -> pd.Index | None:
-    """The index of a pandas object, and None for any other container."""
+    """The index of a pandas object, also inside `Evidence`, and None for any other container."""
+    if isinstance(data, Evidence):
+        indexes = [index for index in map(row_index, as_given(data)) if index is not None]
+        named = [index for index in indexes if not may_be_positions(index)]
+        return next(iter(named or indexes), None)
     return data.index if hasattr(data, "iloc") else None
 
 

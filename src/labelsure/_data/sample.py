@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.embeddings import with_features
 from labelsure._data.failed_rows import failed_rows
 from labelsure._data.keys import Keys, read_keys
 from labelsure._data.labels import Truth, read_truth
@@ -47,6 +48,7 @@ class Sample:
     # X and the identifiers may be huge, so they stay whole, and are sliced only when they are read.
     _x_rows: Ints | None = None
     _identifiers: pd.Index | None = None
+    _features: Cells | None = None  # Beside precomputed scores. They are sliced as X is.
 
     @classmethod
     def read(
@@ -62,6 +64,7 @@ class Sample:
         is_sparse: bool = False,
         ancestry: Ancestry | None = None,
         index: pd.Index | None = None,
+        features: Cells | None = None,
     ) -> Self:
         """Check the user's tables against each other, and hold them together.
 
@@ -76,6 +79,8 @@ class Sample:
 
         stratum_keys = read_keys(strata, n_rows, "strata")
         group_keys = read_keys(groups, n_rows, "groups")
+        if features is not None:
+            require_rows(n_rows, features.shape[0], "features")
         if weights is not None:
             weights = _read_weights(weights, n_rows)
         if ancestry:
@@ -94,6 +99,7 @@ class Sample:
             weights=weights,
             ancestry=ancestry,
             identifiers=_identifiers_among(n_rows, index, row_index(given_Y)),
+            features=features,
         )
 
     @cached_property
@@ -101,6 +107,29 @@ class Sample:
         if self._x_rows is None:
             return self._X
         return take_rows(self._X, self._x_rows)
+
+    @cached_property
+    def features(self) -> Cells | None:
+        if self._features is None or self._x_rows is None:
+            return self._features
+        return take_rows(self._features, self._x_rows)
+
+    @property
+    def n_features(self) -> int | None:
+        """The width of the features, or None without any."""
+        if self._features is None:
+            return None
+        return int(self._features.shape[1])
+
+    @property
+    def inputs(self) -> Data:
+        """What a model takes: X, in an `Evidence` if there are features."""
+        return with_features(self.X, self.features)
+
+    def without_features(self) -> Self:
+        if self._features is None:
+            return self
+        return attrs.evolve(self, features=None)
 
     @property
     def identifiers(self) -> pd.Index | None:
@@ -180,7 +209,7 @@ class Sample:
 
     def scored(self, is_scores: bool) -> Self:
         """The rows that the model did not fail on. `is_scores` says whether X holds scores."""
-        is_failed = failed_rows(self.X, is_scores)
+        is_failed = failed_rows(self.inputs, is_scores)
         if is_failed is None:
             return self
         if is_failed.all():

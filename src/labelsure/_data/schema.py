@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.embeddings import parted
 from labelsure._data.features import feature_array, feature_frame, find_sources, type_of
 from labelsure._data.keys import key_names
 from labelsure._data.left_out import all_but, read_ignored, refuse_answers, scores_named_in
@@ -44,7 +45,7 @@ class Unread(NamedTuple):
 
 @stored(
     "schema", "labels", "is_scores", "form", "width", "columns", "types", "identifier", "strata",
-    "groups", "reading", "ancestry", "ignored",
+    "groups", "reading", "ancestry", "ignored", "feature_columns",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class Schema:
@@ -62,6 +63,7 @@ class Schema:
     reading: dict[str, Any] = attrs.Factory(dict)  # How the first file's truth was read.
     ancestry: Ancestry | None = None  # It adds parents to `labels`.
     ignored: tuple[str, ...] = ()  # The columns that the user passed to `ignore_columns`.
+    feature_columns: tuple[str, ...] = ()  # Of any features beside the scores, if they had names.
 
     @classmethod
     def of(cls, X: Data, labels: tuple[str, ...], is_scores: bool) -> "Schema":
@@ -112,6 +114,7 @@ class Schema:
         """The columns of a data frame that hold its strata, or None if it lacks any of them."""
         if not self.strata:
             return None
+        X = parted(X).scores
         header = Header(column_names(X) or ())
         strata = {}
         for name in self.strata:

@@ -11,6 +11,7 @@ import hashlib
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.embeddings import parted
 from labelsure._tables.cells import count_rows, stored_cells, take_rows
 from labelsure._tables.shapes import Data
 
@@ -28,6 +29,7 @@ def content_seed(X: Data) -> int:
     It depends on neither the container nor the order of the columns. Numbers count in single
     precision, so the last digits that a CSV file loses change nothing.
     """
+    X = parted(X).scores
     n_rows = count_rows(X)
     some_rows = take_rows(X, slice(None, None, 1 + n_rows // _MOST_ROWS))
     table = some_rows if sparse.issparse(some_rows) else _as_array(some_rows)

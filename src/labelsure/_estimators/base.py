@@ -95,7 +95,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         Parameters
         ----------
         X : n rows
-            Anything that `estimator` takes.
+            Anything that `estimator` takes. Precomputed scores may come with embeddings, as
+            `Evidence(scores, features=...)`.
         Y : array-like of shape (n, d), optional
             (n, d) of 0 and 1, or a list of tag names per row. A data frame's columns name the
             labels.
@@ -138,6 +139,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         return self
 
     def _fit(self, rows: Sample, verified: bool) -> None:
+        if not self._may_use_features():
+            rows = rows.without_features()
         self._describe(rows)
         training = Training.of(rows, self.seed_)
         warn_of_lost_training(self.estimator, training)
@@ -163,6 +166,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         folds = self._train_folds(training) if is_out_of_fold and learns else []
         del training  # Its slice of X may be huge.
 
+        if self.source_.n_features is None:
+            rows = rows.without_features()
         if len(held):
             rows = rows.take(held)
         if len(held) or is_out_of_fold:
@@ -212,7 +217,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         if parts.trains or parts.learns_from_scores:
             proba = learnt.evidence().proba
         else:
-            proba = self.source_.proba(training.X)
+            proba = self.source_.proba(training.inputs)
         self.band_edges_ = self.difficulty_bands, band_edges(proba, self.difficulty_bands)
 
     def _adopt(self, learnt: Learnt) -> None:
@@ -332,6 +337,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def _parts(self) -> Parts:
         return Parts(self.estimator)
 
+    def _may_use_features(self) -> bool:
+        return self._parts().may_use_features
+
     def _learn(self, training: Training) -> Learnt:
         return learn(self._parts(), training)
 
@@ -358,7 +366,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The share of rows whose likeliest label-set has every known label right."""
         rows = calibrated(self).read_sample(X, y)
-        predicted = zero_unknown(self._forced(rows.X), rows.unknown)
+        predicted = zero_unknown(self._forced(rows.inputs), rows.unknown)
         is_right = (predicted != rows.Y).sum(axis=1) == 0
         weights = np.asarray(1 if sample_weight is None else sample_weight)
         return float(np.average(is_right, weights=weights * rows.has_label))
@@ -427,6 +435,7 @@ def _frozen(model: CalibratedEstimator) -> Calibrated:
         calibration=calibration,
         fault=_fault_of(model, rule, calibration),
         takes_sparse=not needs_every_cell and model._parts().takes_sparse,
+        n_features=model.source_.n_features,
     )
 
 

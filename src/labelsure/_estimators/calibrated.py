@@ -13,6 +13,7 @@ from labelsure._calibration.result import Assignment, CalibrationResult
 from labelsure._calibration.settings import is_same
 from labelsure._data import diagnostics
 from labelsure._data.checked_cells import beyond_detections
+from labelsure._data.embeddings import parted
 from labelsure._data.failed_rows import failed_rows, refuse_failed_batch, require_scored
 from labelsure._data.fingerprints import RowFingerprints
 from labelsure._data.gaps import is_beyond_chance
@@ -136,15 +137,16 @@ class Calibrated(RowReader):
 
     def evidence(self, X: Data, *, is_whole_batch: bool = True) -> AnyEvidence:
         """What the answers are made from. It marks the rows that the model failed on."""
-        X = self.read(X)
-        evidence = self.source.evidence(X, getattr(self.estimator, "n_jobs", None))
+        inputs = self.read_inputs(X)
+        X = parted(inputs).scores
+        evidence = self.source.evidence(inputs, getattr(self.estimator, "n_jobs", None))
         self.refuse_unlike_batch(X)  # Only now is X known to hold probabilities.
 
-        is_failed = failed_rows(X, self.schema.is_scores)
+        is_failed = failed_rows(inputs, self.schema.is_scores)
         if is_failed is None:
             return evidence
         if is_whole_batch:
-            refuse_failed_batch(X, is_failed, self.schema.labels)
+            refuse_failed_batch(inputs, is_failed, self.schema.labels)
         if not isinstance(evidence, Evidence):
             return evidence
         return with_failed(evidence, is_failed)
@@ -159,7 +161,8 @@ class Calibrated(RowReader):
         """The rows that the model failed on, or None for no row."""
         if isinstance(evidence, Evidence) or not self.schema.is_scores:
             return failed_in(evidence)
-        return failed_rows(self.read(X), is_scores=True)  # RAkEL's evidence has no such mark.
+        # RAkEL's evidence has no such mark.
+        return failed_rows(self.read_inputs(X), is_scores=True)
 
     def proba(self, X: Data, evidence: AnyEvidence | None = None) -> Cells:
         """The label probabilities behind the evidence. RAkEL asks its classifiers again."""
@@ -175,12 +178,12 @@ class Calibrated(RowReader):
         """Each row's calibrators. Rows that the promise does not cover are withheld."""
         if strata is not None and groups is not None:
             require_same_rows(None, strata=strata, groups=groups)
-        inputs = evidence.X if isinstance(evidence, Evidence) else self.read(X)
+        inputs = evidence.X if isinstance(evidence, Evidence) else self.read_inputs(X)
         return self._assign(X, inputs, strata, evidence, groups)
 
     def assign_sample(self, rows: Sample, strata: Data, evidence: AnyEvidence) -> Assignment:
         """As `assign`, for rows that `read_sample` gave."""
-        return self._assign(None, rows.X, strata, evidence, rows.groups)
+        return self._assign(None, rows.inputs, strata, evidence, rows.groups)
 
     def _assign(
         self, X: Data, inputs: Data, strata: Data, evidence: AnyEvidence, groups: Data
@@ -194,7 +197,8 @@ class Calibrated(RowReader):
             proba = proba_of(evidence)
         assignment = calibration.assign(self.strata_of(X, strata, n_rows), n_rows, proba)
 
-        withheld = either(self._unlike_rows(inputs), self._in_larger_groups(X, groups, n_rows))
+        is_unlike = self._unlike_rows(parted(inputs).scores)
+        withheld = either(is_unlike, self._in_larger_groups(X, groups, n_rows))
         withheld = either(withheld, self.failed_rows(inputs, evidence))
         if withheld is None:
             return assignment
@@ -238,7 +242,8 @@ class Calibrated(RowReader):
     def screened(self, rows: Sample, were_graded: bool = False) -> Sample:
         """The rows on which to judge the promise. Those that would void it are refused."""
         rows.refuse_repeats()
-        refuse_failed_batch(rows.X, failed_rows(rows.X, self.schema.is_scores), self.schema.labels)
+        is_failed = failed_rows(rows.inputs, self.schema.is_scores)
+        refuse_failed_batch(rows.inputs, is_failed, self.schema.labels)
         if self.schema.is_scores:
             scores_of = self.source.raw_proba
             scored = rows.scored(is_scores=True)

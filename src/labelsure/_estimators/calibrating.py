@@ -99,8 +99,8 @@ def calibrate(
     is_scores = model.schema.is_scores
     rng = np.random.default_rng([estimator.seed_, _GROUP_STREAM])
     if is_scores:
-        is_failed = failed_rows(given.X, is_scores)
-        refuse_failed_batch(given.X, is_failed, model.schema.labels)
+        is_failed = failed_rows(given.inputs, is_scores)
+        refuse_failed_batch(given.inputs, is_failed, model.schema.labels)
         warn_of_failed_rows(is_failed, "calibration")
         scores = given.scored(is_scores).X
         model = attrs.evolve(model, source=model.source.as_precise_as(scores))
@@ -171,7 +171,7 @@ def refuse_policy_answers(
         rows = model.screened(model.read_sample(X, Y, strata, groups))
         rows = with_known_labels(rows, "new")
     rows = one_per_group(rows, np.random.default_rng(0))
-    refuse_own_answers_to(model, rows, model.evidence(rows.X))
+    refuse_own_answers_to(model, rows, model.evidence(rows.inputs))
 
 
 def _had_graded_scores(old: CalibrationResult | None) -> bool:

@@ -47,7 +47,7 @@ class JudgedRows:
     @classmethod
     def of(cls, model: Calibrated, rows: Sample) -> "JudgedRows":
         """For rows that were held out, so that the model itself judges them."""
-        evidence = model.evidence(rows.X)
+        evidence = model.evidence(rows.inputs)
         proba = model.proba(rows.X, evidence)
         rule = model.rule.for_sample(evidence, rows)
         return cls(rows, rule, [Part(np.arange(rows.n_rows), rule, evidence, proba)], proba)
@@ -58,7 +58,7 @@ class JudgedRows:
         for fold in folds:
             positions = np.flatnonzero(np.isin(rows.positions, fold.unseen))
             if len(positions):
-                X = rows.take(positions).X
+                X = rows.take(positions).inputs
                 evidence = fold.model.evidence(X)
                 proba = fold.model.proba(X, evidence)
                 parts.append(Part(positions, fold.model.rule, evidence, proba))

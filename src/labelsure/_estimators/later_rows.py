@@ -9,6 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from labelsure._calibration.result import CalibrationResult
+from labelsure._data.embeddings import (
+    parted,
+    read_evidence,
+    read_features,
+    require_width,
+    with_features,
+)
 from labelsure._data.gaps import refuse_hard_batch
 from labelsure._data.keys import Keys, known_keys
 from labelsure._data.left_out import all_but, without_columns
@@ -49,23 +56,38 @@ class RowReader:
     calibration : CalibrationResult, or None until there is one
     takes_sparse : bool
         Whether sparse scores stay sparse.
+    n_features : int or None
+        The width of the features that it reads beside the scores. With None, it ignores any.
     """
 
     estimator: FittedEstimator
     schema: Schema
     calibration: CalibrationResult | None
     takes_sparse: bool
+    n_features: int | None
 
     @property
     def name(self) -> str:
         return type(self.estimator).__name__
 
     def read(self, X: Data) -> Data:
-        """X as the model takes it, in a form that can be sliced by row."""
+        """X as the model takes it, in a form that can be sliced by row. Features are left out."""
+        X = read_evidence(X, self.schema.is_scores).scores
         if self.schema.is_scores:
             X = self._read_scores(X)
         X, _ = read_rows(X)
         return self.schema.read(X)
+
+    def read_inputs(self, X: Data) -> Data:
+        """As `read`, and in an `Evidence` with its features if the model reads those."""
+        scores = self.read(X)
+        if self.n_features is None:
+            return scores
+        given_scores, features = parted(X)
+        if features is not None:
+            features = read_features(features, given_scores, self.schema.feature_columns)
+        require_width(features, scores, self.n_features)
+        return with_features(scores, features)
 
     def _read_scores(self, X: Data) -> Data:
         schema = self.schema
@@ -128,7 +150,7 @@ class RowReader:
 
     def read_sample(self, X: Data, Y: Data, strata: Data = None, groups: Data = None) -> Sample:
         """Later rows with their truth, which must have just the model's labels."""
-        inputs = self.read(X)
+        inputs, features = parted(self.read_inputs(X))
         Y = without_columns(Y, all_but(self.schema.ignored, self.schema.labels))
         # The strata lose their index when they get the model's names.
         require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups)
@@ -143,4 +165,5 @@ class RowReader:
             is_sparse=self.schema.is_scores and sparse.issparse(inputs),
             ancestry=ancestry,
             index=row_index(X),
+            features=features,
         )

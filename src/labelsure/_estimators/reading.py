@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.embeddings import read_evidence, read_features
 from labelsure._data.failed_rows import failed_rows, refuse_failed_batch
 from labelsure._data.labels import Truth, read_label_names
 from labelsure._data.pairing import column_names, row_index
@@ -50,6 +51,8 @@ def read_first(
 ) -> tuple[Sample, Schema]:
     """The checked rows, and the schema that later rows must keep to."""
     is_scores = is_precomputed(parts.estimator)
+    given_index = row_index(X)
+    X, given_features = read_evidence(X, is_scores)
     X, Y = first_tables(X, Y, ignored, is_scores)
     truth = Truth.of(Y)
     if is_scores:
@@ -58,6 +61,13 @@ def read_first(
         true_labels = read_label_names(truth, label_names)
         ancestry = ancestry_of(parts.label_space, true_labels, None)
         inputs = _Inputs(X, row_index(X), true_labels, ancestry)
+
+    features = None
+    index = inputs.index
+    if given_features is not None:
+        features = read_features(given_features, X)
+        if given_index is not None:  # The features may have it, and the scores not.
+            index = given_index
 
     rows = Sample.read(
         inputs.X,
@@ -69,16 +79,18 @@ def read_first(
         missing=missing,
         is_sparse=is_scores and sparse.issparse(inputs.X),
         ancestry=inputs.ancestry,
-        index=inputs.index,
+        index=index,
+        features=features,
     )
     labels = _labels_of_model(inputs.true_labels, inputs.ancestry)
     schema = Schema.of(rows.X, labels, is_scores).with_keys(strata, groups)
+    schema = attrs.evolve(schema, feature_columns=column_names(given_features) or ())
 
     # These come before the split, so that an error gives the row as the user knows it, and no item
     # falls on both sides.
     if is_scores:
         read_probabilities(rows.X, schema.columns or labels)
-    refuse_failed_batch(rows.X, failed_rows(rows.X, is_scores), labels)
+    refuse_failed_batch(rows.inputs, failed_rows(rows.inputs, is_scores), labels)
     rows.refuse_repeats()
     return rows, attrs.evolve(schema, ancestry=inputs.ancestry, ignored=ignored)
 

@@ -2,9 +2,11 @@
 
 from typing import TypeAlias
 
+from labelsure._data.embeddings import parted
 from labelsure._data.overlap import refuse_overlap
 from labelsure._data.sample import Sample
 from labelsure._estimators.later_rows import RowReader
+from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Data
@@ -21,7 +23,13 @@ def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
         )
     X, Y = train_on[:2]
     groups = train_on[2] if len(train_on) == 3 else None
+    if parted(X).features is not None and fair.features is None:
+        raise ValueError(
+            f"The rows of {option('train_on')} have features, and the others have none. Give them "
+            "for both, or for neither."
+        )
     try:
+        X, Y = later_tables(reader.schema, X, Y, (), [groups])
         taught = reader.read_sample(X, Y, groups=groups)
     except ValueError as error:
         # The message speaks of X and Y, which the other rows have too.
@@ -39,5 +47,8 @@ def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
             f"The rows of {option('train_on')} have groups, and the others have none. Pass "
             f"{option('groups')} too."
         )
-    refuse_overlap(fair, taught, reader.schema.is_scores)
+    # Rows that the model failed on all look alike, and teach nothing.
+    is_scores = reader.schema.is_scores
+    taught = taught.scored(is_scores)
+    refuse_overlap(fair, taught, is_scores)
     return taught

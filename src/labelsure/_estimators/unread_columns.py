@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from labelsure._data.column_signs import holds_yes_and_no
+from labelsure._data.embeddings import read_evidence, with_features
 from labelsure._data.features import feature_array
 from labelsure._data.keys import key_names
 from labelsure._data.left_out import (
@@ -56,7 +57,12 @@ def later_tables(
 
     `keys` are the strata, groups and so on, whose names say what some columns are.
     """
-    schema = schema.ignoring(ignore_columns)
+    X, features = read_evidence(X, schema.is_scores)
+    X, Y = _later_tables(schema.ignoring(ignore_columns), X, Y, keys)
+    return Tables(with_features(X, features), Y)
+
+
+def _later_tables(schema: Schema, X: Data, Y: Data, keys: Sequence[Data]) -> Tables:
     X = without_columns(X, schema.ignored_in_input)
     Y = without_columns(Y, all_but(schema.ignored, schema.labels))
     if Y is None:

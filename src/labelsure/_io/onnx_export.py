@@ -95,13 +95,19 @@ def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdT
     # Each item of `lines` names a node that gives one line of the table for each row.
     if calibration.is_stratified:
         lines = _lines_of_strata(graph, calibration, table)
-        given = _with_same_length(graph, given, lines[0])
+        given = _with_same_length(graph, given, lines[0], "strata")
         if not table.serves_unknown_strata:
             lines = _without_unknown_strata(graph, lines, table.n_known_lines)
     else:
         lines = [graph.op("Identity", [0])]
 
-    proba = proba_nodes(graph, model.probability_source, given)
+    features = None
+    if model.n_features is not None:
+        features, lacks_features = _features_input(graph, model.n_features)
+        given = _with_same_length(graph, given, features, "features")
+        is_failed = graph.op("Or", is_failed, lacks_features)
+
+    proba = proba_nodes(graph, model.probability_source, given, features)
     if calibration.edges is not None:
         bands = _bands_of_difficulty(graph, proba, calibration.edges)
         lines.append(graph.op("Add", bands, len(table.strata)))
@@ -161,11 +167,19 @@ def _lines_of_strata(
     return [graph.op("Gather", lines, column, axis=1) for column in range(n_columns)]
 
 
-def _with_same_length(graph: Graph, given: str, lines: str) -> str:
+def _features_input(graph: Graph, n_features: int) -> tuple[str, str]:
+    """The input as doubles, and which rows have NaN or an infinity. Those cells become 0."""
+    given = graph.input("features", np.float32, ["n", n_features])
+    is_missing = graph.op("Or", graph.op("IsNaN", given), graph.op("IsInf", given))
+    features = graph.op("Where", is_missing, 0.0, graph.cast(given, float))
+    return features, graph.op("Greater", graph.row_sums(graph.cast(is_missing, float)), 0.0)
+
+
+def _with_same_length(graph: Graph, given: str, other: str, name: str) -> str:
     n_rows = graph.op("Shape", given, end=1)
-    n_strata = graph.op("Shape", lines, end=1)
-    differ = graph.op("Not", graph.op("Equal", n_rows, n_strata))
-    return graph.fail_if(differ, given, "strata must have one entry for each row")
+    n_others = graph.op("Shape", other, end=1)
+    differ = graph.op("Not", graph.op("Equal", n_rows, n_others))
+    return graph.fail_if(differ, given, f"{name} must have one entry for each row")
 
 
 def _without_unknown_strata(graph: Graph, lines: list[str], unknown_line: int) -> list[str]:
@@ -196,6 +210,8 @@ def _metadata(model: Calibrated, table: _ThresholdTable, spot_check: float) -> d
         "spot_check": spot_check,
         "strata": table.strata if model.result.is_stratified else [],
     }
+    if model.n_features is not None:
+        facts["feature_columns"] = model.schema.feature_columns
     metadata = {}
     for name, value in facts.items():
         metadata[name] = json.dumps(value, default=_plain_levels, allow_nan=False)

@@ -52,7 +52,7 @@ def thresholds_for_float32(
     source: ProbabilitySource,
 ) -> Floats:
     """The moved thresholds, in the same shape. `edges` are those of the bands of difficulty."""
-    if source.classifier is None and source.rounding:
+    if source.classifier is None and source.rounding and source.n_features is None:
         # The graph rounds too, and so gets these scores back exactly.
         return thresholds
     if edges is not None and (edges < _LEAST_EDGE).any():

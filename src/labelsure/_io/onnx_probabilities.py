@@ -24,7 +24,9 @@ def input_labels(source: ProbabilitySource) -> tuple[str, ...]:
     return source.label_names
 
 
-def proba_nodes(graph: Graph, source: ProbabilitySource, proba: str) -> str:
+def proba_nodes(
+    graph: Graph, source: ProbabilitySource, proba: str, features: str | None = None
+) -> str:
     """From the classifier's output to the probabilities that meet the thresholds."""
     proba = graph.op("Clip", proba, 0.0, 1.0)
     if source.classifier is None:
@@ -47,7 +49,10 @@ def proba_nodes(graph: Graph, source: ProbabilitySource, proba: str) -> str:
             f"The recalibrator, {describe('classifier', recalibrator)}, cannot be exported: "
             "it has no method onnx_proba beside its predict_proba."
         )
-    recalibrated = recalibrator.onnx_proba(graph, proba)
+    if features is None:
+        recalibrated = recalibrator.onnx_proba(graph, proba)
+    else:
+        recalibrated = recalibrator.onnx_proba(graph, proba, features)
     return proba_nodes(graph, source.recalibrator, recalibrated)
 
 

@@ -172,6 +172,17 @@ def as_given(evidence: Evidence) -> Given:
     return Given(scores, evidence._rows_of(evidence._features))
 
 
+def arguments_for_plugins(evidence: Evidence) -> list[str]:
+    """The names of the arguments that it was given, beside its scores and features."""
+    arguments = {
+        "X": evidence._X,
+        "label_names": evidence._label_names,
+        "classifier": evidence.classifier,
+        "groups": evidence._groups,
+    }
+    return [name for name, value in arguments.items() if value is not None]
+
+
 def has_features(evidence: Evidence) -> bool:
     """Whether there are features. Unlike reading `evidence.features`, this copies nothing."""
     return evidence._features is not None

@@ -92,6 +92,7 @@ MEMBER_DEFAULTS = {"estimator": "powerset-forest", "measure": "rf-proximity"}
 # Error messages suggest these two.
 VOTING_AGGREGATOR = "rakel-average"
 RECALIBRATOR = "stacked"
+FEATURE_RECALIBRATOR = "embedded"
 # What a loss comes down to on one label: the first if adding labels lowers it, else the other.
 LABEL_MEASURES = ("recall", "precision")
 # The label space that --hierarchy makes.

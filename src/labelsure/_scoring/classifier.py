@@ -73,14 +73,14 @@ class Averaged:
         return np.asarray(total / len(self.classifiers))
 
     @property
-    def onnx_proba(self) -> Callable[[OnnxGraph, str], str] | None:
+    def onnx_proba(self) -> Callable[..., str] | None:
         """The method of `HasOnnxProba`, which the mean offers only if all its members do."""
         members = [member for member in self.classifiers if offers(member, HasOnnxProba)]
         if len(members) < len(self.classifiers):
             return None
 
-        def add_mean(graph: OnnxGraph, proba: str) -> str:
-            outputs = [member.onnx_proba(graph, proba) for member in members]
+        def add_mean(graph: OnnxGraph, *inputs: str) -> str:
+            outputs = [member.onnx_proba(graph, *inputs) for member in members]
             return graph.op("Div", graph.op("Sum", *outputs), float(len(members)))
 
         return add_mean

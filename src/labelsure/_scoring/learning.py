@@ -15,7 +15,7 @@ from labelsure._data.sample import with_known_labels
 from labelsure._plugins.components import make_component
 from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
-from labelsure._plugins.optional import HasSettled, needs_rows, offers
+from labelsure._plugins.optional import HasSettled, needs_features, needs_rows, offers
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
 from labelsure._scoring.source import EvidenceSource, ProbabilitySource, training_evidence
@@ -70,6 +70,19 @@ class Parts:
         if needs_rows(make_component("measure", self.measure)):
             return True
         return needs_rows(make_component("label_space", self.label_space))
+
+    @property
+    def may_use_features(self) -> bool:
+        """Whether some part may read features. A measure that learns can do so without saying."""
+        if self.has_members:
+            return True
+        if self.measure is not None:
+            measure = make_component("measure", self.measure)
+            if needs_rows(measure) or needs_features(measure):
+                return True
+        if self.recalibrator is None:
+            return False
+        return needs_features(make_component("classifier", self.recalibrator))
 
     @property
     def takes_sparse(self) -> bool:
@@ -143,13 +156,15 @@ def _learn_recalibrator(
     report_step("training the recalibrator")
     assert classifier.evidence is not None
     raw_evidence = classifier.evidence()
-    scored_rows = attrs.evolve(training, X=np.array(raw_evidence.proba), x_rows=None, weights=None)
+    scored_rows = training.for_recalibrator(recalibrator, np.array(raw_evidence.proba))
 
     rows = scored_rows
     if is_pretrained(parts.estimator):
         # No fit of a classifier has yet said which rows and labels teach nothing.
         rows = with_known_labels(scored_rows, "training")
     fitted = ProbabilitySource.fit(recalibrator, rows)
+    if needs_features(recalibrator):
+        fitted = attrs.evolve(fitted, n_features=training.n_features)
     source = attrs.evolve(classifier.probability_source, recalibrator=fitted)
 
     # The recalibrator too is surer of its own rows than of new ones, so it has folds of its own.

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.embeddings import parted, with_gaps_zeroed
 from labelsure._data.pairing import column_names, probability_columns
 from labelsure._data.probabilities import precision_of, read_probabilities
 from labelsure._data.tables import holds_words
@@ -23,7 +24,7 @@ from labelsure._scoring.classifier import (
     require_binary_classes,
 )
 from labelsure._scoring.training import Folds, Training, is_precomputed, is_pretrained, out_of_fold
-from labelsure._tables.cells import in_blocks
+from labelsure._tables.cells import in_blocks, row_blocks
 from labelsure._tables.shapes import Cells, Component, Data, Floats
 
 # Enough rows to tell whether a trained classifier's probabilities run against its predictions.
@@ -36,6 +37,9 @@ class EvidenceSource(Protocol):
     @property
     def rounding(self) -> str | None: ...
 
+    @property
+    def n_features(self) -> int | None: ...
+
     def evidence(self, X: Data, n_jobs: int | None = None) -> AnyEvidence: ...
 
     def proba(self, X: Data) -> Cells: ...
@@ -47,7 +51,7 @@ class EvidenceSource(Protocol):
 
 @stored(
     "source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding",
-    "ancestry", "whole",
+    "ancestry", "whole", "n_features",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class ProbabilitySource:
@@ -64,6 +68,8 @@ class ProbabilitySource:
     rounding: str | None = None  # The precision of precomputed calibration scores.
     ancestry: Ancestry | None = None
     whole: Component = None  # If `classifier` is the mean of the folds', the one fit to all rows.
+    # The width of the features that it takes beside scores, in an `Evidence`. None takes none.
+    n_features: int | None = None
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "ProbabilitySource":
@@ -76,7 +82,7 @@ class ProbabilitySource:
         if is_precomputed(estimator):
             first_row = training.take(np.arange(1)).X
             columns = probability_columns(column_names(first_row), given_names)
-            return cls(None, names, columns, ancestry=ancestry)
+            return cls(None, names, columns, ancestry=ancestry, n_features=training.n_features)
 
         if is_pretrained(estimator):
             frozen = make_component("classifier", estimator)
@@ -110,12 +116,18 @@ class ProbabilitySource:
         proba = self.raw_proba(X)
         if self.recalibrator is None:
             return proba
-        return in_blocks(self.recalibrator.proba, proba)
+        if self.recalibrator.n_features is None:
+            return in_blocks(self.recalibrator.proba, proba)
+
+        features = with_gaps_zeroed(parted(X).features)
+        evidence = Evidence(proba, None, self.label_names, features=features)
+        blocks = row_blocks(proba, least_width=self.recalibrator.n_features)
+        return np.concatenate([self.recalibrator.proba(evidence.take(rows)) for rows in blocks])
 
     def raw_proba(self, X: Data) -> Cells:
         """The probabilities before the recalibrator."""
         if self.classifier is None:
-            proba = read_probabilities(X, self.columns, self.rounding)
+            proba = read_probabilities(parted(X).scores, self.columns, self.rounding)
         else:
             n_outputs = len(self.columns or self.label_names)
             proba = probabilities(self.classifier, X, n_outputs)
@@ -132,7 +144,10 @@ class ProbabilitySource:
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         """What a measure reads about these rows. Only an ensemble has a use for `n_jobs`."""
         classifier = self.classifier if self.whole is None else self.whole
-        return Evidence(self.proba(X), X, self.label_names, classifier)
+        scores, features = parted(X)
+        if features is not None:
+            features = with_gaps_zeroed(features)
+        return Evidence(self.proba(X), scores, self.label_names, classifier, features=features)
 
 
 def training_evidence(
@@ -150,8 +165,13 @@ def training_evidence(
     def proba() -> Floats:
         if cv is None or is_pretrained(estimator) or not training.can_split():
             return np.array(source.proba(training.X), dtype=np.float64)
-        return out_of_fold(train_and_predict, training, cv, n_jobs)
+        return out_of_fold(train_and_predict, training, training.X, cv, n_jobs)
 
     return Evidence(
-        proba, training.X, training.label_names, source.classifier, groups=training.group_numbers
+        proba,
+        training.X,
+        training.label_names,
+        source.classifier,
+        groups=training.group_numbers,
+        features=training.features,
     )

@@ -19,7 +19,13 @@ from labelsure._plugins.evidence import Evidence
 from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._plugins.guards import labels_for_plugin
 from labelsure._plugins.kinds import PRECOMPUTED, Kind
-from labelsure._plugins.optional import HasFitKnown, needs_rows, offers
+from labelsure._plugins.optional import (
+    HasFitKnown,
+    needs_features,
+    needs_rows,
+    offers,
+    require_features,
+)
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
 from labelsure._scoring.search.space import Space
@@ -60,7 +66,20 @@ class Training(Sample):
 
     def component(self, kind: Kind, spec: object) -> Component:
         """A fresh, unfitted component, with this training's seed if it has none."""
-        return seeded(kind, make_component(kind, spec), self.seed)
+        component = make_component(kind, spec)
+        require_features(kind, component, self.n_features is not None)
+        return seeded(kind, component, self.seed)
+
+    def for_recalibrator(self, recalibrator: Component, proba: Floats) -> "Training":
+        """These rows with the X that it takes: their probabilities, with features if it says so."""
+        X: Data = proba
+        features = None
+        if needs_features(recalibrator):
+            features = self.features
+            X = Evidence(
+                proba, None, self.label_names, groups=self.group_numbers, features=features
+            )
+        return attrs.evolve(self, X=X, x_rows=None, weights=None, features=features)
 
     def allows_thresholds(self, label_space: Component) -> bool:
         """Whether thresholds on single labels always give a label-set of this fitted space."""
@@ -137,14 +156,18 @@ def warn_of_lost_training(estimator: Component, training: Training) -> None:
 
 
 def out_of_fold(
-    predict: Callable[[Training, Data], Floats], training: Training, cv: Folds, n_jobs: int | None
+    predict: Callable[[Training, Data], Floats],
+    training: Training,
+    X: Data,
+    cv: Folds,
+    n_jobs: int | None,
 ) -> Floats:
     """`predict(other folds, X of this fold)` for each fold, put back in the order of the rows."""
     splits = training.folds(cv)
 
     def predict_fold(number: int, seen: Ints, unseen: Ints) -> Floats:
         report_step(f"training on fold {number} of {len(splits)}")
-        return predict(training.take(seen), take_rows(training.X, unseen))
+        return predict(training.take(seen), take_rows(X, unseen))
 
     tasks = (delayed(predict_fold)(number, *split) for number, split in enumerate(splits, 1))
     predictions = Parallel(n_jobs, prefer="threads")(tasks)
@@ -158,7 +181,8 @@ def fit_measure(spec: object, evidence: Callable[[], Evidence], training: Traini
     measure = training.component("measure", spec)
     if not needs_rows(measure):
         no_rows = np.empty((0, len(training.label_names)), dtype=np.int64)
-        measure.fit(Evidence(no_rows, None, training.label_names), no_rows)
+        no_features = None if training.n_features is None else np.empty((0, training.n_features))
+        measure.fit(Evidence(no_rows, None, training.label_names, features=no_features), no_rows)
         return measure
     if training.unknown is None:
         measure.fit(evidence(), labels_for_plugin(training.Y))

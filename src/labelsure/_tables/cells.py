@@ -39,6 +39,8 @@ def take_rows(data: Data, rows: Positions) -> Data:
         return data.iloc[rows]
     if sparse.issparse(data):
         return data.tocsr()[rows]
+    if hasattr(data, "take") and not hasattr(data, "shape"):  # Such as `Evidence`.
+        return data.take(rows)
     if hasattr(data, "shape") or isinstance(rows, slice):
         return data[rows]
     return [data[row] for row in np.asarray(rows).tolist()]

@@ -23,7 +23,7 @@ _ARRAY_NAMES = {
         "y_prob",
         "y_proba",
     ],
-    "features": ["x", "features"],
+    "features": ["x", "features", "embeddings"],
     "labels": ["y", "labels", "y_true", "targets", "truth"],
 }
 
@@ -61,6 +61,17 @@ def read_numpy(path: PathLike, names: Sequence[str] | None, role: str) -> Table:
     labels = _matrix_for("labels", matrices)
     if labels is not None and labels is not values:
         table.labels = Matrix(labels, label_names or None)
+    return table
+
+
+def map_numpy(path: PathLike) -> Table:
+    """A .npy file of features, whose rows stay on the disk until they are read."""
+    with refusing_unreadable(path):
+        values = np.load(path, mmap_mode="r", allow_pickle=False)
+    if not isinstance(values, np.ndarray) or values.ndim != 2 or values.dtype.kind not in "biuf":
+        return read_numpy(path, None, "features")
+    table = from_columns(path, {}, "row", np.arange(1, len(values) + 1))
+    table.matrix = Matrix(values)
     return table
 
 

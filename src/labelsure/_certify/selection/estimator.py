@@ -147,7 +147,7 @@ class SelectiveClassifier(LabelEstimator):
         learnt = super()._learn(training)
         if learnt.measure is not None:
             # A search that is too large is refused before calibration.
-            first_row = learnt.probability_source.evidence(training.take(np.arange(1)).X)
+            first_row = learnt.probability_source.evidence(training.take(np.arange(1)).inputs)
             BestLabelsets.of(learnt.measure, learnt.label_space).searcher(first_row)
         return learnt
 

@@ -69,6 +69,10 @@ class Ensemble:
     def rounding(self) -> str | None:
         return self.shared.rounding if self.shared else None
 
+    @property
+    def n_features(self) -> int | None:
+        return self.shared.n_features if self.shared else None
+
     def tables(self, X: Data, n_jobs: int | None) -> list[Floats]:
         """Each member's `table`."""
         if self.shared:  # Such members are too quick to gain from threads.
@@ -112,7 +116,7 @@ class Ensemble:
 
     def training_scores(self, training: Training) -> list[Floats]:
         """Each member's `training_scores`."""
-        shared = self.shared.evidence(training.X) if self.shared else None
+        shared = self.shared.evidence(training.inputs) if self.shared else None
         return [member.training_scores(training, shared) for member in self.members]
 
 
@@ -169,8 +173,8 @@ class Recipe:
 
         def scores() -> list[Floats]:
             if self.cv is None or not training.can_split():
-                return ensemble.tables(training.X, self.n_jobs)
-            side_by_side = out_of_fold(of_fold, training, self.cv, 1)
+                return ensemble.tables(training.inputs, self.n_jobs)
+            side_by_side = out_of_fold(of_fold, training, training.inputs, self.cv, 1)
             table_ends = np.cumsum([2 ** len(subset) for subset in self.subsets])
             return np.hsplit(side_by_side, table_ends[:-1])
 
