@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from labelsure._data.pairing import quoted_names
+from labelsure._data.pairing import may_be_positions, quoted_names
 from labelsure._data.sample import Sample
+from labelsure._data.stretches import unrelated_stretch
 from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import (
@@ -63,6 +64,75 @@ def warn_of_signs(proba: Cells, rows: Sample, may_leak: bool) -> None:
 
 
 def refuse_false_scores(
+    scores_of: Callable[[Data], Cells], rows: Sample, were_graded: bool, is_searched: bool
+) -> None:
+    """Refuse scores that are not the model's own for these rows."""
+    _refuse_unreal_scores(scores_of, rows, were_graded, is_searched)
+    _refuse_mispaired_stretch(scores_of, rows)
+
+
+def _refuse_mispaired_stretch(scores_of: Callable[[Data], Cells], rows: Sample) -> None:
+    """Rows that have identifiers were probably paired by them, so they get only a warning."""
+    rows = _spread_over_file(rows)
+    proba, Y, unknown = scores_of(rows.X), rows.Y, rows.unknown
+    if sparse.issparse(proba):
+        _, proba, Y, unknown = _of_commonest_labels(proba, Y, unknown)
+    is_known = np.ones(Y.shape, dtype=bool) if unknown is None else ~unknown
+    stretch = unrelated_stretch(proba, Y, is_known)
+    if stretch is None or _is_a_stratum(rows, stretch):
+        return
+
+    first, last = rows.positions[stretch][[0, -1]] + 1
+    sign = (
+        f"From about row {first:,} to row {last:,}, the truth does not go with the scores, as it "
+        "does in the other rows. That stretch seems to be paired wrongly, as when the parts of a "
+        "file are joined in another order."
+    )
+    identifiers = rows.identifiers
+    if identifiers is None or may_be_positions(identifiers):
+        raise GuaranteeError(
+            f"{sign} Put both in the same order, or give both a column of identifiers (in Python, "
+            "a named index). Rows with identifiers are never refused for this."
+        )
+    warn(f"{sign} Check that those rows have their own scores and truth.", GuaranteeWarning)
+
+
+def _spread_over_file(rows: Sample) -> Sample:
+    """Evenly spaced rows in the order given. A group has one, since its rows may fail together."""
+    order = np.argsort(rows.positions, kind="stable")
+    if rows.groups:
+        first_of_group = np.unique(rows.group_numbers[order], return_index=True)[1]
+        order = order[np.sort(first_of_group)]
+    n_labels = len(rows.label_names)
+    if sparse.issparse(rows.Y):
+        n_labels = min(n_labels, _MOST_LABELS)
+    step = 1 + max(len(order) // _MOST_ROWS, len(order) * n_labels // _MOST_CELLS)
+    return rows.take(order[::step])
+
+
+def _is_a_stratum(rows: Sample, stretch: slice) -> bool:
+    """Whether its rows are mostly of strata that lie mostly in it. A model may fail on those."""
+    if not rows.strata:
+        return False
+    strata = rows.strata.index
+    n_rows = np.bincount(strata)
+    n_inside = np.bincount(strata[stretch], minlength=len(n_rows))
+    lies_inside = n_inside > n_rows / 2
+    has_others = not lies_inside[n_rows > 0].all()
+    return bool(has_others and n_inside[lies_inside].sum() > n_inside.sum() / 2)
+
+
+def _of_commonest_labels(
+    proba: Cells, Y: Cells, unknown: Cells
+) -> tuple[Ints, Cells, Cells, Cells]:
+    """Those labels of sparse tables, and their columns of each as a dense one."""
+    commonest = np.argsort(-Y.sum(axis=0), kind="stable")[:_MOST_LABELS]
+    if unknown is not None:
+        unknown = unknown[:, commonest].toarray()
+    return commonest, proba[:, commonest].toarray(), Y[:, commonest].toarray(), unknown
+
+
+def _refuse_unreal_scores(
     scores_of: Callable[[Data], Cells], rows: Sample, were_graded: bool, is_searched: bool
 ) -> None:
     """Refuse scores that are the truth itself, all alike, or sorted by rank."""
@@ -173,11 +243,7 @@ class _Agreement(NamedTuple):
 
 def _warn_if_mispaired(proba: Cells, Y: Cells, unknown: Cells, names: tuple[str, ...]) -> None:
     if sparse.issparse(proba):
-        commonest = np.argsort(-Y.sum(axis=0), kind="stable")[:_MOST_LABELS]
-        proba = proba[:, commonest].toarray()
-        Y = Y[:, commonest].toarray()
-        if unknown is not None:
-            unknown = unknown[:, commonest].toarray()
+        commonest, proba, Y, unknown = _of_commonest_labels(proba, Y, unknown)
         names = tuple(names[label] for label in commonest)
     if len(Y) < _FEWEST_ROWS_TO_CORRELATE:
         return

@@ -28,6 +28,8 @@ from labelsure._tables.shapes import Cells, Data
 
 _BINARY = "Y needs one column per label, holding only 0 and 1, or a list of tag names per row."
 _UNKNOWN = 'For labels that are unknown, pass missing_labels="ignore".'
+_UNKNOWN_AS_NAN = 'For labels that are unknown, write NaN and pass missing_labels="ignore".'
+_MINUS_ONE = "If -1 means no, write 0 in its place, and NaN for any label that is unsure."
 _SHARES = (
     "If these are shares of raters, cut them into 0 and 1, for example at 0.5: "
     "np.where(np.isnan(Y), Y, Y >= 0.5). If they are the model's scores, they belong in X."
@@ -254,6 +256,7 @@ def _read_cells(table: Cells, columns: Sequence[str] | None, missing: str) -> tu
         return is_true, None
 
     refuse_cells(table, (cells > 0) & (cells < 1), columns, "Y", f"{_BINARY} {_SHARES}")
+    refuse_cells(table, cells == -1, columns, "Y", f"{_BINARY} {_MINUS_ONE} {_UNKNOWN_AS_NAN}")
     if missing == "refuse":
         refuse_cells(table, is_bad, columns, "Y", f"{_BINARY} {_UNKNOWN}")
     is_unknown = np.isnan(cells)

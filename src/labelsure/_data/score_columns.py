@@ -1,5 +1,6 @@
 """Finding each label's scores among named columns, such as "p_cat" for the label "cat"."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -24,6 +25,8 @@ Matching: TypeAlias = dict[int, str]
 LONG_FORM = (
     "write a line per row and label: the header id,label,score and then lines such as a1,cat,0.8"
 )
+_RECORDS = re.compile(r"""(\[\s*)*\{\s*["']|\[\s*[\[(]""")  # As JSON or Python writes them.
+_FIRST_CELLS = 50
 # In fewer rows, a confident model's scores may all be 0 or 1 by chance.
 _FEWEST_ROWS_TO_DOUBT = 20
 
@@ -63,6 +66,16 @@ def named_alike(columns: Sequence[str], example: str, label: str) -> dict[str, s
         if loose_name.startswith(prefix) and loose_name.endswith(suffix):
             label_of_column[column] = column[len(prefix) : len(column) - len(suffix)]
     return label_of_column
+
+
+def refuse_nested_scores(frame: pd.DataFrame, source: str) -> None:
+    """For a table that has no column of scores: refuse a column of records, which may hold them."""
+    for name, column in frame.head(_FIRST_CELLS).items():
+        if any(isinstance(cell, str) and _RECORDS.match(cell) for cell in column):
+            raise ValueError(
+                f"{source}: the column {name!r} holds nested records, in which scores are not "
+                f"looked for. Take the scores out, and {LONG_FORM}."
+            )
 
 
 def find_score_columns(
@@ -115,11 +128,13 @@ def _under_other_names(
         return chosen
 
     if missing:
+        if not namesakes and not any(holds_probabilities(cells) for _, cells in frame.items()):
+            refuse_nested_scores(frame, source)
         others = [name for name in columns if name not in namesakes]
         raise ValueError(
             f"{source} has no column {quoted_names(missing)}, in which the model finds its "
-            f"probabilities. Its other columns are {quoted_names(others) or 'none'}. Rename the "
-            f"scores that are missing, or fit the model again. If they are nested, {LONG_FORM}."
+            f"probabilities. Its other columns are {quoted_names(others) or 'none'}. Give the "
+            "scores under the names that the model knows."
         )
     if len(frame[namesakes].dropna()) >= _FEWEST_ROWS_TO_DOUBT:
         warn(

@@ -194,6 +194,11 @@ def _hold_scored_labels(cells: Column) -> bool:
     return any(cells) and all(map(_is_scored_label, chain.from_iterable(filter(None, cells))))
 
 
+def are_scores_of_one_row(items: list[Any]) -> bool:
+    """Whether they are records of a label and a score, with no label twice."""
+    return all(map(_is_scored_label, items)) and len(_scores_by_label(items)) == len(items)
+
+
 def _is_scored_label(item: object) -> bool:
     return (
         isinstance(item, dict)

@@ -97,11 +97,15 @@ def _feature_types(table: Table, column: int, is_asked_for: bool) -> dict[str, s
     if len(levels) > most_levels:
         if is_asked_for and has_letters:
             return {name: "text"}
+        cure = f"Write it as plain numbers, or leave it out with {option('features')}"
+        if has_letters:
+            cure = (
+                f"Name the columns to use with {option('features')}. If this is among them, it is "
+                "read as free text"
+            )
         raise ValueError(
             f"{table.path}: the column {name!r} has {len(levels):,} different texts such as "
-            f"{levels[0][:40]!r}, and the limit is {most_levels}. Write it as plain numbers, name "
-            f"it as the identifier, or leave it out with {option('features')}. If "
-            f"{option('features')} names a column of words, it is read as free text."
+            f"{levels[0][:40]!r}, and the limit is {most_levels}. {cure}."
         )
     if len(spellings) == 1:
         return {}

@@ -223,6 +223,13 @@ def order_by_keys(ids: list[str], keys: list[str], as_written: bool = True) -> I
     if as_written and not are_all_found:
         return order_by_keys(comparable(ids), comparable(keys), as_written=False)
 
+    # Where most rows are missing from a file that repeats its identifiers, it may be a long one.
+    if not key_hashes.is_unique and (order >= 0).mean() < 0.5:
+        raise ValueError(
+            "The files cannot be joined: the truth repeats its identifiers, as a file with a line "
+            "per row and label does, but such a file must list at least half of the other file's "
+            "rows. Add a line with an empty label for each row that has none."
+        )
     _refuse_repeats(keys, key_hashes, as_written)
     if not are_all_found or np.bincount(order).max() > 1:
         _refuse_repeats(ids, id_hashes, as_written)
@@ -239,9 +246,7 @@ def _refuse_repeats(ids: list[str], hashes: pd.Index, as_written: bool) -> None:
         return
     repeated = ids[hashes.duplicated(keep=False).argmax()]
     message = (
-        f"The files cannot be joined: the identifier {repeated!r} repeats. Give each row its own. "
-        "A file with a line per row and label may repeat them, but must list at least half of the "
-        "other file's rows."
+        f"The files cannot be joined: the identifier {repeated!r} repeats. Give each row its own."
     )
     if as_written:
         message += f" {cure_of_several_columns()}."

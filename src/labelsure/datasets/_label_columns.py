@@ -14,8 +14,8 @@ from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Bools
-from labelsure.datasets._cells import is_number
-from labelsure.datasets._labels import TICKS
+from labelsure.datasets._cells import is_number, is_words
+from labelsure.datasets._labels import TICKS, refuse_words
 from labelsure.datasets._scores import is_graded, scored_labels
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, read_tags
@@ -92,6 +92,11 @@ def label_file_columns(truth: Table, columns: list[int], scores: Table | None) -
     chosen = binary or tags or columns
     if not chosen or not all(truth.named(chosen)):
         raise ValueError(f"{truth.path} needs a named column for each label.")
+    # A lone column of words would be read as tags, although it is named after a score.
+    is_one_label = len(chosen) == 1 and chosen[0] in surely_labels
+    are_all_labels = not binary and len(chosen) > 1
+    if (is_one_label or are_all_labels) and _hold_two_words(truth, chosen):
+        refuse_words(truth, chosen[0])
     if not binary and len(chosen) > 1:
         raise ValueError(
             f"{truth.path} has no column of 0 and 1. If one of {quoted_names(truth.named(chosen))} "
@@ -101,6 +106,12 @@ def label_file_columns(truth: Table, columns: list[int], scores: Table | None) -
         others = quoted_names(truth.named(sorted(set(columns) - set(binary))))
         warn(f"{truth.path}: left out {others}, since a label holds 0 or 1.", LabelsureWarning)
     return chosen
+
+
+def _hold_two_words(truth: Table, columns: list[int]) -> bool:
+    """Whether all these columns together say only two things, and in words of their own."""
+    cells = {cell.lower() for column in columns for cell in truth.distinct(column)} - MISSING
+    return len(cells) == 2 and is_words(cells)
 
 
 def _surely_labels(truth: Table, columns: list[int], scores: Table | None) -> set[int]:

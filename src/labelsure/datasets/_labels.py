@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from labelsure._data.ancestry import Ancestry
-from labelsure._data.pairing import Header, loosely, stems
-from labelsure._data.words import TRUTH_VALUES, folded, plainly
+from labelsure._data.pairing import Header, loosely, quoted_names, stems
+from labelsure._data.words import NO_NUMBER, TRUTH_VALUES, folded, plainly
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
@@ -23,6 +23,7 @@ from labelsure.datasets._tags import holds_tags, read_true_tags
 ParentsOf: TypeAlias = Callable[[Sequence[str]], Mapping[str, Sequence[str]]]
 
 TICKS = {"x", "\u2713", "\u2714"}
+WRITE_1_AND_0 = "Write 1 where a row has the label, and 0 where it has not"
 _USUAL_MARKS_OF_UNKNOWN = (-1.0, -100.0)  # Those of CheXpert and of PyTorch.
 _SHARES = (
     "If it is the share of raters who gave the label, cut all the shares: for example, write 1 "
@@ -76,7 +77,7 @@ class LabelReader:
 
         unknown_words = {folded(value) for value in self.unknown_values}
         for column in columns:
-            _refuse_ticks(table, column, TICKS - unknown_words)
+            refuse_words(table, column, unknown_words)
 
         cells = self._checked(table.numbers(columns, True, unknown_words))
         cure = cells.cure
@@ -115,20 +116,38 @@ class LabelReader:
         if is_good.all():
             return _CheckedCells(values.astype(np.int8), is_good, "")
 
-        has_shares = ((values > 0) & (values < 1)).any()
-        cure = _cure_for_unknown()
         if self.ignores_missing:
             values[np.isin(values, self._marks_of_unknown(values))] = np.nan
             is_good |= np.isnan(values)
-            cure = f"If it marks a label as unknown, say so with {option('unknown_values')}"
-        return _CheckedCells(values, is_good, _SHARES if has_shares else cure)
+        return _CheckedCells(values, is_good, self._cure(values))
+
+    def _cure(self, values: Floats) -> str:
+        """For the values that are neither 0 nor 1."""
+        if ((values > 0) & (values < 1)).any():
+            return _SHARES
+
+        for_unknown = _cure_for_unknown()
+        if self.ignores_missing:
+            for_unknown = f"If it marks a label as unknown, say so with {option('unknown_values')}"
+        elif _is_mostly_minus_one(values):
+            for_unknown += f" and {option('unknown_values', [-1])}"
+        if (values == -1).any():
+            for_no = "If -1 means no, write 0 in its place"
+            if (values == 0).any():
+                for_no += ", after emptying any cell whose 0 means unsure"
+            return f"{for_no}. {for_unknown}"
+
+        codes = np.unique(values[~np.isnan(values)])
+        if len(codes) == 2 and codes[-1] > 1:
+            return WRITE_1_AND_0
+        return for_unknown
 
     def _marks_of_unknown(self, values: Floats) -> Sequence[float]:
         if self.unknown_values:
             return [float(value) for value in self.unknown_values if is_number(value)]
-        if (values == 0).any():
+        if (values == 0).any() and not _is_mostly_minus_one(values):
             return _USUAL_MARKS_OF_UNKNOWN
-        return ()  # With no 0 anywhere, -1 may well mean absent.
+        return ()
 
     def is_null(self, table: Table, column: int) -> Bools:
         """For each line of a column of tags, whether nobody has labelled it."""
@@ -170,12 +189,29 @@ def _cure_for_unknown() -> str:
     return f"For labels that are unknown, pass {option('missing_labels', 'ignore')}"
 
 
-def _refuse_ticks(table: Table, column: int, ticks: Collection[str]) -> None:
-    """Beside ticks, a blank may mean absent or unknown."""
-    for cell in dict.fromkeys(table.first_texts(column)):
-        if folded(cell) in ticks:
-            fault = "is not a label. Write 1 where a row has the label, and 0 where it has not"
-            raise table.cell_error(table.texts(column).index(cell), column, fault)
+def _is_mostly_minus_one(values: Floats) -> bool:
+    """Whether -1 is commoner than 0. It may then well mean no, and 0 unsure."""
+    return bool((values == -1).sum() > (values == 0).sum())
+
+
+def refuse_words(table: Table, column: int, unknown_words: Collection[str] = ()) -> None:
+    """Refuse a label's column if it has a word that says neither yes, no nor unknown."""
+    if table.is_numeric(column):
+        return
+    cells = [cell for cell in table.distinct(column) if folded(cell) not in NO_NUMBER]
+    cells = sorted(cell for cell in cells if folded(cell) not in unknown_words)
+    words = [cell for cell in cells if folded(cell) not in TRUTH_VALUES and not is_number(cell)]
+    if not words:
+        return
+
+    row = int(np.isin(table.cells(column), words).argmax())
+    answers = {TRUTH_VALUES.get(plainly(cell)) for cell in cells}
+    if answers >= {0, 1} and TICKS.isdisjoint(map(folded, words)):
+        as_unknown = option("unknown_values", [table.texts(column)[row]])
+        cure = f"If it means unknown, pass {option('missing_labels', 'ignore')} and {as_unknown}"
+    else:
+        cure = f"The column says {quoted_names(cells)}. {WRITE_1_AND_0}"
+    raise table.cell_error(row, column, f"is not a label, which is 0 or 1. {cure}")
 
 
 def refuse_one_tag(table: Table, labels: Matrix) -> None:

@@ -3,7 +3,7 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._data.pairing import quoted_names
 from labelsure._data.tables import numbered
-from labelsure.datasets._columns import from_columns
+from labelsure.datasets._columns import are_scores_of_one_row, from_columns
 from labelsure.datasets._table import Matrix, Table, as_written
 from labelsure.datasets._tags import indicator
 from labelsure.datasets._text import PathLike, lines_of, suffix_of
@@ -35,7 +36,10 @@ def read_json(path: PathLike, encoding: str, are_scores: bool) -> Table:
     pandas' own reader would turn large whole numbers into floats, and would name no line.
     """
     lines = list(lines_of(path, encoding))
-    if suffix_of(path) == ".json" and "".join(lines).lstrip().startswith("["):
+    text = "".join(lines).strip() if suffix_of(path) == ".json" else ""
+    if text.startswith("{"):
+        _refuse_wrapped_rows(path, text)
+    if text.startswith("["):
         unit = "row"
         array = _parse_json(path, "".join(lines), 1)
         records = dict(enumerate(array, 1))
@@ -54,6 +58,35 @@ def read_json(path: PathLike, encoding: str, are_scores: bool) -> Table:
         cells = [record.get(name) for record in records.values()]
         columns[name] = _with_dates(cells)
     return from_columns(path, columns, unit, list(records), are_scores)
+
+
+def _refuse_wrapped_rows(path: PathLike, text: str) -> None:
+    """Refuse a file that is one object, unless that is a row on a line of its own."""
+    try:
+        whole = json.loads(text)
+    except ValueError:
+        return  # It may have an object on each line.
+    keys = list(_keys_of_rows(whole))
+    if keys:
+        raise ValueError(
+            f"{path} is one JSON object, with a list of records under {quoted_names(keys)}. Save "
+            "the list of rows alone, so that the file starts with [."
+        )
+    if "\n" in text:
+        raise ValueError(
+            f"{path} is one JSON object. Save a list with an object for each row, as in "
+            '[{"id": "a1", "cat": 0.8}, ...].'
+        )
+
+
+def _keys_of_rows(wrapper: dict[str, Any]) -> Iterator[str]:
+    """The keys that hold a list of objects. One within another is written as outer.inner."""
+    for key, value in wrapper.items():
+        if isinstance(value, dict):
+            yield from (f"{key}.{inner}" for inner in _keys_of_rows(value))
+        are_records = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+        if are_records and value and not are_scores_of_one_row(value):
+            yield key
 
 
 def _parse_json(path: PathLike, text: str, line: int) -> Any:

@@ -9,13 +9,25 @@ from scipy import sparse
 
 from labelsure._data.left_out import cure_for_unscored
 from labelsure._data.pairing import Header, loosely, quoted_names, stems
-from labelsure._data.score_columns import LONG_FORM, Matching, fullest_matchings, named_alike
+from labelsure._data.score_columns import (
+    Matching,
+    fullest_matchings,
+    named_alike,
+    refuse_nested_scores,
+)
 from labelsure._data.tables import numbered
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells
-from labelsure.datasets._labels import ParentsOf, ancestors, closed, uncovered, with_ancestors
+from labelsure.datasets._labels import (
+    WRITE_1_AND_0,
+    ParentsOf,
+    ancestors,
+    closed,
+    uncovered,
+    with_ancestors,
+)
 from labelsure.datasets._load import Labelled
 from labelsure.datasets._request import Request
 from labelsure.datasets._scores import (
@@ -67,7 +79,7 @@ def paired_scores(request: Request, rows: Labelled, columns: list[int]) -> Paire
 
     pairing = _pair_by_name(table, columns, labels)
     if not pairing.matching:
-        pairing = _pair_by_place(table, columns, rows.labels, pairing)
+        pairing = _pair_without_names(request, rows, columns, pairing)
     unchosen = _unchosen_labels(request, rows, pairing)
     untrue = _scores_without_truth(request, rows, pairing)
 
@@ -144,21 +156,53 @@ def _best_matching(
     return best
 
 
-def _pair_by_place(table: Table, columns: list[int], given: Matrix, unpaired: _Pairing) -> _Pairing:
-    """In order, if the scores or the labels are only numbered. Otherwise they are refused."""
+def _pair_without_names(
+    request: Request, rows: Labelled, columns: list[int], unpaired: _Pairing
+) -> _Pairing:
+    """One score with one label, or in order if either side is only numbered. Others are refused."""
+    table = rows.table
+    labels = rows.labels.column_names
     scores = unpaired.spare_scores
-    numbers = list(numbered(len(scores)))
-    are_as_many = len(scores) == len(given.column_names)
-    if given.is_sparse or not are_as_many or numbers not in (given.column_names, scores):
-        raise ValueError(
-            f"{table.path} has no column {quoted_names(unpaired.label_names)}. Its columns are "
-            f"{quoted_names(_candidates(table, columns))}. Rename them to give each label a "
-            f"column, or {LONG_FORM}. If the file has no header, name its columns with "
-            f"{option('columns')}."
+    if request.features and not table.matrix:
+        scores = table.named(columns)
+    if rows.labels.is_sparse or len(scores) != len(labels):
+        raise _no_scores(rows, columns, scores)
+
+    is_numbered = list(numbered(len(scores))) in (labels, scores)
+    if is_numbered:
+        table.notes.append("Probabilities and labels are paired by the order of their columns.")
+        label_names = scores if unpaired.label_names[0] == "0" else unpaired.label_names
+        return _Pairing(label_names, dict(enumerate(scores)), [])
+
+    is_of_another_label = bool(rows.unchosen and scored_labels(table, rows.unchosen, scores))
+    if len(labels) > 1 or is_of_another_label:
+        raise _no_scores(rows, columns, scores)
+    table.notes.append(f"The one score, {scores[0]!r}, is paired with the one label.")
+    return _Pairing(unpaired.label_names, {0: scores[0]}, [])
+
+
+def _no_scores(rows: Labelled, columns: list[int], scores: list[str]) -> ValueError:
+    """Why no label has found its scores. `scores` are the columns that look like probabilities."""
+    table = rows.table
+    labels = rows.labels.column_names
+    if not scores:
+        refuse_nested_scores(table.frame.iloc[:, columns], str(table.path))
+        return ValueError(
+            f"{table.path} has no probabilities for {quoted_names(labels)}. Its columns are "
+            f"{quoted_names(table.names)}. Give each label a column of scores from 0 to 1, named "
+            f"as in {labels[0] + '_score'!r}."
         )
-    table.notes.append("Probabilities and labels are paired by the order of their columns.")
-    label_names = scores if unpaired.label_names[0] == "0" else unpaired.label_names
-    return _Pairing(label_names, dict(enumerate(scores)), [])
+
+    if len(labels) == 1 and len(scores) > 1 and not table.matrix:
+        cure = f"Choose its column with {option('features')}"
+    elif len(scores) == 1 and len(labels) == 2 and (rows.labels.values.sum(axis=1) == 1).all():
+        cure = f"Each row has one of the two, so they seem to be yes and no. {WRITE_1_AND_0}"
+    else:
+        cure = f"Name each after its label, as in {labels[0] + '_score'!r}"
+    return ValueError(
+        f"{table.path}: none of the scores {quoted_names(scores)} is named after a label of the "
+        f"truth, which has {quoted_names(labels)}. {cure}."
+    )
 
 
 def _unchosen_labels(request: Request, rows: Labelled, pairing: _Pairing) -> list[str]:

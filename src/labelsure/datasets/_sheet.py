@@ -101,7 +101,7 @@ class Layout:
             if len(cells) != width and (len(cells) < width or filled_width(cells) > width):
                 raise ValueError(
                     f"{self.path}, line {line}: it has {len(cells)} cells, and the header has "
-                    f"{width}. Remove notes, close quotes, and quote cells that hold the separator."
+                    f"{width}. {_cure_for_width(cells, width)}."
                 )
         cells_by_row = [row.cells[:width] for row in rows]
         frame = pd.DataFrame(cells_by_row, columns=self.names, dtype=object)
@@ -123,12 +123,22 @@ class Layout:
                 f"identifier with {option('id_column')}."
             )
         if repeated:
-            raise ValueError(f"{place}: the column {repeated[0]!r} appears twice.")
+            raise ValueError(
+                f"{place}: the column {repeated[0]!r} appears twice. Give each its own name."
+            )
 
     def _refuse_row_of_units(self, sample: list[Record]) -> None:
         below = [record for record in sample if record.line > self.header.line]
         if below and len(self.names) > 1 and all(map(_UNIT.fullmatch, below[0].cells)):
             raise ValueError(f"{self.path}, line {below[0].line}: remove this row of units.")
+
+
+def _cure_for_width(cells: Sequence[str], width: int) -> str:
+    if len(cells) > width:
+        return "Put quotes around any cell that holds the separator"
+    if any("\n" in cell for cell in cells):
+        return "Close the quote that opens in it"
+    return "Complete the line, or remove it if it is no row"
 
 
 def _look_like_data(names: list[str], repeated: list[str]) -> bool:

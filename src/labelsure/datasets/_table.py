@@ -351,8 +351,7 @@ def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: Pat
     if absent:
         raise ValueError(
             f"{path} has no column {quoted_names(absent)}. Its columns are "
-            f"{quoted_names(header.names)}. Add or rename one. If the file has no header, name its "
-            f"columns with {option('columns', ['a', 'b', 'c'])} or the like."
+            f"{quoted_names(header.names)}. Correct the name, or add the column."
         )
     if not wanted or len(set(columns)) < len(columns):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")
