@@ -110,7 +110,7 @@ def test_a_bad_file_names_the_cause(write, text, cause):
         ("cat\n0.5\n0.5\n", "cat\n1\n", "1 rows of labels, for 2"),
         ("cat\n0.5\n1.5\n", "cat\n1\n0\n", "line 3, column 'cat': '1.5' is not a probability"),
         ("cat\n0.5\n0.5\n", "cat,dog\n1,yes\n0,maybe\n", "column 'dog': 'maybe'"),
-        ("cow\n0.5\n", "cat\n1\n", "no column 'cat'"),
+        ("cow\n0.5\n", "cat\n1\n", "'cow' is named after a label.*'cat'. Choose its column"),
     ],
 )
 def test_files_that_do_not_belong_together_are_refused(write, scores, truth, cause):

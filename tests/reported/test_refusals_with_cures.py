@@ -383,3 +383,12 @@ def test_a_long_truth_that_lacks_most_rows():
     Path("truth.csv").write_text(lines + "b,\nc,\nd,\ne,\nf,\n")
     data = load_file("scores.csv", "truth.csv", probabilities=True, unscored="drop")
     assert data.Y.sum(axis=1).tolist() == [2, 0, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("name", "features"), [("risk_score", None), ("output", "output")])
+def test_one_score_is_paired_with_the_one_label_of_another_file(name, features):
+    scores, truth = draw(0, 30, labels=["rust"])
+    write(scores.set_axis([name], axis=1), truth)
+    data = load_file("scores.csv", "truth.csv", probabilities=True, features=features)
+    assert data.label_names == ["rust"]
+    np.testing.assert_array_equal(data.X, scores)

@@ -1,5 +1,6 @@
 """Giving each true label of a first file its column of probabilities."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -41,6 +42,8 @@ from labelsure.datasets._scores import (
     scored_labels,
 )
 from labelsure.datasets._table import Matrix, Table, find_columns
+
+_CALLED_A_SCORE = re.compile(r"score|prob|pred|conf|^p$")
 
 
 class PairedScores(NamedTuple):
@@ -174,11 +177,17 @@ def _pair_without_names(
         label_names = scores if unpaired.label_names[0] == "0" else unpaired.label_names
         return _Pairing(label_names, dict(enumerate(scores)), [])
 
-    is_of_another_label = bool(rows.unchosen and scored_labels(table, rows.unchosen, scores))
-    if len(labels) > 1 or is_of_another_label:
+    if len(labels) > 1 or not _is_score_of_one_label(request, rows, scores[0]):
         raise _no_scores(rows, columns, scores)
     table.notes.append(f"The one score, {scores[0]!r}, is paired with the one label.")
     return _Pairing(unpaired.label_names, {0: scores[0]}, [])
+
+
+def _is_score_of_one_label(request: Request, rows: Labelled, name: str) -> bool:
+    """In another file than the truth, a name such as "cow" may well be that of another label."""
+    if rows.unchosen and scored_labels(rows.table, rows.unchosen, [name]):
+        return False
+    return bool(request.features or not rows.is_joined or _CALLED_A_SCORE.search(loosely(name)))
 
 
 def _no_scores(rows: Labelled, columns: list[int], scores: list[str]) -> ValueError:
@@ -193,7 +202,7 @@ def _no_scores(rows: Labelled, columns: list[int], scores: list[str]) -> ValueEr
             f"as in {labels[0] + '_score'!r}."
         )
 
-    if len(labels) == 1 and len(scores) > 1 and not table.matrix:
+    if len(labels) == 1 and not table.matrix and not rows.unchosen:
         cure = f"Choose its column with {option('features')}"
     elif len(scores) == 1 and len(labels) == 2 and (rows.labels.values.sum(axis=1) == 1).all():
         cure = f"Each row has one of the two, so they seem to be yes and no. {WRITE_1_AND_0}"

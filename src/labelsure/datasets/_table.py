@@ -16,7 +16,7 @@ from labelsure._data.tables import numbered
 from labelsure._data.words import is_yes_or_no
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
-from labelsure.datasets._cells import CellError, Notation
+from labelsure.datasets._cells import CellError, Notation, is_number
 from labelsure.datasets._text import PathLike
 
 Parents: TypeAlias = dict[str, list[str]]
@@ -24,6 +24,7 @@ Parents: TypeAlias = dict[str, list[str]]
 Spellings: TypeAlias = Callable[[], pd.Series]
 
 _LONGEST_QUOTED_CELL = 80
+_MOST_WORDS_IN_A_NAME = 3
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -336,6 +337,13 @@ def id_names(names: Sequence[str], key: str | None) -> list[str]:
     return [name.strip() for name in key.split(",")]
 
 
+def _may_be_a_row(names: Sequence[str]) -> bool:
+    """Whether a header has a number or a sentence among its names, and is not just numbered."""
+    if all(name.isdecimal() for name in names):
+        return False
+    return any(is_number(name) or len(name.split()) > _MOST_WORDS_IN_A_NAME for name in names)
+
+
 def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: PathLike) -> list[int]:
     """The position among `names` of each wanted name. One that is absent or repeats is refused."""
     header = names if isinstance(names, Header) else Header(names)
@@ -349,9 +357,13 @@ def find_columns(names: Sequence[str] | Header, wanted: Sequence[str], path: Pat
             columns.append(column)
 
     if absent:
+        cure = "Correct the name, or add the column"
+        if _may_be_a_row(header.names):
+            example = option("columns", ["a", "b", "c"])
+            cure = f"They look like data. If there is no header, name them as in {example}"
         raise ValueError(
             f"{path} has no column {quoted_names(absent)}. Its columns are "
-            f"{quoted_names(header.names)}. Correct the name, or add the column."
+            f"{quoted_names(header.names)}. {cure}."
         )
     if not wanted or len(set(columns)) < len(columns):
         raise ValueError(f"{path}: each column must be asked for once, got {list(wanted)[:8]}.")
