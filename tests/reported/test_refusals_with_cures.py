@@ -392,3 +392,10 @@ def test_one_score_is_paired_with_the_one_label_of_another_file(name, features):
     data = load_file("scores.csv", "truth.csv", probabilities=True, features=features)
     assert data.label_names == ["rust"]
     np.testing.assert_array_equal(data.X, scores)
+
+
+def test_a_stretch_on_which_the_model_is_always_wrong_fails_the_audit(policy):
+    scores, truth = draw(1)
+    Y = truth.to_numpy(copy=True)
+    Y[:200] = 1 - Y[:200]
+    assert labelsure.audit(policy, scores.to_numpy(), Y).outcome == "failed"

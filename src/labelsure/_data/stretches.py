@@ -75,7 +75,8 @@ class _Moments(NamedTuple):
     def of(cls, scores: Floats, truth: Floats, is_known: Bools) -> "_Moments":
         scores = _centred(scores, is_known)
         truth = _centred(truth, is_known)
-        return cls(np.mean(scores**2), np.mean(truth**2), np.mean(scores * truth))
+        products = scores**2, truth**2, scores * truth
+        return cls(*(float(product.mean()) for product in products))
 
 
 def _looks_mispaired(scores: Floats, truth: Floats, is_known: Bools, stretch: slice) -> bool:
@@ -86,7 +87,7 @@ def _looks_mispaired(scores: Floats, truth: Floats, is_known: Bools, stretch: sl
     outside = _Moments.of(scores[others], truth[others], is_known[others])
     return bool(
         outside.covariance > 0
-        and inside.covariance < _MOST_COVARIANCE * outside.covariance
+        and abs(inside.covariance) < _MOST_COVARIANCE * outside.covariance
         and inside.score_variance > _LEAST_VARIANCE * outside.score_variance
         and inside.truth_variance > _LEAST_VARIANCE * outside.truth_variance
     )
