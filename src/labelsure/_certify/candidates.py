@@ -78,7 +78,10 @@ class ScorerWishes:
         named = self.recalibrators + self.measures
         needs_every_cell = any(component is not None for component in named)
         return Parts(
-            self.estimator, label_space=self.label_space, needs_every_cell=needs_every_cell
+            self.estimator,
+            label_space=self.label_space,
+            needs_every_cell=needs_every_cell,
+            takes_any_scale=True,
         )
 
     def candidates(self, requirements: Requirements, training: Training) -> list[Candidate]:

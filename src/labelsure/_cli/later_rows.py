@@ -26,6 +26,7 @@ from labelsure._estimators.later_files import (
     read_input,
     read_later_rows,
     refuse_answers,
+    scale_in_files,
     suit_to_scores,
 )
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
@@ -125,6 +126,7 @@ def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Req
         usual_separator=schema.reading.get("label_separator"),
         unchosen=schema.reading.get(UNCHOSEN, ()),
         is_cut=has_top_scores(model),
+        scale=scale_in_files(model),
     )
     if is_arff(arguments.data) or not os.path.isfile(arguments.data):  # A pipe is read only once.
         return request
@@ -242,11 +244,13 @@ def _blocks(
     if is_arff(arguments.data):
         named = arguments.id or arguments.strata or arguments.groups or usual_groups
         as_columns = bool(schema.is_scores or schema.types or named)
-        return iter([read_arff(arguments.data, (), arguments.encoding, as_columns).table])
+        table = read_arff(arguments.data, (), arguments.encoding, as_columns).table
+        return iter([_on_scale_of(model, table)])
 
     used = [*(arguments.strata or ()), arguments.groups or "", *(arguments.id or "").split(",")]
     ignored = all_but(schema.ignoring(arguments.ignore).ignored_in_input, used)
-    later_blocks = (without_ignored(block, ignored) for block in _tables(arguments, schema))
+    tables = (without_ignored(block, ignored) for block in _tables(arguments, schema))
+    later_blocks = (_on_scale_of(model, table) for table in tables)
     first = next(later_blocks)
     blocks = itertools.chain([first], later_blocks)
     if not schema.is_scores or len(model.label_names_) == 1:
@@ -262,6 +266,11 @@ def _blocks(
     if first.key_parts(id_name):  # The answers carry the parts, and not the column that joins them.
         table = attrs.evolve(table, frame=table.frame.iloc[:, :-1])
     return iter([table])
+
+
+def _on_scale_of(model: CalibratedEstimator, table: Table) -> Table:
+    table.scale = scale_in_files(model)
+    return table
 
 
 def _id_name(arguments: Namespace, schema: Schema, table: Table) -> str | None:

@@ -26,6 +26,7 @@ from labelsure.datasets._arff import is_arff
 from labelsure.datasets._files import load
 from labelsure.datasets._labels import ParentsOf
 from labelsure.datasets._request import Request, is_file
+from labelsure.datasets._table import NEW_SCALE, PROBABILITIES
 
 _REMEMBERED_FLAGS = ("label_separator", "unknown_value", "unscored")
 _FLAGS_FOR_FILES = (
@@ -129,7 +130,8 @@ def training_data(arguments: Namespace, *models: CalibratedEstimator) -> Trainin
     if arguments.data == BUILT_IN_DATA:
         training = _built_in_data(arguments)
     else:
-        training = _from_files(arguments)
+        # With no model, the rows are for `certify`, which takes scores on any scale.
+        training = _from_files(arguments, PROBABILITIES if models else NEW_SCALE)
     say(training.data.notes)
     taught = _taught_rows(arguments, training.data)
     if taught is not None:
@@ -178,10 +180,10 @@ def _built_in_data(arguments: Namespace) -> TrainingData:
     return TrainingData(load_digit_segments(), {}, {})
 
 
-def _from_files(arguments: Namespace) -> TrainingData:
+def _from_files(arguments: Namespace, scale: str) -> TrainingData:
     hierarchy = hierarchy_of(arguments.label_space)
     request = request_of(arguments, arguments.probabilities)
-    loaded = load(attrs.evolve(request, hierarchy=hierarchy))
+    loaded = load(attrs.evolve(request, hierarchy=hierarchy, scale=scale))
     data = loaded.dataset
     rows = loaded.rows
     if data.parents and not hierarchy:

@@ -3,11 +3,12 @@
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.failed_rows import with_failed_rows_zeroed
 from labelsure._data.pairing import column_names
 from labelsure._data.probabilities import ROUNDING, read_probabilities
 from labelsure._data.score_shapes import SHAPE
 from labelsure._data.tables import aligned, as_table, refuse_cells
-from labelsure._tables.cells import stored_cells
+from labelsure._tables.cells import stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Data, Floats
 
 # Scores count in single precision, as an exported graph takes them.
@@ -20,9 +21,7 @@ LOWEST_STRAY_COSINE = -0.25
 _NEAR_ONE = 0.9
 _NEAR_ZERO = 0.01
 _LEAST_SHARE_NEAR_ZERO = 0.005
-# On a scale that goes past 0 or 1, a larger share of the scores than this lies outside.
-_MOST_SHARE_OF_STRAYS = 0.001
-_FEW_STRAYS = 3
+_MOST_SLIPS = 3  # On a scale that goes past 0 or 1, more scores than these lie outside.
 _FEWEST_GRADES = 20  # Scores with fewer values may be grades, such as -1, 0 and 1.
 _CELLS_TO_LOOK_AT = 100_000
 
@@ -48,6 +47,16 @@ def read_as_given(X: Data, names: tuple[str, ...]) -> Cells:
     return read_probabilities(X, names)
 
 
+def read_for_digests(X: Data, names: tuple[str, ...]) -> Cells:
+    """Any scores. A row of probabilities is just as `read_probabilities` gives it."""
+    table = read_scores(X, names)
+    cells = stored_cells(table)
+    if outside_unit(cells).any():
+        cells = np.where(outside_unit(cells), cells, cells.clip(0, 1))
+        return with_failed_rows_zeroed(with_cells(table, cells))
+    return read_probabilities(table, names)
+
+
 def outside_unit(cells: Floats) -> Bools:
     """The scores that cannot be probabilities. A missing one is not among them."""
     return (cells < -ROUNDING) | (cells > 1 + ROUNDING)
@@ -71,7 +80,7 @@ def is_other_scale(cells: Floats) -> bool:
     if are_stray_cosines and may_be_cosines(inside):
         return True
     is_one_mark = outside.min() == outside.max()
-    are_few = len(outside) <= max(_FEW_STRAYS, _MOST_SHARE_OF_STRAYS * cells.size)
+    are_few = len(outside) <= _MOST_SLIPS
     return not (is_one_mark or are_few)
 
 

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import bdtrc
 
+from labelsure._data.any_scores import read_for_digests
 from labelsure._data.keys import Keys
 from labelsure._data.pairing import column_names, probability_columns
-from labelsure._data.probabilities import read_probabilities
 from labelsure._data.tables import as_csr
 from labelsure._runtime.stored import stored
 from labelsure._tables.cells import count_rows, row_blocks, stored_cells, with_cells
@@ -90,7 +90,7 @@ def _input_digests(X: Data, Y: Cells, key: str, labels: tuple[str, ...]) -> Ints
     """In the way that `key` names. Only older files have others than "scores" and "numbers"."""
     if key == "scores":
         columns = probability_columns(column_names(X), labels)
-        return score_digests(read_probabilities(X, columns))
+        return score_digests(read_for_digests(X, columns))
     if key == "numbers":
         return row_digests(X)
     if key != "labelled":

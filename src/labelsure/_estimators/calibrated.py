@@ -27,6 +27,7 @@ from labelsure._plugins.evidence import AnyEvidence, Evidence, failed_in, proba_
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.kinds import LABEL_MEASURES
 from labelsure._runtime.options import option
+from labelsure._scoring.score_scale import Probabilities, Scale
 from labelsure._scoring.source import EvidenceSource, ProbabilitySource
 from labelsure._tables.cells import either
 from labelsure._tables.shapes import Bools, Cells, Data, Levels
@@ -72,6 +73,12 @@ class Calibrated(RowReader):
         """The source, for callers that never meet RAkEL's ensemble."""
         assert isinstance(self.source, ProbabilitySource)
         return self.source
+
+    @property
+    def scale(self) -> Scale:
+        if isinstance(self.source, ProbabilitySource):
+            return self.source.scale
+        return Probabilities()
 
     @property
     def result(self) -> CalibrationResult:
@@ -207,13 +214,15 @@ class Calibrated(RowReader):
     def _unlike_rows(self, inputs: Data) -> Bools | None:
         """The rows whose scores are unlike those of every calibration row."""
         gaps = self.result.gaps
-        is_unlike = gaps.unlike_rows(inputs, self.source.rounding)
+        shares = self.scale.shares(inputs)
+        is_unlike = gaps.unlike_rows(shares, self.source.rounding)
+        is_unlike = either(is_unlike, self.scale.unlike_rows(inputs))
         if is_unlike is None or self.rule.has_safe_answer:
             return is_unlike
         # Such a rule refuses the batch, which one odd but honest row must not bring about.
         if is_beyond_chance(is_unlike, self.result.n_used or 0):
             return is_unlike
-        return gaps.of_blank_rows_alone().unlike_rows(inputs, self.source.rounding)
+        return gaps.of_blank_rows_alone().unlike_rows(shares, self.source.rounding)
 
     def _in_larger_groups(self, X: Data, groups: Data, n_rows: int) -> Bools | None:
         """The rows of groups that are larger than any which the promise covers."""
@@ -247,7 +256,9 @@ class Calibrated(RowReader):
         if self.schema.is_scores:
             scores_of = self.source.raw_proba
             scored = rows.scored(is_scores=True)
-            diagnostics.refuse_false_scores(scores_of, scored, were_graded, self.rule.is_searched)
+            self.scale.refuse_other_scale(scored.X)
+            face_values = self.source.face_values
+            diagnostics.refuse_false_scores(face_values, scored, were_graded, self.rule.is_searched)
         else:
             scores_of = self.source.proba
         if rows.unknown is None:

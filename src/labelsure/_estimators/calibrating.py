@@ -154,7 +154,7 @@ def calibrate(
         edges=edges,
         is_approximate=bool(folds),
         mix={name: Spread.of(values) for name, values in (hardness | doubts).items()},
-        gaps=Gaps.of(scored.X) if is_scores else Gaps(),
+        gaps=Gaps.of(model.scale.shares(scored.X)) if is_scores else Gaps(),
         adds_up_groups=model.rule.adds_up_groups,
     )
     return NewCalibration(judged.rule.approved(result, is_renewal), model.source)
@@ -213,7 +213,7 @@ def _refuse_false_labels(model: Calibrated, judged: JudgedRows, is_renewal: bool
     if is_renewal and model.rule.has_fixed_level:
         refuse_own_answers_to(model, judged.rows, judged.parts[0].evidence)
     if model.schema.is_scores:
-        refuse_cut_scores(model.source.raw_proba, judged.rows.scored(is_scores=True))
+        refuse_cut_scores(model.source.face_values, judged.rows.scored(is_scores=True))
 
 
 def _require_every_stratum(old: CalibrationResult, rows: Sample) -> None:

@@ -22,6 +22,7 @@ from labelsure._estimators.new_labels import take_in_new_labels
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
+from labelsure._scoring.score_scale import Probabilities
 from labelsure._tables.shapes import Cells, Data
 from labelsure.datasets._features import source_frame
 from labelsure.datasets._label_columns import places_of
@@ -35,7 +36,14 @@ from labelsure.datasets._scores import (
     refuse_never_scored,
     refuse_ranked,
 )
-from labelsure.datasets._table import Matrix, Table, find_columns, frame_of
+from labelsure.datasets._table import (
+    ANY_SCALE,
+    PROBABILITIES,
+    Matrix,
+    Table,
+    find_columns,
+    frame_of,
+)
 
 # Columns of our own answers. Whether such a table is the truth is for `own_answers.py` to say.
 _ANSWER_COLUMNS = ("selected", "spot_check", "doubt")
@@ -44,6 +52,12 @@ _ANSWER_COLUMNS = ("selected", "spot_check", "doubt")
 def has_top_scores(model: CalibratedEstimator) -> bool:
     """Whether it was calibrated on scores that list only some labels of each row."""
     return hasattr(model, "calibration_") and model.calibration_.is_sparse
+
+
+def scale_in_files(model: CalibratedEstimator) -> str:
+    """What the scores in its later files may be."""
+    scale = getattr(model.source_, "scale", Probabilities())
+    return PROBABILITIES if scale == Probabilities() else ANY_SCALE
 
 
 def suit_to_scores(

@@ -25,6 +25,7 @@ from labelsure._data.sample import Sample
 from labelsure._data.schema import FRAME, Schema
 from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.tables import read_rows
+from labelsure._scoring.score_scale import Probabilities, Scale
 from labelsure._tables.cells import count_rows, densified
 from labelsure._tables.shapes import Data
 
@@ -70,6 +71,11 @@ class RowReader:
     def name(self) -> str:
         return type(self.estimator).__name__
 
+    @property
+    def scale(self) -> Scale:
+        """That of precomputed scores."""
+        return Probabilities()
+
     def read(self, X: Data) -> Data:
         """X as the model takes it, in a form that can be sliced by row. Features are left out."""
         X = read_evidence(X, self.schema.is_scores).scores
@@ -97,7 +103,8 @@ class RowReader:
         if sparse.issparse(X):
             # Once it is dense, nothing shows that its zeros were left out.
             if self.calibration:
-                self.calibration.gaps.refuse_cut_batch(X, self.calibration.is_sparse)
+                shares = self.scale.shares(X)
+                self.calibration.gaps.refuse_cut_batch(shares, self.calibration.is_sparse)
             if not self.takes_sparse:
                 X = densified(X, f"This {self.name}")
         if schema.form == FRAME and not column_names(X):
@@ -105,12 +112,14 @@ class RowReader:
         return X
 
     def refuse_unlike_batch(self, X: Data) -> None:
-        """Refuse checked scores that are plainly cut, or only 0 and 1, unlike in calibration."""
+        """Refuse checked scores that are plainly on another scale, cut, or only 0 and 1."""
         if self.calibration is None or not self.schema.is_scores:
             return
+        self.scale.refuse_other_scale(X)
+        shares = self.scale.shares(X)
         if self.calibration.gaps.fewest:
-            self.calibration.gaps.refuse_cut_batch(X)
-        refuse_hard_batch(X, self._graded_share)
+            self.calibration.gaps.refuse_cut_batch(shares)
+        refuse_hard_batch(shares, self._graded_share)
 
     @cached_property
     def _graded_share(self) -> float:

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.any_scores import read_as_given
 from labelsure._data.embeddings import read_evidence, read_features
 from labelsure._data.failed_rows import failed_rows, refuse_failed_batch
 from labelsure._data.labels import Truth, read_label_names
@@ -89,7 +90,8 @@ def read_first(
     # These come before the split, so that an error gives the row as the user knows it, and no item
     # falls on both sides.
     if is_scores:
-        read_probabilities(rows.X, schema.columns or labels)
+        read = read_as_given if parts.takes_any_scale else read_probabilities
+        read(rows.X, schema.columns or labels)
     refuse_failed_batch(rows.inputs, failed_rows(rows.inputs, is_scores), labels)
     rows.refuse_repeats()
     return rows, attrs.evolve(schema, ancestry=inputs.ancestry, ignored=ignored)

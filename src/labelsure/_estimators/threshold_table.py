@@ -6,6 +6,7 @@ import pandas as pd
 from labelsure._calibration.result import CalibrationResult
 from labelsure._data.probabilities import before_rounding
 from labelsure._estimators.rule import AnyRule
+from labelsure._scoring.score_scale import LearntScale
 from labelsure._scoring.source import EvidenceSource, ProbabilitySource
 
 
@@ -18,7 +19,7 @@ def threshold_table(
     columns = rule.table(assignment)
     assert isinstance(source, ProbabilitySource)  # The rules of RAkEL have just refused.
 
-    if source.recalibrator or source.ancestry:
+    if source.recalibrator or source.ancestry or isinstance(source.scale, LearntScale):
         columns["applies_to"] = np.array("predict_proba, not the raw scores")
     else:
         # The model rounds new scores as the calibration scores were rounded, and its user does not.

@@ -13,22 +13,22 @@ import numpy as np
 
 from labelsure._calibration.result import Assignment, CalibrationResult
 from labelsure._data.gaps import is_beyond_chance_nodes
-from labelsure._data.probabilities import ROUNDING
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.thresholds import ThresholdRule
 from labelsure._io.onnx_float32 import thresholds_for_float32
-from labelsure._io.onnx_probabilities import input_labels, proba_nodes
+from labelsure._io.onnx_probabilities import input_labels, proba_nodes, scaled_nodes
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.atomic import replacing, require_writable
 from labelsure._runtime.graph import Graph
 from labelsure._runtime.warning import listening
+from labelsure._scoring.score_scale import LearntScale
 from labelsure._tables.shapes import Floats, Levels
 
 _ABOUT = (
-    "The input probabilities is the classifier's own output, before any recalibrator, with the "
-    "columns input_labels. The output labels has the columns label_names. If there is an input "
-    "strata, it takes the names listed under strata, and any other gets the safe answer. Spot "
-    "checks are not in the graph: flag the share spot_check of all rows at random yourself."
+    "The input probabilities is the classifier's own output, before any scale or recalibrator, "
+    "with the columns input_labels. The output labels has the columns label_names. If there is an "
+    "input strata, it takes the names listed under strata, and any other gets the safe answer. "
+    "Spot checks are not in the graph: flag the share spot_check of all rows at random yourself."
 )
 
 
@@ -90,7 +90,7 @@ def _threshold_table(model: Calibrated, rule: ThresholdRule[Any]) -> _ThresholdT
 def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdTable) -> Graph:
     calibration = model.result
     graph = Graph()
-    given, is_failed = _probabilities_input(graph, len(input_labels(model.probability_source)))
+    given, is_failed = _probabilities_input(graph, model)
 
     # Each item of `lines` names a node that gives one line of the table for each row.
     if calibration.is_stratified:
@@ -107,7 +107,8 @@ def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdT
         given = _with_same_length(graph, given, features, "features")
         is_failed = graph.op("Or", is_failed, lacks_features)
 
-    proba = proba_nodes(graph, model.probability_source, given, features)
+    scaled = scaled_nodes(graph, model.probability_source, given, is_failed)
+    proba = proba_nodes(graph, model.probability_source, scaled, features)
     if calibration.edges is not None:
         bands = _bands_of_difficulty(graph, proba, calibration.edges)
         lines.append(graph.op("Add", bands, len(table.strata)))
@@ -128,27 +129,30 @@ def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdT
 def _withheld_rows(graph: Graph, model: Calibrated, scores: str) -> str | None:
     """The rows that `Calibrated.assign` withholds for their scores."""
     gaps = model.result.gaps
-    is_unlike = gaps.unlike_rows_nodes(graph, scores)
+    shares = model.scale.shares_nodes(graph, scores)
+    is_unlike = gaps.unlike_rows_nodes(graph, shares)
+    if isinstance(model.scale, LearntScale):
+        is_off_scale = model.scale.range.unlike_rows_nodes(graph, scores)
+        is_unlike = is_off_scale if is_unlike is None else graph.op("Or", is_unlike, is_off_scale)
     if is_unlike is None or model.rule.has_safe_answer:
         return is_unlike
 
     are_too_many = is_beyond_chance_nodes(graph, is_unlike, model.result.n_used or 0)
     withheld = graph.op("And", is_unlike, are_too_many)
-    is_blank = gaps.of_blank_rows_alone().unlike_rows_nodes(graph, scores)
+    is_blank = gaps.of_blank_rows_alone().unlike_rows_nodes(graph, shares)
     if is_blank is None:
         return withheld
     return graph.op("Or", withheld, is_blank)
 
 
-def _probabilities_input(graph: Graph, n_columns: int) -> tuple[str, str]:
+def _probabilities_input(graph: Graph, model: Calibrated) -> tuple[str, str]:
     """The input, checked and as doubles, and which rows have NaN. Those rows become 0."""
+    n_columns = len(input_labels(model.probability_source))
     given = graph.input("probabilities", np.float32, ["n", n_columns])
     # Runtimes differ in how they compare NaN, so none may reach a comparison.
     is_missing = graph.op("IsNaN", given)
     proba = graph.op("Where", is_missing, 0.0, graph.cast(given, float))
-    distance_from_half = graph.op("Abs", graph.op("Sub", proba, 0.5))
-    is_outside = graph.op("Greater", distance_from_half, 0.5 + ROUNDING)
-    proba = graph.fail_if(is_outside, proba, "probabilities must be from 0 to 1")
+    proba = model.scale.checked_nodes(graph, proba)
 
     is_failed = graph.op("Greater", graph.row_sums(graph.cast(is_missing, float)), 0.0)
     return graph.op("Where", graph.op("Unsqueeze", is_failed, [1]), 0.0, proba), is_failed

@@ -8,6 +8,7 @@ from labelsure._data.probabilities import DECIMAL, DIGITS
 from labelsure._plugins.components import describe
 from labelsure._plugins.optional import HasOnnxProba, offers
 from labelsure._runtime.graph import Graph
+from labelsure._scoring.score_scale import LearntScale
 from labelsure._scoring.source import ProbabilitySource
 
 _FLOAT16 = np.finfo(np.float16)
@@ -24,12 +25,21 @@ def input_labels(source: ProbabilitySource) -> tuple[str, ...]:
     return source.label_names
 
 
+def scaled_nodes(graph: Graph, source: ProbabilitySource, scores: str, is_failed: str) -> str:
+    """From the user's scores to probabilities. Those of a row that failed are 0."""
+    if not isinstance(source.scale, LearntScale):
+        return scores
+    scores = _rounded(graph, scores, source.rounding)
+    proba = source.scale.proba_nodes(graph, scores)
+    return graph.op("Where", graph.op("Unsqueeze", is_failed, [1]), 0.0, proba)
+
+
 def proba_nodes(
     graph: Graph, source: ProbabilitySource, proba: str, features: str | None = None
 ) -> str:
     """From the classifier's output to the probabilities that meet the thresholds."""
     proba = graph.op("Clip", proba, 0.0, 1.0)
-    if source.classifier is None:
+    if source.classifier is None and not isinstance(source.scale, LearntScale):
         proba = _rounded(graph, proba, source.rounding)
     elif source.inverted:
         proba = graph.op("Sub", 1.0, proba)
@@ -64,7 +74,7 @@ def _rounded(graph: Graph, proba: str, precision: str | None) -> str:
         scale = 10.0**DIGITS
     elif precision == _FLOAT16.dtype.name:
         # By arithmetic, since a runtime may drop a cast to float16 and back.
-        logarithm = op("Log", op("Max", proba, float(_FLOAT16.smallest_normal)))
+        logarithm = op("Log", op("Max", op("Abs", proba), float(_FLOAT16.smallest_normal)))
         exponent = op("Floor", op("Div", logarithm, np.log(2)))
         scale = op("Pow", 2.0, op("Sub", float(_FLOAT16.nmant), exponent))
     else:

@@ -18,6 +18,7 @@ from labelsure._plugins.exceptions import LabelsureWarning
 from labelsure._plugins.optional import HasSettled, needs_features, needs_rows, offers
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.warning import warn
+from labelsure._scoring.scale_learning import learn_scale
 from labelsure._scoring.source import EvidenceSource, ProbabilitySource, training_evidence
 from labelsure._scoring.training import Folds, Training, fit_label_space, fit_measure, is_pretrained
 from labelsure._tables.shapes import Component
@@ -54,6 +55,7 @@ class Parts:
     n_jobs: int | None = None
     has_members: bool = False  # The estimator is an ensemble, whose members are always trained.
     needs_every_cell: bool = False  # It cannot work on sparse scores.
+    takes_any_scale: bool = False  # Precomputed scores need not be probabilities.
 
     @property
     def trains(self) -> bool:
@@ -131,6 +133,8 @@ def learn_classifier(parts: Parts, training: Training) -> Learnt:
         # Unlike a fold's, the whole fit says which rows and labels it can learn nothing from.
         rows = with_known_labels(training, "training")
     source = ProbabilitySource.fit(parts.estimator, rows)
+    if parts.takes_any_scale and source.classifier is None:
+        source = attrs.evolve(source, scale=learn_scale(training, source.columns))
     evidence = partial(training_evidence, parts.estimator, source, training, parts.cv, parts.n_jobs)
     return Learnt(source, cache(evidence))
 

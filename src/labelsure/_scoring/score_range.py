@@ -166,7 +166,7 @@ class ScoreRange:
     @property
     def _is_unit_usual(self) -> bool:
         """Cosines may well be all positive in a row."""
-        return -1 <= self.low and self.high <= 1
+        return self.low >= -1 and self.high <= 1
 
     @property
     def _usual_limits(self) -> Limits:

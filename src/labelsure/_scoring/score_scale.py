@@ -13,9 +13,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
-from labelsure._data.any_scores import LOWEST_STRAY_COSINE, as_singles, read_scores
+from labelsure._data.any_scores import LARGEST_SCORE, LOWEST_STRAY_COSINE, as_singles, read_scores
 from labelsure._data.pairing import column_names
-from labelsure._data.probabilities import DIGITS, precision_of, read_probabilities
+from labelsure._data.probabilities import DIGITS, ROUNDING, precision_of, read_probabilities
 from labelsure._data.score_shapes import SHAPE
 from labelsure._data.tables import as_table
 from labelsure._runtime.graph import Graph
@@ -41,10 +41,6 @@ class Probabilities:
     """
 
     may_be_cosines: bool = False
-
-    @property
-    def lowest(self) -> float:
-        return LOWEST_STRAY_COSINE if self.may_be_cosines else 0.0
 
     def proba(self, X: Data, columns: tuple[str, ...], precision: str | None) -> Cells:
         return read_probabilities(self._without_strays(X), columns, precision)
@@ -73,6 +69,13 @@ class Probabilities:
 
     def shares_nodes(self, graph: Graph, scores: str) -> str:
         return graph.op("Abs", scores) if self.may_be_cosines else scores
+
+    def checked_nodes(self, graph: Graph, scores: str) -> str:
+        """The scores, in a run that fails where `proba` would refuse them."""
+        op = graph.op
+        lowest = LOWEST_STRAY_COSINE if self.may_be_cosines else -ROUNDING
+        is_outside = op("Or", op("Less", scores, lowest), op("Greater", scores, 1 + ROUNDING))
+        return graph.fail_if(is_outside, scores, "probabilities must be from 0 to 1")
 
     def covering(self, X: Data) -> "Probabilities":
         return self
@@ -162,6 +165,11 @@ class LearntScale:
         shares = op("Where", op("Greater", rounded, 0.0), rounded, exact)
         # A runtime may drop a cast to singles and back, so an operator stands between the two.
         return graph.cast(op("Abs", graph.cast(shares, np.float32)), float)
+
+    def checked_nodes(self, graph: Graph, scores: str) -> str:
+        """The scores, in a run that fails where `proba` would refuse them."""
+        is_infinite = graph.op("Greater", graph.op("Abs", scores), LARGEST_SCORE)
+        return graph.fail_if(is_infinite, scores, "scores must be finite")
 
     @property
     def _unit(self) -> float:

@@ -10,7 +10,6 @@ from sklearn.frozen import FrozenEstimator
 from labelsure._data.ancestry import Ancestry
 from labelsure._data.embeddings import parted, with_gaps_zeroed
 from labelsure._data.pairing import column_names, probability_columns
-from labelsure._data.probabilities import precision_of, read_probabilities
 from labelsure._data.tables import holds_words
 from labelsure._plugins.components import make_component
 from labelsure._plugins.evidence import AnyEvidence, Evidence
@@ -23,6 +22,7 @@ from labelsure._scoring.classifier import (
     probabilities,
     require_binary_classes,
 )
+from labelsure._scoring.score_scale import Probabilities, Scale
 from labelsure._scoring.training import Folds, Training, is_precomputed, is_pretrained, out_of_fold
 from labelsure._tables.cells import in_blocks, row_blocks
 from labelsure._tables.shapes import Cells, Component, Data, Floats
@@ -46,12 +46,14 @@ class EvidenceSource(Protocol):
 
     def raw_proba(self, X: Data) -> Cells: ...
 
+    def face_values(self, X: Data) -> Cells: ...
+
     def as_precise_as(self, X: Data) -> "EvidenceSource": ...
 
 
 @stored(
     "source", "classifier", "label_names", "columns", "inverted", "recalibrator", "rounding",
-    "ancestry", "whole", "n_features",
+    "ancestry", "whole", "n_features", "scale",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class ProbabilitySource:
@@ -70,6 +72,7 @@ class ProbabilitySource:
     whole: Component = None  # If `classifier` is the mean of the folds', the one fit to all rows.
     # The width of the features that it takes beside scores, in an `Evidence`. None takes none.
     n_features: int | None = None
+    scale: Scale = attrs.Factory(Probabilities)  # That of precomputed scores.
 
     @classmethod
     def fit(cls, estimator: object, training: Training) -> "ProbabilitySource":
@@ -127,7 +130,7 @@ class ProbabilitySource:
     def raw_proba(self, X: Data) -> Cells:
         """The probabilities before the recalibrator."""
         if self.classifier is None:
-            proba = read_probabilities(parted(X).scores, self.columns, self.rounding)
+            proba = self.scale.proba(parted(X).scores, self.columns, self.rounding)
         else:
             n_outputs = len(self.columns or self.label_names)
             proba = probabilities(self.classifier, X, n_outputs)
@@ -137,9 +140,17 @@ class ProbabilitySource:
             return self.ancestry.coherent(proba)
         return proba
 
+    def face_values(self, X: Data) -> Cells:
+        """For precomputed scores, `raw_proba` without anything that was learnt from labels."""
+        values = self.scale.face_values(parted(X).scores, self.columns, self.rounding)
+        if self.ancestry:
+            return self.ancestry.coherent(values)
+        return values
+
     def as_precise_as(self, X: Data) -> "ProbabilitySource":
-        """The source that rounds later scores as the precomputed scores X were rounded."""
-        return attrs.evolve(self, rounding=precision_of(X))
+        """The source that expects later scores to have the precision and the range of these."""
+        scale = self.scale.covering(X)
+        return attrs.evolve(self, rounding=scale.precision_of(X), scale=scale)
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Evidence:
         """What a measure reads about these rows. Only an ensemble has a use for `n_jobs`."""

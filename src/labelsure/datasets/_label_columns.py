@@ -16,7 +16,7 @@ from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Bools
 from labelsure.datasets._cells import is_number, is_words
 from labelsure.datasets._labels import TICKS, refuse_words
-from labelsure.datasets._scores import is_graded, scored_labels
+from labelsure.datasets._scores import is_graded, may_be_scores, scored_labels
 from labelsure.datasets._table import Matrix, Table
 from labelsure.datasets._tags import TAG_COLUMN, read_tags
 
@@ -123,7 +123,7 @@ def _surely_labels(truth: Table, columns: list[int], scores: Table | None) -> se
     if all(are_binary) or tag_columns(truth, columns):
         return set()
     if scores:
-        graded = [name for j, name in enumerate(scores.names) if is_graded(scores, j)]
+        graded = [name for j, name in enumerate(scores.names) if may_be_scores(scores, j)]
         return {columns[j] for j in scored_labels(scores, truth.named(columns), graded)}
     if any(are_binary):
         return set()
@@ -151,6 +151,7 @@ def truth_beside(table: Table, rest: list[int], labels: Sequence[str] | None) ->
     """The columns of 0 and 1 that are named like the probabilities, and the label in each."""
     binary = [table.names[j] for j in rest if table.is_binary(j)]
     graded = [table.names[j] for j in rest if is_graded(table, j)]
+    graded = graded or [table.names[j] for j in rest if may_be_scores(table, j)]
     if labels:
         spellings = [list(labels)]
     elif graded:

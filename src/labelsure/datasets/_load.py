@@ -128,6 +128,7 @@ class Labelled:
 def read_labelled(request: Request) -> Labelled:
     """The request's file, with the labels that it asks for."""
     opened = _open_data(request)
+    opened.table.scale = request.scale
     id_parts = opened.table.named(opened.table.key_parts(request.id_column))
     table = with_key(without_ignored(opened.table, request.ignored), request.id_column)
 

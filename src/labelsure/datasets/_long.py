@@ -20,7 +20,7 @@ from labelsure.datasets._cells import is_words
 from labelsure.datasets._identifiers import comparable, cure_of_several_columns, identifier_of
 from labelsure.datasets._label_columns import is_label, tag_columns
 from labelsure.datasets._labels import LabelReader, refuse_rejected
-from labelsure.datasets._scores import is_graded, read_probabilities
+from labelsure.datasets._scores import is_graded, may_be_scores, read_probabilities
 from labelsure.datasets._table import Matrix, Table, frame_of
 from labelsure.datasets._tags import TAG_COLUMN, indicator, refuse_errors
 from labelsure.datasets._unread import UnreadColumns
@@ -108,7 +108,7 @@ def _refuse_ranks(table: Table, rest: list[int]) -> None:
     """Refuse columns such as label_1 and score_1, which hold another label in each row."""
     firsts = [j for j in rest if _FIRST_OF_A_SERIES.fullmatch(table.names[j])]
     stems = {j: re.sub(r"_?\d+", "", loosely(table.names[j])) for j in firsts}
-    scores = [j for j in firsts if _SCORE_COLUMN.fullmatch(stems[j]) and is_graded(table, j)]
+    scores = [j for j in firsts if _SCORE_COLUMN.fullmatch(stems[j]) and may_be_scores(table, j)]
     if len(scores) != 1:
         return
     [score] = scores

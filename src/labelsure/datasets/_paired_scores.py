@@ -33,13 +33,13 @@ from labelsure.datasets._load import Labelled
 from labelsure.datasets._request import Request
 from labelsure.datasets._scores import (
     in_columns,
-    is_graded,
     left_over,
     matrix_probabilities,
     read_probabilities,
     refuse_never_scored,
     refuse_ranked,
     scored_labels,
+    spare_scores,
 )
 from labelsure.datasets._table import Matrix, Table, find_columns
 
@@ -128,7 +128,7 @@ def _pair_by_name(table: Table, columns: list[int], labels: Matrix) -> _Pairing:
     spare = [name for name in candidates if name not in used]
     if not table.matrix:
         unused = [j for j in columns if table.names[j] not in used]
-        spare = [table.names[j] for j in unused if is_graded(table, j)]
+        spare = table.named(spare_scores(table, unused, table.present(used)))
     return _Pairing(label_names, matching, spare)
 
 

@@ -11,6 +11,7 @@ from labelsure._data.left_out import all_but, read_ignored
 from labelsure._runtime.options import option
 from labelsure.datasets._formats import SUFFIXES
 from labelsure.datasets._labels import LabelReader, ParentsOf
+from labelsure.datasets._table import PROBABILITIES
 from labelsure.datasets._text import PathLike, suffix_of
 
 
@@ -60,6 +61,7 @@ class Request:
 
     is_arff: bool = False  # Whatever the file's name.
     hierarchy: ParentsOf | None = None
+    scale: str = PROBABILITIES  # As in `Table`.
 
     # What a model remembers of its earlier files.
     optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.

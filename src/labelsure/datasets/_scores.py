@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from labelsure._data.any_scores import LARGEST_SCORE, NOT_FINITE, is_other_scale, outside_unit
 from labelsure._data.pairing import Header, loosely, quoted_names, stems
 from labelsure._data.probabilities import ROUNDING
 from labelsure._data.score_columns import LONG_FORM, fullest_matchings
@@ -17,7 +18,7 @@ from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._tables.cells import stored_cells, with_cells
 from labelsure._tables.shapes import Bools, Cells, Floats
 from labelsure.datasets._cells import is_number
-from labelsure.datasets._table import Matrix, Table
+from labelsure.datasets._table import ANY_SCALE, NEW_SCALE, PROBABILITIES, Matrix, Table
 
 _LOGITS = (
     "If these are logits, write 1 / (1 + exp(-x)) to the file in place of each x, for instance "
@@ -30,6 +31,7 @@ _MEANS_NO_LABEL = re.compile(r"no_?(call|finding|label|tag|event)s?|none|nothing
 _FIRST_CELLS = 50
 # A few bad cells must not hide a column of scores, since they are to be refused.
 _LEAST_SHARE_OF_FRACTIONS = 0.75
+_MARGIN_OF_RANGE = 0.25  # One label's scores may pass those of the others by this share.
 # Fewer steps may all go down by chance.
 _FEWEST_STEPS_DOWN = 6
 # A tag is common if it is in so many rows, or in a quarter of those of a small file.
@@ -46,8 +48,24 @@ def read_probabilities(table: Table, columns: Sequence[int]) -> Floats:
     values = table.numbers(columns, missing=_texts_among_numbers(table, columns))
     if 0 <= values.min() <= values.max() <= 1:
         return values
+    if _takes_as_they_are(table, values) and not _has_percent_signs(table, columns):
+        table.require(columns, ~(np.abs(values) > LARGEST_SCORE), f"is too large. {NOT_FINITE}")
+        return values
     table.require(columns, _are_in_range(values), _out_of_range(values))
     return np.clip(values, 0, 1, out=values)
+
+
+def _takes_as_they_are(table: Table, values: Floats) -> bool:
+    if table.scale == NEW_SCALE:
+        return is_other_scale(values)
+    return table.scale == ANY_SCALE
+
+
+def _has_percent_signs(table: Table, columns: Sequence[int]) -> bool:
+    """85% is read as 0.85, so beside it a plain 85 is on another scale."""
+    worded = [column for column in columns if not table.is_numeric(column)]
+    cells = (cell for column in worded for cell in table.distinct(column))
+    return any(cell.endswith("%") and is_number(cell) for cell in cells)
 
 
 def _texts_among_numbers(table: Table, columns: Sequence[int]) -> set[str]:
@@ -64,6 +82,8 @@ def _texts_among_numbers(table: Table, columns: Sequence[int]) -> set[str]:
 def matrix_probabilities(table: Table, scores: Cells) -> Cells:
     """The scores of a format that keeps them apart from its columns, once checked."""
     values = stored_cells(scores)
+    if outside_unit(values).any() and _takes_as_they_are(table, values):
+        return scores
     outside = values[~_are_in_range(values)]
     if outside.size:
         raise ValueError(f"{table.path}: {outside[0]} {_out_of_range(values)}.")
@@ -92,6 +112,43 @@ def is_graded(table: Table, column: int) -> bool:
     if len(probabilities) < len(cells) and not are_mostly_fractions:
         return False
     return not table.is_binary(column)
+
+
+def may_be_scores(table: Table, column: int) -> bool:
+    """As `is_graded`, but where the scores may be on any scale, any numbers will do."""
+    if table.scale == PROBABILITIES:
+        return is_graded(table, column)
+    cells = table.first_texts(column, _FIRST_CELLS)
+    are_numbers = [is_number(cell) for cell in cells if cell.lower() not in NO_NUMBER]
+    are_mostly_numbers = sum(are_numbers) > _LEAST_SHARE_OF_FRACTIONS * len(are_numbers)
+    return is_graded(table, column) or (are_mostly_numbers and not table.is_binary(column))
+
+
+def spare_scores(table: Table, unused: Sequence[int], used: Sequence[int]) -> list[int]:
+    """The `unused` columns that hold scores like those that are `used`."""
+    graded = [column for column in unused if is_graded(table, column)]
+    others = [column for column in unused if column not in graded and may_be_scores(table, column)]
+    if not others or not used:
+        return graded
+    scores = _numbers_in(table, used)
+    if not is_other_scale(scores):
+        return graded
+
+    # A length or an age is seldom within their range, and whole where they are not.
+    margin = _MARGIN_OF_RANGE * np.ptp(scores)
+    are_whole = not (scores % 1).any()
+    alike = []
+    for column in others:
+        values = _numbers_in(table, [column])
+        is_within = scores.min() - margin <= values.min() and values.max() <= scores.max() + margin
+        if is_within and are_whole == (not (values % 1).any()):
+            alike.append(column)
+    return sorted(graded + alike)
+
+
+def _numbers_in(table: Table, columns: Sequence[int]) -> Floats:
+    values = table.numbers(columns, missing=_texts_among_numbers(table, columns))
+    return values[~np.isnan(values)]
 
 
 def scored_labels(table: Table, labels: Sequence[str], columns: Sequence[str]) -> list[int]:

@@ -23,6 +23,11 @@ Parents: TypeAlias = dict[str, list[str]]
 # Fetches a column's cells as its file spells them, in a series that is indexed by line.
 Spellings: TypeAlias = Callable[[], pd.Series]
 
+# What the scores in a file may be.
+PROBABILITIES = "probabilities"
+ANY_SCALE = "any scale"  # The model that gets them judges their scale.
+NEW_SCALE = "new scale"  # Any, but a few bad cells among probabilities make no scale.
+
 _LONGEST_QUOTED_CELL = 80
 _MOST_WORDS_IN_A_NAME = 3
 
@@ -83,6 +88,8 @@ class Table:
     spellings
         For each column that pandas parsed into numbers, a way back to its texts. They are needed
         if the numbers turn out to be codes, for 0.50 is not the code 0.5.
+    scale
+        What its scores may be: PROBABILITIES, ANY_SCALE or NEW_SCALE.
     """
 
     path: PathLike
@@ -99,6 +106,7 @@ class Table:
     parents: Parents | None = None
     nulls: dict[str, Bools] = attrs.Factory(dict)
     spellings: dict[str, Spellings] = attrs.Factory(dict)
+    scale: str = PROBABILITIES
     _texts: dict[int, list[str]] = attrs.field(factory=dict, init=False)
     _is_binary: dict[int, bool] = attrs.field(factory=dict, init=False)
 

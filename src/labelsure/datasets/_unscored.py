@@ -15,7 +15,7 @@ from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Floats, Ints
 from labelsure.datasets._identifiers import comparable, hashed
-from labelsure.datasets._scores import is_graded, scored_labels
+from labelsure.datasets._scores import is_graded, may_be_scores, scored_labels
 from labelsure.datasets._table import Matrix, Table, frame_of
 
 # Whole scores of so many rows would hold some row whose top score is below any usual cut.
@@ -198,8 +198,8 @@ class UnscoredRows:
         scores = self.scores
         name = scores.names[column]
         is_identifier = column == self.identifier
-        may_be_scores = not is_identifier and not is_kept_apart
-        if may_be_scores and (is_graded(scores, column) or scores.is_binary(column)):
+        is_free = not is_identifier and not is_kept_apart
+        if is_free and (may_be_scores(scores, column) or scores.is_binary(column)):
             return np.append(scores.numbers([column], True), np.zeros(len(lines)))
 
         in_truth = self.key if is_identifier else self.truth.header.find(name)

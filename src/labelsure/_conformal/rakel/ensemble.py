@@ -98,6 +98,7 @@ class Ensemble:
         return proba
 
     raw_proba = proba  # It has no recalibrator.
+    face_values = proba  # Nor has it a scale.
 
     def averaged(self, folds: Sequence["Ensemble"]) -> "Ensemble":
         """With each member's classifier replaced by the mean of those of the folds."""
