@@ -9,6 +9,7 @@ from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._runtime.options import option
+from labelsure._scoring.scale_learning import refuse_two_scales
 from labelsure._tables.shapes import Data
 
 # X and Y, and then their groups if the other rows have groups.
@@ -31,6 +32,8 @@ def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
     try:
         X, Y = later_tables(reader.schema, X, Y, (), [groups])
         taught = reader.read_sample(X, Y, groups=groups)
+        if reader.schema.is_scores:
+            refuse_two_scales(fair.X, taught.X)
     except ValueError as error:
         # The message speaks of X and Y, which the other rows have too.
         error.args = (f"In {option('train_on')}: {error}",)

@@ -12,7 +12,7 @@ from labelsure._scoring.score_range import ScoreRange
 from labelsure._scoring.score_scale import LearntScale, Probabilities, Scale
 from labelsure._scoring.training import Training
 from labelsure._tables.cells import stored_cells, values_at
-from labelsure._tables.shapes import Bools, Cells, Floats, Ints
+from labelsure._tables.shapes import Bools, Cells, Data, Floats, Ints
 
 # Scores that never pass this would apply no tag if they were taken as probabilities.
 _LIKELY = 0.5
@@ -55,6 +55,16 @@ def learn_scale(training: Training, columns: tuple[str, ...]) -> Scale:
     _refuse_wrong_way(cells, low, high)
     curve = Curve.fit(cells.scores[cells.is_true], cells.scores[~cells.is_true], low, high)
     return LearntScale(curve, score_range, zero_is_absent)
+
+
+def refuse_two_scales(X: Data, other_X: Data) -> None:
+    """Refuse more training rows whose scores are plainly on another scale than X."""
+    scores = as_singles(read_scores(X))
+    other_scores = as_singles(read_scores(other_X))
+    if not any(outside_unit(stored_cells(table)).any() for table in (scores, other_scores)):
+        return
+    score_range = ScoreRange.of(scores).covering(scores)
+    score_range.refuse_other_scale(other_scores)
 
 
 def _known_cells(scores: Cells, training: Training) -> _Cells:

@@ -187,9 +187,9 @@ class ScoreRange:
         else:
             return
         raise GuaranteeError(
-            f"These scores are on another scale. Those that were certified ran from about "
-            f"{self.low:g} to {self.high:g}. {sign}. Give the scores in the form that they had "
-            "then, or certify again on the new ones."
+            f"These scores are on another scale. The labelled rows had scores from about "
+            f"{self.low:g} to {self.high:g}. {sign}. Give the scores in that form, or certify "
+            "again on the new ones."
         )
 
     def _has_many_outside(self, rows: _Rows) -> bool:
