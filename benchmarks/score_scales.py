@@ -40,10 +40,8 @@ def mean_outcome(X, Y, n_rows, **targets):
 def reuters_lines():
     data = load("reuters")
     P = data["P"].astype(float).clip(1e-12, 1 - 1e-12)
-    for precision, recall in (0.95, 0.9), (0.95, 0.95):
-        for name, rescale in SCALES.items():
-            figures = mean_outcome(rescale(P), data["Y"], 3000, precision=precision, recall=recall)
-            yield name, f"{precision}, {recall}", *figures
+    for name, rescale in SCALES.items():
+        yield name, *mean_outcome(rescale(P), data["Y"], 3000, precision=0.95, recall=0.9)
 
 
 def news_lines():
@@ -55,5 +53,5 @@ def news_lines():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", LabelsureWarning)
     figures = ["Review", "Precision", "Recall"]
-    print_table(["3,000 rows of reuters as", "Targets", *figures], reuters_lines())
+    print_table(["3,000 rows of reuters (0.95, 0.9), as", *figures], reuters_lines())
     print_table(["Rows of news, as cosines (0.9, 0.9)", *figures], news_lines())

@@ -69,7 +69,7 @@ def test_honest_rows_are_audited_watched_and_renew_the_policy(scale, tmp_path):
     X, Y = draw(scale, 1500, 2)
     assert policy.predict(X).equals(policy_of(scale).predict(X))
     assert "precision" in str(labelsure.audit(policy, X, Y)).lower()
-    labelsure.DriftMonitor(policy).update(X, Y)
+    labelsure.DriftMonitor(policy).fit(X[:700]).update(X[700:])
     assert review(policy.calibrate(X, Y), X) < 0.6
 
 
@@ -122,8 +122,8 @@ def test_later_scores_on_another_scale_are_refused(certified, later):
     uses = [
         lambda: policy.predict(X[:60]),
         lambda: labelsure.audit(policy, X, Y),
-        lambda: labelsure.compare(policy, policy, X, X, Y),
-        lambda: labelsure.DriftMonitor(policy).update(X, Y),
+        lambda: labelsure.compare(policy, X, policy, X, Y),
+        lambda: labelsure.DriftMonitor(policy).fit(draw(certified, 300, 5)[0]).update(X),
         lambda: policy.calibrate(X, Y, fair_sample=True),
     ]
     for use in uses:

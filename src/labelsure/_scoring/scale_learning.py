@@ -101,7 +101,7 @@ def _is_zero_absent(cells: _Cells, low: float) -> bool:
 def _refuse_wrong_way(cells: _Cells, low: float, high: float) -> None:
     """Each label is compared with itself, since a common one may have low scores throughout."""
     scores = _less_mean_of_label(cells.scores.clip(low, high), cells.labels)
-    truth = _less_mean_of_label(1.0 * cells.is_true, cells.labels)
+    truth = _less_mean_of_label(cells.is_true.astype(np.float64), cells.labels)
     spread = np.linalg.norm(scores) * np.linalg.norm(truth)
     if spread == 0:
         return

@@ -63,7 +63,7 @@ class _Rows(NamedTuple):
 
     def scored(self) -> "_Rows":
         has_scores = self.size > 0
-        return _Rows(*(values[has_scores] for values in self))
+        return _Rows(self.bottom[has_scores], self.top[has_scores], self.is_negative[has_scores])
 
 
 def _summary_of_block(block: Cells) -> Floats:
