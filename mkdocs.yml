@@ -12,6 +12,7 @@ nav:
   - index.md
   - The path:
       - tutorial.md
+      - requirements.md
       - guarantees.md
       - production.md
   - Your data:

@@ -108,13 +108,15 @@ def test_each_row_outside_the_promise_has_its_own_reason(unit):
         (sure, "usual", 0, "within the|Each score"),
         ([0.9999] * 12, "usual", 1, "more tags than the limit"),
         ([0.0] * 12, "usual", 2, "unlike"),
+        ([np.nan, *sure[1:]], "usual", 6, "no usable scores"),
         (sure, "new", 3, "No row of its stratum"),
         (sure, "tiny", 4, "not be shown in its stratum"),
         *[(sure, "usual", 5, "group has more rows")] * 3,
     ]
     X, strata, groups, reasons = map(list, zip(*cases, strict=True))
     why = policy.explain(X, strata=strata, groups=groups)
-    assert why["selected"].tolist() == [True] + [False] * 7
+    assert why["selected"].tolist() == [True] + [False] * 8
+    assert np.isnan(why["given"][3]["0"])
     for row, reason in enumerate(reasons):
         assert why["reason"].str.contains(reason)[row], why["reason"][row]
 

@@ -1,8 +1,8 @@
 """From the arguments of `certify` to `Requirements`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import cast
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from labelsure._runtime.options import option
 from labelsure._scoring.losses import RowLoss
 from labelsure._tables.shapes import Component, Levels
 
+# Pairs serve a loss that cannot be a key, such as a dataclass that is not frozen.
+LossLevels: TypeAlias = Mapping[Component, float] | Sequence[tuple[Component, float]]
+
 
 def read_requirements(
     labels: tuple[str, ...],
@@ -23,7 +26,7 @@ def read_requirements(
     recall: float | None,
     label_precision: Levels | None,
     label_recall: Levels | None,
-    max_loss: Mapping[Component, float] | None,
+    max_loss: LossLevels | None,
     accuracy: float | None,
     tolerance: int,
     review: float | None,
@@ -67,20 +70,23 @@ def read_requirements(
     return Requirements(tuple(each), review, unit, read_level(confidence, "confidence"))
 
 
-def _mean_losses(
-    max_loss: Mapping[Component, float] | None, labels: tuple[str, ...]
-) -> list[MeanLoss]:
+def _mean_losses(max_loss: LossLevels | None, labels: tuple[str, ...]) -> list[MeanLoss]:
     if max_loss is None:
         return []
-    if not isinstance(max_loss, Mapping):
+    pairs = list(max_loss.items()) if isinstance(max_loss, Mapping) else max_loss
+    if not isinstance(pairs, list | tuple) or not all(map(_is_pair, pairs)):
         example = option("max_loss", {KINDS["loss"].default: 0.05})
         raise ValueError(f"{option('max_loss')} gives each loss its level, as in {example}.")
     requirements = []
-    for loss, level in max_loss.items():
+    for loss, level in pairs:
         RowLoss.make(loss, labels).verify_fast_paths()
         target = round(1 - read_level(level, option("max_loss")), 12)
         requirements.append(MeanLoss(target, loss=loss))
     return requirements
+
+
+def _is_pair(item: object) -> bool:
+    return isinstance(item, list | tuple) and len(item) == 2
 
 
 def _targets_by_label(

@@ -1,7 +1,7 @@
 """The estimator behind `certify`."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self, cast
 
 import attrs
@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 
 from labelsure._certify.advice import refuse_if_hopeless
-from labelsure._certify.arguments import read_requirements
+from labelsure._certify.arguments import LossLevels, read_requirements
 from labelsure._certify.candidates import ScorerWishes, ranks_rows
 from labelsure._certify.choosing import Chooser
 from labelsure._certify.outlook import Outlook
@@ -62,9 +62,10 @@ class TriageClassifier(LabelEstimator):
         The same for single labels: by name for some, or for each label.
     label_precision : dict, sequence or float, optional
         The precision of single labels, in the same forms.
-    max_loss : dict, optional
+    max_loss : dict or list of pairs, optional
         For each `Loss` plugin, by name or as an instance, the most that its mean over rows may be.
-        Whatever a person decides counts as right.
+        Whatever a person decides counts as right. An instance that cannot be a key goes in a
+        pair, as in `[(loss, 0.05)]`.
     accuracy : float, optional
         Of the rows that skip review, at least this share has at most `tolerance` wrong labels.
     tolerance : int, default=0
@@ -106,7 +107,7 @@ class TriageClassifier(LabelEstimator):
     recall: float | None = attrs.field(default=None, kw_only=True)
     label_recall: Levels | None = attrs.field(default=None, kw_only=True)
     label_precision: Levels | None = attrs.field(default=None, kw_only=True)
-    max_loss: Mapping[Component, float] | None = attrs.field(default=None, kw_only=True)
+    max_loss: LossLevels | None = attrs.field(default=None, kw_only=True)
     accuracy: float | None = attrs.field(default=None, kw_only=True)
     tolerance: int = attrs.field(default=0, kw_only=True)
     review: float | None = attrs.field(default=None, kw_only=True)

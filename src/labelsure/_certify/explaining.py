@@ -18,7 +18,9 @@ from labelsure._certify.row_scorers import CheapestTags
 from labelsure._certify.rule import CertifiedRule
 from labelsure._certify.tag_limit import TagLimit
 from labelsure._certify.unsure import unsure_cells
-from labelsure._data.pairing import row_index
+from labelsure._data.pairing import column_names, row_index
+from labelsure._data.score_shapes import SHAPE
+from labelsure._data.tables import aligned, as_table
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.verdict_thresholds import ABSENT, PRESENT
 from labelsure._plugins.evidence import Evidence, proba_of
@@ -104,6 +106,7 @@ def _outside_the_promise(
     by_stratum = rule.thresholds_by_stratum(assignment)
     is_idle = np.array([rule.form.is_idle(thresholds) for thresholds in by_stratum])
     return [
+        _Cause(model.failed_rows(X, evidence), _FAILED),
         _Cause(is_unlike, _UNLIKE),
         _Cause(assignment.withheld, _LARGE_GROUP),
         _Cause(is_unknown[assignment.index], _UNKNOWN_STRATUM),
@@ -210,8 +213,11 @@ def _first_reasons(causes: list[_Cause]) -> list[str]:
 
 def _given_scores(model: Calibrated, evidence: Evidence) -> Cells:
     """The model's own scores. The labels that a hierarchy adds come last, and have none."""
-    source = attrs.evolve(model.probability_source, ancestry=None, rounding=None)
-    return source.raw_proba(evidence.X)
+    source = model.probability_source
+    if source.classifier is not None:
+        return attrs.evolve(source, ancestry=None).raw_proba(evidence.X)
+    table = as_table(evidence.X, "X", SHAPE)
+    return aligned(table, column_names(evidence.X), source.columns, "X")
 
 
 def _names_by_row(cells: Cells, names: tuple[str, ...]) -> list[list[str]]:

@@ -50,7 +50,7 @@ class MeanLoss(Requirement):
     @property
     def meaning(self) -> str:  # type: ignore[override]
         component = make_component("loss", self.loss)
-        reviewed = "Whatever a person decides counts as right."
+        reviewed = f"In the {self.name}, whatever a person decides counts as right."
         return f"{component.meaning} {reviewed}" if offers(component, HasMeaning) else reviewed
 
     @property

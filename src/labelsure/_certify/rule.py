@@ -31,6 +31,7 @@ from labelsure._certify.requirements import (
 )
 from labelsure._certify.row_scorers import CheapestTags, LikeliestTags, RowScorer
 from labelsure._data.ancestry import Ancestry
+from labelsure._data.pairing import quoted_names
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import Answer, Handling, Promise, Ratio, losses_by_label
 from labelsure._estimators.thresholds import StratumThresholds
@@ -107,7 +108,10 @@ class CertifiedRule(FormRule[Certificate]):
             outcome = "everything goes to a person"
             cause = "the rows that certify cannot show the requirements"
         else:
+            labels = [required.label for required in self.plan.unapplied(calibrator.selected)]
             outcome = "no tag is applied without a person"
+            if None not in labels:
+                outcome += f" for {quoted_names([str(label) for label in labels])}"
             cause = "no threshold is precise enough"
         # A budget has a level of 1, for which any number of rows would seem to do.
         strictest_level = min(0.5, *(required.level for required in self.plan.requirements.each))

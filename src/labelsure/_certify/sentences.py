@@ -179,14 +179,16 @@ def _scope(plan: Plan, result: CalibrationResult) -> list[str]:
             f"A group of more than {plan.largest_group:,} rows goes to a person, if predict is "
             "given the groups."
         )
+    has_groups = bool(result.seen and result.seen.has_groups)
     ceilings = [
         seen.ceiling
-        for statistics in largest_stratum(result).statistics
-        for seen in statistics.each
-        if not seen.is_binary
+        for path, statistics in zip(plan.paths, largest_stratum(result).statistics, strict=True)
+        for required, seen in zip(path.requirements, statistics.each, strict=True)
+        # A loss of at most 1 in a row has a sure ceiling, unless rows come in groups.
+        if not seen.is_binary and (has_groups or not required.is_at_most_one_in_a_row)
     ]
     if ceilings:
-        unit = "group" if result.seen and result.seen.has_groups else "row"
+        unit = "group" if has_groups else "row"
         lines.append(
             f"The test allows for up to {max(ceilings):,.0f} errors in a {unit}. Worse ones that "
             "are too rare to be among these could go unseen."

@@ -16,9 +16,11 @@ def results_of(result: AuditResult, words: Wording) -> Iterator[str]:
     yield _filled(words.tally, result.tested_counts)
     if not result.sample.tests_every_row:
         yield _over_all_rows(_filled(words.tally, result.every_row_counts))
-    if any(test.line.is_mean for test in result.tests):
+    means = dict.fromkeys(test.line.measure for test in result.tests if test.line.is_mean)
+    if means:
+        measure = " or ".join(means)
         yield (
-            f"Those are plain counts. The promised {words.measure} is not: it is a mean, in which "
+            f"Those are plain counts. The promised {measure} is not: it is a mean, in which "
             "all rows weigh alike."
         )
     if result.grade == PASSED:
@@ -70,7 +72,8 @@ def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
     shown_lines = [line for line in lines if line.status == SHOWN]
     for line in shown_lines:
         if line.rows == 0:
-            yield f"There are no {line.counted}, so none of them can be wrong."
+            of_label = f" for {line.value!r}" if line.by == LABEL else ""
+            yield f"There are no {line.counted}{of_label}, so none of them can be wrong."
 
     short_lines = [line for line in shown_lines if line.is_short]
     if not short_lines:
