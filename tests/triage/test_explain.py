@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from labelsure import Policy, RiskController, certify
+from labelsure import Evidence, Policy, RiskController, certify
 from labelsure_plugins import Hierarchy
 from samples import fair_scores
 
@@ -130,6 +130,17 @@ def test_a_label_that_is_left_to_people(unit):
     why = policy.explain([[0.999], [0.002]])
     assert why["selected"].tolist() == [False, True]
     assert "never applied without a person" in why["reason"][0]
+
+
+def test_it_takes_features_beside_the_scores():
+    features = np.random.default_rng(0).normal(size=(3300, 2)) + Y[:, :2]
+    old, new = (Evidence(P[rows], features=features[rows]) for rows in (OLD, NEW))
+    policy = certify(old, Y[OLD], **BOTH, **PLAIN | {"recalibrator": "embedded"})
+    why = policy.explain(new)
+    assert np.array_equal(by_label(why, "given"), P[NEW])
+    assert np.array_equal(
+        by_label(why, "adjusted") > by_label(why, "cut"), policy.predict(new)[NAMES]
+    )
 
 
 def test_other_policies_are_refused():

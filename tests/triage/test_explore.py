@@ -85,6 +85,12 @@ def test_the_plot_puts_each_figure_at_its_targets():
         assert shown[f"{precision:.0%}", f"{recall:.0%}"] == expected
 
 
+def test_it_leaves_out_columns_as_certify_does():
+    scores, truth = (pd.DataFrame(table[:600], columns=[*"abc"]) for table in (P, Y))
+    table = explore(scores.assign(note="x"), truth, ignore_columns=["note"], **PLAIN)
+    pd.testing.assert_frame_equal(table, explore(scores, truth, **PLAIN))
+
+
 @pytest.mark.parametrize("name", ["precision", "recall", "review"])
 def test_it_takes_no_target_of_its_grid(name):
     with pytest.raises(ValueError, match=f"leave {name} out"):

@@ -38,6 +38,7 @@ def explore(
     strata: Data = None,
     label_names: Sequence[str] | None = None,
     train_on: TrainOn | None = None,
+    ignore_columns: Sequence[str] = (),
     **parameters: Any,
 ) -> pd.DataFrame:
     """The review that `certify` would need, for a grid of precisions and recalls.
@@ -47,11 +48,11 @@ def explore(
 
     Parameters
     ----------
-    X, Y, groups, strata, label_names, train_on
+    X, Y, groups, strata, label_names, train_on, ignore_columns
         As in `certify`.
     **parameters
-        Any other argument of `certify` but `precision`, `recall` and `review`. Requirements, such
-        as `label_recall`, hold in every line of the table.
+        Any parameter of `TriageClassifier` but `precision`, `recall` and `review`. Requirements,
+        such as `label_recall`, hold in every line of the table.
 
     Returns
     -------
@@ -78,7 +79,13 @@ def explore(
     with progress():
         try:
             explorer.fit(
-                X, Y, label_names=label_names, strata=strata, groups=groups, train_on=train_on
+                X,
+                Y,
+                label_names=label_names,
+                strata=strata,
+                groups=groups,
+                train_on=train_on,
+                ignore_columns=ignore_columns,
             )
         except _Trained as trained:
             return _review_table(trained.chooser)
