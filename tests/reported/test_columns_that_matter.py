@@ -311,8 +311,8 @@ def test_our_own_answers_get_their_own_refusal(policy, refusal):
     answers = policy.predict(SCORES)
     answers[LABELS] = answers[LABELS].where(answers["selected"], TRUTH, axis=0)
     answers.to_csv("truth.csv")
-    line = COMMANDS["audit"].format(f"{JOINED} --label-columns oak,elm,ash")
-    assert "own answers" in refusal(line)
+    for choice in "", " --label-columns oak,elm,ash":
+        assert "own answers" in refusal(COMMANDS["audit"].format(JOINED + choice))
 
 
 @pytest.mark.parametrize(

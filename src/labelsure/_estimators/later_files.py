@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from labelsure._data.left_out import cure_for_unscored
+from labelsure._data.left_out import all_but, cure_for_unscored
 from labelsure._data.pairing import Header, quoted_names
 from labelsure._data.schema import UNCHOSEN, Schema, source_columns
 from labelsure._data.tables import numbered
@@ -208,6 +208,7 @@ def read_later_rows(
     # The ancestors that `with_ancestors` added follow the labels that the file itself has.
     in_the_file = set(labels.column_names[: len(rows.labels.column_names)])
     spare = [name for name in truth.spare if name in in_the_file]
+    spare = all_but(spare, _answer_columns(rows))
     new_labels = uncovered(spare, model.label_names_, hierarchy)
     if new_labels:
         _refuse_new_labels(new_labels, truth, rows.has_label_columns, is_monitored)
@@ -225,16 +226,21 @@ def read_later_rows(
     return LaterRows(X, Y)
 
 
+def _answer_columns(rows: Labelled) -> Sequence[str]:
+    """Those that `predict` wrote, if the truth was made from its answers."""
+    truth = rows.table if rows.unread_truth is None else rows.unread_truth.table
+    if truth.present(["doubt", "spot_check"]):  # Alone, "selected" could mean anything.
+        return _ANSWER_COLUMNS
+    return ()
+
+
 def _leave_out_unread(schema: Schema, rows: Labelled, names: list[str], X: Data) -> None:
     table = rows.table
     used = [] if table.matrix else source_columns(table.names, names, str(table.path))
     scores = None
     if schema.is_scores:
         scores = X if sparse.issparse(X) else X.to_numpy()
-    explained = [*schema.truth_columns, *schema.key_columns]
-    truth = table if rows.unread_truth is None else rows.unread_truth.table
-    if truth.present(["doubt", "spot_check"]):  # Alone, "selected" could mean anything.
-        explained += _ANSWER_COLUMNS
+    explained = [*schema.truth_columns, *schema.key_columns, *_answer_columns(rows)]
     rows.leave_out_all_but(used, schema.labels, scores, explained)
 
 
