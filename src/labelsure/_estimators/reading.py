@@ -54,7 +54,7 @@ def read_first(
     is_scores = is_precomputed(parts.estimator)
     given_index = row_index(X)
     X, given_features = read_evidence(X, is_scores)
-    X, Y = first_tables(X, Y, ignored, is_scores)
+    X, Y = first_tables(X, Y, ignored, is_scores, parts.label_space is not None)
     truth = Truth.of(Y)
     if is_scores:
         inputs = _read_scores(X, truth, label_names, parts)

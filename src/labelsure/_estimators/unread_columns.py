@@ -29,13 +29,17 @@ class Tables(NamedTuple):
     Y: Data
 
 
-def first_tables(X: Data, Y: Data, ignored: Sequence[str], is_scores: bool) -> Tables:
+def first_tables(
+    X: Data, Y: Data, ignored: Sequence[str], is_scores: bool, has_label_space: bool
+) -> Tables:
     """Without the ignored columns. If every column but a few has a partner, those are judged."""
     X = without_columns(X, ignored)
     if not is_scores:
         return Tables(X, without_columns(Y, ignored))
     score_columns = column_names(plain(X)) or ()
     Y = without_columns(Y, ignored_in_truth(ignored, score_columns))
+    if has_label_space:  # In a hierarchy, either side may have labels that the other lacks.
+        return Tables(X, Y)
 
     true_columns = column_names(plain(Y)) or ()
     if 0 < len(score_columns) < len(true_columns):

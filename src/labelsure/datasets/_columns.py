@@ -40,7 +40,7 @@ def from_columns(
     nested = {str(name): _plain_column(column) for name, column in columns.items()}
     if are_scores:
         nested = {name: _with_errors_as_null(cells) for name, cells in nested.items()}
-    _name_listed_scores(nested)
+    _name_listed_scores(nested, are_scores)
     if lines is None:
         n_rows = max(map(len, nested.values()), default=0)
         lines = np.arange(1, n_rows + 1)
@@ -130,7 +130,7 @@ def _with_errors_as_null(cells: Column) -> Column:
     return cells
 
 
-def _name_listed_scores(columns: dict[str, Column]) -> None:
+def _name_listed_scores(columns: dict[str, Column], are_scores: bool) -> None:
     """Turn lists of scores into mappings, by a column that lists as many labels in every row."""
     lists = {name: cells for name, cells in columns.items() if _are_lists(cells)}
     for scores_name in filter(_SCORES.fullmatch, lists):
@@ -145,8 +145,8 @@ def _name_listed_scores(columns: dict[str, Column]) -> None:
                 zip(scored_rows, map(dict, map(zip, label_lists, score_lists)), strict=True)
             )
             columns[scores_name] = [mappings.get(row) for row in range(len(label_cells))]
-            # The same labels in every row are only names, and no truth.
-            if len(set(map(frozenset, label_lists))) == 1:
+            # A model's labels, or the same ones in every row, are only names, and no truth.
+            if are_scores or len(set(map(frozenset, label_lists))) == 1:
                 del columns[labels_name]
             return
 
