@@ -16,13 +16,18 @@ from labelsure._certify.row_scorers import TagCosts
 from labelsure._certify.tag_limit import TagFloors, TagLimit
 from labelsure._data.sample import Sample
 from labelsure._stats.ceilings import usual_ceiling
-from labelsure._stats.start_weights import weights_from_training
-from labelsure._tables.shapes import Floats
+from labelsure._stats.counts import Moments
+from labelsure._stats.start_weights import is_sure_to_pass, weights_from_training
+from labelsure._tables.shapes import Floats, Ints
 
 # Strata and renewals bring other numbers of rows, so starts are laid out for these multiples too.
 _MULTIPLES_OF_ROWS = 3.0 ** np.arange(-4, 3)
 # To fall back on clearing rows is worth a share of alpha only if it leaves less than this to do.
 _MOST_WORK_OF_FALLBACK = 0.95
+# A test takes time for each step and each unit. So where units are many, a path keeps only one in
+# so many of the steps that are sure to pass: one more for each so many units, up to a limit.
+_UNITS_PER_SKIPPED_STEP = 20_000
+_MOST_SKIPPED_STEPS = 24
 
 
 @attrs.frozen(eq=False, slots=False)
@@ -88,13 +93,29 @@ class Planner:
     def with_starts(self, trial: Trial) -> Plan:
         n_training_units = int(self.training.group_numbers.max()) + 1
         paths = []
-        for path, statistics in zip(trial.plan.paths, trial.statistics, strict=True):
+        for whole_path, seen in zip(trial.plan.paths, trial.statistics, strict=True):
+            kept = self._steps_to_test(trial.plan, whole_path, seen, n_training_units)
+            path, statistics = _at_steps(whole_path, seen, kept)
             starts = []
             for scale in self.scale * _MULTIPLES_OF_ROWS:
                 weights = _start_weights(trial.plan, path, statistics, scale)
                 starts.append(Starts.of(float(scale * n_training_units), weights))
             paths.append(attrs.evolve(path, starts=tuple(starts)))
         return attrs.evolve(trial.plan, paths=tuple(paths))
+
+    def _steps_to_test(
+        self, plan: Plan, path: Path, statistics: PathStatistics, n_training_units: int
+    ) -> Ints:
+        """All of them, but for some that a very large test would pass on its way."""
+        steps = np.arange(len(path.steps))
+        if self.requirements.is_budget:
+            return steps
+        n_units = self.scale * n_training_units
+        n_skipped = min(int(n_units / _UNITS_PER_SKIPPED_STEP), _MOST_SKIPPED_STEPS)
+        log_chances = path.log_pass_chances(statistics, self.scale, plan.alpha).sum(axis=0)
+        last_sure_step = steps[is_sure_to_pass(log_chances)].max(initial=0)
+        steps_before_it = last_sure_step - steps
+        return steps[(steps_before_it <= 0) | (steps_before_it % (n_skipped + 1) == 0)]
 
     def _fit_path(
         self, kind: PathKind, decisions: DecisionScores, tag_floors: TagFloors | None
@@ -135,6 +156,17 @@ class Planner:
         for required, seen in zip(path.requirements, statistics.each, strict=True):
             is_within &= seen.moments.errors <= required.level * seen.moments.totals
         return int(np.flatnonzero(is_within).max(initial=0))
+
+
+def _at_steps(path: Path, statistics: PathStatistics, kept: Ints) -> tuple[Path, PathStatistics]:
+    """The path and its statistics, with only these steps."""
+    n_vacuous = np.searchsorted(kept, path.n_vacuous)
+    shorter_path = attrs.evolve(path, steps=path.steps[kept], n_vacuous=n_vacuous)
+    each = []
+    for seen in statistics.each:
+        moments = Moments(*(sums[kept] for sums in attrs.astuple(seen.moments)))
+        each.append(attrs.evolve(seen, moments=moments))
+    return shorter_path, PathStatistics(tuple(each), statistics.work[kept])
 
 
 def _start_weights(plan: Plan, path: Path, statistics: PathStatistics, scale: float) -> Floats:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.special import ndtri_exp
 
-from labelsure._tables.shapes import Floats, Ints
+from labelsure._tables.shapes import Bools, Floats, Ints
 
 # The main start is where a pass is likeliest, and has most of alpha.
 _MAIN_WEIGHT = 0.55
@@ -22,7 +22,7 @@ _LATE_WEIGHT = 0.1
 _FALLBACK_WEIGHT = 0.1
 # The early start is the first step whose z is within so much of the best.
 _EARLY_Z_GAP = 0.5
-# From this z on, a pass is as good as sure, and earlier starts would only cost time.
+# From this z on, a pass is as good as sure, if the test's units are like the training units.
 _SURE_Z = 4.0
 
 # The first start has units enough to expect so many errors. With fewer, nothing can pass.
@@ -43,9 +43,11 @@ def weights_from_training(log_chances: Floats, n_fallback: int, may_fall_back: b
     """
     weights = np.zeros(len(log_chances))
     scores = _z_of(log_chances[n_fallback:])
-    is_sure = scores >= _SURE_Z
+    is_sure = is_sure_to_pass(log_chances[n_fallback:])
     if is_sure.any():
-        main_start = early_start = int(np.flatnonzero(is_sure)[-1])
+        # Training units may flatter a scorer, and a renewal may find it worse. Then the last sure
+        # step fails, however many units there are, so a run starts at the first one too.
+        early_start, main_start = np.flatnonzero(is_sure)[[0, -1]].tolist()
     else:
         main_start = int(scores.argmax())
         early_start = first_likely_step(log_chances[n_fallback:])
@@ -59,6 +61,10 @@ def weights_from_training(log_chances: Floats, n_fallback: int, may_fall_back: b
         weights[n_fallback + early_start] -= _FALLBACK_WEIGHT
         weights[int(log_chances[:n_fallback].argmax())] += _FALLBACK_WEIGHT
     return weights
+
+
+def is_sure_to_pass(log_chances: Floats) -> Bools:
+    return _z_of(log_chances) >= _SURE_Z
 
 
 def first_likely_step(log_chances: Floats) -> int:
