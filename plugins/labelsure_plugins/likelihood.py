@@ -2,6 +2,7 @@
 
 `_chain` gives every label-set a probability, `_catalogue` lists those that training says more
 about, and `_correction` reweights them. All three take the labels in the chain's order.
+Where there are features, `_neighbours` first improves the probabilities that they start from.
 """
 
 from functools import cached_property
@@ -20,7 +21,9 @@ from labelsure_plugins._chain_fit import ChainProblem
 from labelsure_plugins._chain_tuning import ITERATIONS, Split, Tuning, split_by_group, tune_ridges
 from labelsure_plugins._correction import CatalogueScorer, HeldOutRows, fit_correction
 from labelsure_plugins._cost_table import CostTable
+from labelsure_plugins._features import count_features
 from labelsure_plugins._labelsets import locate
+from labelsure_plugins._neighbours import Neighbours, learn_blend
 from labelsure_plugins._ridge import one_blas_thread
 
 # The chain has a weight for each pair of labels, which is 128 MiB at this size.
@@ -43,6 +46,9 @@ class Likelihood(BaseEstimator):
     have shown, are then reweighted by how their counts compare with what the chain expects.
     The ridge penalties and the reweighting are chosen on folds of the training rows.
 
+    If `fit` gets features, each probability is first blended with the labels of the training rows
+    that are near in those features. It keeps means of several rows for that, and never a row.
+
     Examples
     --------
     >>> P = np.random.default_rng(0).random((50, 2))
@@ -60,6 +66,8 @@ class Likelihood(BaseEstimator):
     catalogue_: dict[str, Any] = attrs.field(init=False)
     # The theta of `_correction`.
     correction_: Floats = attrs.field(init=False)
+    # `Neighbours` as a plain dict, or None if it learnt nothing from features.
+    neighbours_: dict[str, Any] | None = attrs.field(init=False)
 
     log_probability = True
 
@@ -84,7 +92,8 @@ class Likelihood(BaseEstimator):
         splits = split_by_group(evidence.groups[rows], n_labels)
 
         with one_blas_thread():
-            training = _Training(evidence.proba[cells], Y[cells], known[cells])
+            proba = self._learn_neighbours(evidence, Y, known, rows)
+            training = _Training(proba[:, self.order_].copy(), Y[cells], known[cells])
             tuning = tune_ridges(training.problem, splits)
             chain = training.fit_chain(tuning)
             folds = training.held_out_folds(splits, tuning.thetas)
@@ -102,7 +111,26 @@ class Likelihood(BaseEstimator):
         self.__dict__.pop("_prepared", None)
         return self
 
+    def _learn_neighbours(self, evidence: Evidence, Y: Ints, known: Bools, rows: Ints) -> Floats:
+        """Learn from any features, and return the probabilities that the chain gets for `rows`."""
+        self.neighbours_ = None
+        if count_features(evidence) == 0:
+            return evidence.proba[rows]
+        blend = learn_blend(evidence.take(rows), Y[rows], known[rows], evidence.groups[rows])
+        if blend.neighbours is not None:
+            self.neighbours_ = blend.neighbours._asdict()
+        return blend.proba
+
+    def _proba(self, evidence: Evidence) -> Floats:
+        """The probabilities that the chain gets for new rows."""
+        # Files of earlier formats lack the attribute.
+        neighbours = getattr(self, "neighbours_", None)
+        if neighbours is None:
+            return evidence.proba
+        return Neighbours(**neighbours).blended(evidence)
+
     def score(self, evidence: Evidence, Y: Ints) -> Floats:
+        proba = self._proba(evidence)
         Y = Y[:, self.order_]
         positions = locate(self.catalogue_["labelsets"], Y)
         chain = Chain.from_saved(self.chain_)
@@ -110,7 +138,7 @@ class Likelihood(BaseEstimator):
         scores = np.empty(len(Y))
         for top in range(0, len(Y), _ROWS_PER_BLOCK):
             rows = slice(top, top + _ROWS_PER_BLOCK)
-            block = self._distributions(evidence.proba[rows])
+            block = self._distributions(proba[rows])
             block_positions = positions[rows]
             each_row = np.arange(len(block_positions))
             costs_if_listed = -block.log_weights[each_row, block_positions]
@@ -127,10 +155,11 @@ class Likelihood(BaseEstimator):
         if is_unlisted.any():
             unlisted_costs = CostTable(self.chain_["parents"], labelsets[is_unlisted])
 
+        proba = self._proba(evidence)
         table = np.empty((len(evidence), len(labelsets)))
         for top in range(0, len(table), _ROWS_PER_BLOCK):
             rows = slice(top, top + _ROWS_PER_BLOCK)
-            block = self._distributions(evidence.proba[rows])
+            block = self._distributions(proba[rows])
             table[rows] = -block.log_weights[:, positions]
             if unlisted_costs is not None:
                 table[rows, is_unlisted] = unlisted_costs.of(block.intercepts)
@@ -139,7 +168,7 @@ class Likelihood(BaseEstimator):
 
     def stages(self, evidence: Evidence) -> Stages:
         prepared = self._prepared
-        distributions = self._distributions(evidence.proba)
+        distributions = self._distributions(self._proba(evidence))
         intercepts = distributions.intercepts[:, prepared.place_in_chain]
         stages = Stages(
             chain=Logits(intercepts, prepared.parent_weights),
