@@ -1,4 +1,4 @@
-"""A labelsure plugin that adds the measure `weighted-lp` and the loss `missed-labels`."""
+"""A labelsure plugin: the measures `weighted-lp` and `local-mahalanobis`, and a loss."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -8,6 +8,9 @@ import numpy as np
 from labelsure import Evidence, Loss, NonconformityMeasure, hookimpl
 from labelsure.stages import Stages
 from labelsure.typing import Floats, Ints
+from labelsure_example.local_mahalanobis import LocalMahalanobis
+
+__all__ = ["LocalMahalanobis", "MissedLabels", "WeightedLp"]
 
 
 @dataclass
@@ -64,4 +67,4 @@ def labelsure_losses() -> dict[str, Callable[[], Loss]]:
 
 @hookimpl
 def labelsure_measures() -> dict[str, Callable[[], NonconformityMeasure]]:
-    return {"weighted-lp": WeightedLp}
+    return {"local-mahalanobis": LocalMahalanobis, "weighted-lp": WeightedLp}
