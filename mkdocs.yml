@@ -17,6 +17,7 @@ nav:
       - production.md
   - Your data:
       - models.md
+      - embeddings.md
       - files.md
       - command-line.md
       - messages.md

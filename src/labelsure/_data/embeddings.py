@@ -81,8 +81,8 @@ def require_width(features: Cells | None, scores: Data, width: int) -> None:
     if features is None:
         raise GuaranteeError(
             f"This model learns from {width:,} features beside the scores, and these rows have "
-            "none. Give Evidence(scores, features=...) in place of the scores, or their "
-            "embeddings' file at the command line."
+            "none. Give Evidence(scores, features=...) in place of the scores, or --embeddings "
+            "FILE at the command line."
         )
     require_rows(count_rows(scores), features.shape[0], "features")
     if features.shape[1] != width:

@@ -44,7 +44,8 @@ _CORRECTIONS = (
 )
 _WEIGHTS = (
     "what looks like sampling weights. Rows that were drawn with unequal chances are no fair "
-    "sample. Label rows that are drawn at random, each with the same chance"
+    "sample. Label rows that are drawn at random, each with the same chance. These can still teach "
+    "the scorer: give them to certify as train_on (--train-on), without the weights"
 )
 _ANSWERS = (
     "yes and no, with high scores beside the noes, so a score seems to be the confidence in that "

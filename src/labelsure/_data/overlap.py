@@ -34,7 +34,7 @@ def refuse_overlap(fair: Sample, taught: Sample, is_scores: bool = True) -> None
 
 
 def _refuse_shared_identifiers(fair: pd.Index | None, taught: pd.Index | None) -> None:
-    if fair is None or taught is None or may_be_positions(fair) or may_be_positions(taught):
+    if fair is None or taught is None or _may_only_count(fair) or _may_only_count(taught):
         return
     # One reader may have taken as text what another took as numbers.
     known = {str(identifier) for identifier in fair.dropna().tolist()}
@@ -43,6 +43,13 @@ def _refuse_shared_identifiers(fair: pd.Index | None, taught: pd.Index | None) -
     if is_shared.any():
         example = identifiers[int(is_shared.argmax())]
         _refuse(is_shared, f"have an identifier that the other rows have too, such as {example!r}")
+
+
+def _may_only_count(index: pd.Index) -> bool:
+    """Whether it may be what pandas numbers rows with, also after a trip through a CSV file."""
+    if may_be_positions(index):
+        return True
+    return index.name is None and all(str(identifier).isdecimal() for identifier in index)
 
 
 def _refuse_shared_groups(fair: Sample, taught: Sample) -> None:
