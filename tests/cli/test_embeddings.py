@@ -102,7 +102,8 @@ def test_embeddings_that_do_not_pair_are_refused(run, refusal):
     assert "--probabilities" in refusal("fit table.csv --labels cat,dog --embeddings a.npy -o m")
 
 
-def test_an_empty_cell_sends_its_row_to_a_person(run):
+@pytest.mark.filterwarnings("default::labelsure.LabelsureWarning")
+def test_an_empty_cell_sends_its_row_to_a_person(run, capsys):
     write("a", 1200, 0)
     write("b", 300, 1)
     run(f"{CERTIFY} --embeddings a_features.csv")
@@ -110,6 +111,7 @@ def test_an_empty_cell_sends_its_row_to_a_person(run):
     features.loc["b7", "e1"] = np.nan
     features.to_csv("gap.csv")
     assert main(shlex.split("predict policy b.csv --embeddings gap.csv -o answers.csv")) == 0
+    assert "Scores or embeddings are missing for 'b7'" in capsys.readouterr().err
     answers = pd.read_csv("answers.csv", index_col="id")
     assert answers.index[answers["failed"] == 1].tolist() == ["b7"]
     assert not answers.loc["b7", "selected"]

@@ -16,7 +16,7 @@ from functools import partial
 import attrs
 import numpy as np
 
-from labelsure import LabelsureWarning, Policy
+from labelsure import Evidence, LabelsureWarning, Policy
 from labelsure._certify.policy import model_in_service, spot_checker
 from labelsure._cli.answer_files import FAILED, AnsweredBlock, output_format, write_answers
 from labelsure._cli.later_rows import Batch, batches, group_sizes
@@ -144,8 +144,9 @@ def _failed_in(batch: Batch, model: Calibrated) -> Bools:
 def _warn_of_failures(batch: Batch, is_failed: Bools) -> None:
     if is_failed.any():
         ids = list(itertools.compress(batch.ids, is_failed))
+        lacking = "Scores or embeddings" if isinstance(batch.X, Evidence) else "Scores"
         warn(
-            f"Scores are missing for {quoted_names(ids)}. Have a person label each such row.",
+            f"{lacking} are missing for {quoted_names(ids)}. Have a person label each such row.",
             LabelsureWarning,
         )
 

@@ -158,7 +158,7 @@ def _taught_rows(arguments: Namespace, fair: Dataset) -> tuple[Data, ...] | None
     arguments.data, arguments.labels = arguments.train_on
     arguments.embeddings = arguments.train_embeddings
     arguments.strata = []
-    data, keys, _ = _from_files(arguments)
+    data, keys, _ = _from_files(arguments, NEW_SCALE)
     say(data.notes)
 
     X, Y = data.X, data.Y
