@@ -9,6 +9,7 @@ from labelsure._audit.audit import audit as audit
 from labelsure._audit.comparison import Comparison as Comparison
 from labelsure._audit.comparison import compare as compare
 from labelsure._audit.report import Audit as Audit
+from labelsure._certify.backlog.job import Backlog as Backlog
 from labelsure._certify.estimator import TriageClassifier as TriageClassifier
 from labelsure._certify.explore import explore as explore
 from labelsure._certify.policy import Policy as Policy

@@ -84,6 +84,14 @@ class ScorerWishes:
             takes_any_scale=True,
         )
 
+    def verify(self, requirements: Requirements) -> None:
+        names_a_measure = any(measure is not None for measure in self.measures)
+        if names_a_measure and not ranks_rows(requirements):
+            raise ValueError(
+                "A measure ranks whole rows for review, and these requirements are met by "
+                'thresholds on single tags. Leave measure at "auto".'
+            )
+
     def candidates(self, requirements: Requirements, training: Training) -> list[Candidate]:
         """The scorers to choose from, simplest first."""
         n_labels = len(training.label_names)

@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from labelsure._certify.advice import refuse_if_hopeless
 from labelsure._certify.arguments import LossLevels, read_requirements
-from labelsure._certify.candidates import ScorerWishes, ranks_rows
+from labelsure._certify.candidates import ScorerWishes
 from labelsure._certify.choosing import Chooser
 from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
@@ -209,12 +209,7 @@ class TriageClassifier(LabelEstimator):
                 f"{option('calibration_size', OUT_OF_FOLD)} would certify on the rows that chose "
                 'the rule. Give a share, or "auto".'
             )
-        names_a_measure = any(measure is not None for measure in self._wishes().measures)
-        if names_a_measure and not ranks_rows(requirements):
-            raise ValueError(
-                "A measure ranks whole rows for review, and these requirements are met by "
-                'thresholds on single tags. Leave measure at "auto".'
-            )
+        self._wishes().verify(requirements)
 
     def _parts(self) -> Parts:
         return self._wishes().parts

@@ -33,7 +33,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : labelsure estimator, Policy, DriftMonitor or OnlineController
+    model : labelsure estimator, Policy, Backlog, DriftMonitor or OnlineController
     path : path-like
 
     Examples
@@ -89,7 +89,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[object] = ()) -> Any
 
     Returns
     -------
-    labelsure estimator, Policy, DriftMonitor or OnlineController
+    labelsure estimator, Policy, Backlog, DriftMonitor or OnlineController
 
     Examples
     --------

@@ -1,0 +1,160 @@
+"""The stages of a job. Each asks for some `rows`, and gives way to the next once all are tagged.
+
+    Learning: random rows, then rounds of doubtful ones -> Testing: random draws, then the review
+
+A job is done when its stage asks for no row. A stage never changes, so a failure loses nothing.
+"""
+
+from abc import ABC, abstractmethod
+
+import attrs
+import numpy as np
+
+from labelsure._certify.backlog.answers import Answers
+from labelsure._certify.backlog.forecast import rows_to_tag
+from labelsure._certify.backlog.pile import Pile
+from labelsure._certify.backlog.sampling import FrozenTest
+from labelsure._certify.backlog.suggestions import Lesson, Settings, Suggestions, learn_lesson
+from labelsure._certify.requirements import Requirements
+from labelsure._runtime.stored import stored
+from labelsure._tables.shapes import Bools, Ints
+
+# The first rows are random: this share of all, between these two numbers.
+_FIRST_SHARE = 0.2
+_FEWEST_FIRST_ROWS = 20
+_MOST_FIRST_ROWS = 200
+# A scorer that doubtful rows taught overrates the errors of easy ones, so a round takes only this
+# share of the review that is still expected, and there are only a few.
+_ROUND_SHARE = 1 / 3
+_MOST_ROUNDS = 4
+# More rows than this would teach a scorer little more, and only cost time.
+_MOST_ROWS_TO_LEARN_FROM = 20_000
+# Fewer rows than this are not worth a trip to the people.
+_FEWEST_ROWS_TO_ASK = 50
+# Only this share of the draws that seem needed is asked for at once, since fewer may do.
+_SHARE_OF_DRAWS = 0.6
+# These keep the random first rows apart from the test's order.
+_FIRST_STREAM, _ORDER_STREAM = 0, 1
+_NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+@stored(None, "rows", "suggestions", "n_later")
+@attrs.frozen(eq=False)
+class Stage(ABC):
+    """`n_later` estimates the rows that later stages will ask for, or is None before it can."""
+
+    rows: Ints
+    suggestions: Suggestions
+    n_later: int | None
+
+    @abstractmethod
+    def following(self, pile: Pile, answers: Answers) -> "Stage":
+        """The next stage, once all of this one's rows have an answer."""
+
+
+@stored("backlog-learning", "settings", "random_rows", "n_rounds")
+@attrs.frozen(eq=False)
+class Learning(Stage):
+    settings: Settings
+    random_rows: Ints
+    n_rounds: int = 0
+
+    @classmethod
+    def first(cls, settings: Settings, pile: Pile) -> "Learning":
+        rng = np.random.default_rng([settings.seed, _FIRST_STREAM])
+        n_random = np.clip(int(_FIRST_SHARE * pile.n_rows), _FEWEST_FIRST_ROWS, _MOST_FIRST_ROWS)
+        scored_rows = np.setdiff1d(np.arange(pile.n_rows), pile.failed_rows)
+        random_rows = rng.permutation(scored_rows)[:n_random]
+        # The model has nothing to say of the rows that it failed on, so people must tag them all.
+        rows = np.append(random_rows, pile.failed_rows)
+        proba = pile.first_probabilities()
+        return cls(rows, Suggestions.of(proba, proba), None, settings, random_rows)
+
+    @property
+    def requirements(self) -> Requirements:
+        return self.settings.requirements
+
+    def following(self, pile: Pile, answers: Answers) -> Stage:
+        n_answered = len(answers.answered_rows)
+        if n_answered == pile.n_rows:
+            return attrs.evolve(self, rows=_NO_ROWS, n_later=0)
+
+        lesson = learn_lesson(self.settings, pile, answers, self.random_rows)
+        n_round = int(_ROUND_SHARE * lesson.forecast.n_doubtful)
+        n_round = min(n_round, _MOST_ROWS_TO_LEARN_FROM - n_answered)
+        if not lesson.can_improve or self.n_rounds == _MOST_ROUNDS or n_round < _FEWEST_ROWS_TO_ASK:
+            return Testing.frozen_from(lesson, self.settings, pile.labels)
+        return attrs.evolve(
+            self,
+            rows=lesson.ranking[:n_round],
+            suggestions=lesson.suggestions,
+            n_later=round(lesson.forecast.n_rows) - n_round,
+            n_rounds=self.n_rounds + 1,
+        )
+
+
+@stored("backlog-testing", "test", "scorer")
+@attrs.frozen(eq=False)
+class Testing(Stage):
+    """Its suggestions are frozen: they are the tags of the rows that people will not see."""
+
+    test: FrozenTest
+    scorer: str
+
+    @classmethod
+    def frozen_from(cls, lesson: Lesson, settings: Settings, labels: tuple[str, ...]) -> "Testing":
+        forecast = lesson.forecast
+        rng = np.random.default_rng([settings.seed, _ORDER_STREAM])
+        test = FrozenTest(
+            settings.requirements,
+            labels,
+            lesson.ranking,
+            order=rng.permutation(len(lesson.ranking)),
+            stakes=forecast.stakes,
+            n_planned=forecast.n_draws,
+            most_lost_tags=lesson.most_lost_tags,
+        )
+        rows = test.drawn_rows[: _draws_to_ask(forecast.n_draws)]
+        n_later = max(round(forecast.n_rows) - len(rows), 0)
+        return cls(rows, lesson.suggestions, n_later, test, lesson.scorer)
+
+    @property
+    def requirements(self) -> Requirements:
+        return self.test.requirements
+
+    def following(self, pile: Pile, answers: Answers) -> Stage:
+        test = self.test
+        is_open = ~answers.has(test.ranking)
+        if not is_open.any():
+            return attrs.evolve(self, rows=_NO_ROWS, n_later=0)
+        n_drawn, safe_step, draws_needed = test.progress(self.suggestions.tags, answers)
+
+        # To stop now, people tag the open rows up to the safe step. Drawing on may cost less.
+        review = test.ranking[:safe_step][is_open[:safe_step]]
+        n_open_before = np.append(0, np.cumsum(is_open))[test.steps]
+        costs = rows_to_tag(n_open_before, draws_needed, int(is_open.sum()))
+        cheapest = int(np.argmin(costs))
+        if len(review) - costs[cheapest] < _FEWEST_ROWS_TO_ASK / 2:
+            return attrs.evolve(self, rows=review, n_later=0)
+
+        n_drawn += _draws_to_ask(draws_needed[cheapest])
+        draws = test.drawn_rows[:n_drawn]
+        rows = draws[~answers.has(draws)]
+        n_later = max(round(costs[cheapest]) - len(rows), 0)
+        return attrs.evolve(self, rows=rows, n_later=n_later)
+
+
+@stored("backlog-service", "spot_checks", "promise")
+@attrs.frozen(eq=False)
+class InService(Stage):
+    """A policy's queue. `spot_checks` flags rows of the pile, and `promise` is the policy's."""
+
+    spot_checks: Bools
+    promise: str
+
+    def following(self, pile: Pile, answers: Answers) -> Stage:
+        return attrs.evolve(self, rows=_NO_ROWS)
+
+
+def _draws_to_ask(n_needed: float) -> int:
+    return max(round(_SHARE_OF_DRAWS * n_needed), _FEWEST_ROWS_TO_ASK)
