@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import logit
 
 from labelsure import Evidence, Policy, RiskController, certify
 from labelsure_plugins import Hierarchy
@@ -49,6 +50,7 @@ def test_the_answers_follow_from_its_figures(required, unit):
     else:
         assert np.array_equal(why["selected"], (cells >= 0).all(axis=1))
         assert marked(why, "unsure")[cells < 0].all()
+        assert why["reason"].str.contains("between").equals(~why["selected"])
     if why["threshold"].notna().all():
         assert (why["doubt"] <= why["threshold"]).equals(why["selected"])
         assert np.array_equal(marked(why, "unsure"), abs(adjusted - 0.5) <= 0.4)
@@ -130,6 +132,16 @@ def test_a_label_that_is_left_to_people(unit):
     why = policy.explain([[0.999], [0.002]])
     assert why["selected"].tolist() == [False, True]
     assert "never applied without a person" in why["reason"][0]
+
+
+def test_logits_are_shown_as_given_and_as_probabilities():
+    logits = logit(P.clip(1e-6, 1 - 1e-6))
+    policy = certify(logits[OLD], Y[OLD], **BOTH, **PLAIN)
+    why = policy.explain(logits[NEW])
+    adjusted = by_label(why, "adjusted")
+    assert np.array_equal(by_label(why, "given"), logits[NEW])
+    assert abs(adjusted - P[NEW]).mean() < 0.03
+    assert np.array_equal(adjusted > by_label(why, "cut"), policy.predict(logits[NEW])[NAMES])
 
 
 def test_it_takes_features_beside_the_scores():
