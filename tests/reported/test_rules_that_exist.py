@@ -26,15 +26,15 @@ def review_of(scores, truth, folder, *options):
 def test_top_scores_that_are_all_small_do_as_well_as_rescaled_ones(tmp_path):
     rng = np.random.default_rng(0)
     names = np.array([f"t{label}" for label in range(12)])
-    Y = rng.random((1200, len(names))) < 0.12
-    logits = rng.normal(np.where(Y, 4, -5), 1.8)
+    logits = rng.normal(np.where(rng.random((1200, len(names))) < 0.12, 7, -8), 2.5)
+    Y = rng.random(logits.shape) < expit(logits)
     tags = ["|".join(names[row]) for row in Y]
     pd.DataFrame({"tags": tags}).to_csv(tmp_path / "truth.csv", index_label="id")
 
     rows = np.repeat(np.arange(len(Y)), 6)
     labels = np.argsort(-logits)[:, :6].ravel()
     reviews = []
-    for scores in expit(logits), expit(logits / 2 - 8):
+    for scores in expit(logits), expit(logits / 2 - 10):
         lines = pd.DataFrame({"id": rows, "label": names[labels], "score": scores[rows, labels]})
         lines.to_csv(tmp_path / "scores.csv", index=False)
         reviews.append(review_of(tmp_path / "scores.csv", tmp_path / "truth.csv", tmp_path))
