@@ -256,6 +256,11 @@ def has_the_semicolon(policy, _):
     return "cat;lynx;puma;lion;tiger" in policy.model.label_names_
 
 
+def reads_percentages(policy, _):
+    n_labels = len(policy.model.label_names_)
+    return policy.model.predict_proba(np.full((1, n_labels), 5.0)).max() < 0.5
+
+
 class Case(NamedTuple):
     name: str
     spoil: Callable[[Rows], Rows]
@@ -284,7 +289,8 @@ TABLE = [
     Case("a score is infinite", with_score(np.inf), EVERY_STEP, "inf"),
     Case("a score is negative", with_score(-0.5), EVERY_STEP, r"-0\.5"),
     Case("a score is a word", with_score("high"), EVERY_STEP, has_one_failed_row),
-    Case("percentages", percentages, EVERY_STEP, "0 (to|and) 1"),
+    Case("percentages", percentages, LATER, "0 (to|and) 1"),
+    Case("percentages", percentages, ("certify",), reads_percentages),
     Case("scores of only 0 and 1", rounded_scores, ("audit", "compare", "predict"), "0 and 1"),
     # A renewal may change the kind of scores, but only on the user's word.
     Case("scores of only 0 and 1", rounded_scores, ("calibrate",), "fair.sample"),

@@ -25,11 +25,15 @@ def limits(*arguments, **options):
     return fitted(*arguments, **options).thresholds(0.3)["threshold"].round(9).tolist()
 
 
-def assert_refused(X, truth, message):
+def assert_refused_by_estimator(X, truth, message):
     model = fitted(SCORES, TRUTH)
     for call in fitted, model.calibrate, lambda *tables: audit(model, *tables):
         with pytest.raises(ValueError, match=message):
             call(X, truth)
+
+
+def assert_refused(X, truth, message):
+    assert_refused_by_estimator(X, truth, message)
     with pytest.raises(ValueError, match=message):
         certify(X, truth, recall=0.8)
 
@@ -46,9 +50,9 @@ def test_a_row_that_nobody_labelled_is_not_a_row_with_no_label(blank, container)
 
 
 def test_percents_are_to_be_divided_and_only_logits_to_pass_a_sigmoid():
-    assert_refused(100 * SCORES, TRUTH, r"divide them by 100\.$")
-    assert_refused(1000 * SCORES, TRUTH, r"top of their scale\.$")
-    assert_refused(logit(SCORES), TRUTH, "sigmoid")
+    assert_refused_by_estimator(100 * SCORES, TRUTH, r"divide them by 100\.$")
+    assert_refused_by_estimator(1000 * SCORES, TRUTH, r"top of their scale\.$")
+    assert_refused_by_estimator(logit(SCORES), TRUTH, "sigmoid")
     assert_refused(SCORES.mask(SCORES < 0.1, -1), TRUTH, r"NaN where the model failed\.$")
     assert limits(100 * P / 100, Y) == limits(P, Y)
     assert limits(expit(logit(P)), Y) == limits(P, Y)

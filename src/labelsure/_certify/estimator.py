@@ -53,7 +53,7 @@ class TriageClassifier(LabelEstimator):
     Parameters
     ----------
     estimator : classifier, str or None, default="precomputed"
-        As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
+        As in `ConformalClassifier`. With "precomputed", X holds (n, d) scores on any scale.
     precision : float, optional
         Of all tags applied without a person, at least this share is true.
     recall : float, optional

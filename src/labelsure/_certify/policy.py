@@ -304,7 +304,8 @@ def certify(
     Parameters
     ----------
     X : array-like of shape (n, d)
-        Your model's probabilities, for rows that it was not trained on.
+        Your model's scores, for rows that it was not trained on: probabilities, or any others in
+        which higher means likelier, such as logits, cosines or percentages.
     Y : array-like of shape (n, d)
         Their true labels, as 0 and 1 or as a list of tags per row.
     groups : array-like of shape (n,), optional

@@ -79,7 +79,7 @@ def _add_explore(commands: Commands) -> None:
 
 def _add_rows_to_certify(command: Parser) -> None:
     """`certify` and `explore` must read, split and score the rows alike."""
-    command.add("DATA", "a file of your model's probabilities, for rows that it was not trained on")
+    command.add("DATA", "a file of your model's scores, for rows that it was not trained on")
     # The files are read as for `fit --probabilities`.
     command.set_defaults(probabilities=True, classifier=None, label_space=None)
     chosen = "auto (the default), none, or several names to choose from"
