@@ -181,15 +181,15 @@ class ScoreRange:
             return
         rows = _Rows.of(scores).scored()
         if self._has_many_outside(rows) or self._is_all_unusual(rows):
-            sign = f"These run from {rows.bottom.min():.3g} to {rows.top.max():.3g}"
+            sign = f"They run from {rows.bottom.min():.3g} to {rows.top.max():.3g}"
         elif self._looks_like_probabilities(rows):
-            sign = "These all lie from 0 to 1, as probabilities do"
+            sign = "They all lie from 0 to 1, as probabilities do"
         else:
             return
         raise GuaranteeError(
-            f"These scores are on another scale. The labelled rows had scores from about "
-            f"{self.low:g} to {self.high:g}. {sign}. Give the scores in that form, or certify "
-            "again on the new ones."
+            f"These scores are on another scale. {sign}, and those of the labelled rows ran from "
+            f"about {self.low:g} to {self.high:g}. Give the scores on the scale of the labelled "
+            "rows, or certify again on the new one."
         )
 
     def _has_many_outside(self, rows: _Rows) -> bool:
