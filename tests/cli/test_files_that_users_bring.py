@@ -53,6 +53,8 @@ def test_every_command_refuses(cause, run, capsys):
     run(FIT.format("scores.csv", "truth.csv"))
     save(*FAULTS[cause](*frames()))
     for command in COMMANDS:
+        if cause == "by 100" and command.startswith("certify"):
+            continue  # It takes percentages.
         assert main(shlex.split(command.format("s.jsonl", "t.jsonl"))) != 0
         assert cause in capsys.readouterr().err
     assert not Path("m2").exists()
