@@ -201,6 +201,18 @@ def test_train_on_needs_them_on_both_sides_and_not_the_same():
         certify(X, Y, train_on=(Evidence(P, features=features), other_Y), **TARGETS)
 
 
+def test_scores_on_any_scale_go_with_features_and_with_doubtful_rows():
+    def with_logits(n_rows, seed):
+        _, features, Y = draw(n_rows, seed)
+        return Evidence(10 * features[:, :3], features=features), Y
+
+    old_X, old_Y = with_logits(20_000, 1)
+    doubtful = np.flatnonzero(np.abs(old_X.proba).max(axis=1) < 5)
+    train_on = old_X.take(doubtful), old_Y[doubtful]
+    policy = certify(*with_logits(1000, 0), train_on=train_on, **TARGETS)
+    assert policy.predict(with_logits(2000, 2)[0])["selected"].mean() > 0.8
+
+
 def test_the_file_keeps_weights_and_no_row(policy, tmp_path):
     labelsure.save(policy, tmp_path / "policy")
     P, features, _ = frames(2000, 0)

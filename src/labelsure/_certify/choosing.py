@@ -21,6 +21,8 @@ from labelsure._tables.shapes import Ints
 # A later scorer wins only if it saves this share of the work, and more than a rounding error.
 _LEAST_SAVING = 0.02
 _NEGLIGIBLE_WORK = 1e-4
+# A policy that learns from features needs them for every later row, so they must save more.
+_LEAST_SAVING_BY_FEATURES = 0.1
 
 
 class Choice(NamedTuple):
@@ -105,7 +107,10 @@ def _winner(choices: Sequence[Choice]) -> Choice:
     """The simplest, unless a later one is clearly better."""
     winner = choices[0]
     for choice in choices[1:]:
-        if choice.trial.cost < (1 - _LEAST_SAVING) * winner.trial.cost - _NEGLIGIBLE_WORK:
+        least_saving = _LEAST_SAVING
+        if choice.scorer.candidate.has_features and not winner.scorer.candidate.has_features:
+            least_saving = _LEAST_SAVING_BY_FEATURES
+        if choice.trial.cost < (1 - least_saving) * winner.trial.cost - _NEGLIGIBLE_WORK:
             winner = choice
     return winner
 
