@@ -356,6 +356,18 @@ def test_a_budget_of_nothing_sends_no_new_row_to_a_person(unit):
     assert (policy.model.predict(P[NEW]) >= 0).all()
 
 
+@every_unit
+@pytest.mark.parametrize("brief", [{}, {"precision": 0.8}], ids=str)
+def test_a_budget_of_nothing_says_that_rows_without_scores_go_to_a_person(unit, brief):
+    policy = certify(P[OLD], Y[OLD], review=0, unit=unit, **brief, **AS_GIVEN)
+    scores = np.array(P[NEW])
+    scores[0] = np.nan
+    assert (policy.model.predict(scores)[0] < 0).all()
+    assert "such as those that the model failed on" in str(policy)
+    assert ("those with more than" in str(policy)) == bool(brief)
+    assert "at most 0%" not in str(policy)
+
+
 def test_a_renewed_budget_signs_what_its_new_rows_show():
     policy = certify(P[:1000], Y[:1000], review=0.2, **AS_GIVEN)
     before = policy.significance_

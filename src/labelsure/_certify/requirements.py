@@ -210,7 +210,7 @@ class Accuracy(CountedRequirement):
 
     @property
     def statement(self) -> str:
-        few_errors = few_enough("wrong label", self.tolerance)
+        few_errors = few_enough("wrong or missing tag", self.tolerance)
         return f"at least {percents(self.target)} of the {self.counted} have {few_errors}"
 
     def items(self, decisions: DecisionScores, sample: Sample) -> Items:
@@ -233,7 +233,7 @@ def has_wrong_labels(cells: Cells, sample: Sample, tolerance: int) -> Bools:
 
 
 def few_enough(error: str, tolerance: int) -> str:
-    """Such as "no wrong label", or "at most 2 wrong labels"."""
+    """Such as "no wrong or missing tag", or "at most 2 wrong or missing tags"."""
     if tolerance == 0:
         return f"no {error}"
     if tolerance == 1:

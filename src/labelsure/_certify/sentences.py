@@ -73,12 +73,20 @@ def _promise(plan: Plan, promised: Sequence[Requirement]) -> str:
         statements.append(f"{n_more:,} more requirements on single labels hold")
     promise = f"{', '.join(conditions)}, {_listed(statements)}."
 
-    if requirements.review == 0 and plan.tag_limit:
-        promise += f" Only rows with more than {plan.tag_limit.most_tags:,} tags go to a person."
+    if requirements.review == 0:
+        promise += f" {_without_review(plan)}"
     elif requirements.review is not None:
         share = percents(requirements.review)
         promise += f" On average, at most {share} of all {requirements.review_unit} go to a person."
     return promise
+
+
+def _without_review(plan: Plan) -> str:
+    """Even a budget of nothing leaves the rows for which no labelled row can speak."""
+    examples = "those that the model failed on"
+    if plan.tag_limit:
+        examples += f" and those with more than {plan.tag_limit.most_tags:,} tags"
+    return f"Only rows that the policy cannot judge go to a person, such as {examples}."
 
 
 def summary(plan: Plan, result: CalibrationResult) -> list[str]:

@@ -129,12 +129,12 @@ class Selections(FormRule[SelectionErrors]):
     @property
     def _accepted_rows(self) -> str:
         if self.empty_only:
-            return "rows that are cleared as having no label"
+            return "rows that are cleared as having no tag"
         return "rows that are accepted without review"
 
     @property
     def _few_errors(self) -> str:
-        return few_enough("label" if self.empty_only else "wrong label", self.tolerance)
+        return few_enough("tag" if self.empty_only else "wrong or missing tag", self.tolerance)
 
     def table_form(self) -> TableForm:
         return SelectionTable(
