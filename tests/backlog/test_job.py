@@ -190,6 +190,14 @@ def test_a_job_that_is_saved_after_each_record_ends_the_same(tmp_path, options):
     assert pickle.loads(pickle.dumps(job)).result().equals(expected)
 
 
+def test_a_pickled_job_goes_on():
+    job = new_job()
+    while len(rows := job.next(500)):
+        job = pickle.loads(pickle.dumps(job))
+        job.record(TRUTH.loc[rows.index])
+    assert job.result().equals(finished(new_job()))
+
+
 def test_later_changes_to_the_scores_do_not_reach_the_job():
     scores = SCORES.to_numpy().copy()
     job = new_job(scores, label_names=LABELS)

@@ -148,7 +148,8 @@ def values_at(table: Cells, cells: sparse.csr_array) -> NDArray[Any]:
     """What `table` holds at each stored cell of the sparse `cells`."""
     if not cells.nnz:
         return np.empty(0, dtype=table.dtype)
-    values = table[row_of_cells(cells), cells.indices]
+    # A copy, since SciPy sets flags on an index, which fails on one that came out of a pickle.
+    values = table[row_of_cells(cells), cells.indices.copy()]
     return np.asarray(values).ravel()
 
 

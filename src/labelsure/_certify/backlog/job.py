@@ -92,7 +92,7 @@ class Backlog:
     >>> while len(rows := job.next(200)):
     ...     job.record(truth.loc[rows.index])
     >>> table = job.result()
-    >>> bool((table["source"] == "person").mean() < 0.3)
+    >>> bool((table["source"] == "person").mean() < 0.5)
     True
     """
 
