@@ -359,8 +359,11 @@ def test_a_budget_of_nothing_sends_no_new_row_to_a_person(unit):
 @every_unit
 @pytest.mark.parametrize("brief", [{}, {"precision": 0.8}], ids=str)
 def test_a_budget_of_nothing_says_that_rows_without_scores_go_to_a_person(unit, brief):
-    policy = certify(P[OLD], Y[OLD], review=0, unit=unit, **brief, **AS_GIVEN)
-    scores = np.array(P[NEW])
+    # Only with many labels can a row have unusually many tags.
+    rng = np.random.default_rng(0)
+    scores = rng.beta(0.01, 0.2, (2000, 40))
+    truth = rng.random(scores.shape) < scores
+    policy = certify(scores, truth, review=0, unit=unit, recalibrator=None, measure=None, **brief)
     scores[0] = np.nan
     assert (policy.model.predict(scores)[0] < 0).all()
     assert "such as those that the model failed on" in str(policy)
