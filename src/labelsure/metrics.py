@@ -71,7 +71,7 @@ def coverage(regions: Regions, Y: Data) -> float:
 
 
 def cut_share(regions: Regions) -> float:
-    """The share of rows that the search budget cut.
+    """The share of rows whose search ran out of its budget, so that their list is incomplete.
 
     Parameters
     ----------
@@ -289,7 +289,8 @@ def mean_credibility(model: RegionEstimator, X: Data, *, strata: Data = None) ->
 def region_size_scorer(significance: float = 0.1) -> Callable[..., float]:
     """A `scoring=` for scikit-learn's searches: minus the mean region size.
 
-    A cut row counts as all 2**d label-sets, so that giving up early never wins.
+    A row whose search ran out of its budget counts as all 2**d label-sets. Otherwise a model could
+    win just because its lists were left incomplete.
 
     Examples
     --------

@@ -71,20 +71,22 @@ class TriageClassifier(LabelEstimator):
     tolerance : int, default=0
     review : float, optional
         On average, at most this share of all rows, or of all tags, goes to a person. Alone, it is
-        the budget to spend, and the accuracy is the highest that can be signed.
+        the budget to spend, and the policy promises the highest accuracy that it allows.
     unit : {"rows", "tags"}, default="rows"
         What a person checks.
     confidence : float, default=0.9
     recalibrator, measure : "auto", None, plugin or list, default="auto"
-        Chosen on the training rows. A list, in which None may stand, is chosen from, and a later
-        entry must be clearly better. A measure takes part only where whole rows are reviewed.
+        A recalibrator corrects the scores, and a measure judges a row's tags together. "auto"
+        chooses among the built-in ones, on the training rows. A list gives the candidates, where
+        None means to use none, and a later entry wins only if it is clearly better. A measure is
+        tried only where whole rows are reviewed.
     label_space : LabelSpace, default=None
         A hierarchy, which no answer then contradicts. Any other needs a measure.
     $missing_labels
     calibration_size : "auto" or float, default="auto"
-        The share of rows that certify. The others train and choose.
+        The share of rows that test the rule. The other rows are used to choose it.
     random_state : int, Generator or None, default=0
-        Seeds the split and every unseeded component.
+        Seeds the split, and every component that has no seed of its own.
 
     Attributes
     ----------

@@ -44,7 +44,8 @@ def explore(
     """The review that `certify` would need, for a grid of precisions and recalls.
 
     It reads only the labels of the rows that `certify` trains on, given the same scores and
-    options. So looking costs no confidence. The figures are estimates, with no guarantee.
+    options. So you can pick targets from its table without weakening the guarantee of a later
+    `certify`. Its own figures are estimates, with no guarantee.
 
     Parameters
     ----------

@@ -57,7 +57,10 @@ class Terms:
 @stored("policy", "terms_")
 @attrs.define(slots=False, eq=False, repr=False)
 class Policy(BaseEstimator):
-    """A calibrated model with its level, so that the service runs at the level that was audited.
+    """A rule that is ready for service, such as `certify` returns.
+
+    It holds a calibrated model and one fixed level, which is the error rate that you allow. So the
+    service runs just what was audited.
 
     It keeps the guarantee of its model. `save`, `audit` and `DriftMonitor` all take it. A policy
     that could only give the safe answer, such as every label, raises `GuaranteeError`.
@@ -336,8 +339,8 @@ def certify(
     Raises
     ------
     GuaranteeError
-        If the requirements cannot be had. It says which one binds, and what would do. If it also
-        says that nothing was tested, asking again costs no confidence.
+        If the requirements cannot be met. It says which one is in the way, and what would help. If
+        it also says that nothing was tested, asking again does not weaken the guarantee.
 
     Examples
     --------

@@ -162,8 +162,9 @@ def _share_set(bits: Cells) -> float:
 class Bits:
     """Remembers a set without telling who is in it: a Bloom filter with one hash, kept crowded.
 
-    A digest of a patient's number is undone by trying all numbers. Here a member finds its bit set,
-    and so do two in five of everyone else. Only a count over many can show members.
+    A digest of a patient's number can be undone by trying all numbers. Here each digest is hashed
+    to one bit. That bit is 1 for every member, but also for 40% of all others. So it proves nothing
+    of one item, and only a batch in which far more than 40% land on a 1 shows that it has members.
     """
 
     packed: NDArray[np.uint8]

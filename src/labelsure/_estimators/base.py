@@ -263,7 +263,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             As in `fit`. A model that has strata or groups needs them here too, with rows of every
             stratum.
         fair_sample : bool, default=False
-            States that the rows were drawn at random, though their mix has changed.
+            States that the rows were drawn at random. Without it, they are refused if they are much
+            easier or harder than the last calibration's rows.
         verified : bool, default=False
             States that a person checked every label, though they show far fewer errors than
             expected, or are just the scores cut at a threshold.

@@ -13,7 +13,7 @@ estimator : classifier, str or None, default=None
     As in `ConformalClassifier`. With "precomputed", X holds the (n, d) probabilities.
 calibration_size : "auto", float or "out-of-fold", default="auto"
     The share of rows that `fit` holds out to calibrate on. "auto" takes every row if nothing
-    learns, and else a share that suits what does. With 0, call `calibrate`.
+    needs training, and otherwise leaves enough rows to train on. With 0, call `calibrate` later.
     With "out-of-fold", every row trains and calibrates, and the guarantee is approximate.
 random_state : int, Generator or None, default=None
     Seeds the split and an unseeded classifier.

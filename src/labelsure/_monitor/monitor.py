@@ -166,8 +166,8 @@ class DriftMonitor(BaseEstimator):
         Parameters
         ----------
         X : n rows
-            Rows that the model's `fit` trained on are left out, and with them two in five of the
-            others. At least 20 must remain.
+            Rows that the model's `fit` trained on are left out. The model recognises them only
+            roughly, so about 40% of the other rows go with them. At least 20 must remain.
         Y : array-like of shape (n, d), optional
             Their labels. Without them, `update` can take none either.
         strata : array-like of shape (n,), optional

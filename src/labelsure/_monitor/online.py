@@ -41,8 +41,9 @@ class OnlineController(BaseEstimator):
     significance : float, optional
         The target for the mean loss. A policy has its own, and otherwise it is 0.1 by default.
     rate : float or None, default=None
-        How far one row's loss moves the level. None needs no tuning: it slows as labels lag, and
-        lowers the level by factors, so that the safe answer is seldom needed.
+        How far one row's loss moves the level. None needs no tuning: it takes smaller steps while
+        many labels are late, and lowers the level by a factor and not by a fixed amount, so that
+        the level seldom reaches 0, where only the safe answer is left.
 
     Attributes
     ----------

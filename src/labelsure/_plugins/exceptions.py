@@ -10,7 +10,11 @@ class LabelsureWarning(UserWarning):
 
 
 class GuaranteeWarning(LabelsureWarning):
-    """The guarantee holds only because the answer says little, or a weak sign speaks against it."""
+    """The guarantee is of little use or in some doubt, though nothing shows that it is void.
+
+    Either the answer is so cautious that it says little, such as every label, or the data has a
+    weak sign of a mistake, such as a classifier that looks too good to be true.
+    """
 
 
 class SearchWarning(LabelsureWarning):

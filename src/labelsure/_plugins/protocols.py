@@ -81,7 +81,7 @@ class LabelSpace(Protocol):
 
     @property
     def codec_(self) -> LabelCodec:
-        """The bijection between names, rows and codes. Set it in `fit`."""
+        """The `LabelCodec` that converts between names, rows and codes. Set it in `fit`."""
 
     def fit(self, Y: Ints, label_names: tuple[str, ...], /) -> object:
         """Learn from the training rows."""

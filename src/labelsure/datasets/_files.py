@@ -97,7 +97,7 @@ def load_file(
     columns : sequence of str, optional
         The names of all columns, for a file with no header.
     label_separator : str, optional
-        What parts the tags in a cell, where that is not plain to see.
+        The text between the tags in a cell. By default "|", ";" or "," is detected.
     label_columns : sequence of str, optional
         Which columns of a file of labels hold them, or which tags to keep. A true label that has
         no probabilities is refused unless this leaves it out.

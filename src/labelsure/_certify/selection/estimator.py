@@ -41,7 +41,8 @@ class SelectiveClassifier(LabelEstimator):
     confidence : float or None, default=0.9
         The probability, over calibration sets, that the share is kept. Each row is then judged by
         itself. With None, the expected share within each batch is kept instead: the false
-        discovery rate. That selects more, but a row's fate then depends on the rest of its batch.
+        discovery rate. That selects more, but whether a row is selected then depends on the rest of
+        its batch.
     empty_only : bool, default=False
         Select only rows with no predicted label, and so clear them as having none.
     $calibration_size $random_state $recalibrator $missing_labels
@@ -119,7 +120,7 @@ class SelectiveClassifier(LabelEstimator):
         """For each share of rows that people review, the error that can be promised in the rest.
 
         With probability `confidence`, the bounds of all budgets hold together. So you may choose a
-        line after seeing the table, and give its `review` to `Policy`, which signs the same bound.
+        line after seeing the table, and give its `review` to `Policy`, which promises that bound.
         A budget counts in whole percents, and is rounded down.
 
         Parameters

@@ -32,7 +32,7 @@ class RegionEstimator(CalibratedEstimator):
     """The methods that `ConformalClassifier` and `RakelClassifier` share."""
 
     def predict(self, X: Data, *, as_frame: bool = False) -> Data:
-        """The (n, d) forced prediction: each row's lowest-scoring label-set.
+        """Each row's best label-set, which the measure finds least strange, as (n, d) of 0 and 1.
 
         It needs no calibration and carries no guarantee. With `as_frame`, a pandas data frame
         whose columns are the labels.
@@ -134,7 +134,7 @@ class RegionEstimator(CalibratedEstimator):
         return ranking
 
     def credibility(self, X: Data, *, strata: Data = None) -> Floats:
-        """The (n,) p-values of the forced predictions. Low means that nothing conforms well.
+        """The (n,) p-values of each row's best label-set. Low means that even that one is strange.
 
         Where the budget cuts the search, it is a lower bound.
         """
@@ -198,7 +198,7 @@ class ConformalClassifier(RegionEstimator):
     n_jobs : int, optional
         Threads for the folds and the search. It never changes a result.
     random_state : int, Generator, optional
-        Seeds the splits, the smoothing and every unseeded component.
+        Seeds the splits, the smoothing, and every component that has no seed of its own.
     search_budget : int
         The steps that the pruned search may take per row.
     missing_labels : {"refuse", "ignore"}, default="refuse"

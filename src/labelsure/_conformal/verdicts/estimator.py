@@ -83,7 +83,7 @@ class VerdictClassifier(LabelEstimator):
         as_frame : bool, default=False
             Return a data frame whose columns are the labels.
         split_undecided : bool, default=False
-            Give -1 only where both values conform, and -2 where neither does.
+            Give -1 only where both "present" and "absent" are plausible, and -2 where neither is.
 
         Returns
         -------

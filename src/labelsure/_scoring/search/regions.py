@@ -36,7 +36,7 @@ _OTHER_CELLS_PER_LINE = 16
 
 @attrs.frozen(eq=False, repr=False)
 class RegionSummary:
-    """The labels on which a region is unanimous. Made by `Regions.summary`.
+    """The labels on which all of a region's label-sets agree. Made by `Regions.summary`.
 
     Whenever a region holds the truth, all of these statements about its row are right. An empty
     region makes none.
