@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 from labelsure._cli import shared_options
 from labelsure._cli.argument_types import count, level
+from labelsure._cli.backlog.arguments import add_backlog
 from labelsure._cli.parsing import Parser
 from labelsure._plugins.kinds import COMPARED_MEASURES
 
@@ -18,6 +19,7 @@ def parser() -> Parser:
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     _add_certify(commands)
     _add_explore(commands)
+    add_backlog(commands)
     _add_evaluate(commands)
     _add_fit(commands)
     _add_calibrate(commands)

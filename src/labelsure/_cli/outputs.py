@@ -9,6 +9,7 @@ from labelsure._runtime.atomic import require_writable
 # The arguments, of any command, that may name a file.
 _INPUTS = ("data", "old", "old_data", "new", "new_data", "labels", "hierarchy", "levels")
 _INPUTS_OF_FEATURES = ("embeddings", "new_embeddings", "train_embeddings")
+_INPUTS_OF_A_BACKLOG = ("job", "show_from")
 _OUTPUTS = ("output", "html", "state", "plot")
 
 
@@ -18,7 +19,7 @@ def require_separate_outputs(arguments: Namespace) -> None:
     if plot is not None and not extension_of(plot):
         arguments.plot = plot.rstrip(".") + ".png"  # The file that matplotlib would write.
 
-    inputs = _paths(arguments, _INPUTS + _INPUTS_OF_FEATURES)
+    inputs = _paths(arguments, _INPUTS + _INPUTS_OF_FEATURES + _INPUTS_OF_A_BACKLOG)
     inputs += getattr(arguments, "train_on", None) or []
     if arguments.command != "calibrate":
         inputs += _paths(arguments, ("model",))

@@ -53,9 +53,9 @@ _REFUSED_SUFFIXES = {
 # Excel's limits.
 _MOST_LINES = 1_048_576
 _MOST_COLUMNS = 16_384
-_MOST_CHARACTERS_IN_A_CELL = 32_767
+MOST_CHARACTERS_IN_A_CELL = 32_767
 
-_EXCEL_TEXT_FORMAT = "@"
+EXCEL_TEXT_FORMAT = "@"
 _MOST_CHARACTERS_SHOWN = 40
 
 
@@ -155,7 +155,7 @@ def _write_delimited(table: pd.DataFrame, file: IO[str], separator: str) -> None
     cells.to_csv(file, sep=separator, header=False, index=False, lineterminator="\r\n")
 
 
-def _workbook_rows(table: pd.DataFrame) -> list[list[Any]]:
+def workbook_rows(table: pd.DataFrame) -> list[list[Any]]:
     """The header and the rows. What a workbook cannot hold is refused."""
     openpyxl = import_extra("openpyxl", "files")
     if len(table) >= _MOST_LINES or table.shape[1] > _MOST_COLUMNS:
@@ -168,7 +168,7 @@ def _workbook_rows(table: pd.DataFrame) -> list[list[Any]]:
         if not isinstance(text, str):
             continue
         has_control_character = openpyxl.cell.cell.ILLEGAL_CHARACTERS_RE.search(text)
-        if len(text) > _MOST_CHARACTERS_IN_A_CELL or has_control_character:
+        if len(text) > MOST_CHARACTERS_IN_A_CELL or has_control_character:
             raise ValueError(
                 f"A workbook cannot hold the text {text[:_MOST_CHARACTERS_SHOWN]!r}, which is too "
                 "long or has a control character. Write .csv or .parquet."
@@ -178,7 +178,7 @@ def _workbook_rows(table: pd.DataFrame) -> list[list[Any]]:
 
 def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
     openpyxl = import_extra("openpyxl", "files")
-    rows = _workbook_rows(table)
+    rows = workbook_rows(table)
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet()
 
@@ -189,7 +189,7 @@ def _write_workbook(table: pd.DataFrame, file: IO[bytes]) -> None:
         cell = openpyxl.cell.WriteOnlyCell(sheet, str(value))
         # openpyxl takes "=1+1" for a formula. The format keeps the cell text if a person edits it.
         cell.data_type = "s"
-        cell.number_format = _EXCEL_TEXT_FORMAT
+        cell.number_format = EXCEL_TEXT_FORMAT
         return cell
 
     for row in rows:

@@ -133,7 +133,7 @@ def training_data(arguments: Namespace, *models: CalibratedEstimator) -> Trainin
         # With no model, the rows are for `certify`, which takes scores on any scale.
         training = _from_files(arguments, PROBABILITIES if models else NEW_SCALE)
     say(training.data.notes)
-    taught = _taught_rows(arguments, training.data)
+    taught = taught_rows(arguments, training.data.label_names)
     if taught is not None:
         training.keys["train_on"] = taught
 
@@ -143,7 +143,7 @@ def training_data(arguments: Namespace, *models: CalibratedEstimator) -> Trainin
     return training
 
 
-def _taught_rows(arguments: Namespace, fair: Dataset) -> tuple[Data, ...] | None:
+def taught_rows(arguments: Namespace, label_names: list[str]) -> tuple[Data, ...] | None:
     """Those of --train-on, which are read with the same flags as the fair rows."""
     if not getattr(arguments, "train_on", None):
         if getattr(arguments, "train_embeddings", None):
@@ -162,9 +162,9 @@ def _taught_rows(arguments: Namespace, fair: Dataset) -> tuple[Data, ...] | None
     say(data.notes)
 
     X, Y = data.X, data.Y
-    if sparse.issparse(Y) and data.label_names != fair.label_names:
+    if sparse.issparse(Y) and data.label_names != label_names:
         # Sparse tables have no names, by which their columns could be matched later.
-        order = match_columns(data.label_names, fair.label_names, "--train-on")
+        order = match_columns(data.label_names, label_names, "--train-on")
         scores, features = parted(X)
         X = with_features(scores[:, order], features)
         Y = Y[:, order]

@@ -1,0 +1,1 @@
+"""`labelsure backlog`: running a `Backlog` through spreadsheets."""
