@@ -21,6 +21,7 @@ nav:
       - embeddings.md
       - files.md
       - command-line.md
+      - backlog-sheets.md
       - messages.md
   - Other answers:
       - answers.md

@@ -104,17 +104,32 @@ def test_sheets_give_the_table_that_python_gives(run, path):
     assert not Path("more.csv").exists()
 
 
-def test_a_policy_asks_for_the_rows_that_predict_sends_to_review(run, capsys):
-    _, truth = write_scores(3000)
+def keep_top_scores(scores):
+    """scores.csv then has a line per row and label, and texts.csv the texts."""
+    read("scores.csv")[["id", "text"]].to_csv("texts.csv", index=False)
+    long = scores.rename_axis(columns="label").stack().rename("score")
+    long[(long > 0.001) | (long == long.groupby("id").transform("max"))].to_csv("scores.csv")
+
+
+@pytest.mark.parametrize("are_top_scores", [False, True])
+def test_a_policy_asks_for_the_rows_that_predict_sends_to_review(run, are_top_scores):
+    scores, truth = write_scores(3000)
+    if are_top_scores:
+        keep_top_scores(scores)
     truth.to_csv("truth.csv")
     certify = "certify scores.csv --labels truth.csv --accuracy 0.95 --spot-check 0.02 -o policy"
     assert main(shlex.split(f"{certify} --recalibrator none --measure none")) == 0
-    _, truth = write_scores(ids=[f"n{row}" for row in range(300)])
+    scores, truth = write_scores(ids=[f"n{row}" for row in range(300)])
+    show = "--show text"
+    if are_top_scores:
+        keep_top_scores(scores)
+        show += " --show-from texts.csv"
     assert main(shlex.split("predict policy scores.csv -o answers.csv")) == 0
-    answers = pd.read_csv("answers.csv", index_col="id")
+    answers = pd.read_csv("answers.csv").drop_duplicates("id")
 
-    assert "leave --precision out" in run(f"{START} --policy policy", 1)
-    run("start scores.csv --policy policy --show text -o job")
+    start = f"start scores.csv --policy policy {show} -o job"
+    assert "leave --precision out" in run(f"{start} {TARGETS}", 1)
+    run(start)
     result = finish(run, truth)
     is_asked = (answers["selected"] == 0) | (answers["spot_check"] == 1)
     assert 0 < is_asked.sum() < 300
@@ -165,7 +180,7 @@ def test_top_scores_in_the_long_form_keep_their_identifiers(run):
     long = scores.rename_axis(columns="label").stack().rename("score")
     long[long > 0.001].to_csv("long.csv")
     run(f"start long.csv {TARGETS} --show text --show-from scores.csv -o job")
-    assert not len(labelsure.load("job").pile_.failed_rows)
+    assert labelsure.load("job").pile_.scores.nnz == (long > 0.001).sum()
     result = finish(run, truth)
     by_person = result[result["source"] == "person"]
     assert by_person[LABELS].to_dict() == truth.loc[by_person.index].to_dict()
@@ -239,6 +254,7 @@ def test_only_marked_lines_count(run):
     assert "already had the answer of 6" in run("record job sheet.csv")
 
 
+@pytest.mark.filterwarnings("always:Tags were edited")
 def test_edits_without_a_mark_are_pointed_out_and_kept(run, sheet):
     sheet.loc[2, "tags"] = "cat|a typo"
     write(sheet, "sheet.csv")
@@ -254,7 +270,7 @@ def test_a_sheet_may_come_back_in_another_shape(run, sheet, path):
     typed = [" Cat | DOG ", "dog, cat", "", "Sea  Lion;cat|", "cat|cat"]
     back = sheet.assign(tags=typed, checked="X", note="seen").drop(columns="unsure")
     back = back.rename(columns=str.title).sort_values("Id").iloc[:, ::-1]
-    rows = [["Batch one"], [], list(back), *back.to_numpy().tolist()]
+    rows = [["Batch one", *[""] * 4], [""] * 5, list(back), *back.to_numpy().tolist()]
     if path.endswith(".xlsx"):
         pd.DataFrame(rows).to_excel(path, header=False, index=False)
     else:
@@ -382,10 +398,12 @@ def test_no_step_overwrites_answers(run, sheet):
     assert set(read("sheet.csv")["id"]).isdisjoint(sheet["id"])
 
 
-def test_answers_are_kept_if_the_learning_fails(run, sheet, monkeypatch):
+def test_answers_are_kept_if_the_learning_fails(run, monkeypatch):
     def fail(*_):
         raise MemoryError
 
+    write_scores()
+    run(f"{START} --recalibrator none --measure none")
     run("next job -o sheet.csv")
     write(read("sheet.csv").assign(checked="x"), "sheet.csv")
     with monkeypatch.context() as patch:

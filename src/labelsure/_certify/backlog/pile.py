@@ -147,7 +147,9 @@ class Pile:
         if not isinstance(train_on, tuple | list) or len(train_on) != 2:
             raise ValueError("train_on must be a pair (X, Y) of scores and true labels.")
         X, Y = train_on
-        names = self.labels[: self.ancestry.n_given] if self.ancestry else self.labels
+        names = self.labels
+        if self.ancestry and getattr(Y, "shape", ())[1:] != (len(names),):  # Y lacks the parents.
+            names = names[: self.ancestry.n_given]
         try:
             rows = _through_the_door(X, Y, names, parts).scored(is_scores=True)
             if self.features is not None:

@@ -80,7 +80,7 @@ def _add_start(steps: Commands) -> None:
     _add_requirements(step)
     step.add(
         "--policy POLICY",
-        "in place of requirements: people tag the rows that it sends to review, and its spot checks",
+        "in place of requirements: people tag what it sends to review, and its spot checks",
         dest="model",
     )
     step.add("--groups COLUMN", "with --policy: rows that belong together (default: the policy's)")

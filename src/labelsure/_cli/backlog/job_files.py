@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from labelsure import Backlog, ModelFileError, load, save
-from labelsure._certify.backlog.recording import read_answers
 from labelsure._runtime.atomic import locked
 from labelsure._tables.shapes import Ints
 
@@ -45,7 +45,7 @@ def require_replaceable(path: str) -> None:
         n_tagged = len(open_job(path).answers_.answered_rows)
     except (ModelFileError, ValueError) as error:
         raise ValueError(
-            f"{path} exists and does not open as a job, so it is not overwritten. Name another file."
+            f"{path} exists and opens as no job, so it is not overwritten. Name another file."
         ) from error
     if n_tagged:
         raise ValueError(
@@ -61,7 +61,15 @@ def asked_rows(job: Backlog) -> Ints:
 
 def count_unrecorded(job: Backlog, answers: pd.Series) -> int:
     """How many of these answers are new to the job, or differ from those that it has."""
-    rows, tags = read_answers(answers, job.pile_, asked_rows(job))
+    rows = job.pile_.index.get_indexer(answers.index)
+    column_of_label = {label: column for column, label in enumerate(job.label_names)}
+    cells = sparse.lil_array((len(rows), len(column_of_label)), dtype=np.int8)
+    for line, names in enumerate(answers):
+        for name in names:
+            cells[line, column_of_label[name]] = 1
+    tags = cells.tocsr()
+    if job.pile_.ancestry:  # The job keeps each tag with its ancestors.
+        tags = job.pile_.ancestry.lifted(tags)
     return len(job.answers_.added(rows, tags).rows) - len(job.answers_.rows)
 
 

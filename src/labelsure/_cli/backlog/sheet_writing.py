@@ -117,7 +117,7 @@ def _put_texts(sheet: Any, rows: list[list[str]], first_row: int) -> None:
 def _fit_for_a_cell(text: str) -> str:
     """A shown text is never read back, so what Excel cannot hold of it may go."""
     control_characters = import_extra("openpyxl.cell.cell", "files").ILLEGAL_CHARACTERS_RE
-    text = control_characters.sub(" ", text)
+    text = str(control_characters.sub(" ", text))
     if len(text) > MOST_CHARACTERS_IN_A_CELL:
         return text[: MOST_CHARACTERS_IN_A_CELL - 1] + "…"
     return text

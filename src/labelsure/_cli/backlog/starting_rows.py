@@ -1,8 +1,11 @@
 """From the files of `backlog start` to the rows of a `Backlog`. They have no labels yet."""
 
 from argparse import Namespace
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 import pandas as pd
 from scipy import sparse
@@ -31,7 +34,7 @@ from labelsure.datasets._identifiers import (
 from labelsure.datasets._label_columns import named_columns
 from labelsure.datasets._long import long_columns, widened
 from labelsure.datasets._scores import matrix_probabilities, may_be_scores, read_probabilities
-from labelsure.datasets._table import NEW_SCALE, Matrix, Table
+from labelsure.datasets._table import ANY_SCALE, NEW_SCALE, Matrix, Table
 from labelsure.datasets._unread import without_ignored
 
 
@@ -58,6 +61,7 @@ def rows_of_scores(arguments: Namespace) -> StartingRows:
 
     keywords = {
         "show": shown,
+        "label_names": scores.column_names if scores.is_sparse else None,
         "train_on": taught_rows(arguments, scores.column_names),
         # `Backlog` refuses these two, and says why.
         "strata": arguments.strata or None,
@@ -83,7 +87,7 @@ def rows_for_policy(arguments: Namespace) -> StartingRows:
     say(table.notes)
 
     inputs, features = parted(batch.X)
-    columns = list(model.schema_.labels) if sparse.issparse(inputs) else None
+    columns = model.schema_.labels if model.schema_.is_scores else None
     X = _indexed(inputs, index, columns)
     if isinstance(features, pd.DataFrame):
         features = features.set_axis(index)
@@ -107,7 +111,7 @@ def _open_rows(arguments: Namespace, id_name: str | None) -> _Rows:
         index = pd.RangeIndex(1, len(table) + 1)  # As `predict` numbers them.
 
     source = table
-    lines = np.arange(len(table))
+    lines: Ints = np.arange(len(table))
     if arguments.show_from:
         source = read_table(arguments.show_from, arguments.encoding, None, "features", id_name)
         source = with_key(source, id_name)
@@ -158,7 +162,11 @@ def _paired_lines(scores: Table, source: Table, id_name: str | None) -> tuple[In
     """For each row of the scores its line in `source`, and the column that identifies those."""
     keys = join_columns(scores, source, id_name)
     if keys.data is not None and keys.truth is not None:
-        return order_by_keys(scores.texts(keys.data), source.texts(keys.truth)), keys.truth
+        lines = order_by_keys(scores.texts(keys.data), source.texts(keys.truth))
+        if len(source) > len(lines):
+            n_unscored = len(source) - len(lines)
+            scores.notes.append(f"Left out: {n_unscored:,} rows of {source.path} with no scores.")
+        return lines, keys.truth
 
     if len(source) != len(scores) or scores.form == "long":
         raise ValueError(
@@ -188,19 +196,18 @@ def _scores_in(table: Table, columns: list[int], chosen: list[str] | None) -> Ma
     if left_out:
         table.notes.append(f"Left out: the columns {quoted_names(table.named(left_out))}.")
 
-    scores = Matrix(read_probabilities(table, scored), table.named(scored))
     if not chosen:
-        _refuse_other_numbers(table, scores)
-    return scores
+        _refuse_other_numbers(table, scored)
+    return Matrix(read_probabilities(table, scored), table.named(scored))
 
 
-def _refuse_other_numbers(table: Table, scores: Matrix) -> None:
+def _refuse_other_numbers(table: Table, columns: list[int]) -> None:
     """A count, a year or a true label beside the scores would become a tag."""
-    values = np.nan_to_num(scores.values)
+    values = np.nan_to_num(read_probabilities(attrs.evolve(table, scale=ANY_SCALE), columns))
     has_fractions = (values % 1 != 0).any(axis=0)
     is_whole = ~has_fractions & values.any(axis=0)
     if has_fractions.any() and is_whole.any():
-        names = [scores.column_names[j] for j in np.flatnonzero(is_whole)]
+        names = table.named(compress(columns, is_whole))
         raise ValueError(
             f"{table.path} has only whole numbers in {quoted_names(names)}, unlike in its other "
             f"scores. If these are no scores, pass {option('ignore_columns', names)}. If they "
@@ -208,11 +215,19 @@ def _refuse_other_numbers(table: Table, scores: Matrix) -> None:
         )
 
 
-def _indexed(X: Data, index: pd.Index, columns: list[str] | None) -> pd.DataFrame:
-    """Only a data frame can tell `Backlog` the identifiers."""
+def _indexed(X: Data, index: pd.Index, columns: Sequence[str] | None) -> pd.DataFrame | pd.Series:
+    """Only a pandas object can tell `Backlog` the identifiers. `columns` name the labels."""
     if isinstance(X, pd.DataFrame):
         return X.set_axis(index)
     if not sparse.issparse(X):
         return pd.DataFrame(X, index, columns, copy=False)
-    # pandas may take the cells that are left out for NaN, and not for 0.
-    return pd.DataFrame.sparse.from_spmatrix(X, index, columns).fillna(0)
+    if columns is None:
+        return pd.DataFrame(X.toarray(), index)
+
+    # Top scores stay top scores as a dictionary for each row.
+    rows = sparse.lil_array(X)
+    listed = [
+        {columns[j]: score for j, score in zip(labels, scores, strict=True)}
+        for labels, scores in zip(rows.rows, rows.data, strict=True)
+    ]
+    return pd.Series(listed, index, dtype=object)
