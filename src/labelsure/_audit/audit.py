@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import attrs
+
 from labelsure._audit.auditor import budget_tests, measure_promises
 from labelsure._audit.counts import count_answers
 from labelsure._audit.flaws import find_flaws
@@ -20,6 +22,7 @@ from labelsure._data.pairing import require_same_rows, row_index
 from labelsure._data.sample import Sample
 from labelsure._estimators.base import CalibratedEstimator, require_model
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.finished_rows import fair_rows_for
 from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeWarning
 from labelsure._runtime.warning import listening, warn
@@ -51,7 +54,7 @@ def audit(
     X : n rows
         The test rows.
     Y : array-like of shape (n, d)
-        Their labels.
+        Their labels. Of a backlog's finished table, only the spot checks count.
     significance : float, optional
         The level to check, in any form that the model's answers take. A policy has its own, and
         otherwise it is 0.1 by default.
@@ -99,7 +102,9 @@ def audit(
     policy = model if isinstance(model, Policy) else None
     served_model = model_in_service(model, significance)
 
-    X, Y = later_tables(served_model.schema, X, Y, ignore_columns, [strata, groups, by])
+    fair = fair_rows_for(served_model, X, Y, strata=strata, groups=groups, by=by)
+    strata, groups, by = fair.beside.values()
+    X, Y = later_tables(served_model.schema, fair.X, fair.Y, ignore_columns, [strata, groups, by])
     given = read_test_rows(served_model, X, Y, strata, groups, purpose="audit")
     require_same_rows(row_index(X), Y=Y, strata=strata, groups=groups, by=by)
     subgroups = read_keys(by, given.n_rows, "by")
@@ -115,6 +120,9 @@ def audit(
 
     by_name = " and ".join(key_names(by))
     account = write_account(result, policy, model_warnings, title, row_name, by_name)
+    if fair.roles is not None:
+        uses = account.row_name.put_in(fair.uses())
+        account = attrs.evolve(account, table_uses=uses, checked=[*account.checked, uses])
     return make_report(result, account)
 
 

@@ -18,6 +18,7 @@ from labelsure._audit.wording.comparison_page import comparison_page
 from labelsure._audit.wording.rendering import write_page
 from labelsure._certify.policy import Policy, model_in_service
 from labelsure._data.pairing import quoted_names, require_same_rows, row_index
+from labelsure._estimators.finished_rows import fair_rows_for
 from labelsure._estimators.unread_columns import later_tables
 from labelsure._tables.shapes import Data
 
@@ -90,7 +91,7 @@ def compare(
     X_old, X_new : n rows
         Each one's own scores for the same rows, in the same order.
     Y : array-like of shape (n, d)
-        The true labels.
+        The true labels. Of a backlog's finished table, only the spot checks count.
     groups, strata : array-like of shape (n,), optional
         Needed if a policy has them.
     ignore_columns : sequence of str
@@ -115,9 +116,14 @@ def compare(
     """
     _require_alike(old, new)
     require_same_rows(row_index(X_old), X_new=X_new)
+    has_index = row_index(X_old) is not None
+    fair_old = fair_rows_for(model_in_service(old), X_old, Y, strata=strata, groups=groups)
+    fair_new = fair_rows_for(model_in_service(new), X_new, Y, strata=strata, groups=groups)
+    X_old, X_new = fair_old.X, fair_new.X
+    strata, groups = fair_old.beside.values()
     keys = [strata, groups]
-    X_old, Y_old = later_tables(old.model.schema_, X_old, Y, ignore_columns, keys)
-    X_new, Y_new = later_tables(new.model.schema_, X_new, Y, ignore_columns, keys)
+    X_old, Y_old = later_tables(old.model.schema_, X_old, fair_old.Y, ignore_columns, keys)
+    X_new, Y_new = later_tables(new.model.schema_, X_new, fair_new.Y, ignore_columns, keys)
     old_results = results_of("old", old, X_old, Y_old, strata, groups, verified)
     new_results = results_of("new", new, X_new, Y_new, strata, groups, verified)
 
@@ -125,6 +131,8 @@ def compare(
     preference = Preference(old_results, new_results, differences)
 
     changed = changed_answers(differences, row_index(X_old))
+    if fair_old.roles is not None and not has_index:  # These are positions among the spot checks.
+        changed.index = fair_old.roles.fair_rows()[changed.index]
     account = write_comparison(preference, n_changed=len(changed))
     return Comparison(
         outcome=preference.outcome,

@@ -121,7 +121,7 @@ def layers_of(strata: Keys | None, is_crossed: bool, bands: Keys | None) -> list
 @stored(
     "strata", "calibrators", "settings", "seen", "n_given", "n_used", "is_sparse", "n_columns",
     "edges", "is_approximate", "mix", "flaw", "gaps", "adds_up_groups",
-    "largest_group",
+    "largest_group", "table_uses",
 )  # fmt: skip
 @attrs.frozen(eq=False)
 class CalibrationResult:
@@ -141,6 +141,7 @@ class CalibrationResult:
     gaps: Gaps = attrs.Factory(Gaps)  # Of precomputed scores.
     adds_up_groups: bool = False  # Or else one random row stood for each group.
     largest_group: int | None = None  # The most rows in a group that the promise covers.
+    table_uses: str = ""  # Sentences on how many rows of a finished table served for what.
 
     @property
     def is_stratified(self) -> bool:

@@ -20,8 +20,9 @@ from labelsure._certify.rule import CertifiedRule
 from labelsure._data.joining import joined
 from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
-from labelsure._estimators.base import calibrated
+from labelsure._estimators.base import calibrated, note_table_uses
 from labelsure._estimators.calibrated import Calibrated
+from labelsure._estimators.finished_rows import GivenRows
 from labelsure._estimators.label_estimator import LabelEstimator
 from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.taught_rows import TrainOn, read_taught
@@ -125,6 +126,7 @@ class TriageClassifier(LabelEstimator):
     measure_: Component = attrs.field(init=False)
     plan_: Plan = attrs.field(init=False)
     _train_on = cast(TrainOn | None, None)  # Set only while `fit` runs.
+    _reviewed = cast(GivenRows | None, None)  # So are a finished table's rows that only teach.
 
     def fit(
         self,
@@ -145,24 +147,27 @@ class TriageClassifier(LabelEstimator):
         Parameters
         ----------
         X, Y, label_names, strata, groups, sample_weight, ignore_columns, verified, y
-            As in `ConformalClassifier.fit`. The rows must be a random sample.
+            As in `ConformalClassifier.fit`. The rows must be a random sample, or a backlog's
+            finished table with spot checks.
         train_on : tuple (X, Y) or (X, Y, groups), optional
             More labelled rows, of any origin. They teach the scorer, and never test it.
         """
+        beside = {"strata": strata, "groups": groups, "sample_weight": sample_weight}
+        given = GivenRows.of(X, y if Y is None else Y, label_names, **beside)
+        fair = given.fair()
         fresh = copy.copy(self)
         fresh._train_on = train_on
+        fresh._reviewed = given.reviewed()
         super(TriageClassifier, fresh).fit(
-            X,
-            Y,
+            fair.X,
+            fair.Y,
             label_names=label_names,
-            strata=strata,
-            groups=groups,
-            sample_weight=sample_weight,
             ignore_columns=ignore_columns,
             verified=verified,
-            y=y,
+            **fair.beside,
         )
-        del fresh._train_on
+        note_table_uses(fresh, f"{given.uses(reviews_teach=True)} {fresh._taught_uses}".strip())
+        del fresh._train_on, fresh._reviewed, fresh._taught_uses
         self.__dict__ = fresh.__dict__
         return self
 
@@ -245,7 +250,8 @@ class TriageClassifier(LabelEstimator):
     def _describe(self, rows: Sample) -> None:
         super()._describe(rows)
         self._taught: Sample | None = None
-        if self._train_on is not None:
+        self._taught_uses = ""
+        if self._train_on is not None or self._reviewed is not None:
             reader = RowReader(
                 estimator=self,
                 schema=self.schema_,
@@ -253,7 +259,8 @@ class TriageClassifier(LabelEstimator):
                 takes_sparse=self._parts().takes_sparse,
                 n_features=rows.n_features,
             )
-            self._taught = read_taught(self._train_on, reader, rows)
+            taught = read_taught(self._train_on, self._reviewed, reader, rows)
+            self._taught, self._taught_uses = taught
 
     def _train(self, training: Training, learns: bool) -> None:
         self._n_fair = training.n_rows

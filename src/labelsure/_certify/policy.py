@@ -19,9 +19,15 @@ from labelsure._certify.selection.estimator import budget_of
 from labelsure._certify.spot_checks import SpotChecker
 from labelsure._data.numbers import read_count
 from labelsure._data.pairing import row_index
-from labelsure._estimators.base import CalibratedEstimator, calibrated, require_model
+from labelsure._estimators.base import (
+    CalibratedEstimator,
+    calibrated,
+    note_table_uses,
+    require_model,
+)
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import refuse_policy_answers
+from labelsure._estimators.finished_rows import fair_rows_for
 from labelsure._estimators.taught_rows import TrainOn
 from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeError
@@ -170,13 +176,16 @@ class Policy(BaseEstimator):
         allow that level.
         """
         renewed = copy.copy(self.model)
-        X, Y = later_tables(renewed.schema_, X, Y, ignore_columns, [strata, groups])
+        fair = fair_rows_for(calibrated(self.model), X, Y, strata=strata, groups=groups)
+        strata, groups = fair.beside.values()
+        X, Y = later_tables(renewed.schema_, fair.X, fair.Y, ignore_columns, [strata, groups])
         renewed.schema_ = renewed.schema_.ignoring(ignore_columns)
         renewed.calibrate(
             X, Y, strata=strata, groups=groups, fair_sample=fair_sample, verified=verified
         )
         if not verified:
             refuse_policy_answers(self._last_served(), X, Y, strata, groups)
+        note_table_uses(renewed, fair.uses())
         self.terms_ = _settle_terms(self, renewed)
         self.model = renewed
         return self
@@ -270,7 +279,8 @@ class Policy(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             return repr(self)
         model = model_in_service(self)
-        return "\n".join([model.promise, *model.rule.summary(model.result)])
+        lines = [model.promise, *model.rule.summary(model.result), model.result.table_uses]
+        return "\n".join(filter(None, lines))
 
     def __attrs_post_init__(self) -> None:
         # `clone` passes an unfitted model, and requires that its arguments are kept as they are.
@@ -310,7 +320,8 @@ def certify(
         Your model's scores, for rows that it was not trained on: probabilities, or any others in
         which higher means likelier, such as logits, cosines or percentages.
     Y : array-like of shape (n, d)
-        Their true labels, as 0 and 1 or as a list of tags per row.
+        Their true labels, as 0 and 1 or as a list of tags per row. Or a backlog's finished table:
+        its spot checks are then the sample, and its other reviews join `train_on`.
     groups : array-like of shape (n,), optional
         Rows that belong together, such as one patient's. The promise is still about all rows.
     strata : array-like of shape (n,) or (n, k), optional

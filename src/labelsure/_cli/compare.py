@@ -14,6 +14,7 @@ from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
 from labelsure._cli.writing import json_text
 from labelsure._data.embeddings import parted, with_features
+from labelsure._data.finished_table import FinishedTable, Roles
 from labelsure._data.pairing import quoted_names, row_index
 from labelsure._estimators.table_form import TableForm
 from labelsure._runtime.progress import showing
@@ -34,6 +35,7 @@ class Side(NamedTuple):
     Y: Data
     keys: dict[str, pd.DataFrame]  # The strata and the groups.
     features: Data = None
+    roles: Roles | None = None  # If Y is a finished table.
 
 
 def run(arguments: Namespace) -> int:
@@ -70,11 +72,13 @@ def _read_side(
     rows = labelled(arguments, model)
 
     # The two policies may have their labels in different orders, so the truth needs its names.
-    Y = rows.Y
+    Y, roles = rows.Y, None
+    if isinstance(Y, FinishedTable):
+        Y, roles = Y.tags, Y.roles
     if isinstance(Y, np.ndarray):
         Y = pd.DataFrame(Y, columns=list(model.label_names_))
     X, features = parted(rows.X)
-    return Side(policy, data_path, rows.ids, X, Y, rows.keys, features)
+    return Side(policy, data_path, rows.ids, X, Y, rows.keys, features, roles)
 
 
 def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
@@ -91,6 +95,9 @@ def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
             del keys[name]
 
     truth = _shared_truth(old, new)
+    roles = old.roles or new.roles
+    if roles:
+        truth = FinishedTable(truth, roles)
     if new.features is None and new.policy.model.schema_.is_scores:
         new = new._replace(features=old.features)
     old_X = with_features(old.X, old.features)
@@ -124,6 +131,7 @@ def _in_order(side: Side, order: Ints, index: pd.Index) -> Side:
 
     keys = {name: reordered(columns) for name, columns in side.keys.items()}
     features = None if side.features is None else reordered(side.features)
+    side = side._replace(roles=side.roles and side.roles.take(order))
     return side._replace(X=reordered(side.X), Y=reordered(side.Y), keys=keys, features=features)
 
 

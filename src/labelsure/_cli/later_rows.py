@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from labelsure._cli.embeddings import open_embeddings, with_embeddings
 from labelsure._cli.training_rows import hierarchy_of, key_frames, request_of, say
 from labelsure._data.embeddings import with_features
+from labelsure._data.finished_table import FinishedTable
 from labelsure._data.keys import read_keys
 from labelsure._data.left_out import all_but
 from labelsure._data.pairing import loosely, quoted_names
@@ -102,7 +103,8 @@ def labelled(
 
     ids = _ids(rows.table, rows.identifier) if arguments.command == "compare" else []
     keys = key_frames(arguments, rows.texts, rows.index)
-    return LabelledRows(X, later.Y, keys, rows.table.notes, ids)
+    Y = later.Y if rows.roles is None else FinishedTable(later.Y, rows.roles)
+    return LabelledRows(X, Y, keys, rows.table.notes, ids)
 
 
 def _remembered_request(arguments: Namespace, model: CalibratedEstimator) -> Request:

@@ -14,6 +14,7 @@ from labelsure._cli.argument_types import names
 from labelsure._cli.embeddings import with_embeddings
 from labelsure._cli.shared_options import BUILT_IN_DATA
 from labelsure._data.embeddings import parted, with_features
+from labelsure._data.finished_table import FinishedTable, refuse_finished
 from labelsure._data.left_out import read_ignored
 from labelsure._data.pairing import match_columns
 from labelsure._data.schema import UNCHOSEN
@@ -132,6 +133,8 @@ def training_data(arguments: Namespace, *models: CalibratedEstimator) -> Trainin
     else:
         # With no model, the rows are for `certify`, which takes scores on any scale.
         training = _from_files(arguments, PROBABILITIES if models else NEW_SCALE)
+    if models:
+        refuse_finished(training.data.Y)
     say(training.data.notes)
     taught = taught_rows(arguments, training.data.label_names)
     if taught is not None:
@@ -162,12 +165,17 @@ def taught_rows(arguments: Namespace, label_names: list[str]) -> tuple[Data, ...
     say(data.notes)
 
     X, Y = data.X, data.Y
+    finished = Y if isinstance(Y, FinishedTable) else None
+    if finished:
+        Y = finished.tags
     if sparse.issparse(Y) and data.label_names != label_names:
         # Sparse tables have no names, by which their columns could be matched later.
         order = match_columns(data.label_names, label_names, "--train-on")
         scores, features = parted(X)
         X = with_features(scores[:, order], features)
         Y = Y[:, order]
+    if finished:
+        Y = FinishedTable(Y, finished.roles)
     if "groups" in keys:
         return X, Y, keys["groups"]
     return X, Y
@@ -207,7 +215,8 @@ def _from_files(arguments: Namespace, scale: str) -> TrainingData:
     index = rows.index
     data = _as_frames(data, index, arguments.probabilities)
     X = with_embeddings(arguments, data.X, rows.table, index, arguments.id, arguments.probabilities)
-    data = attrs.evolve(data, X=X)
+    Y = data.Y if rows.roles is None else FinishedTable(data.Y, rows.roles)
+    data = attrs.evolve(data, X=X, Y=Y)
     return TrainingData(data, key_frames(arguments, data.texts, index), file_facts)
 
 

@@ -22,7 +22,7 @@ _STANDARD_ERRORS = 5
 
 def refuse_overlap(fair: Sample, taught: Sample, is_scores: bool = True) -> None:
     """Refuse rows of `train_on` that stand among the fair rows too, or whose groups do."""
-    _refuse_shared_identifiers(fair.identifiers, taught.identifiers)
+    refuse_shared_identifiers(fair.identifiers, taught.identifiers)
     _refuse_shared_groups(fair, taught)
     positions = taught.positions
     if is_scores:
@@ -33,7 +33,7 @@ def refuse_overlap(fair: Sample, taught: Sample, is_scores: bool = True) -> None
         _refuse_shared_content(fair.features, taught.features, positions, "features")
 
 
-def _refuse_shared_identifiers(fair: pd.Index | None, taught: pd.Index | None) -> None:
+def refuse_shared_identifiers(fair: pd.Index | None, taught: pd.Index | None) -> None:
     if fair is None or taught is None or _may_only_count(fair) or _may_only_count(taught):
         return
     # One reader may have taken as text what another took as numbers.

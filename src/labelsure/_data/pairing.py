@@ -80,7 +80,7 @@ def _indexes_in(data: Data) -> list[pd.Index]:
     return []
 
 
-def _only_counts_rows(index: pd.Index) -> bool:
+def only_counts_rows(index: pd.Index) -> bool:
     """Whether it is a default index, or several of them joined by `pd.concat`."""
     if not may_be_positions(index) or index.hasnans or index[0] != 0:
         return False
@@ -90,11 +90,11 @@ def _only_counts_rows(index: pd.Index) -> bool:
 
 def _may_pair_by_position(ours: pd.Index, theirs: pd.Index) -> bool:
     """For two indexes that differ: whether one was made by position, and so says nothing."""
-    if not _only_counts_rows(ours):
+    if not only_counts_rows(ours):
         ours, theirs = theirs, ours
-    if not _only_counts_rows(ours):
+    if not only_counts_rows(ours):
         return False
-    if _only_counts_rows(theirs):
+    if only_counts_rows(theirs):
         # If both were joined, and from parts of other sizes, the parts may have been swapped.
         return bool(ours.is_unique or theirs.is_unique)
     # The same numbers in another order mean that one side was shuffled or sorted.

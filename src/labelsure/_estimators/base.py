@@ -26,6 +26,7 @@ from labelsure._data.schema import Schema
 from labelsure._data.splits import AUTO, OUT_OF_FOLD, hold_out
 from labelsure._estimators.calibrated import Calibrated
 from labelsure._estimators.calibrating import calibrate, read_bands, require_renewable, settings_of
+from labelsure._estimators.finished_rows import fair_rows_for
 from labelsure._estimators.judged_rows import Fold
 from labelsure._estimators.reading import read_first
 from labelsure._estimators.rule import AnyRule
@@ -261,7 +262,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         ----------
         X, Y, strata, groups, ignore_columns
             As in `fit`. A model that has strata or groups needs them here too, with rows of every
-            stratum.
+            stratum. Y may be a backlog's finished table, of which only the spot checks count.
         fair_sample : bool, default=False
             States that the rows were drawn at random. Without it, they are refused if they are much
             easier or harder than the last calibration's rows.
@@ -275,7 +276,9 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             If the rows would void the promise. The model then stays as it was.
         """
         model = _frozen(self).for_any_scores
-        X, Y = later_tables(self.schema_, X, Y, ignore_columns, [strata, groups])
+        fair = fair_rows_for(model, X, Y, strata=strata, groups=groups)
+        strata, groups = fair.beside.values()
+        X, Y = later_tables(self.schema_, fair.X, fair.Y, ignore_columns, [strata, groups])
         if strata is None:
             strata = self.schema_.strata_in(X)
         rows = model.read_sample(X, Y, strata, groups)
@@ -283,6 +286,7 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
         self._calibrate(model, rows, is_fair=fair_sample, verified=verified)
         schema = self.schema_.with_keys(strata, model.groups_of(X, groups))
         self.schema_ = schema.ignoring(ignore_columns)
+        note_table_uses(self, fair.uses())
         return self
 
     def _calibrate(self, model: Calibrated, rows: Sample, **options: Any) -> None:
@@ -457,6 +461,12 @@ def _fault_of(
         f"This {name} was calibrated for {calibration.settings}. Call calibrate or fit again after "
         "changing these."
     )
+
+
+def note_table_uses(model: CalibratedEstimator, sentences: str) -> None:
+    """Keep, with the calibration, what the rows of a finished table served for."""
+    if sentences and hasattr(model, "calibration_"):
+        model.calibration_ = attrs.evolve(model.calibration_, table_uses=sentences)
 
 
 def require_fitted(model: BaseEstimator) -> None:

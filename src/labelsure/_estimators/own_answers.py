@@ -216,6 +216,7 @@ def _refusal(errors: Errors, where: str) -> str:
         f"person, they show {errors.seen.sum():,.0f} errors where its calibration leads one to "
         f"expect {errors.expected.sum():,.0f}. That happens when reviewed rows are merged with "
         "automatic tags, and it hides the mistakes. Use only rows drawn at random of which a "
-        "person checked every label, such as the spot checks. If a person did check all of these, "
+        "person checked every label, such as the spot checks. The result of Backlog(scores, "
+        "policy=policy) marks those, and may be given whole. If a person did check all of these, "
         f"say so with {option('verified', True)}."
     )

@@ -1,10 +1,16 @@
 """The door of `train_on`: labelled rows of any origin, which may teach but never test."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
+
+import attrs
+import numpy as np
 
 from labelsure._data.embeddings import parted
-from labelsure._data.overlap import refuse_overlap
+from labelsure._data.failed_rows import failed_rows
+from labelsure._data.joining import joined
+from labelsure._data.overlap import refuse_overlap, refuse_shared_identifiers
 from labelsure._data.sample import Sample
+from labelsure._estimators.finished_rows import GivenRows
 from labelsure._estimators.later_rows import RowReader
 from labelsure._estimators.unread_columns import later_tables
 from labelsure._plugins.exceptions import GuaranteeError
@@ -16,7 +22,42 @@ from labelsure._tables.shapes import Data
 TrainOn: TypeAlias = tuple[Data, Data] | tuple[Data, Data, Data]
 
 
-def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
+class Taught(NamedTuple):
+    rows: Sample | None
+    table_uses: str = ""  # If `train_on` was a finished table, what its rows served for.
+
+
+def read_taught(
+    train_on: TrainOn | None, reviewed: GivenRows | None, reader: RowReader, fair: Sample
+) -> Taught:
+    """The rows of `train_on`, and the `reviewed` ones of the table that the fair rows came from."""
+    taught = Taught(None) if train_on is None else _read_train_on(train_on, reader, fair)
+    reviews = None if reviewed is None else _read_reviewed(reviewed, reader, fair)
+    if reviews is None:
+        return taught
+    if taught.rows is not None:
+        reviews = joined(reviews, taught.rows, reader.schema.is_scores)
+    return Taught(reviews, taught.table_uses)
+
+
+def _read_reviewed(reviewed: GivenRows, reader: RowReader, fair: Sample) -> Sample | None:
+    """These are other rows of the same table, so scores like a fair row's are no sign of a copy."""
+    groups = reviewed.beside["groups"]
+    X, Y = later_tables(reader.schema, reviewed.X, reviewed.Y, (), [groups])
+    rows = reader.read_sample(X, Y, groups=groups)
+    refuse_shared_identifiers(fair.identifiers, rows.identifiers)
+    weights = reviewed.beside["sample_weight"]
+    if weights is not None:
+        rows = attrs.evolve(rows, weights=np.asarray(weights, dtype=np.float64))
+
+    is_scores = reader.schema.is_scores
+    is_failed = failed_rows(rows.inputs, is_scores)
+    if is_failed is not None and is_failed.all():
+        return None
+    return attrs.evolve(rows.scored(is_scores), strata=None)
+
+
+def _read_train_on(train_on: TrainOn, reader: RowReader, fair: Sample) -> Taught:
     """The rows of `train_on`, read as later rows are, and checked against the fair ones."""
     if not isinstance(train_on, tuple | list) or len(train_on) not in (2, 3):
         raise ValueError(
@@ -30,7 +71,9 @@ def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
             "for both, or for neither."
         )
     try:
-        X, Y = later_tables(reader.schema, X, Y, (), [groups])
+        given = GivenRows.of(X, Y, reader.schema.labels, groups=groups).by_people()
+        groups = given.beside["groups"]
+        X, Y = later_tables(reader.schema, given.X, given.Y, (), [groups])
         taught = reader.read_sample(X, Y, groups=groups)
         if reader.schema.is_scores:
             refuse_two_scales(fair.X, taught.X)
@@ -54,4 +97,4 @@ def read_taught(train_on: TrainOn, reader: RowReader, fair: Sample) -> Sample:
     is_scores = reader.schema.is_scores
     taught = taught.scored(is_scores)
     refuse_overlap(fair, taught, is_scores)
-    return taught
+    return Taught(taught, given.roles.uses_in_training() if given.roles else "")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from labelsure._data.column_signs import holds_yes_and_no
 from labelsure._data.embeddings import read_evidence, with_features
 from labelsure._data.features import feature_array
+from labelsure._data.finished_table import refuse_answer_sheet, refuse_finished
 from labelsure._data.keys import key_names
 from labelsure._data.left_out import (
     LabelledContext,
@@ -33,6 +34,7 @@ def first_tables(
     X: Data, Y: Data, ignored: Sequence[str], is_scores: bool, has_label_space: bool
 ) -> Tables:
     """Without the ignored columns. If every column but a few has a partner, those are judged."""
+    _refuse_models_tags(Y, ignored)
     X = without_columns(X, ignored)
     if not is_scores:
         return Tables(X, without_columns(Y, ignored))
@@ -67,6 +69,7 @@ def later_tables(
 
 
 def _later_tables(schema: Schema, X: Data, Y: Data, keys: Sequence[Data]) -> Tables:
+    _refuse_models_tags(Y, schema.ignored)
     X = without_columns(X, schema.ignored_in_input)
     Y = without_columns(Y, all_but(schema.ignored, schema.labels))
     if Y is None:
@@ -82,6 +85,13 @@ def _later_tables(schema: Schema, X: Data, Y: Data, keys: Sequence[Data]) -> Tab
     unexplained = unread[all_but(unread.columns, said)]
     leave_out(unexplained, LabelledContext(schema.labels, scores=scores), "X")
     return Tables(X, Y)
+
+
+def _refuse_models_tags(Y: Data, ignored: Sequence[str]) -> None:
+    """Whatever can use a finished table has cut it by now, in `finished_rows.py`."""
+    refuse_finished(Y)
+    if hasattr(Y, "columns"):
+        refuse_answer_sheet(plain(without_columns(Y, ignored)), "Y")
 
 
 def _judge_spare_truth(Y: Data, labels: Sequence[str]) -> list[str]:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from labelsure._data.finished_table import refuse_answer_sheet
 from labelsure._data.pairing import quoted_names
 from labelsure._plugins.codec import LabelCodec
+from labelsure._tables.cells import take_rows
 from labelsure._tables.shapes import Data
 from labelsure.datasets._features import features_of
 from labelsure.datasets._label_columns import named_columns
@@ -89,7 +91,8 @@ def load_file(
     labels : path-like, int or sequence of str, optional
         The names of its label columns, the name of one column of tags, or a file of labels. None is
         for a file that says by itself which the labels are. For ARFF, it may also be a Mulan XML
-        file, or a count: n for the first n attributes, and -n for the last.
+        file, or a count: n for the first n attributes, and -n for the last. Of a backlog's
+        finished table, only the spot checks are read.
     probabilities : bool, default=False
         X is then one probability per label, matched to the labels by name.
     features : sequence of str, optional
@@ -132,7 +135,7 @@ def load_file(
     >>> data.label_names, data.Y.tolist()
     (['cat', 'dog'], [[1, 1], [0, 1]])
     """
-    return load(Request(**locals())).dataset
+    return load(Request(**locals())).fair_dataset()
 
 
 class Loaded(NamedTuple):
@@ -142,10 +145,27 @@ class Loaded(NamedTuple):
     rows: Labelled
     unchosen: list[str]  # The labels that the user left out.
 
+    def fair_dataset(self) -> Dataset:
+        """Of a finished table just the spot checks, since a `Dataset` has only true labels."""
+        data, roles = self.dataset, self.rows.roles
+        if roles is None:
+            return data
+        rows = roles.fair_rows()
+        return attrs.evolve(
+            data,
+            X=take_rows(data.X, rows),
+            Y=take_rows(data.Y, rows),
+            ids=data.ids and take_rows(data.ids, rows),
+            texts={name: take_rows(cells, rows) for name, cells in data.texts.items()},
+            notes=[*data.notes, roles.uses(reviews_teach=False)],
+        )
+
 
 def load(request: Request) -> Loaded:
     rows = read_labelled(request)
     table = rows.table
+    truth = table if rows.unread_truth is None else rows.unread_truth.table
+    refuse_answer_sheet(truth.frame, truth.path)
     columns = rows.rest
     if request.features is not None and table.matrix is None:
         columns = _chosen_columns(rows, request.features)
@@ -231,7 +251,7 @@ def load_arff(
     """`load_file` for an ARFF file of any name. A string given as `labels` is always a path."""
     labels = Path(labels) if isinstance(labels, str) else labels
     request = Request(path, labels, ignore_columns=ignore_columns, encoding=encoding, is_arff=True)
-    return load(request).dataset
+    return load(request).fair_dataset()
 
 
 def load_digit_segments() -> Dataset:

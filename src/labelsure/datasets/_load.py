@@ -11,10 +11,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from labelsure._data.finished_table import Roles
 from labelsure._data.left_out import LabelledContext, all_but, ignored_in_truth, leave_out
 from labelsure._data.pairing import quoted_names
+from labelsure._runtime.options import option
 from labelsure._tables.shapes import Bools, Cells
 from labelsure.datasets._arff import is_arff, read_arff
+from labelsure.datasets._finished import TruthFile
 from labelsure.datasets._formats import SUFFIXES, read_table
 from labelsure.datasets._identifiers import (
     identifier_of,
@@ -66,6 +69,7 @@ class Labelled:
     unchosen: list[str] = attrs.Factory(list)  # The labels that the user left out.
     unread_truth: UnreadColumns | None = None  # Of a file of labels.
     tag_columns: list[str] = attrs.Factory(list)  # Those that were named in such a file.
+    roles: Roles | None = None  # If the labels are a backlog's finished table.
 
     @cached_property
     def index(self) -> pd.Index:
@@ -139,19 +143,26 @@ def read_labelled(request: Request) -> Labelled:
         ignored = request.ignored
         if ignored and request.probabilities:
             ignored = ignored_in_truth(ignored, score_names(table))
-        truth = without_ignored(open_truth(request, labels, table), ignored)
-        truth = with_key(truth, request.id_column)
+        truth_file = TruthFile.of(open_truth(request, labels, table), table)
+        truth = with_key(without_ignored(truth_file.table, ignored), request.id_column)
         rows = _with_labels_of_file(request, table, truth, id_parts)
+        assert rows.unread_truth is not None
+        lines = rows.unread_truth.order
         chosen = [name for name in request.label_columns or () if not has_column(truth, name)]
     else:
         wanted = [] if labels is None else list(map(str, as_list(labels)))
+        truth_file = TruthFile.of(opened.table, table)
+        if truth_file.roles is not None:
+            table = with_key(without_ignored(truth_file.table, request.ignored), request.id_column)
         rows = _with_own_labels(request, table, wanted, id_parts)
+        lines = None if rows.table.form == "long" else np.arange(len(table))
         label_columns = request.label_columns or ()
         chosen = [name for name in label_columns if [name] != rows.truth_columns]
 
     for name in request.text_columns:
         if name not in rows.texts and name not in request.optional_columns:
             rows.table.find([name])  # It refuses the name.
+    rows = attrs.evolve(rows, roles=truth_file.roles_of(lines))
     return _with_choice(request, rows, chosen)
 
 
@@ -307,6 +318,7 @@ def _find_own_labels(
     else:
         columns = tag_columns(table, rest)
         if [name.lower() for name in table.named(columns)] not in (["labels"], ["tags"]):
+            _refuse_empty_tags(table, rest)
             raise ValueError(
                 f"{table.path} needs --labels (labels= in Python): a file of labels, their "
                 "columns as a,b,c, or one column of tags. Its columns are "
@@ -316,6 +328,15 @@ def _find_own_labels(
     if len(wanted) == len(columns) and not labels.is_sparse:
         labels = Matrix(labels.values, wanted)  # As the user spelt them.
     return _OwnLabels(labels, columns)
+
+
+def _refuse_empty_tags(table: Table, rest: list[int]) -> None:
+    for column in table.present(["tags", "labels"]):
+        if column in rest and table.distinct(column) == {""}:
+            raise ValueError(
+                f"{table.path}: the column {table.names[column]!r} is empty in every row. Fill in "
+                f"each row's true tags, or say where they are with {option('labels')}."
+            )
 
 
 def _with_choice(request: Request, rows: Labelled, chosen: list[str]) -> Labelled:

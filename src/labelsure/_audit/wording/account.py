@@ -115,6 +115,7 @@ class Account:
     workload: str  # The cost over all rows alone.
     power: str
     checked: list[str]
+    table_uses: str = ""  # What the rows of a finished table served for. It is in `checked` too.
     assumptions: list[str]
     details: Details
     files: dict[str, str] = attrs.Factory(dict)

@@ -37,6 +37,7 @@ def _sentences(account: Account) -> Iterator[str]:
     for line in account.box_lines:
         yield _requirement(account, line)
     yield " ".join(account.results)
+    yield account.table_uses
     yield f"Promise: {account.promise}"
     yield f"Cost: {account.cost}"
     for caution in account.all_cautions:

@@ -21,6 +21,7 @@ from labelsure._data.pairing import affixes, column_names, require_same_rows, ro
 from labelsure._data.sample import Sample
 from labelsure._data.score_shapes import SHAPE, Detections, as_probability_table
 from labelsure._data.tables import as_table, numbered, require_rows
+from labelsure._estimators.finished_rows import GivenRows
 from labelsure._estimators.reading import read_first
 from labelsure._runtime.options import option
 from labelsure._runtime.stored import stored
@@ -151,7 +152,8 @@ class Pile:
         if self.ancestry and getattr(Y, "shape", ())[1:] != (len(names),):  # Y lacks the parents.
             names = names[: self.ancestry.n_given]
         try:
-            rows = _through_the_door(X, Y, names, parts).scored(is_scores=True)
+            given = GivenRows.of(X, Y, names).by_people()
+            rows = _through_the_door(given.X, given.Y, names, parts).scored(is_scores=True)
             if self.features is not None:
                 require_width(rows.features, rows.X, self.features.shape[1])
             elif rows.features is not None:
