@@ -15,6 +15,7 @@ nav:
       - requirements.md
       - guarantees.md
       - production.md
+      - backlog-service.md
       - model-files.md
   - Your data:
       - models.md

@@ -39,6 +39,8 @@ LAYERS = [
 ]
 # `Policy.to_onnx` calls it, and it needs nothing beyond `_estimators`.
 ONNX_EXPORT = "labelsure._io.onnx_export"
+# `Backlog.to_html` calls it, so that its page has the audit's template.
+BACKLOG_PAGE = "labelsure._audit.wording.backlog_page"
 
 
 @functools.cache
@@ -94,7 +96,7 @@ def test_plugins_import_only_public_names():
 def test_imports_run_one_way(layer):
     allowed = LAYERS[: LAYERS.index(layer) + 1]
     for path, module, _ in imports(CORE / layer):
-        if module.startswith("labelsure") and module != ONNX_EXPORT:
+        if module.startswith("labelsure") and module not in (ONNX_EXPORT, BACKLOG_PAGE):
             assert module.partition(".")[2].split(".")[0] in allowed, path
 
 

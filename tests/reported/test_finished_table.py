@@ -264,7 +264,6 @@ def test_last_months_reviews_lower_next_months_review():
 
     with_reviews = review(certify(scores, table, **asked))
     without = review(certify(scores[spot], truth[spot], **asked))
-    print("REVIEW", review(first), without, with_reviews)
     assert with_reviews < min(without, review(first)) - 0.02
 
 
@@ -298,7 +297,9 @@ COMMANDS = {
 def test_files_keep_the_same_rule(run, uses, use, table):
     printed = run(COMMANDS[use].format("table.csv"))
     assert printed == run(COMMANDS[use].format("spoilt.csv --ignore source"))
-    if use != "explore":
+    if use == "certify":
+        assert same_answers(labelsure.load("new"), certify(SCORES, table, **ASKED))
+    elif use != "explore":
         assert uses[use](SCORES, table) in printed
     assert "certify as --train-on" in run(COMMANDS[use].format("unflagged.csv"))
 

@@ -1,5 +1,6 @@
 """The public face of a backlog."""
 
+import os
 import threading
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,8 +19,10 @@ from labelsure._certify.backlog.recording import read_answers
 from labelsure._certify.backlog.service import queue_of
 from labelsure._certify.backlog.stages import InService, Learning, Stage
 from labelsure._certify.backlog.suggestions import Settings
+from labelsure._certify.backlog.tally import Tally
 from labelsure._certify.candidates import ScorerWishes
 from labelsure._certify.policy import Policy
+from labelsure._data.finished_table import MODEL, PERSON
 from labelsure._data.numbers import read_count
 from labelsure._data.seeds import content_seed
 from labelsure._data.splits import AUTO
@@ -33,8 +36,6 @@ from labelsure._runtime.stored import stored
 from labelsure._tables.cells import may_be_dense
 from labelsure._tables.shapes import Component, Data, Ints, Levels, Seed
 
-PERSON = "person"
-MODEL = "model"
 _USUAL_CONFIDENCE = 0.9
 # Threads take turns, so that two answers at once both count. A job's own lock could not be copied.
 _TURN = threading.RLock()
@@ -236,6 +237,32 @@ class Backlog:
         if isinstance(stage, InService):
             table[unused_name("spot_check", labels)] = stage.spot_checks
         return table
+
+    def to_html(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        row_name: str | None = None,
+    ) -> str:
+        """Write the record for whoever signs as one self-contained page, and return its text.
+
+        Parameters
+        ----------
+        path : path-like, optional
+            The file to write.
+        title : str, optional
+            The heading, such as the name of the data.
+        row_name : str, optional
+            What the page calls the rows, in the plural, such as "tickets".
+        """
+        from labelsure._audit.wording.backlog_page import write_record
+
+        with _TURN:
+            n_pending = len(self._pending_rows())
+            stage = self.stage_
+            tally = Tally.of(self.pile_, self.answers_, stage, n_pending)
+        return write_record(tally, stage, path, title, row_name)
 
     def __str__(self) -> str:
         with _TURN:

@@ -44,4 +44,4 @@ def queue_of(
     doubts = np.asarray(columns.get("doubt", handling.work))
     rows = np.flatnonzero((handling.work > 0) | spot_checks)
     rows = rows[np.argsort(-doubts[rows], kind="stable")]
-    return pile, InService(rows, suggestions, 0, spot_checks, model.promise)
+    return pile, InService(rows, suggestions, 0, spot_checks, handling.work > 0, model.promise)

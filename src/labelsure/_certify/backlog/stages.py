@@ -144,12 +144,13 @@ class Testing(Stage):
         return attrs.evolve(self, rows=rows, n_later=n_later)
 
 
-@stored("backlog-service", "spot_checks", "promise")
+@stored("backlog-service", "spot_checks", "reviews", "promise")
 @attrs.frozen(eq=False)
 class InService(Stage):
-    """A policy's queue. `spot_checks` flags rows of the pile, and `promise` is the policy's."""
+    """A policy's queue. `spot_checks` and `reviews` flag rows of the pile."""
 
     spot_checks: Bools
+    reviews: Bools
     promise: str
 
     def following(self, pile: Pile, answers: Answers) -> Stage:
