@@ -180,5 +180,7 @@ def test_no_package_reads_the_private_attributes_of_another(package):
 
 @pytest.mark.parametrize("package", ["_io/onnx_export.py", "_audit", "_monitor", "_cli"])
 def test_readers_of_answers_ask_the_rule_and_know_no_kind(package):
-    kinds = re.compile(r"_conformal\.(risk|verdicts|rakel)\.|_certify\.(?!policy|spot_checks)")
+    kinds = re.compile(
+        r"_conformal\.(risk|verdicts|rakel)\.|_certify\.(?!policy|spot_checks|backlog\.tally)"
+    )
     assert not [path for path, module, _ in imports(CORE / package) if kinds.search(module)]

@@ -126,7 +126,8 @@ class TriageClassifier(LabelEstimator):
     measure_: Component = attrs.field(init=False)
     plan_: Plan = attrs.field(init=False)
     _train_on = cast(TrainOn | None, None)  # Set only while `fit` runs.
-    _reviewed = cast(GivenRows | None, None)  # So are a finished table's rows that only teach.
+    _reviewed = cast(GivenRows | None, None)  # So are a finished table's rows that only teach,
+    _taught_uses = ""  # and the words on a finished table that is `train_on`.
 
     def fit(
         self,

@@ -8,8 +8,6 @@ import numpy as np
 
 from labelsure._audit.wording.account import RowName
 from labelsure._audit.wording.rendering import GOOD, UNSURE, template, write_page
-from labelsure._certify.backlog import sentences
-from labelsure._certify.backlog.stages import InService, Learning, Stage, Testing
 from labelsure._certify.backlog.tally import Tally
 from labelsure._estimators.wording import percents
 
@@ -53,20 +51,15 @@ class LabelRow(NamedTuple):
 
 def write_record(
     tally: Tally,
-    stage: Stage,
     path: str | os.PathLike[str] | None,
     title: str | None,
     row_name: str | None,
 ) -> str:
     name = RowName(row_name or "rows")
-    return write_page(lambda: _page(tally, stage, title or _USUAL_TITLE, name), path)
+    return write_page(lambda: _page(tally, title or _USUAL_TITLE, name), path)
 
 
-def _page(tally: Tally, stage: Stage, title: str, name: RowName) -> str:
-    is_in_service = isinstance(stage, InService)
-    promise = _NO_PROMISE
-    if tally.is_done:
-        promise = sentences.promise(stage, is_all_tagged=tally.n_untagged == 0)
+def _page(tally: Tally, title: str, name: RowName) -> str:
     return template("backlog.html").render(
         is_whole=True,
         title=title,
@@ -75,20 +68,19 @@ def _page(tally: Tally, stage: Stage, title: str, name: RowName) -> str:
         tone=GOOD if tally.is_done else UNSURE,
         say=name.put_in,
         tally=tally,
-        is_in_service=is_in_service,
-        work=_work(tally, stage),
-        promise=promise,
-        scope=_scope(tally, stage),
-        sources=_sources(tally, is_in_service),
+        work=_work(tally),
+        promise=tally.promise or _NO_PROMISE,
+        scope=_scope(tally),
+        sources=_sources(tally),
         errors=_errors(tally),
         labels=_label_rows(tally),
-        method=_METHOD_IN_SERVICE if is_in_service else _METHOD,
+        method=_METHOD_IN_SERVICE if tally.is_in_service else _METHOD,
     )
 
 
-def _work(tally: Tally, stage: Stage) -> str:
+def _work(tally: Tally) -> str:
     if not tally.is_done:
-        return sentences.status(stage, tally.n_rows, tally.n_tagged, tally.n_pending)
+        return tally.status
     return (
         f"People tagged {tally.n_tagged:,} of the {tally.n_rows:,} rows, and the model the other "
         f"{tally.n_untagged:,}. That saved {tally.n_untagged / tally.n_rows:.1%} of the work of "
@@ -96,36 +88,33 @@ def _work(tally: Tally, stage: Stage) -> str:
     )
 
 
-def _scope(tally: Tally, stage: Stage) -> list[str]:
+def _scope(tally: Tally) -> list[str]:
     """What the promise covers or, before there is one, what the job is working toward."""
     if tally.is_done and tally.n_untagged == 0:
         return ["Nobody checked the people's tags, so any mistakes of theirs are in the table."]
-    if isinstance(stage, InService):
+    if tally.confidence is None:
         if not tally.is_done:
             return ["The policy's promise counts on people tagging all the rows in its queue."]
         return [
             "It holds while new rows come from the same source as those that tested the policy.",
-            "One batch may do better or worse by chance. An audit of its spot checks tests it.",
+            "One batch may do better or worse by chance. An audit can test the promise.",
         ]
 
-    assert isinstance(stage, Learning | Testing)
-    requirements = stage.requirements
-    targets = [sentences.statement(required) for required in requirements.each[:_MOST_LABELS]]
     if not tally.is_done:
-        return [f"The aim is that {target}." for target in targets]
+        return [f"The aim is that {aim}." for aim in tally.aims[:_MOST_LABELS]]
     return [
         f"It is about these {tally.n_rows:,} rows together, with the people's tags among them. It "
         "says nothing of any single one, of a subgroup, or of other rows.",
         f"The confidence is about the luck of the random draws: at most "
-        f"{percents(1 - requirements.confidence)} of such jobs end with a table that misses a "
+        f"{percents(1 - tally.confidence)} of such jobs end with a table that misses a "
         "target.",
         "The people's tags count as right, so their own mistakes are not covered.",
     ]
 
 
-def _sources(tally: Tally, is_in_service: bool) -> list[Share]:
+def _sources(tally: Tally) -> list[Share]:
     counts = {}
-    if is_in_service:
+    if tally.is_in_service:
         counts["People, as random spot checks"] = tally.n_drawn
     else:
         counts["People, for the job to learn from"] = tally.n_to_learn

@@ -260,9 +260,8 @@ class Backlog:
 
         with _TURN:
             n_pending = len(self._pending_rows())
-            stage = self.stage_
-            tally = Tally.of(self.pile_, self.answers_, stage, n_pending)
-        return write_record(tally, stage, path, title, row_name)
+            tally = Tally.of(self.pile_, self.answers_, self.stage_, n_pending)
+        return write_record(tally, path, title, row_name)
 
     def __str__(self) -> str:
         with _TURN:

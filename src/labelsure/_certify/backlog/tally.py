@@ -6,9 +6,10 @@ import attrs
 import numpy as np
 from scipy import sparse
 
+from labelsure._certify.backlog import sentences
 from labelsure._certify.backlog.answers import Answers
 from labelsure._certify.backlog.pile import Pile
-from labelsure._certify.backlog.stages import InService, Stage, Testing
+from labelsure._certify.backlog.stages import InService, Learning, Stage, Testing
 from labelsure._tables.shapes import Ints
 
 
@@ -33,9 +34,12 @@ class _PeoplesRows(NamedTuple):
 class Tally:
     """Until the job is done, it is not settled which rows are left to the model."""
 
+    status: str
+    promise: str | None  # None until the job is done.
+    aims: list[str]  # Each requirement in words.
+    confidence: float | None  # None for a policy's queue, which has no requirements of its own.
     labels: tuple[str, ...]
     n_rows: int
-    n_pending: int
     n_tagged: int
     n_to_learn: int
     n_drawn: int
@@ -51,10 +55,21 @@ class Tally:
         suggested = stage.suggestions.tags
         rows = _peoples_rows(answers, stage)
         sure_rows = rows.drawn_and_sure
+
+        promise = None
+        if n_pending == 0:
+            promise = sentences.promise(stage, is_all_tagged=len(other_rows) == 0)
+        aims, confidence = [], None
+        if isinstance(stage, Learning | Testing):
+            aims = [sentences.statement(required) for required in stage.requirements.each]
+            confidence = stage.requirements.confidence
         return cls(
+            status=sentences.status(stage, pile.n_rows, len(tagged_rows), n_pending),
+            promise=promise,
+            aims=aims,
+            confidence=confidence,
             labels=pile.labels,
             n_rows=pile.n_rows,
-            n_pending=n_pending,
             n_tagged=len(tagged_rows),
             n_to_learn=rows.n_to_learn,
             n_drawn=len(rows.drawn),
@@ -66,7 +81,11 @@ class Tally:
 
     @property
     def is_done(self) -> bool:
-        return self.n_pending == 0
+        return self.promise is not None
+
+    @property
+    def is_in_service(self) -> bool:
+        return self.confidence is None
 
     @property
     def n_doubtful(self) -> int:
