@@ -30,17 +30,17 @@ _METHOD_IN_SERVICE = (
 
 
 class Share(NamedTuple):
-    """A line of a table: `count` of `total`."""
+    """A line of a table: a `part` of a `total`."""
 
     name: str
-    count: int
+    part: int
     total: int
 
     @property
     def percent(self) -> str:
         if self.total == 0:
             return "none"
-        return f"{self.count / self.total:.1%}"
+        return f"{self.part / self.total:.1%}"
 
 
 class LabelRow(NamedTuple):
