@@ -19,10 +19,11 @@ from protocol import load, print_table
 REQUESTS = [
     {"accuracy": 0.9},
     {"precision": 0.9},
+    {"recall": 0.95},
     {"precision": 0.9, "recall": 0.9, "review": 0.5},
     {"precision": 0.8, "recall": 0.8, "review": 0},
 ]
-SIZES = (300, 1500)
+SIZES = (100, 300, 1500)
 MOST_ROWS_TO_TRY = 40_000
 
 
@@ -39,7 +40,10 @@ def real(name, n_rows, rng):
 
 DATA = {name: load(name) for name in ("emotions", "ptbxl", "yeast")}
 POPULATIONS = [
-    *(partial(simulated, *shape) for shape in [(1, 0.8), (1, 1.5), (3, 1.5), (5, 2.5)]),
+    *(
+        partial(simulated, *shape)
+        for shape in [(1, 0.8), (1, 1.5), (1, 3), (3, 1.5), (3, 4), (5, 2.5)]
+    ),
     *(partial(real, name) for name in DATA),
 ]
 

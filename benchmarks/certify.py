@@ -1,6 +1,7 @@
 """The review that `certify` needs with no option but the requirements, and what the test rows get.
 
-Arguments, if any, choose the cases whose line has one of them. "forecast" tests `Policy.forecast`.
+Arguments, if any, choose the cases whose line has one of them. "forecast" tests `Policy.forecast`,
+"few" gives it 1,000 rows of coco, and "smooth" raises a target point by point.
 """
 
 import sys
@@ -93,7 +94,33 @@ def forecast_errors():
         yield case, required, len(errors), f"{np.abs(errors).mean():.3f}", f"{np.mean(errors):.3f}"
 
 
+def review_on_coco(n_rows, seed, required):
+    """That of the other rows. A refusal counts as 1."""
+    data = load("coco")
+    given, test = np.split(np.random.default_rng(seed).permutation(len(data["Y"])), [n_rows])
+    try:
+        policy = certify(data["P"][given], data["Y"][given], **required)
+    except GuaranteeError:
+        return 1
+    return 1 - policy.predict(data["P"][test])["selected"].mean()
+
+
+def few_rows():
+    reviews = np.sort([review_on_coco(1000, seed, BOTH) for seed in range(20)])
+    yield f"{reviews.mean():.3f}", f"{reviews[-2]:.3f}"
+
+
+def rising_recall():
+    for recall in np.arange(83, 92) / 100:
+        required = {"precision": 0.95, "recall": recall}
+        yield recall, *(f"{review_on_coco(3466, seed, required):.3f}" for seed in range(3))
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] == ["few"]:
+        sys.exit(print_table(["Mean review", "Second worst of 20 seeds"], few_rows()))
+    if sys.argv[1:] == ["smooth"]:
+        sys.exit(print_table(["Recall", "Seed 0", "Seed 1", "Seed 2"], rising_recall()))
     if sys.argv[1:] == ["forecast"]:
         sys.exit(print_table(["Data", "Required", "Seeds", "Off by", "Bias"], forecast_errors()))
     header = ["Data", "Required", "Rows reviewed", "Tags reviewed", "Tags applied", "Precision"]

@@ -100,6 +100,8 @@ def monitor():
         certify_files(*write_files(folder, 5000), policy)
         reference, _ = write_files(folder, 2000)
         command_seconds("monitor", policy, state, reference, "--start")
+        # The first run ever compiles code, which later ones load.
+        command_seconds("monitor", policy, state, write_files(folder, 3000)[0])
         scores, _ = write_files(folder, N_LARGE)
         return command_seconds("monitor", policy, state, scores), seconds(pd.read_csv, scores)
 

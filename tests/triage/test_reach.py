@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from labelsure import TriageClassifier
+from labelsure import GuaranteeError, TriageClassifier
 
 AS_GIVEN = {"recalibrator": None, "measure": None}
 
@@ -42,3 +42,28 @@ def test_skipping_steps_of_a_large_test_keeps_the_promise_and_costs_little():
     is_accepted = model.predict(scores) >= 0
     error = np.minimum(scores, 1 - scores)[is_accepted].mean()
     assert 0.028 < error < 0.03
+
+
+def refusal(scores, truth, **required):
+    try:
+        TriageClassifier(**required, **AS_GIVEN).fit(scores, truth)
+    except GuaranteeError as error:
+        return str(error)
+    return ""
+
+
+def test_more_rows_are_not_promised_where_the_tested_rows_show_that_none_would_do():
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        # Every row is right 87% of the time, but a few training rows may look better.
+        scores = rng.uniform(0.86, 0.88, (400, 1))
+        truth = rng.random(scores.shape) < 0.87
+        assert "likely do: about" not in refusal(scores, truth, accuracy=0.9)
+
+
+def test_a_review_of_nearly_everything_is_not_advised():
+    rng = np.random.default_rng(0)
+    scores = np.where(rng.random((20_000, 1)) < 0.05, 0.999, 0.6)
+    message = refusal(scores, rng.random(scores.shape) < scores, accuracy=0.95, review=0.5)
+    assert "need a review of about 9" in message
+    assert "review=0.9" not in message

@@ -1,7 +1,7 @@
 """Refusing what cannot be had, and saying what would likely do.
 
-In `certify`, advice comes from the training rows alone. So a request that is refused before its
-test has cost no confidence, and neither has the advice.
+In `certify`, a lower target is advised from the training rows alone. So a request that is refused
+before its test has cost no confidence, and neither has the advice.
 """
 
 import math
@@ -57,7 +57,7 @@ class Advisor(Protocol):
 
 
 class RenewalAdvisor(NamedTuple):
-    """A renewal has no training rows, so it can only ask what its own plan would do."""
+    """What the tested rows say of their own plan. A renewal has no other rows to ask."""
 
     plan: Plan
     statistics: Sequence[PathStatistics]
@@ -79,7 +79,7 @@ def refuse_if_hopeless(
     binding = likeliest_to_fail(outlook)
     cause = _cause(plan, binding, outlook.review_with_chance(0.5), "about ")
     cures = _more_review(plan, outlook.review_with_chance(_SURE_ENOUGH))
-    cures += _more_rows(plan, advisor, binding, _SURE_ENOUGH)
+    cures += _more_rows(plan, [advisor], binding)
     cures += _lower_targets(plan.requirements, advisor, binding, _SURE_ENOUGH)
     too_few = _too_few_items(outlook, binding, n_certifying_per_training)
     untested = "Nothing was tested, so asking again costs no confidence."
@@ -94,7 +94,8 @@ def require_result(plan: Plan, result: CalibrationResult, advisor: Advisor | Non
         return
     certificate = largest_stratum(result)
     is_renewal = advisor is None
-    advisor = advisor or RenewalAdvisor(plan, certificate.statistics, result.n_given or 0)
+    tested_rows = RenewalAdvisor(plan, certificate.statistics, result.n_given or 0)
+    advisor = advisor or tested_rows
     if requirements.is_budget:
         raise GuaranteeError(
             f"With {option('review', requirements.review)}, these {advisor.n_labelled:,} rows can "
@@ -104,7 +105,8 @@ def require_result(plan: Plan, result: CalibrationResult, advisor: Advisor | Non
     outlook = Outlook.of(plan, certificate.statistics, scale=1)
     binding = likeliest_to_fail(outlook, certificate.selected)
     cures = _more_review(plan, review)
-    cures += _more_rows(plan, advisor, binding, _SURE_ENOUGH)
+    # The training rows have just proved too hopeful, so the tested ones must agree.
+    cures += _more_rows(plan, [advisor, tested_rows], binding)
     if not is_renewal:
         cures += _lower_targets(requirements, advisor, binding, _SURE_ENOUGH_AFTER_FAILURE)
     too_few = _too_few_items(outlook, binding, 1)
@@ -162,7 +164,7 @@ def _would_do(advisor: Advisor, requirements: Requirements, multiple: float, cha
 
 
 def _more_review(plan: Plan, review: float) -> list[str]:
-    if review > _NO_SAVING or not plan.requirements.review:
+    if review > _WORTH_ADVISING or not plan.requirements.review:
         # With no review at all, another family of rules was tried, whose figure says nothing.
         return []
     return [option("review", math.ceil(100 * review) / 100)]
@@ -183,11 +185,15 @@ def _as_rows(multiple: float, advisor: Advisor) -> str:
     return f"about {n_rounded:,.0f} labelled rows in place of {advisor.n_labelled:,}"
 
 
-def _more_rows(plan: Plan, advisor: Advisor, binding: Requirement, chance: float) -> list[str]:
-    multiple = _rows_needed(plan, advisor, chance)
-    if multiple is None:
-        return []
-    cure = _as_rows(multiple, advisor)
+def _more_rows(plan: Plan, advisors: Sequence[Advisor], binding: Requirement) -> list[str]:
+    """Enough rows for every advisor. The first one knows how many the user gave."""
+    multiple = 1.0
+    for advisor in advisors:
+        needed = _rows_needed(plan, advisor, _SURE_ENOUGH)
+        if needed is None:
+            return []
+        multiple = max(multiple, needed)
+    cure = _as_rows(multiple, advisors[0])
     if binding.label is not None:
         cure += f", or {multiple:.1f} times as many positives"
     if plan.largest_group is not None:
