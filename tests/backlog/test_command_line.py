@@ -340,6 +340,8 @@ def test_odd_identifiers_and_texts_stay_text(run, path):
         lines = list(book.active.iter_rows(min_row=2))
         assert {line[0].value for line in lines} == set(ODD_IDS)
         assert {cell.data_type for line in lines for cell in line[:2]} == {"s"}
+        heights = {line[0].value: book.active.row_dimensions[line[0].row].ht for line in lines}
+        assert heights["007"] < heights["7"] < heights["1e5"] <= 409
         assert "=1+1" in [line[1].value for line in lines]
         for line in lines:
             line[2].value = "cat" if line[0].value == "007" else None

@@ -1,5 +1,6 @@
 """Writing a sheet for people to fill in, as CSV or as an Excel workbook."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,8 +23,13 @@ _INSTRUCTIONS = (
 _NARROWEST = 11
 _WIDEST = 80
 _WIDTH_OF_TAGS = 26
-_WIDTH_OF_INSTRUCTIONS = 110
+_WIDTH_OF_INSTRUCTIONS = 120
 _PADDING = 3
+# Words wrap early, and capitals are wide, so a line holds only this share of a column's width.
+_FILLED_SHARE = 0.9
+# Heights are in points. Excel allows no taller row.
+_LINE_HEIGHT = 15
+_TALLEST = 409
 _HEADER_COLOUR = "D9E1F2"
 _COLOUR_TO_FILL_IN = "FFF9E5"
 _LINE_COLOUR = "C8C8C8"
@@ -78,6 +84,8 @@ def _fill_with_rows(sheet: Any, table: pd.DataFrame) -> None:
             if name in (TAGS, CHECKED):
                 cell.fill = to_fill_in
 
+    _fit_heights(sheet)
+
     sheet.title = "Rows to tag"
     sheet.freeze_panes = "A2"
     # Sorting through the filter keeps the cells of a line together.
@@ -86,6 +94,22 @@ def _fill_with_rows(sheet: Any, table: pd.DataFrame) -> None:
     sheet.page_setup.fitToHeight = 0
     sheet.sheet_properties.pageSetUpPr.fitToPage = True
     sheet.print_title_rows = "1:1"
+
+
+def _fit_heights(sheet: Any) -> None:
+    """Some programs do not fit rows to their wrapped texts when they open a file."""
+    dimensions = import_extra("openpyxl.worksheet.dimensions", "files")
+    # openpyxl marks every height as the user's own, which would then stay behind in a sort.
+    fitted_row = type("FittedRow", (dimensions.RowDimension,), {"customHeight": False})
+    for row, cells in enumerate(sheet.rows, 1):
+        n_lines = 1
+        for cell in cells:
+            line_length = _FILLED_SHARE * sheet.column_dimensions[cell.column_letter].width
+            paragraphs = (cell.value or "").splitlines()
+            n_wrapped = sum(math.ceil(len(text) / line_length) or 1 for text in paragraphs)
+            n_lines = max(n_lines, n_wrapped)
+        height = min(n_lines * _LINE_HEIGHT, _TALLEST)
+        sheet.row_dimensions[row] = fitted_row(sheet, index=row, ht=height)
 
 
 def _fill_with_help(sheet: Any, labels: Sequence[str]) -> None:
