@@ -1,5 +1,6 @@
 """`labelsure backlog`, through sheets that people and their programs have handled."""
 
+import codecs
 import csv
 import json
 import shlex
@@ -349,6 +350,7 @@ def test_odd_identifiers_and_texts_stay_text(run, path):
         book.save(path)
     else:
         sheet = read(path)
+        assert Path(path).read_bytes().startswith(codecs.BOM_UTF8)
         assert "'=1+1" in sheet["text"].tolist()
         write(sheet.assign(tags=np.where(sheet["id"] == "'007", "cat", ""), checked="x"), path)
     run(f"record job {path}")

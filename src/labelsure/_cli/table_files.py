@@ -84,25 +84,25 @@ def table_format(path: str) -> str:
 
 
 @contextmanager
-def text_file(path: str) -> Iterator[IO[str]]:
+def text_file(path: str, encoding: str = "utf-8") -> Iterator[IO[str]]:
     """A stream of text, compressed if the name says so. It replaces the file once it is whole."""
     opener = OPENERS.get(Path(path).suffix.lower())
     if opener is None:
-        with replacing(path, "w", encoding="utf-8", newline="") as file:
+        with replacing(path, "w", encoding=encoding, newline="") as file:
             yield file
     else:
-        with replacing(path, "wb") as raw, opener(raw, "wt", encoding="utf-8", newline="") as file:
+        with replacing(path, "wb") as raw, opener(raw, "wt", encoding=encoding, newline="") as file:
             yield file
 
 
-def write_table(table: pd.DataFrame, path: str) -> None:
+def write_table(table: pd.DataFrame, path: str, encoding: str = "utf-8") -> None:
     """Write the columns, and not the index. No spreadsheet will run or rewrite a cell of text."""
     file_format = table_format(path)
     if file_format in _LIBRARY_OF_BINARY_FORMAT:
         with replacing(path, "wb") as binary_file:
             _write_binary(table, binary_file, file_format)
     else:
-        with text_file(path) as file:
+        with text_file(path, encoding) as file:
             _write_text(table, file, file_format)
 
 

@@ -135,7 +135,7 @@ class Layout:
 
 def _cure_for_width(cells: Sequence[str], width: int) -> str:
     if len(cells) > width:
-        return "Put quotes around any cell that holds the separator"
+        return "Put quotes around any cell that holds the separator, or name the further column"
     if any("\n" in cell for cell in cells):
         return "Close the quote that opens in it"
     return "Complete the line, or remove it if it is no row"

@@ -54,7 +54,9 @@ def sheet_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 def write_sheet(table: pd.DataFrame, labels: Sequence[str], path: str) -> None:
     if sheet_format(path) != XLSX:
-        table_files.write_table(table, path)
+        # Without a byte order mark, spreadsheets garble every letter that is not ASCII.
+        is_ascii = all(text.isascii() for text in [*table.columns, *table.to_numpy().ravel()])
+        table_files.write_table(table, path, "utf-8" if is_ascii else "utf-8-sig")
         return
 
     workbook = import_extra("openpyxl", "files").Workbook()
