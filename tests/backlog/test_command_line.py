@@ -101,6 +101,9 @@ def test_sheets_give_the_table_that_python_gives(run, path):
     assert result.to_dict() == job.result().to_dict()
     assert set(result["source"]) == {"person", "model"}
     assert run("status job") == f"{job}\n"
+    run("status job --html record.html --title Pets")
+    assert "<title>Pets" in Path("record.html").read_text(encoding="utf-8")
+    assert "is an input" in run("status job --html job", 1)
     assert json.loads(run("next job -o more.csv --json"))["done"] is True
     assert not Path("more.csv").exists()
 

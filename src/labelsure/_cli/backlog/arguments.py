@@ -36,8 +36,11 @@ def add_backlog(commands: Commands) -> None:
     step.add_argument("sheets", metavar="SHEET", nargs="+", help="a sheet that people filled in")
     _add_encoding(step)
 
-    step = _add_step(steps, "status", "Say how far the job has come.", "")
+    step = _add_step(steps, "status", "Say how far the job has come.", "--html record.html")
     step.add("JOB", _JOB)
+    step.add("--html FILE", "write the record for whoever signs, as one page")
+    step.add("--title TEXT", "the heading of that page")
+    step.add("--row-name WORD", "what that page calls the rows, such as tickets")
 
     step = _add_step(steps, "result", "Write every row's final tags.", "-o tags.csv")
     step.add("JOB", _JOB)

@@ -144,7 +144,11 @@ def _warn_of_edits(edited: list[Line]) -> None:
 
 def run_status(arguments: Namespace) -> None:
     job = job_files.open_job(arguments.job)
-    _report(arguments, job, "")
+    news = ""
+    if arguments.html:
+        job.to_html(arguments.html, title=arguments.title, row_name=arguments.row_name)
+        news = f"Wrote {arguments.html}."
+    _report(arguments, job, news)
 
 
 def run_result(arguments: Namespace) -> None:
