@@ -317,6 +317,25 @@ def test_a_file_to_train_on_and_one_with_scores_and_tags(run, table):
     assert f"the {table['spot_check'].sum():,} spot checks" in printed
 
 
+def test_a_month_at_the_command_line(run, table):
+    run("backlog start scores.csv --policy p -o job")
+    run("backlog next job --rows 5000 -o sheet.csv")
+    sheet = pd.read_csv("sheet.csv", index_col="id")
+    tags = ["|".join(TRUTH.columns[row == 1]) for row in TRUTH.loc[sheet.index].to_numpy()]
+    sheet.assign(tags=tags, checked="x").to_csv("sheet.csv")
+    run("backlog record job sheet.csv")
+    for name in "result.csv", "result.xlsx", "result.jsonl":
+        run(f"backlog result job -o {name}")
+        assert run(COMMANDS["calibrate"].format(name)) == run(
+            COMMANDS["calibrate"].format("table.csv")
+        )
+    printed = run("backlog start scores.csv --recall 0.9 --train-on scores.csv result.csv -o other")
+    assert "error" not in printed
+    assert "just the rows of its spot checks" in run(
+        "monitor p mon scores.csv --labels result.csv --start"
+    )
+
+
 def test_files_elsewhere(run, table):
     data = load_file("scores.csv", "spoilt.csv", probabilities=True)
     assert data.ids == table.index[table["spot_check"]].tolist()
