@@ -28,8 +28,13 @@ FOR_ONE = {
     "models.py": {"_io.file_format", "_certify.policy", "_estimators.calibrating"},
     # It reads the file of `--levels`.
     "levels.py": {"_data.numbers", "_data.pairing", "datasets._formats", "datasets._table"},
-    # It pairs the rows of two files by their identifiers.
-    "compare.py": {"_data.embeddings", "_data.pairing", "datasets._identifiers"},
+    # It pairs the rows of two files by their identifiers, with who tagged each.
+    "compare.py": {
+        "_data.embeddings",
+        "_data.finished_table",
+        "_data.pairing",
+        "datasets._identifiers",
+    },
     # Spot checks and the sizes of groups span the blocks of a file, and so do failed rows.
     "predict.py": {
         "_certify.policy",
