@@ -45,7 +45,7 @@ class Recall(_CountedLoss):
 
     monotone = True
     measure = "recall"
-    meaning = "Recall is the share of the true labels that are found, averaged over rows with any."
+    meaning = "Recall is the share of the true tags that are found, averaged over rows with any."
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         return _share(misses, hits + misses)
@@ -66,7 +66,7 @@ class Precision(_CountedLoss):
 
     measure = "precision"
     meaning = (
-        "Precision is the share of the predicted labels that are true, averaged over rows with any."
+        "Precision is the share of the predicted tags that are true, averaged over rows with any."
     )
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
@@ -83,9 +83,7 @@ class F1(_CountedLoss):
     """
 
     measure = "F1"
-    meaning = (
-        "F1 is high only if few labels are missed and few are wrong. It is averaged over rows."
-    )
+    meaning = "F1 is high only if few tags are missed and few are wrong. It is averaged over rows."
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         errors = false_positives + misses
@@ -105,7 +103,7 @@ class Detection(_CountedLoss):
     monotone = True
     binary = True
     measure = "detection rate"
-    meaning = "That is the share of the rows with labels that get any label, right or wrong."
+    meaning = "That is the share of the rows with tags that get any tag, right or wrong."
 
     def from_counts(self, hits: Ints, false_positives: Ints, misses: Ints) -> Floats:
         has_labels = hits + misses > 0
@@ -163,7 +161,7 @@ class WeightedRecall(BaseEstimator):
 
     monotone = True
     measure = "weighted recall"
-    meaning = "That is the share of the true labels that are found, each weighed by its cost."
+    meaning = "That is the share of the true tags that are found, each weighed by its cost."
 
     def set_labels(self, label_names: tuple[str, ...]) -> None:
         if not self._costs_are_by_name():

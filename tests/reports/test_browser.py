@@ -13,6 +13,8 @@ from labelsure import (
     SelectiveClassifier,
     VerdictClassifier,
     audit,
+    certify,
+    compare,
 )
 from samples import fair_scores
 
@@ -43,6 +45,8 @@ BROKEN = """() => {
     }
     return found;
 }"""
+SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll("p, li, th, td, small")]
+    .map(element => parseFloat(getComputedStyle(element).fontSize)))"""
 # The least contrast of any text with what lies behind it, as WCAG 2 defines it.
 CONTRAST = """() => {
     const light = colour => colour.match(/[\\d.]+/g).slice(0, 3).map(c => c / 255)
@@ -93,6 +97,27 @@ def test_each_outcome_fits_can_be_read_and_loads_nothing(tab, model):
             assert contrast >= 4.5
             assert (paper < 0.1) == ((media, scheme) == ("screen", "dark"))
     assert not requests
+
+
+def test_a_phones_first_screen_says_whether_to_approve_and_no_count_is_tiny(tab):
+    proba, truth = fair_scores(3000)
+    required = {"precision": 0.9, "recall": 0.9, "label_recall": 0.85}
+    policy = certify(proba[:2000], truth[:2000], recalibrator=None, measure=None, **required)
+    proba, truth = proba[2000:], truth[2000:]
+    pages = [
+        (audit(policy, proba, truth), "You can approve"),
+        (audit(policy, proba, truth[::-1]), "Do not approve"),
+        (audit(policy, proba[:20], truth[:20]), "Do not approve"),
+        (compare(policy, proba, policy, proba, truth), "No clear difference"),
+    ]
+    tab.set_viewport_size({"width": PHONE, "height": 844})
+    tab.emulate_media(media="screen")
+    for report, decision in pages:
+        tab.set_content(report.to_html())
+        place = tab.get_by_text(decision).first.bounding_box()
+        assert place["y"] + place["height"] < 844 / 2
+        assert tab.evaluate(SMALLEST_TEXT) >= 13
+        assert tab.evaluate(CUT) == []
 
 
 def test_no_word_breaks_on_a_phone_and_each_printed_page_has_a_number_and_the_title(tab, tmp_path):

@@ -62,7 +62,7 @@ def test_a_failed_requirement_decides():
     held = Policy(RiskController("precomputed").fit(P[OLD], Y[OLD]))
     found = compare(held, P[NEW], held, P[NEW] * 0.6, Y[NEW])
     assert found.outcome == "worse"
-    assert "new policy fails the recall of 90%" in found.reasons[0]
+    assert found.reasons[0].startswith("The new policy fails a requirement. The recall is")
     assert compare(held, P[NEW] * 0.6, held, P[NEW], Y[NEW]).outcome == "better"
 
 
@@ -70,7 +70,7 @@ def test_less_review_is_not_better_until_the_requirements_are_shown():
     few = slice(5000, 5040)
     found = compare(policy(NOISY), NOISY[few], policy(P), P[few], Y[few])
     assert found.outcome == "no clear difference"
-    assert "is not shown to hold" in str(found)
+    assert "is not shown to keep a requirement" in str(found)
     assert "rows would settle it" in found.reasons[-1]
 
 
@@ -110,7 +110,7 @@ def test_a_requirement_that_fails_in_one_stratum_is_worse():
     broken = P.mul(np.where(sites == "small", 0.3, 1), axis=0)
     found = compare(held, P[NEW], held, broken[NEW], Y[NEW], strata=sites[NEW])
     assert found.outcome == "worse"
-    assert "new policy fails the recall in stratum small of 90%" in found.reasons[0]
+    assert "new policy fails a requirement. The recall for stratum 'small' is" in found.reasons[0]
 
 
 def test_each_band_of_difficulty_is_a_requirement_with_one_row_from_each_group():
@@ -145,7 +145,7 @@ def test_without_a_precision_the_wrong_tags_are_counted_since_they_pay_for_the_r
     )
     text = str(compare(good, P[NEW], bad, NOISY[NEW], Y[NEW]))
     assert new > old
-    assert f"The new policy applies {new:,} wrong tags, and the old one {old:,}." in text
+    assert f"The new policy has more wrong tags: {new:,}, against {old:,} for the old one." in text
 
 
 @pytest.mark.parametrize("kind", ["certified", "selective"])
@@ -158,7 +158,7 @@ def test_on_one_budget_the_policy_that_signs_and_reaches_less_is_worse(kind):
     )
     found = compare(good, P[NEW], bad, NOISY[NEW], Y[NEW])
     assert found.outcome == "worse"
-    assert "new policy fails the accuracy" in found.reasons[0]
+    assert "new policy fails a requirement. The accuracy" in found.reasons[0]
     assert compare(bad, NOISY[NEW], good, P[NEW], Y[NEW]).outcome == "better"
     assert compare(good, P[NEW], good, P[NEW], Y[NEW]).outcome == "no clear difference"
 
@@ -198,7 +198,9 @@ def test_an_old_policy_that_breaks_its_budget_is_not_kept_for_its_higher_accurac
     assert audit(new, NOISY[NEW], Y[NEW]).passed
     found = compare(old, timid[NEW], new, NOISY[NEW], Y[NEW], verified=True)
     assert found.outcome == "better"
-    assert found.reasons[0].startswith("The old policy fails the share without review")
+    assert found.reasons[0].startswith(
+        "The old policy fails a requirement. The share sent to review"
+    )
 
 
 def test_a_failing_old_policy_is_never_one_to_keep():

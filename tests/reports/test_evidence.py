@@ -138,7 +138,7 @@ def test_thin_labels_are_tested_together(model):
     model, (proba, truth) = calibrated(model, *many_labels(6000, 0)), many_labels(1000, 1)
     good = audit(model, proba, truth)
     assert good.passed
-    assert "shown only together" in box(good)
+    assert "tested together" in box(good)
     assert audit(model, proba, truth, margin=0.05).outcome == "inconclusive"
     lacking = audit(model, proba, truth * (np.arange(40) != 7))
     assert lacking.passed
@@ -182,14 +182,14 @@ def test_a_failure_outranks_a_doubt_and_doubted_rows_show_nothing():
     [
         (SelectiveClassifier(), "leaves 100% of all decisions to a person"),
         (VerdictClassifier(), "leaves 100% of all decisions to a person"),
-        (RiskController(), "gives nearly every label"),
+        (RiskController(), "gives nearly every tag"),
     ],
     ids=str,
 )
 def test_a_model_that_saves_no_work_is_not_recommended(model, why):
     report = audit(calibrated(model, *HELD), P, Y, 0.0001)
     assert report.outcome == "inconclusive"
-    assert re.search(f"Not recommended.*{why}.*Do not approve", box(report))
+    assert re.search(f"Not recommended.*Do not approve.*{why}", box(report))
 
 
 def test_a_policy_that_reviews_every_row_of_new_data_is_not_recommended():
@@ -215,7 +215,7 @@ def test_the_box_says_that_every_accepted_row_with_a_finding_was_wrong():
     n = (model.select(proba[4000:], 0.15) & truth[4000:].any(axis=1)).sum()
     assert report.passed
     assert "Passed, with a warning" in box(report)
-    assert f"Of the {n} rows that no person sees and that truly have a label, {n} (" in box(report)
+    assert f"Of the {n} rows that no person sees and that truly have a tag, {n} (" in box(report)
     assert "mostly missed: '" in box(report)
     assert "You can approve" not in report.to_html()
 
@@ -223,10 +223,9 @@ def test_the_box_says_that_every_accepted_row_with_a_finding_was_wrong():
 def test_the_box_counts_wrong_rows_with_and_without_the_tolerance():
     model = calibrated(SelectiveClassifier(tolerance=1), *HELD)
     errors = (model.predict(P) != Y).sum(axis=1)[model.select(P, 0.03)]
-    assert (
-        f"{(errors > 0).sum():,} of those had a wrong or missing label. {(errors > 1).sum():,} had "
-        "more than the 1"
-    ) in box(audit(model, P, Y, 0.03))
+    text = box(audit(model, P, Y, 0.03))
+    assert f"With a wrong or missing tag {(errors > 0).sum():,} of {len(errors):,} rows" in text
+    assert f"{(errors > 1).sum():,} had more wrong or missing tags than the 1" in text
 
 
 def test_the_box_leads_with_the_promise_that_failed():
@@ -235,7 +234,7 @@ def test_the_box_leads_with_the_promise_that_failed():
     report = audit(calibrated(RiskController(per_label=True), *HELD), P, truth)
     found = report.lines[2].kept, truth[:, 2].sum()
     assert (
-        f"on these rows. The recall for label '2' is {found[0] / found[1]:.1%} ({found[0]:,} of "
+        f"as it is. The recall for label '2' is {found[0] / found[1]:.1%} ({found[0]:,} of "
         f"{found[1]:,} rows), and the target is at least 90%."
     ) in box(report)
 
@@ -244,7 +243,7 @@ def test_a_mean_says_so_beside_the_plain_rate():
     model = calibrated(RiskController(), *HELD)
     text = box(audit(model, P, Y))
     assert f"a mean over {Y.any(axis=1).sum():,} rows" in text
-    assert f"({model.predict_labels(P)[Y].mean():.1%}) were found" in text
+    assert f"true tags ({1 - model.predict_labels(P)[Y].mean():.1%})" in text
 
 
 def test_a_range_below_the_target_is_never_red_nor_a_plain_yes_in_an_audit_that_passes():

@@ -36,7 +36,9 @@ def test_the_audit_shows_the_real_workload():
     assert (~accepted).mean() > 0.5
     for text in str(report), report.to_html():
         assert f"{(~accepted).sum()} of the 1,000 scans" in text
-        assert f"of 1,000 scans, {accepted.sum()} skipped review, and {n_wrong} of those" in text
+        assert f"Skipped review: {accepted.sum()} of 1,000 scans" in text
+        assert f"{n_wrong} of {accepted.sum()} scans that skipped review" in text
+        assert "The promise is tested on 500 of them" in text
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,8 @@ def test_selection_counts_the_accepted_rows_and_so_does_each_label():
     accepted, wrong = model.select(P, 0.2), (model.predict(P) != Y).any(axis=1)
     report = audit(model, P, Y, 0.2, row_name="images")
     n_accepted, n_wrong = accepted.sum(), wrong[accepted].sum()
-    assert says(report, f"Of 5,000 images, {n_accepted:,} skipped review, and {n_wrong:,} of those")
+    assert says(report, f"Skipped review: {n_accepted:,} of 5,000 images")
+    assert says(report, f"{n_wrong:,} of {n_accepted:,} images that skipped review")
     lines = [line for line in report.lines if line.by == "label"]
     for line, has in zip(lines, Y.T, strict=True):
         assert line.rows == (has & accepted).sum()
@@ -45,7 +46,7 @@ def test_selection_counts_the_accepted_rows_and_so_does_each_label():
 def test_regions_count_the_rows_whose_truth_is_listed():
     model = calibrated(ConformalClassifier(), *HELD)
     listed = model.predict_regions(P).contains(Y).sum()
-    expected = f"{listed:,} had their true labels on their list, and {5000 - listed:,} did not"
+    expected = f"{listed:,} had their true tags on their list, and {5000 - listed:,} did not"
     assert says(audit(model, P, Y), expected)
 
 
@@ -55,24 +56,19 @@ def test_verdicts_count_the_wrong_ones():
     assert says(audit(joint, P, Y), f"Of 5,000 rows, {wrong:,} had a wrong verdict.")
     each = calibrated(VerdictClassifier(guarantee="per-label"), *HELD)
     verdicts = each.predict_verdicts(P)
-    assert says(
-        audit(each, P, Y),
-        f"{Y.sum():,} labels were truly present, and {(verdicts[Y] == 0).sum():,} of those were "
-        f"called absent. Of the {(~Y).sum():,} that were truly absent, "
-        f"{(verdicts[~Y] == 1).sum():,} were called present.",
-    )
+    report = audit(each, P, Y)
+    assert says(report, f"Missing tags: {(verdicts[Y] == 0).sum():,} of {Y.sum():,} true tags")
+    assert says(report, f"Wrong tags: {(verdicts[~Y] == 1).sum():,} of {(verdicts == 1).sum():,}")
+    assert says(report, f"Tags to review: {(verdicts < 0).sum():,} in")
 
 
 @pytest.mark.parametrize("options", [{}, {"per_label": True}, {"risk": "precision"}], ids=str)
 def test_risk_control_counts_the_labels_found_and_added(options):
     model = calibrated(RiskController(**options), *HELD)
     given = model.predict_labels(P, 0.2)
-    assert says(
-        audit(model, P, Y, 0.2),
-        f"have {Y.sum():,} true labels, and {given[Y].sum():,} of those "
-        f"({given[Y].mean():.1%}) were found. The model gave {given.sum():,} labels by "
-        f"itself, and {given[Y].sum():,} of those ({Y[given > 0].mean():.1%}) were right.",
-    )
+    report = audit(model, P, Y, 0.2)
+    assert says(report, f"Missing tags: {(given[Y] == 0).sum():,} of {Y.sum():,} true tags")
+    assert says(report, f"Wrong tags: {given[~Y].sum():,} of {given.sum():,} tags applied")
 
 
 def test_a_pass_below_the_target_says_why_and_each_outcome_says_what_to_do():
@@ -82,21 +78,22 @@ def test_a_pass_below_the_target_says_why_and_each_outcome_says_what_to_do():
     assert len(set(is_below)) == 2
     for report, expected in zip(reports, is_below, strict=True):
         assert says(report, "You can approve")
-        assert says(report, "misses its target") == expected
+        assert says(report, "is below its target") == expected
+        assert says(report, "or nearly so") == expected
     failed = audit(model, P, ~Y)
     assert says(failed, "Do not approve the model as it is.")
     assert "audit passes" not in repr(failed)
     assert says(audit(model, P[:1], Y[:1]), "Do not approve the model yet.")
 
 
-def test_a_label_with_three_rows_is_too_few_to_tell_and_comes_last():
+def test_a_label_with_three_rows_is_too_few_to_tell_and_gives_its_counts():
     proba, truth = (np.column_stack([np.zeros(7000), table]) for table in (ALL_P, ALL_Y))
     truth[-3:, 0] = 1
     report = audit(
         calibrated(VerdictClassifier(), proba[:2000], truth[:2000]), proba[2000:], truth[2000:]
     )
-    last = [line for line in repr(report).splitlines() if line.startswith("label")][-1]
-    assert last.split()[1:7] == ["0", "3", "too", "few", "to", "tell"]
+    printed = [line.split()[1:] for line in repr(report).splitlines() if line.startswith("label")]
+    assert "0 3 too few to tell 0 of 3" in [" ".join(words[:9]) for words in printed]
     assert not any("'0'" in caution for caution in report.cautions)
 
 
@@ -108,7 +105,7 @@ def test_the_cautions_cover_hard_rows_and_rows_with_many_labels():
     crowded = Y.copy()
     crowded[:60] = True
     report = audit(calibrated(VerdictClassifier(), *HELD), P, crowded)
-    assert any("for rows with 4 true labels" in caution for caution in report.cautions)
+    assert any("for rows with 4 true tags" in caution for caution in report.cautions)
 
 
 def test_the_title_and_the_row_name_are_used_as_text_and_leave_label_names_alone():

@@ -21,6 +21,9 @@ POOLED = "pooled"
 # The `measure` of a review budget. As with every other measure, more of it is better.
 UNREVIEWED = "share without review"
 
+# Ends the `value` of a band's line that adds up the labels with a promise of their own.
+OF_PROMISED_LABELS = ": required labels"
+
 # A figure from fewer events than this is too rough to be read, or to count as shown.
 FEWEST_TO_TELL = 10
 
@@ -72,6 +75,10 @@ class AuditRow(NamedTuple):
         return round(self.observed * self.rows)
 
     @property
+    def has_errors(self) -> bool:
+        return self.observed < 1
+
+    @property
     def is_short(self) -> bool:
         """Whether the figure is below its target, as printed to a tenth of a percent."""
         return round(self.observed, 3) < round(self.target, 9)
@@ -80,6 +87,11 @@ class AuditRow(NamedTuple):
     def is_surely_short(self) -> bool:
         """Whether its whole interval is below the target."""
         return self.high < self.target
+
+    @property
+    def is_likely_missed(self) -> bool:
+        """Whether its whole interval is below the pass mark, so that more rows would not help."""
+        return self.is_telling and self.high < (self.pass_mark or 0)
 
     @property
     def is_main(self) -> bool:

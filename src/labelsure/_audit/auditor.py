@@ -5,7 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labelsure._audit.audit_row import BAND, LABEL, OVERALL, STRATUM, UNREVIEWED, AuditRow
+from labelsure._audit.audit_row import (
+    BAND,
+    LABEL,
+    OF_PROMISED_LABELS,
+    OVERALL,
+    STRATUM,
+    UNREVIEWED,
+    AuditRow,
+)
 from labelsure._audit.estimates import Observations, estimate, label_estimates
 from labelsure._audit.hypotheses import PromiseTest, run_tests
 from labelsure._audit.pools import RowTotals, ThinPools
@@ -67,7 +75,7 @@ def measure_promises(
     for key, totals in band_totals.items():
         name = key.band
         if has_overall_promise:  # The band already has a line under its plain name.
-            name += ": required labels"
+            name += OF_PROMISED_LABELS
         untested.append(estimate(BAND, name, totals.observations(measure), measure))
     return Measurements(thin_pools.with_pool_tests(tests), untested)
 

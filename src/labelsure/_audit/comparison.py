@@ -11,6 +11,7 @@ from labelsure._audit.policy_results import results_of
 from labelsure._audit.preference import Preference
 from labelsure._audit.wording.comparison import (
     ComparisonAccount,
+    Contender,
     comparison_text,
     write_comparison,
 )
@@ -71,6 +72,10 @@ def compare(
     strata: Data = None,
     ignore_columns: Sequence[str] = (),
     verified: bool = False,
+    title: str | None = None,
+    row_name: str | None = None,
+    old_name: str | None = None,
+    new_name: str | None = None,
 ) -> Comparison:
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
 
@@ -99,6 +104,12 @@ def compare(
         each policy remembers.
     verified : bool, default=False
         States that a person checked every label, though they show far fewer errors than expected.
+    title : str, optional
+        The heading of the report, such as the names of the task and the data.
+    row_name : str, optional
+        What the report calls the rows, in the plural, such as "tickets".
+    old_name, new_name : str, optional
+        What the report calls each policy, such as its model's name and version.
 
     Returns
     -------
@@ -133,7 +144,14 @@ def compare(
     changed = changed_answers(differences, row_index(X_old))
     if fair_old.roles is not None and not has_index:  # These are positions among the spot checks.
         changed.index = fair_old.roles.fair_rows()[changed.index]
-    account = write_comparison(preference, n_changed=len(changed))
+    account = write_comparison(
+        preference,
+        Contender(old_name or "", model_in_service(old)),
+        Contender(new_name or "", model_in_service(new)),
+        n_changed=len(changed),
+        title=title,
+        row_name=row_name,
+    )
     return Comparison(
         outcome=preference.outcome,
         reasons=account.reasons,
@@ -142,6 +160,11 @@ def compare(
         changed=changed,
         account=account,
     )
+
+
+def with_files(comparison: Comparison, files: dict[str, str]) -> Comparison:
+    """The comparison with these entries in its record, for the files that it came from."""
+    return attrs.evolve(comparison, account=attrs.evolve(comparison._account, files=files))
 
 
 def _require_alike(old: Policy, new: Policy) -> None:

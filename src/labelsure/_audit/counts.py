@@ -16,11 +16,13 @@ from labelsure._tables.cells import zero_unknown
 class TagCounts:
     """For answers that are made of single labels. Unknown cells are in none of the counts."""
 
+    n_rows: int
     n_true: int
     n_false: int
     n_applied: int  # Tags applied without a person.
     n_wrong: int  # Those of them that are false.
     n_missed: int  # True tags that are neither applied nor seen by a person.
+    n_shown: int  # Tags that go to a person singly, and not with their whole row.
     n_flawed: int  # Rows with an added or a missed tag.
     n_alone: int  # Rows of which no person sees anything.
     n_alone_flawed: int
@@ -59,7 +61,7 @@ def count_answers(answered: AnsweredRows) -> AnswerCounts:
 
     tags = None
     if answered.handling is not None:
-        tags = _count_tags(answered.handling, answered.rows)
+        tags = count_tags(answered.handling, answered.rows)
 
     sizes = answered.sizes
     is_filled = sizes.counts != 0
@@ -78,7 +80,7 @@ def count_answers(answered: AnsweredRows) -> AnswerCounts:
     )
 
 
-def _count_tags(handling: Handling, rows: Sample) -> TagCounts:
+def count_tags(handling: Handling, rows: Sample) -> TagCounts:
     missed_per_row = handling.lost(rows).sum(axis=1)
     added_per_row = handling.added(rows).sum(axis=1)
     true_per_row = rows.Y.sum(axis=1)
@@ -91,11 +93,13 @@ def _count_tags(handling: Handling, rows: Sample) -> TagCounts:
     n_true = int(true_per_row.sum())
     n_known = rows.n_rows * len(rows.label_names) - int(rows.n_unknown(1).sum())
     return TagCounts(
+        n_rows=rows.n_rows,
         n_true=n_true,
         n_false=n_known - n_true,
         n_applied=int(zero_unknown(handling.applied, rows.unknown).sum()),
         n_wrong=int(added_per_row.sum()),
         n_missed=int(missed_per_row.sum()),
+        n_shown=int(handling.shown.sum()),
         n_flawed=int(is_flawed.sum()),
         n_alone=int(is_alone.sum()),
         n_alone_flawed=int(np.sum(is_alone & is_flawed)),

@@ -150,7 +150,7 @@ def as_json(report: Audit) -> dict[str, object]:
         "passed": report.passed,
         "lines": [_line_as_json(line) for line in report.lines],
         "title": account.title,
-        "results": account.results,
+        "results": [*map(str, account.counts), *account.results],
         "scope": account.scope,
         "cost": account.cost,
         "steps": [account.advice, account.next_step],

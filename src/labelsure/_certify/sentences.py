@@ -16,10 +16,10 @@ from labelsure._certify.forecast import (
 )
 from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
-from labelsure._certify.requirements import Accuracy, Precision, Requirement
+from labelsure._certify.requirements import Precision, Requirement
 from labelsure._data.pairing import quoted_names
 from labelsure._estimators.verdict_thresholds import VERDICT_WORDS
-from labelsure._estimators.wording import Wording, confidence_phrase, percents, tag_tally
+from labelsure._estimators.wording import Wording, confidence_phrase, percents
 from labelsure._runtime.options import function
 
 _MOST_REQUIREMENTS_STATED = 8
@@ -30,24 +30,17 @@ SELECTION_WORDS = Wording(
     "",
     measure="accuracy",
     meaning="Accuracy is the share of the accepted rows that are right in that sense.",
-    task="It accepts the labels of some rows as they are, and sends the rest to a person.",
+    task="It accepts the tags of some rows as they are, and sends the rest to a person.",
     unit="reviews",
     size_title="sent to review",
     size_format="{:.0%}",
-    tally="Of {n_rows:,} rows, {n_alone:,} skipped review, and {n_alone_flawed:,} of those had a "
-    "wrong or missing label.",
+    tally="",
     cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) need a review.",
-)
-_FLAWED_ROWS = (
-    " Of the {n_alone:,} rows that no person sees, {n_alone_flawed:,} had a wrong or missing label."
 )
 
 
 def wording(plan: Plan, promised: Sequence[Requirement]) -> Wording:
     meanings = {required.name: required.meaning for required in promised}
-    tally = tag_tally("applied or shown to a person")
-    if Accuracy.name in meanings:
-        tally += _FLAWED_ROWS
     return attrs.evolve(
         SELECTION_WORDS if plan.requirements.review_unit == "rows" else VERDICT_WORDS,
         statement=_promise(plan, promised),
@@ -55,7 +48,7 @@ def wording(plan: Plan, promised: Sequence[Requirement]) -> Wording:
         meaning=" ".join(meanings.values()),
         budget=plan.requirements.review,
         label_cure="certify(label_recall=...) keeps the recall of single labels",
-        tally=tally,
+        tally="",
     )
 
 

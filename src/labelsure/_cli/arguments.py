@@ -228,6 +228,10 @@ def _add_compare(commands: Commands) -> None:
     command.add(
         "--new-embeddings FILE", "those of NEW_DATA, if they differ from --embeddings, OLD_DATA's"
     )
+    command.add("--title TEXT", "the heading of the report")
+    command.add("--row-name WORD", "what the report calls the rows, such as tickets")
+    command.add("--old-name TEXT", "what the report calls OLD (default: the names of its files)")
+    command.add("--new-name TEXT", "what the report calls NEW (default: the names of its files)")
     command.add("--html FILE", "write the comparison as one page")
     command.add(
         "-o --output FILE", "write the rows whose answer changed, in the format that its name says"

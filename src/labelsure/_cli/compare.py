@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from copy import copy
+from os.path import basename, isfile
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 from scipy import sparse
 
 from labelsure import Comparison, Policy, compare
+from labelsure._audit.comparison import with_files
 from labelsure._cli.later_rows import labelled
 from labelsure._cli.models import fitted
 from labelsure._cli.table_files import table_format, write_table
-from labelsure._cli.writing import json_text
+from labelsure._cli.writing import digest, json_text
 from labelsure._data.embeddings import parted, with_features
 from labelsure._data.finished_table import FinishedTable, Roles
 from labelsure._data.pairing import quoted_names, row_index
@@ -44,10 +46,10 @@ def run(arguments: Namespace) -> int:
     with showing("comparing"):
         old = _read_side(arguments, arguments.old, arguments.old_data, arguments.embeddings)
         new = _read_side(arguments, arguments.new, arguments.new_data, arguments.new_embeddings)
-        comparison = _compare_sides(old, new, arguments.verified)
+        comparison = _compare_sides(old, new, arguments)
 
     if arguments.html:
-        comparison.to_html(arguments.html)
+        with_files(comparison, _file_digests(arguments)).to_html(arguments.html)
     if arguments.output:
         write_table(comparison.changed.reset_index().map(_as_cell), arguments.output)
     if arguments.json:
@@ -55,6 +57,21 @@ def run(arguments: Namespace) -> int:
     else:
         print(comparison)
     return IS_WORSE if comparison.outcome == "worse" else 0
+
+
+def _file_digests(arguments: Namespace) -> dict[str, str]:
+    paths = {
+        "old policy": arguments.old,
+        "old policy's data": arguments.old_data,
+        "new policy": arguments.new,
+        "new policy's data": arguments.new_data,
+        "labels": arguments.labels,
+    }
+    return {
+        f"SHA-256 of the {role}, {basename(path)}": digest(path)
+        for role, path in paths.items()
+        if path and isfile(path)  # `--labels` may name columns.
+    }
 
 
 def _read_side(
@@ -81,7 +98,7 @@ def _read_side(
     return Side(policy, data_path, rows.ids, X, Y, rows.keys, features, roles)
 
 
-def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
+def _compare_sides(old: Side, new: Side, arguments: Namespace) -> Comparison:
     index = pd.Index(old.ids, name="id")
     new = _in_order(new, _pairing(old, new), index)
     old = _in_order(old, np.arange(len(index)), index)
@@ -102,7 +119,19 @@ def _compare_sides(old: Side, new: Side, verified: bool) -> Comparison:
         new = new._replace(features=old.features)
     old_X = with_features(old.X, old.features)
     new_X = with_features(new.X, new.features)
-    comparison = compare(old.policy, old_X, new.policy, new_X, truth, verified=verified, **keys)
+    comparison = compare(
+        old.policy,
+        old_X,
+        new.policy,
+        new_X,
+        truth,
+        verified=arguments.verified,
+        title=arguments.title,
+        row_name=arguments.row_name,
+        old_name=arguments.old_name or f"{basename(arguments.old)} on {basename(old.path)}",
+        new_name=arguments.new_name or f"{basename(arguments.new)} on {basename(new.path)}",
+        **keys,
+    )
     if row_index(old_X) is None:  # The rows had no index, so these are positions.
         comparison.changed.index = index[comparison.changed.index]
     return comparison

@@ -25,11 +25,11 @@ _BITS_OF_A_PROBABILITY = 62
 
 VERDICT_WORDS = Wording(
     "",
-    task="It calls each label present or absent, or leaves it undecided for a person.",
+    task="It calls each possible tag present or absent, or leaves it undecided for a person.",
     unit="undecided labels",
-    size_title="labels undecided",
-    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) have an undecided label, which "
-    "a person must settle. That is {total_size:,} labels in all, or {mean_size:,.2f} each on "
+    size_title="tags undecided",
+    cost="{n_filled:,} of the {n_rows:,} rows ({filled_share:.1%}) have an undecided tag, which "
+    "a person must settle. That is {total_size:,} tags in all, or {mean_size:,.2f} each on "
     "average.",
 )
 

@@ -46,26 +46,19 @@ class Wording:
     statement: str  # The guarantee in plain words.
     measure: str = "coverage"  # What 1 minus the mean loss is called.
     meaning: str = "Coverage is the share of rows for which that holds."
-    task: str = "It chooses labels for the rows."
+    task: str = "It chooses tags for the rows."
     unit: str = "predicted labels"  # What a size counts.
-    size_title: str = "labels given"
+    size_title: str = "tags given"
     size_format: str = "{:,.2f}"
     budget: float | None = None  # The most that may go to a person, as a share of rows or tags.
     # What to use if single labels must be protected.
     label_cure: str = 'VerdictClassifier(guarantee="per-label") bounds the misses of each label'
-    # Two templates, which an audit fills with the counts that it knows of any answer.
+    # Two templates, which an audit fills with the counts that it knows of any answer. An audit
+    # counts the wrong and the missing tags by itself, so the tally has only what else matters.
     tally: str = "Of {n_rows:,} rows, {n_lost:,.0f} got an answer that breaks the promise."
     cost: str = (
-        "The {n_rows:,} rows get {total_size:,} labels in all, or {mean_size:,.2f} each on "
+        "The {n_rows:,} rows get {total_size:,} tags in all, or {mean_size:,.2f} each on "
         "average. {n_empty:,} of them get none."
-    )
-
-
-def tag_tally(fate: str) -> str:
-    """A `Wording.tally` that counts tags. `fate` says what became of a true tag that was kept."""
-    return (
-        f"The {{n_rows:,}} rows have {{n_true:,}} true labels, and {{found}} were {fate}. "
-        "The model gave {n_applied:,} labels by itself, and {right} were right."
     )
 
 

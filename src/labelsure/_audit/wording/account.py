@@ -9,14 +9,32 @@ from collections.abc import Iterable, Sequence
 
 import attrs
 
-from labelsure._audit.audit_row import FAILS, LABEL, LABEL_COUNT, OPEN, OVERALL, POOLED, AuditRow
+from labelsure._audit.audit_row import (
+    BAND,
+    FAILS,
+    LABEL,
+    LABEL_COUNT,
+    OF_PROMISED_LABELS,
+    OPEN,
+    OVERALL,
+    POOLED,
+    STRATUM,
+    SUBGROUP,
+    AuditRow,
+)
 from labelsure._audit.small_subsets import FEWEST_TO_NAME, POOL_NAME
 from labelsure._audit.verdict import FAILED, INCONCLUSIVE, PASSED, USELESS, AuditResult
 from labelsure._audit.wording import results, setting
-from labelsure._audit.wording.cautions import alerts_of, cautions_of
+from labelsure._audit.wording.cautions import alerts_of, cautions_of, worst_of
 from labelsure._audit.wording.details import Details
-from labelsure._audit.wording.figures import rows_with_labels, weakest_first
+from labelsure._audit.wording.figures import (
+    figures_of,
+    plain_measure,
+    rows_with_tags,
+    weakest_first,
+)
 from labelsure._audit.wording.findings import Finding, findings_of
+from labelsure._audit.wording.tallies import Tally
 from labelsure._calibration.shortage import ShortageWarning
 from labelsure._certify.policy import Policy
 from labelsure._estimators.wording import Wording
@@ -36,12 +54,12 @@ _POOLING_NOTE = (
     "be with the next smallest, so that no single outcome can be read."
 )
 _HEADLINES = {
-    PASSED: "Passed: these rows show that the promise holds, or nearly so.",
+    PASSED: "Passed: the promise held on these rows.",
     FAILED: "Failed: the promise does not hold on these rows.",
     INCONCLUSIVE: "Inconclusive: these rows do not show whether the promise holds.",
     USELESS: "Not recommended: the model saves no work.",
 }
-_WARNED = "Passed, with a warning: the promise holds, or nearly so, but there is more to weigh."
+_NEARLY = "Passed: the promise held on these rows, or nearly so."
 _ADVICE = {
     PASSED: "You can approve the model for rows like these.",
     FAILED: "Do not approve the model as it is.",
@@ -57,7 +75,7 @@ _NEXT_STEPS = {
         "Look for a fault in the test data first. If there is none, calibrate the model on new "
         "rows like these, and audit it again on others."
     ),
-    INCONCLUSIVE: "Mend what stood in the way, as said above, and audit it again.",
+    INCONCLUSIVE: "Mend what stood in the way, and audit it again.",
     USELESS: "Ask whoever builds it for one that decides more by itself, and audit that.",
 }
 
@@ -78,6 +96,9 @@ class RowName:
 
     def put_in_each(self, sentences: Iterable[str]) -> list[str]:
         return [self.put_in(sentence) for sentence in sentences]
+
+    def put_in_tallies(self, tallies: Iterable[Tally]) -> list[Tally]:
+        return [tally._replace(among=self.put_in(tally.among)) for tally in tallies]
 
     def put_in_findings(self, findings: Iterable[Finding]) -> list[Finding]:
         return [
@@ -102,18 +123,23 @@ class Account:
     significance: Levels
     grade: str
     lines: tuple[AuditRow, ...]
+    listed_lines: list[AuditRow]  # Those that the tables may show.
     n_rows: int
+    is_fair: bool  # Whether the test rows have no flaw.
 
     promise: str
     findings: list[Finding]  # The gravest first.
     alerts: list[str]
     cautions: list[Finding]
     warnings: tuple[str, ...]
+    worst: dict[str, str]  # For each `by`, a sentence on the subset that fares worst, or none.
+    counts: list[Tally]
     results: list[str]
     scope: str  # The groups that a pass covers, if their size matters.
     cost: str
     workload: str  # The cost over all rows alone.
     power: str
+    test_rows: str
     checked: list[str]
     table_uses: str = ""  # What the rows of a finished table served for. It is in `checked` too.
     assumptions: list[str]
@@ -142,10 +168,15 @@ class Account:
         return overall + others
 
     @property
+    def is_narrow_pass(self) -> bool:
+        """Whether it passed with a promised figure that does not reach its target."""
+        return self.passed and any(line.status and line.is_short for line in self.lines)
+
+    @property
     def headline(self) -> str:
-        headline = _HEADLINES[self.grade]
+        headline = _NEARLY if self.is_narrow_pass else _HEADLINES[self.grade]
         if self.passed and self.box_warnings:
-            headline = _WARNED
+            headline = headline.replace("Passed:", "Passed, with a warning:")
         return f"{self.row_name.put_in(headline)} {self.scope}".rstrip()
 
     @property
@@ -153,7 +184,7 @@ class Account:
         """Whether to approve the model."""
         advice = _ADVICE[self.grade]
         if self.passed and self.box_warnings:
-            advice = "Approve the model only if you can accept what the warning says."
+            advice = "Approve the model only if you can accept each warning here."
         elif self.passed and self.cautions:
             advice = advice.removesuffix(".") + ", if you accept that some of them fare worse."
         return self.row_name.put_in(advice)
@@ -184,10 +215,18 @@ class Account:
 
     def name_of(self, line: AuditRow) -> str:
         if line.by == LABEL_COUNT:
-            return self.row_name.put_in(rows_with_labels(line.value))
+            return self.row_name.put_in(rows_with_tags(line.value))
         if line.by == LABEL:
             return self.details.label_paths.get(line.value, line.value)
+        if line.by == BAND:
+            return line.value.replace(OF_PROMISED_LABELS, ", labels with a target of their own")
         return line.value
+
+    def result_of(self, line: AuditRow) -> str:
+        """Such as "met". On flawed rows, it is not their number that leaves a line open."""
+        if line.status == OPEN and not self.is_fair:
+            return "no fair test"
+        return figures_of(line).result
 
     def size_of(self, mean_size: float, cut_share: float) -> str:
         size = self.words.size_format.format(mean_size)
@@ -213,6 +252,7 @@ def write_account(
     lacked_rows = any(isinstance(warning, ShortageWarning) for warning in warnings)
     test_rows = setting.describe_test_rows(tested, result.n_given)
     scope = setting.scope_of_pass(tested) if result.grade == PASSED else ""
+    listed_lines = _without_repeated_labels(result.lines)
     return Account(
         title=title or USUAL_TITLE,
         date=datetime.date.today().isoformat(),
@@ -222,17 +262,22 @@ def write_account(
         significance=model.rule.level,
         grade=result.grade,
         lines=result.lines,
+        listed_lines=listed_lines,
         n_rows=tested.rows.n_rows,
+        is_fair=not result.flaws.exist,
         promise=name.put_in(model.promise),
         findings=name.put_in_findings(findings_of(result, lacked_rows)),
         alerts=name.put_in_each(alerts_of(result)),
         cautions=name.put_in_findings(cautions_of(model.rule, result.lines)),
         warnings=name.put_in_warnings(warnings),
+        worst={by: name.put_in(worst_of(listed_lines, by)) for by in (SUBGROUP, STRATUM, LABEL)},
+        counts=name.put_in_tallies(results.counts_of(result)),
         results=name.put_in_each(results.results_of(result, words)),
         scope=name.put_in(scope),
         cost=name.put_in(results.cost_of(result, words)),
         workload=name.put_in(results.workload_of(result.every_row_counts, words)),
         power=name.put_in(" ".join(results.power_of(result.tests))),
+        test_rows=name.put_in(test_rows),
         checked=name.put_in_each(setting.what_was_checked(model, policy, test_rows)),
         assumptions=list(setting.assumptions_of(tested)),
         details=Details.of(tested, test_rows),
@@ -246,6 +291,20 @@ def first_findings(sentences: Sequence[str]) -> list[str]:
     if n_more:
         first.append(f"There are {n_more:,} more findings.")
     return first
+
+
+def _without_repeated_labels(lines: Sequence[AuditRow]) -> list[AuditRow]:
+    """A label with a target of its own is not also compared with the target for all labels."""
+    promised = {_label_figure(line) for line in lines if line.by == LABEL and line.status}
+    return [
+        line
+        for line in lines
+        if line.status or line.by != LABEL or _label_figure(line) not in promised
+    ]
+
+
+def _label_figure(line: AuditRow) -> tuple[str, str]:
+    return line.value, plain_measure(line)
 
 
 def _also_belongs_in_box(line: AuditRow) -> bool:

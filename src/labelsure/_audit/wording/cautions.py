@@ -23,8 +23,10 @@ from labelsure._audit.subsets import BANDS_SHOWN
 from labelsure._audit.verdict import PASSED, AuditResult
 from labelsure._audit.wording.figures import (
     MOST_NAMED,
+    figures_of,
     observation_of,
-    rows_with_labels,
+    plain_measure,
+    rows_with_tags,
     weakest_first,
 )
 from labelsure._audit.wording.findings import Finding
@@ -41,7 +43,7 @@ _SUBSET_NAMES = {
     LABEL: "label",
     SUBGROUP: "subgroup",
     BAND: "band of difficulty",
-    LABEL_COUNT: "number of true labels",
+    LABEL_COUNT: "number of true tags",
 }
 
 
@@ -89,7 +91,7 @@ def _misses_without_review(tags: TagCounts, handling: Handling, rows: Sample) ->
         return
 
     alert = (
-        f"Of the {n_labelled:,} rows that no person sees and that truly have a label, "
+        f"Of the {n_labelled:,} rows that no person sees and that truly have a tag, "
         f"{n_missed:,} ({n_missed / n_labelled:.0%}) had one missed."
     )
     is_alone = handling.work == 0
@@ -119,8 +121,8 @@ def _shown_only_together(lines: Sequence[AuditRow]) -> Iterator[str]:
     if not members:
         return
     alert = (
-        f"{len(members):,} of the promised figures cannot be shown one by one with these rows. "
-        "They are shown only together, so any one of them may still fall short."
+        f"{len(members):,} of the promised figures have too few rows to be judged alone. "
+        "They were tested together, so any one of them may still fall short."
     )
     worst = min(members, key=lambda line: line.high)
     if worst.is_short:
@@ -135,7 +137,7 @@ def cautions_of(rule: AnyRule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
     for line in lines:
         is_promised_elsewhere = line.by == LABEL and line.value in promised_labels
         if _is_weak(line) and not is_promised_elsewhere:
-            measure = line.measure.removeprefix("own ")
+            measure = plain_measure(line)
             weak_lines[line.by].setdefault(measure, []).append(line)
 
     for by, subset_name in _SUBSET_NAMES.items():
@@ -145,6 +147,29 @@ def cautions_of(rule: AnyRule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
                 f"{measure} is {_list_figures(lines_of_measure)}."
             )
             yield Finding(sentence, PASSED, _cure(by, rule))
+
+
+def worst_of(lines: Sequence[AuditRow], by: str) -> str:
+    """A sentence on the line of that kind that is lowest, as against its target, if any is."""
+    candidates = [line for line in lines if line.by == by and line.is_telling]
+    worst = min(candidates, key=lambda line: line.observed - line.target, default=None)
+    if worst is None or not worst.has_errors or len({line.value for line in candidates}) < 2:
+        return ""
+
+    figures = figures_of(worst)
+    if not worst.is_short:
+        standing = f"That still reaches {figures.target}."
+    elif worst.is_surely_short:
+        standing = f"That is clearly below {figures.target}."
+    else:
+        standing = f"That is below {figures.target}, by what may be chance."
+    opening = "The"
+    if any(line.by == by and not line.is_telling for line in lines):
+        opening = "Of those with enough rows to tell, the"
+    return (
+        f"{opening} {by} that fares worst is {worst.value!r}: its {figures.measure} is "
+        f"{figures.rate} ({figures.counts}). {standing}"
+    )
 
 
 def _is_weak(line: AuditRow) -> bool:
@@ -159,7 +184,7 @@ def _is_weak(line: AuditRow) -> bool:
 def _list_figures(lines: Sequence[AuditRow]) -> str:
     entries = []
     for line in weakest_first(lines)[:MOST_NAMED]:
-        name = rows_with_labels(line.value) if line.by == LABEL_COUNT else repr(line.value)
+        name = rows_with_tags(line.value) if line.by == LABEL_COUNT else repr(line.value)
         entries.append(f"{line.observed:.0%} for {name}")
     if len(lines) > MOST_NAMED:
         entries.append(f"and too low for {len(lines) - MOST_NAMED:,} more")
@@ -173,7 +198,7 @@ def _cure(by: str, rule: AnyRule) -> str:
         return "Calibrating with the subgroups as strata protects each."
     if by == LABEL_COUNT:
         return (
-            "Only a stricter target helps rows with many labels, since nobody knows their number "
+            "Only a stricter target helps rows with many tags, since nobody knows their number "
             "in advance."
         )
     if rule.has_fixed_level:  # A certified policy takes no bands.

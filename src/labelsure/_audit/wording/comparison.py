@@ -1,14 +1,17 @@
 """A comparison in sentences."""
 
+import datetime
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import attrs
 import pandas as pd
 
 from labelsure._audit.audit_row import FAILS, AuditRow
+from labelsure._audit.counts import TagCounts, count_tags
 from labelsure._audit.differences import Differences
-from labelsure._audit.policy_results import requirement_of
+from labelsure._audit.policy_results import PolicyResults
 from labelsure._audit.preference import (
     BETTER,
     UNCLEAR,
@@ -18,8 +21,18 @@ from labelsure._audit.preference import (
     SoleFailure,
     growth_to_settle,
 )
-from labelsure._audit.wording.figures import as_target, roughly
-from labelsure._estimators.rule import PRECISION
+from labelsure._audit.wording.account import RowName
+from labelsure._audit.wording.figures import (
+    as_target,
+    figures_of,
+    observation_of,
+    roughly,
+    subject_of,
+)
+from labelsure._audit.wording.tallies import Tally, tallies_of
+from labelsure._estimators.calibrated import Calibrated
+
+USUAL_TITLE = "Comparison of two policies"
 
 _HEADLINES = {
     BETTER: "Better: the new policy can take the old one's place.",
@@ -33,47 +46,163 @@ _HEADLINES_IF_OLD_FAILS = {
     UNCLEAR: "No clear difference, but the old policy fails its audit: do not rely on it.",
 }
 _MENDING_COMES_FIRST = "The new policy has a cost, but mending a broken promise outranks it."
+_FEWER_ERRORS_DO_NOT_WIN = (
+    "Fewer errors than you required do not make up for more review. If they are worth it to you, "
+    "raise the targets and certify both again."
+)
 # So that a printed comparison fits on a screen.
 _MOST_EXAMPLES = 3
 _MOST_REQUIREMENTS = 12
+
+
+class Contender(NamedTuple):
+    """One of the two policies. Its `name` is the user's, and may be empty."""
+
+    name: str
+    model: Calibrated
+
+
+class Description(NamedTuple):
+    role: str
+    name: str
+    settings: str
+    calibration_rows: str
+    promise: str
+
+
+class RequirementLines(NamedTuple):
+    """A policy has no line for a requirement that it does not promise."""
+
+    name: str
+    old: AuditRow | None
+    new: AuditRow | None
+
+    @property
+    def either(self) -> AuditRow:
+        line = self.new or self.old
+        assert line is not None
+        return line
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class ComparisonAccount:
     """The page and the printed comparison are both made from it."""
 
+    title: str
+    date: str
+    row_name: RowName
+    policies: list[Description]
+    test_rows: str
     outcome: str
     headline: str
     reasons: tuple[str, ...]
+    do_both_keep: str
+    who_keeps: str  # Whether each policy keeps its promise.
+    lines: list[RequirementLines]
     requirements: pd.DataFrame
     totals: list[str]
+    counts: list[tuple[Tally, Tally]]  # The old policy's, and the new one's.
     # The recalls of the labels that "lost" and "gained", the surest first, if any did.
     moved_labels: dict[str, pd.DataFrame]
     changes: str
+    files: dict[str, str] = attrs.Factory(dict)
 
 
-def write_comparison(preference: Preference, n_changed: int) -> ComparisonAccount:
+def write_comparison(
+    preference: Preference,
+    old: Contender,
+    new: Contender,
+    n_changed: int,
+    title: str | None,
+    row_name: str | None,
+) -> ComparisonAccount:
     differences = preference.differences
+    name = RowName(row_name or "rows")
+    n_rows = differences.rows.n_rows
     headlines = _HEADLINES_IF_OLD_FAILS if preference.old.broken else _HEADLINES
-    reasons = tuple(_reasons(preference))
+    reasons = _reasons(preference)
+    lines = _paired_lines(preference)
+
+    old_tags = count_tags(differences.old, differences.rows)
+    new_tags = count_tags(differences.new, differences.rows)
+    old_counts = name.put_in_tallies(tallies_of(old_tags, differences.reviews_tags))
+    new_counts = name.put_in_tallies(tallies_of(new_tags, differences.reviews_tags))
     return ComparisonAccount(
+        title=title or USUAL_TITLE,
+        date=datetime.date.today().isoformat(),
+        row_name=name,
+        policies=[_describe("old", old, name), _describe("new", new, name)],
+        test_rows=f"{n_rows:,} {name.plural}",
         outcome=preference.outcome,
-        headline=headlines[preference.outcome],
-        reasons=reasons,
-        requirements=_side_by_side(preference),
-        totals=list(_totals(preference, reasons)),
+        headline=name.put_in(headlines[preference.outcome]),
+        reasons=tuple(name.put_in_each(reasons)),
+        do_both_keep=_do_both_keep(preference),
+        who_keeps=name.put_in(_who_keeps(preference)),
+        lines=lines,
+        requirements=_side_by_side(lines),
+        totals=name.put_in_each(_totals(preference, old_tags, new_tags, reasons)),
+        counts=list(zip(old_counts, new_counts, strict=True)),
         moved_labels=_moved_labels(differences.recalls),
-        changes=f"The answer changed for {n_changed:,} of the {differences.rows.n_rows:,} rows.",
+        changes=f"The answer changed for {n_changed:,} of the {n_rows:,} {name.plural}.",
     )
 
 
 def comparison_text(account: ComparisonAccount) -> str:
-    sentences = [account.headline, *account.reasons, *account.totals]
+    sentences = [account.headline, *account.reasons, *account.totals, account.who_keeps]
+    if account.title != USUAL_TITLE:
+        sentences.insert(0, f"{account.title}, {account.date}")
     for verb, labels in account.moved_labels.items():
         examples = "; ".join(_label_changes(labels[:_MOST_EXAMPLES]))
         sentences.append(f"Recall {verb} most: {examples}.")
+    sentences.append(account.changes)
+    for policy in account.policies:
+        if policy.name:
+            sentences.append(f"The {policy.role} policy is {policy.name}.")
     table = account.requirements[:_MOST_REQUIREMENTS].to_string(index=False)
-    return "\n".join([*sentences, account.changes, "", table])
+    return "\n".join([*sentences, "", table])
+
+
+def _describe(role: str, contender: Contender, row_name: RowName) -> Description:
+    model = contender.model
+    return Description(
+        role=role,
+        name=contender.name,
+        settings=" ".join(repr(model.estimator).split()),
+        calibration_rows=row_name.put_in(model.result.describe_rows()),
+        promise=row_name.put_in(model.promise),
+    )
+
+
+def _who_keeps(preference: Preference) -> str:
+    old = _standing(preference.old)
+    new = _standing(preference.new)
+    if old == new:
+        answer = f"Each policy {old}."
+    else:
+        answer = f"The old policy {old}, and the new one {new}."
+
+    pairs = [(line, preference.new.counterpart(line)) for line in preference.old.lines]
+    if any(new_line and new_line.target != old_line.target for old_line, new_line in pairs):
+        answer += " They promise different figures, so the table holds both to the higher one."
+    return answer
+
+
+def _do_both_keep(preference: Preference) -> str:
+    if preference.old.broken or preference.new.broken:
+        return "No."
+    if preference.old.unshown or preference.new.unshown:
+        return "We cannot tell yet."
+    return "Yes."
+
+
+def _standing(results: PolicyResults) -> str:
+    if results.broken:
+        return "breaks its promise"
+    if results.unshown:
+        return "is not shown by these rows to keep or to break its promise"
+    if any(line.is_short for line in results.lines):
+        return "keeps its promise, or nearly so"
+    return "keeps its promise"
 
 
 def _reasons(preference: Preference) -> list[str]:
@@ -126,25 +255,33 @@ def _breaches(preference: Preference) -> Iterator[str]:
         failure = _failure(old_line, "old")
         new_line = preference.new.counterpart(old_line)
         if new_line is None:
-            yield f"{failure}, and the new one does not promise it."
+            yield f"{failure} The new one does not promise it."
         elif new_line.rows:
-            yield f"{failure}, and the new one reaches {_reached(new_line)}."
+            yield f"{failure} The new one has {_stated(new_line)}."
         else:
-            yield f"{failure}, and the new one has no {old_line.counted}."
+            yield f"{failure} The new one has no {old_line.counted}."
 
 
 def _sole_failure(failure: SoleFailure, role: str, other_role: str) -> str:
-    return (
-        f"{_failure(failure.failed, role)}, and the {other_role} one keeps it with "
-        f"{_reached(failure.kept)}."
-    )
+    return f"{_failure(failure.failed, role)} The {other_role} one has {_stated(failure.kept)}."
 
 
 def _failure(line: AuditRow, role: str) -> str:
-    return (
-        f"The {role} policy fails the {requirement_of(line)} of {as_target(line.target)} with "
-        f"{_reached(line)}"
-    )
+    return f"The {role} policy fails a requirement. {_against_target(line)}"
+
+
+def _against_target(line: AuditRow) -> str:
+    if line.rows == 0:
+        return f"{subject_of(line)} could not be tested: there were no {line.counted}."
+    return observation_of(line)
+
+
+def _stated(line: AuditRow) -> str:
+    """Its figure as the user stated the requirement, so a budget is the share sent to review."""
+    if line.rows == 0:
+        return f"no {line.counted}"
+    figures = figures_of(line)
+    return f"{figures.rate} ({figures.counts})"
 
 
 def _open_questions(
@@ -158,8 +295,10 @@ def _open_questions(
 
     examples = unshown[:_MOST_EXAMPLES]
     for line in examples:
-        state = "fails" if line.status == FAILS else "is not shown to hold"
-        yield f"The new policy's {requirement_of(line)} {state}: it is {_reached(line)}."
+        state = (
+            "fails a requirement" if line.status == FAILS else "is not shown to keep a requirement"
+        )
+        yield f"The new policy {state}. {_against_target(line)}"
 
     n_needed = growth_to_settle(examples, review_z) * differences.rows.n_rows
     if any(line.status == FAILS for line in unshown):
@@ -170,28 +309,44 @@ def _open_questions(
         yield "There is no gap in review, so no number of rows would settle it."
 
 
-def _totals(preference: Preference, reasons: Sequence[str]) -> Iterator[str]:
+def _totals(
+    preference: Preference, old: TagCounts, new: TagCounts, reasons: Sequence[str]
+) -> Iterator[str]:
+    """The work and the errors of both, whichever of them decided the outcome."""
     differences = preference.differences
     review = _review(differences)
     if not any(review in reason for reason in reasons):
         yield f"Review: {review}."
+    yield _errors("wrong tags", old.n_wrong, new.n_wrong)
+    yield _errors("missing tags", old.n_missed, new.n_missed)
 
-    if PRECISION not in preference.new.by_requirement:  # Then nothing else shows wrong tags.
-        n_old = int(differences.old.added(differences.rows).sum())
-        n_new = int(differences.new.added(differences.rows).sum())
-        yield f"The new policy applies {n_new:,} wrong tags, and the old one {n_old:,}."
+    extra_errors = new.n_wrong + new.n_missed - old.n_wrong - old.n_missed
+    loses_on_review = preference.outcome == WORSE and differences.needs_more_review
+    if loses_on_review and extra_errors < 0 and not preference.new.broken:
+        yield _FEWER_ERRORS_DO_NOT_WIN
+
+
+def _errors(name: str, n_old: int, n_new: int) -> str:
+    if n_new == n_old:
+        return f"Both policies have the same number of {name}: {n_new:,}."
+    direction = "fewer" if n_new < n_old else "more"
+    return f"The new policy has {direction} {name}: {n_new:,}, against {n_old:,} for the old one."
 
 
 def _review(differences: Differences) -> str:
+    n_rows = differences.rows.n_rows
     if differences.reviews_tags:
         n_old = differences.old.shown.nnz
-        sent = f"{differences.new.shown.nnz:,} tags in"
-    else:
-        n_old = int(differences.old.reviewed.sum())
-        sent = f"{int(differences.new.reviewed.sum()):,} of"
+        n_new = differences.new.shown.nnz
+        return (
+            f"the new policy sends {n_new:,} tags in the {n_rows:,} rows to a person "
+            f"({n_new / n_rows:.2f} each), and the old one {n_old:,} ({n_old / n_rows:.2f} each)"
+        )
+    n_old = int(differences.old.reviewed.sum())
+    n_new = int(differences.new.reviewed.sum())
     return (
-        f"the new policy sends {sent} the {differences.rows.n_rows:,} rows to a person, and the "
-        f"old one {n_old:,}"
+        f"the new policy sends {n_new:,} of the {n_rows:,} rows ({n_new / n_rows:.1%}) to a "
+        f"person, and the old one {n_old:,} ({n_old / n_rows:.1%})"
     )
 
 
@@ -209,14 +364,20 @@ def _label_changes(labels: pd.DataFrame) -> Iterator[str]:
         yield f"{label.Index!r}, from {n_old:,} to {n_new:,} of {label.positives:,}"
 
 
-def _side_by_side(preference: Preference) -> pd.DataFrame:
+def _paired_lines(preference: Preference) -> list[RequirementLines]:
     old_lines = preference.old_levelled.by_requirement
     new_lines = preference.new_levelled.by_requirement
+    return [
+        RequirementLines(name, old_lines.get(name), new_lines.get(name))
+        for name in old_lines | new_lines
+    ]
+
+
+def _side_by_side(lines: Sequence[RequirementLines]) -> pd.DataFrame:
     rows = []
-    for requirement, line in (old_lines | new_lines).items():
-        old_figure = _reached(old_lines.get(requirement))
-        new_figure = _reached(new_lines.get(requirement))
-        rows.append([requirement, as_target(line.target), old_figure, new_figure])
+    for pair in lines:
+        target = as_target(pair.either.target)
+        rows.append([pair.name, target, _reached(pair.old), _reached(pair.new)])
     return pd.DataFrame(rows, columns=["requirement", "target", "old", "new"])
 
 

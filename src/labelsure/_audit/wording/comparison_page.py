@@ -1,18 +1,35 @@
 """A comparison as a page: the values that `templates/comparison.html` prints."""
 
-import datetime
 from typing import NamedTuple
 
 import pandas as pd
 
+from labelsure._audit.audit_row import OVERALL, AuditRow
 from labelsure._audit.preference import BETTER, UNCLEAR, WORSE
-from labelsure._audit.wording.comparison import ComparisonAccount
+from labelsure._audit.wording.comparison import ComparisonAccount, RequirementLines
+from labelsure._audit.wording.figures import figures_of
 from labelsure._audit.wording.rendering import BAD, GOOD, UNSURE, template
 
 _TONES = {BETTER: GOOD, WORSE: BAD, UNCLEAR: UNSURE}
 # A policy with thousands of labels would otherwise fill a hundred pages.
 _MOST_REQUIREMENTS = 200
 _MOST_LABELS = 12
+
+
+class Outcome(NamedTuple):
+    """What became of one requirement under one policy."""
+
+    css_class: str
+    result: str
+    rate: str
+    counts: str
+
+
+class RequirementRow(NamedTuple):
+    required: str
+    subset: str
+    old: Outcome
+    new: Outcome
 
 
 class Recall(NamedTuple):
@@ -30,17 +47,36 @@ class LabelRow(NamedTuple):
 def comparison_page(account: ComparisonAccount, is_whole: bool) -> str:
     """A whole document, or else the part that a notebook shows."""
     moved_labels = {verb: _label_rows(labels) for verb, labels in account.moved_labels.items()}
+    lines = account.lines[:_MOST_REQUIREMENTS]
     return template("comparison.html").render(
         is_whole=is_whole,
-        title="Comparison of two policies",
-        date=datetime.date.today().isoformat(),
+        title=account.title,
+        date=account.date,
         headline=account.headline,
         tone=_TONES[account.outcome],
-        reasons=account.reasons,
-        requirements=account.requirements[:_MOST_REQUIREMENTS].to_dict("records"),
-        facts=[*account.totals, account.changes],
+        account=account,
+        row_name=account.row_name.plural,
+        requirements=[_requirement_row(account, pair) for pair in lines],
         moved_labels=moved_labels,
     )
+
+
+def _requirement_row(account: ComparisonAccount, pair: RequirementLines) -> RequirementRow:
+    line = pair.either
+    figures = figures_of(line)
+    subset = "" if line.by == OVERALL else line.value
+    required = f"{figures.measure} {figures.required}"
+    return RequirementRow(
+        required, subset, _outcome(account, pair.old), _outcome(account, pair.new)
+    )
+
+
+def _outcome(account: ComparisonAccount, line: AuditRow | None) -> Outcome:
+    if line is None:
+        return Outcome("plain", "not promised", "", "")
+    figures = figures_of(line)
+    rate = figures.rate if line.rows else ""
+    return Outcome(str(line.status), figures.result, rate, account.row_name.put_in(figures.counts))
 
 
 def _label_rows(labels: pd.DataFrame) -> list[LabelRow]:

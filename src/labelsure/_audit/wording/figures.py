@@ -18,11 +18,17 @@ from labelsure._estimators.wording import percents
 
 # A sentence that names more labels or subgroups than this is hard to read.
 MOST_NAMED = 6
-_RESULTS = {SHOWN: "shown", FAILS: "fails", OPEN: "not shown", POOLED: "too thin alone", None: ""}
+_RESULTS = {
+    SHOWN: "met",
+    FAILS: "missed",
+    OPEN: "too few to tell",
+    POOLED: "tested with others",
+    None: "",
+}
 
 
 class Figures(NamedTuple):
-    """A line's numbers as text. The `target` and the `pass_mark` follow the word `bound`."""
+    """A line's numbers as text. The `target` follows the word `bound`."""
 
     line: AuditRow
     measure: str
@@ -40,8 +46,9 @@ class Figures(NamedTuple):
         return f"{self.bound} {self.target}"
 
     @property
-    def required_to_pass(self) -> str:
-        return f"{self.bound} {self.pass_mark}"
+    def wrong_side(self) -> str:
+        """Where a figure lies, as seen from a target that it does not meet."""
+        return "above" if self.line.is_budget else "below"
 
 
 def figures_of(line: AuditRow) -> Figures:
@@ -58,20 +65,25 @@ def figures_of(line: AuditRow) -> Figures:
     else:
         counts = f"{shown.kept:,} of {line.rows:,} {line.counted}"
 
-    result = _RESULTS[line.status]
-    if line.status == SHOWN and line.is_short:
-        result = "near enough"
     return Figures(
         line=line,
-        measure=shown.measure,
+        measure=plain_measure(shown),
         counts=counts,
         rate=f"{shown.observed:.1%}",
         range=f"{shown.low:.1%} to {shown.high:.1%}",
         bound=bound,
         target=as_target(shown.target),
         pass_mark=as_target(shown.pass_mark or 0),
-        result=result,
+        result=_result_of(line),
     )
+
+
+def _result_of(line: AuditRow) -> str:
+    if line.status == SHOWN and line.is_short:
+        return "near enough"
+    if line.status == OPEN and line.is_likely_missed:
+        return "probably missed"
+    return _RESULTS[line.status]
 
 
 def _as_share_reviewed(line: AuditRow) -> AuditRow:
@@ -102,6 +114,11 @@ def roughly(number: float) -> str:
     return f"{rounded:,.0f}"
 
 
+def plain_measure(line: AuditRow) -> str:
+    """A label's "own recall" is just its recall, once the label is named."""
+    return line.measure.removeprefix("own ")
+
+
 def subject_of(line: AuditRow) -> str:
     """Such as "The recall for label 'cat'"."""
     subject = f"The {figures_of(line).measure}"
@@ -121,29 +138,51 @@ def observation_of(line: AuditRow) -> str:
     )
 
 
-def rows_with_labels(count: str) -> str:
+def rows_with_tags(count: str) -> str:
     if count == "1":
-        return "rows with 1 true label"
-    return f"rows with {count} true labels"
+        return "rows with 1 true tag"
+    return f"rows with {count} true tags"
 
 
 def weakest_first(lines: Sequence[AuditRow]) -> list[AuditRow]:
-    """Those that fail, then the open ones, then the rest. Within each, the thinnest come last."""
+    """Those that fail, then the open ones, then those below their target, and then the rest.
+
+    Within each, those with too few rows to tell come last.
+    """
     return sorted(lines, key=_standing)
 
 
-def _standing(line: AuditRow) -> tuple[bool, bool, bool, float]:
-    if line.is_telling:
+def _standing(line: AuditRow) -> tuple[bool, bool, bool, bool, float]:
+    surplus = math.inf
+    if line.rows:
         # The upper bound counts as much as the figure, so that a sure shortfall comes first.
         surplus = line.high + line.observed - 2 * line.target
-    else:
-        surplus = -line.rows
-    return line.status != FAILS, line.status != OPEN, not line.is_telling, surplus
+    return (
+        line.status != FAILS,
+        line.status != OPEN,
+        not line.is_short,
+        not line.is_telling,
+        surplus,
+    )
 
 
 def weakest_figures(lines: Sequence[AuditRow], most: int) -> list[Figures]:
-    """Of lines that have the same `by`."""
-    chosen = weakest_first(lines)[:most]
+    """Of lines that have the same `by`. If some must go, none without an error is called weak."""
+    chosen = weakest_first(lines)
+    if len(chosen) > most:
+        chosen = [line for line in chosen if line.has_errors or line.status in (FAILS, OPEN)]
+    chosen = chosen[:most]
     if lines and lines[0].by in (OVERALL, BAND, LABEL_COUNT):  # These say most in their own order.
         chosen.sort(key=lines.index)
     return [figures_of(line) for line in chosen]
+
+
+def extent_of(n_chosen: int, n_lines: int, most: int) -> str:
+    """Which lines `weakest_figures` chose. It is empty if it chose all."""
+    if n_chosen == n_lines:
+        return ""
+    if n_chosen == most:
+        return f"the {most} weakest of {n_lines:,}"
+    if n_chosen == 0:
+        return f"none of the {n_lines:,} had an error"
+    return f"the {n_chosen} weakest of {n_lines:,}, since the others had no error"

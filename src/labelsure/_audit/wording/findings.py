@@ -68,9 +68,10 @@ def _shortfalls(tests: Sequence[PromiseTest], lacked_rows: bool) -> Iterator[Fin
             else:
                 yield Finding(f"{gap} {_UNPROMISED}", PASSED)
         elif line.status == FAILS:
+            figures = figures_of(line)
             yield Finding(
-                f"{observation} It surely misses the pass mark too, which is "
-                f"{figures_of(line).required_to_pass}. Calibrate on more rows, and on rows like "
+                f"{observation} It is surely {figures.wrong_side} {figures.pass_mark}, which is "
+                "as far as the audit's margin goes. Calibrate on more rows, and on rows like "
                 "these.",
                 FAILED,
             )
@@ -93,11 +94,10 @@ def _uselessness(uselessness: Uselessness, tags: TagCounts | None) -> Finding:
         behaviour = f"leaves {tags.review_share:.0%} of all decisions to a person"
     elif uselessness is Uselessness.APPLIES_NEARLY_ALL:
         behaviour = (
-            f"gives nearly every label, with {tags.n_wrong:,} of the {tags.n_false:,} that are "
-            "false"
+            f"gives nearly every tag, with {tags.n_wrong:,} of the {tags.n_false:,} that are false"
         )
     else:
-        behaviour = "gives no label at all"
+        behaviour = "gives no tag at all"
     return Finding(
         f"The model {behaviour}. A promise that is kept in this way saves no work.",
         USELESS,
@@ -161,22 +161,33 @@ def _why_open(test: PromiseTest, n_rows: int) -> str:
     if line.rows == 0:
         return f"{subject_of(line)} could not be tested: there were no {line.counted}."
 
-    pass_mark = figures_of(line).required_to_pass
-    if line.is_telling and line.high < (line.pass_mark or 0):
+    figures = figures_of(line)
+    seen = f"{observation_of(line)} Its likely range is {figures.range}"
+    if line.is_likely_missed:
         return (
-            f"{observation_of(line)} It most likely misses the pass mark, which is {pass_mark}, "
-            "though the luck of the calibration rows or of these could explain that. Calibrate on "
-            "more rows."
+            f"{seen}, which is too far from the target to pass. The luck of the calibration rows "
+            "or of these could explain that. Calibrate on more rows."
         )
-    return (
-        f"{observation_of(line)} These rows are too few to show that it is {pass_mark}, which is "
-        f"the pass mark. About {roughly(test.growth * n_rows)} test rows would settle it."
-    )
+
+    if not line.is_telling:
+        doubt = f"{observation_of(line)} That is too few to tell."
+    elif line.low >= (line.pass_mark or 0):
+        # The range is good enough, and only the bets of `run_tests` were lost.
+        doubt = (
+            f"{seen}, but errors can come many at a time, in one row or group. These rows are too "
+            "few to rule that out."
+        )
+    else:
+        doubt = (
+            f"{seen}, so these rows are too few to rule out that it is {figures.wrong_side} "
+            f"{figures.pass_mark}."
+        )
+    return f"{doubt} About {roughly(test.growth * n_rows)} test rows would settle it."
 
 
 def _untried(names: Sequence[str], is_needed: bool) -> Finding:
     return Finding(
-        f"No test rows have {quoted_names(names)}, so the promise for those is not shown. Test on "
+        f"No test rows have {quoted_names(names)}, so the promise for those is untested. Test on "
         "rows that have them.",
         INCONCLUSIVE if is_needed else PASSED,
     )

@@ -15,7 +15,7 @@ from labelsure._audit.audit_row import (
     AuditRow,
 )
 from labelsure._audit.wording.account import Account
-from labelsure._audit.wording.figures import Figures, weakest_figures
+from labelsure._audit.wording.figures import Figures, extent_of, weakest_figures
 
 _ORDER = (OVERALL, *POOL_OF.values(), STRATUM, LABEL, SUBGROUP, BAND, LABEL_COUNT)
 # Of each kind of subset, so that a table fits on a printed page.
@@ -28,11 +28,11 @@ _COLUMN_TITLES = {
     SUBGROUP: "subgroup",
     LABEL: "label",
     BAND: "difficulty",
-    LABEL_COUNT: "true labels",
+    LABEL_COUNT: "true tags",
 }
 _LONG_TITLES = {
     BAND: "difficulty, from where the model is surest to where it is least sure",
-    LABEL_COUNT: "the number of true labels",
+    LABEL_COUNT: "the number of true tags",
 }
 
 
@@ -48,7 +48,6 @@ class Chart(NamedTuple):
     observed: float
     high: float
     target: float
-    pass_mark: float | None
 
 
 class TableRow(NamedTuple):
@@ -57,7 +56,7 @@ class TableRow(NamedTuple):
     note: str
     seen: Seen
     range: str
-    figures: Figures
+    result: str
     size: str
     chart: Chart | None
 
@@ -69,6 +68,7 @@ class LineTable(NamedTuple):
     name_title: str
     figure_title: str
     is_promised: bool
+    target: str  # With which every line is compared, if they share one and it is no promise.
     axis_start: str
     rows: list[TableRow]
     footnote: str
@@ -97,6 +97,9 @@ def seen_in(account: Account, figures: Figures) -> Seen:
 def _table(account: Account, by: str, lines: Sequence[AuditRow]) -> LineTable:
     shown = weakest_figures(lines, _MOST_LINES)
     has_one_measure = len({figures.measure for figures in shown}) == 1
+    targets = {figures.target for figures in shown}
+    is_promised = lines[0].status is not None
+    has_one_target = len(targets) == 1 and not is_promised
     axis_start = _axis_start([figures.line for figures in shown])
 
     name_title = _COLUMN_TITLES.get(by, "together")
@@ -104,34 +107,43 @@ def _table(account: Account, by: str, lines: Sequence[AuditRow]) -> LineTable:
         name_title = account.by_name
 
     # A label's measure may go on "among the rows that have it", which is too long for a title.
-    measure = account.row_name.put_in(shown[0].measure)
+    measure = account.row_name.put_in(shown[0].measure) if shown else ""
     short_measure, condition, _ = measure.partition(" among")
     figure_title = short_measure if has_one_measure and by != OVERALL else "seen"
 
     return LineTable(
-        heading=_heading(by, name_title, len(lines)),
+        heading=_heading(by, name_title, extent_of(len(shown), len(lines), _MOST_LINES)),
         name_title=name_title,
         figure_title=figure_title,
-        is_promised=lines[0].status is not None,
+        is_promised=is_promised,
+        target=targets.pop() if has_one_target else "",
         axis_start="" if axis_start is None else f"{axis_start:.0%}",
-        rows=[_row(account, figures, has_one_measure, axis_start) for figures in shown],
+        rows=[
+            _row(account, figures, has_one_measure, has_one_target, axis_start) for figures in shown
+        ],
         footnote=measure if condition else "",
     )
 
 
-def _heading(by: str, name_title: str, n_lines: int) -> str:
+def _heading(by: str, name_title: str, extent: str) -> str:
     if by == OVERALL:
         return ""
     if by in POOL_OF.values():
-        return f"The {by}, tested together"
+        return (
+            f"The {by.removeprefix('thin ')} that are too thin to be judged alone, tested together"
+        )
     heading = f"By {_LONG_TITLES.get(by, name_title)}"
-    if n_lines > _MOST_LINES:
-        heading += f": the {_MOST_LINES} weakest of {n_lines:,}"
+    if extent:
+        heading += f": {extent}"
     return heading
 
 
 def _row(
-    account: Account, figures: Figures, has_one_measure: bool, axis_start: float | None
+    account: Account,
+    figures: Figures,
+    has_one_measure: bool,
+    has_one_target: bool,
+    axis_start: float | None,
 ) -> TableRow:
     line = figures.line
     name = figures.measure if line.by == OVERALL else account.name_of(line)
@@ -141,6 +153,8 @@ def _row(
         note = figures.measure
     if line.status:
         note += f" {figures.required}"
+    elif not has_one_target:
+        note += f" compared with {figures.target}"
 
     chart = None
     if axis_start is not None and _is_charted(line):
@@ -151,7 +165,7 @@ def _row(
         note=note,
         seen=seen_in(account, figures),
         range=figures.range if line.is_telling else "",
-        figures=figures,
+        result=account.result_of(line),
         size=account.size_of(line.mean_size, line.cut_share),
         chart=chart,
     )
@@ -170,17 +184,11 @@ def _is_charted(line: AuditRow) -> bool:
     return line.is_telling and not line.is_budget
 
 
-def _promised_pass_mark(line: AuditRow) -> float | None:
-    return line.pass_mark if line.status else None
-
-
 def _axis_start(lines: Sequence[AuditRow]) -> float | None:
     """The whole tenth below all that is drawn, or None if nothing is."""
     drawn = []
     for line in filter(_is_charted, lines):
-        pass_mark = _promised_pass_mark(line)
-        drawn.append(line.low)
-        drawn.append(line.target if pass_mark is None else pass_mark)
+        drawn += [line.low, line.target]
     if not drawn:
         return None
     return math.floor(10 * min(*drawn, _HIGHEST_AXIS_START)) / 10
@@ -190,11 +198,9 @@ def _chart(line: AuditRow, axis_start: float) -> Chart:
     def position(share: float) -> float:
         return round(100 * (share - axis_start) / (1 - axis_start), 1)
 
-    pass_mark = _promised_pass_mark(line)
     return Chart(
         low=position(line.low),
         observed=position(line.observed),
         high=position(line.high),
         target=position(line.target),
-        pass_mark=None if pass_mark is None else position(pass_mark),
     )

@@ -1,11 +1,12 @@
 """An audit as a page: the values that `templates/page.html` prints."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
-from labelsure._audit.audit_row import OVERALL, POOLED, SHOWN
+from labelsure._audit.audit_row import OVERALL, SUBGROUP, AuditRow
 from labelsure._audit.other_levels import CostAtLevel
 from labelsure._audit.verdict import FAILED, INCONCLUSIVE, PASSED, USELESS
 from labelsure._audit.wording.account import Account, first_findings
@@ -15,6 +16,7 @@ from labelsure._audit.wording.rendering import BAD, GOOD, UNSURE, template
 
 # A model with thousands of labels would otherwise fill a hundred pages.
 _MOST_THRESHOLDS = 200
+_MOST_LIMITS = 20
 # Above this, four digits would round a threshold to 1.
 _NEARLY_ONE = 0.9999
 _DID_IT_HOLD = {
@@ -29,6 +31,7 @@ class BoxRow(NamedTuple):
     subset: str
     seen: Seen
     figures: Figures
+    result: str
 
 
 class CostRow(NamedTuple):
@@ -62,7 +65,7 @@ def audit_page(account: Account, is_whole: bool) -> str:
     """A whole document, or else the part that a notebook shows."""
     row_name = account.row_name
     promised = [line for line in account.lines if line.status]
-    unpromised = [line for line in account.lines if not line.status]
+    unpromised = [line for line in account.listed_lines if not line.status]
     box_rows = _box_rows(account)
     cures = [finding.cure for finding in account.findings + account.cautions if finding.cure]
     return template("page.html").render(
@@ -78,12 +81,15 @@ def audit_page(account: Account, is_whole: bool) -> str:
         box_rows=box_rows,
         n_beyond_box=_count_or_nothing(len(promised) - len(box_rows)),
         points_to_cautions=account.passed and account.cautions and not account.box_warnings,
+        worst_subgroup=account.worst[SUBGROUP],
+        worst=[sentence for sentence in account.worst.values() if sentence],
         statement=row_name.put_in(account.words.statement),
         meaning=row_name.put_in(account.words.meaning),
         assumptions=row_name.put_in_each(account.assumptions),
         did_it_hold=_did_it_hold(account),
         promised_tables=line_tables(account, promised),
-        has_pooled_lines=any(line.status == POOLED for line in promised),
+        results={account.result_of(line) for line in promised},
+        limits=_limits(promised),
         power="" if account.grade == FAILED else account.power,
         costs=_cost_table(account),
         unpromised_tables=line_tables(account, unpromised),
@@ -109,15 +115,25 @@ def _box_rows(account: Account) -> list[BoxRow]:
     for line in account.box_lines:
         figures = figures_of(line)
         subset = "" if line.by == OVERALL else account.name_of(line)
-        rows.append(BoxRow(subset, seen_in(account, figures), figures))
+        rows.append(BoxRow(subset, seen_in(account, figures), figures, account.result_of(line)))
     return rows
 
 
 def _did_it_hold(account: Account) -> str:
-    is_near = any(line.status == SHOWN and line.is_short for line in account.lines)
-    if account.passed and is_near:
+    if account.is_narrow_pass:
         return "Nearly: close enough to pass."
     return _DID_IT_HOLD[account.grade]
+
+
+def _limits(promised: Sequence[AuditRow]) -> list[str]:
+    """What the audit had to rule out, for each different requirement."""
+    limits = []
+    for figures in map(figures_of, promised):
+        limits.append(
+            f"{figures.measure} {figures.wrong_side} {figures.pass_mark}, for a target of "
+            f"{figures.target}"
+        )
+    return list(dict.fromkeys(limits))[:_MOST_LIMITS]
 
 
 def _cost_table(account: Account) -> CostTable | None:

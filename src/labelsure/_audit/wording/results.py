@@ -9,19 +9,36 @@ from labelsure._audit.counts import AnswerCounts
 from labelsure._audit.hypotheses import PromiseTest
 from labelsure._audit.verdict import PASSED, AuditResult
 from labelsure._audit.wording.figures import figures_of, subject_of
+from labelsure._audit.wording.tallies import Tally, tallies_of
 from labelsure._estimators.wording import Wording
 
 
+def counts_of(result: AuditResult) -> list[Tally]:
+    """Of all the rows, since that is the real work and harm. Regions have no such counts."""
+    tags = result.every_row_counts.tags
+    if tags is None:
+        return []
+    return tallies_of(tags, has_single_tags=tags.n_shown > 0)
+
+
 def results_of(result: AuditResult, words: Wording) -> Iterator[str]:
-    yield _filled(words.tally, result.tested_counts)
-    if not result.sample.tests_every_row:
-        yield _over_all_rows(_filled(words.tally, result.every_row_counts))
+    """What the tables of requirements and of counts leave unsaid."""
+    tests_every_row = result.sample.tests_every_row
+    if result.every_row_counts.tags is not None and not tests_every_row:
+        yield (
+            f"The counts are of all {result.every_row_counts.n_rows:,} rows. The promise is tested "
+            f"on {result.tested_counts.n_rows:,} of them, one from each group."
+        )
+    if words.tally:
+        yield _filled(words.tally, result.tested_counts)
+        if not tests_every_row:
+            yield _over_all_rows(_filled(words.tally, result.every_row_counts))
     means = dict.fromkeys(test.line.measure for test in result.tests if test.line.is_mean)
     if means:
         measure = " or ".join(means)
         yield (
-            f"Those are plain counts. The promised {measure} is not: it is a mean, in which "
-            "all rows weigh alike."
+            f"The promised {measure} is a mean in which all rows weigh alike, so it may differ "
+            "from the plain counts."
         )
     if result.grade == PASSED:
         yield from _reservations(result.lines)
@@ -79,10 +96,11 @@ def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
     if not short_lines:
         return
     worst = min(short_lines, key=lambda line: line.high - line.target)
+    figures = figures_of(worst)
     extent = "clearly but not far" if worst.is_surely_short else "by what may be chance"
     reservation = (
-        f"{subject_of(worst)} misses its target, {extent}. It passes because it is shown to be "
-        f"{figures_of(worst).required_to_pass}, which is the pass mark."
+        f"{subject_of(worst)} is {figures.wrong_side} its target, {extent}. That is near enough to "
+        f"pass, since its likely range is {figures.range}."
     )
     if len(short_lines) > 1:
         reservation += f" The same goes for {len(short_lines) - 1:,} more."
@@ -90,20 +108,11 @@ def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
 
 
 def _filled(template: str, counts: AnswerCounts) -> str:
-    """A template of a `Wording` may use any count, and the phrases `found` and `right`."""
+    """A template of a `Wording` may use any count."""
     values = attrs.asdict(counts, recurse=False)
-    tags = counts.tags
-    if tags is not None:
-        values |= attrs.asdict(tags)
-        values["found"] = _of_those(tags.n_true - tags.n_missed, tags.n_true)
-        values["right"] = _of_those(tags.n_applied - tags.n_wrong, tags.n_applied)
+    if counts.tags is not None:
+        values |= attrs.asdict(counts.tags)
     return template.format(**values)
-
-
-def _of_those(part: int, whole: int) -> str:
-    if whole == 0:
-        return "so none"
-    return f"{part:,} of those ({part / whole:.1%})"
 
 
 def _over_all_rows(sentence: str) -> str:

@@ -56,7 +56,7 @@ def assumptions_of(tested: AnsweredRows) -> Iterator[str]:
 
     if tested.rows.unknown is not None or model.estimator.missing_labels == "ignore":
         yield (
-            "Unknown labels are left out. The promise is about the labels that would be "
+            "Unknown tags are left out. The promise is about the tags that would be "
             "tested, and needs new rows to be tested as the calibration rows were."
         )
 
@@ -65,10 +65,10 @@ def what_was_checked(model: Calibrated, policy: Policy | None, test_rows: str) -
     yield f"The model has {len(model.label_names):,} labels. {model.rule.wording().task}"
     yield (
         f"It was calibrated on {model.result.describe_rows()}. Here its answers were compared with "
-        f"the true labels of {test_rows}."
+        f"the true tags of {test_rows}."
     )
     if model.schema.ancestry:
-        yield "Its labels form a hierarchy. A true label counts together with all those above it."
+        yield "Its labels form a hierarchy. A true tag counts together with all those above it."
     if policy is None:
         return
 

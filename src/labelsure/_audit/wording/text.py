@@ -15,11 +15,18 @@ from labelsure._audit.audit_row import (
     AuditRow,
 )
 from labelsure._audit.wording.account import USUAL_TITLE, Account, first_findings
-from labelsure._audit.wording.figures import Figures, figures_of, weakest_figures
+from labelsure._audit.wording.figures import (
+    Figures,
+    extent_of,
+    figures_of,
+    plain_measure,
+    weakest_figures,
+)
 
 _ORDER = (OVERALL, STRATUM, BAND, SUBGROUP, LABEL_COUNT, LABEL, *POOL_OF.values())
 # Of each kind of subset, so that the table fits on a screen or two.
 _MOST_LINES = 12
+_TITLES = {LABEL_COUNT: "number of tags"}
 
 
 def audit_text(account: Account) -> str:
@@ -36,11 +43,15 @@ def _sentences(account: Account) -> Iterator[str]:
     yield from first_findings([str(finding) for finding in account.findings])
     for line in account.box_lines:
         yield _requirement(account, line)
+    yield from map(str, account.counts)
     yield " ".join(account.results)
     yield account.table_uses
     yield f"Promise: {account.promise}"
     yield f"Cost: {account.cost}"
-    for caution in account.all_cautions:
+    yield account.worst[SUBGROUP]
+    for alert in account.alerts:
+        yield f"Warning: {alert}"
+    for caution in account.cautions:
         yield f"Caution: {caution}"
     for warning in account.other_warnings:
         yield f"Warning: {warning}"
@@ -54,21 +65,22 @@ def _requirement(account: Account, line: AuditRow) -> str:
         required += f" for {account.name_of(line)!r}"
 
     if line.rows:
-        seen = f"{figures.rate} ({figures.counts})"
+        seen = f"{figures.rate} ({figures.counts}), likely {figures.range}"
     else:
         seen = f"no {line.counted}"
-    return account.row_name.put_in(f"Required: {required}. Seen: {seen}. Result: {figures.result}.")
+    result = account.result_of(line)
+    return account.row_name.put_in(f"Required: {required}. Seen: {seen}. Result: {result}.")
 
 
 def _table(account: Account) -> str:
     has_several_measures = _has_several_measures(account)
-    width = max(len(line.by) for line in account.lines)
+    width = max(len(_TITLES.get(line.by, line.by)) for line in account.lines)
     names = []
     cells = []
     for by in _ORDER:
-        lines = [line for line in account.lines if line.by == by]
+        lines = [line for line in account.listed_lines if line.by == by]
         for figures in weakest_figures(lines, _MOST_LINES):
-            name = f"{by:{width}}  {account.name_of(figures.line)}"
+            name = f"{_TITLES.get(by, by):{width}}  {account.name_of(figures.line)}"
             if has_several_measures:
                 name += f": {figures.measure}"
             names.append(name)
@@ -90,7 +102,7 @@ def _cells(account: Account, figures: Figures) -> list[str]:
     if line.is_telling:
         seen = [figures.rate, figures.range]
     else:
-        seen = ["too few to tell", ""]
+        seen = ["too few to tell", _thin_counts(line)]
 
     if line.chance is None:
         target = ""
@@ -101,15 +113,24 @@ def _cells(account: Account, figures: Figures) -> list[str]:
     return [f"{line.rows:,}", *seen, target, account.size_of(line.mean_size, line.cut_share)]
 
 
+def _thin_counts(line: AuditRow) -> str:
+    """A rare label has no figure, so its counts must say why it is among the weakest."""
+    if line.by == LABEL and line.rows and not line.is_mean:
+        return f"{line.kept} of {line.rows}"
+    return ""
+
+
 def _table_notes(account: Account) -> Iterator[str]:
     for by in _ORDER:
-        n_lines = sum(line.by == by for line in account.lines)
-        if n_lines > _MOST_LINES:
-            yield f"By {by}, these are the {_MOST_LINES} weakest of {n_lines:,}."
+        lines = [line for line in account.listed_lines if line.by == by]
+        extent = extent_of(len(weakest_figures(lines, _MOST_LINES)), len(lines), _MOST_LINES)
+        if extent:
+            yield f"By {_TITLES.get(by, by)}: {extent}."
 
     label_lines = [line for line in account.lines if line.by == LABEL and not line.status]
     if label_lines and not _has_several_measures(account):
-        yield account.row_name.put_in(f"Each label's figure is its {label_lines[0].measure}.")
+        measure = plain_measure(label_lines[0])
+        yield account.row_name.put_in(f"Each label's figure is its {measure}.")
     if any(line.chance is None for line in account.lines):
         yield "Nothing is promised for the lines without a target."
     if account.pooling_note:

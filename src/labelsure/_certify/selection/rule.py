@@ -120,9 +120,12 @@ class Selections(FormRule[SelectionErrors]):
         )
 
     def _wording_of(self, promise: str) -> Wording:
-        tally = SELECTION_WORDS.tally
+        tally = ""
         if self.tolerance:
-            tally += f" {{n_lost:,.0f}} had more than the {self.tolerance} that the promise allows."
+            tally = (
+                "Of the {n_alone:,} rows that skipped review, {n_lost:,.0f} had more wrong or "
+                f"missing tags than the {self.tolerance} that the promise allows."
+            )
         statement = f"{promise} The other rows go to a person."
         return attrs.evolve(SELECTION_WORDS, statement=statement, tally=tally, budget=self.review)
 

@@ -173,7 +173,7 @@ class RegionAnswers(Rule[AnyEvidence]):
             task="It gives the rows short lists of the label combinations that may be true.",
             unit="label-sets",
             size_title="answers listed",
-            tally="Of {n_rows:,} rows, {n_kept:,.0f} had their true labels on their list, and "
+            tally="Of {n_rows:,} rows, {n_kept:,.0f} had their true tags on their list, and "
             "{n_lost:,.0f} did not.",
             cost="The lists of the {n_rows:,} rows hold {total_size:,} answers in all. That is "
             "{mean_size:,.1f} each on average, and half of them hold {median_size:,g} or fewer. "

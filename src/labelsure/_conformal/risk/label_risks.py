@@ -14,7 +14,7 @@ from labelsure._data.numbers import read_levels
 from labelsure._data.sample import Sample
 from labelsure._estimators.rule import PRECISION, RECALL, Handling, Promise
 from labelsure._estimators.thresholds import StratumThresholds, warn_of_unscored_labels
-from labelsure._estimators.wording import Wording, confidence_phrase, share_kept, tag_tally
+from labelsure._estimators.wording import Wording, confidence_phrase, share_kept
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._tables.shapes import Bools, Cells, Floats, Ints
 
@@ -135,4 +135,4 @@ class LabelRisks(ControlledLabels[LabelCurves]):
             f"{confidence_phrase(self.confidence)}, for each label taken alone, at least {share} "
             f"of the rows that {meaning}: its {self.measure}."
         )
-        return Wording(statement, self.measure, meaning="", tally=tag_tally("found"))
+        return Wording(statement, self.measure, meaning="", tally="")

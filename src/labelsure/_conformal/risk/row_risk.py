@@ -14,7 +14,7 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.rule import PRECISION, RECALL, Handling, Promise
 from labelsure._estimators.table_form import TableForm
 from labelsure._estimators.thresholds import StratumThresholds, warn_of_unscored_labels
-from labelsure._estimators.wording import Wording, confidence_phrase, share_kept, tag_tally
+from labelsure._estimators.wording import Wording, confidence_phrase, share_kept
 from labelsure._plugins.evidence import Evidence, proba_of
 from labelsure._plugins.exceptions import GuaranteeError
 from labelsure._plugins.optional import HasFromCounts, HasMeaning, HasMeasure, offers
@@ -158,15 +158,15 @@ class RowRisk(ControlledLabels[LossCurve]):
 
     def wording(self) -> Wording:
         statement = (
-            f"{confidence_phrase(self.confidence)}, the {self.measure} of the predicted labels is "
+            f"{confidence_phrase(self.confidence)}, the {self.measure} of the predicted tags is "
             f"at least {share_kept(self.level)}."
         )
         if offers(self.loss.component, HasMeaning) and self.loss.component.meaning:
             statement += f" {self.loss.component.meaning}"
 
-        tally = tag_tally("found")
+        tally = ""
         if self.loss.is_binary:
-            tally += " Of the {n_counted:,} rows that count, {n_lost:,.0f} fell short."
+            tally = "Of the {n_counted:,} rows that count, {n_lost:,.0f} fell short."
 
         label_cure = (
             f'RiskController(risk="{self._label_measure}", per_label=True) keeps the '

@@ -119,12 +119,12 @@ class JointVerdicts(Verdicts[Calibration]):
                 "{n_flawed:,} had one."
             )
         else:
-            allowed = "no wrong label"
+            allowed = "no wrong verdict"
             failure = "a wrong verdict."
         return attrs.evolve(
             VERDICT_WORDS,
             statement=f"On average, at least {share_kept(self.level)} of rows have {allowed} among "
-            "the labels that are called present or absent. Undecided labels go to a person.",
+            "the tags that are called present or absent. Undecided tags go to a person.",
             tally="Of {n_rows:,} rows, {n_lost:,.0f} had " + failure,
         )
 

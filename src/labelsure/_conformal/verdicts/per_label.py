@@ -178,7 +178,5 @@ class LabelVerdicts(Verdicts[LabelErrors]):
             "called present.",
             meaning="Those are its positives and its negatives, and coverage is the share of them "
             "that do not get the wrong verdict.",
-            tally="In {n_rows:,} rows, {n_true:,} labels were truly present, and {n_missed:,} of "
-            "those were called absent. Of the {n_false:,} that were truly absent, {n_wrong:,} were "
-            "called present.",
+            tally="",
         )
