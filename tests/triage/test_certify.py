@@ -216,8 +216,8 @@ def test_a_refused_renewal_counts_the_rows_that_it_was_given():
 
 def test_an_audit_does_not_caution_that_tags_are_wrong_on_rows_that_have_none():
     report = audit(certify(P[OLD], Y[OLD], **BOTH, **AS_GIVEN), P[4000:], Y[4000:])
-    assert "rows with 0 true labels" in str(report)
-    assert not any("rows with 0 true labels" in caution for caution in report.cautions)
+    assert "rows with 0 true tags" in str(report)
+    assert not any("rows with 0 true tags" in caution for caution in report.cautions)
 
 
 def test_with_groups_the_promise_and_the_budget_count_all_rows():

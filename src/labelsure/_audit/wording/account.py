@@ -14,7 +14,6 @@ from labelsure._audit.audit_row import (
     FAILS,
     LABEL,
     LABEL_COUNT,
-    OF_PROMISED_LABELS,
     OPEN,
     OVERALL,
     POOLED,
@@ -28,6 +27,7 @@ from labelsure._audit.wording import results, setting
 from labelsure._audit.wording.cautions import alerts_of, cautions_of, worst_of
 from labelsure._audit.wording.details import Details
 from labelsure._audit.wording.figures import (
+    band_name,
     figures_of,
     plain_measure,
     rows_with_tags,
@@ -219,7 +219,7 @@ class Account:
         if line.by == LABEL:
             return self.details.label_paths.get(line.value, line.value)
         if line.by == BAND:
-            return line.value.replace(OF_PROMISED_LABELS, ", labels with a target of their own")
+            return band_name(line.value)
         return line.value
 
     def result_of(self, line: AuditRow) -> str:

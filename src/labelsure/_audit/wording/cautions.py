@@ -23,6 +23,7 @@ from labelsure._audit.subsets import BANDS_SHOWN
 from labelsure._audit.verdict import PASSED, AuditResult
 from labelsure._audit.wording.figures import (
     MOST_NAMED,
+    band_name,
     figures_of,
     observation_of,
     plain_measure,
@@ -184,7 +185,12 @@ def _is_weak(line: AuditRow) -> bool:
 def _list_figures(lines: Sequence[AuditRow]) -> str:
     entries = []
     for line in weakest_first(lines)[:MOST_NAMED]:
-        name = rows_with_tags(line.value) if line.by == LABEL_COUNT else repr(line.value)
+        if line.by == LABEL_COUNT:
+            name = rows_with_tags(line.value)
+        elif line.by == BAND:
+            name = repr(band_name(line.value))
+        else:
+            name = repr(line.value)
         entries.append(f"{line.observed:.0%} for {name}")
     if len(lines) > MOST_NAMED:
         entries.append(f"and too low for {len(lines) - MOST_NAMED:,} more")

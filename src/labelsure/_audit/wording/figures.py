@@ -8,6 +8,7 @@ from labelsure._audit.audit_row import (
     BAND,
     FAILS,
     LABEL_COUNT,
+    OF_PROMISED_LABELS,
     OPEN,
     OVERALL,
     POOLED,
@@ -136,6 +137,10 @@ def observation_of(line: AuditRow) -> str:
         f"{subject_of(line)} is {figures.rate} ({figures.counts}), and the target is "
         f"{figures.required}."
     )
+
+
+def band_name(value: str) -> str:
+    return value.replace(OF_PROMISED_LABELS, ", labels with a target of their own")
 
 
 def rows_with_tags(count: str) -> str:
