@@ -193,3 +193,13 @@ def test_the_command_names_the_files_unless_it_is_given_names(policy, tmp_path, 
     page = (tmp_path / "page.html").read_text()
     for words in "may.labelsure on scores.csv", "June", "<h1>Desk", "5,000 tickets", "truth.csv":
         assert words in page
+
+
+def test_single_precision_scores_under_a_tag_limit_get_a_page_with_their_thresholds():
+    rng = np.random.default_rng(0)
+    proba = rng.beta(0.01, 0.2, (3000, 40)).astype(np.float32)
+    truth = rng.random(proba.shape) < proba
+    options = {"unit": "tags", "recalibrator": None, "measure": None}
+    limited = certify(proba[:2000], truth[:2000], precision=0.9, recall=0.9, **options)
+    page = sections(audit(limited, proba[2000:], truth[2000:]))
+    assert "become undecided in a row with over" in page["For the engineer"]

@@ -23,7 +23,7 @@ def threshold_table(
         columns["applies_to"] = np.array("predict_proba, not the raw scores")
     else:
         # The model rounds new scores as the calibration scores were rounded, and its user does not.
-        for name in columns.keys() - {"between"}:
+        for name in columns.keys() - {"between", "then"}:  # Those two hold words.
             is_floor = name != "absent_at_most"
             columns[name] = before_rounding(columns[name], source.rounding, is_floor)
 
