@@ -10,19 +10,21 @@ exclude_docs: |
   __pycache__/
 nav:
   - index.md
-  - The path:
-      - tutorial.md
+  - tutorial.md
+  - Backlogs:
+      - backlog.md
+      - backlog-sheets.md
+      - backlog-service.md
+  - Policies:
       - requirements.md
       - guarantees.md
       - production.md
-      - backlog-service.md
       - model-files.md
   - Your data:
       - models.md
       - embeddings.md
       - files.md
       - command-line.md
-      - backlog-sheets.md
       - messages.md
   - Other answers:
       - answers.md
