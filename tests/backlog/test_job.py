@@ -211,6 +211,14 @@ def test_a_tiny_backlog_is_finished(n_rows):
     assert (table[LABELS] == TRUTH[:n_rows]).all(axis=1).mean() >= 0.9
 
 
+@pytest.mark.parametrize(("target", "even_tags"), [("precision", 0), ("recall", 1)])
+def test_one_target_alone_is_met_by_the_cuts_and_not_by_people(target, even_tags):
+    table = finished(Backlog(SCORES, **{target: 0.96}, **AS_GIVEN))
+    by_model = table["source"] == "model"
+    is_even = abs(SCORES[by_model].to_numpy() - 0.5) < 0.25
+    assert set(table.loc[by_model, LABELS].to_numpy()[is_even]) == {even_tags}
+
+
 def test_no_target_is_too_hard_even_for_a_useless_model():
     scores, _ = pile(600, seed=1)
     table = finished(Backlog(scores, precision=0.9999, recall=0.9999))

@@ -80,7 +80,11 @@ class Learning(Stage):
             return attrs.evolve(self, rows=_NO_ROWS, n_later=0)
 
         lesson = learn_lesson(self.settings, pile, answers, self.random_rows)
-        n_round = int(_ROUND_SHARE * lesson.forecast.n_doubtful)
+        n_doubtful = lesson.forecast.n_doubtful
+        if self.n_later is not None:
+            # Learning should lower the review, so a forecast that leaps up is more likely noise.
+            n_doubtful = min(n_doubtful, self.n_later)
+        n_round = int(_ROUND_SHARE * n_doubtful)
         n_round = min(n_round, _MOST_ROWS_TO_LEARN_FROM - n_answered)
         if not lesson.can_improve or self.n_rounds == _MOST_ROUNDS or n_round < _FEWEST_ROWS_TO_ASK:
             return Testing.frozen_from(lesson, self.settings, pile.labels)

@@ -11,16 +11,14 @@ from labelsure._certify.backlog.answers import Answers
 from labelsure._certify.backlog.forecast import Forecast, Forecaster, imagined_truth
 from labelsure._certify.backlog.gains import as_truth, counts_of, credits_of, gains_of
 from labelsure._certify.backlog.pile import Examples, Pile
-from labelsure._certify.backlog.scoring import Judged, best_scorer, held_out, judge, tags_of
+from labelsure._certify.backlog.scoring import Judged, candidates_for, choose, tags_of
 from labelsure._certify.backlog.tag_costs import cheapest_costs
 from labelsure._certify.candidates import ScorerWishes
-from labelsure._certify.requirements import Recall, Requirements
+from labelsure._certify.requirements import Precision, Recall, Requirements
 from labelsure._certify.row_scorers import CheapestTags, ScoredRows, TagCosts
-from labelsure._certify.scorers import train_scorers
 from labelsure._certify.unsure import unsure_cells
 from labelsure._runtime.stored import stored
 from labelsure._scoring.training import Training
-from labelsure._stats.ceilings import NEARLY_ALL
 from labelsure._tables.cells import stored_cells
 from labelsure._tables.shapes import Cells, Floats, Ints
 
@@ -29,6 +27,8 @@ _IMAGINED_ROWS = 16_000
 _IMAGINED_CELLS = 1 << 21
 # No row is held back for having so few tags, and a recall always counts so many lost ones.
 _FEW_TAGS = 4
+# Rows beyond this quantile of the number of tags are reviewed first.
+_NOT_HELD_BACK = 0.985
 # So few errors, seen and implied alike, keep a ratio of small counts near 1.
 _PRIOR_ERRORS = 3
 # The most doubtful open rows will go to people too, so only this share is like those left.
@@ -76,15 +76,14 @@ def learn_lesson(settings: Settings, pile: Pile, answers: Answers, random_rows: 
 
     training_rows = np.setdiff1d(answers.rows, pile.failed_rows)
     training = pile.training(training_rows, answers, settings.examples, settings.seed)
-    candidates = wishes.candidates(requirements, training)
-    scorers = train_scorers(requirements, wishes.parts, candidates, training)
-    scorer = best_scorer(scorers, requirements, training)
-    judged = judge(scorer, requirements, wishes.parts, training, pile.inputs)
+    candidates = candidates_for(wishes, requirements, training)
+    choice = choose(requirements, wishes.parts, candidates, training)
+    judged = choice.judge(wishes.parts, training, pile.inputs)
 
     # Doubtful rows teach a scorer to overrate the errors of easy ones. Only the random rows can
     # tell by how much, and of those only the ones that are as easy as the rows still open.
     open_rows = np.setdiff1d(np.arange(pile.n_rows), answers.rows)
-    unseen = held_out(scorer, requirements)
+    unseen = choice.held_out
     random_places = np.flatnonzero(np.isin(training_rows, random_rows))
     by_doubt = random_places[unseen.take(random_places).least_doubtful_first]
     open_share = len(open_rows) / (pile.n_rows - len(random_rows))
@@ -114,7 +113,7 @@ def learn_lesson(settings: Settings, pile: Pile, answers: Answers, random_rows: 
     suggestions = Suggestions.of(cells, judged.proba)
     ranks = _ranking(suggestions.tags[open_rows], doubts[open_rows], requirements, rng)
     can_improve = any(any(candidate.names.values()) for candidate in candidates)
-    name = str(scorer.candidate)
+    name = str(choice.scorer.candidate)
     return Lesson(suggestions, open_rows[ranks], forecast(costs), most_lost_tags, name, can_improve)
 
 
@@ -151,9 +150,9 @@ def _ranking(
     The few rows with most tags come before all others, since the bets on a precision must allow
     for the largest row that is left to the model.
     """
-    if any(not required.is_at_most_one_in_a_row for required in requirements.each):
+    if requirements.target(Precision) is not None:
         n_tags = np.diff(tags.indptr)
-        most_tags = max(np.quantile(n_tags, NEARLY_ALL), _FEW_TAGS)
+        most_tags = max(np.quantile(n_tags, _NOT_HELD_BACK), _FEW_TAGS)
         doubts = np.where(n_tags > most_tags, np.inf, doubts)
     shuffled = rng.permutation(len(doubts))
     return shuffled[np.argsort(-doubts[shuffled], kind="stable")]

@@ -20,8 +20,8 @@ _N_ROUNDS = 8
 _FIRST_RATE = 3.0
 _MOST_CHANGE = 2.0
 _WEIGHT_OF_ONE_LABEL = 0.3
-# A later round wins only if it saves this share of the work, and of all rows. Otherwise a recall
-# alone would flood the table with tags, just to spare a few draws.
+# A later round wins only if it saves this share of all rows. Otherwise a recall alone
+# would flood the table with tags, just to spare a few draws.
 _LEAST_SAVING = 0.003
 _EXTREME_CUT = 0.02
 
@@ -31,7 +31,8 @@ def cheapest_costs(
 ) -> TagCosts:
     """For precisions and recalls. `rows` only names the labels."""
     weights = np.array([_WEIGHT_OF_ONE_LABEL if required.label else 1 for required in each], float)
-    best_costs = costs = _costs(each, weights, rows)
+    free_cost = 1.0
+    best_costs = costs = _costs(each, weights, free_cost, rows)
     least_work = np.inf
     for round_number in range(_N_ROUNDS):
         expected = forecast(costs)
@@ -39,16 +40,20 @@ def cheapest_costs(
             best_costs, least_work = costs, expected.n_rows
         rate = _FIRST_RATE / np.sqrt(1 + round_number)
         weights *= np.clip(expected.pressures**rate, 1 / _MOST_CHANGE, _MOST_CHANGE)
-        costs = _costs(each, weights, rows)
+        # An error that no requirement limits is under no pressure at all.
+        free_cost /= _MOST_CHANGE
+        costs = _costs(each, weights, free_cost, rows)
     return best_costs
 
 
-def _costs(each: Sequence[Requirement], weights: Floats, rows: Sample) -> TagCosts:
-    """The weighted damages of `gains.py`. An error that nothing limits still costs 1."""
+def _costs(
+    each: Sequence[Requirement], weights: Floats, free_cost: float, rows: Sample
+) -> TagCosts:
+    """The weighted damages of `gains.py`. An error that nothing limits has the `free_cost`."""
     n_labels = len(rows.label_names)
     limited = {type(required) for required in each if required.label is None}
-    cost_if_wrong = np.full(n_labels, float(Precision not in limited))
-    cost_if_lost = np.full(n_labels, float(Recall not in limited))
+    cost_if_wrong = np.full(n_labels, 0.0 if Precision in limited else free_cost)
+    cost_if_lost = np.full(n_labels, 0.0 if Recall in limited else free_cost)
     for required, weight in zip(each, weights, strict=True):
         labels = required.labels_in(rows)
         if isinstance(required, Precision):
