@@ -151,6 +151,15 @@ def test_a_job_from_python_goes_on_at_the_command_line(run):
     assert recorded() == {int(sheet["id"][0]): "dog"}
 
 
+def test_a_very_large_result_lists_its_tags(run, monkeypatch):
+    monkeypatch.setattr("labelsure._certify.backlog.job.may_be_dense", lambda _: False)
+    _, truth = write_scores(15)
+    run(START)
+    result = finish(run, truth).fillna("")
+    assert list(result) == ["tags", "source"]
+    assert result["tags"].str.get_dummies()[LABELS].to_dict() == truth.to_dict()
+
+
 # Starting
 
 
