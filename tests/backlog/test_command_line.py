@@ -369,6 +369,20 @@ def test_odd_identifiers_and_texts_stay_text(run, path):
     assert recorded() == dict.fromkeys(ODD_IDS, "") | {"007": "cat"}
 
 
+def test_a_result_with_odd_identifiers_pairs_with_its_scores(run):
+    write_scores(ids=ODD_IDS)
+    run(START)
+    run("next job -o sheet.csv")
+    write(read("sheet.csv").assign(checked="x"), "sheet.csv")
+    run("record job sheet.csv")
+    run("result job -o result.csv")
+    tags = labelsure.load("job").result()[LABELS].to_numpy()
+    write(read("result.csv")[::-1], "result.csv")
+    run(f"start scores.csv {TARGETS} --train-on scores.csv result.csv -o second")
+    examples = labelsure.load("second").stage_.settings.examples
+    np.testing.assert_array_equal(examples.tags.toarray(), tags)
+
+
 def test_a_stripped_identifier_counts_only_if_it_can_be_one_row(run):
     write_scores(ids=["007", "1e5", "008", "08", "009", "9"])
     run(START)

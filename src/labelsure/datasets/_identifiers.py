@@ -114,8 +114,11 @@ def row_identifiers(table: Table, identifier: int | None, parts: list[int]) -> p
 
 
 def comparable(cells: list[str]) -> list[str]:
-    """Without what a second program may have changed: 7 written as 7.0, or the letter case."""
-    return [_without_point_zero(folded(cell)) for cell in cells]
+    """Without what a second program may have changed: 7 written as 7.0, or the letter case.
+
+    Our own CSV files put an apostrophe before an identifier such as 007, so that goes too.
+    """
+    return [_without_point_zero(folded(cell).removeprefix("'")) for cell in cells]
 
 
 def _without_point_zero(cell: str) -> str:
