@@ -136,7 +136,7 @@ def test_a_loss_beyond_1_is_refused():
 
 def test_only_the_loss_is_called_a_mean_and_it_needs_no_ceiling():
     policy = certify(P[OLD], Y[OLD], max_loss={"f1": 0.04}, label_precision={"a": 0.9}, **PLAIN)
-    assert "The promised mean F1 is not" in str(audit(policy, P[NEW], Y[NEW]))
+    assert "In the promised mean F1, all rows weigh alike" in str(audit(policy, P[NEW], Y[NEW]))
     assert "could go unseen" not in str(policy)
 
 

@@ -37,8 +37,8 @@ def results_of(result: AuditResult, words: Wording) -> Iterator[str]:
     if means:
         measure = " or ".join(means)
         yield (
-            f"The promised {measure} is a mean in which all rows weigh alike, so it may differ "
-            "from the plain counts."
+            f"In the promised {measure}, all rows weigh alike, so it may differ from the plain "
+            "counts."
         )
     if result.grade == PASSED:
         yield from _reservations(result.lines)
