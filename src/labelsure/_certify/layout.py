@@ -115,7 +115,8 @@ class Planner:
         log_chances = path.log_pass_chances(statistics, self.scale, plan.alpha).sum(axis=0)
         last_sure_step = steps[is_sure_to_pass(log_chances)].max(initial=0)
         steps_before_it = last_sure_step - steps
-        return steps[(steps_before_it <= 0) | (steps_before_it % (n_skipped + 1) == 0)]
+        is_kept = (steps_before_it <= 0) | (steps_before_it % (n_skipped + 1) == 0)
+        return np.flatnonzero(is_kept)
 
     def _fit_path(
         self, kind: PathKind, decisions: DecisionScores, tag_floors: TagFloors | None
