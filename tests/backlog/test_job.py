@@ -168,6 +168,20 @@ def test_answers_outlast_a_failure_while_it_learns(monkeypatch):
     assert finished(job).equals(finished(new_job()))
 
 
+def test_peoples_tags_can_be_taken_out_of_a_job_that_cannot_go_on():
+    distances = 5 - 4 * SCORES
+    job = Backlog(distances, **TARGETS)
+    rows = job.next(200).index
+    with pytest.raises(GuaranteeError, match="run the wrong way"):
+        job.record(TRUTH.loc[rows])
+    tagged = job.tagged()
+    assert tagged.loc[rows, LABELS].equals(TRUTH.loc[rows])
+    train_on = -distances.loc[tagged.index], tagged
+    assert work(finished(Backlog(-distances, train_on=train_on, measure=None, **TARGETS))) < 0.5
+    with pytest.raises(GuaranteeError, match="train_on"):
+        certify(*train_on, recall=0.8)
+
+
 def test_threads_that_record_at_once_all_count():
     job = new_job()
     rows = job.next(190).index
@@ -292,6 +306,7 @@ def test_a_label_with_its_own_targets_meets_them():
         ({"precision": None, "recall": None}, "Say what the finished table must meet"),
         ({"groups": np.arange(3000)}, "go only with a policy"),
         ({"scores": SCORES.rename(index={"r1": "r0"})}, "'r0' repeats"),
+        ({"show": SCORES.rename(columns={"cat": "tags"})}, "show has a column 'tags'"),
         ({"train_on": (SCORES, TRUTH[:10])}, "In train_on"),
     ],
 )

@@ -206,6 +206,18 @@ class Backlog:
             if self.answers_.has(self.stage_.rows).all():
                 self._advance()
 
+    def tagged(self) -> pd.DataFrame:
+        """People's tags so far, with a column of 0 and 1 for each label.
+
+        Most of these rows were chosen by their doubt, so elsewhere they suit only `train_on`.
+        """
+        answers = self.answers_
+        rows = answers.answered_rows
+        table = _as_frame(answers.of(rows), self.pile_.index[rows], self.label_names)
+        # It keeps the table from being taken for a random sample.
+        table[unused_name("source", self.label_names)] = PERSON
+        return table
+
     def result(self) -> pd.DataFrame:
         """The finished table.
 
