@@ -16,7 +16,8 @@ _LEAST_RELATIVE_RANGE = 1e-12
 
 def count_features(evidence: Evidence) -> int:
     """The number of columns of features, which is 0 if there are none."""
-    features = evidence.take(slice(0)).features
+    # A list has no width once it is empty, so this takes one row.
+    features = evidence.take(slice(1)).features
     if features is None:
         return 0
     return int(features.shape[1])
