@@ -260,3 +260,15 @@ def test_the_promise_holds_on_a_scale_with_a_long_tail():
         reviews.append(review(policy, np.exp(X / 3)))
     assert n_broken <= 6  # At a rate of 10%, more come 1 time in 40.
     assert np.mean(reviews) < 0.5
+
+
+@pytest.mark.parametrize("scale", ["logits", "percentages", "severities"])
+def test_the_text_of_an_error_among_scores_is_a_failed_row(scale):
+    X = pd.DataFrame(draw(scale, 50, 1)[0], columns=NAMES)
+    expected = policy_of(scale).predict(X).drop(index=7)
+    X = X.astype({"dog": object})
+    X.loc[7, "dog"] = "timeout"
+    answers = policy_of(scale).predict(X)
+    assert np.flatnonzero(answers["failed"]).tolist() == [7]
+    assert not answers["selected"][7]
+    pd.testing.assert_frame_equal(answers.drop(index=7)[NAMES], expected[NAMES])

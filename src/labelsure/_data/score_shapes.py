@@ -13,7 +13,7 @@ from scipy import sparse
 
 from labelsure._data.pairing import Header, order_by_name, quoted_names, row_index
 from labelsure._data.tables import as_csr, as_table, cells_of_column, numbered, plain
-from labelsure._data.words import holds_probabilities
+from labelsure._data.words import holds_only_0_and_1
 from labelsure._plugins.exceptions import GuaranteeError, LabelsureWarning
 from labelsure._runtime.warning import warn
 from labelsure._tables.shapes import Cells, Data
@@ -128,7 +128,7 @@ def _with_failures_as_nan(cells: list[Data], filled: list[Data], n_labels: int) 
 
 
 def _with_errors_as_nan(X: Data) -> Data:
-    """A table in which each column of probabilities has NaN in place of any error's text."""
+    """A table in which each column of scores has NaN in place of any error's text."""
     if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
         return _with_errors_as_nan(pd.DataFrame(X)).to_numpy()
     if not isinstance(X, pd.DataFrame):
@@ -139,10 +139,19 @@ def _with_errors_as_nan(X: Data) -> Data:
         # One text makes pandas read a whole column of a file as texts.
         numbers = pd.to_numeric(cells, errors="coerce")
         has_errors = (numbers.isna() & cells.notna()).any()
-        if has_errors and holds_probabilities(numbers):
+        if has_errors and _are_scores(numbers):
             X = X.copy(deep=False)
             X.isetitem(position, cells.where(numbers.notna(), np.nan).astype(np.float64))
     return X
+
+
+def _are_scores(numbers: pd.Series) -> bool:
+    """For a column with NaN in place of its texts. A few whole numbers may be words or names."""
+    if holds_only_0_and_1(numbers):
+        return False
+    has_fractions = (numbers % 1 > 0).any()
+    are_mostly_numbers = numbers.count() > len(numbers) / 2
+    return bool(has_fractions or are_mostly_numbers)
 
 
 def _count_axes(cell: Data) -> int:
