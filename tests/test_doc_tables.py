@@ -161,6 +161,6 @@ def test_certify_and_audit_need_about_the_rows_that_the_table_gives():
     assert not any(is_certified(fewest - 2, seed) for seed in range(5))
     policy = certify(*one_label(2000, 0.01, 0), **options)
     assert policy.model.plan_.n_training == 2000 * (1 - CERTIFYING)
-    assert policy.model.plan_.paths[0].start_weights.max() >= MAIN_START
+    assert policy.model.plan_.paths[0].start_weights(round(2000 * CERTIFYING)).max() >= MAIN_START
     for n_rows in fewest_to_audit - 1, fewest_to_audit:
         assert audit(policy, *one_label(n_rows, 0, 1)).passed == (n_rows == fewest_to_audit)
