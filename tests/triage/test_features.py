@@ -130,7 +130,7 @@ def test_a_row_with_a_gap_goes_to_a_person(policy, gap):
 def test_gaps_among_the_labelled_rows_are_borne_unless_all_have_them():
     P, features, Y = draw(2000, 0)
     features[::50, 0] = np.nan
-    with pytest.warns(labelsure.LabelsureWarning):
+    with pytest.warns(labelsure.LabelsureWarning, match="^Features are missing for"):
         assert "'embedded'" in str(certify(Evidence(P, features=features), Y, **TARGETS))
     features[:, 0] = np.nan
     with pytest.raises(ValueError, match="among its features"):

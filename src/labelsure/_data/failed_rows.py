@@ -89,15 +89,24 @@ def refuse_failed_batch(X: Data, is_failed: Bools | None, labels: Sequence[str])
     )
 
 
-def warn_of_failed_rows(is_failed: Bools | None, role: str) -> None:
+def warn_of_failed_rows(X: Data, is_failed: Bools | None, role: str) -> None:
     """For labelled rows, in which an empty cell may have been meant as a low score."""
-    if is_failed is not None:
-        warn(
-            f"Scores are missing for {is_failed.sum():,} of {len(is_failed):,} {role} rows. Such a "
-            "row goes to a person, or gets the safe answer, so it counts as no error. Where a "
-            "missing score means a low one, write 0.",
-            LabelsureWarning,
-        )
+    if is_failed is None:
+        return
+    scores, features = parted(X)
+    cure = "Where a missing score means a low one, write 0."
+    if rows_without_features(features) is None:
+        missing = "Scores"
+    elif failed_rows(scores, is_scores=True) is None:
+        missing = "Features"
+        cure = "Check the step that wrote them."
+    else:
+        missing = "Scores or features"
+    warn(
+        f"{missing} are missing for {is_failed.sum():,} of {len(is_failed):,} {role} rows. Such a "
+        f"row goes to a person, or gets the safe answer, so it counts as no error. {cure}",
+        LabelsureWarning,
+    )
 
 
 def require_scored(is_failed: Bools | None, answer: str) -> None:

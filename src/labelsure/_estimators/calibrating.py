@@ -101,7 +101,7 @@ def calibrate(
     if is_scores:
         is_failed = failed_rows(given.inputs, is_scores)
         refuse_failed_batch(given.inputs, is_failed, model.schema.labels)
-        warn_of_failed_rows(is_failed, "calibration")
+        warn_of_failed_rows(given.inputs, is_failed, "calibration")
         scores = given.scored(is_scores).X
         model = attrs.evolve(model, source=model.source.as_precise_as(scores))
 
