@@ -78,7 +78,8 @@ def refuse_if_hopeless(
         return
     binding = likeliest_to_fail(outlook)
     cause = _cause(plan, binding, outlook.review_with_chance(0.5), "about ")
-    cures = _more_review(plan, outlook.review_with_chance(_SURE_ENOUGH))
+    # A larger budget changes nothing in the rule, so the advice can afford to be generous.
+    cures = _more_review(plan, outlook.review_with_chance(_SURE_ENOUGH_AFTER_FAILURE))
     cures += _more_rows(plan, [advisor], binding)
     cures += _lower_targets(plan.requirements, advisor, binding, _SURE_ENOUGH)
     too_few = _too_few_items(outlook, binding, n_certifying_per_training)

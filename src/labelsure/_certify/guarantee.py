@@ -81,7 +81,7 @@ def select_step(path: Path, counted: PathCounts, alpha: float) -> int | None:
         if seen.is_binary:
             tests = BinomialTests(seen.moments.errors, seen.moments.totals, required.level)
         else:
-            units_at = counted.counts[line].along
+            units_at = counted.counts[line].walk()
             tests = AimedBettingTests(
                 units_at, n_units, required.level, seen.ceiling, alphas_of_step
             )

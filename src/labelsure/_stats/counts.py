@@ -1,5 +1,6 @@
 """Errors and totals along a path: for each unit, and as sums over all units."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import attrs
@@ -27,7 +28,37 @@ class Events(NamedTuple):
         first_line = np.maximum(self.steps[has_begun] - steps.start, 0)
         cells = first_line * n_units + self.units[has_begun]
         added = np.bincount(cells, self.amounts[has_begun], len(steps) * n_units)
-        return np.cumsum(added.reshape(len(steps), n_units), axis=0, dtype=np.float64)
+        table = added.reshape(len(steps), n_units).astype(np.float64, copy=False)
+        # NumPy's own sum along a short first axis is many times slower.
+        for line in range(1, len(steps)):
+            table[line] += table[line - 1]
+        return table
+
+
+@attrs.define(eq=False)
+class _RunningSums:
+    """`Events.per_unit` for a walk along the path, in which each event is added only once."""
+
+    events: Events  # In the order of their steps.
+    sums: Floats  # Each unit's sum over the events of the steps before `next_step`.
+    next_step: int = 0
+
+    @classmethod
+    def of(cls, events: Events, n_units: int) -> "_RunningSums":
+        order = np.argsort(events.steps, kind="stable")
+        return cls(Events(*(column[order] for column in events)), np.zeros(n_units))
+
+    def per_unit(self, steps: range) -> Floats:
+        if steps.start < self.next_step:
+            self.sums = np.zeros_like(self.sums)
+            self.next_step = 0
+        first, stop = np.searchsorted(self.events.steps, [self.next_step, steps.stop])
+        new_events = Events(*(column[first:stop] for column in self.events))
+        table = new_events.per_unit(steps, len(self.sums))
+        table += self.sums
+        self.sums = table[-1]
+        self.next_step = steps.stop
+        return table
 
 
 @stored("moments", "errors", "totals", "errors_squared", "errors_by_totals", "totals_squared")
@@ -51,14 +82,16 @@ class ErrorCounts:
     n_units: int
     n_steps: int
 
-    def along(self, steps: range) -> UnitCounts:
-        """(steps, units) counts."""
-        errors = self.errors.per_unit(steps, self.n_units)
-        totals = self.totals.per_unit(steps, self.n_units)
-        return UnitCounts(errors, totals)
+    def walk(self) -> Callable[[range], UnitCounts]:
+        """A function that gives (steps, units) counts. It is quickest if the steps keep rising."""
+        errors = _RunningSums.of(self.errors, self.n_units)
+        totals = _RunningSums.of(self.totals, self.n_units)
+        return lambda steps: UnitCounts(errors.per_unit(steps), totals.per_unit(steps))
 
     def at(self, step: int) -> UnitCounts:
-        errors, totals = self.along(range(step, step + 1))
+        steps = range(step, step + 1)
+        errors = self.errors.per_unit(steps, self.n_units)
+        totals = self.totals.per_unit(steps, self.n_units)
         return UnitCounts(errors[0], totals[0])
 
     def moments(self) -> Moments:
