@@ -182,6 +182,34 @@ def test_peoples_tags_can_be_taken_out_of_a_job_that_cannot_go_on():
         certify(*train_on, recall=0.8)
 
 
+def test_a_changed_answer_is_tested_even_if_its_record_was_interrupted(monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    job = new_job()
+    by_person = finished(job)["source"] == "person"
+    monkeypatch.setattr(stages.Testing, "following", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        job.record(1 - TRUTH[by_person])
+    monkeypatch.undo()
+    assert len(job.next())
+
+
+def test_a_new_job_on_mended_scores_does_not_draw_the_mended_rows_again():
+    rng = np.random.default_rng(0)
+    true_columns = rng.integers(3, size=6000)
+    scores = np.eye(3)[np.where(rng.random(6000) < 0.07, (true_columns + 1) % 3, true_columns)]
+    truth = pd.DataFrame(np.eye(3, dtype=int)[true_columns], columns=LABELS)
+    options = {"accuracy": 0.95, "label_names": LABELS, **AS_GIVEN}
+
+    first = Backlog(scores, **options)
+    while len(first.tagged()) < 600:
+        first.record(truth.loc[first.next(100).index])
+    scores[first.tagged().index] = first.tagged()[LABELS]
+    table = finished(Backlog(scores, **options), truth)
+    assert (table[LABELS] == truth).all(axis=1).mean() >= 0.95
+
+
 def test_threads_that_record_at_once_all_count():
     job = new_job()
     rows = job.next(190).index

@@ -41,7 +41,7 @@ def _as_text(table: pd.DataFrame) -> str:
     ]
     if (table["review"] == 1).any():
         lines.append("A dash marks targets that certify would likely refuse.")
-    lines.append("These are estimates from the training rows, so looking costs no confidence.")
+    lines.append("These are estimates from the training rows. Looking weakens no guarantee.")
     return "\n".join(lines)
 
 

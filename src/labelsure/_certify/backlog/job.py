@@ -202,7 +202,11 @@ class Backlog:
         """
         with _TURN:
             asked_rows = np.union1d(self.answers_.rows, self.stage_.rows)
-            self.answers_ = self.answers_.added(*read_answers(Y, self.pile_, asked_rows))
+            rows, tags = read_answers(Y, self.pile_, asked_rows)
+            if len(self.stage_.rows) == 0:
+                # A finished job counts as done again only once it has tested these answers.
+                self.stage_ = attrs.evolve(self.stage_, rows=rows)
+            self.answers_ = self.answers_.added(rows, tags)
             if self.answers_.has(self.stage_.rows).all():
                 self._advance()
 

@@ -5,6 +5,7 @@
 A job is done when its stage asks for no row. A stage never changes, so a failure loses nothing.
 """
 
+import hashlib
 from abc import ABC, abstractmethod
 
 import attrs
@@ -108,7 +109,7 @@ class Testing(Stage):
     @classmethod
     def frozen_from(cls, lesson: Lesson, settings: Settings, labels: tuple[str, ...]) -> "Testing":
         forecast = lesson.forecast
-        rng = np.random.default_rng([settings.seed, _ORDER_STREAM])
+        rng = np.random.default_rng([settings.seed, _ORDER_STREAM, _digest_of(lesson)])
         test = FrozenTest(
             settings.requirements,
             labels,
@@ -159,6 +160,17 @@ class InService(Stage):
 
     def following(self, pile: Pile, answers: Answers) -> Stage:
         return attrs.evolve(self, rows=_NO_ROWS)
+
+
+def _digest_of(lesson: Lesson) -> int:
+    """A number that changes with any frozen tag or rank.
+
+    It seeds the draws. Otherwise a new job, on scores in which someone has mended the errors that
+    an earlier job found, could draw just those rows again, and see no error at all.
+    """
+    tags = lesson.suggestions.tags.sorted_indices()
+    frozen = np.concatenate([lesson.ranking, tags.indptr, tags.indices]).astype("<i8")
+    return int.from_bytes(hashlib.sha256(frozen.tobytes()).digest()[:8], "little")
 
 
 def _draws_to_ask(n_needed: float) -> int:
