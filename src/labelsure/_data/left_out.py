@@ -29,6 +29,8 @@ _NAME_OF_A_TRUTH = re.compile(r"(^|_)(true|truth|gold|actual|target|gt|y)(_|$)")
 # Beside a true no, a probability is mostly low. A confidence in that no is mostly high.
 _LEAST_CONFIDENCE = 0.5
 _LEAST_SHARE_OF_CONFIDENT_NOES = 0.75
+# Where chance would put so many tagged rows, it leaves none about once in 20,000 times.
+_FEWEST_TAGGED_ROWS_BY_CHANCE = 10
 
 _VERDICTS = (
     "yes and no, which may be a person's verdict on each tag. Rejected tags would count as true. "
@@ -88,6 +90,27 @@ def leave_out(unread: pd.DataFrame, context: LabelledContext, source: object) ->
     _refuse(weights, _WEIGHTS, source)
     _refuse(corrections, _CORRECTIONS, source)
     _refuse(yes_and_no, _VERDICTS if context.are_tags else _CHECKED_ROWS, source)
+
+
+def refuse_marks_of_checked_rows(
+    Y: Cells, scores: Cells, labels: Sequence[str], source: object
+) -> None:
+    """Refuse a label that has no score, if no other label is ever true without it.
+
+    Beside each row's top scores, a column such as "reviewed" would pass for a label that the model
+    always misses. `scores` may lack the last labels, which are ancestors.
+    """
+    is_true = sparse.csc_array(Y == 1)[:, : scores.shape[1]]
+    has_scores = np.asarray((scores != 0).sum(axis=0)).ravel() > 0
+    is_tagged = is_true[:, has_scores].sum(axis=1) > 0
+    n_rows_with_label = is_true.sum(axis=0)
+    n_tagged_rows_with_label = is_true[is_tagged].sum(axis=0)
+
+    covers_tagged_rows = n_tagged_rows_with_label == is_tagged.sum()
+    n_expected_without_label = is_tagged.mean() * (len(is_tagged) - n_rows_with_label)
+    is_beyond_chance = n_expected_without_label >= _FEWEST_TAGGED_ROWS_BY_CHANCE
+    marks = np.flatnonzero(~has_scores & covers_tagged_rows & is_beyond_chance)
+    _refuse([labels[column] for column in marks.tolist()], _CHECKED_ROWS, source)
 
 
 def _top_scores(scores: Cells | None) -> Floats | None:

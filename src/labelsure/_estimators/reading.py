@@ -17,8 +17,8 @@ from labelsure._data.sample import Sample
 from labelsure._data.schema import Schema
 from labelsure._data.score_shapes import Detections, as_probability_table
 from labelsure._data.scored_labels import checked_ancestry, require_same_labels, scored_labels
-from labelsure._data.tables import numbered
-from labelsure._estimators.unread_columns import first_tables
+from labelsure._data.tables import numbered, plain
+from labelsure._estimators.unread_columns import first_tables, judge_labels_never_listed
 from labelsure._plugins.components import describe, make_component
 from labelsure._plugins.exceptions import PluginError
 from labelsure._plugins.optional import HasHierarchy, offers
@@ -89,6 +89,8 @@ def read_first(
 
     # These come before the split, so that an error gives the row as the user knows it, and no item
     # falls on both sides.
+    if is_scores and label_names is None and not truth.is_table(len(inputs.true_labels)):
+        judge_labels_never_listed(plain(X), rows.Y, inputs.true_labels)
     if is_scores:
         read = read_as_given if parts.takes_any_scale else read_probabilities
         read(rows.X, schema.columns or labels)

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from labelsure._data.column_signs import holds_yes_and_no
 from labelsure._data.embeddings import read_evidence, with_features
 from labelsure._data.features import feature_array
@@ -22,7 +25,10 @@ from labelsure._data.score_columns import fullest_matchings
 from labelsure._data.scored_labels import scored_labels
 from labelsure._data.tables import plain
 from labelsure._plugins.exceptions import GuaranteeError
-from labelsure._tables.shapes import Data
+from labelsure._tables.shapes import Cells, Data
+
+# A column of yes and no, or of the weights of a few bands, has no more different values than this.
+_MOST_VALUES_OF_A_MARK = 20
 
 
 class Tables(NamedTuple):
@@ -54,6 +60,32 @@ def first_tables(
             context = LabelledContext(true_columns, scores=feature_array(frame, names, "X"))
             leave_out(frame.drop(columns=names), context, "X")
     return Tables(X, Y)
+
+
+def judge_labels_never_listed(X: Data, Y: Cells, labels: Sequence[str]) -> None:
+    """Lists of tags make a label of every column of X, so judge those that no list names.
+
+    A rare label is no cause for doubt, so only columns that are unlike the others' scores count.
+    """
+    if not column_names(X):
+        return
+    frame = as_named_frame(X)
+    n_true = np.asarray(Y.sum(axis=0)).ravel()
+    never_listed = [label for label, count in zip(labels, n_true, strict=False) if count == 0]
+    doubtful = frame.columns.intersection(never_listed).tolist()
+    listed = frame.columns.difference(doubtful).tolist()
+    if not doubtful or not listed:
+        return
+
+    scores = feature_array(frame, listed, "X")
+    are_graded = len(pd.unique(scores.ravel())) > _MOST_VALUES_OF_A_MARK
+    are_probabilities = not (scores > 1).any()
+    unlike_scores = []
+    for name, cells in zip(doubtful, feature_array(frame, doubtful, "X").T, strict=True):
+        has_few_values = 1 < len(pd.unique(cells)) <= _MOST_VALUES_OF_A_MARK
+        if (are_graded and has_few_values) or (are_probabilities and (cells > 1).any()):
+            unlike_scores.append(name)
+    leave_out(frame[unlike_scores], LabelledContext(listed, scores=scores), "X")
 
 
 def later_tables(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from labelsure._data.finished_table import refuse_answer_sheet
+from labelsure._data.left_out import refuse_marks_of_checked_rows
 from labelsure._data.pairing import quoted_names
 from labelsure._plugins.codec import LabelCodec
 from labelsure._tables.cells import take_rows
@@ -179,6 +180,8 @@ def load(request: Request) -> Loaded:
         labels = paired.labels
         unchosen = unchosen + paired.unchosen
         left_out = rows.leave_out_all_but(X.column_names, labels.column_names, X.values)
+        if X.is_sparse and rows.has_label_columns:
+            refuse_marks_of_checked_rows(labels.values, X.values, labels.column_names, truth.path)
     else:
         refuse_one_tag(table, rows.labels)
         labels = with_ancestors(rows.labels, request.hierarchy)
