@@ -16,7 +16,7 @@ from labelsure._cli.main import main
 from labelsure.datasets import load_file
 
 LABELS = ["rust", "dent", "crack"]
-TARGETS = "--precision 0.85 --recall 0.85"
+TARGETS = "--precision 0.85 --recall 0.85 --recalibrator none --measure none"
 COMMANDS = ["certify", "audit", "calibrate"]
 CLEAN = "scores.csv --labels truth.csv"
 
