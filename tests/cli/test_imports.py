@@ -28,8 +28,10 @@ FOR_ONE = {
     "models.py": {"_io.file_format", "_certify.policy", "_estimators.calibrating"},
     # It reads the file of `--levels`.
     "levels.py": {"_data.numbers", "_data.pairing", "datasets._formats", "datasets._table"},
-    # It pairs the rows of two files by their identifiers, with who tagged each.
+    # It pairs the rows of two files by their identifiers, with who tagged each, and names the
+    # files on the page.
     "compare.py": {
+        "_audit.comparison",
         "_data.embeddings",
         "_data.finished_table",
         "_data.pairing",

@@ -58,12 +58,13 @@ def table(policy):
 @pytest.fixture
 def uses(policy):
     """Each use of a truth, as a text or table that shows all that came of it."""
+    names = dict.fromkeys(["old_name", "new_name"], "p on scores.csv")  # As the command has them.
     return {
         "certify": lambda X, Y: str(certify(X, Y, **ASKED)),
         "explore": lambda X, Y: explore(X, Y, recalibrator=None, measure=None).to_csv(),
         "calibrate": lambda X, Y: str(renewed(policy, X, Y)),
         "audit": lambda X, Y: repr(audit(policy, X, Y)),
-        "compare": lambda X, Y: repr(compare(policy, X, policy, X, Y)),
+        "compare": lambda X, Y: repr(compare(policy, X, policy, X, Y, **names)),
     }
 
 
