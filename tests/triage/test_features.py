@@ -237,3 +237,17 @@ def test_the_graph_takes_them_as_a_second_input(policy, tmp_path):
     np.testing.assert_array_equal(selected, expected["selected"])
     np.testing.assert_array_equal(labels, expected[LABELS])
     assert not selected[:40].any()
+
+
+def test_the_graph_of_logits_gives_the_same_tags_where_features_are_missing(tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    P, features, Y = draw(1000, 0)
+    logits, features = np.log(P / (1 - P)).astype(np.float32), features.astype(np.float32)
+    targets = {"precision": 0.8, "recall": 0.8, "recalibrator": "embedded", "measure": None}
+    policy = certify(Evidence(logits, features=features), Y, label_names=LABELS, **targets)
+    policy.to_onnx(tmp_path / "policy.onnx")
+    features[:100, 0] = np.nan
+    session = runtime.InferenceSession(tmp_path / "policy.onnx")
+    [labels] = session.run(["labels"], {"probabilities": logits, "features": features})
+    expected = policy.predict(Evidence(logits, features=features))
+    np.testing.assert_array_equal(labels, expected[LABELS])

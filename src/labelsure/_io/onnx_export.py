@@ -90,7 +90,7 @@ def _threshold_table(model: Calibrated, rule: ThresholdRule[Any]) -> _ThresholdT
 def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdTable) -> Graph:
     calibration = model.result
     graph = Graph()
-    given, is_failed = _probabilities_input(graph, model)
+    given, lacks_scores = _probabilities_input(graph, model)
 
     # Each item of `lines` names a node that gives one line of the table for each row.
     if calibration.is_stratified:
@@ -102,12 +102,13 @@ def _build_graph(model: Calibrated, rule: ThresholdRule[Any], table: _ThresholdT
         lines = [graph.op("Identity", [0])]
 
     features = None
+    is_failed = lacks_scores
     if model.n_features is not None:
         features, lacks_features = _features_input(graph, model.n_features)
         given = _with_same_length(graph, given, features, "features")
-        is_failed = graph.op("Or", is_failed, lacks_features)
+        is_failed = graph.op("Or", lacks_scores, lacks_features)
 
-    scaled = scaled_nodes(graph, model.probability_source, given, is_failed)
+    scaled = scaled_nodes(graph, model.probability_source, given, lacks_scores)
     proba = proba_nodes(graph, model.probability_source, scaled, features)
     if calibration.edges is not None:
         bands = _bands_of_difficulty(graph, proba, calibration.edges)
