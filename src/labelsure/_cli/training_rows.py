@@ -161,7 +161,7 @@ def taught_rows(arguments: Namespace, label_names: list[str]) -> tuple[Data, ...
     arguments.data, arguments.labels = arguments.train_on
     arguments.embeddings = arguments.train_embeddings
     arguments.strata = []
-    data, keys, _ = _from_files(arguments, NEW_SCALE)
+    data, keys, _ = _from_files(arguments, NEW_SCALE, only_teach=True)
     say(data.notes)
 
     X, Y = data.X, data.Y
@@ -188,10 +188,10 @@ def _built_in_data(arguments: Namespace) -> TrainingData:
     return TrainingData(load_digit_segments(), {}, {})
 
 
-def _from_files(arguments: Namespace, scale: str) -> TrainingData:
+def _from_files(arguments: Namespace, scale: str, only_teach: bool = False) -> TrainingData:
     hierarchy = hierarchy_of(arguments.label_space)
     request = request_of(arguments, arguments.probabilities)
-    loaded = load(attrs.evolve(request, hierarchy=hierarchy, scale=scale))
+    loaded = load(attrs.evolve(request, hierarchy=hierarchy, scale=scale, only_teach=only_teach))
     data = loaded.dataset
     rows = loaded.rows
     if data.parents and not hierarchy:

@@ -21,6 +21,7 @@ _NO = re.compile(
     r"|falso|(un|not )(checked|ticked|reviewed|verified)|todo|pending|skipped|invalid|incorrect"
     r"|wrong|fp|reject(ed)?|declined|denied|disagree|fail(ed)?|absent|neg(ative)?"
 )
+_DENIAL = re.compile(r"(not[ _-]?|un)(?P<word>.{3,})")
 _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+(e[+-]?\d+)?%?")
 _BETWEEN_TAGS = re.compile(r"""[|;,+\[\](){}'"\n]""")
 _NAME_OF_A_WEIGHT = re.compile(
@@ -54,6 +55,7 @@ def holds_yes_and_no(column: pd.Series) -> bool:
         return False
     filled = counts.drop("", errors="ignore")
     answers = [cell for cell in filled.index if _YES.fullmatch(cell) or _NO.fullmatch(cell)]
+    answers += _words_and_their_denials(filled.index.difference(answers).tolist())
     others = set(filled.index).difference(answers)
     if any(map(_NUMBER.fullmatch, others)):
         return False  # It counts something.
@@ -63,6 +65,16 @@ def holds_yes_and_no(column: pd.Series) -> bool:
     if answers == ["f"] or (is_a_lone_letter and others):
         return False
     return bool(filled[answers].sum() > filled.sum() / 2)
+
+
+def _words_and_their_denials(cells: list[str]) -> list[str]:
+    """Those that come in pairs, such as "opened" and "not opened"."""
+    paired = set()
+    for cell in cells:
+        denial = _DENIAL.fullmatch(cell)
+        if denial and denial["word"] in cells:
+            paired.update([cell, denial["word"]])
+    return sorted(paired)
 
 
 def says_no(column: pd.Series) -> Bools:

@@ -47,7 +47,7 @@ _CORRECTIONS = (
 _WEIGHTS = (
     "what looks like sampling weights. Rows that were drawn with unequal chances are no fair "
     "sample. Label rows that are drawn at random, each with the same chance. These can still teach "
-    "the scorer: give them to certify as train_on (--train-on), without the weights"
+    "the scorer: give them to certify as train_on (--train-on)"
 )
 _ANSWERS = (
     "yes and no, with high scores beside the noes, so a score seems to be the confidence in that "
@@ -63,6 +63,7 @@ class LabelledContext:
     labels: Sequence[str]
     are_tags: bool = False  # Whether the truth lists tags, and has no column per label.
     scores: Cells | None = None  # (rows, labels), in the order of `labels`.
+    only_teach: bool = False  # Whether the rows are for `train_on`, and so need be no fair sample.
 
 
 def leave_out(unread: pd.DataFrame, context: LabelledContext, source: object) -> None:
@@ -84,7 +85,7 @@ def leave_out(unread: pd.DataFrame, context: LabelledContext, source: object) ->
             yes_and_no.append(name)
         elif holds_label_names(column, loose_labels):
             corrections.append(name)
-        elif looks_like_a_weight(column, top_scores):
+        elif not context.only_teach and looks_like_a_weight(column, top_scores):
             weights.append(name)
 
     _refuse(weights, _WEIGHTS, source)

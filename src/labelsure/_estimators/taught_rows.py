@@ -73,7 +73,7 @@ def _read_train_on(train_on: TrainOn, reader: RowReader, fair: Sample) -> Taught
     try:
         given = GivenRows.of(X, Y, reader.schema.labels, groups=groups).by_people()
         groups = given.beside["groups"]
-        X, Y = later_tables(reader.schema, given.X, given.Y, (), [groups])
+        X, Y = later_tables(reader.schema, given.X, given.Y, (), [groups], only_teach=True)
         taught = reader.read_sample(X, Y, groups=groups)
         if reader.schema.is_scores:
             refuse_two_scales(fair.X, taught.X)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
-from labelsure._data.column_signs import holds_yes_and_no
 from labelsure._data.embeddings import read_evidence, with_features
 from labelsure._data.features import feature_array
 from labelsure._data.finished_table import refuse_answer_sheet, refuse_finished
@@ -51,7 +51,8 @@ def first_tables(
 
     true_columns = column_names(plain(Y)) or ()
     if 0 < len(score_columns) < len(true_columns):
-        _judge_spare_truth(plain(Y), scored_labels(plain(X), true_columns))
+        spare = _judge_spare_truth(plain(Y), scored_labels(plain(X), true_columns))
+        Y = without_columns(Y, spare.harmless)
     if 0 < len(true_columns) < len(score_columns):
         matchings = fullest_matchings(score_columns, true_columns)
         if len(matchings) == 1 and len(matchings[0]) == len(true_columns):
@@ -89,18 +90,25 @@ def judge_labels_never_listed(X: Data, Y: Cells, labels: Sequence[str]) -> None:
 
 
 def later_tables(
-    schema: Schema, X: Data, Y: Data, ignore_columns: Sequence[str], keys: Sequence[Data]
+    schema: Schema,
+    X: Data,
+    Y: Data,
+    ignore_columns: Sequence[str],
+    keys: Sequence[Data],
+    only_teach: bool = False,
 ) -> Tables:
     """Without the columns that are ignored, here or by the model. X's unread ones are judged.
 
     `keys` are the strata, groups and so on, whose names say what some columns are.
     """
     X, features = read_evidence(X, schema.is_scores)
-    X, Y = _later_tables(schema.ignoring(ignore_columns), X, Y, keys)
+    X, Y = _later_tables(schema.ignoring(ignore_columns), X, Y, keys, only_teach)
     return Tables(with_features(X, features), Y)
 
 
-def _later_tables(schema: Schema, X: Data, Y: Data, keys: Sequence[Data]) -> Tables:
+def _later_tables(
+    schema: Schema, X: Data, Y: Data, keys: Sequence[Data], only_teach: bool
+) -> Tables:
     _refuse_models_tags(Y, schema.ignored)
     X = without_columns(X, schema.ignored_in_input)
     Y = without_columns(Y, all_but(schema.ignored, schema.labels))
@@ -108,14 +116,18 @@ def _later_tables(schema: Schema, X: Data, Y: Data, keys: Sequence[Data]) -> Tab
         return Tables(X, Y)
 
     if schema.ancestry is None:  # In a hierarchy, the truth may well have more labels.
-        _refuse_new_labels(_judge_spare_truth(plain(Y), schema.labels))
+        spare = _judge_spare_truth(plain(Y), schema.labels, only_teach)
+        _refuse_new_labels(spare.may_be_labels)
+        Y = without_columns(Y, spare.harmless)
 
     unread, scores = schema.unread_in(plain(X))
     said = [*schema.key_columns, *schema.truth_columns, *(column_names(plain(Y)) or ())]
     for key in keys:
         said += key_names(key)
     unexplained = unread[all_but(unread.columns, said)]
-    leave_out(unexplained, LabelledContext(schema.labels, scores=scores), "X")
+    leave_out(
+        unexplained, LabelledContext(schema.labels, scores=scores, only_teach=only_teach), "X"
+    )
     return Tables(X, Y)
 
 
@@ -126,16 +138,30 @@ def _refuse_models_tags(Y: Data, ignored: Sequence[str]) -> None:
         refuse_answer_sheet(plain(without_columns(Y, ignored)), "Y")
 
 
-def _judge_spare_truth(Y: Data, labels: Sequence[str]) -> list[str]:
-    """Judge what Y has beside all the `labels`. It gives the columns that may be labels too."""
+class _SpareColumns(NamedTuple):
+    may_be_labels: list[str]
+    harmless: list[str]
+
+
+def _judge_spare_truth(Y: Data, labels: Sequence[str], only_teach: bool = False) -> _SpareColumns:
+    """Judge what Y has beside all the `labels`. Those that may be labels are for the caller."""
     columns = column_names(Y) or ()
     spare = all_but(columns, labels)
     if not spare or all_but(labels, columns):
-        return []
+        return _SpareColumns([], [])
     frame = as_named_frame(Y)
-    may_be_labels = [name for name in spare if holds_yes_and_no(frame[name])]
-    leave_out(frame[all_but(spare, may_be_labels)], LabelledContext(labels), "Y")
-    return may_be_labels
+    may_be_labels = [name for name in spare if _may_be_a_label(frame[name])]
+    others = all_but(spare, may_be_labels)
+    leave_out(frame[others], LabelledContext(labels, only_teach=only_teach), "Y")
+    return _SpareColumns(may_be_labels, others)
+
+
+def _may_be_a_label(column: pd.Series) -> bool:
+    """Whether it holds mostly 0, 1 and the marks of unknown labels."""
+    cells = column.dropna().infer_objects()
+    if cells.empty or not is_numeric_dtype(cells):
+        return False
+    return bool(cells.astype(float).isin([0, 1, -1, -100]).mean() > 0.5)
 
 
 def _refuse_new_labels(names: list[str]) -> None:

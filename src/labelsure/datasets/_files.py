@@ -179,7 +179,9 @@ def load(request: Request) -> Loaded:
         X = paired.scores
         labels = paired.labels
         unchosen = unchosen + paired.unchosen
-        left_out = rows.leave_out_all_but(X.column_names, labels.column_names, X.values)
+        left_out = rows.leave_out_all_but(
+            X.column_names, labels.column_names, X.values, only_teach=request.only_teach
+        )
         if X.is_sparse and rows.has_label_columns:
             refuse_marks_of_checked_rows(labels.values, X.values, labels.column_names, truth.path)
     else:

@@ -104,6 +104,7 @@ class Labelled:
         labels: Sequence[str],
         scores: Cells | None = None,
         explained: Sequence[str] = (),
+        only_teach: bool = False,
     ) -> list[str]:
         """The table's columns that are not `used`. In both files, any that may matter is refused.
 
@@ -113,7 +114,7 @@ class Labelled:
         unused = UnreadColumns(self.table, [j for j in self.rest if j not in used_columns])
         if scores is not None:
             labels = labels[: scores.shape[1]]  # Ancestors follow, and have none.
-        context = LabelledContext(labels, not self.has_label_columns, scores)
+        context = LabelledContext(labels, not self.has_label_columns, scores, only_teach)
 
         for unread in filter(None, [self.unread_truth, unused]):
             said = list(explained)
@@ -246,7 +247,7 @@ def _widened_beside(request: Request, scores: Table, truth: Table, taken: list[i
     key = None if request.id_column else identifier_of(truth, None)
     if key is not None and scores.header.find(truth.names[key]) == columns.label:
         columns = long_columns(scores, truth.names[key], taken) or columns
-    return widened(scores, columns, taken)
+    return widened(scores, columns, taken, only_teach=request.only_teach)
 
 
 def _with_own_labels(

@@ -184,6 +184,7 @@ def widened(
     reader: LabelReader | None = None,
     *,
     is_labelled: bool = True,
+    only_teach: bool = False,
 ) -> Table:
     """With one row per identifier. The scores are sparse unless every row has every label.
 
@@ -220,7 +221,8 @@ def widened(
         refuse_answers(answers, {table.names[column]: values}, table.path)
     if is_labelled:
         dropped = UnreadColumns(table, [j for j in unread if j not in descriptions])
-        leave_out(dropped.frame(), LabelledContext(labels.names, are_tags=True), table.path)
+        context = LabelledContext(labels.names, are_tags=True, only_teach=only_teach)
+        leave_out(dropped.frame(), context, table.path)
     return attrs.evolve(
         table,
         frame=frame_of(table.named(descriptions), descriptions.values()),

@@ -62,6 +62,7 @@ class Request:
     is_arff: bool = False  # Whatever the file's name.
     hierarchy: ParentsOf | None = None
     scale: str = PROBABILITIES  # As in `Table`.
+    only_teach: bool = False  # As in `LabelledContext`.
 
     # What a model remembers of its earlier files.
     optional_columns: Sequence[str] = ()  # Those of `text_columns` that the files may lack.

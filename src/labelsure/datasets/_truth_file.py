@@ -174,6 +174,8 @@ def _wide_labels(
 
     if not are_named:
         columns = label_file_columns(truth, columns, data if request.probabilities else None)
+        if request.probabilities:
+            columns = _without_empty_unscored(data, truth, columns)
     order = _pair_rows(data, truth, keys, columns)
     if request.probabilities and not (are_named or reader.ignores_missing):
         _refuse_marks(data, truth, columns)
@@ -185,6 +187,18 @@ def _wide_labels(
     elif len(truth.names) > len(columns) + 1:
         refuse_rejected(truth, columns, (labels.values == 1).any(axis=1), labels)
     return FileLabels(labels, order, is_unlabelled, columns, {})
+
+
+def _without_empty_unscored(data: Table, truth: Table, columns: list[int]) -> list[int]:
+    """A column with no scores that nobody filled in, such as one for comments, is no label."""
+    empty = [j for j in columns if not truth.is_plainly_binary(j) and not any(truth.distinct(j))]
+    if not empty:
+        return columns
+    positions = scored_labels(data, truth.named(columns), score_names(data))
+    scored = [columns[position] for position in positions]
+    if not scored:
+        return columns
+    return [j for j in columns if j in scored or j not in empty]
 
 
 def _refuse_marks(data: Table, truth: Table, columns: list[int]) -> None:

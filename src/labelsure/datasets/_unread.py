@@ -9,7 +9,7 @@ import pandas as pd
 from labelsure._data.left_out import all_but
 from labelsure._data.pairing import quoted_names
 from labelsure._tables.shapes import Ints
-from labelsure.datasets._scores import is_graded, scored_labels
+from labelsure.datasets._scores import may_be_scores, scored_labels
 from labelsure.datasets._table import Table, frame_of
 
 
@@ -49,7 +49,7 @@ def score_names(table: Table) -> list[str]:
     """The names of the columns that look like scores."""
     if table.matrix:
         return table.matrix.column_names
-    return [name for j, name in enumerate(table.names) if is_graded(table, j)]
+    return [name for j, name in enumerate(table.names) if may_be_scores(table, j)]
 
 
 def labels_with_scores(table: Table, columns: Sequence[str], example: str) -> list[str]:
