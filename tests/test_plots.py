@@ -45,7 +45,12 @@ def test_at_150_labels_only_busy_ones_get_a_column_and_names_stay_text():
         assert ax.get_xlabel().startswith(f"{150 - shown} more labels")
 
 
-@pytest.mark.parametrize("plot", plots.__all__)
+def test_the_plot_of_an_exploration_names_the_table_that_it_needs():
+    with pytest.raises(TypeError, match="needs the table that explore gives"):
+        plots.plot_exploration(RiskController("precomputed"))
+
+
+@pytest.mark.parametrize("plot", sorted(set(plots.__all__) - {"plot_exploration"}))
 def test_a_plot_names_the_kind_of_model_that_it_needs(plot):
     _, labels, proba = problem(50)
     model = RiskController("precomputed").fit(proba, labels)
