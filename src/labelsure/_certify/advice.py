@@ -79,7 +79,10 @@ def refuse_if_hopeless(
     binding = likeliest_to_fail(outlook)
     cause = _cause(plan, binding, outlook.review_with_chance(0.5), "about ")
     # A larger budget changes nothing in the rule, so the advice can afford to be generous.
-    cures = _more_review(plan, outlook.review_with_chance(_SURE_ENOUGH_AFTER_FAILURE))
+    budget = outlook.review_with_chance(_SURE_ENOUGH_AFTER_FAILURE)
+    if budget > _WORTH_ADVISING:  # With few rows, no useful budget is as sure as that.
+        budget = outlook.review_with_chance(_SURE_ENOUGH)
+    cures = _more_review(plan, budget)
     cures += _more_rows(plan, [advisor], binding)
     cures += _lower_targets(plan.requirements, advisor, binding, _SURE_ENOUGH)
     too_few = _too_few_items(outlook, binding, n_certifying_per_training)
