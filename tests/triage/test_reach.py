@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from labelsure import GuaranteeError, TriageClassifier
+from labelsure import GuaranteeError, TriageClassifier, certify
 
 AS_GIVEN = {"recalibrator": None, "measure": None}
 
