@@ -22,6 +22,9 @@ class Events(NamedTuple):
     def of_one_each(cls, units: Ints, steps: Ints) -> "Events":
         return cls(units, steps, np.ones(len(units)))
 
+    def take(self, places: Ints | slice) -> "Events":
+        return Events(self.units[places], self.steps[places], self.amounts[places])
+
     def per_unit(self, steps: range, n_units: int) -> Floats:
         """(steps, units): what each unit has at each of these steps."""
         has_begun = self.steps < steps.stop
@@ -46,14 +49,14 @@ class _RunningSums:
     @classmethod
     def of(cls, events: Events, n_units: int) -> "_RunningSums":
         order = np.argsort(events.steps, kind="stable")
-        return cls(Events(*(column[order] for column in events)), np.zeros(n_units))
+        return cls(events.take(order), np.zeros(n_units))
 
     def per_unit(self, steps: range) -> Floats:
         if steps.start < self.next_step:
             self.sums = np.zeros_like(self.sums)
             self.next_step = 0
         first, stop = np.searchsorted(self.events.steps, [self.next_step, steps.stop])
-        new_events = Events(*(column[first:stop] for column in self.events))
+        new_events = self.events.take(slice(first, stop))
         table = new_events.per_unit(steps, len(self.sums))
         table += self.sums
         self.sums = table[-1]
