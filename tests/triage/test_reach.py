@@ -2,9 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
 
-from labelsure import GuaranteeError, TriageClassifier, certify
+from labelsure import GuaranteeError, TriageClassifier
 
 AS_GIVEN = {"recalibrator": None, "measure": None}
 
@@ -68,15 +67,3 @@ def test_a_review_of_nearly_everything_is_not_advised():
     message = refusal(scores, rng.random(scores.shape) < scores, accuracy=0.95, review=0.5)
     assert "need a review of about 9" in message
     assert "review=0.9" not in message
-
-
-@pytest.mark.parametrize("seed", [1, 7, 8, 11])
-def test_a_plan_that_fails_to_show_its_precision_still_clears_rows(seed):
-    rng = np.random.default_rng(0)
-    signals = rng.normal(size=(900, 6))
-    logits = 5 * signals[:, :3] - 2
-    Y = rng.random(logits.shape) < expit(logits + 3 * signals[:, 3:])
-    P = expit(logits)
-    options = {"recalibrator": None, "measure": None, "random_state": seed}
-    policy = certify(P, Y, precision=0.85, recall=0.85, **options)
-    assert policy.predict(P)["selected"].mean() > 0.15

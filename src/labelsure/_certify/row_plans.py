@@ -34,11 +34,6 @@ _RECALL_SLACKS = (1.5, 0.7, 3, np.inf)
 _PRECISION_WEIGHTS = (3.0, 1.0, 10.0)
 # A label's own precision that has no better chance than this is met by never applying the label.
 _LEAST_CHANCE_TO_APPLY = 0.5
-# The best of many plans looks surer than it is. Unless it is nearly sure, it first clears all the
-# rows that it very likely can, provided that clearing alone leaves less than this share of work.
-_NEARLY_SURE = 0.97
-_CHANCE_TO_CLEAR = 0.9
-_MOST_WORK = 0.9
 
 
 @attrs.frozen
@@ -73,7 +68,7 @@ class RowPlanSearch:
         only_clearing = self._fit(self.likeliest, None, TagFloors.never(np.ones(n_labels, bool)))
         if only_clearing.cost < best.cost:
             return only_clearing
-        return self._clearing_first(best, may_rest_on_clearing=only_clearing.cost < _MOST_WORK)
+        return self._clearing_first(best)
 
     def _best_costs(self) -> Trial:
         """A search along one setting at a time."""
@@ -163,7 +158,7 @@ class RowPlanSearch:
             return trial
         return self._fit(rows, costs, TagFloors.never(is_withheld))
 
-    def _clearing_first(self, trial: Trial, may_rest_on_clearing: bool) -> Trial:
+    def _clearing_first(self, trial: Trial) -> Trial:
         """The same plan, but rows with tags wait until a step at which a precision can be shown.
 
         The steps before it only clear rows. So if no precision is shown, there is still a result.
@@ -172,27 +167,13 @@ class RowPlanSearch:
         [path], [statistics] = plan.paths, trial.statistics
         log_chances = path.log_pass_chances(statistics, trial.scale, plan.alpha).sum(axis=0)
         step = first_likely_step(log_chances)
-        floor = -np.inf
-        if step > 0:
-            floor = path.steps[step - 1] + min(np.diff(path.steps)[step - 1] / 2, 1)
-        if may_rest_on_clearing and trial.outlook.log_pass_chance < np.log(_NEARLY_SURE):
-            floor = max(floor, self._end_of_clearing(plan.costs))
-        if floor == -np.inf:
+        if step == 0:
             return trial
+        floor = path.steps[step - 1] + min(np.diff(path.steps)[step - 1] / 2, 1)
         floors = np.full(plan.n_labels, floor)
         if plan.tag_floors:
             floors = np.maximum(floors, plan.tag_floors.floors)
         return self._fit(self._scored(plan.costs), plan.costs, TagFloors(floors))
-
-    def _end_of_clearing(self, costs: TagCosts | None) -> float:
-        """A doubt just beyond the rows that could very likely be cleared, with no tag applied."""
-        every_label = np.ones(len(self.planner.training.label_names), dtype=bool)
-        trial = self._fit(self._scored(costs), costs, TagFloors.never(every_label))
-        [step] = trial.outlook.steps_with_chance(np.log(_CHANCE_TO_CLEAR))
-        steps = trial.plan.paths[0].steps
-        if step is None or step == len(steps) - 1:
-            return -np.inf
-        return float(steps[step] + min((steps[step + 1] - steps[step]) / 2, 1))
 
     def _fit(self, rows: ScoredRows, costs: TagCosts | None, floors: TagFloors | None) -> Trial:
         requirements = self.planner.requirements
