@@ -334,7 +334,7 @@ def test_a_label_with_its_own_targets_meets_them():
         ({"precision": None, "recall": None}, "Say what the finished table must meet"),
         ({"groups": np.arange(3000)}, "go only with a policy"),
         ({"scores": SCORES.rename(index={"r1": "r0"})}, "'r0' repeats"),
-        ({"show": SCORES.rename(columns={"cat": "tags"})}, "show has a column 'tags'"),
+        ({"show": SCORES.rename(columns={"cat": "tags"})}, "its own column 'tags'"),
         ({"train_on": (SCORES, TRUTH[:10])}, "In train_on"),
     ],
 )

@@ -206,7 +206,7 @@ def _shown_columns(show: Data, index: pd.Index | None, n_rows: int) -> dict[str,
         return {}
     frame = pd.DataFrame(show)
     for name in {"tags", "unsure"}.intersection(frame.columns):
-        raise ValueError(f"show has a column {name!r}, and next gives one of its own. Rename it.")
+        raise ValueError(f"A job has its own column {name!r}, so it cannot show yours. Rename it.")
     require_rows(n_rows, len(frame), "show")
     require_same_rows(index, show=show)
     texts = frame.astype(str).astype(object).where(frame.notna(), "")
