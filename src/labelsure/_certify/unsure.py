@@ -2,7 +2,7 @@
 
 from scipy import sparse
 
-from labelsure._tables.cells import as_sparse, stored_cells, with_cells
+from labelsure._tables.cells import flagged_cells, stored_cells
 from labelsure._tables.shapes import Cells
 
 # A tag is in doubt if it has at least this chance to be true, and as much to be false.
@@ -12,6 +12,4 @@ _LEAST_DOUBT = 0.1
 def unsure_cells(proba: Cells) -> sparse.csr_array:
     cells = stored_cells(proba)
     is_unsure = (cells >= _LEAST_DOUBT) & (cells <= 1 - _LEAST_DOUBT)
-    unsure = as_sparse(with_cells(proba, is_unsure)).copy()
-    unsure.eliminate_zeros()
-    return unsure
+    return flagged_cells(proba, is_unsure)

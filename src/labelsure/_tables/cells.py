@@ -164,6 +164,14 @@ def as_sparse(table: Cells) -> sparse.csr_array:
     return sparse.csr_array((values, columns, row_starts), table.shape)
 
 
+def flagged_cells(table: Cells, flags: Cells) -> sparse.csr_array:
+    """The `flags`, of which the table's stored cells have one each, with only the set ones kept."""
+    # A copy, since dropping cells would change the indices that it shares with the table.
+    flagged = as_sparse(with_cells(table, flags)).copy()
+    flagged.eliminate_zeros()
+    return flagged
+
+
 def zero_unknown(table: Cells, unknown: Cells) -> Cells:
     """The table with 0 in the cells that `unknown` marks. None marks no cell."""
     if unknown is None:

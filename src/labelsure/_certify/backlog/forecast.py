@@ -15,7 +15,7 @@ from labelsure._certify.backlog.sampling import steps_among, worst_losses
 from labelsure._certify.requirements import Requirements
 from labelsure._data.sample import Sample
 from labelsure._stats.finite_population import Standing, draws_to_reject, largest_bets, stake_for
-from labelsure._tables.cells import as_sparse, stored_cells, with_cells
+from labelsure._tables.cells import flagged_cells, stored_cells
 from labelsure._tables.shapes import Cells, Floats, Ints
 
 # Pressures are taken at a step this much bolder than the best, where every limit is felt.
@@ -36,9 +36,7 @@ class Forecast(NamedTuple):
 def imagined_truth(proba: Cells, label_names: tuple[str, ...], rng: np.random.Generator) -> Sample:
     cells = stored_cells(proba)
     is_true = rng.random(cells.shape, dtype=np.float32) < cells
-    tags = as_sparse(with_cells(proba, is_true.astype(np.int8))).copy()
-    tags.eliminate_zeros()
-    return as_truth(tags, label_names)
+    return as_truth(flagged_cells(proba, is_true.astype(np.int8)), label_names)
 
 
 @attrs.frozen(eq=False)

@@ -88,7 +88,8 @@ def learn_lesson(settings: Settings, pile: Pile, answers: Answers, random_rows: 
     by_doubt = random_places[unseen.take(random_places).least_doubtful_first]
     open_share = len(open_rows) / (pile.n_rows - len(random_rows))
     easy = by_doubt[: math.ceil(_SHARE_LEFT * open_share * len(by_doubt))]
-    most_lost_tags = _most_lost_tags(unseen.take(easy), training.take(easy))
+    easy_judged, easy_truth = unseen.take(easy), training.take(easy)
+    most_lost_tags = _most_lost_tags(easy_judged, easy_truth)
 
     sample = judged.take(np.resize(rng.permutation(open_rows), _imagined_rows(judged)))
     answered = as_truth(answers.of(answers.answered_rows), pile.labels)
@@ -97,7 +98,7 @@ def learn_lesson(settings: Settings, pile: Pile, answers: Answers, random_rows: 
         imagined_truth(sample.proba, pile.labels, rng),
         n_open=len(open_rows),
         earlier_credits=credits_of(requirements.each, answered).sum(axis=1),
-        damage_ratios=_damage_ratios(requirements, unseen.take(easy), training.take(easy), rng),
+        damage_ratios=_damage_ratios(requirements, easy_judged, easy_truth, rng),
         most_lost_tags=most_lost_tags,
     )
 
