@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
+from scipy.special import logit
 
-from labelsure import GuaranteeError, certify
+from labelsure import GuaranteeError, RiskController, certify
+from labelsure._cli.main import main
 from labelsure.datasets import load_file
 from samples import fair_scores
 
@@ -40,6 +43,45 @@ def test_beside_scores_whose_truth_is_lists_of_tags(name, cells):
 def test_a_label_that_is_never_true_stays_a_label(cells):
     policy = certify(SCORES.assign(overweight=cells), TAGS, **REQUIRED)
     assert list(policy.model.label_names_) == [*LABELS, "overweight"]
+
+
+@pytest.mark.parametrize("cells", [IS_OPENED, IS_OPENED * 1, 1], ids=["bool", "int", "always"])
+@pytest.mark.parametrize("scores", [SCORES, logit(SCORES.clip(1e-6, 1 - 1e-6)), 100 * SCORES])
+def test_beside_both_the_scores_and_the_truth(scores, cells):
+    X, Y = scores.assign(opened=cells), TRUTH.assign(opened=cells)
+    with pytest.raises(GuaranteeError, match=r"repeat the truth.*ignore_columns=\['opened'\]"):
+        certify(X, Y, **REQUIRED)
+    policy = certify(X, Y, ignore_columns=["opened"], **REQUIRED)
+    assert list(policy.model.label_names_) == LABELS
+
+
+def test_beside_sparse_scores_and_their_truth():
+    X, Y = SCORES.assign(opened=IS_OPENED), TRUTH.assign(opened=IS_OPENED)
+    with pytest.raises(GuaranteeError, match="repeat the truth"):
+        RiskController("precomputed").fit(sparse.csr_array(X.to_numpy(float)), Y.to_numpy(int))
+
+
+def test_in_both_files(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    SCORES.assign(opened=IS_OPENED * 1).to_csv("scores.csv")
+    TRUTH.assign(opened=IS_OPENED * 1).to_csv("truth.csv")
+    command = "certify scores.csv --labels truth.csv --recall 0.7 --recalibrator none -o p.ls"
+    assert main(command.split()) == 1
+    assert "--ignore opened" in capsys.readouterr().err
+    assert main([*command.split(), "--ignore", "opened"]) == 0
+
+
+def test_a_label_with_scores_of_0_and_1_stays_if_it_errs_or_is_verified():
+    Y = TRUTH.assign(yew=IS_OPENED)
+    is_flipped = np.arange(600) % 50 == 0
+    erring = certify(SCORES.assign(yew=IS_OPENED ^ is_flipped), Y, **REQUIRED)
+    perfect = certify(SCORES.assign(yew=IS_OPENED), Y, verified=True, **REQUIRED)
+    assert erring.model.label_names_ == perfect.model.label_names_ == (*LABELS, "yew")
+
+
+def test_a_model_that_only_says_yes_and_no_may_always_be_right_on_one_label():
+    X, Y = (SCORES > 0.5).assign(yew=IS_OPENED), TRUTH.assign(yew=IS_OPENED)
+    assert "yew" in certify(X * 1, Y, **REQUIRED).model.label_names_
 
 
 def write_top_scores(folder, truth):

@@ -112,6 +112,7 @@ TELLING = {
     "looked_at": (IS_OPENED, "checked"),
     "seen": (IS_OPENED.map({True: "x", False: None}), "checked"),
     "geprueft": (IS_OPENED.map({True: "Ja", False: "Nein"}), "checked"),
+    "reviewed_by": (IS_OPENED.map({True: "desk 4", False: None}), "checked"),
     "missed": (as_tags((TRUTH == 1) & ~APPLIED), "corrections"),
     "SampleWeight": (np.linspace(1, 9, N_ROWS), "no fair sample"),
     "stands_for": (np.array([40, 8, 8, 1.5])[BANDS], "no fair sample"),
@@ -151,6 +152,32 @@ def test_so_is_one_of_a_data_frame(step, name):
         with pytest.raises(GuaranteeError, match=rf"{words}.*ignore_columns=\['{name}'\]"):
             in_python(step, *tables)
     assert in_python(step, X, Y, ignore_columns=[name]) == in_python(step, SCORES, TRUTH)
+
+
+@pytest.mark.parametrize(
+    ("name", "filled"),
+    [
+        ("Reviewer", "desk 4"),
+        ("annotatorId", 17),
+        ("checked at", pd.Timestamp("2026-03-01")),
+        ("review_date", "2026-03-01"),
+        ("last-verified-by", "desk 4"),
+    ],
+)
+def test_who_checked_a_row_or_when_is_refused_only_if_some_rows_lack_it(name, filled):
+    column = pd.Series(filled, SCORES.index)
+    with pytest.raises(GuaranteeError, match="which rows a person checked"):
+        in_python("audit", SCORES, TRUTH.assign(**{name: column.where(IS_OPENED)}))
+
+    right = in_python("audit", SCORES, TRUTH)
+    assert in_python("audit", SCORES, TRUTH.assign(**{name: column})) == right
+    assert in_python("audit", SCORES, TRUTH.assign(**{name: None})) == right
+
+
+@pytest.mark.parametrize("name", ["reviewer_notes", "ordered_by", "checkout_date"])
+def test_other_columns_may_have_blanks(name):
+    noted = TRUTH.assign(**{name: IS_OPENED.map({True: "desk 4", False: None})})
+    assert in_python("audit", SCORES, noted) == in_python("audit", SCORES, TRUTH)
 
 
 @pytest.mark.parametrize("step", COMMANDS)

@@ -28,6 +28,10 @@ _NAME_OF_A_WEIGHT = re.compile(
     r"weight|(^|_)(w|wt|wgt|ipw|propensity)(_|$)"
     r"|(sampl(e|ing)|inclusion|selection)_?(p|prob|probability|rate|fraction)$"
 )
+_NAME_OF_A_CHECK = re.compile(
+    r"(review|check|verifi|validat|approv|audit|annotat|labell?|tagg)"
+    r"((er|or)s?(_?(id|name|email|initials))?|(ed|cation|ion|al)?_?(by|at|on|date|time(stamp)?))$"
+)
 _BLANKS = NO_NUMBER | {"[]"}
 
 # The commonest cells settle what a column holds, which saves reading each text of a large table.
@@ -75,6 +79,14 @@ def _words_and_their_denials(cells: list[str]) -> list[str]:
         if denial and denial["word"] in cells:
             paired.update([cell, denial["word"]])
     return sorted(paired)
+
+
+def marks_some_rows_as_checked(column: pd.Series) -> bool:
+    """Whether it is named for who checked a row, or when, and only some rows have it filled in."""
+    if not _NAME_OF_A_CHECK.search(loosely(str(column.name))):
+        return False
+    cells = _common_cells(column).index
+    return "" in cells and len(cells) > 1
 
 
 def says_no(column: pd.Series) -> Bools:

@@ -10,6 +10,7 @@ from labelsure._data.pairing import may_be_positions, quoted_names
 from labelsure._data.sample import Sample
 from labelsure._data.stretches import unrelated_stretch
 from labelsure._plugins.exceptions import GuaranteeError, GuaranteeWarning
+from labelsure._runtime.options import option
 from labelsure._runtime.warning import warn
 from labelsure._tables.cells import (
     padded_rows,
@@ -34,6 +35,10 @@ _SURE = 1 - 1e-6
 _MOST_SURE_MISTAKES = 2
 _FEWEST_RANKED_ROWS = 8
 _TILT_STANDARD_ERRORS = 3
+
+# Scores that repeat the truth of one label.
+_FEWEST_REPEATED_TAGS = 10  # A rare label may be right every time by chance.
+_MOST_COARSE_SCORES = 20  # A model with so few different scores may well give one label only two.
 
 # Scores that are too good, as on a classifier's own training rows.
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -69,6 +74,40 @@ def refuse_false_scores(
     """Refuse scores that are not the model's own for these rows."""
     _refuse_unreal_scores(scores_of, rows, were_graded, is_searched)
     _refuse_mispaired_stretch(scores_of, rows)
+
+
+def refuse_repeated_truth(scores_of: Callable[[Data], Cells], rows: Sample) -> None:
+    """Refuse a label whose scores only repeat its truth, where the other labels' are graded.
+
+    A column such as "reviewed" that stands in both tables would pass for a label that is never
+    wrong, and would raise every precision and recall.
+    """
+    rows = _spread_over_file(rows)
+    scores, Y, unknown = scores_of(rows.X), rows.Y, rows.unknown
+    labels = np.arange(len(rows.label_names))
+    if sparse.issparse(scores):
+        labels, scores, Y, unknown = _of_commonest_labels(scores, Y, unknown)
+    is_true = Y > 0
+    is_false = ~is_true if unknown is None else ~is_true & ~unknown
+
+    # Such a column has one value in all its true cells, and a lower one in all its false cells.
+    is_highest = scores == scores.max(axis=0, initial=0)
+    is_lowest = scores == scores.min(axis=0, initial=1)
+    breaks_pattern = (is_true & ~is_highest) | (is_false & (is_highest | ~is_lowest))
+    repeats_truth = ~breaks_pattern.any(axis=0) & (is_true.sum(axis=0) >= _FEWEST_REPEATED_TAGS)
+    if rows.ancestry:  # The root of a hierarchy is true in every row.
+        repeats_truth &= ~rows.ancestry.is_parent[labels]
+    if not repeats_truth.any() or len(np.unique(scores[:, ~repeats_truth])) <= _MOST_COARSE_SCORES:
+        return
+
+    names = [rows.label_names[label] for label in labels[repeats_truth]]
+    raise GuaranteeError(
+        f"The scores of {quoted_names(names)} only repeat the truth, while those of the other "
+        "labels are graded. A column that stands in both tables, such as one that marks the "
+        "checked rows, would count as a label that is never wrong, and hide the others' mistakes. "
+        f"To leave it out, pass {option('ignore_columns', names)}. If it is a label on which "
+        f"the model made no mistake, say so with {option('verified', True)}."
+    )
 
 
 def _refuse_mispaired_stretch(scores_of: Callable[[Data], Cells], rows: Sample) -> None:

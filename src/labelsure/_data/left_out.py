@@ -16,6 +16,7 @@ from labelsure._data.column_signs import (
     holds_label_names,
     holds_yes_and_no,
     looks_like_a_weight,
+    marks_some_rows_as_checked,
     says_no,
 )
 from labelsure._data.pairing import Header, affixes, column_names, loosely, quoted_names
@@ -36,10 +37,12 @@ _VERDICTS = (
     "yes and no, which may be a person's verdict on each tag. Rejected tags would count as true. "
     "Empty those tags, and take the column out"
 )
-_CHECKED_ROWS = (
-    "yes and no, which may say which rows a person checked. The other rows would hide their "
-    "misses. Have a person check every row of a random sample, and take the column out"
+_MAY_MARK_CHECKED_ROWS = (
+    "which may say which rows a person checked. The other rows would hide their misses. Have a "
+    "person check every row of a random sample, and take the column out"
 )
+_CHECKED_ROWS = f"yes and no, {_MAY_MARK_CHECKED_ROWS}"
+_SIGNED_ROWS = f"blanks in some rows, {_MAY_MARK_CHECKED_ROWS}"
 _CORRECTIONS = (
     "the names of labels, which may be corrections. The mistakes would count as right. Write the "
     "corrected labels as the truth, and take the corrections out"
@@ -79,10 +82,12 @@ def leave_out(unread: pd.DataFrame, context: LabelledContext, source: object) ->
 
     top_scores = _top_scores(scores)
     loose_labels = set(map(loosely, context.labels))
-    yes_and_no, corrections, weights = [], [], []
+    yes_and_no, signatures, corrections, weights = [], [], [], []
     for name, column in unread.items():
         if holds_yes_and_no(column):
             yes_and_no.append(name)
+        elif marks_some_rows_as_checked(column):
+            signatures.append(name)
         elif holds_label_names(column, loose_labels):
             corrections.append(name)
         elif not context.only_teach and looks_like_a_weight(column, top_scores):
@@ -90,6 +95,7 @@ def leave_out(unread: pd.DataFrame, context: LabelledContext, source: object) ->
 
     _refuse(weights, _WEIGHTS, source)
     _refuse(corrections, _CORRECTIONS, source)
+    _refuse(signatures, _SIGNED_ROWS, source)
     _refuse(yes_and_no, _VERDICTS if context.are_tags else _CHECKED_ROWS, source)
 
 

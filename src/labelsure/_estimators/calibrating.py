@@ -208,12 +208,16 @@ def _doubts_in(calibrators: Calibrators) -> dict[str, Floats]:
 
 
 def _refuse_false_labels(model: Calibrated, judged: JudgedRows, is_renewal: bool) -> None:
-    """Refuse labels that are the model's own answers, or its scores cut at a threshold."""
+    """Refuse labels that are the model's own answers, or that were made from its scores."""
     # Only a certified model knows the level at which it has been answering.
     if is_renewal and model.rule.has_fixed_level:
         refuse_own_answers_to(model, judged.rows, judged.parts[0].evidence)
-    if model.schema.is_scores:
-        refuse_cut_scores(model.source.face_values, judged.rows.scored(is_scores=True))
+    if not model.schema.is_scores:
+        return
+    scored = judged.rows.scored(is_scores=True)
+    refuse_cut_scores(model.source.face_values, scored)
+    if model.calibration is None:  # After the first, it is settled which columns are labels.
+        diagnostics.refuse_repeated_truth(model.source.face_values, scored)
 
 
 def _require_every_stratum(old: CalibrationResult, rows: Sample) -> None:
