@@ -10,10 +10,10 @@ from labelsure._audit.comparison import Comparison as Comparison
 from labelsure._audit.comparison import compare as compare
 from labelsure._audit.report import Audit as Audit
 from labelsure._certify.backlog.job import Backlog as Backlog
+from labelsure._certify.certify import certify as certify
 from labelsure._certify.estimator import TriageClassifier as TriageClassifier
 from labelsure._certify.explore import explore as explore
 from labelsure._certify.policy import Policy as Policy
-from labelsure._certify.policy import certify as certify
 from labelsure._certify.selection.estimator import SelectiveClassifier as SelectiveClassifier
 from labelsure._conformal.rakel.estimator import RakelClassifier as RakelClassifier
 from labelsure._conformal.regions.estimator import ConformalClassifier as ConformalClassifier

@@ -10,6 +10,6 @@ names the code behind each step. The other modules have these jobs:
 - **On the rows that certify:** `certifying`, which calls `guarantee` or `budget`, and through them
   `path` and `labelsure._stats`.
 - **Estimates that promise nothing:** `outlook`, `forecast` and `advice`.
-- **The faces:** `estimator`, `rule`, `policy`, `explaining` and `sentences`. `selection` and `risk`
-  bring two other estimators to the same test.
+- **The faces:** `certify`, `estimator`, `rule`, `policy`, `explaining` and `sentences`. `selection`
+  and `risk` bring two other estimators to the same test.
 """

@@ -17,6 +17,7 @@ from labelsure._certify.outlook import Outlook
 from labelsure._certify.plan import Plan
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.rule import CertifiedRule
+from labelsure._certify.scorers import MOST_TO_TRAIN_A_SCORER
 from labelsure._data.joining import joined
 from labelsure._data.sample import Sample
 from labelsure._data.splits import AUTO, OUT_OF_FOLD
@@ -37,8 +38,6 @@ from labelsure._tables.shapes import Component, Data, Levels, Seed
 _SHARE_IF_CLASSIFIER_TRAINS = 0.4
 _SHARE_IF_SCORER_LEARNS = 0.6
 _SHARE_IF_NOTHING_LEARNS = 0.75
-# More rows than this, or groups, would teach a scorer little more, and only cost time.
-_MOST_TO_TRAIN_A_SCORER = 20_000
 
 
 @stored("triage", "measure_", "plan_")
@@ -239,7 +238,7 @@ class TriageClassifier(LabelEstimator):
             share = min(share + n_taught_units / self._n_units, _SHARE_IF_NOTHING_LEARNS)
         if parts.trains:
             return share
-        return max(share, 1 - _MOST_TO_TRAIN_A_SCORER / self._n_units)
+        return max(share, 1 - MOST_TO_TRAIN_A_SCORER / self._n_units)
 
     def _fit(self, rows: Sample, verified: bool) -> None:
         # These serve one fit. Some hold training rows, so they must not be kept.

@@ -11,11 +11,10 @@ from labelsure._certify.row_plans import RowPlanSearch
 from labelsure._certify.row_scorers import ScoredRows
 from labelsure._certify.tag_limit import TagLimit
 from labelsure._data.sample import Sample
+from labelsure._stats.ties import PAST_TIES
 from labelsure._tables.cells import as_sparse, stored_cells
 from labelsure._tables.shapes import Cells, Ints
 
-# A cut that follows a score lies just above it, since many rows may share that score.
-_PAST_TIES = 1 + 1e-6
 # An upper threshold is tried until it applies this much more than a precision could allow.
 _FLOOR_MARGIN = 1.3
 _FLOOR_EXTRA_TAGS = 20
@@ -54,7 +53,7 @@ def _tag_plan(planner: Planner, kinds: list[PathKind], proba: Cells) -> Trial:
     first = kinds[0].requirements[0]
     if isinstance(kinds[0].family, UpperThreshold) and first.label is None:
         n_true = int(training.Y.sum())
-        tag_cut = _PAST_TIES * float(_score_of_rank(proba, int(n_true / first.target)))
+        tag_cut = PAST_TIES * float(_score_of_rank(proba, int(n_true / first.target)))
     tag_limit = TagLimit.for_requirements(planner.requirements, proba, tag_cut)
     is_beyond = tag_limit.exceeded(proba) if tag_limit else None
 

@@ -18,6 +18,7 @@ from labelsure._certify.row_scorers import CheapestTags, ScoredRows, TagCosts
 from labelsure._certify.tag_limit import TagFloors, TagLimit
 from labelsure._stats.outline import two_digits_up
 from labelsure._stats.start_weights import first_likely_step
+from labelsure._stats.ties import PAST_TIES
 from labelsure._tables.cells import as_sparse, values_at
 from labelsure._tables.shapes import Cells
 
@@ -25,8 +26,6 @@ from labelsure._tables.shapes import Cells
 # They avoid round numbers, which may be scores that many rows share.
 _COARSE_LOG_ODDS = np.array([-2.5, -1, 0, 1, 2.5]) + 0.013
 _REFINEMENTS = (0.5, 0.25, 0.125)
-# A cut that follows a score lies just above it, since float32 moves such scores.
-_PAST_TIES = 1 + 1e-6
 _LOWEST_LABEL_CUT = 1e-3
 # With no review, a label's cut would lose so many times the share that its own recall allows.
 _RECALL_SLACKS = (1.5, 0.7, 3, np.inf)
@@ -125,7 +124,7 @@ class RowPlanSearch:
             return 1.0
         cut = np.maximum(np.quantile(scores, share), _LOWEST_LABEL_CUT)
         # Rounded, since an exact quantile would tell of the rows that it lies between.
-        return _PAST_TIES * float(two_digits_up(cut))
+        return PAST_TIES * float(two_digits_up(cut))
 
     @cached_property
     def _true_scores(self) -> sparse.csc_array:

@@ -19,6 +19,8 @@ from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
 from labelsure._scoring.training import Training, fit_label_space, fit_measure
 
+# More rows than this, or groups, would teach a scorer little more, and only cost time.
+MOST_TO_TRAIN_A_SCORER = 20_000
 _N_FOLDS = 3
 
 

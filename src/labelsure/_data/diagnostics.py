@@ -84,7 +84,7 @@ def refuse_repeated_truth(scores_of: Callable[[Data], Cells], rows: Sample) -> N
     """
     rows = _spread_over_file(rows)
     scores, Y, unknown = scores_of(rows.X), rows.Y, rows.unknown
-    labels = np.arange(len(rows.label_names))
+    labels: Ints = np.arange(len(rows.label_names))
     if sparse.issparse(scores):
         labels, scores, Y, unknown = _of_commonest_labels(scores, Y, unknown)
     is_true = Y > 0

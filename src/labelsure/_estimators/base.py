@@ -115,8 +115,8 @@ class CalibratedEstimator(ClassifierMixin, BaseEstimator):
             Columns of data frames that have no bearing on the labels or the scores. The model
             remembers them.
         verified : bool, default=False
-            States that a person checked every label, though the labels are just the precomputed
-            scores cut at a threshold.
+            States that a person checked every label, though the labels seem to be made from the
+            precomputed scores, as by cutting them at a threshold.
         y : array-like of shape (n, d), optional
             Another name for Y.
         """

@@ -99,22 +99,8 @@ def calibrate(
     is_scores = model.schema.is_scores
     rng = np.random.default_rng([estimator.seed_, _GROUP_STREAM])
     if is_scores:
-        is_failed = failed_rows(given.inputs, is_scores)
-        refuse_failed_batch(given.inputs, is_failed, model.schema.labels)
-        warn_of_failed_rows(given.inputs, is_failed, "calibration")
-        scores = given.scored(is_scores).X
-        model = attrs.evolve(model, source=model.source.as_precise_as(scores))
-
-    # Choose the rows that count. A rule that adds up a group's errors also keeps the rows with no
-    # known label, since those need their review too. Any other takes one row of each group.
-    rows = model.screened(given, _had_graded_scores(old))
-    known = with_known_labels(rows, "calibration")
-    if not model.rule.adds_up_groups:
-        known = rows = one_per_group(known, rng)
-    if not model.rule.counts_review:
-        # A failed row gets the safe answer, so a promise that holds for the others holds for all.
-        rows = rows.scored(is_scores)
-        known = known.scored(is_scores)
+        model = _expecting_scores_like(model, given)
+    rows, known = _rows_that_count(model, given, rng)
     if old:
         _require_every_stratum(old, known)
 
@@ -172,6 +158,34 @@ def refuse_policy_answers(
         rows = with_known_labels(rows, "new")
     rows = one_per_group(rows, np.random.default_rng(0))
     refuse_own_answers_to(model, rows, model.evidence(rows.inputs))
+
+
+def _expecting_scores_like(model: Calibrated, given: Sample) -> Calibrated:
+    """The model that takes later scores to have the precision and the range of these."""
+    is_failed = failed_rows(given.inputs, is_scores=True)
+    refuse_failed_batch(given.inputs, is_failed, model.schema.labels)
+    warn_of_failed_rows(given.inputs, is_failed, "calibration")
+    scores = given.scored(is_scores=True).X
+    return attrs.evolve(model, source=model.source.as_precise_as(scores))
+
+
+def _rows_that_count(
+    model: Calibrated, given: Sample, rng: np.random.Generator
+) -> tuple[Sample, Sample]:
+    """The rows that calibrate, and those of them that have a known label.
+
+    A rule that adds up a group's errors also keeps the rows with no known label, since those need
+    their review too. Any other rule takes one labelled row of each group.
+    """
+    rows = model.screened(given, _had_graded_scores(model.calibration))
+    known = with_known_labels(rows, "calibration")
+    if not model.rule.adds_up_groups:
+        known = rows = one_per_group(known, rng)
+    if model.rule.counts_review:
+        return rows, known
+    # A failed row gets the safe answer, so a promise that holds for the others holds for all.
+    is_scores = model.schema.is_scores
+    return rows.scored(is_scores), known.scored(is_scores)
 
 
 def _had_graded_scores(old: CalibrationResult | None) -> bool:

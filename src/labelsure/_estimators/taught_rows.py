@@ -1,5 +1,7 @@
 """The door of `train_on`: labelled rows of any origin, which may teach but never test."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -57,6 +59,16 @@ def _read_reviewed(reviewed: GivenRows, reader: RowReader, fair: Sample) -> Samp
     return attrs.evolve(rows.scored(is_scores), strata=None)
 
 
+@contextmanager
+def errors_naming_train_on() -> Iterator[None]:
+    """A message speaks of X and Y, which the other rows have too, so say whose they are."""
+    try:
+        yield
+    except ValueError as error:
+        error.args = (f"In {option('train_on')}: {error}",)
+        raise
+
+
 def _read_train_on(train_on: TrainOn, reader: RowReader, fair: Sample) -> Taught:
     """The rows of `train_on`, read as later rows are, and checked against the fair ones."""
     if not isinstance(train_on, tuple | list) or len(train_on) not in (2, 3):
@@ -70,17 +82,13 @@ def _read_train_on(train_on: TrainOn, reader: RowReader, fair: Sample) -> Taught
             f"The rows of {option('train_on')} have features, and the others have none. Give them "
             "for both, or for neither."
         )
-    try:
+    with errors_naming_train_on():
         given = GivenRows.of(X, Y, reader.schema.labels, groups=groups).by_people()
         groups = given.beside["groups"]
         X, Y = later_tables(reader.schema, given.X, given.Y, (), [groups], only_teach=True)
         taught = reader.read_sample(X, Y, groups=groups)
         if reader.schema.is_scores:
             refuse_two_scales(fair.X, taught.X)
-    except ValueError as error:
-        # The message speaks of X and Y, which the other rows have too.
-        error.args = (f"In {option('train_on')}: {error}",)
-        raise
 
     if fair.groups and not taught.groups:
         raise GuaranteeError(

@@ -14,6 +14,9 @@ _ABSOLUTE_TIE = 1e-11
 # About a hundred times the precision of float32, since a classifier rounds at many steps.
 _RELATIVE_FLOAT32_MARGIN = 1e-5
 _ABSOLUTE_FLOAT32_MARGIN = _RELATIVE_FLOAT32_MARGIN / 10
+# A cut that follows a score is this many times that score. Many rows may share the score, and
+# float32 moves it, so the cut must lie just above.
+PAST_TIES = 1 + 1e-6
 
 
 def tie_ceiling(scores: Floats) -> Floats:

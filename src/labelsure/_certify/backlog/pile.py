@@ -23,7 +23,7 @@ from labelsure._data.score_shapes import SHAPE, Detections, as_probability_table
 from labelsure._data.tables import as_table, numbered, require_rows
 from labelsure._estimators.finished_rows import GivenRows
 from labelsure._estimators.reading import read_first
-from labelsure._runtime.options import option
+from labelsure._estimators.taught_rows import errors_naming_train_on
 from labelsure._runtime.stored import stored
 from labelsure._scoring.learning import Parts
 from labelsure._scoring.training import Training
@@ -151,16 +151,13 @@ class Pile:
         names = self.labels
         if self.ancestry and getattr(Y, "shape", ())[1:] != (len(names),):  # Y lacks the parents.
             names = names[: self.ancestry.n_given]
-        try:
+        with errors_naming_train_on():
             given = GivenRows.of(X, Y, names).by_people()
             rows = _through_the_door(given.X, given.Y, names, parts).scored(is_scores=True)
             if self.features is not None:
                 require_width(rows.features, rows.X, self.features.shape[1])
             elif rows.features is not None:
                 raise ValueError("Its rows have features, and the backlog's have none.")
-        except ValueError as error:
-            error.args = (f"In {option('train_on')}: {error}",)
-            raise
         return Examples(
             scores_in_order(rows).copy(), deepcopy(rows.features), as_sparse(rows.Y).copy()
         )

@@ -17,6 +17,7 @@ from labelsure._certify.backlog.pile import Pile
 from labelsure._certify.backlog.sampling import FrozenTest
 from labelsure._certify.backlog.suggestions import Lesson, Settings, Suggestions, learn_lesson
 from labelsure._certify.requirements import Requirements
+from labelsure._certify.scorers import MOST_TO_TRAIN_A_SCORER
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Bools, Ints
 
@@ -28,8 +29,6 @@ _MOST_FIRST_ROWS = 200
 # share of the review that is still expected, and there are only a few.
 _ROUND_SHARE = 1 / 3
 _MOST_ROUNDS = 4
-# More rows than this would teach a scorer little more, and only cost time.
-_MOST_ROWS_TO_LEARN_FROM = 20_000
 # Fewer rows than this are not worth a trip to the people.
 _FEWEST_ROWS_TO_ASK = 50
 # Only this share of the draws that seem needed is asked for at once, since fewer may do.
@@ -86,7 +85,7 @@ class Learning(Stage):
             # Learning should lower the review, so a forecast that leaps up is more likely noise.
             n_doubtful = min(n_doubtful, self.n_later)
         n_round = int(_ROUND_SHARE * n_doubtful)
-        n_round = min(n_round, _MOST_ROWS_TO_LEARN_FROM - n_answered)
+        n_round = min(n_round, MOST_TO_TRAIN_A_SCORER - n_answered)
         if not lesson.can_improve or self.n_rounds == _MOST_ROUNDS or n_round < _FEWEST_ROWS_TO_ASK:
             return Testing.frozen_from(lesson, self.settings, pile.labels)
         return attrs.evolve(
