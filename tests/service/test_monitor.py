@@ -73,6 +73,20 @@ def test_each_bet_is_fair_and_so_is_their_mix_over_starting_rows():
     )
 
 
+def test_the_bets_of_several_summaries_are_the_plain_ones():
+    p_values = np.random.default_rng(0).random((40, 3)) ** [1, 2, 0.5]
+    # The growth of a stake by the last row, for each row at which it is placed.
+    growth = np.cumprod(payoffs(p_values)[::-1], axis=0)[::-1]
+    stakes = -np.diff(unspent(np.arange(41)))
+    capital = np.tensordot(stakes, growth, axes=1)
+
+    state, values = Martingales.fresh(3).after(p_values, np.arange(40))
+    assert state.capital == pytest.approx(capital)
+    assert values[-1] == pytest.approx(capital.mean(axis=1) + unspent(40))
+    assert state.best_growth == pytest.approx(growth.max(axis=0))
+    assert np.array_equal(state.best_starts, growth.argmax(axis=0))
+
+
 @pytest.mark.parametrize("digits", [0, 9])
 def test_false_alarms_are_no_more_than_promised(digits):
     alarms = 0

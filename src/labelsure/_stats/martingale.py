@@ -20,7 +20,6 @@ import attrs
 import numpy as np
 from scipy.special import ndtri
 
-from labelsure._runtime.compiling import kernel
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Floats, Ints
 
@@ -39,8 +38,6 @@ _N_BETS = len(IS_RISE)
 _LEAST_P_VALUE = 1e-15
 # About so many first rows get nearly equal stakes. Later ones get less and less.
 _ROWS_OF_EQUAL_STAKE = 300
-# It prevents overflow. To give up capital can only make an alarm less likely.
-_MOST_CAPITAL = 1e200
 
 
 def payoffs(p_values: Floats) -> Floats:
@@ -102,6 +99,8 @@ class Martingales:
 
         `p_values` and M are (rows, summaries), and `row_numbers` is (rows,).
         """
+        from labelsure._stats.stream_kernels import bet_in_turn  # It starts the compiler.
+
         n_rows = self.n_rows + len(p_values)
         kept = unspent(np.arange(self.n_rows, n_rows + 1))
         stakes = -np.diff(kept)
@@ -109,8 +108,8 @@ class Martingales:
         state = Martingales(
             self.capital.copy(), self.best_growth.copy(), self.best_starts.copy(), n_rows
         )
-        mean_capital = _bet_in_turn(
-            payoffs(p_values),
+        mean_capital = bet_in_turn(
+            np.ascontiguousarray(payoffs(p_values)),
             stakes,
             np.ascontiguousarray(row_numbers, dtype=np.int64),
             state.capital,
@@ -118,38 +117,3 @@ class Martingales:
             state.best_starts,
         )
         return state, mean_capital + kept[1:, None]
-
-
-@kernel
-def _bet_in_turn(
-    factors: Floats,
-    stakes: Floats,
-    row_numbers: Ints,
-    capital: Floats,
-    best_growth: Floats,
-    best_starts: Ints,
-) -> Floats:
-    """The mean capital of the bets after each row. The last three arrays are updated in place.
-
-    It goes row by row, so that no split into batches can change the result.
-    """
-    n_rows, n_summaries, n_bets = factors.shape
-    mean_capital = np.empty((n_rows, n_summaries))
-    for row in range(n_rows):
-        stake = stakes[row]
-        number = row_numbers[row]
-        for summary in range(n_summaries):
-            total = 0.0
-            for bet in range(n_bets):
-                factor = factors[row, summary, bet]
-                worth = factor * min(capital[summary, bet] + stake, _MOST_CAPITAL)
-                capital[summary, bet] = worth
-                total += worth
-
-                # Once the best stake has gained nothing, one that starts here is as good.
-                growth = best_growth[summary, bet]
-                start = best_starts[summary, bet]
-                best_starts[summary, bet] = number if growth <= 1 else start
-                best_growth[summary, bet] = factor * min(max(growth, 1.0), _MOST_CAPITAL)
-            mean_capital[row, summary] = total / n_bets
-    return mean_capital

@@ -11,7 +11,6 @@ independent and uniform (Vovk, Nouretdinov and Gammerman, 2003). `martingale.py`
 import attrs
 import numpy as np
 
-from labelsure._runtime.compiling import kernel
 from labelsure._runtime.stored import stored
 from labelsure._tables.shapes import Floats, Ints
 
@@ -83,10 +82,11 @@ class Ranks:
 
         `values`, the uniform `draws` and the result are all (rows, summaries).
         """
+        from labelsure._stats.stream_kernels import rank_in_turn  # It starts the compiler.
+
         counts = self._copy_of_counts(stratum)
-        counts_below = counts.cumsum(axis=1) - counts
         draws = np.ascontiguousarray(draws, dtype=np.float64)
-        p_values = _rank_in_turn(self._bins_of(values), draws, counts, counts_below)
+        p_values = rank_in_turn(self._bins_of(values), draws, counts)
         self.counts[stratum] = counts
         return p_values
 
@@ -97,41 +97,7 @@ class Ranks:
         return np.zeros((n_summaries, n_edges + 1), dtype=np.int64)
 
     def _bins_of(self, values: Floats) -> Ints:
+        from labelsure._stats.stream_kernels import n_edges_below  # It starts the compiler.
+
         edges = np.ascontiguousarray(self.edges, dtype=np.float64)
-        return _n_edges_below(edges, np.ascontiguousarray(values, dtype=np.float64))
-
-
-@kernel
-def _n_edges_below(edges: Floats, values: Floats) -> Ints:
-    """Each value's bin. The edges are so few that to compare all is faster than to bisect."""
-    n_rows, n_summaries = values.shape
-    bins = np.empty((n_rows, n_summaries), dtype=np.int64)
-    for row in range(n_rows):
-        for summary in range(n_summaries):
-            value = values[row, summary]
-            n_below = 0
-            for edge in range(edges.shape[1]):
-                n_below += edges[summary, edge] < value
-            bins[row, summary] = n_below
-    return bins
-
-
-@kernel
-def _rank_in_turn(bins: Ints, draws: Floats, counts: Ints, counts_below: Ints) -> Floats:
-    """The p-values by the module's formula. Both tables of counts are updated in place."""
-    n_rows, n_summaries = bins.shape
-    n_before = counts_below[0, -1] + counts[0, -1]
-    p_values = np.empty((n_rows, n_summaries))
-    for row in range(n_rows):
-        for summary in range(n_summaries):
-            place = bins[row, summary]
-            below = counts_below[summary, place]
-            tied = counts[summary, place]
-            rank = below + draws[row, summary] * (tied + 1)
-            p_values[row, summary] = rank / (n_before + row + 1)
-
-            counts[summary, place] += 1
-            higher_bins = counts_below[summary, place + 1 :]
-            for higher in range(len(higher_bins)):
-                higher_bins[higher] += 1
-    return p_values
+        return n_edges_below(edges, np.ascontiguousarray(values, dtype=np.float64))
