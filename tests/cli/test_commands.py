@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import re
@@ -21,6 +22,22 @@ def test_help_needs_neither_scikit_learn_nor_numba(command):
     assert result.stdout.startswith("usage: labelsure")
     assert "labelsure._cli.main" in result.stderr
     assert not [name for name in ("sklearn", "numba", "numpy") if name in result.stderr]
+
+
+def test_predicting_verdicts_does_not_start_the_compiler(run):
+    run(f"fit {SCORES} --kind verdicts -o model")
+    program = "from labelsure._cli.main import main; import sys; main(); print(*sys.modules)"
+    arguments = [sys.executable, "-c", program, "predict", "model", "scores.csv", "-o", "out.csv"]
+    modules = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.split()
+    assert Path("out.csv").exists()
+    assert "labelsure._monitor.watch" in modules
+    assert "numba" not in modules
+
+
+def test_a_command_that_a_program_calls_leaves_its_garbage_collector_alone(run):
+    n_frozen = gc.get_freeze_count()
+    run("plugins")
+    assert gc.get_freeze_count() <= n_frozen
 
 
 def test_plugins_lists_the_components(run):

@@ -1,5 +1,6 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
+import gc
 import io
 import os
 import pkgutil
@@ -9,7 +10,7 @@ import threading
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from labelsure._cli.arguments import parser
 from labelsure._cli.outputs import require_separate_outputs
@@ -25,13 +26,13 @@ _EXPECTED_ERRORS = (ValueError, OSError, ImportError)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command, and return its exit status."""
+    """Run a command, and return its exit status. Without `argv`, it is the whole program."""
     arguments = parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A label's name may not fit the terminal.
         sys.stdout.reconfigure(errors="backslashreplace")
 
     try:
-        return _run(arguments)
+        return _run(arguments, is_whole_program=argv is None)
     except BrokenPipeError:
         return _end_for_closed_pipe()
     except KeyboardInterrupt as interrupt:
@@ -42,13 +43,25 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _end_for_error(error)
 
 
-def _run(arguments: Namespace) -> int:
+def _run(arguments: Namespace, is_whole_program: bool) -> int:
     with stopping_in_order(), naming_flags(), _printing_each_warning_once():
         require_separate_outputs(arguments)
-        command = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")
+        with _keeping_new_objects() if is_whole_program else nullcontext():
+            command = pkgutil.resolve_name(f"labelsure._cli.{arguments.function}")
         status = command(arguments)
     sys.stdout.flush()
     return status or 0
+
+
+@contextmanager
+def _keeping_new_objects() -> Iterator[None]:
+    """Imports make a great many objects that last, which the garbage collector can skip."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -18,7 +18,6 @@ from labelsure._runtime.atomic import locked
 from labelsure._runtime.progress import showing
 from labelsure._runtime.warning import listening, warn
 from labelsure._tables.shapes import Data
-from labelsure.plots import plot_drift
 
 ALARM = 4
 _DEFAULT_FALSE_ALARM = 0.01
@@ -53,6 +52,8 @@ def run(arguments: Namespace) -> int:
     else:
         print(monitor)
     if figure:
+        from labelsure.plots import plot_drift  # It is slow to import.
+
         plot_drift(monitor, ax=figure.subplots())
         figure.savefig(arguments.plot)
     return 0 if monitor.alarm_ is None else ALARM
