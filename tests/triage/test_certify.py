@@ -24,7 +24,7 @@ from labelsure import (
     plots,
     save,
 )
-from labelsure_plugins import Constrained, Hierarchy
+from labelsure_plugins import Constrained, Hierarchy, PowersetForest, RfProximity
 from samples import fair_scores, problem
 
 P, Y = fair_scores(24_000)
@@ -153,6 +153,35 @@ def test_a_listed_plugin_takes_part_and_never_sees_a_row_that_certifies(tmp_path
     assert len(seen) + policy.model.calibration_.n_used == 2000
     with pytest.raises(ValueError, match=r"recalibrator=None, measure=None.* from [\d.]+% to"):
         policy.to_onnx(tmp_path / "graph")
+
+
+def test_a_measure_that_reads_the_classifier_is_judged_on_rows_new_to_it():
+    trained_on, shares_known = [], []
+
+    class Remembering(PowersetForest):
+        def fit(self, X, Y):
+            self.rows_ = set(X[:, 0])
+            trained_on.append(len(X))
+            return super().fit(X, Y)
+
+    class Watching(RfProximity):
+        def stages(self, evidence):
+            shares_known.append(np.isin(evidence.X[:, 0], list(evidence.classifier.rows_)).mean())
+            return super().stages(evidence)
+
+    X = np.column_stack([np.arange(600), P[:600, :2]])
+    options = {"estimator": Remembering(10), "accuracy": 0.6, "recalibrator": None}
+    certify(X, Y[:600, :2], measure=Watching(), **options)
+    assert len(shares_known) > 1
+    assert max(shares_known) == 0
+
+    # A measure that never reads the classifier costs no further training.
+    n_fits = []
+    for measure in None, "mahalanobis":
+        trained_on.clear()
+        certify(X, Y[:600, :2], measure=measure, **options)
+        n_fits.append(len(trained_on))
+    assert n_fits[0] == n_fits[1]
 
 
 def test_skewed_scores_get_the_recalibrator():

@@ -12,11 +12,12 @@ from labelsure._certify.plans import TrainingScores
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.row_scorers import LikeliestTags, ScoredRows
 from labelsure._certify.screening import shows_promise
-from labelsure._plugins.evidence import Evidence, proba_of
+from labelsure._plugins.evidence import Evidence, UnfittedClassifier, proba_of
 from labelsure._plugins.optional import HasOnnxProba, offers
 from labelsure._runtime.progress import report_step
 from labelsure._scoring.doubts import BestLabelsets
 from labelsure._scoring.learning import Learnt, Parts, learn, learn_classifier
+from labelsure._scoring.source import ProbabilitySource
 from labelsure._scoring.training import Training, fit_label_space, fit_measure
 
 # More rows than this, or groups, would teach a scorer little more, and only cost time.
@@ -116,9 +117,11 @@ def _training_scores(
     folds = training.folds(_N_FOLDS)
     judged = []
     for seen, unseen in folds:
-        measure = fit_measure(candidate.measure, partial(evidence.take, seen), training.take(seen))
+        seen_rows = training.take(seen)
+        of_fold = _with_classifier_of(seen_rows, evidence, parts)
+        measure = fit_measure(candidate.measure, partial(of_fold.take, seen), seen_rows)
         best = BestLabelsets.of(measure, space)
-        judged.append(best.predict(evidence.take(unseen), requirements.tolerance, needs_proba))
+        judged.append(best.predict(of_fold.take(unseen), requirements.tolerance, needs_proba))
 
     row_order = np.argsort(np.concatenate([unseen for _, unseen in folds]))
     labelsets, doubts, proba = zip(*judged, strict=True)
@@ -126,3 +129,16 @@ def _training_scores(
     if proba[0] is None:
         return TrainingScores(likeliest, None)
     return TrainingScores(likeliest, np.concatenate(proba)[row_order])
+
+
+def _with_classifier_of(rows: Training, evidence: Evidence, parts: Parts) -> Evidence:
+    """The same evidence, with a classifier that has seen only these rows.
+
+    A measure may read the classifier itself, as rf-proximity reads a forest's leaves. It would seem
+    far too good on rows that the classifier had learnt from.
+    """
+    if not parts.trains:
+        return evidence
+    classifier = UnfittedClassifier(lambda: ProbabilitySource.fit(parts.estimator, rows).classifier)
+    # The probabilities are already out of fold, and `proba_of` computes them only once.
+    return attrs.evolve(evidence, proba=proba_of(evidence), classifier=classifier)

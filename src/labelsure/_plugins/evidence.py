@@ -15,6 +15,17 @@ from labelsure._tables.cells import count_rows, take_rows
 from labelsure._tables.shapes import Bools, Component, Data, Floats, Ints, Positions, read_only
 
 
+@attrs.frozen(eq=False)
+class UnfittedClassifier:
+    """Stands in `Evidence` for a classifier that is trained only if a measure reads it."""
+
+    train: Callable[[], Component]
+
+    @cached_property
+    def fitted(self) -> Component:
+        return self.train()
+
+
 @attrs.frozen(eq=False, repr=False)
 class Evidence:
     """What a classifier says about some rows; `len(evidence)` counts them.
@@ -48,7 +59,7 @@ class Evidence:
     _proba: ArrayLike | Callable[[], ArrayLike]
     _X: Data = None
     _label_names: Sequence[str] | None = None
-    classifier: Component = None
+    _classifier: Component = None
     _groups: Ints | None = attrs.field(default=None, kw_only=True)
     _features: Data = attrs.field(default=None, kw_only=True)
     # The rows of `_X` and `_features` that this evidence is about. The search repeats rows many
@@ -68,6 +79,13 @@ class Evidence:
     def X(self) -> Any:
         """The rows in the container that the user gave."""
         return self._rows_of(self._X)
+
+    @property
+    def classifier(self) -> Component:
+        """The fitted classifier, or None for precomputed probabilities."""
+        if isinstance(self._classifier, UnfittedClassifier):
+            return self._classifier.fitted
+        return self._classifier
 
     @cached_property
     def features(self) -> Floats | None:
@@ -177,7 +195,7 @@ def arguments_for_plugins(evidence: Evidence) -> list[str]:
     arguments = {
         "X": evidence._X,
         "label_names": evidence._label_names,
-        "classifier": evidence.classifier,
+        "classifier": evidence._classifier,
         "groups": evidence._groups,
     }
     return [name for name, value in arguments.items() if value is not None]
