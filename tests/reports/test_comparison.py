@@ -38,7 +38,7 @@ def test_noise_is_worse_its_removal_better_and_a_policy_like_itself(unit):
         (own.model.predict(X[NEW]) < 0).sum() // (4 if unit == "rows" else 1)
         for own, X in [(bad, NOISY), (good, P)]
     ]
-    assert str(worse).startswith("Worse: keep the old policy.\nIt needs more review")
+    assert str(worse).startswith("Worse: keep the old policy.\nThe new policy needs more review")
     assert all(f"{count:,}" in worse.reasons[0] for count in counts)
     assert compare(bad, NOISY[NEW], good, P[NEW], Y[NEW]).outcome == "better"
     same = compare(good, P[NEW], good, P[NEW], Y[NEW])
@@ -70,7 +70,7 @@ def test_less_review_is_not_better_until_the_requirements_are_shown():
     few = slice(5000, 5040)
     found = compare(policy(NOISY), NOISY[few], policy(P), P[few], Y[few])
     assert found.outcome == "no clear difference"
-    assert "is not shown to keep a requirement" in str(found)
+    assert "cannot tell yet whether the new policy keeps a requirement" in str(found)
     assert "rows would settle it" in found.reasons[-1]
 
 
@@ -100,8 +100,8 @@ def test_a_lost_label_is_named_though_people_now_supply_it():
     old, new = (policy(X, unit="tags") for X in (sure, unsure))
     found = compare(old, sure[NEW], new, unsure[NEW], Y[NEW])
     assert found.labels["new"]["rare"] > 0.8
-    assert found.reasons[0].startswith("It has lost much of 'rare'")
-    assert found.reasons[0].endswith("applied without a person.")
+    assert found.reasons[0].startswith("The new policy has lost much of 'rare'")
+    assert "it applies without a person" in found.reasons[0]
 
 
 def test_a_requirement_that_fails_in_one_stratum_is_worse():
@@ -175,7 +175,7 @@ def test_mending_a_broken_promise_outranks_extra_review(unit):
     found = compare(old, NOISY[NEW], new, NOISY[NEW], Y[NEW])
     assert found.outcome == "better"
     assert found.reasons[0].startswith("The old policy fails")
-    assert found.reasons[-1].startswith("It needs more review")
+    assert found.reasons[-1].startswith("The new policy needs more review")
     for text in str(found), found.to_html():
         assert "Better: the new policy can take" in text
         assert "mending a broken promise outranks it" in text
@@ -210,8 +210,9 @@ def test_a_failing_old_policy_is_never_one_to_keep():
     assert unproven.outcome == "no clear difference"
     assert "rows would settle it" in unproven.reasons[-1]
     both_fail = compare(old, shifted[NEW], new, NOISY[NEW] * 0.1, Y[NEW])
+    assert "the old policy fails its audit" in str(unproven).splitlines()[0]
+    assert "both policies fail their audits" in str(both_fail).splitlines()[0]
     for found in unproven, both_fail:
-        assert "the old policy fails its audit" in str(found).splitlines()[0]
         assert "keep the old policy" not in found.to_html()
 
 

@@ -203,3 +203,139 @@ def test_single_precision_scores_under_a_tag_limit_get_a_page_with_their_thresho
     limited = certify(proba[:2000], truth[:2000], precision=0.9, recall=0.9, **options)
     page = sections(audit(limited, proba[2000:], truth[2000:]))
     assert "become undecided in a row with over" in page["For the engineer"]
+
+
+def test_the_page_explains_its_words_and_keeps_the_audits_power_for_the_engineer(policy):
+    page = sections(audit(policy, P, Y))
+    assert "4 labels, which it can put on rows as tags" in page["What was checked?"]
+    assert "set how cautious it is" in page["What was checked?"]
+    assert "the level" not in page["What was checked?"]
+    assert "The confidence is the chance that" in page["What is promised?"]
+    assert "four audits of five" not in page["Did it hold?"]
+    assert "four audits of five" in page["For the engineer"]
+
+    on_average = RiskController("precomputed", random_state=0).fit(*OLD)
+    assert "confidence" not in sections(audit(on_average, P, Y))["What is promised?"]
+
+
+def test_too_few_rows_explain_the_limit_that_they_name_and_say_what_to_do(policy):
+    page = sections(audit(policy, P[:25], Y[:25]))
+    assert "below 88%, which would be too far from the target" in page["top"]
+    assert "such as too few test rows" in page["What do we do now?"]
+
+
+def test_the_key_tells_a_small_sure_gap_from_one_that_is_near_enough(policy):
+    answers = policy.model.predict(P)
+    right_tags = np.argwhere((answers == 1) & Y)
+    n_spoilt = len(right_tags) - round(0.9 * (answers == 1).sum())
+    truth = Y.copy()
+    truth[tuple(np.random.default_rng(0).permutation(right_tags)[:n_spoilt].T)] = False
+    report = audit(policy, P, truth)
+    precision = report.lines[0]
+    assert precision.status == "fails"
+    assert precision.low > precision.pass_mark
+    page = sections(report)
+    assert "even if the gap is small" in page["Did it hold?"]
+    assert "passes if it does not fail that test" in page["For the engineer"]
+
+
+def test_under_review_by_tags_the_errors_that_a_review_leaves_are_counted():
+    by_tags = certify(*OLD, precision=0.96, recall=0.96, unit="tags", **AS_GIVEN)
+    answers = by_tags.model.predict(P)
+    is_reviewed = (answers < 0).any(axis=1)
+    n_flawed = (answers == ~Y).any(axis=1)[is_reviewed].sum()
+    assert n_flawed > 0
+    expected = f"after review {n_flawed:,} of {is_reviewed.sum():,} rows sent to a person"
+    assert expected in sections(audit(by_tags, P, Y))["top"]
+
+
+def test_a_heading_counts_subsets_and_not_each_once_for_precision_and_once_for_recall():
+    proba, truth = fair_scores(3000, n_labels=16)
+    required = {"precision": 0.8, "recall": 0.8, "recalibrator": None, "measure": None}
+    report = audit(certify(proba[:2000], truth[:2000], **required), proba[2000:], truth[2000:])
+    assert sum(line.by == "number of labels" for line in report.lines) > 16
+    worst = sections(report)["Who fares worst?"]
+    assert worst.count("By the number of true tags true tags") == 2
+    assert "weakest" not in worst
+
+
+@pytest.fixture(scope="module")
+def blind_to_two_labels():
+    """The model never finds 'a' or 'b'. Only 'a', the commoner, has a precision of its own."""
+    proba, truth = ALL_P.copy(), ALL_Y.copy()
+    proba[:, :2] = 0.001
+    truth[:, 0] = np.arange(9000) % 50 == 0
+    truth[:, 1] = np.arange(9000) % 200 == 1
+    required = {"precision": 0.9, "recall": 0.85, "label_precision": {"a": 0.9}}
+    blind = certify(proba[:4000], truth[:4000], **required, **AS_GIVEN)
+    return audit(blind, proba[4000:], truth[4000:])
+
+
+def test_a_label_with_a_precision_of_its_own_still_gets_a_caution_for_its_recall(
+    blind_to_two_labels,
+):
+    caution = next(text for text in blind_to_two_labels.cautions if "each label" in text)
+    assert "% for 'a'" in caution
+
+
+def test_a_warning_says_that_its_counts_are_misses_and_the_advice_covers_the_cautions(
+    blind_to_two_labels,
+):
+    top = sections(blind_to_two_labels)["top"]
+    assert re.search(r"'a' \(\d+ of 100 missed\)", top)
+    assert "each warning here, and that some rows fare worse. Section 5 says which." in top
+
+
+def test_of_equally_bad_labels_the_surest_fares_worst_as_in_the_table():
+    proba, truth = ALL_P.copy(), ALL_Y.copy()
+    proba[:, :2] = 0.001
+    truth[:, 0] = np.arange(9000) % 200 == 1
+    truth[:, 1] = np.arange(9000) % 50 == 0
+    blind = certify(proba[:4000], truth[:4000], accuracy=0.85, **AS_GIVEN)
+    worst = sections(audit(blind, proba[4000:], truth[4000:]))["Who fares worst?"]
+    assert "worst is 'b': among the accepted rows that have the label, the accuracy is 0.0" in worst
+
+
+def test_each_kind_of_subset_has_one_caution_and_difficulty_is_explained(policy):
+    cautions = audit(policy, NOISY, Y, fair_sample=True).cautions
+    (on_difficulty,) = [caution for caution in cautions if "'difficulty" in caution]
+    assert "Difficulty 1 is where the model is surest" in on_difficulty
+    assert "The precision is" in on_difficulty
+    assert "The recall is" in on_difficulty
+
+
+def test_without_a_caution_the_page_claims_no_more_than_it_looked_for(policy):
+    worst = sections(audit(policy, P[:25], Y[:25]))["Who fares worst?"]
+    assert "more than 3 percentage points" in worst
+    assert not re.search(r"\bgroups?\b", worst)  # That word is for one patient's rows.
+
+
+def test_an_open_comparison_gives_the_range_and_does_not_deny_a_gain(policy, noisy_policy):
+    page = sections(compare(noisy_policy, NOISY[:60], policy, P[:60], Y[:60]))
+    line = next(line for line in audit(policy, P[:60], Y[:60]).lines if line.status == "open")
+    likely = f"{line.low:.1%} to {line.high:.1%}"
+    assert "The new policy needs less review" in page["top"]
+    assert "no reason to switch" not in page["top"]
+    assert "not shown" not in page["top"]
+    assert f"Its likely range is {likely}" in page["top"]
+    assert f"likely {likely}" in page["Do both keep the requirements?"]
+
+
+def test_the_headline_says_if_both_policies_fail(policy):
+    found = compare(policy, NOISY, policy, NOISY, Y)
+    assert found.outcome == "no clear difference"
+    assert "both policies fail their audits" in str(found).splitlines()[0]
+
+
+def test_on_one_budget_the_answer_on_the_requirements_agrees_with_its_table():
+    good = certify(*OLD, review=0.3, **AS_GIVEN)
+    bad = certify(ALL_NOISY[:4000], OLD[1], review=0.3, **AS_GIVEN)
+    answer = sections(compare(good, P, bad, NOISY, Y))["Do both keep the requirements?"]
+    assert " missed " in answer
+    assert answer.startswith("No.")
+
+
+def test_the_labels_that_moved_are_not_said_to_be_in_order_of_size(policy, noisy_policy):
+    found = compare(policy, P, noisy_policy, NOISY, Y)
+    assert not re.search("(lost|gained) most", str(found) + found.to_html())
+    assert "the clearest first" in found.to_html()

@@ -40,7 +40,7 @@ def test_small_ones_are_pooled_until_the_pool_is_not_small(argument, by, sizes, 
     assert sum(line.kept for line in lines) == report.lines[0].kept
     assert "secret" not in everything_in(report)
     for text in str(report), report.to_html():
-        assert ("no single outcome can be read" in text) == (POOL in expected)
+        assert ("a single one cannot be worked out" in text) == (POOL in expected)
 
 
 def test_a_subgroup_is_as_small_as_its_rows_that_count():

@@ -50,8 +50,8 @@ _MOST_FINDINGS = 12
 
 _QUOTED_OR_ROWS = re.compile(r"(?<!\w)'[^']*'(?!\w)|\b(?P<rows>rows)\b")
 _POOLING_NOTE = (
-    f'"{POOL_NAME}" holds those in which fewer than {FEWEST_TO_NAME} rows or groups count, if need '
-    "be with the next smallest, so that no single outcome can be read."
+    f'"{POOL_NAME}" merges those in which fewer than {FEWEST_TO_NAME} rows or groups count, and at '
+    "times the next smallest too, so that the result for a single one cannot be worked out."
 )
 _HEADLINES = {
     PASSED: "Passed: the promise held on these rows.",
@@ -68,14 +68,14 @@ _ADVICE = {
 }
 _NEXT_STEPS = {
     PASSED: (
-        "In service, watch for a change in the data, have people label a random share of all rows, "
+        "In service, watch for a change in the data, have people tag a random share of all rows, "
         "and audit again on those."
     ),
     FAILED: (
         "Look for a fault in the test data first. If there is none, calibrate the model on new "
         "rows like these, and audit it again on others."
     ),
-    INCONCLUSIVE: "Mend what stood in the way, and audit it again.",
+    INCONCLUSIVE: "Remove the cause given above, such as too few test rows, and audit again.",
     USELESS: "Ask whoever builds it for one that decides more by itself, and audit that.",
 }
 
@@ -87,7 +87,7 @@ class RowName:
     plural: str
 
     def put_in(self, sentence: str) -> str:
-        """In the place of "rows". Names in quotes stay as they are."""
+        """The sentence with this name for the word "rows". Names in quotes stay as they are."""
 
         def replacement(match: re.Match[str]) -> str:
             return self.plural if match["rows"] else match[0]
@@ -107,13 +107,16 @@ class RowName:
         ]
 
     def put_in_warnings(self, warnings: Iterable[Warning]) -> tuple[str, ...]:
-        """Each different one once."""
+        """The warnings as sentences with this name in them, without repeats."""
         return tuple(dict.fromkeys(self.put_in_each(map(str, warnings))))
 
 
 @attrs.frozen(eq=False, kw_only=True)
 class Account:
-    """Its sentences already have the `row_name`, except for `words` and `assumptions`."""
+    """Everything that an audit's report says.
+
+    The `row_name` has been put into all its sentences, except those in `words` and `assumptions`.
+    """
 
     title: str
     date: str
@@ -128,6 +131,7 @@ class Account:
     is_fair: bool  # Whether the test rows have no flaw.
 
     promise: str
+    meaning_of_confidence: str
     findings: list[Finding]  # The gravest first.
     alerts: list[str]
     cautions: list[Finding]
@@ -185,6 +189,8 @@ class Account:
         advice = _ADVICE[self.grade]
         if self.passed and self.box_warnings:
             advice = "Approve the model only if you can accept each warning here."
+            if self.cautions:
+                advice = advice.removesuffix(".") + ", and that some rows fare worse."
         elif self.passed and self.cautions:
             advice = advice.removesuffix(".") + ", if you accept that some of them fare worse."
         return self.row_name.put_in(advice)
@@ -223,7 +229,10 @@ class Account:
         return line.value
 
     def result_of(self, line: AuditRow) -> str:
-        """Such as "met". On flawed rows, it is not their number that leaves a line open."""
+        """The line's result in words, such as "met".
+
+        If the test rows have a flaw, more of them would not help, so it is never "too few to tell".
+        """
         if line.status == OPEN and not self.is_fair:
             return "no fair test"
         return figures_of(line).result
@@ -266,9 +275,10 @@ def write_account(
         n_rows=tested.rows.n_rows,
         is_fair=not result.flaws.exist,
         promise=name.put_in(model.promise),
+        meaning_of_confidence=name.put_in(setting.meaning_of_confidence(result.tests)),
         findings=name.put_in_findings(findings_of(result, lacked_rows)),
         alerts=name.put_in_each(alerts_of(result)),
-        cautions=name.put_in_findings(cautions_of(model.rule, result.lines)),
+        cautions=name.put_in_findings(cautions_of(model.rule, listed_lines)),
         warnings=name.put_in_warnings(warnings),
         worst={by: name.put_in(worst_of(listed_lines, by)) for by in (SUBGROUP, STRATUM, LABEL)},
         counts=name.put_in_tallies(results.counts_of(result)),
@@ -285,7 +295,7 @@ def write_account(
 
 
 def first_findings(sentences: Sequence[str]) -> list[str]:
-    """As many as a reader would take in, and then the number of the others."""
+    """The first few findings, followed by a sentence that counts the others."""
     first = list(sentences[:_MOST_FINDINGS])
     n_more = len(sentences) - len(first)
     if n_more:
@@ -294,7 +304,10 @@ def first_findings(sentences: Sequence[str]) -> list[str]:
 
 
 def _without_repeated_labels(lines: Sequence[AuditRow]) -> list[AuditRow]:
-    """A label with a target of its own is not also compared with the target for all labels."""
+    """The lines, without the unpromised ones that repeat a label's promised figure.
+
+    So a label with a recall target of its own is not also compared with the overall recall target.
+    """
     promised = {_label_figure(line) for line in lines if line.by == LABEL and line.status}
     return [
         line

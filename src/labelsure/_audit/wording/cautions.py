@@ -35,16 +35,22 @@ from labelsure._data.sample import Sample
 from labelsure._estimators.rule import PRECISION, AnyRule, Handling
 from labelsure._tables.shapes import Ints
 
-# With very many rows, a gap too small to matter would be sure too.
-_NOTABLE_GAP = 0.03
+# A caution needs this gap, since on very many rows even a gap too small to matter is clear.
+NOTABLE_GAP = 0.03
 # Among fewer rows than this, "most" means little.
 _FEWEST_TO_ALERT = 5
-# The subsets that can get a caution, in the order in which they do.
-_SUBSET_NAMES = {
-    LABEL: "label",
-    SUBGROUP: "subgroup",
-    BAND: "band of difficulty",
-    LABEL_COUNT: "number of true tags",
+# How the caution for each kind of subset begins. The cautions come in this order.
+_OPENINGS = {
+    LABEL: "The promise is not made for each label, and some fare worse.",
+    SUBGROUP: "The promise is not made for each subgroup, and some fare worse.",
+    BAND: (
+        "The promise is not made separately for easy and for hard rows, and some fare worse. "
+        "Difficulty 1 is where the model is surest."
+    ),
+    LABEL_COUNT: (
+        "The promise is not made separately for rows with few and with many tags, and some fare "
+        "worse."
+    ),
 }
 
 
@@ -72,7 +78,7 @@ def alerts_of(result: AuditResult) -> Iterator[str]:
 
 
 def _wrong_tags(tags: TagCounts, lines: Sequence[AuditRow]) -> Iterator[str]:
-    """Any recall can be kept by applying more tags, unless a precision is promised too."""
+    """An alert if most applied tags are wrong, which a promise of recall alone allows."""
     if any(line.status and line.measure == PRECISION for line in lines):
         return
     if tags.n_applied >= FEWEST_TO_TELL and 2 * tags.n_wrong > tags.n_applied:
@@ -84,7 +90,10 @@ def _wrong_tags(tags: TagCounts, lines: Sequence[AuditRow]) -> Iterator[str]:
 
 
 def _misses_without_review(tags: TagCounts, handling: Handling, rows: Sample) -> Iterator[str]:
-    """Where most rows have no label, an accuracy can be kept while missing those that have one."""
+    """An alert if most of the rows that skip review and have a true tag lose one.
+
+    Where most rows have no tag, a model can do that and still keep a promise of accuracy.
+    """
     n_labelled = tags.n_labelled
     n_missed = tags.n_labelled_missed
     is_mostly_missed = n_labelled >= _FEWEST_TO_ALERT and 2 * n_missed > n_labelled
@@ -105,13 +114,16 @@ def _misses_without_review(tags: TagCounts, handling: Handling, rows: Sample) ->
 
 
 def _mostly_missed(names: Sequence[str], n_missed: Ints, n_true: Ints, fewest: int) -> str:
-    """A list of those labels, among the ones that at least `fewest` rows have. It may be empty."""
+    """The labels that are missed more often than not, as a list in words, or "" if there are none.
+
+    A label with fewer than `fewest` true tags is left out.
+    """
     labels = np.flatnonzero((2 * n_missed > n_true) & (n_true >= fewest)).tolist()
     labels.sort(key=lambda label: -n_missed[label])
 
     entries = []
     for label in labels[:MOST_NAMED]:
-        entries.append(f"{names[label]!r} ({n_missed[label]:,} of {n_true[label]:,})")
+        entries.append(f"{names[label]!r} ({n_missed[label]:,} of {n_true[label]:,} missed)")
     if len(labels) > MOST_NAMED:
         entries.append(f"and {len(labels) - MOST_NAMED:,} more")
     return ", ".join(entries)
@@ -132,28 +144,32 @@ def _shown_only_together(lines: Sequence[AuditRow]) -> Iterator[str]:
 
 
 def cautions_of(rule: AnyRule, lines: Sequence[AuditRow]) -> Iterator[Finding]:
-    """The subsets that surely fare worse than the level, which promised them nothing."""
-    promised_labels = {line.value for line in lines if line.by == LABEL and line.status}
+    """One caution for each kind of subset in which some clearly fall below the overall target."""
     weak_lines: dict[str, dict[str, list[AuditRow]]] = defaultdict(dict)
     for line in lines:
-        is_promised_elsewhere = line.by == LABEL and line.value in promised_labels
-        if _is_weak(line) and not is_promised_elsewhere:
+        if _is_weak(line):
             measure = plain_measure(line)
             weak_lines[line.by].setdefault(measure, []).append(line)
 
-    for by, subset_name in _SUBSET_NAMES.items():
+    for by, opening in _OPENINGS.items():
+        if not weak_lines[by]:
+            continue
+        sentences = [opening]
         for measure, lines_of_measure in weak_lines[by].items():
-            sentence = (
-                f"The promise is not made for each {subset_name}, and some fare worse. The "
-                f"{measure} is {_list_figures(lines_of_measure)}."
-            )
-            yield Finding(sentence, PASSED, _cure(by, rule))
+            subject = _as_subject(measure, article="the")
+            figures = _list_figures(lines_of_measure)
+            sentences.append(f"{subject[0].upper()}{subject[1:]} is {figures}.")
+        yield Finding(" ".join(sentences), PASSED, _cure(by, rule))
 
 
 def worst_of(lines: Sequence[AuditRow], by: str) -> str:
-    """A sentence on the line of that kind that is lowest, as against its target, if any is."""
+    """A sentence on the subset of the kind `by` whose figure is lowest, measured from its target.
+
+    It is "" if no subset has an error, or if fewer than two have enough rows to be compared.
+    """
     candidates = [line for line in lines if line.by == by and line.is_telling]
-    worst = min(candidates, key=lambda line: line.observed - line.target, default=None)
+    # Among equal figures, the one with the lowest range is the most surely bad.
+    worst = min(candidates, key=lambda line: (line.observed - line.target, line.high), default=None)
     if worst is None or not worst.has_errors or len({line.value for line in candidates}) < 2:
         return ""
 
@@ -167,24 +183,34 @@ def worst_of(lines: Sequence[AuditRow], by: str) -> str:
     opening = "The"
     if any(line.by == by and not line.is_telling for line in lines):
         opening = "Of those with enough rows to tell, the"
+    subject = _as_subject(figures.measure, article="its")
     return (
-        f"{opening} {by} that fares worst is {worst.value!r}: its {figures.measure} is "
+        f"{opening} {by} that fares worst is {worst.value!r}: {subject} is "
         f"{figures.rate} ({figures.counts}). {standing}"
     )
 
 
+def _as_subject(measure: str, article: str) -> str:
+    """Such as "its recall". A label's measure "among the rows that have it" is turned around."""
+    name, _, rows = measure.partition(" among ")
+    if not rows:
+        return f"{article} {name}"
+    return f"among {rows.replace('have it', 'have the label')}, the {name}"
+
+
 def _is_weak(line: AuditRow) -> bool:
-    """Whether it is untested, and surely and notably below the target."""
+    """Whether nothing is promised for the line, and it is clearly and notably below the target."""
     if line.chance is not None or not line.is_telling:
         return False
     if line.by == LABEL_COUNT and line.value == "0" and line.measure == PRECISION:
         return False  # Every tag on a row with no true label is wrong.
-    return line.is_surely_short and line.observed < line.target - _NOTABLE_GAP
+    return line.is_surely_short and line.observed < line.target - NOTABLE_GAP
 
 
 def _list_figures(lines: Sequence[AuditRow]) -> str:
     entries = []
-    for line in weakest_first(lines)[:MOST_NAMED]:
+    named_lines = weakest_first(lines)[:MOST_NAMED]
+    for line in sorted(named_lines, key=lambda line: line.observed):
         if line.by == LABEL_COUNT:
             name = rows_with_tags(line.value)
         elif line.by == BAND:

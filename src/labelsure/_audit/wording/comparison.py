@@ -37,7 +37,7 @@ USUAL_TITLE = "Comparison of two policies"
 _HEADLINES = {
     BETTER: "Better: the new policy can take the old one's place.",
     WORSE: "Worse: keep the old policy.",
-    UNCLEAR: "No clear difference: these rows give no reason to switch.",
+    UNCLEAR: "No clear difference: these rows do not show that the new policy is better.",
 }
 # A policy that breaks its promise is never one to keep.
 _HEADLINES_IF_OLD_FAILS = {
@@ -45,10 +45,14 @@ _HEADLINES_IF_OLD_FAILS = {
     WORSE: "Worse, but the old policy fails its audit too: certify again on rows like these.",
     UNCLEAR: "No clear difference, but the old policy fails its audit: do not rely on it.",
 }
+_HEADLINES_IF_BOTH_FAIL = {
+    WORSE: "Worse, but both policies fail their audits: certify again on rows like these.",
+    UNCLEAR: "No clear difference, but both policies fail their audits: rely on neither.",
+}
 _MENDING_COMES_FIRST = "The new policy has a cost, but mending a broken promise outranks it."
 _FEWER_ERRORS_DO_NOT_WIN = (
-    "Fewer errors than you required do not make up for more review. If they are worth it to you, "
-    "raise the targets and certify both again."
+    "The new policy makes fewer errors in all, but that does not make up for more review. If fewer "
+    "errors are worth the review to you, raise the targets or the budget, and certify both again."
 )
 # So that a printed comparison fits on a screen.
 _MOST_EXAMPLES = 3
@@ -70,8 +74,17 @@ class Description(NamedTuple):
     promise: str
 
 
+class LabelChange(NamedTuple):
+    """How many of a label's true tags each policy finds, or applies."""
+
+    name: str
+    n_true: int
+    n_old: int
+    n_new: int
+
+
 class RequirementLines(NamedTuple):
-    """A policy has no line for a requirement that it does not promise."""
+    """Both policies' lines for one requirement. A line is None if that policy does not have it."""
 
     name: str
     old: AuditRow | None
@@ -86,7 +99,7 @@ class RequirementLines(NamedTuple):
 
 @attrs.frozen(eq=False, kw_only=True)
 class ComparisonAccount:
-    """The page and the printed comparison are both made from it."""
+    """Everything that a comparison says. The page and the printed text are both made from it."""
 
     title: str
     date: str
@@ -102,7 +115,7 @@ class ComparisonAccount:
     requirements: pd.DataFrame
     totals: list[str]
     counts: list[tuple[Tally, Tally]]  # The old policy's, and the new one's.
-    # The recalls of the labels that "lost" and "gained", the surest first, if any did.
+    # The recalls of the labels found "less often" and "more often", the clearest change first.
     moved_labels: dict[str, pd.DataFrame]
     changes: str
     files: dict[str, str] = attrs.Factory(dict)
@@ -119,7 +132,6 @@ def write_comparison(
     differences = preference.differences
     name = RowName(row_name or "rows")
     n_rows = differences.rows.n_rows
-    headlines = _HEADLINES_IF_OLD_FAILS if preference.old.broken else _HEADLINES
     reasons = _reasons(preference)
     lines = _paired_lines(preference)
 
@@ -134,7 +146,7 @@ def write_comparison(
         policies=[_describe("old", old, name), _describe("new", new, name)],
         test_rows=f"{n_rows:,} {name.plural}",
         outcome=preference.outcome,
-        headline=name.put_in(headlines[preference.outcome]),
+        headline=name.put_in(_headline(preference)),
         reasons=tuple(name.put_in_each(reasons)),
         do_both_keep=_do_both_keep(preference),
         who_keeps=name.put_in(_who_keeps(preference)),
@@ -151,15 +163,26 @@ def comparison_text(account: ComparisonAccount) -> str:
     sentences = [account.headline, *account.reasons, *account.totals, account.who_keeps]
     if account.title != USUAL_TITLE:
         sentences.insert(0, f"{account.title}, {account.date}")
-    for verb, labels in account.moved_labels.items():
-        examples = "; ".join(_label_changes(labels[:_MOST_EXAMPLES]))
-        sentences.append(f"Recall {verb} most: {examples}.")
+    for how_often, labels in account.moved_labels.items():
+        examples = "; ".join(
+            f"{change.name!r}, from {change.n_old:,} to {change.n_new:,} of {change.n_true:,}"
+            for change in _label_changes(labels[:_MOST_EXAMPLES])
+        )
+        sentences.append(f"Found {how_often}, the clearest first: {examples}.")
     sentences.append(account.changes)
     for policy in account.policies:
         if policy.name:
             sentences.append(f"The {policy.role} policy is {policy.name}.")
     table = account.requirements[:_MOST_REQUIREMENTS].to_string(index=False)
     return "\n".join([*sentences, "", table])
+
+
+def _headline(preference: Preference) -> str:
+    if preference.old.broken and preference.new.broken:
+        return _HEADLINES_IF_BOTH_FAIL[preference.outcome]
+    if preference.old.broken:
+        return _HEADLINES_IF_OLD_FAILS[preference.outcome]
+    return _HEADLINES[preference.outcome]
 
 
 def _describe(role: str, contender: Contender, row_name: RowName) -> Description:
@@ -183,14 +206,17 @@ def _who_keeps(preference: Preference) -> str:
 
     pairs = [(line, preference.new.counterpart(line)) for line in preference.old.lines]
     if any(new_line and new_line.target != old_line.target for old_line, new_line in pairs):
-        answer += " They promise different figures, so the table holds both to the higher one."
+        answer += " They promise different figures, so the comparison holds both to the higher one."
     return answer
 
 
 def _do_both_keep(preference: Preference) -> str:
-    if preference.old.broken or preference.new.broken:
+    """The answer that heads the table of requirements, so it has that table's targets."""
+    old = preference.old_levelled
+    new = preference.new_levelled
+    if old.broken or new.broken:
         return "No."
-    if preference.old.unshown or preference.new.unshown:
+    if old.unshown or new.unshown:
         return "We cannot tell yet."
     return "Yes."
 
@@ -199,9 +225,9 @@ def _standing(results: PolicyResults) -> str:
     if results.broken:
         return "breaks its promise"
     if results.unshown:
-        return "is not shown by these rows to keep or to break its promise"
+        return "may or may not keep its promise, as far as these rows can tell"
     if any(line.is_short for line in results.lines):
-        return "keeps its promise, or nearly so"
+        return "comes near enough to keeping its promise"
     return "keeps its promise"
 
 
@@ -233,7 +259,7 @@ def _gains(preference: Preference) -> list[str]:
     else:
         gains = [_sole_failure(failure, "old", "new") for failure in preference.failures_of_old]
     if preference.differences.needs_less_review:
-        gains.append(f"It needs less review: {_review(preference.differences)}.")
+        gains.append(f"The new policy needs less review: it {_review(preference.differences)}.")
     return gains
 
 
@@ -242,11 +268,18 @@ def _losses(preference: Preference) -> Iterator[str]:
     for failure in preference.failures_of_new:
         yield _sole_failure(failure, "new", "old")
     for change in _label_changes(differences.less_found):
-        yield f"It has lost much of {change} found."
+        yield _lost_label(change, "finds")
     for change in _label_changes(differences.less_applied):
-        yield f"It has lost much of {change} applied without a person."
+        yield _lost_label(change, "applies without a person")
     if differences.needs_more_review:
-        yield f"It needs more review: {_review(differences)}."
+        yield f"The new policy needs more review: it {_review(differences)}."
+
+
+def _lost_label(change: LabelChange, verb: str) -> str:
+    return (
+        f"The new policy has lost much of {change.name!r}: of that label's {change.n_true:,} true "
+        f"tags, it {verb} {change.n_new:,}, and the old one {change.n_old:,}."
+    )
 
 
 def _breaches(preference: Preference) -> Iterator[str]:
@@ -270,6 +303,15 @@ def _failure(line: AuditRow, role: str) -> str:
     return f"The {role} policy fails a requirement. {_against_target(line)}"
 
 
+def _doubt(line: AuditRow) -> str:
+    doubt = (
+        f"We cannot tell yet whether the new policy keeps a requirement. {_against_target(line)}"
+    )
+    if line.rows == 0:
+        return doubt
+    return f"{doubt} Its likely range is {figures_of(line).range}."
+
+
 def _against_target(line: AuditRow) -> str:
     if line.rows == 0:
         return f"{subject_of(line)} could not be tested: there were no {line.counted}."
@@ -277,7 +319,7 @@ def _against_target(line: AuditRow) -> str:
 
 
 def _stated(line: AuditRow) -> str:
-    """Its figure as the user stated the requirement, so a budget is the share sent to review."""
+    """The line's figure and counts. For a budget, that is the share sent to review."""
     if line.rows == 0:
         return f"no {line.counted}"
     figures = figures_of(line)
@@ -291,14 +333,14 @@ def _open_questions(
     review_z = None
     if is_review_open:
         review_z = differences.review_z
-        yield f"The review is about the same: {_review(differences)}."
+        yield f"The review is about the same: the new policy {_review(differences)}."
 
     examples = unshown[:_MOST_EXAMPLES]
     for line in examples:
-        state = (
-            "fails a requirement" if line.status == FAILS else "is not shown to keep a requirement"
-        )
-        yield f"The new policy {state}. {_against_target(line)}"
+        if line.status == FAILS:
+            yield _failure(line, "new")
+        else:
+            yield _doubt(line)
 
     n_needed = growth_to_settle(examples, review_z) * differences.rows.n_rows
     if any(line.status == FAILS for line in unshown):
@@ -316,7 +358,7 @@ def _totals(
     differences = preference.differences
     review = _review(differences)
     if not any(review in reason for reason in reasons):
-        yield f"Review: {review}."
+        yield f"Review: the new policy {review}."
     yield _errors("wrong tags", old.n_wrong, new.n_wrong)
     yield _errors("missing tags", old.n_missed, new.n_missed)
 
@@ -334,18 +376,19 @@ def _errors(name: str, n_old: int, n_new: int) -> str:
 
 
 def _review(differences: Differences) -> str:
+    """The review of both policies, as the rest of a sentence whose subject is the new one."""
     n_rows = differences.rows.n_rows
     if differences.reviews_tags:
         n_old = differences.old.shown.nnz
         n_new = differences.new.shown.nnz
         return (
-            f"the new policy sends {n_new:,} tags in the {n_rows:,} rows to a person "
+            f"sends {n_new:,} tags in the {n_rows:,} rows to a person "
             f"({n_new / n_rows:.2f} each), and the old one {n_old:,} ({n_old / n_rows:.2f} each)"
         )
     n_old = int(differences.old.reviewed.sum())
     n_new = int(differences.new.reviewed.sum())
     return (
-        f"the new policy sends {n_new:,} of the {n_rows:,} rows ({n_new / n_rows:.1%}) to a "
+        f"sends {n_new:,} of the {n_rows:,} rows ({n_new / n_rows:.1%}) to a "
         f"person, and the old one {n_old:,} ({n_old / n_rows:.1%})"
     )
 
@@ -353,15 +396,15 @@ def _review(differences: Differences) -> str:
 def _moved_labels(recalls: pd.DataFrame) -> dict[str, pd.DataFrame]:
     lost = recalls[recalls["new"] < recalls["old"]]
     gained = recalls[recalls["new"] > recalls["old"]]
-    moved = {"lost": lost, "gained": gained[::-1]}
-    return {verb: labels for verb, labels in moved.items() if len(labels)}
+    moved = {"less often": lost, "more often": gained[::-1]}
+    return {how_often: labels for how_often, labels in moved.items() if len(labels)}
 
 
-def _label_changes(labels: pd.DataFrame) -> Iterator[str]:
+def _label_changes(labels: pd.DataFrame) -> Iterator[LabelChange]:
     for label in labels.itertuples():
         n_old = round(label.positives * label.old)
         n_new = round(label.positives * label.new)
-        yield f"{label.Index!r}, from {n_old:,} to {n_new:,} of {label.positives:,}"
+        yield LabelChange(label.Index, label.positives, n_old, n_new)
 
 
 def _paired_lines(preference: Preference) -> list[RequirementLines]:

@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     result: str
     rate: str
     counts: str
+    range: str
 
 
 class RequirementRow(NamedTuple):
@@ -46,7 +47,9 @@ class LabelRow(NamedTuple):
 
 def comparison_page(account: ComparisonAccount, is_whole: bool) -> str:
     """A whole document, or else the part that a notebook shows."""
-    moved_labels = {verb: _label_rows(labels) for verb, labels in account.moved_labels.items()}
+    moved_labels = {
+        how_often: _label_rows(labels) for how_often, labels in account.moved_labels.items()
+    }
     lines = account.lines[:_MOST_REQUIREMENTS]
     return template("comparison.html").render(
         is_whole=is_whole,
@@ -73,10 +76,13 @@ def _requirement_row(account: ComparisonAccount, pair: RequirementLines) -> Requ
 
 def _outcome(account: ComparisonAccount, line: AuditRow | None) -> Outcome:
     if line is None:
-        return Outcome("plain", "not promised", "", "")
+        return Outcome("plain", "not promised", "", "", "")
     figures = figures_of(line)
-    rate = figures.rate if line.rows else ""
-    return Outcome(str(line.status), figures.result, rate, account.row_name.put_in(figures.counts))
+    counts = account.row_name.put_in(figures.counts)
+    if line.rows == 0:
+        return Outcome(str(line.status), figures.result, "", counts, "")
+    likely = f"likely {figures.range}"
+    return Outcome(str(line.status), figures.result, figures.rate, counts, likely)
 
 
 def _label_rows(labels: pd.DataFrame) -> list[LabelRow]:

@@ -27,7 +27,7 @@ _UNPROMISED = "The model was calibrated without strata, so it promises nothing w
 
 
 class Finding(NamedTuple):
-    """The `grade` is the verdict for which it is a reason. The `cure` is for the engineer."""
+    """A `sentence` that is a reason for the verdict `grade`, and a `cure` for the engineer."""
 
     sentence: str
     grade: str
@@ -38,7 +38,10 @@ class Finding(NamedTuple):
 
 
 def findings_of(result: AuditResult, lacked_rows: bool) -> list[Finding]:
-    """The gravest first. The model `lacked_rows` if it warned of too few calibration rows."""
+    """All the reasons for the verdict, with the gravest first.
+
+    `lacked_rows` says whether the model warned that it had too few calibration rows.
+    """
     findings = list(_shortfalls(result.tests, lacked_rows))
     if result.uselessness is not None:
         findings.append(_uselessness(result.uselessness, result.every_row_counts.tags))
@@ -106,7 +109,10 @@ def _uselessness(uselessness: Uselessness, tags: TagCounts | None) -> Finding:
 
 
 def flaw_warnings(flaws: Flaws) -> list[str]:
-    """The flaws that are warnings as well as findings. The model itself warns of unseen strata."""
+    """The flaws that the audit also raises as Python warnings.
+
+    Unseen strata are left out, since the model warns of those itself.
+    """
     if flaws.reuse:
         return [_reuse(flaws.reuse), *_unfair_samples(flaws)]
     return list(_unfair_samples(flaws))
@@ -157,6 +163,7 @@ def _doubts(tests: Sequence[PromiseTest], n_rows: int) -> Iterator[Finding]:
 
 
 def _why_open(test: PromiseTest, n_rows: int) -> str:
+    """Why the rows show neither that this promise is kept nor that it is broken."""
     line = test.line
     if line.rows == 0:
         return f"{subject_of(line)} could not be tested: there were no {line.counted}."
@@ -180,7 +187,7 @@ def _why_open(test: PromiseTest, n_rows: int) -> str:
     else:
         doubt = (
             f"{seen}, so these rows are too few to rule out that it is {figures.wrong_side} "
-            f"{figures.pass_mark}."
+            f"{figures.pass_mark}, which would be too far from the target."
         )
     return f"{doubt} About {roughly(test.growth * n_rows)} test rows would settle it."
 

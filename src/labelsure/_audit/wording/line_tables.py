@@ -1,6 +1,7 @@
 """The page's tables of lines, each with a small chart, as values that a template only prints."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from labelsure._audit.audit_row import (
     AuditRow,
 )
 from labelsure._audit.wording.account import Account
-from labelsure._audit.wording.figures import Figures, extent_of, weakest_figures
+from labelsure._audit.wording.figures import Figures, extent_of, plain_measure, weakest_figures
 
 _ORDER = (OVERALL, *POOL_OF.values(), STRATUM, LABEL, SUBGROUP, BAND, LABEL_COUNT)
 # Of each kind of subset, so that a table fits on a printed page.
@@ -62,26 +63,38 @@ class TableRow(NamedTuple):
 
 
 class LineTable(NamedTuple):
-    """The lines of one kind of subset. A text that is empty is left out."""
+    """The lines of one kind of subset. The template leaves out any text that is empty."""
 
     heading: str
     name_title: str
     figure_title: str
     is_promised: bool
-    target: str  # With which every line is compared, if they share one and it is no promise.
+    target: str  # The target that all the lines share, if nothing is promised for them.
     axis_start: str
     rows: list[TableRow]
     footnote: str
 
 
 def line_tables(account: Account, lines: Sequence[AuditRow]) -> list[LineTable]:
-    """For lines that are either all promised or all not."""
+    """The tables for these lines, of which either all are promised or none is."""
     tables = []
     for by in _ORDER:
         lines_of_kind = [line for line in lines if line.by == by]
-        if lines_of_kind:
-            tables.append(_table(account, by, lines_of_kind))
+        for lines_of_table in _split_by_measure(lines_of_kind):
+            tables.append(_table(account, by, lines_of_table))
     return tables
+
+
+def _split_by_measure(lines: Sequence[AuditRow]) -> list[list[AuditRow]]:
+    """Unpromised lines get a table for each measure, so that no subset is in one table twice.
+
+    Promised lines stay together, since each names its own requirement.
+    """
+    lines_by_measure = defaultdict(list)
+    for line in lines:
+        measure = None if line.status else plain_measure(line)
+        lines_by_measure[measure].append(line)
+    return list(lines_by_measure.values())
 
 
 def seen_in(account: Account, figures: Figures) -> Seen:
@@ -129,9 +142,7 @@ def _heading(by: str, name_title: str, extent: str) -> str:
     if by == OVERALL:
         return ""
     if by in POOL_OF.values():
-        return (
-            f"The {by.removeprefix('thin ')} that are too thin to be judged alone, tested together"
-        )
+        return f"The {by.removeprefix('thin ')} with too little data to be judged alone, tested together"
     heading = f"By {_LONG_TITLES.get(by, name_title)}"
     if extent:
         heading += f": {extent}"
@@ -180,12 +191,12 @@ def _css_class(line: AuditRow) -> str:
 
 
 def _is_charted(line: AuditRow) -> bool:
-    """A budget's figures are told the other way round, and would not fit the axis."""
+    """A budget has no chart: less review is better, and on the axis more is better."""
     return line.is_telling and not line.is_budget
 
 
 def _axis_start(lines: Sequence[AuditRow]) -> float | None:
-    """The whole tenth below all that is drawn, or None if nothing is."""
+    """The highest multiple of 10% below all that is drawn, or None if nothing is drawn."""
     drawn = []
     for line in filter(_is_charted, lines):
         drawn += [line.low, line.target]

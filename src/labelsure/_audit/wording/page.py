@@ -10,6 +10,7 @@ from labelsure._audit.audit_row import OVERALL, SUBGROUP, AuditRow
 from labelsure._audit.other_levels import CostAtLevel
 from labelsure._audit.verdict import FAILED, INCONCLUSIVE, PASSED, USELESS
 from labelsure._audit.wording.account import Account, first_findings
+from labelsure._audit.wording.cautions import NOTABLE_GAP
 from labelsure._audit.wording.figures import Figures, as_target, figures_of
 from labelsure._audit.wording.line_tables import Seen, line_tables, seen_in
 from labelsure._audit.wording.rendering import BAD, GOOD, UNSURE, template
@@ -52,7 +53,7 @@ class CostTable(NamedTuple):
 
 
 class ThresholdTable(NamedTuple):
-    """A text that is empty is left out."""
+    """The model's thresholds as text. The template leaves out any text that is empty."""
 
     titles: list[str]
     rows: list[list[str]]
@@ -80,7 +81,7 @@ def audit_page(account: Account, is_whole: bool) -> str:
         findings=first_findings([finding.sentence for finding in account.findings]),
         box_rows=box_rows,
         n_beyond_box=_count_or_nothing(len(promised) - len(box_rows)),
-        points_to_cautions=account.passed and account.cautions and not account.box_warnings,
+        points_to_cautions=account.passed and account.cautions,
         worst_subgroup=account.worst[SUBGROUP],
         worst=[sentence for sentence in account.worst.values() if sentence],
         statement=row_name.put_in(account.words.statement),
@@ -91,6 +92,7 @@ def audit_page(account: Account, is_whole: bool) -> str:
         results={account.result_of(line) for line in promised},
         limits=_limits(promised),
         power="" if account.grade == FAILED else account.power,
+        notable_points=round(100 * NOTABLE_GAP),
         costs=_cost_table(account),
         unpromised_tables=line_tables(account, unpromised),
         cures=list(dict.fromkeys(cures)),
@@ -201,7 +203,7 @@ def _constant_of(table: pd.DataFrame, column: str) -> str:
 
 
 def _threshold_cell(value: object) -> str:
-    """A number has the digits that tell it from 0 and from 1."""
+    """The value as text. A number keeps enough digits to be told from 0 and from 1."""
     if not isinstance(value, float):
         return str(value)
     if math.isinf(value):

@@ -14,7 +14,10 @@ from labelsure._estimators.wording import Wording
 
 
 def counts_of(result: AuditResult) -> list[Tally]:
-    """Of all the rows, since that is the real work and harm. Regions have no such counts."""
+    """The plain counts of work and errors, over all rows and not only one from each group.
+
+    There are none for regions, which apply no tags.
+    """
     tags = result.every_row_counts.tags
     if tags is None:
         return []
@@ -45,7 +48,7 @@ def results_of(result: AuditResult, words: Wording) -> Iterator[str]:
 
 
 def cost_of(result: AuditResult, words: Wording) -> str:
-    """On the tested rows and, if there are more, on all."""
+    """The workload on the tested rows and, if those are only one from each group, on all rows."""
     cost = workload_of(result.tested_counts, words)
     if result.sample.tests_every_row:
         return cost
@@ -62,7 +65,10 @@ def workload_of(counts: AnswerCounts, words: Wording) -> str:
 
 
 def power_of(tests: Sequence[PromiseTest]) -> Iterator[str]:
-    """How sharp the test was, for the main promises with the fewest and the most events."""
+    """How far below its target a figure must truly be for the audit to be likely to fail it.
+
+    It is told for two of the main promises: those with the fewest and with the most events.
+    """
     main_tests = [test for test in tests if test.line.is_main and not test.line.is_pool]
     main_tests = [test for test in main_tests if not test.line.is_budget]
     main_tests.sort(key=lambda test: test.line.rows)
@@ -85,7 +91,7 @@ def power_of(tests: Sequence[PromiseTest]) -> Iterator[str]:
 
 
 def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
-    """What a pass does not mean."""
+    """The fine print of a pass: figures with nothing to count, and those just off their target."""
     shown_lines = [line for line in lines if line.status == SHOWN]
     for line in shown_lines:
         if line.rows == 0:
@@ -100,7 +106,7 @@ def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
     extent = "clearly but not far" if worst.is_surely_short else "by what may be chance"
     reservation = (
         f"{subject_of(worst)} is {figures.wrong_side} its target, {extent}. That is near enough to "
-        f"pass, since its likely range is {figures.range}."
+        f"pass, since its whole likely range, {figures.range}, is near the target or better."
     )
     if len(short_lines) > 1:
         reservation += f" The same goes for {len(short_lines) - 1:,} more."
@@ -108,7 +114,7 @@ def _reservations(lines: Sequence[AuditRow]) -> Iterator[str]:
 
 
 def _filled(template: str, counts: AnswerCounts) -> str:
-    """A template of a `Wording` may use any count."""
+    """A template of a `Wording`, with the counts that it names filled in."""
     values = attrs.asdict(counts, recurse=False)
     if counts.tags is not None:
         values |= attrs.asdict(counts.tags)

@@ -1,7 +1,8 @@
 """What was checked, on which rows, and on what assumptions, in sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from labelsure._audit.hypotheses import PromiseTest
 from labelsure._audit.sample import AnsweredRows
 from labelsure._certify.policy import Policy
 from labelsure._estimators.calibrated import GROUPED, Calibrated
@@ -21,7 +22,11 @@ def describe_test_rows(tested: AnsweredRows, n_given: int) -> str:
 
 
 def scope_of_pass(tested: AnsweredRows) -> str:
-    """Where all rows of a group add up, a huge one that no sample holds could undo any pass."""
+    """A sentence on the largest group that a pass covers, or "" if the size does not matter.
+
+    It matters if the promise counts every row of a group, since one huge group could then outweigh
+    all those that were tested.
+    """
     model = tested.model
     largest_group = tested.rows.largest_group
     if largest_group is None or not model.rule.adds_up_groups:
@@ -43,12 +48,15 @@ def assumptions_of(tested: AnsweredRows) -> Iterator[str]:
 
     n_strata = len(model.result.calibrators.keys() - {None})
     if n_strata > 0:
-        yield f"It holds within each of {n_strata:,} strata or bands, and in no finer subgroup."
+        yield (
+            f"The promise holds within each of {n_strata:,} strata or bands, and in no finer "
+            "subgroup."
+        )
     else:
-        yield "It is about all rows together, and not about any single one, or any subgroup."
+        yield "The promise is about all rows together, and not about any single one or subgroup."
 
     if tested.rows.groups:
-        yield "The rows come in groups, such as those of one patient, and it is for new groups."
+        yield "The rows come in groups, such as one patient's. The promise is about new groups."
         if not model.rule.adds_up_groups:
             yield "Each group counts the same, so a group with many rows may fare worse."
     else:
@@ -61,20 +69,33 @@ def assumptions_of(tested: AnsweredRows) -> Iterator[str]:
         )
 
 
+def meaning_of_confidence(tests: Sequence[PromiseTest]) -> str:
+    """A sentence on the promise's confidence, or "" for a promise on average, which has none."""
+    if not any(test.shortfall_test and test.shortfall_test.is_about_this_model for test in tests):
+        return ""
+    return (
+        "The confidence is the chance that the calibration rows, which are only a sample, lead to "
+        "a model that keeps the promise."
+    )
+
+
 def what_was_checked(model: Calibrated, policy: Policy | None, test_rows: str) -> Iterator[str]:
-    yield f"The model has {len(model.label_names):,} labels. {model.rule.wording().task}"
     yield (
-        f"It was calibrated on {model.result.describe_rows()}. Here its answers were compared with "
-        f"the true tags of {test_rows}."
+        f"The model has {len(model.label_names):,} labels, which it can put on rows as tags. "
+        f"{model.rule.wording().task}"
+    )
+    yield (
+        f"It was calibrated on {model.result.describe_rows()}: their true tags were used to set "
+        f"how cautious it is. Here its answers were compared with the true tags of {test_rows}."
     )
     if model.schema.ancestry:
         yield "Its labels form a hierarchy. A true tag counts together with all those above it."
     if policy is None:
         return
 
-    yield "It is a policy: its file fixes the level, so the service uses the one checked here."
+    yield "It is a policy: its settings are fixed in its file, so those checked here go into use."
     if policy.review:
-        budget = f"Its level follows from a budget: about {percents(policy.review)} go to review."
+        budget = f"It was set up for a budget: about {percents(policy.review)} go to review."
         if model.has_groups:
             budget += GROUPED
         yield budget

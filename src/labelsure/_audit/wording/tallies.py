@@ -17,7 +17,11 @@ class Tally(NamedTuple):
 
 
 def tallies_of(tags: TagCounts, has_single_tags: bool) -> list[Tally]:
-    """If it `has_single_tags` to review, those are counted as well as their rows."""
+    """The counts in the order in which a report shows them.
+
+    `has_single_tags` says that people review single tags, and not whole rows. A row that was sent
+    to a person can then still have an error, in a tag that the person was not asked about.
+    """
     n_reviewed = tags.n_rows - tags.n_alone
     tallies = [
         _tally("Skipped review", tags.n_alone, tags.n_rows, "rows"),
@@ -25,8 +29,7 @@ def tallies_of(tags: TagCounts, has_single_tags: bool) -> list[Tally]:
     ]
     if has_single_tags:
         tallies.append(Tally("Tags to review", f"{tags.n_shown:,}", f"in {n_reviewed:,} rows"))
-    return [
-        *tallies,
+    tallies += [
         _tally("Wrong tags", tags.n_wrong, tags.n_applied, "tags applied without a person"),
         _tally("Missing tags", tags.n_missed, tags.n_true, "true tags"),
         _tally(
@@ -36,6 +39,11 @@ def tallies_of(tags: TagCounts, has_single_tags: bool) -> list[Tally]:
             "rows that skipped review",
         ),
     ]
+    if has_single_tags:
+        n_left_flawed = tags.n_flawed - tags.n_alone_flawed
+        name = "With a wrong or missing tag after review"
+        tallies.append(_tally(name, n_left_flawed, n_reviewed, "rows sent to a person"))
+    return tallies
 
 
 def _tally(name: str, part: int, whole: int, counted: str) -> Tally:
