@@ -56,8 +56,8 @@ def audit(
     Y : array-like of shape (n, d)
         Their labels. Of a backlog's finished table, only the spot checks count.
     significance : float, optional
-        The level to check, in any form that the model's answers take. A policy has its own, and
-        otherwise it is 0.1 by default.
+        The error rate to check, in any form that the model's methods accept. A policy has its own.
+        For any other model, the default is 0.1.
     strata : array-like of shape (n,), optional
         Tests each stratum, whether or not the model was calibrated within them.
     groups : array-like of shape (n,), optional
@@ -74,8 +74,8 @@ def audit(
         Pass only if the rows show, with 95% confidence, that the loss is at most the level plus
         this. Without it, they must show that it is at most one and a half times the level.
     fair_sample : bool, default=False
-        States that the rows were drawn at random, though their mix is not that of a policy's
-        calibration rows.
+        States that the rows were drawn at random, even if their mix of easy and hard rows differs
+        from that of a policy's calibration rows.
     verified : bool, default=False
         States that a person checked every label, though they show far fewer errors than expected.
     title : str, optional
@@ -111,7 +111,8 @@ def audit(
     if margin is not None:
         margin = read_level(margin, "margin")
 
-    # Only a policy's test rows must have its mix, since another audit may be meant to show a shift.
+    # Only for a policy must the test rows have the same mix of easy and hard rows as the
+    # calibration rows. Another model's audit may be meant to show what a change in the data does.
     checks_mix = policy is not None and not fair_sample
     with listening() as model_warnings:
         result = _examine(served_model, given, subgroups, margin, checks_mix, verified)
@@ -166,7 +167,10 @@ def _examine(
 
 
 def _partitions(tested: AnsweredRows, subgroups: Keys | None) -> list[Partition]:
-    """An audit reports on bands of difficulty even if the model promises nothing in them."""
+    """The ways to split the test rows.
+
+    Bands of difficulty are always among them, even if the model promises nothing in each band.
+    """
     edges = tested.model.result.edges
     if edges is None:
         edges = band_edges(tested.proba, BANDS_SHOWN)

@@ -34,11 +34,13 @@ class AuditRow(NamedTuple):
     Attributes
     ----------
     by, value : the kind of subset, and its name
-    rows : the number of events that count, which are whatever `counted` says
+    rows : the number of events, which need not be rows
+    counted : what the events are, such as "true tags"
     observed : the share of them that are right or, if `is_mean`, the mean of each row's own share
     low, high : bounds on the true figure, each with 95% confidence
     target : the figure that is promised, which is 1 - level
-    mean_size, median_size, cut_share : of the answers in the subset
+    mean_size, median_size : the size of the subset's answers, such as the share that is reviewed
+    cut_share : the share of its rows whose search stopped early, so that their size is too low
     measure : the name of the figure, such as "recall"
     chance : the p-value of the null hypothesis that the target is met, if that is tested
     pass_mark : the figure that `low` must reach, which is 1 - tolerated error
@@ -90,12 +92,12 @@ class AuditRow(NamedTuple):
 
     @property
     def is_likely_missed(self) -> bool:
-        """Whether its whole interval is below the pass mark, so that more rows would not help."""
+        """Whether its whole interval is below the pass mark, so more rows are unlikely to help."""
         return self.is_telling and self.high < (self.pass_mark or 0)
 
     @property
     def is_main(self) -> bool:
-        """Whether it is about all rows, and not about a stratum or another part of them."""
+        """Whether it is about all rows, for all labels or some, and not about a part of them."""
         return self.by in (OVERALL, LABEL, POOL_OF[LABEL])
 
     @property

@@ -1,4 +1,4 @@
-"""Taking every promise through every subset of the test rows."""
+"""Measuring and testing every promise in every subset of the test rows."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from labelsure._tables.shapes import Ints
 
 
 class Measurements(NamedTuple):
-    """The `tests` have yet to go through `share_false_alarms`."""
+    """The lines that are tested, and the others. No test fails until `share_false_alarms` runs."""
 
     tests: list[PromiseTest]
     untested: list[AuditRow]
@@ -42,7 +42,10 @@ def measure_promises(
     partitions: list[Partition],
     margin: float | None = None,
 ) -> Measurements:
-    """Estimate each promise in each subset, and test it wherever a calibrator stands behind it."""
+    """Estimate each promise's figure in each subset, and test it where the subset calls for that.
+
+    The whole sample and the strata are tested, and so are the bands that have a promise.
+    """
     measure = answered.model.rule.wording().measure
     tests: list[PromiseTest] = []
     untested: list[AuditRow] = []
@@ -107,7 +110,7 @@ def budget_tests(answered: AnsweredRows) -> list[PromiseTest]:
 def _observe(
     answered: AnsweredRows, promise: Promise, partitions: list[Partition]
 ) -> Iterator[tuple[Subset, Observations]]:
-    """Each subset in which something counts. The whole sample is there even if nothing does."""
+    """Each subset that has events, with its counts. The whole sample comes even if it has none."""
     errors, totals = promise.unit_counts
     is_counted = totals > 0
     for subset in subsets_for(answered, promise, partitions, is_counted):
@@ -132,7 +135,10 @@ def _line_name(subset: Subset, promise: Promise) -> str:
 
 
 def _stratum_sizes(observations: Observations, calibrator_index: Ints) -> list[StratumSize]:
-    """For each calibrator that served the rows which count, or any row if none counts."""
+    """The numbers of calibration and test rows, for each calibrator that answered these rows.
+
+    If no row has an event, all the test rows are used in their place.
+    """
     if len(observations.rows):
         calibrator_index = calibrator_index[observations.rows]
     positions, test_counts = np.unique(calibrator_index, return_counts=True)
@@ -145,7 +151,7 @@ def _stratum_sizes(observations: Observations, calibrator_index: Ints) -> list[S
 
 
 def _may_be_pooled(subset: Subset, answered: AnsweredRows) -> bool:
-    """Whether it is one of several that each have a promise."""
+    """Whether the subset is one of several labels, strata or bands that each have a promise."""
     if subset.by == STRATUM:
         return answered.model.result.is_stratified
     return subset.by in (LABEL, BAND)

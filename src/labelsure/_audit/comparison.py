@@ -37,7 +37,7 @@ class Comparison:
         For each requirement, its target and what each policy reached.
     labels : pandas.DataFrame
         For each label that some row has: its `positives`, and the share of those that the `old`
-        and the `new` policy apply or show to a person. The largest loss comes first.
+        and the `new` policy apply or show to a person. The clearest loss comes first.
     changed : pandas.DataFrame
         The rows whose answer changed, with their index: the `truth` and, for each policy, the tags
         that it applies and the tags, or the whole row, that it shows to a person.
@@ -80,13 +80,15 @@ def compare(
     """Say whether a new policy is better or worse than the old one, on rows that neither has seen.
 
     A broken promise comes first. If the old policy fails a requirement and the new one fails none,
-    the new one is never worse. It is better, whatever it costs, if its requirements are shown to
-    hold and it does better where the old one fails.
+    the new one is never worse. It is better, whatever it costs, if it meets its requirements and
+    does better where the old one fails.
 
     Otherwise it is worse if it fails a requirement that the old one keeps, clearly needs more
-    review, or has clearly lost a label: it finds over 20 points less of it, or applies over 50
-    points less without a person. It is better if none of that is so, its requirements are shown to
-    hold, and it clearly needs less review or reaches a clearly higher accuracy on the same budget.
+    review, or has clearly lost a label: the share of that label's true tags that it finds falls by
+    over 20 percentage points, or the share that it applies without a person falls by over 50. It is
+    better if none of that is so, it meets its requirements, and it clearly needs less review or
+    reaches a clearly higher accuracy on the same budget.
+
     Tests are paired by row, or by group, and allow for the number of labels.
 
     Parameters

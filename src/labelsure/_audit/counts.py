@@ -14,7 +14,7 @@ from labelsure._tables.cells import zero_unknown
 
 @attrs.frozen(kw_only=True)
 class TagCounts:
-    """For answers that are made of single labels. Unknown cells are in none of the counts."""
+    """Counts for answers that apply tags, which regions do not. Unknown cells are left out."""
 
     n_rows: int
     n_true: int
@@ -33,7 +33,7 @@ class TagCounts:
 
 @attrs.frozen(kw_only=True)
 class AnswerCounts:
-    """For answers of any kind."""
+    """Counts for answers of any kind. An answer is *empty* if its size is 0, and else *filled*."""
 
     n_rows: int
     n_counted: int  # The events of all promises together.

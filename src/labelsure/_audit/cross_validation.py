@@ -62,7 +62,7 @@ class Split(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """For each tested row, at one level."""
+    """What one model did with each tested row, at one level."""
 
     losses: Floats  # The weighted sum of its losses under each promise.
     promise_weights: Floats  # The total weight of the promises for which it counts.
@@ -80,7 +80,10 @@ class FoldTest(NamedTuple):
 
 @attrs.define(slots=False, eq=False, repr=False)
 class SharingClassifier(ConformalClassifier):
-    """Copies with one seed split their rows alike, so the first can train for all of them."""
+    """A model whose copies share one trained classifier.
+
+    Copies with the same seed have the same training rows, so only the first needs to train.
+    """
 
     trained: Any = None  # A list that the copies share. The first puts its classifier there.
 
@@ -146,7 +149,7 @@ def cross_validate(
 
 
 def _split(X: Data, groups: Keys, n_folds: int, reserved_share: float, seed: int) -> list[Split]:
-    """A group stays on one side of each split."""
+    """The training and test rows of each fold. All rows of a group are on the same side."""
     used_rows, _ = hold_out(groups.index, reserved_share, seed_from(seed), X)
     n_folds = read_count(n_folds, option("folds"), _FEWEST_FOLDS)
     rng = np.random.default_rng(seed)

@@ -18,7 +18,8 @@ from labelsure._stats.paired import critical_z, paired_z_scores
 from labelsure._tables.cells import as_sparse
 from labelsure._tables.shapes import Cells, Ints
 
-# One-sided. The review has this alpha, and in each test of the labels, all of them share it.
+# One-sided. The test of the review has this alpha. So has each of the two tests of the labels, in
+# which it is divided among the labels.
 PAIRED_ALPHA = 0.01
 # Two sound policies trade a little recall between labels. So a label is lost only if the share of
 # it that is found, by being applied or shown to a person, clearly falls by more than this.
@@ -101,7 +102,7 @@ def differences_between(old: PolicyResults, new: PolicyResults) -> Differences:
 
 
 def _aligned_handling(results: PolicyResults, rows: Sample) -> Handling:
-    """With its labels in the order of `rows`, which must be the same rows."""
+    """The policy's handling, with its labels in the order of `rows`. The truth must be the same."""
     order = pd.Index(results.rows.label_names).get_indexer(rows.label_names)
     truth = as_sparse(results.rows.Y)[:, order]
     if results.rows.n_rows != rows.n_rows or (truth != as_sparse(rows.Y)).nnz:
@@ -120,7 +121,7 @@ def _label_shares(
 
         H0: old share - new share <= tolerated_drop
 
-    `old_missed` and `new_missed` are sparse (rows, labels) tables of the true cells that are.
+    `old_missed` and `new_missed` are sparse (rows, labels) tables of the missed true tags.
     """
     truth = as_sparse(rows.Y)
     positives = truth.sum(axis=0)
@@ -136,7 +137,7 @@ def _label_shares(
     n_tests = max(int(np.count_nonzero(positives)), 1)
     has_fallen = beyond_tolerated_z > critical_z(PAIRED_ALPHA, n_tests)
 
-    # By the evidence, so that one row of a rare label does not lead.
+    # Sorted by z-score and not by the drop, so that one missed row of a rare label is not first.
     order = np.argsort(-paired_z_scores(extra_misses, units), kind="stable")
     present = order[positives[order] > 0]
     fallen = order[has_fallen[order]][:_MOST_LOST_LABELS]

@@ -33,7 +33,7 @@ class Observations:
 
     @cached_property
     def by_unit(self) -> UnitCounts:
-        """Added up within each unit, in the units' random order."""
+        """The errors and totals added up within each row or group, with those in a random order."""
         _, units = np.unique(self.answered.units[self.rows], return_inverse=True)
         errors = np.bincount(units, self.errors).astype(float)
         totals = np.bincount(units, self.totals).astype(float)
@@ -41,7 +41,10 @@ class Observations:
 
     @cached_property
     def effective_size(self) -> float:
-        """How many independent events these are worth. Only the events of a ratio can cluster."""
+        """How many independent events would give as much information as these.
+
+        Only a ratio, such as a precision, has several events in one unit, which may be related.
+        """
         if self.promise.ratio is None:
             return float(len(self.rows))
         return float(effective_sample_size(self.by_unit.errors, self.by_unit.totals))
@@ -151,7 +154,7 @@ def label_estimates(answered: AnsweredRows, promise: Promise, measure: str) -> l
 
 
 def _label_cells(table: Cells, keeps_uncounted: bool) -> _LabelCells:
-    """From a sparse table of 1 + the loss, in which a loss of 0 is still a stored cell."""
+    """The cells of a sparse table. It holds 1 + the loss, so that a loss of 0 is stored too."""
     stored = table.tocoo()
     is_kept = ~np.isnan(stored.data) | keeps_uncounted
     labels, columns = np.unique(stored.col[is_kept], return_inverse=True)

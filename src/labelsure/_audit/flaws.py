@@ -1,6 +1,6 @@
 """What makes test rows unfit to show a promise.
 
-Each flaw can flatter the model. So flawed rows can still break a promise, but not show it.
+Each flaw can flatter the model. So flawed rows can prove a promise broken, but never kept.
 """
 
 from typing import NamedTuple
@@ -62,7 +62,10 @@ def _unseen_strata(answered: AnsweredRows) -> dict[str | None, int]:
 
 
 def _selection_bias(sample: AuditSample) -> str | None:
-    """That test takes the rows to be independent, so it gets one from each group."""
+    """How the test rows' mix of easy and hard rows differs from the calibration's, if it does.
+
+    The test needs independent rows, so it gets one from each group.
+    """
     tested = sample.tested
     is_independent = np.isin(tested.rows.positions, sample.independent.positions)
     proba = take_rows(tested.proba, np.flatnonzero(is_independent))

@@ -44,8 +44,8 @@ _MAIN_ALPHA = 0.008
 _STRATA_ALPHA = 0.002
 # Advice to get more rows asks for at least half as many again, since a few more seldom settle it.
 LEAST_GROWTH = 1.5
-# A figure right at the pass mark would need endless rows. The advice takes it to be at least this
-# share of the margin away.
+# A figure right at the pass mark would need endless rows. So the advice on rows assumes that it is
+# at least this share of the margin away from the pass mark.
 _LEAST_GAP = 0.25
 
 
@@ -58,7 +58,7 @@ class PromiseTest:
     line : its `chance` is the p-value of the shortfall test
     shortfall_test : None if nothing counts
     p_value_at_pass_mark : of the null hypothesis that the error rate is at most the tolerated one
-    growth : so many times the test rows would settle it
+    growth : the factor by which the number of test rows must grow to settle it
     alpha : its share of the false alarms, which `share_false_alarms` sets
     """
 
@@ -84,7 +84,10 @@ class PromiseTest:
 def run_tests(
     line: AuditRow, observations: Observations, strata: list[StratumSize], margin: float | None
 ) -> PromiseTest:
-    """Both tests. Whether it fails depends on the others, and is left to `share_false_alarms`."""
+    """Run both tests, and mark the line as shown or open.
+
+    Whether it fails depends on how many lines are tested, and is left to `share_false_alarms`.
+    """
     promise = observations.promise
     tolerated = tolerated_error(observations.level, margin)
     line = line._replace(pass_mark=max(1 - tolerated, 0))
@@ -121,8 +124,8 @@ def run_tests(
 
     is_shown = line.is_telling and line.low >= 1 - tolerated
     growth = _growth_for_interval(line, n_events, observations.level, tolerated)
-    # The interval is only approximate for units of several events, and bets are not. They have
-    # less power, so they need only rule out twice the margin.
+    # If a unit has several events, the interval is only approximate, so an exact test by betting
+    # must pass too. It has less power, so it need only rule out the level plus twice the margin.
     far_error = 2 * tolerated - observations.level
     if is_shown and _has_clusters(observations) and far_error < 1:
         is_shown = bets_rule_out(observations.by_unit, far_error)
@@ -179,7 +182,7 @@ def _has_clusters(observations: Observations) -> bool:
 
 
 def _growth_for_interval(line: AuditRow, n_events: int, level: float, tolerated: float) -> float:
-    """So many times the rows would put the interval on one side of the pass mark."""
+    """The factor by which the rows must grow for the interval to lie clear of the pass mark."""
     # A few rows say little about the true error, so it is first taken to be at its level.
     n_needed = events_needed(level, tolerated)
     if n_needed < n_events:

@@ -21,7 +21,7 @@ from labelsure._tables.shapes import Data
 
 @attrs.frozen(eq=False)
 class PolicyResults:
-    """`handling` is of all the `rows`. `lines` are the promised ones of the policy's audit."""
+    """What the policy did with all the `rows`, and the `lines` of its audit that are promised."""
 
     rows: Sample
     handling: Handling
@@ -82,7 +82,7 @@ def results_of(
 
 
 def _promised_lines(sample: AuditSample) -> list[AuditRow]:
-    """The main ones first."""
+    """The lines that the policy promises, with those about all rows before those about parts."""
     tested = sample.tested
     calibration = tested.model.result
     partitions = partitions_of(tested, calibration.edges)

@@ -2,11 +2,11 @@
 
 A model may promise something for each of hundreds of labels. Most have too few test rows to be
 shown, so an audit that needed each would never pass. They have too few to fail as well, even if all
-of them are broken. So the *thin* ones are also added up and tested as one line. If that pool is
-shown, it stands in for its members, and the report says that they are shown only together.
+of them are broken. So the *thin* ones are also added up and tested as one line. If that pool
+passes, its members need not pass alone, and the report says that they were only tested together.
 
-The *thinnest*, with fewer than ten events each, have a second pool, in which the others cannot hide
-them. It can fail, but need not be shown.
+The *thinnest*, with fewer than ten events each, also form a second pool, since the larger members
+of the first could hide their errors. That pool can fail the audit, but does not have to pass.
 """
 
 from typing import NamedTuple
@@ -51,7 +51,7 @@ class RowTotals:
         self.allowed_errors += observations.level * observations.totals.sum()
 
     def observations(self, measure: str) -> Observations:
-        """As those of one promise, whose level is the members' mean weighted by their events."""
+        """The sums, as if of one promise. Its level is the members' mean, weighted by events."""
         rows = np.flatnonzero(self.totals)
         totals = self.totals[rows]
         promise = attrs.evolve(
@@ -139,7 +139,7 @@ class ThinPools:
         return tests
 
     def _is_worth_testing(self, key: _PoolKey) -> bool:
-        """Not if it would repeat the test of its only member, or that of the thin pool."""
+        """Whether the pool adds a test: it has several members, and is no copy of the thin pool."""
         members = self._pools[key].members
         thin_members = self._pools[key._replace(is_thinnest=False)].members
         if key.is_thinnest and members == thin_members:
@@ -147,7 +147,11 @@ class ThinPools:
         return len(members) > 1
 
     def _stands_in(self, key: _PoolKey) -> bool:
-        """Not where the user asked for each member: by a margin, or by a label's requirement."""
+        """Whether the pool's pass excuses its members from passing alone.
+
+        It does not if the user asked about each member, with a margin or a label's requirement.
+        The pool of the thinnest never does.
+        """
         has_ratio = self._pools[key].sums.first_promise.ratio is not None
         is_label_requirement = key.by == LABEL and has_ratio
         return not (key.is_thinnest or self.margin or is_label_requirement)

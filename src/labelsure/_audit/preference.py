@@ -47,7 +47,9 @@ class SoleFailure(NamedTuple):
 
 @attrs.frozen(eq=False)
 class Preference:
-    """`old` and `new` are judged by their own promises, as their audits would be.
+    """Which of two policies to prefer, and why.
+
+    `old` and `new` are judged by their own promises, as their audits would be.
 
     On one budget, each policy promises its own accuracy. To weigh them against each other, both
     are held to the higher one: that gives `old_levelled` and `new_levelled`.
@@ -59,7 +61,7 @@ class Preference:
 
     @cached_property
     def grounds(self) -> Grounds:
-        """The first of these that applies."""
+        """What decides the comparison. The checks are in order of priority."""
         # A broken promise comes before any cost.
         if self._mends_a_promise:
             return Grounds.MENDS_A_PROMISE
@@ -122,7 +124,10 @@ class Preference:
 
 
 def growth_to_settle(unshown: Sequence[AuditRow], review_z: float | None) -> float:
-    """So many times the rows would show these lines, and any gap in review. It may be infinite."""
+    """The factor by which the rows must grow to settle these lines, and any gap in review.
+
+    It is infinite if `review_z` shows no gap at all.
+    """
     growths = [LEAST_GROWTH]
     if review_z is not None:
         growths.append(growth_to_detect(review_z, PAIRED_ALPHA))
@@ -144,7 +149,10 @@ def _held_to_higher_targets(results: PolicyResults, other: PolicyResults) -> Pol
 
 
 def _held_to(line: AuditRow, target: float) -> AuditRow:
-    """It fails that target if its whole interval is below, and is open if only its figure is."""
+    """The line, judged against a higher target.
+
+    It fails if its whole interval is below the target, and is open if only its figure is.
+    """
     line = line._replace(target=target)
     if line.observed < target:
         return line._replace(status=FAILS if line.is_surely_short else OPEN)
@@ -161,7 +169,7 @@ def _sole_failures(results: PolicyResults, other: PolicyResults) -> list[SoleFai
 
 
 def _seems_kept(line: AuditRow) -> bool:
-    """An open line gets the benefit of the doubt only if its figure reaches the target."""
+    """Whether the line has not failed and, if it is open, its figure reaches the target."""
     if line.status == OPEN:
         return not line.is_short
     return line.status != FAILS

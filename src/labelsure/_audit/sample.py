@@ -42,7 +42,10 @@ class AnsweredRows:
 
     @cached_property
     def units(self) -> Ints:
-        """The unit of each row: its group, or itself. Bets need them numbered in a random order."""
+        """The number of each row's unit, which is its group or else the row itself.
+
+        The units are numbered in a random order, which the tests by betting need.
+        """
         return shuffled_groups(self.rows.group_numbers, self.rows.X)
 
     def promises(self) -> Iterable[Promise]:
@@ -80,7 +83,7 @@ class AuditSample(NamedTuple):
 def read_test_rows(
     model: Calibrated, X: Data, Y: Data, strata: Data, groups: Data, purpose: str
 ) -> Sample:
-    """The rows as given, unless they cannot test the promise. A refusal names the `purpose`."""
+    """Read the test rows, or refuse them with a message that names the `purpose`."""
     rows = model.read_sample(X, Y, strata, groups)
     model.require_keys(rows, purpose)
     return model.screened(rows)

@@ -32,7 +32,7 @@ class Subset(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """One way to part the test rows. If it `is_private`, its small parts are not named."""
+    """One way to split the test rows. If it `is_private`, its small parts are not named."""
 
     by: str
     parts: list[NamedRows]
@@ -43,7 +43,7 @@ class Partition(NamedTuple):
 def partitions_of(
     answered: AnsweredRows, band_edges: Floats | None = None, subgroups: Keys | None = None
 ) -> list[Partition]:
-    """By stratum, by band of difficulty and by subgroup, as far as the rows have those."""
+    """The splits by stratum, by band of difficulty and by subgroup, where they exist."""
     calibration = answered.model.result
     # The assignment has an index for each way of parting by strata, and the bands' comes last.
     indices = [answered.assignment.index, *answered.assignment.other_layers]

@@ -21,7 +21,8 @@ GRAVEST_FIRST = FAILED, USELESS, INCONCLUSIVE, PASSED
 
 # A model that reviews, or applies, this share of everything is no better than having none.
 _NEARLY_ALL = 0.95
-# A few rows may all be hard by chance. That share is judged only where the rest would be two rows.
+# A few rows may all be hard by chance. So that share is judged only if the other 5% of the rows
+# come to at least this many, which takes about 40 rows.
 _FEWEST_ROWS_IN_REST = 2
 
 
@@ -86,13 +87,20 @@ class AuditResult:
 
     @property
     def needs_untried(self) -> bool:
-        """Whether those forbid a pass: a margin asks for each, and without labels none is tried."""
+        """Whether anything `untried` forbids a pass.
+
+        It does if the user gave a margin, which asks for a test of each promise, or if the test
+        rows have no true tag at all.
+        """
         has_true_label = self.sample.tested.rows.Y.sum() > 0
         return bool(self.margin) or not has_true_label
 
 
 def find_uselessness(counts: AnswerCounts, is_idle: bool) -> Uselessness | None:
-    """A rule `is_idle` if it gives every row the safe answer, whatever its scores."""
+    """The way in which the model saves no work, or None if it saves some.
+
+    `is_idle` says that it gives every row the safe answer, whatever the row's scores.
+    """
     tags = counts.tags
     if tags is None:
         return Uselessness.RULES_OUT_NOTHING if is_idle else None

@@ -24,7 +24,7 @@ _RESULTS = ("costs", "n_sized", "thresholds", "label_paths", "record")
 
 @attrs.frozen(eq=False, slots=False)
 class Details:
-    """A pickle of it holds the results, and neither the model nor the test rows."""
+    """The costly parts of one report. Its pickle holds those, but not the model or the rows."""
 
     _tested: AnsweredRows
     _row_digests: Ints
@@ -32,7 +32,7 @@ class Details:
 
     @classmethod
     def of(cls, tested: AnsweredRows, test_rows: str) -> "Details":
-        """The user may change the scores later, so they are copied and digested at once."""
+        """Copy and hash the scores at once, since the user may change them later."""
         row_digests = score_digests(tested.proba, tested.rows.Y)
         # The answer may be large, and each level needs its own anyway.
         kept = attrs.evolve(tested, evidence=detached_copy(tested.evidence), answer=None)

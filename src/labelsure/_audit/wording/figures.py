@@ -53,7 +53,11 @@ class Figures(NamedTuple):
 
 
 def figures_of(line: AuditRow) -> Figures:
-    """A budget is told as what goes to a person, since that is how the user stated it."""
+    """The line's numbers as text.
+
+    A budget's line holds the share that skips review. It is turned into the share that goes to a
+    person, since that is how the user stated it.
+    """
     if line.is_budget:
         shown = _as_share_reviewed(line)
         bound = "at most"
@@ -172,7 +176,10 @@ def _standing(line: AuditRow) -> tuple[bool, bool, bool, bool, float]:
 
 
 def weakest_figures(lines: Sequence[AuditRow], most: int) -> list[Figures]:
-    """Of lines that have the same `by`. If some must go, none without an error is called weak."""
+    """The figures of the weakest lines, at most `most` of them. All lines have the same `by`.
+
+    If there are too many lines to show, those without an error are left out first.
+    """
     chosen = weakest_first(lines)
     if len(chosen) > most:
         chosen = [line for line in chosen if line.has_errors or line.status in (FAILS, OPEN)]

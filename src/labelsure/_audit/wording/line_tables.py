@@ -142,7 +142,8 @@ def _heading(by: str, name_title: str, extent: str) -> str:
     if by == OVERALL:
         return ""
     if by in POOL_OF.values():
-        return f"The {by.removeprefix('thin ')} with too little data to be judged alone, tested together"
+        members = by.removeprefix("thin ")
+        return f"The {members} with too little data to be judged alone, tested together"
     heading = f"By {_LONG_TITLES.get(by, name_title)}"
     if extent:
         heading += f": {extent}"
