@@ -96,7 +96,8 @@ def test_what_cannot_be_compared_is_refused_with_the_cause():
 
 
 def test_a_lost_label_is_named_though_people_now_supply_it():
-    sure, unsure = (P.assign(rare=0.001 + top * Y["rare"]) for top in (0.98, 0.4))
+    jitter = np.random.default_rng(0).uniform(0.001, 0.002, len(P))  # Scores must be graded.
+    sure, unsure = (P.assign(rare=jitter + top * Y["rare"]) for top in (0.98, 0.4))
     old, new = (policy(X, unit="tags") for X in (sure, unsure))
     found = compare(old, sure[NEW], new, unsure[NEW], Y[NEW])
     assert found.labels["new"]["rare"] > 0.8
