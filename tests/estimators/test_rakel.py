@@ -1,4 +1,6 @@
 import math
+import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +9,13 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
-from labelsure import GuaranteeWarning, LabelsureWarning, RakelClassifier, metrics
+from labelsure import (
+    ConformalClassifier,
+    GuaranteeWarning,
+    LabelsureWarning,
+    RakelClassifier,
+    metrics,
+)
 from labelsure_plugins import PowersetForest
 from samples import fair_scores, problem, sparse_problem
 
@@ -129,3 +137,19 @@ def test_each_member_shows_its_classifier_fitted_on_its_own_labels():
     model = RakelClassifier(KNeighborsClassifier(1), "euclidean", calibration_size=0).fit(X, Y)
     for subset, classifier in zip(model.subsets_, model.classifiers_, strict=True):
         assert np.array_equal(classifier.predict(X), Y[:, subset])
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("work", ["members", "folds"])
+def test_threads_leave_the_warning_filters_as_they_were(work):
+    if work == "members":
+        model = RakelClassifier(PowersetForest(10), random_state=0).fit(X, Y).set_params(n_jobs=2)
+        run = partial(model.predict, X[:5])
+    else:
+        run = partial(ConformalClassifier(PowersetForest(10), "mahalanobis", n_jobs=2).fit, X, Y)
+
+    filters = warnings.filters
+    for _ in range(3):
+        run()
+        # Threads that race leave a copy in its place, which may lack some.
+        assert warnings.filters is filters

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 
 from labelsure._data.sample import Sample
 from labelsure._data.splits import folds
@@ -27,6 +27,7 @@ from labelsure._plugins.optional import (
     require_features,
 )
 from labelsure._runtime.progress import report_step
+from labelsure._runtime.threads import run_side_by_side
 from labelsure._runtime.warning import warn
 from labelsure._scoring.search.space import Space
 from labelsure._tables.cells import take_rows
@@ -170,7 +171,7 @@ def out_of_fold(
         return predict(training.take(seen), take_rows(X, unseen))
 
     tasks = (delayed(predict_fold)(number, *split) for number, split in enumerate(splits, 1))
-    predictions = Parallel(n_jobs, prefer="threads")(tasks)
+    predictions = run_side_by_side(tasks, n_jobs, prefer="threads")
     report_step("learning from out-of-fold probabilities")
     held_out = np.concatenate([unseen for _, unseen in splits])
     return np.concatenate(predictions)[np.argsort(held_out)]

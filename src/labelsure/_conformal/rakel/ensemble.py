@@ -9,7 +9,7 @@ from functools import partial
 
 import attrs
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 
 from labelsure._conformal.rakel.subsets import Subset
 from labelsure._data.pairing import quoted_names
@@ -18,6 +18,7 @@ from labelsure._plugins.guards import checked_numbers
 from labelsure._plugins.optional import HasTrainingScores, offers
 from labelsure._runtime.progress import report_step
 from labelsure._runtime.stored import stored
+from labelsure._runtime.threads import run_side_by_side
 from labelsure._scoring.search.scorer import Scorer
 from labelsure._scoring.search.space import powerset
 from labelsure._scoring.source import ProbabilitySource, training_evidence
@@ -79,7 +80,7 @@ class Ensemble:
             evidence = self.shared.evidence(X)
             return [member.table(X, evidence) for member in self.members]
         tasks = (delayed(member.table)(X, None) for member in self.members)
-        return list(Parallel(n_jobs, prefer="threads")(tasks))
+        return run_side_by_side(tasks, n_jobs, prefer="threads")
 
     def evidence(self, X: Data, n_jobs: int | None = None) -> Members:
         subsets = [member.subset for member in self.members]
@@ -138,10 +139,11 @@ class Recipe:
         if is_pretrained(self.estimator):
             shared_source = ProbabilitySource.fit(self.estimator, training)
             shared_evidence = training_evidence(self.estimator, shared_source, training, None, None)
-        members = Parallel(self.n_jobs, verbose=self.verbose)(
+        tasks = (
             delayed(self._fit_member)(number, training, shared_evidence)
             for number in range(len(self.subsets))
         )
+        members = run_side_by_side(tasks, self.n_jobs, verbose=self.verbose)
         return Ensemble(members, shared_source)
 
     def _fit_member(self, number: int, training: Training, shared: Evidence | None) -> Member:
