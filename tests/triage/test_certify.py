@@ -235,6 +235,11 @@ def test_each_cure_that_a_refusal_names_works(n_rows, required, binding, unit):
         certify(P[own], Y[own], unit=unit, **AS_GIVEN, **required | changes)
 
 
+def test_a_refusal_counts_the_rows_that_it_was_given():
+    with pytest.raises(GuaranteeError, match="rows in place of 150"):
+        certify(P[:150], Y[:150], **BOTH, **AS_GIVEN)
+
+
 def test_a_refused_renewal_counts_the_rows_that_it_was_given():
     policy = certify(P[OLD], Y[OLD], **BOTH, **AS_GIVEN)
     with pytest.raises(GuaranteeError, match="rows in place of 60") as refusal:

@@ -103,7 +103,8 @@ def require_result(plan: Plan, result: CalibrationResult, advisor: Advisor | Non
     if requirements.is_budget:
         raise GuaranteeError(
             f"With {option('review', requirements.review)}, these {advisor.n_labelled:,} rows can "
-            "sign no accuracy. Label more rows, allow more review, or raise tolerance."
+            "support no promise of accuracy. Label more rows, allow more review, or raise "
+            "tolerance."
         )
 
     outlook = Outlook.of(plan, certificate.statistics, scale=1)

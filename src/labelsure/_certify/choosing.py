@@ -38,6 +38,7 @@ class Chooser:
     parts: Parts
     training: Training
     scorers: Sequence[Scorer]
+    n_labelled: int  # The rows that the user gave, without those of `train_on`.
 
     @classmethod
     def train(
@@ -47,6 +48,7 @@ class Chooser:
         candidates: Sequence[Candidate],
         training: Training,
         scale: float,
+        n_labelled: int,
         fair_rows: Ints | None = None,
     ) -> "Chooser":
         """The test will have `scale` times the fair training rows, which by default are all.
@@ -61,16 +63,12 @@ class Chooser:
             scorers = [scorer._replace(scores=scorer.scores.take(fair_rows)) for scorer in scorers]
         n_strata = len(fair.strata.names) if fair.strata else 1
         planner = Planner(requirements, fair, scale / n_strata, n_strata)
-        return cls(planner, parts, training, scorers)
+        return cls(planner, parts, training, scorers, n_labelled)
 
     @property
     def scale(self) -> float:
         """All the rows that certify, over those that train."""
         return self.planner.scale * self.planner.n_strata
-
-    @property
-    def n_labelled(self) -> int:
-        return round(self.planner.training.n_rows * (1 + self.scale))
 
     @cached_property
     def choices(self) -> list[Choice]:

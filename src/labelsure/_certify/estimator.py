@@ -242,10 +242,11 @@ class TriageClassifier(LabelEstimator):
 
     def _fit(self, rows: Sample, verified: bool) -> None:
         # These serve one fit. Some hold training rows, so they must not be kept.
+        self._n_given = rows.n_rows
         self._n_units = int(rows.group_numbers.max()) + 1
         self._advisor: Chooser | None = None
         super()._fit(rows, verified)
-        del self._n_units, self._advisor, self._taught, self._n_fair
+        del self._n_given, self._n_units, self._advisor, self._taught, self._n_fair
 
     def _describe(self, rows: Sample) -> None:
         super()._describe(rows)
@@ -280,7 +281,13 @@ class TriageClassifier(LabelEstimator):
         if self._taught is not None:
             fair_rows = np.flatnonzero(training.positions < self._n_fair)
         chooser = Chooser.train(
-            requirements, parts, candidates, training, certifying_per_training_row, fair_rows
+            requirements,
+            parts,
+            candidates,
+            training,
+            certifying_per_training_row,
+            self._n_given,
+            fair_rows,
         )
         return self._adopt_choice(chooser)
 

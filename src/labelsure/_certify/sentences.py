@@ -90,7 +90,7 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
         f"Expect to review {_as_work(plan, review) if review else 'nothing'}.",
         f"On the {result.n_used:,} rows that certified it, {counts.n_wrong:,} of the "
         f"{counts.n_applied:,} tags that it applied were wrong, and {counts.n_lost:,} of the "
-        f"{counts.n_true:,} true tags were lost.",
+        f"{counts.n_true:,} true tags were missing.",
         _what_binds(plan, largest_stratum(result), review),
         *_unapplied_tags(plan, largest_stratum(result)),
     ]
@@ -103,9 +103,15 @@ def summary(plan: Plan, result: CalibrationResult) -> list[str]:
     if review and plan.shows_cells and not plan.requirements.is_budget:
         lines.append(_with_more_rows(plan, result, review))
     lines += _scope(plan, result)
-    lines.append(f"On {plan.n_training:,} other rows it picked {plan.picked}.")
+    lines.append(
+        f"It used {plan.n_training:,} other rows to choose how to adjust the scores, and picked "
+        f"{plan.picked}."
+    )
     if plan.n_taught:
-        lines.append(f"Another {plan.n_taught:,} rows only taught the scorer.")
+        lines.append(
+            f"Another {plan.n_taught:,} rows showed it how the model errs, and took no part in "
+            "the test."
+        )
     return lines
 
 
@@ -118,7 +124,7 @@ def _as_work(plan: Plan, share: float) -> str:
 
 def _what_binds(plan: Plan, certificate: Certificate, review: float) -> str:
     if plan.requirements.is_budget:
-        return "The review budget binds: a larger one would sign a higher accuracy."
+        return "The review budget binds: a larger one would allow a higher accuracy."
     binding = binding_requirements(
         Outlook.of(plan, certificate.statistics, 1), certificate.selected
     )
@@ -156,7 +162,7 @@ def _about_strata(plan: Plan, result: CalibrationResult) -> list[str]:
         weakest = max(certificates, key=lambda name: certificates[name].error_bound)
         n_rows = certificates[weakest].n_rows
         lines.append(
-            f"It signs the accuracy of its weakest stratum, {weakest!r}, of {n_rows:,} rows."
+            f"It promises the accuracy of its weakest stratum, {weakest!r}, of {n_rows:,} rows."
         )
     return lines
 
@@ -191,8 +197,8 @@ def _scope(plan: Plan, result: CalibrationResult) -> list[str]:
     if ceilings:
         unit = "group" if has_groups else "row"
         lines.append(
-            f"The test allows for up to {max(ceilings):,.0f} errors in a {unit}. Worse ones that "
-            "are too rare to be among these could go unseen."
+            f"The test allows for up to {max(ceilings):,.0f} errors per {unit}. A {unit} with more "
+            "could go unseen, if that is too rare to happen in the labelled rows."
         )
     return lines
 

@@ -61,7 +61,7 @@ class Roles:
 
     def uses(self, reviews_teach: bool) -> str:
         """How many rows served for what, where the spot checks were the sample."""
-        use = "only taught the scorer" if reviews_teach else "were left out"
+        use = "only showed how the model errs" if reviews_teach else "were left out"
         return (
             f"Of the finished table's {len(self.is_by_person):,} rows, the "
             f"{self.is_spot_check.sum():,} spot checks were the fair sample. The "
@@ -73,7 +73,7 @@ class Roles:
     def uses_in_training(self) -> str:
         return (
             f"Of the finished table given to train on, the {self.is_by_person.sum():,} rows that "
-            f"people tagged taught the scorer, and the {np.sum(~self.is_by_person):,} that the "
+            f"people tagged were learnt from, and the {np.sum(~self.is_by_person):,} that the "
             "model tagged were not used."
         )
 

@@ -17,11 +17,15 @@ def status(stage: Stage, n_rows: int, n_tagged: int, n_pending: int) -> str:
             f"{promise(stage, is_all_tagged=saved == 0)}"
         )
     if stage.n_later is None:
-        return f"{tagged}. The next {n_pending:,} will show about how many remain."
+        return f"{tagged}. After {n_pending:,} more, the job can estimate how many remain."
     if stage.n_later == 0:
         return f"{tagged}, and {n_pending:,} remain."
-    n_remaining = min(float(f"{n_pending + stage.n_later:.2g}"), n_rows - n_tagged)
-    return f"{tagged}, and about {n_remaining:,.0f} remain. The next {n_pending:,} are ready."
+    n_estimated = float(f"{n_pending + stage.n_later:.2g}")
+    n_remaining = min(max(n_estimated, n_pending), n_rows - n_tagged)
+    return (
+        f"{tagged}, and about {n_remaining:,.0f} remain. Of those, {n_pending:,} can be tagged "
+        "before the job needs their answers."
+    )
 
 
 def promise(stage: Stage, is_all_tagged: bool) -> str:
