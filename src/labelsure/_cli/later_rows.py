@@ -160,6 +160,13 @@ class _KeyColumns(NamedTuple):
     groups: list[int]  # One column, or none.
 
 
+class _Columns(NamedTuple):
+    identifier: int | None
+    id_parts: list[int]  # The columns of an identifier that has several.
+    keys: _KeyColumns
+    input_names: list[str]
+
+
 def batches(
     arguments: Namespace,
     model: CalibratedEstimator,
@@ -172,49 +179,69 @@ def batches(
     first = Table.joined(list(blocks)) if at_once else next(blocks)
     first = suit_to_scores(model, first, may_widen)
     schema = model.schema_
+    columns = _settle_columns(arguments, schema, first, usual_groups)
 
-    # The first block settles what each column is.
+    embeddings = None
+    if model.source_.n_features is not None or not schema.is_scores:  # Else they are of no use.
+        id_name = _id_name(arguments, schema, first)
+        embeddings = open_embeddings(arguments, first, id_name, schema.is_scores)
+
+    n_done = 0
+    for block in itertools.chain([first], blocks):
+        index = row_identifiers(block, columns.identifier, columns.id_parts)
+        strata = _strata_in(block, columns.keys, index, arguments.strata)
+        groups = _groups_in(block, columns.keys)
+        X = read_input(schema, block, columns.input_names, index)
+        if embeddings:
+            X = with_features(X, embeddings.rows_for(block, index, n_done))
+        yield Batch(
+            ids=_ids(block, columns.identifier, n_done),
+            X=X,
+            strata=strata,
+            groups=groups,
+            form=block.form,
+            id_parts={block.names[j]: block.texts(j) for j in columns.id_parts},
+            identifiers=None if columns.identifier is None else index,
+        )
+        n_done += len(block)
+    if embeddings:
+        embeddings.require_all_used(n_done)
+
+
+def _settle_columns(
+    arguments: Namespace, schema: Schema, first: Table, usual_groups: str | None
+) -> _Columns:
+    """The first block settles what each column is."""
     keys = _key_columns(arguments, first, usual_groups)
     id_name = _id_name(arguments, schema, first)
     id_parts = first.key_parts(id_name)
     # In a short file, the words of a feature may happen to be distinct.
     known = _columns_known_to(schema, first)
     identifier = id_parts[0] if id_parts else identifier_of(first, id_name, known)
+
     taken = {identifier, *id_parts, *keys.strata, *keys.groups}
     rest = [j for j, name in enumerate(first.names) if name and j not in taken]
-    names = locate_input(schema, first, rest)
-    refuse_answers(schema, first, rest, names)
+    input_names = locate_input(schema, first, rest)
+    refuse_answers(schema, first, rest, input_names)
     if identifier is None and arguments.command == "predict":
-        _warn_of_numbering(first, rest, {*known, *first.present(names)})
+        _warn_of_numbering(first, rest, {*known, *first.present(input_names)})
+    return _Columns(identifier, id_parts, keys, input_names)
 
-    embeddings = None
-    if model.source_.n_features is not None or not schema.is_scores:  # Else they are of no use.
-        embeddings = open_embeddings(arguments, first, id_name, schema.is_scores)
-    n_done = 0
-    for block in itertools.chain([first], blocks):
-        index = row_identifiers(block, identifier, id_parts)
-        strata = None
-        if keys.strata:
-            cells = _filled_cells(block, keys.strata, "is not a stratum")
-            strata = pd.DataFrame(cells, index, arguments.strata)
-        groups = None
-        if keys.groups:
-            groups = _filled_cells(block, keys.groups, "is not a group")[:, 0].tolist()
-        X = read_input(schema, block, names, index)
-        if embeddings:
-            X = with_features(X, embeddings.rows_for(block, index, n_done))
-        yield Batch(
-            ids=_ids(block, identifier, n_done),
-            X=X,
-            strata=strata,
-            groups=groups,
-            form=block.form,
-            id_parts={block.names[j]: block.texts(j) for j in id_parts},
-            identifiers=None if identifier is None else index,
-        )
-        n_done += len(block)
-    if embeddings:
-        embeddings.require_all_used(n_done)
+
+def _strata_in(
+    block: Table, keys: _KeyColumns, index: pd.Index, names: list[str]
+) -> pd.DataFrame | None:
+    if not keys.strata:
+        return None
+    cells = _filled_cells(block, keys.strata, "is not a stratum")
+    return pd.DataFrame(cells, index, names)
+
+
+def _groups_in(block: Table, keys: _KeyColumns) -> list[str] | None:
+    if not keys.groups:
+        return None
+    cells = _filled_cells(block, keys.groups, "is not a group")
+    return list(cells[:, 0])
 
 
 def group_sizes(

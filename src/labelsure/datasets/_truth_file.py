@@ -1,6 +1,7 @@
 """A file of labels, and joining its rows to those of the data."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -86,23 +87,9 @@ def join_truth(
 ) -> JoinedTruth:
     """The labels in the order of the data. The columns `kept_apart` are no labels."""
     available = filled_columns(truth, {keys.truth, *truth.present(kept_apart)})
-    named = [name for name in request.label_columns or () if has_column(truth, name)]
-    has_usual_tags = all(has_column(truth, name) for name in request.usual_tag_columns)
-    if has_usual_tags and not request.label_columns:
-        named = list(request.usual_tag_columns)
-    if named:
-        columns = named_columns(truth, named)
-    elif request.label_columns:
-        columns = available
-    else:
-        unchosen_before = [j for j in truth.present(request.unchosen) if is_label(truth, j)]
-        columns = [j for j in available if j not in unchosen_before] or available
-
-    text_columns = {}
-    for name in request.text_columns:
-        column = truth.header.find(name)
-        if column is not None and data.header.find(name) is None:
-            text_columns[name] = column
+    named = _named_label_columns(request, truth)
+    columns = _label_columns(request, truth, named, available)
+    text_columns = _text_columns_only_in(truth, data, request.text_columns)
 
     whole = None
     if keys.data is not None and keys.truth is not None:
@@ -117,28 +104,69 @@ def join_truth(
     if request.probabilities and not request.unscored:
         refuse_unlike_rows(data, truth.path, whole.labels, whole.order, whole.is_unlabelled)
 
-    labels = whole.labels
-    if not np.array_equal(whole.order, np.arange(labels.values.shape[0])):
-        labels = _in_order(labels, whole.order)
+    labels = _in_order(whole.labels, whole.order)
     if is_long:  # Only now, since a row with no data may well lack some labels.
         labels = request.reader.of_matrix(truth, labels)
-    is_unlabelled = np.zeros(len(data), dtype=bool)
-    if whole.is_unlabelled is not None:
-        is_unlabelled = whole.is_unlabelled[whole.order]
 
     unread = sorted(set(available) - set(whole.label_columns))
+    _hand_notes_to(data, truth, unread)
+    return JoinedTruth(
+        labels=labels,
+        is_unlabelled=_unlabelled_rows(whole, len(data)),
+        texts=texts,
+        unchosen=truth.named(j for j in unread if j not in columns and is_label(truth, j)),
+        unread=UnreadColumns(truth, unread, None if is_long else whole.order),
+        tag_columns=named if is_long or labels.is_sparse else [],
+    )
+
+
+def _named_label_columns(request: Request, truth: Table) -> list[str]:
+    """The names that the user gave and the file has, or else those of an earlier file's tags."""
+    if request.label_columns:
+        return [name for name in request.label_columns if has_column(truth, name)]
+    if all(has_column(truth, name) for name in request.usual_tag_columns):
+        return list(request.usual_tag_columns)
+    return []
+
+
+def _label_columns(
+    request: Request, truth: Table, named: list[str], available: list[int]
+) -> list[int]:
+    """The columns in which to look for labels."""
+    if named:
+        return named_columns(truth, named)
+    if request.label_columns:  # The names may be those of tags.
+        return available
+    unchosen_before = [j for j in truth.present(request.unchosen) if is_label(truth, j)]
+    return [j for j in available if j not in unchosen_before] or available
+
+
+def _text_columns_only_in(truth: Table, data: Table, names: Iterable[str]) -> dict[str, int]:
+    columns = {}
+    for name in names:
+        column = truth.header.find(name)
+        if column is not None and data.header.find(name) is None:
+            columns[name] = column
+    return columns
+
+
+def _unlabelled_rows(whole: FileLabels, n_rows: int) -> Bools:
+    if whole.is_unlabelled is None:
+        return np.zeros(n_rows, dtype=bool)
+    return whole.is_unlabelled[whole.order]
+
+
+def _hand_notes_to(data: Table, truth: Table, unread: list[int]) -> None:
+    """The user is shown the notes of the data alone."""
     if unread:
         names = quoted_names(truth.named(unread))
         data.notes.append(f"Left out: the columns {names} of {truth.path}.")
     data.notes += truth.notes
 
-    unchosen = truth.named(j for j in unread if j not in columns and is_label(truth, j))
-    unread_columns = UnreadColumns(truth, unread, None if is_long else whole.order)
-    tag_names = named if is_long or labels.is_sparse else []
-    return JoinedTruth(labels, is_unlabelled, texts, unchosen, unread_columns, tag_names)
-
 
 def _in_order(labels: Matrix, order: Ints) -> Matrix:
+    if np.array_equal(order, np.arange(labels.values.shape[0])):
+        return labels
     if labels.is_sparse:
         return Matrix(labels.values[order], labels.names)
     # Rows are gathered several times faster once the cells of each lie together.
