@@ -258,11 +258,47 @@ def test_totals_are_refused_wherever_the_last_block_ends(write, n_rows, blank_li
 def test_an_irregular_block_among_regular_ones_keeps_its_numbers_and_texts(write, odd):
     cells = ["0.250"] * 500 + [odd] + ["0.750"] * 500
     lines = [f"r{row},{cell},{cell},{row % 2}" for row, cell in enumerate(cells)]
-    path = write("\n".join(["id,x,ward,cat", *lines[:500], "", *lines[500:]]))
+    path = write("\n".join(["id,x,ward,cat", *lines[:500], ",,,", *lines[500:]]))
     data = load_file(path, ["cat"], text_columns=["ward"])
     assert data.X[:, 0].tolist() == [0.25] * 500 + [0.5] + [0.75] * 500
     assert data.texts["ward"] == [cell.strip() for cell in cells]
     assert data.Y[:, 0].tolist() == [row % 2 for row in range(1001)]
+
+
+@pytest.mark.usefixtures("_small_blocks")
+@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("blank", ["", " ", ",,"])
+def test_rows_keep_their_cells_and_lines_among_blank_lines(tmp_path, at_once, line_end, blank):
+    is_row = np.random.default_rng(0).random(1200) < 0.9
+    rows = [f"r{row},0.{row:04},{row % 2}" for row in range(1200)]
+    lines = ["", "id,x,cat", *np.where(is_row, rows, blank), blank, ""]
+    path = tmp_path / "rows.csv"
+    path.write_bytes(line_end.join(lines).encode())
+
+    blocks = list(read_tables(path, "utf-8", None, "features", at_once=at_once))
+    table = Table.joined(blocks)
+    expected = [line.split(",") for line in np.compress(is_row, rows)]
+    assert table.lines.tolist() == (np.flatnonzero(is_row) + 3).tolist()
+    assert [table.texts(j) for j in range(3)] == list(map(list, zip(*expected, strict=True)))
+    if not blank:
+        assert "x" in table.spellings  # So it took the fast path.
+
+
+@pytest.mark.usefixtures("_small_blocks")
+def test_a_blank_line_in_a_quoted_cell_of_a_large_file_is_kept(write):
+    rows = [f"r{row},0.25,word" for row in range(900)]
+    rows[500] = 'r500,0.25,"two\n\nparagraphs"'
+    table = read_table(write("\n".join(["id,x,note", *rows])), "utf-8")
+    assert table.texts(2)[500] == "two\n\nparagraphs"
+    assert table.lines.tolist() == [*range(2, 503), *range(505, 904)]
+
+
+@pytest.mark.usefixtures("_small_blocks")
+def test_totals_below_a_blank_line_of_a_large_file_are_refused_though_they_are_means(write):
+    rows = "".join(f"r{row},0.25,1\n" for row in range(900))
+    with pytest.raises(ValueError, match="line 903: remove this row of totals"):
+        read_table(write(f"id,x,cat\n{rows}\ntotal,0.25,1\n"), "utf-8")
 
 
 def test_rows_are_joined_as_a_search_for_each_would_join_them(write):

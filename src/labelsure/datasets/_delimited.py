@@ -1,7 +1,7 @@
 """CSV files, in blocks of rows.
 
-pandas reads a large block in which each line is plainly one row. The csv module reads a small or
-irregular one, since it can say on which line a fault lies.
+pandas reads a large block in which each line is plainly one row or blank. The csv module reads a
+small or irregular one, since it can say on which line a fault lies.
 """
 
 import csv
@@ -121,7 +121,7 @@ class _BlockReader:
         if try_pandas:
             block = self.regular.read_block(text, self.n_lines_read)
             if block:
-                self.n_lines_read += len(block)
+                self.n_lines_read += text.count("\n")
                 return block
         return self.layout.table(self._records(text))
 

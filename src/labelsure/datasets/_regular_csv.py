@@ -1,4 +1,4 @@
-"""Large stretches of a CSV file in which each line is plainly one row, read by pandas."""
+"""Large stretches of a CSV file in which each line is plainly one row or blank, read by pandas."""
 
 import io
 import re
@@ -12,8 +12,9 @@ import attrs
 import numpy as np
 import pandas as pd
 
+from labelsure._tables.shapes import Ints
 from labelsure.datasets._separators import Split
-from labelsure.datasets._sheet import Layout
+from labelsure.datasets._sheet import Layout, may_end_in_totals
 from labelsure.datasets._table import Spellings, Table
 
 _WIDE = 1000  # From so many columns on, pandas' work per column outweighs its work per cell.
@@ -56,29 +57,29 @@ class RegularReader:
     def read_file(self, path: Path) -> Table | None:
         """All the rows. An empty cell among numbers counts as irregular, which saves time."""
         n_lines_above = self.layout.header.line
-        source = _Source(path, self, n_skipped=n_lines_above)
-        return self._table(source, n_lines_above, allows_empty_numbers=False)
+        source = _Source(path, self, n_lines_above, n_skipped=n_lines_above)
+        return self._table(source, allows_empty_numbers=False)
 
     def read_block(self, text: str, n_lines_above: int) -> Table | None:
-        source = _Source(text.encode(), self, n_skipped=0)
-        return self._table(source, n_lines_above, allows_empty_numbers=True)
+        source = _Source(text.encode(), self, n_lines_above, n_skipped=0)
+        return self._table(source, allows_empty_numbers=True)
 
-    def _table(
-        self, source: "_Source", n_lines_above: int, allows_empty_numbers: bool
-    ) -> Table | None:
+    def _table(self, source: "_Source", allows_empty_numbers: bool) -> Table | None:
         try:
             frame = self._parse(source, allows_empty_numbers)
         except ValueError:
             return None
-        if frame.shape != (source.n_rows, len(self.layout.names)):
+        lines = source.lines
+        has_skipped_lines = len(frame) < len(lines)  # pandas skips the blank ones.
+        if has_skipped_lines:
+            lines = source.filled_lines()
+        if frame.shape != (len(lines), len(self.layout.names)):
             return None
 
-        first_line = n_lines_above + 1
         frame.columns = pd.Index(self.layout.names, dtype=object)
-        lines = np.arange(first_line, first_line + len(frame))
         spellings: dict[str, Spellings] = {}
         for column in self.number_columns:
-            spellings[self.layout.names[column]] = partial(source.texts, column, first_line)
+            spellings[self.layout.names[column]] = partial(source.texts, column, lines)
         table = Table(
             self.layout.path, frame, lines, notation=self.layout.notation, spellings=spellings
         )
@@ -87,6 +88,9 @@ class RegularReader:
             return None
         repeats_the_header = not table.is_numeric(0) and table.names[0] in table.arrays[0]
         if repeats_the_header or self._may_have_short_rows(table, source):
+            return None
+        # A blank line often sets totals apart, and those are judged more strictly in blocks.
+        if has_skipped_lines and may_end_in_totals(table):
             return None
         return table
 
@@ -129,9 +133,14 @@ class RegularReader:
 
 
 class _Source:
-    """A file, or a block of its lines. The first `n_skipped` lines are no rows."""
+    """A file, or a block of its lines. The first `n_skipped` lines are no rows.
 
-    def __init__(self, content: Path | bytes, reader: RegularReader, n_skipped: int) -> None:
+    `lines` numbers the others, above which the file has `n_lines_above`.
+    """
+
+    def __init__(
+        self, content: Path | bytes, reader: RegularReader, n_lines_above: int, n_skipped: int
+    ) -> None:
         self.content = content
         self.reader = reader
         self.n_skipped = n_skipped
@@ -146,7 +155,14 @@ class _Source:
                 self.has_quotes = self.has_quotes or b'"' in chunk
         if not chunk.endswith(b"\n"):
             n_lines += 1
-        self.n_rows = n_lines - n_skipped
+        self.first_line = n_lines_above + 1
+        self.lines: Ints = self.first_line + np.arange(n_lines - n_skipped)
+
+    def filled_lines(self) -> Ints:
+        """The numbers of those `lines` that are not blank."""
+        with io.TextIOWrapper(self._open(), encoding="utf-8") as file:
+            is_filled = [line != "\n" for line in file]
+        return self.first_line + np.flatnonzero(is_filled[self.n_skipped :])
 
     def count(self, character: str) -> int:
         with self._open() as file:
@@ -169,14 +185,14 @@ class _Source:
             **options,
         )
 
-    def texts(self, column: int, first_line: int) -> pd.Series:
+    def texts(self, column: int, lines: Ints) -> pd.Series:
         """A column read again as texts, and indexed by line."""
         if column not in self.texts_by_column:
             wanted: list[int] | None = [column]
             if len(self.texts_by_column) >= _MOST_SINGLE_READINGS:
                 wanted = None
             frame = self.read(dtype=object, na_filter=False, usecols=wanted)
-            frame.index += first_line
+            frame.index = pd.Index(lines)
             self.texts_by_column.update(frame.items())
         return self.texts_by_column[column]
 

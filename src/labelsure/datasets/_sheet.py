@@ -149,14 +149,19 @@ def _look_like_data(names: list[str], repeated: list[str]) -> bool:
     return any(map(is_number, repeated)) or any(map(decimal_mark, numbers))
 
 
+def may_end_in_totals(table: Table) -> bool:
+    """Whether the last row is called "total", or the like."""
+    last_name = str(table.arrays[0][-1]).strip()
+    return last_name.casefold() in _TOTALS
+
+
 def refuse_totals(table: Table, is_whole: bool) -> None:
     """Refuse a last row of totals. `is_whole` says that the table has all the rows of its file.
 
     A real row may be called "total" too, if it is written like the others and adds nothing up.
     Only the whole file can show that.
     """
-    last_name = str(table.arrays[0][-1]).strip()
-    if last_name.casefold() not in _TOTALS:
+    if not may_end_in_totals(table):
         return
     if not is_whole or _last_row_stands_out(table) or _last_row_adds_up(table):
         raise ValueError(f"{table.place(-1)}: remove this row of totals.")
