@@ -1,5 +1,6 @@
 """Running a command. Nothing heavy is imported until the arguments are known to be good."""
 
+import atexit
 import gc
 import io
 import os
@@ -56,6 +57,7 @@ def _run(arguments: Namespace, is_whole_program: bool) -> int:
 @contextmanager
 def _keeping_new_objects() -> Iterator[None]:
     """Imports make a great many objects that last, which the garbage collector can skip."""
+    atexit.register(gc.freeze)  # Later imports make more, and its last pass would visit them.
     gc.disable()
     try:
         yield
