@@ -153,6 +153,8 @@ CERTIFIED_BY_COMMAND = {
     "policy-certified.strata-groups": "--accuracy 0.6 --strata site --groups patient",
 }
 
+HELD_POLICIES = ["monitor-policy", "monitor-certified", "online-policy"]
+
 STRATA = {"strata": ["north", "south"] * 3}
 LENIENT = "predict_labels", {"significance": 0.5}
 P_VALUES = "p_value_table", {}
@@ -267,6 +269,23 @@ def made_in_python(folder):
     cases.online_steps(online, monday)
     online.answer(monday[scores][:5])  # These still wait for their labels.
     yield "online", online
+    for case in HELD_POLICIES:
+        yield f"held/{case}", holding_a_policy(case, rows, monday)
+
+
+def holding_a_policy(case, rows, monday):
+    """A monitor or a controller, whose file nests a policy and that policy's model."""
+    scores = cases.COLUMNS["scores"]
+    if case == "online-policy":
+        online = OnlineController(Policy(fit("risk.scores", rows), LEVEL))
+        cases.online_steps(online, monday)
+        return online
+    if case == "monitor-policy":
+        policy = Policy(fit("risk.scores", rows), LEVEL)
+    else:
+        arguments = CERTIFIED["rows.groups"]
+        policy = certify(rows[scores], rows[LABELS], groups=rows["patient"], **arguments)
+    return DriftMonitor(policy).fit(monday[scores], monday[LABELS], groups=monday["patient"])
 
 
 def keep_from_python(folder):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labelsure import load, save
+from labelsure import audit, load, save
 from release import cases
 from versions import needs
 
@@ -88,3 +88,14 @@ def test_every_released_format_has_its_files(release, version):
 )
 def test_a_version_1_model_knows_whether_its_rows_may_calibrate(name, learnt):
     assert load(HERE / "b58b1eb" / "plugins" / f"{name}.labelsure").seen_.learnt is learnt
+
+
+@pytest.mark.parametrize(
+    ("release", "holder"), [("675e29c", "monitor"), ("bbd394a", "monitor"), ("bbd394a", "online")]
+)
+def test_a_policy_inside_another_file_still_knows_its_calibration_rows(release, holder):
+    policy = load(HERE / release / "held" / f"{holder}-policy.labelsure").model
+    rows = cases.read(HERE / release, "rows")
+    report = audit(policy, rows[cases.COLUMNS["scores"]], rows[cases.LABELS])
+    assert report.outcome == "inconclusive"
+    assert "the data that calibrated" in str(report)

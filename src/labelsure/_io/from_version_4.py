@@ -34,7 +34,10 @@ _FAMILIES: dict[str, Family] = {
 
 
 def from_version_4(node: Node, decode: Decode) -> None:
-    model = node["params"].get("model", node)
+    # A monitor or a controller may hold a policy, which holds the estimator.
+    model = node
+    while "model" in model["params"]:
+        model = model["params"]["model"]
     state = model["state"]
     is_certified = model["name"] == "triage"
     if is_certified:
