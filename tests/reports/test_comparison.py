@@ -164,6 +164,24 @@ def test_on_one_budget_the_policy_that_signs_and_reaches_less_is_worse(kind):
     assert compare(good, P[NEW], good, P[NEW], Y[NEW]).outcome == "no clear difference"
 
 
+@pytest.mark.parametrize("kind", ["certified", "selection"])
+def test_on_one_budget_a_gap_in_review_decides_nothing(kind):
+    def on_budget(rows):
+        if kind == "certified":
+            return policy(P, rows, precision=None, recall=None, review=0.3)
+        return Policy(SelectiveClassifier("precomputed").fit(P[rows], Y[rows]), review=0.3)
+
+    # The same model on two samples. Each policy uses up the budget as its own rows suggest.
+    one, other = on_budget(slice(1000)), on_budget(slice(1000, 2000))
+    reviews = [(~each.predict(P[NEW])["selected"]).sum() for each in (one, other)]
+    assert abs(reviews[0] - reviews[1]) > 20
+    for old, new in (one, other), (other, one):
+        found = compare(old, P[NEW], new, P[NEW], Y[NEW])
+        assert found.outcome == "no clear difference"
+        assert "the same review budget" in found.reasons[0]
+        assert "would settle it" not in str(found)
+
+
 def overconfident(X):
     return expit(4 * logit(X.clip(1e-6, 1 - 1e-6)))
 

@@ -164,6 +164,18 @@ def test_thin_strata_cannot_hide_behind_a_large_one():
     assert failing == ["20 thin strata"]
 
 
+def test_thin_strata_together_show_the_review_of_all_their_rows():
+    strata = np.arange(6000) % 3
+    options = {"recalibrator": None, "measure": None, "precision": 0.85, "recall": 0.95}
+    policy = certify(*HELD, strata=strata[:3000], **options)
+    report = audit(policy, P[:150], Y[:150], strata=strata[:150])
+    answers = policy.predict(P[:150], strata=strata[:150])
+    pools = [line for line in report.lines if line.value == "3 thin strata"]
+    assert {line.measure for line in pools} == {"precision", "recall"}
+    for line in pools:
+        assert line.mean_size == pytest.approx(1 - answers["selected"].mean())
+
+
 def test_a_failure_outranks_a_doubt_and_doubted_rows_show_nothing():
     model = calibrated(VerdictClassifier(), *HELD)
     proba, truth = np.r_[HELD[0], P[:1000]], np.r_[HELD[1], ~Y[:1000]]

@@ -87,7 +87,8 @@ def compare(
     review, or has clearly lost a label: the share of that label's true tags that it finds falls by
     over 20 percentage points, or the share that it applies without a person falls by over 50. It is
     better if none of that is so, it meets its requirements, and it clearly needs less review or
-    reaches a clearly higher accuracy on the same budget.
+    reaches a clearly higher accuracy on the same budget. If that budget is their only requirement,
+    both use it up, so a gap in review decides nothing.
 
     Tests are paired by row, or by group, and allow for the number of labels.
 
@@ -140,7 +141,8 @@ def compare(
     old_results = results_of("old", old, X_old, Y_old, strata, groups, verified)
     new_results = results_of("new", new, X_new, Y_new, strata, groups, verified)
 
-    differences = differences_between(old_results, new_results)
+    is_one_budget = model_in_service(old).rule.spends_budget
+    differences = differences_between(old_results, new_results, is_one_budget)
     preference = Preference(old_results, new_results, differences)
 
     changed = changed_answers(differences, row_index(X_old))

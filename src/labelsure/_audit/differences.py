@@ -42,18 +42,20 @@ class Differences:
     rows: Sample
     old: Handling
     new: Handling
-    review_z: float  # Positive if the new policy needs more review.
+    # Positive if the new policy needs more review. It is None if both use up one budget, since a
+    # gap then comes only from the luck of their calibration rows.
+    review_z: float | None
     recalls: pd.DataFrame  # Of every label that some row has.
     less_found: pd.DataFrame
     less_applied: pd.DataFrame  # Without those in `less_found`.
 
     @property
     def needs_more_review(self) -> bool:
-        return self.review_z > critical_z(PAIRED_ALPHA)
+        return self.review_z is not None and self.review_z > critical_z(PAIRED_ALPHA)
 
     @property
     def needs_less_review(self) -> bool:
-        return self.review_z < -critical_z(PAIRED_ALPHA)
+        return self.review_z is not None and self.review_z < -critical_z(PAIRED_ALPHA)
 
     @property
     def has_lost_label(self) -> bool:
@@ -70,15 +72,17 @@ class _LabelShares(NamedTuple):
     of_fallen: pd.DataFrame
 
 
-def differences_between(old: PolicyResults, new: PolicyResults) -> Differences:
+def differences_between(old: PolicyResults, new: PolicyResults, is_one_budget: bool) -> Differences:
     rows = old.rows
     old_handling = old.handling
     new_handling = _aligned_handling(new, rows)
     # Only one of the policies may know the groups, from a column of its own X.
     units = rows.group_numbers if rows.groups else new.rows.group_numbers
 
-    extra_work = new_handling.work - old_handling.work
-    review_z = paired_z_scores(extra_work[:, np.newaxis], units).item()
+    review_z = None
+    if not is_one_budget:
+        extra_work = new_handling.work - old_handling.work
+        review_z = paired_z_scores(extra_work[:, np.newaxis], units).item()
 
     old_lost = old_handling.lost(rows)
     new_lost = new_handling.lost(rows)

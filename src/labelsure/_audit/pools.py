@@ -44,11 +44,13 @@ class RowTotals:
         self.errors = np.zeros(answered.rows.n_rows)
         self.totals = np.zeros(answered.rows.n_rows)
         self.allowed_errors = 0.0
+        self.is_in_a_subset = np.zeros(answered.rows.n_rows, dtype=bool)
 
     def add(self, observations: Observations) -> None:
         self.errors[observations.rows] += observations.errors
         self.totals[observations.rows] += observations.totals
         self.allowed_errors += observations.level * observations.totals.sum()
+        self.is_in_a_subset[observations.subset_rows] = True
 
     def observations(self, measure: str) -> Observations:
         """The sums, as if of one promise. Its level is the members' mean, weighted by events."""
@@ -64,7 +66,7 @@ class RowTotals:
         return Observations(
             answered=self.answered,
             promise=promise,
-            subset_rows=rows,
+            subset_rows=np.flatnonzero(self.is_in_a_subset),
             rows=rows,
             errors=self.errors[rows],
             totals=totals,

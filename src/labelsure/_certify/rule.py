@@ -87,6 +87,10 @@ class CertifiedRule(FormRule[Certificate]):
     def required(self) -> object:
         return self.plan.requirements
 
+    @property
+    def spends_budget(self) -> bool:
+        return self.plan.requirements.is_budget
+
     def for_sample(self, evidence: Evidence, rows: Sample) -> Self:
         _require_room_for_failures(self.plan.requirements.review, evidence)
         n_strata = len(rows.strata.names) if rows.strata else 1

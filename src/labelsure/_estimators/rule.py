@@ -258,6 +258,11 @@ class Rule(ABC, Generic[EvidenceT]):
         """Equal for two rules that were asked the same."""
         return self.wording().statement
 
+    @property
+    def spends_budget(self) -> bool:
+        """Whether it was asked to use up a review budget, and to promise what that allows."""
+        return False
+
     def summary(self, calibration: CalibrationResult) -> list[str]:
         """What a printed policy says after its promise."""
         return []

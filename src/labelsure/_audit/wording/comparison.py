@@ -331,7 +331,11 @@ def _open_questions(
 ) -> Iterator[str]:
     """What keeps the new policy from being better, and how many rows would settle it."""
     review_z = None
-    if is_review_open:
+    if is_review_open and differences.review_z is None:
+        yield "Both policies use up the same review budget, and neither is clearly more accurate."
+        if not unshown:
+            return
+    elif is_review_open:
         review_z = differences.review_z
         yield f"The review is about the same: the new policy {_review(differences)}."
 

@@ -60,6 +60,10 @@ class Selections(FormRule[SelectionErrors]):
             return self.wording().statement
         return self.review, self.settings
 
+    @property
+    def spends_budget(self) -> bool:
+        return self.review is not None
+
     def calibrate(self, evidence: Evidence, rows: Sample, float32: bool) -> SelectionErrors:
         if self.best:
             self.best.scorer.verify(evidence, rows.Y)
