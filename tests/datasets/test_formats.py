@@ -285,8 +285,7 @@ def test_a_list_of_scores_is_named_by_the_list_of_labels(write):
         load_file(CASES / "parallel-lists.jsonl", probabilities=True)
     rows = [{"id": i, "labels": [b], "scores": [0.8]} for i, b in [("c1", "wren"), ("c3", "robin")]]
     top = load_file(write(json.dumps(rows), "top.json"), truth, probabilities=True)
-    with pytest.raises(ValueError, match="id,label,score"):
-        VerdictClassifier("precomputed").fit(top.X, top.Y)
+    assert (top.label_names, top.X.toarray().tolist()) == (["robin", "wren"], [[0, 0.8], [0.8, 0]])
 
 
 def test_what_hugging_face_gives_equals_the_clean_arrays():

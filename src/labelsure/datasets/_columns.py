@@ -131,7 +131,7 @@ def _with_errors_as_null(cells: Column) -> Column:
 
 
 def _name_listed_scores(columns: dict[str, Column], are_scores: bool) -> None:
-    """Turn lists of scores into mappings, by a column that lists as many labels in every row."""
+    """Give names to lists of scores, from a column that lists as many labels in every row."""
     lists = {name: cells for name, cells in columns.items() if _are_lists(cells)}
     for scores_name in filter(_SCORES.fullmatch, lists):
         scored_rows = [row for row, cell in enumerate(lists[scores_name]) if cell is not None]
@@ -141,14 +141,23 @@ def _name_listed_scores(columns: dict[str, Column], are_scores: bool) -> None:
             label_lists = [label_cells[row] or [] for row in scored_rows]
             if not any(label_lists) or list(map(_count_names, label_lists)) != n_scores:
                 continue
-            mappings = dict(
-                zip(scored_rows, map(dict, map(zip, label_lists, score_lists)), strict=True)
-            )
-            columns[scores_name] = [mappings.get(row) for row in range(len(label_cells))]
+            are_all_listed = len(set(map(frozenset, label_lists))) == 1
+            # Among records a label that is left out scores 0. In a mapping, its score is missing.
+            form = _as_records if are_scores and not are_all_listed else _as_mapping
+            named = dict(zip(scored_rows, map(form, label_lists, score_lists), strict=True))
+            columns[scores_name] = [named.get(row) for row in range(len(label_cells))]
             # A model's labels, or the same ones in every row, are only names, and no truth.
-            if are_scores or len(set(map(frozenset, label_lists))) == 1:
+            if are_scores or are_all_listed:
                 del columns[labels_name]
             return
+
+
+def _as_mapping(labels: list[str], scores: list[Any]) -> dict[str, Any]:
+    return dict(zip(labels, scores, strict=True))
+
+
+def _as_records(labels: list[str], scores: list[Any]) -> list[dict[str, Any]]:
+    return [{"label": label, "score": score} for label, score in zip(labels, scores, strict=True)]
 
 
 def _are_lists(cells: Column) -> bool:
