@@ -18,7 +18,7 @@ WORDS = {
 
 # Made-up tickets. Those from the app are shorter, and so harder to tag.
 rng = np.random.default_rng(0)
-tags = pd.DataFrame(rng.random((3000, 4)) < 0.3, columns=list(WORDS))
+tags = pd.DataFrame(rng.random((15_000, 4)) < 0.3, columns=list(WORDS))
 channel = rng.choice(["email", "app"], len(tags), p=[0.8, 0.2])
 noise = [word for words in WORDS.values() for word in words] + ["please", "help", "thanks"] * 5
 texts = []
@@ -27,7 +27,7 @@ for (_, row), source in zip(tags.iterrows(), channel, strict=True):
     for tag in tags.columns[row]:
         words += list(rng.choice(WORDS[tag], 4 if source == "email" else 1))
     texts.append(" ".join(rng.permutation(words)))
-train, test = slice(2400), slice(2400, None)
+train, test = slice(10_000), slice(10_000, None)
 
 # The vectoriser is inside the estimator, so it never sees a calibration row.
 pipeline = make_pipeline(TfidfVectorizer(), OneVsRestClassifier(LogisticRegression(C=10)))
