@@ -78,3 +78,15 @@ def test_a_later_truth_with_several_lines_per_row_is_parted_as_the_first_was(run
         assert main(command.split()) != 1
         reports.append(json.loads(capsys.readouterr().out)["lines"])
     assert reports[0] == reports[1] == reports[2]
+
+
+@pytest.mark.filterwarnings("ignore:The calibration errors are implausibly near zero")
+@pytest.mark.parametrize("command", ["fit {} -o m.labelsure", "evaluate {} --folds 2 --jobs 2"])
+def test_labels_that_are_the_scores_cut_need_the_flag_that_the_refusal_names(command, capsys):
+    scores = pd.DataFrame(np.random.default_rng(0).random((400, 2)), columns=["wren", "owl"])
+    scores.to_csv("scores.csv", index=False)
+    (1 * (scores > 0.5)).to_csv("truth.csv", index=False)
+    words = command.format("scores.csv --labels truth.csv --probabilities --kind risk").split()
+    assert main(words) == 1
+    assert "--verified" in capsys.readouterr().err
+    assert main([*words, "--verified"]) == 0

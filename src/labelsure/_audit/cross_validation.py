@@ -6,6 +6,7 @@ is answered once by each model, by a copy that has never seen it or its group.
 
 import itertools
 from collections.abc import Iterator
+from contextvars import copy_context
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -113,6 +114,7 @@ def cross_validate(
     n_folds: int,
     reserved_share: float,
     seed: int,
+    verified: bool,
     n_jobs: int,
     status: Status,
 ) -> CrossValidation:
@@ -131,13 +133,15 @@ def cross_validate(
 
     def test_fold(split: Split) -> dict[str, FoldTest]:
         tests = {}
-        for name, model in _fitted_copies(models, data, keys, split.train):
+        for name, model in _fitted_copies(models, data, keys, split.train, verified):
             tests[name] = _test(model, data, keys.get("strata"), split.test, levels)
             status.text = f"{next(fit_counter)} of {n_fits} fits done"
         return tests
 
     status.text = f"0 of {n_fits} fits done"
-    fold_tests = run_all([partial(test_fold, split) for split in splits], n_jobs)
+    # A new thread lacks the context that has messages name the command line's flags.
+    tasks = [partial(copy_context().run, test_fold, split) for split in splits]
+    fold_tests = run_all(tasks, n_jobs)
 
     tested_rows = np.concatenate([split.test for split in splits])
     strata = read_keys(keys.get("strata"), n_rows, "strata")
@@ -163,7 +167,11 @@ def _split(X: Data, groups: Keys, n_folds: int, reserved_share: float, seed: int
 
 
 def _fitted_copies(
-    models: dict[str, CalibratedEstimator], data: Dataset, keys: dict[str, Data], rows: Ints
+    models: dict[str, CalibratedEstimator],
+    data: Dataset,
+    keys: dict[str, Data],
+    rows: Ints,
+    verified: bool,
 ) -> Iterator[tuple[str, CalibratedEstimator]]:
     """Each name, with a copy of its model that is fitted on these rows."""
     X = take_rows(data.X, rows)
@@ -176,7 +184,7 @@ def _fitted_copies(
         is_regions = type(copy) is ConformalClassifier
         if is_regions and len(models) > 1 and copy.calibration_size != OUT_OF_FOLD:
             copy = SharingClassifier(**copy.get_params(deep=False), trained=trained)
-        yield name, copy.fit(X, Y, label_names=data.label_names, **keys)
+        yield name, copy.fit(X, Y, label_names=data.label_names, verified=verified, **keys)
 
 
 def _test(

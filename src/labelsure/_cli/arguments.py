@@ -119,6 +119,7 @@ def _add_evaluate(commands: Commands) -> None:
         "--search-budget STEPS", "the most steps of search per row (default: 10000000)", count
     )
     command.add("--plot FILE", "draw the size of answers against significance")
+    shared_options.add_verified(command)
 
 
 def _add_fit(commands: Commands) -> None:
@@ -134,6 +135,7 @@ def _add_fit(commands: Commands) -> None:
     command.add("--measure NAME", "how to score a label-set, for regions, rakel and selective")
     shared_options.add_estimator_settings(command)
     shared_options.add_policy_settings(command)
+    shared_options.add_verified(command)
 
 
 def _add_calibrate(commands: Commands) -> None:

@@ -50,6 +50,7 @@ def run(arguments: Namespace) -> None:
             n_folds=arguments.folds,
             reserved_share=reserved_share,
             seed=arguments.seed,
+            verified=arguments.verified,
             n_jobs=arguments.jobs,
             status=status,
         )

@@ -56,7 +56,7 @@ def fit(arguments: Namespace) -> None:
         data, keys, file_facts = training_data(arguments, model)
         n_rows = data.Y.shape[0]
         status.text = f"fitting {n_rows:,} rows"
-        model.fit(data.X, data.Y, label_names=data.label_names, **keys)
+        model.fit(data.X, data.Y, label_names=data.label_names, verified=arguments.verified, **keys)
     _remember_the_file(model, data, file_facts)
 
     with showing(f"writing {arguments.output}"):
