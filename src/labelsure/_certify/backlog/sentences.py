@@ -55,8 +55,8 @@ def scope_of(stage: Testing) -> str | None:
     if stage.requirements.target(Recall) is None or most_lost >= len(stage.test.label_names):
         return None
     return (
-        f"The recall counts at most {most_lost} missing tags in one row, since no sample can rule "
-        "out a rare row with many more."
+        f"A row that lacks more than {most_lost} of its true tags counts as lacking {most_lost}, "
+        "since no sample can rule out a rare row that lacks very many."
     )
 
 
