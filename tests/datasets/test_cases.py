@@ -60,7 +60,7 @@ def test_a_wider_truth_needs_its_labels_chosen():
         load_file(*files, probabilities=True)
     data = load_file(*files, probabilities=True, ignore_columns="fracture")
     assert (data.X.tolist(), rows(data.Y)) == ([[0.8, 0.1], [0.3, 0.6]], "10 01")
-    assert re.search("(?s)'fracture'.*1 rows of .* left out", repr(data))
+    assert re.search(r"(?s)'fracture'.*has \(1\) are left out", repr(data))
 
 
 def test_scores_and_truth_side_by_side():

@@ -68,7 +68,7 @@ def test_files_that_only_teach_may_have_weights(capsys):
     OTHER_SCORES.assign(ipw=WEIGHTS).to_csv("old.csv")
     OTHER_TRUTH.assign(weight=WEIGHTS).to_csv("old_truth.csv")
     assert main(command) == 0
-    assert "Another 400 rows only taught" in capsys.readouterr().out
+    assert "Another 400 rows showed it how" in capsys.readouterr().out
     TRUTH.assign(weight=WEIGHTS).to_csv("truth.csv")
     assert main(command) == 1
     assert "no fair sample" in capsys.readouterr().err

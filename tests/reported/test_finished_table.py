@@ -102,7 +102,7 @@ def test_certify_tests_on_spot_checks_and_learns_from_reviews(table):
     whole = certify(SCORES, table, **asked)
     assert same_answers(whole, by_hand)
     assert f"the {is_spot.sum():,} spot checks were the fair sample" in str(whole)
-    assert f"The {is_review.sum():,} others that people tagged only taught" in str(whole)
+    assert f"The {is_review.sum():,} others that people tagged only showed" in str(whole)
 
     by_person = table["source"] == "person"
     assert same_answers(certify(SCORES[by_person], table[by_person], **asked), by_hand)
@@ -131,7 +131,7 @@ def test_train_on_takes_every_row_that_a_person_tagged(table):
     fair = month(2, 2000)
     policy = certify(*fair, train_on=(SCORES, other), **asked)
     assert same_answers(policy, certify(*fair, train_on=by_hand, **asked))
-    assert f"the {by_person.sum():,} rows that people tagged taught" in str(policy)
+    assert f"the {by_person.sum():,} rows that people tagged were learnt from" in str(policy)
 
     jobs = [Backlog(fair[0], train_on=rows, **asked) for rows in (by_hand, (SCORES, other))]
     for job in jobs:
@@ -142,7 +142,7 @@ def test_train_on_takes_every_row_that_a_person_tagged(table):
 def test_reviews_join_train_on_and_cannot_be_given_twice(table):
     policy = certify(SCORES, table, train_on=month(3, 500), **ASKED)
     n_reviews = ((table["source"] == "person") & ~table["spot_check"]).sum()
-    assert f"Another {n_reviews + 500:,} rows only taught" in str(policy)
+    assert f"Another {n_reviews + 500:,} rows showed it how" in str(policy)
     with pytest.raises(GuaranteeError, match="both samples"):
         certify(SCORES, table, train_on=(SCORES, table), **ASKED)
 

@@ -144,6 +144,7 @@ def test_the_order_of_the_bets_is_new_for_each_sample(risk):
         own_truth = np.column_stack([truth, np.zeros(400, dtype=int)])
         if risk == "recall":
             scores[:80, 1], own_truth[:, 1] = 0.3, 1
-        model = RiskController("precomputed", risk, confidence=0.9).fit(scores, own_truth)
+        model = RiskController("precomputed", risk, confidence=0.9)
+        model.fit(scores, own_truth, verified=True)
         passes.add(model.thresholds(0.12)["threshold"].iloc[0].round(2))
     assert len(passes) > 1

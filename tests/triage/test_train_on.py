@@ -29,8 +29,8 @@ def test_more_of_the_fair_rows_certify_and_no_other_does():
     policy = certify(*draw(1000, 0), train_on=draw(2000, 1), **TARGETS)
     assert certify(*draw(1000, 0), **TARGETS).model.calibration_.n_given == 600
     assert policy.model.calibration_.n_given == 750
-    assert "On 250 other rows" in str(policy)
-    assert "Another 2,000 rows only taught" in str(policy)
+    assert "It used 250 other rows" in str(policy)
+    assert "Another 2,000 rows showed it how" in str(policy)
 
 
 def test_rows_chosen_by_their_doubt_do_not_distort_the_estimates():

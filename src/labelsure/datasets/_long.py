@@ -314,5 +314,5 @@ def _long_note(truth: Table, n_absent: int, n_unused: int) -> str:
     if n_absent:
         note += f"; {n_absent:,} rows are not in it, and so have no label"
     if n_unused:
-        note += f"; {n_unused:,} rows are only in it, and are left out"
+        note += f"; the rows that only it has ({n_unused:,}) are left out"
     return f"{note}."

@@ -264,7 +264,7 @@ def _pair_rows(data: Table, truth: Table, keys: JoinColumns, label_columns: list
     note = f"Rows are joined by {data_key!r} and {truth_key!r}"
     n_extra = len(truth) - len(data)
     if n_extra:
-        note += f"; {n_extra:,} rows are only in {truth.path}, and are left out"
+        note += f"; those that only {truth.path} has ({n_extra:,}) are left out"
     truth.notes.append(f"{note}.")
     return order
 
