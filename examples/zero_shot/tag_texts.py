@@ -3,8 +3,8 @@
     pip install huggingface_hub onnxruntime "tokenizers>=1"   # labelsure does not need these.
     python tag_texts.py texts.csv topics.csv finished.csv
 
-`texts.csv` has the columns `id` and `text`. `topics.csv` has `topic` and `description`, as the one
-beside this script does for the Reuters-21578 news stories.
+`texts.csv` has the columns `id` and `text`. `topics.csv` has `topic` and `description`, which is a
+sentence about the topic. The one beside this script is for the Reuters-21578 news stories.
 
 The model all-MiniLM-L6-v2 turns each text and each description into an embedding, which is a vector
 that stands for its meaning. A text's score for a topic is the cosine of the two vectors. Such
@@ -89,7 +89,7 @@ def main():
     topics = topic_table["topic"].tolist()
 
     embeddings = embed(texts["text"].tolist())
-    topic_embeddings = embed([f"News about {words}." for words in topic_table["description"]])
+    topic_embeddings = embed(topic_table["description"].tolist())
     cosines = pd.DataFrame(embeddings @ topic_embeddings.T, texts.index, topics)
 
     evidence = labelsure.Evidence(cosines, features=embeddings)
