@@ -86,7 +86,9 @@ def refuse_if_hopeless(
     cures += _more_rows(plan, [advisor], binding)
     cures += _lower_targets(plan.requirements, advisor, binding, _SURE_ENOUGH)
     too_few = _too_few_items(outlook, binding, n_certifying_per_training)
-    untested = "Nothing was tested, so asking again does not weaken the guarantee."
+    untested = (
+        "Nothing was tested, so asking again with other targets does not weaken the guarantee."
+    )
     raise GuaranteeError(" ".join([cause, *too_few, untested, *_advice(plan, advisor, cures)]))
 
 

@@ -64,7 +64,8 @@ def certify(
     ------
     GuaranteeError
         If the requirements cannot be met. It says which one is in the way, and what would help. If
-        it also says that nothing was tested, asking again does not weaken the guarantee.
+        it also says that nothing was tested, asking again with other targets does not weaken the
+        guarantee.
 
     Examples
     --------

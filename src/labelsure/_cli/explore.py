@@ -41,7 +41,10 @@ def _as_text(table: pd.DataFrame) -> str:
     ]
     if (table["review"] == 1).any():
         lines.append("A dash marks targets that certify would likely refuse.")
-    lines.append("These are estimates from the training rows. Looking weakens no guarantee.")
+    lines.append(
+        "These are estimates from the training rows. Looking weakens no guarantee, if certify gets "
+        "the same files and options."
+    )
     return "\n".join(lines)
 
 
