@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from labelsure._stats.aimed_betting import reaches_goal
+from labelsure._stats.aimed_betting import AimedBettingTests, reaches_goal
+from labelsure._stats.betting import UnitCounts
 
 
 def chance_of_winning(gains, chances, n_units, level, ceiling, alpha):
@@ -40,3 +41,17 @@ def test_bets_that_stay_the_same_for_a_block_of_units():
     is_wrong = np.random.default_rng(0).random((n_games, 300)) < level
     share_won = reaches_goal(level - is_wrong, level, 1, alpha).mean()
     assert alpha / 2 <= share_won <= alpha + 3 * np.sqrt(alpha * (1 - alpha) / n_games)
+
+
+@pytest.mark.parametrize("alpha", [0.02, 0.1])
+def test_rare_units_with_more_errors_than_the_ceiling(alpha):
+    """A sample has about six such units. One that has few of them looks both good and steady."""
+    n_games, n_units = 6000, 600
+    kinds = np.array([[0, 1], [1, 1], [8, 8]], dtype=float)  # Errors and totals.
+    chances = np.array([0.93, 0.06, 0.01])
+    level = chances @ kinds[:, 0] / (chances @ kinds[:, 1])
+    drawn = np.random.default_rng(0).choice(3, (n_games, n_units), p=chances)
+
+    tests = AimedBettingTests(None, n_units, level, ceiling=2, possible_alphas=None)
+    share_rejected = tests.rejects(UnitCounts(kinds[drawn, 0], kinds[drawn, 1]), alpha).mean()
+    assert alpha / 4 <= share_rejected <= alpha + 3 * np.sqrt(alpha * (1 - alpha) / n_games)

@@ -9,8 +9,9 @@ in every stratum.
   come from. Only cells whose label is known count, so new rows must be labelled as these were.
 - Where the test bets, no unit has more errors than the ceiling. That is sure for a loss from 0 to 1
   without groups. Otherwise the ceiling is an estimate (`_stats/ceilings.py`), which with groups
-  also follows the largest among the rows that certify. Errors above it face only a z-test, so to
-  that extent the claim is approximate.
+  also follows the largest among the rows that certify. If a unit that certifies exceeds it, it is
+  raised to that unit's errors. Units that are worse than any seen remain unknown, so to that extent
+  the claim is approximate.
 
 **Proof.**
 

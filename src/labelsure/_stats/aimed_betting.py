@@ -15,9 +15,9 @@ from collections.abc import Callable
 
 import attrs
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from labelsure._stats.betting import UnitCounts
+from labelsure._stats.betting import UnitCounts, covering_ceiling
 from labelsure._tables.shapes import Bools, Floats, Ints
 
 # The share of its wealth that a bet may lose on one unit. Ending short of the goal is no better
@@ -33,10 +33,12 @@ _ERRORS_TO_OUTWEIGH_GUESS = 5
 _COUNTS_AT_ONCE = 1 << 17
 
 
-def reaches_goal(gains: Floats, level: float, ceiling: float, alpha: float) -> Bools:
+def reaches_goal(gains: Floats, level: float, ceiling: float | Floats, alpha: float) -> Bools:
     """Whether the wealth reaches 1 / alpha, in each of several separate games.
 
-    `gains` is (games, units), in a random order of the units. None is below -(1 - level) * ceiling.
+    `gains` is (games, units), in a random order of the units. None is below -(1 - level) * ceiling,
+    and each game may have its own ceiling.
+
     If the mean gain of a game is at most 0, the answer is True with a chance of at most alpha.
     """
     n_games, n_units = gains.shape
@@ -90,25 +92,23 @@ class AimedBettingTests:
         for first in range(start, stop, steps_at_once):
             steps = range(first, min(first + steps_at_once, stop))
             counts = self.units_at(steps)
-            is_rejected = np.all([self._rejects(counts, each) for each in alphas], axis=0)
+            is_rejected = np.all([self.rejects(counts, each) for each in alphas], axis=0)
             if not is_rejected.all():
                 return np.array(first + int(is_rejected.argmin()) - start)
         return np.array(stop - start)
 
-    def _rejects(self, counts: UnitCounts, alpha: float) -> Bools:
+    def rejects(self, counts: UnitCounts, alpha: float) -> Bools:
+        """For each line of these (steps, units) counts, whether its null is rejected."""
         errors, totals = counts
-        gains = self.level * totals - np.minimum(errors, self.ceiling)
-        is_rejected = reaches_goal(gains, self.level, self.ceiling, alpha)
+        gains = self.level * totals - errors
+        ceilings = covering_ceiling(self.ceiling, errors)
+        is_rejected = reaches_goal(gains, self.level, ceilings, alpha)
 
         # Each safeguard below can only withhold a rejection.
         # The wealth may peak early by luck, but a step whose sample misses the level never passes.
-        uncut_gains = self.level * totals - errors
-        is_rejected &= uncut_gains.sum(axis=1) > 0
+        is_rejected &= gains.sum(axis=1) > 0
         if self.ceiling > 1:
             # A share `level` of the units could be wholly wrong, and none of them be in the sample.
             n_counted = np.count_nonzero(totals, axis=1)
             is_rejected &= (1 - self.level) ** n_counted <= alpha
-        # The bets saw errors only up to the ceiling. If any is above it, a z-test must pass too.
-        standard_errors = np.maximum(np.sqrt(self.n_units * uncut_gains.var(axis=1)), 1e-12)
-        passes_z_test = ndtr(-uncut_gains.sum(axis=1) / standard_errors) <= alpha
-        return np.asarray(is_rejected & (passes_z_test | (errors.max(axis=1) <= self.ceiling)))
+        return is_rejected

@@ -15,7 +15,8 @@ wealth is a nonnegative supermartingale. By Ville's inequality, it ever reaches 
 chance of at most alpha. So 1 / max(wealth) is a p-value (Waudby-Smith and Ramdas, 2024).
 
 To keep the wealth above 0, the bets need a *ceiling* on one unit's errors. The p-value is exact if
-no unit of the population exceeds it. `ceilings.py` says how it is chosen.
+no unit of the population exceeds it. `ceilings.py` says how it is chosen, and `covering_ceiling`
+what happens if a unit of the sample exceeds it.
 """
 
 import math
@@ -25,7 +26,6 @@ from typing import NamedTuple
 
 import attrs
 import numpy as np
-from scipy.special import ndtr
 
 from labelsure._tables.shapes import Floats, Ints
 
@@ -52,6 +52,15 @@ def largest_bet(level: float, ceiling: float) -> float:
     -(1 - level) * ceiling.
     """
     return MOST_AT_STAKE / (ceiling * (1 - level))
+
+
+def covering_ceiling(ceiling: float, errors: Floats) -> Floats:
+    """The ceiling, raised to the most errors of any unit. The units lie along the last axis.
+
+    If the ceiling is true of the population, this changes nothing. If it is too low, the sample may
+    show that, and the bets must then be able to bear the worst unit seen.
+    """
+    return np.asarray(errors.max(axis=-1, initial=ceiling))
 
 
 def betting_p_value(
@@ -84,18 +93,16 @@ def betting_p_value(
     if n_units == 0:
         return 1.0
 
-    gains = level * totals - np.minimum(errors, ceiling)
+    ceiling = float(covering_ceiling(ceiling, errors))
+    gains = level * totals - errors
     bets = _bets(gains, level, alpha, ceiling, adapts)
     log_wealth = np.cumsum(np.log1p(bets * gains))
     p_value = math.exp(-log_wealth.max(initial=0))
 
-    # The two safeguards below can only raise the p-value. They are for a ceiling that is too low.
+    # This safeguard can only raise the p-value. It is for a ceiling that is too low.
     if ceiling > 1:
         # A share `level` of the units could be wholly wrong, and none of them be in the sample.
         p_value = max(p_value, (1 - level) ** n_units)
-    if errors.max() > ceiling:
-        # The bets saw these errors only up to the ceiling, so the uncut gains must pass too.
-        p_value = max(p_value, _normal_p_value(level * totals - errors))
     return p_value
 
 
@@ -126,12 +133,6 @@ def _variances_so_far(gains: Floats, level: float, ceiling: float) -> Floats:
     else:
         weight_of_guess = _ERRORS_TO_OUTWEIGH_GUESS / level
     return np.asarray((weight_of_guess * guess + deviations_before) / (weight_of_guess + n_before))
-
-
-def _normal_p_value(gains: Floats) -> float:
-    """The one-sided z-test that the mean gain is at most 0. It is approximate."""
-    standard_error = max(math.sqrt(len(gains) * gains.var()), 1e-12)
-    return float(ndtr(-gains.sum() / standard_error))
 
 
 @attrs.frozen(eq=False)
