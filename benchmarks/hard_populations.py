@@ -4,7 +4,6 @@ At a confidence of 90%, about 20 may. Each population is built from reuters, so 
 known. The scores are taken as they are. With the argument "defaults", `certify` chooses its scorer.
 """
 
-import inspect
 import sys
 from typing import NamedTuple
 
@@ -78,10 +77,8 @@ CASES = [
 
 
 def reached(model, population):
-    # The script also runs on releases whose `predict` takes no groups.
-    takes_groups = "groups" in inspect.signature(model.predict).parameters
-    keys = {"groups": population.groups} if takes_groups else {}
-    answer, truth = model.predict(population.scores, **keys), population.truth
+    answer = model.predict(population.scores, groups=population.groups)
+    truth = population.truth
     skips_review = (answer >= 0).all(axis=1)
     return {
         "precision": truth[answer > 0].mean(),
