@@ -61,7 +61,9 @@ def test_the_bet_is_valid_over_every_sequence_of_units_with_several_errors():
 def test_the_ceiling_hides_nothing():
     errors, totals = np.append(np.zeros(200), [60, 60]), np.append(np.full(200, 5.0), [60, 60])
     assert betting_p_value(np.minimum(errors, 2), totals, 0.1, 0.1, 2) < 1e-3
+    # With the bad units last, the wealth grows before it meets them, but never far enough.
     assert betting_p_value(errors, totals, 0.1, 0.1, 2) > 0.1
+    assert betting_p_value(errors[::-1], totals[::-1], 0.1, 0.1, 2) > 0.5
 
 
 def test_a_step_passes_only_if_every_requirement_does():

@@ -1,15 +1,10 @@
 """The commands and their options. It imports nothing slow, so that `--help` is quick."""
 
-import argparse
-from typing import TypeAlias
-
 from labelsure._cli import shared_options
 from labelsure._cli.argument_types import count, level
 from labelsure._cli.backlog.arguments import add_backlog
-from labelsure._cli.parsing import Parser
+from labelsure._cli.parsing import Commands, Parser, add_command
 from labelsure._plugins.kinds import COMPARED_MEASURES
-
-Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 
 def parser() -> Parser:
@@ -33,25 +28,8 @@ def parser() -> Parser:
     return root
 
 
-def _add_command(
-    commands: Commands, name: str, *, function: str, summary: str, example: str = ""
-) -> Parser:
-    """`function` runs the command. It is "module:name", and is imported only when it is needed."""
-    command = commands.add_parser(
-        name,
-        help=summary,
-        description=summary,
-        epilog=f"Example: labelsure {name} {example}",
-        allow_abbrev=False,
-    )
-    command.set_defaults(function=function)
-    command.add("--json", "print JSON (for predict, JSON Lines)")
-    command.add("--traceback", "show where an error came from")
-    return command
-
-
 def _add_certify(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "certify",
         function="saving:certify",
@@ -66,7 +44,7 @@ def _add_certify(commands: Commands) -> None:
 
 
 def _add_explore(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "explore",
         function="explore:run",
@@ -96,7 +74,7 @@ def _add_rows_to_certify(command: Parser) -> None:
 
 
 def _add_evaluate(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "evaluate",
         function="evaluate:run",
@@ -123,7 +101,7 @@ def _add_evaluate(commands: Commands) -> None:
 
 
 def _add_fit(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "fit",
         function="saving:fit",
@@ -139,7 +117,7 @@ def _add_fit(commands: Commands) -> None:
 
 
 def _add_calibrate(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "calibrate",
         function="saving:calibrate",
@@ -155,7 +133,7 @@ def _add_calibrate(commands: Commands) -> None:
 
 
 def _add_tradeoff(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "tradeoff",
         function="reports:tradeoff",
@@ -169,7 +147,7 @@ def _add_tradeoff(commands: Commands) -> None:
 
 
 def _add_export(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "export",
         function="saving:export",
@@ -182,7 +160,7 @@ def _add_export(commands: Commands) -> None:
 
 
 def _add_audit(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "audit",
         function="reports:audit",
@@ -211,7 +189,7 @@ def _add_audit(commands: Commands) -> None:
 
 
 def _add_compare(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "compare",
         function="compare:run",
@@ -241,7 +219,7 @@ def _add_compare(commands: Commands) -> None:
 
 
 def _add_predict(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "predict",
         function="predict:run",
@@ -271,7 +249,7 @@ def _add_predict(commands: Commands) -> None:
 
 
 def _add_monitor(commands: Commands) -> None:
-    command = _add_command(
+    command = add_command(
         commands,
         "monitor",
         function="monitor:run",
@@ -292,14 +270,14 @@ def _add_monitor(commands: Commands) -> None:
 
 
 def _add_installation_commands(commands: Commands) -> None:
-    _add_command(
+    add_command(
         commands,
         "compile",
         function="installation:compile",
         summary="Compile the search now, as when building an image, so that no later run waits "
         "for it.",
     )
-    _add_command(
+    add_command(
         commands,
         "plugins",
         function="installation:plugins",

@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 from labelsure._cli.argument_types import names
 
@@ -80,3 +80,24 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         self.exit(BAD_USAGE, f"labelsure: error: {message} (see {self.prog} --help)\n")
+
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+
+
+def add_command(
+    commands: Commands,
+    name: str,
+    *,
+    function: str,
+    summary: str,
+    example: str = "",
+    json_help: str = "print JSON (for predict, JSON Lines)",
+) -> Parser:
+    """`function` runs the command. It is "module:name", and is imported only when it is needed."""
+    command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    command.epilog = f"Example: {command.prog} {example}"
+    command.set_defaults(function=function)
+    command.add("--json", json_help)
+    command.add("--traceback", "show where an error came from")
+    return command

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from labelsure._data.gaps import MOST_GRADES
 from labelsure._data.pairing import may_be_positions, quoted_names
 from labelsure._data.sample import Sample
 from labelsure._data.stretches import unrelated_stretch
@@ -38,7 +39,6 @@ _TILT_STANDARD_ERRORS = 3
 
 # Scores that repeat the truth of one label.
 _FEWEST_REPEATED_TAGS = 10  # A rare label may be right every time by chance.
-_MOST_COARSE_SCORES = 20  # A model with so few different scores may well give one label only two.
 
 # Scores that are too good, as on a classifier's own training rows.
 _PLAUSIBLE_SHARE_WRONG = 0.01
@@ -97,7 +97,8 @@ def refuse_repeated_truth(scores_of: Callable[[Data], Cells], rows: Sample) -> N
     repeats_truth = ~breaks_pattern.any(axis=0) & (is_true.sum(axis=0) >= _FEWEST_REPEATED_TAGS)
     if rows.ancestry:  # The root of a hierarchy is true in every row.
         repeats_truth &= ~rows.ancestry.is_parent[labels]
-    if not repeats_truth.any() or len(np.unique(scores[:, ~repeats_truth])) <= _MOST_COARSE_SCORES:
+    # A model that gives only a few grades may well give one label just two of them.
+    if not repeats_truth.any() or len(np.unique(scores[:, ~repeats_truth])) <= MOST_GRADES:
         return
 
     names = [rows.label_names[label] for label in labels[repeats_truth]]

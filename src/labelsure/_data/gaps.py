@@ -34,8 +34,10 @@ _HARD_BY_CHANCE = 1e-6
 # A batch has too many unlike rows to be honest, if chance gives so many as rarely as this.
 _UNLIKE_BY_CHANCE = 1e-6
 
-# What a batch needs to show a cut. More distinct scores than these are no mere grades.
-_MOST_GRADES = 20
+# More distinct scores than these are no mere grades.
+MOST_GRADES = 20
+
+# What a batch needs to show a cut.
 _FEWEST_ROWS_OF_ONE_LENGTH = 10
 _FEWEST_MISSING_SCORES = 20
 _USUAL_DECIMALS = 4
@@ -135,7 +137,7 @@ class Gaps:
         """Whether the batch is cut at one rank, or at a score that no rounding would take to 0."""
         cells = stored_cells(table)
         kept = np.unique(cells[cells > 0]).astype(np.float64)
-        is_graded = len(kept) > _MOST_GRADES and len(counts) >= _FEWEST_ROWS_OF_ONE_LENGTH
+        is_graded = len(kept) > MOST_GRADES and len(counts) >= _FEWEST_ROWS_OF_ONE_LENGTH
         has_one_length = np.ptp(counts) == 0
         if is_graded and has_one_length and (counts[0] > 1 or self.fewest > 1):
             return True

@@ -10,6 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from labelsure._data.embeddings import read_evidence, with_features
 from labelsure._data.features import feature_array
 from labelsure._data.finished_table import refuse_answer_sheet, refuse_finished
+from labelsure._data.gaps import MOST_GRADES
 from labelsure._data.keys import key_names
 from labelsure._data.left_out import (
     LabelledContext,
@@ -79,7 +80,7 @@ def judge_labels_never_listed(X: Data, Y: Cells, labels: Sequence[str]) -> None:
         return
 
     scores = feature_array(frame, listed, "X")
-    are_graded = len(pd.unique(scores.ravel())) > _MOST_VALUES_OF_A_MARK
+    are_graded = len(pd.unique(scores.ravel())) > MOST_GRADES
     are_probabilities = not (scores > 1).any()
     unlike_scores = []
     for name, cells in zip(doubtful, feature_array(frame, doubtful, "X").T, strict=True):

@@ -27,7 +27,6 @@ from labelsure._audit.wording.figures import (
     figures_of,
     observation_of,
     roughly,
-    subject_of,
 )
 from labelsure._audit.wording.tallies import Tally, tallies_of
 from labelsure._estimators.calibrated import Calibrated
@@ -300,22 +299,14 @@ def _sole_failure(failure: SoleFailure, role: str, other_role: str) -> str:
 
 
 def _failure(line: AuditRow, role: str) -> str:
-    return f"The {role} policy fails a requirement. {_against_target(line)}"
+    return f"The {role} policy fails a requirement. {observation_of(line)}"
 
 
 def _doubt(line: AuditRow) -> str:
-    doubt = (
-        f"We cannot tell yet whether the new policy keeps a requirement. {_against_target(line)}"
-    )
+    doubt = f"We cannot tell yet whether the new policy keeps a requirement. {observation_of(line)}"
     if line.rows == 0:
         return doubt
     return f"{doubt} Its likely range is {figures_of(line).range}."
-
-
-def _against_target(line: AuditRow) -> str:
-    if line.rows == 0:
-        return f"{subject_of(line)} could not be tested: there were no {line.counted}."
-    return observation_of(line)
 
 
 def _stated(line: AuditRow) -> str:

@@ -135,7 +135,9 @@ def subject_of(line: AuditRow) -> str:
 
 
 def observation_of(line: AuditRow) -> str:
-    """A sentence with the figure and its target."""
+    """A sentence with the figure and its target, or on why there is no figure."""
+    if line.rows == 0:
+        return f"{subject_of(line)} could not be tested: there were no {line.counted}."
     figures = figures_of(line)
     return (
         f"{subject_of(line)} is {figures.rate} ({figures.counts}), and the target is "

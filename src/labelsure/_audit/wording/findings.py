@@ -16,7 +16,7 @@ from labelsure._audit.verdict import (
     AuditResult,
     Uselessness,
 )
-from labelsure._audit.wording.figures import figures_of, observation_of, roughly, subject_of
+from labelsure._audit.wording.figures import figures_of, observation_of, roughly
 from labelsure._calibration.result import counts_by_stratum
 from labelsure._data.pairing import quoted_names
 
@@ -166,7 +166,7 @@ def _why_open(test: PromiseTest, n_rows: int) -> str:
     """Why the rows show neither that this promise is kept nor that it is broken."""
     line = test.line
     if line.rows == 0:
-        return f"{subject_of(line)} could not be tested: there were no {line.counted}."
+        return observation_of(line)
 
     figures = figures_of(line)
     seen = f"{observation_of(line)} Its likely range is {figures.range}"

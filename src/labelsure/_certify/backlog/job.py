@@ -15,7 +15,6 @@ from labelsure._certify.arguments import read_requirements
 from labelsure._certify.backlog import sentences
 from labelsure._certify.backlog.answers import Answers
 from labelsure._certify.backlog.pile import Pile
-from labelsure._certify.backlog.recording import read_answers
 from labelsure._certify.backlog.service import queue_of
 from labelsure._certify.backlog.stages import InService, Learning, Stage
 from labelsure._certify.backlog.suggestions import Settings
@@ -201,8 +200,7 @@ class Backlog:
             For an unknown tag, or a row that was not asked for. Nothing is then recorded.
         """
         with _TURN:
-            asked_rows = np.union1d(self.answers_.rows, self.stage_.rows)
-            rows, tags = read_answers(Y, self.pile_, asked_rows)
+            rows, tags = self.stage_.read(Y, self.pile_, self.answers_)
             if len(self.stage_.rows) == 0:
                 # A finished job counts as done again only once it has tested these answers.
                 self.stage_ = attrs.evolve(self.stage_, rows=rows)
@@ -300,7 +298,7 @@ class Backlog:
         # A record that was interrupted while it learnt has kept its answers, but not moved on.
         if len(self.stage_.rows) and self.answers_.has(self.stage_.rows).all():
             self._advance()
-        return self.stage_.rows[~self.answers_.has(self.stage_.rows)]
+        return self.stage_.waiting_rows(self.answers_)
 
     def _advance(self) -> None:
         with progress():

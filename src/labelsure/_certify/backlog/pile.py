@@ -202,8 +202,11 @@ def _shown_columns(show: Data, index: pd.Index | None, n_rows: int) -> dict[str,
     if show is None:
         return {}
     frame = pd.DataFrame(show)
-    for name in {"tags", "unsure"}.intersection(frame.columns):
-        raise ValueError(f"A job has its own column {name!r}, so it cannot show yours. Rename it.")
+    taken = [name for name in ("tags", "unsure") if name in frame.columns]
+    if taken:
+        raise ValueError(
+            f"A job has its own column {taken[0]!r}, so it cannot show yours. Rename it."
+        )
     require_rows(n_rows, len(frame), "show")
     require_same_rows(index, show=show)
     texts = frame.astype(str).astype(object).where(frame.notna(), "")

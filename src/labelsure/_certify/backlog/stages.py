@@ -10,16 +10,18 @@ from abc import ABC, abstractmethod
 
 import attrs
 import numpy as np
+from scipy import sparse
 
 from labelsure._certify.backlog.answers import Answers
 from labelsure._certify.backlog.forecast import rows_to_tag
 from labelsure._certify.backlog.pile import Pile
+from labelsure._certify.backlog.recording import read_answers
 from labelsure._certify.backlog.sampling import FrozenTest
 from labelsure._certify.backlog.suggestions import Lesson, Settings, Suggestions, learn_lesson
 from labelsure._certify.requirements import Requirements
 from labelsure._certify.scorers import MOST_TO_TRAIN_A_SCORER
 from labelsure._runtime.stored import stored
-from labelsure._tables.shapes import Bools, Ints
+from labelsure._tables.shapes import Bools, Data, Ints
 
 # The first rows are random: this share of all, between these two numbers.
 _FIRST_SHARE = 0.2
@@ -46,6 +48,18 @@ class Stage(ABC):
     rows: Ints
     suggestions: Suggestions
     n_later: int | None
+
+    def asked_rows(self, answers: Answers) -> Ints:
+        """The rows that this stage or an earlier one has asked for."""
+        return np.union1d(answers.rows, self.rows)
+
+    def waiting_rows(self, answers: Answers) -> Ints:
+        """Those of its rows that have no answer yet."""
+        return self.rows[~answers.has(self.rows)]
+
+    def read(self, Y: Data, pile: Pile, answers: Answers) -> tuple[Ints, sparse.csr_array]:
+        """The rows that Y answers, and their tags. A row that was not asked for is refused."""
+        return read_answers(Y, pile, self.asked_rows(answers))
 
     @abstractmethod
     def following(self, pile: Pile, answers: Answers) -> "Stage":

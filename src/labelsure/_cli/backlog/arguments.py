@@ -1,14 +1,9 @@
 """The steps of `labelsure backlog`, and their options. It imports nothing slow."""
 
-import argparse
-from typing import TypeAlias
-
 from labelsure._cli import shared_options
 from labelsure._cli.argument_types import count, label_target, level, names
-from labelsure._cli.parsing import Parser
+from labelsure._cli.parsing import Commands, Parser, add_command
 from labelsure._plugins.kinds import LABEL_MEASURES
-
-Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 _JOB = "a file from labelsure backlog start"
 
@@ -50,17 +45,10 @@ def add_backlog(commands: Commands) -> None:
 def _add_step(steps: Commands, name: str, summary: str, example: str) -> Parser:
     if name != "start":
         example = f"job.labelsure {example}"
-    step = steps.add_parser(
-        name,
-        help=summary,
-        description=summary,
-        epilog=f"Example: labelsure backlog {name} {example}",
-        allow_abbrev=False,
+    function = f"backlog.commands:run_{name}"
+    return add_command(
+        steps, name, function=function, summary=summary, example=example, json_help="print JSON"
     )
-    step.set_defaults(function=f"backlog.commands:run_{name}")
-    step.add("--json", "print JSON")
-    step.add("--traceback", "show where an error came from")
-    return step
 
 
 def _add_encoding(step: Parser) -> None:

@@ -4,13 +4,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from labelsure import Backlog, ModelFileError, load, save
 from labelsure._runtime.atomic import locked
-from labelsure._tables.shapes import Ints
 
 
 def open_job(path: str) -> Backlog:
@@ -54,28 +51,15 @@ def require_replaceable(path: str) -> None:
         )
 
 
-def asked_rows(job: Backlog) -> Ints:
-    """The positions of the rows that may stand on a sheet."""
-    return np.union1d(job.answers_.rows, job.stage_.rows)
-
-
 def count_unrecorded(job: Backlog, answers: pd.Series) -> int:
     """How many of these answers are new to the job, or differ from those that it has."""
-    rows = job.pile_.index.get_indexer(answers.index)
-    column_of_label = {label: column for column, label in enumerate(job.label_names)}
-    cells = sparse.lil_array((len(rows), len(column_of_label)), dtype=np.int8)
-    for line, names in enumerate(answers):
-        for name in names:
-            cells[line, column_of_label[name]] = 1
-    tags = cells.tocsr()
-    if job.pile_.ancestry:  # The job keeps each tag with its ancestors.
-        tags = job.pile_.ancestry.lifted(tags)
+    rows, tags = job.stage_.read(answers, job.pile_, job.answers_)
     return len(job.answers_.added(rows, tags).rows) - len(job.answers_.rows)
 
 
 def open_suggestions(job: Backlog) -> dict[int, set[str]]:
     """The suggested tags of the rows that await an answer, by position. It starts no learning."""
-    rows = job.stage_.rows[~job.answers_.has(job.stage_.rows)]
+    rows = job.stage_.waiting_rows(job.answers_)
     columns_of_rows = job.stage_.suggestions.tags[rows].tolil().rows
     return {
         row: {job.label_names[j] for j in columns}

@@ -4,7 +4,6 @@ from collections import defaultdict
 from decimal import Decimal, InvalidOperation
 
 from labelsure import Backlog
-from labelsure._cli.backlog.job_files import asked_rows
 from labelsure._cli.backlog.sheet_form import GUARD, identifier_texts
 from labelsure._data.pairing import quoted_names
 from labelsure._data.words import folded
@@ -15,7 +14,7 @@ class RowFinder:
     """Only the rows that the job has asked for can stand on a sheet."""
 
     def __init__(self, job: Backlog) -> None:
-        rows = asked_rows(job)
+        rows = job.stage_.asked_rows(job.answers_)
         texts = identifier_texts(job.pile_.index[rows])
         self.row_of_identifier: dict[str, int] = dict(zip(texts, rows.tolist(), strict=True))
         self._lookalikes: dict[str | Decimal, list[str]] = defaultdict(list)
